@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "base/command.h"
-#include "model/run.h"
+#include "results/run.h"
 
 /* Writes them into the run's folder, prints the verdict, and returns its exit status. */
 int rm_conclude(const struct rm_run *run, struct rm_error *err);

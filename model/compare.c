@@ -7,9 +7,9 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "model/bins.h"
 #include "model/comparison/parts.h"
 #include "model/diagnosis.h"
+#include "results/bins.h"
 
 const char *const rm_compare_verdict_names[] = { "incomparable", "no-regression", "regression",
                                                  "incomplete", NULL };

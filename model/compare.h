@@ -3,7 +3,7 @@
 
 #include "base/stats.h"
 #include "base/warning.h"
-#include "model/run.h"
+#include "results/run.h"
 
 enum rm_compare_verdict {
     RM_COMPARE_INCOMPARABLE,

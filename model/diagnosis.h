@@ -3,7 +3,7 @@
 
 #include "base/warning.h"
 #include "model/marks.h"
-#include "model/run.h"
+#include "results/run.h"
 
 struct rm_fabric;
 

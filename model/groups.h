@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "model/run.h"
+#include "results/run.h"
 #include "topologies/host.h"
 
 /* Devices that reach each other faster than they reach the rest: in practice, a socket. */

@@ -6,7 +6,7 @@
 #include "base/warning.h"
 #include "model/groups.h"
 #include "model/knee.h"
-#include "model/run.h"
+#include "results/run.h"
 
 #define RM_MODEL_FILE "fitted.json"
 #define RM_MODEL_FORMAT "railmap-model"

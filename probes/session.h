@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/random.h"
-#include "model/run.h"
 #include "probes/testbed.h"
+#include "results/run.h"
 
 struct rm_fabric;
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "model/sample.h"
+#include "results/sample.h"
 #include "topologies/host.h"
 
 enum rm_op { RM_OP_WRITE, RM_OP_READ };

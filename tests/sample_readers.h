@@ -1,8 +1,8 @@
 /* A run's sample lines have two readers, which must agree. */
 #pragma once
 
-#include "model/run_records.h"
-#include "model/sample_line.h"
+#include "results/run_records.h"
+#include "results/sample_line.h"
 
 enum agreement { DECLINED, AGREED, DISAGREED };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/command.h"
-#include "model/run.h"
+#include "results/run.h"
 
 /* Starts MPI itself, so nothing may have tuned or started it before. */
 extern const struct rm_command rm_collective_command;

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/alloc.h"
-#include "model/run.h"
+#include "results/run.h"
 #include "topologies/host.h"
 
 #define RM_COLLECTIVE_PROBE "collective"

@@ -6,9 +6,9 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "cli/commands.h"
-#include "model/disguise.h"
 #include "model/model.h"
 #include "reports/report.h"
+#include "results/anonymize.h"
 
 struct options {
     const char *folder;

@@ -11,7 +11,7 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/json_option.h"
-#include "model/import.h"
+#include "results/import.h"
 
 enum { MOST_SHOWN = 12, MOST_DEVICES_NAMED = 3 };
 

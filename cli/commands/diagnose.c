@@ -11,7 +11,7 @@
 #include "cli/commands.h"
 #include "cli/json_option.h"
 #include "model/diagnosis.h"
-#include "model/pairs_table.h"
+#include "results/pairs_table.h"
 #include "topologies/fabric.h"
 #include "topologies/source.h"
 

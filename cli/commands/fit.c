@@ -8,7 +8,7 @@
 #include "cli/commands.h"
 #include "cli/json_option.h"
 #include "cli/model_text.h"
-#include "model/import.h"
+#include "results/import.h"
 
 struct options {
     const char *output;

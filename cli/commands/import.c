@@ -7,7 +7,7 @@
 #include "base/warning.h"
 #include "cli/commands.h"
 #include "cli/json_option.h"
-#include "model/import.h"
+#include "results/import.h"
 
 struct options {
     const char *output;

@@ -7,7 +7,7 @@
 #include "base/buffer.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "model/bins.h"
+#include "results/bins.h"
 
 /* NULL if the sample has no figure with a logarithm. */
 static const char *read_speed(const struct rm_sample *sample, double *log_speed)

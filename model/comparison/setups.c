@@ -5,8 +5,8 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "model/bins.h"
 #include "model/comparison/parts.h"
+#include "results/bins.h"
 #include "topologies/difference.h"
 #include "topologies/snapshot.h"
 

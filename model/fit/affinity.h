@@ -1,7 +1,7 @@
 /* How fast each memory of one host reaches each NIC, and where that splits into near and far. */
 #pragma once
 
-#include "model/bins.h"
+#include "results/bins.h"
 
 /* Past this many memories or NICs in one host, the rest are left out. */
 enum { RM_AFFINITY_MOST = 64 };

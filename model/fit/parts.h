@@ -1,8 +1,8 @@
 /* The parts of rm_model_fit. Each adds to the model what its probe's samples say. */
 #pragma once
 
-#include "model/bins.h"
 #include "model/model.h"
+#include "results/bins.h"
 
 bool rm_fit_curves(struct rm_model *model, const struct rm_run *const *runs, size_t run_count,
                    struct rm_error *err);

@@ -1,5 +1,5 @@
-#include "model/import.h"
 #include "model/model.h"
+#include "results/import.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Whatever can be imported must also fit, and whatever is fitted must load again. */

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "model/diagnosis.h"
-#include "model/pairs_table.h"
+#include "results/pairs_table.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

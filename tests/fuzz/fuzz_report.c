@@ -1,8 +1,8 @@
 /* Whatever a run holds, it must give a report. */
 #include <stdlib.h>
 
-#include "model/run.h"
 #include "reports/report.h"
+#include "results/run.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

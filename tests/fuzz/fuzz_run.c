@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "model/run.h"
+#include "results/run.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/sample_readers.h"
 

@@ -4,11 +4,11 @@
 
 #include "base/alloc.h"
 #include "model/diagnosis.h"
-#include "model/run_records.h"
-#include "model/sample_line.h"
 #include "probes/pairs/schedule.h"
 #include "probes/probe.h"
 #include "probes/simulated.h"
+#include "results/run_records.h"
+#include "results/sample_line.h"
 #include "tests/unit/unit.h"
 
 enum { MOST_HOSTS = 24 };

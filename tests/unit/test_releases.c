@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "model/model.h"
-#include "model/run_records.h"
+#include "results/run_records.h"
 #include "topologies/snapshot.h"
 
 static void assert_keeps(const json_t *now, json_t *then, const char *where)

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "model/run.h"
+#include "results/run.h"
 
 static void add_sample(struct rm_run *run, const char *peer_host, double rate)
 {

@@ -1,5 +1,5 @@
 /* ib_write_bw and its kin, as they print. */
-#include "model/imports/perftest.h"
+#include "results/imports/perftest.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -7,7 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "model/imports/printout.h"
+#include "results/imports/printout.h"
 
 bool rm_perftest_read_title(struct rm_sample *test, const char *title)
 {

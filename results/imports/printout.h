@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "model/imports/batch.h"
+#include "results/imports/batch.h"
 
 enum { RM_ROW_MOST_WORDS = 32 };
 

@@ -1,7 +1,7 @@
 /* Other tools' output, and tables, as the samples of a run. The format is found by content. */
 #pragma once
 
-#include "model/run.h"
+#include "results/run.h"
 
 #define RM_IMPORT_LIMIT_BYTES (64 * RM_MIB)
 

@@ -1,7 +1,7 @@
 /* The records of samples.jsonl, to and from a run's arrays. Private to the run. */
 #pragma once
 
-#include "model/run.h"
+#include "results/run.h"
 
 #define RM_RUN_FORMAT "railmap-run"
 #define RM_RUN_VERSION 1

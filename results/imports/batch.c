@@ -1,4 +1,4 @@
-#include "model/imports/batch.h"
+#include "results/imports/batch.h"
 
 #include "base/alloc.h"
 #include "base/units.h"

@@ -1,7 +1,7 @@
 /* Replaces what identifies a site in a run's records, so that the run can be shared. */
 #pragma once
 
-#include "model/run.h"
+#include "results/run.h"
 
 struct rm_disguise;
 

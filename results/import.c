@@ -1,12 +1,12 @@
-#include "model/import.h"
+#include "results/import.h"
 
 #include <stdlib.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "model/imports/batch.h"
-#include "model/pairs_table.h"
+#include "results/imports/batch.h"
+#include "results/pairs_table.h"
 
 static bool read_batch(struct rm_batch *batch, struct rm_error *err)
 {

@@ -8,7 +8,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "model/imports/perftest.h"
+#include "results/imports/perftest.h"
 
 #define MOST_FIGURE 1e12
 

@@ -1,7 +1,7 @@
 /* A short cut past the JSON parser for the lines that fill a large run. */
 #pragma once
 
-#include "model/run.h"
+#include "results/run.h"
 
 /*
  * Adds the sample if the line is a valid one with a single peer, just as railmap writes it. For

@@ -1,4 +1,4 @@
-#include "model/disguise.h"
+#include "results/anonymize.h"
 
 #include <ctype.h>
 #include <regex.h>

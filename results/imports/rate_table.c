@@ -4,8 +4,8 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "model/imports/batch.h"
 #include "model/knee.h"
+#include "results/imports/batch.h"
 
 enum { QPS, RATE, SIZE, BURST, DIRECTION, OP, POSTER, HOST, NIC };
 

@@ -1,4 +1,4 @@
-#include "model/imports/printout.h"
+#include "results/imports/printout.h"
 
 #include <ctype.h>
 #include <math.h>

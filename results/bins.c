@@ -1,4 +1,4 @@
-#include "model/bins.h"
+#include "results/bins.h"
 
 #include <limits.h>
 #include <stdarg.h>

@@ -1,7 +1,7 @@
 /* A table of pair results, src_host,src_nic,dst_host,dst_nic,gbps, as the samples of a run. */
 #pragma once
 
-#include "model/run.h"
+#include "results/run.h"
 
 bool rm_pairs_table_recognise(const struct rm_input *input);
 

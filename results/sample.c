@@ -1,4 +1,4 @@
-#include "model/sample.h"
+#include "results/sample.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/stats.h"
-#include "model/run.h"
+#include "results/run.h"
 
 struct rm_bin {
     const struct rm_sample *first; /* stands for all that share the key */

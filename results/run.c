@@ -1,4 +1,4 @@
-#include "model/run.h"
+#include "results/run.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,8 +14,8 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "model/run_records.h"
-#include "model/sample_line.h"
+#include "results/run_records.h"
+#include "results/sample_line.h"
 
 static const struct rm_field header_fields[] = {
     RM_ENUM_FIELD(struct rm_run, origin, rm_origin_names),

@@ -1,4 +1,4 @@
-#include "model/sample_line.h"
+#include "results/sample_line.h"
 
 #include <limits.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 /* What perftest's text and its JSON have in common. */
 #pragma once
 
-#include "model/imports/batch.h"
+#include "results/imports/batch.h"
 
 #define RM_PERFTEST "perftest"
 

@@ -1,4 +1,4 @@
-#include "model/pairs_table.h"
+#include "results/pairs_table.h"
 
 #include <ctype.h>
 #include <math.h>

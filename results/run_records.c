@@ -1,4 +1,4 @@
-#include "model/run_records.h"
+#include "results/run_records.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "model/imports/printout.h"
+#include "results/imports/printout.h"
 
 #define OSU "osu"
 

@@ -8,7 +8,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "model/imports/printout.h"
+#include "results/imports/printout.h"
 
 #define NCCL_TESTS "nccl-tests"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/input.h"
-#include "model/sample.h"
+#include "results/sample.h"
 
 #define RM_RUN_FILE "samples.jsonl"
 #define RM_RUN_LIMIT_BYTES (256 * RM_MIB)

@@ -1,0 +1,1 @@
+rm_library(rm_results FOLDERS imports USES rm_topologies)
