@@ -15,7 +15,7 @@
 #include "campaign/resume.h"
 #include "campaign/schedule.h"
 #include "campaign/stages.h"
-#include "model/marks.h"
+#include "diagnosis/marks.h"
 
 #define RUNS_FOLDER "runs"
 #define STAND_IN_MACHINE "azure-ndv5"

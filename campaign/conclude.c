@@ -16,7 +16,7 @@
 #include "base/units.h"
 #include "campaign/crew/stop.h"
 #include "campaign/progress.h"
-#include "model/diagnosis.h"
+#include "diagnosis/cluster.h"
 #include "model/model.h"
 #include "reports/report.h"
 

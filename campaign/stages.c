@@ -10,7 +10,7 @@
 #include "campaign/hosts.h"
 #include "campaign/progress.h"
 #include "campaign/schedule.h"
-#include "model/diagnosis.h"
+#include "diagnosis/cluster.h"
 
 static const char resume_remedy[] = "Run it again with --resume to measure the rest.";
 

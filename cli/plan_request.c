@@ -6,7 +6,7 @@
 #include "base/hostlist.h"
 #include "base/text.h"
 #include "cli/job_options.h"
-#include "model/diagnosis.h"
+#include "diagnosis/cluster.h"
 #include "model/model.h"
 #include "topologies/snapshot.h"
 #include "topologies/source.h"

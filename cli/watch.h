@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "model/observation.h"
+#include "diagnosis/observation.h"
 #include "topologies/host.h"
 
 struct rm_watch_options {

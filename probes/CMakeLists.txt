@@ -1,4 +1,4 @@
 rm_library(rm_probes FOLDERS session station remote simulated pairs msgrate peer
-           USES rm_model Threads::Threads)
+           USES rm_diagnosis Threads::Threads)
 add_subdirectory(verbs)
 add_subdirectory(memory)

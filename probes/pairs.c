@@ -9,7 +9,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "model/diagnosis.h"
+#include "diagnosis/cluster.h"
 #include "probes/probe.h"
 
 enum { COVER_ROUNDS = 4, LEAF_ROUNDS = 3, SPINE_ROUNDS = 3 };

@@ -1,2 +1,2 @@
-rm_library(rm_reports FOLDERS document figures sections USES rm_planner cmark PkgConfig::expat m)
+rm_library(rm_reports FOLDERS document figures sections USES rm_diagnosis cmark PkgConfig::expat m)
 rm_embed(rm_reports rm_report_assets assets/*)

@@ -8,7 +8,7 @@
 #include "base/alloc.h"
 #include "base/table.h"
 #include "base/text.h"
-#include "model/diagnosis.h"
+#include "diagnosis/cluster.h"
 
 #define MOST_GBPS 100000.0
 

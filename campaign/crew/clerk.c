@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/units.h"
-#include "planner/doctor.h"
+#include "diagnosis/doctor.h"
 
 static const double greeting_s = 0.1, parting_s = 2, idle_nap_s = 3600;
 

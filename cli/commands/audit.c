@@ -1,4 +1,4 @@
-#include "model/audit.h"
+#include "diagnosis/audit.h"
 
 #include "base/columns.h"
 #include "base/json.h"

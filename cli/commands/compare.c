@@ -1,4 +1,4 @@
-#include "model/compare.h"
+#include "diagnosis/compare.h"
 
 #include <math.h>
 #include <stdlib.h>

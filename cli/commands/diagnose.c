@@ -10,7 +10,7 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/json_option.h"
-#include "model/diagnosis.h"
+#include "diagnosis/cluster.h"
 #include "results/pairs_table.h"
 #include "topologies/fabric.h"
 #include "topologies/source.h"

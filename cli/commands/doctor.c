@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/json_option.h"
-#include "planner/doctor.h"
+#include "diagnosis/doctor.h"
 #include "topologies/source.h"
 
 enum { STATUS_WIDTH = 9, ID_WIDTH = 21, MOST_SUBJECT_CHARACTERS = 40 };

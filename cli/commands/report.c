@@ -9,7 +9,7 @@
 #include "cli/job_options.h"
 #include "cli/json_option.h"
 #include "cli/plan_request.h"
-#include "model/diagnosis.h"
+#include "diagnosis/cluster.h"
 
 struct options {
     const char *output, *topo;

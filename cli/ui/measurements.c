@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/ui/ui.h"
-#include "planner/doctor.h"
+#include "diagnosis/doctor.h"
 #include "reports/figures/figures.h"
 #include "reports/wording.h"
 #include "topologies/source.h"

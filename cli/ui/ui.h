@@ -4,7 +4,7 @@
 #include "base/buffer.h"
 #include "cli/ui/options.h"
 #include "cli/ui/server.h"
-#include "model/diagnosis.h"
+#include "diagnosis/cluster.h"
 #include "model/model.h"
 
 /* Read once, from the command line alone. */

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "model/fit/parts.h"
+#include "model/fit/fit_internal.h"
 #include "model/fit/points.h"
 #include "topologies/snapshot.h"
 

@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "model/fit/parts.h"
+#include "model/fit/fit_internal.h"
 #include "topologies/snapshot.h"
 
 static const char *run_name(const struct rm_run *run)

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "model/fit/parts.h"
+#include "model/fit/fit_internal.h"
 
 /* Sizes that come this close to the best rate are on the plateau. */
 #define PLATEAU 0.95

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "model/fit/parts.h"
+#include "model/fit/fit_internal.h"
 
 /* More QPs use up the NIC's budget, so they must gain more than this to be worth having. */
 #define NEARLY_BEST 0.97

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "planner/layout/cluster.h"
+#include "planner/layout/layout_internal.h"
 
 /* Depths in the tree: an NVLink domain, the fabric's zones from the leaf groups up, the whole. */
 enum { DOMAIN, LEAF, POD, MOST_DEPTHS = RM_FABRIC_MAX_LEVELS + 2 };

@@ -6,7 +6,7 @@
 #include "base/hostlist.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "planner/layout/cluster.h"
+#include "planner/layout/layout_internal.h"
 
 /* A line for each rank would be too large to keep in every plan past this. */
 enum { MOST_LISTED_RANKS = 1 << 20 };

@@ -10,7 +10,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "planner/layout/cluster.h"
+#include "planner/layout/layout_internal.h"
 
 const char *const rm_tier_names[] = { "unknown", "nvlink", "host", "leaf", "pod", "fabric", NULL };
 

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "planner/layout/cluster.h"
+#include "planner/layout/layout_internal.h"
 
 /* Of an H100, in one direction: commonly quoted, and not measured. */
 static const double nvlink_gb_per_s = 360;

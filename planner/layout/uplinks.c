@@ -9,7 +9,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "planner/layout/cluster.h"
+#include "planner/layout/layout_internal.h"
 
 /* Traffic that gets less than this share of its NICs' rate earns a warning. */
 static const double tolerated_share = 0.9;

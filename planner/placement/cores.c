@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "planner/placement/steps.h"
+#include "planner/placement/placement_internal.h"
 
 /* The usable cores of one NUMA node. A core is in one pool, even if a file gives it two nodes. */
 struct pool {

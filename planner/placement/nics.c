@@ -10,7 +10,7 @@
 #include "base/buffer.h"
 #include "model/groups.h"
 #include "planner/placement/assign.h"
-#include "planner/placement/steps.h"
+#include "planner/placement/placement_internal.h"
 
 enum { MAX_NICS_PER_RANK = 8 };
 

@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/buffer.h"
 #include "model/groups.h"
-#include "planner/placement/steps.h"
+#include "planner/placement/placement_internal.h"
 #include "topologies/cpu_list.h"
 
 const char *const rm_basis_names[] = { "unknown", "topology", "measured", "inferred", NULL };

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/buffer.h"
 #include "base/text.h"
-#include "planner/placement/steps.h"
+#include "planner/placement/placement_internal.h"
 
 enum {
     NCCL_MAX_LISTED = 32,

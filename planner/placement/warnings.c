@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "planner/placement/steps.h"
+#include "planner/placement/placement_internal.h"
 
 /* A link that carries this much of what is asked of it holds nothing back. */
 static const double ENOUGH = 0.9;

@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "model/diagnosis.h"
+#include "diagnosis/cluster.h"
 #include "probes/pairs/parts.h"
 
 enum { MOST_PASSES = 6, RETESTS = 2, ENOUGH_TESTS = 4, LOOPBACK_RETESTS = 2 };

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "model/diagnosis.h"
+#include "diagnosis/cluster.h"
 #include "reports/document/escape.h"
 #include "reports/figures/figures.h"
 

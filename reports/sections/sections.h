@@ -1,7 +1,7 @@
 /* The parts that reports are made of. Each adds nothing if it has nothing to show. */
 #pragma once
 
-#include "model/diagnosis.h"
+#include "diagnosis/cluster.h"
 #include "model/model.h"
 #include "planner/plan.h"
 #include "reports/figures/figures.h"

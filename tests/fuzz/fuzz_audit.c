@@ -1,4 +1,4 @@
-#include "model/audit.h"
+#include "diagnosis/audit.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,4 +1,4 @@
-#include "model/diagnosis.h"
+#include "diagnosis/cluster.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "planner/doctor.h"
+#include "diagnosis/doctor.h"
 #include "tests/fuzz/fuzz.h"
 #include "topologies/nccl_conf.h"
 #include "topologies/source.h"

@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "model/diagnosis.h"
+#include "diagnosis/cluster.h"
 #include "results/pairs_table.h"
 #include "tests/fuzz/fuzz.h"
 

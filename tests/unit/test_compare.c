@@ -1,7 +1,7 @@
 #include <math.h>
 
 #include "base/random.h"
-#include "model/compare.h"
+#include "diagnosis/compare.h"
 #include "tests/unit/unit.h"
 
 struct cluster {

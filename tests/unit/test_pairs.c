@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "model/diagnosis.h"
+#include "diagnosis/cluster.h"
 #include "probes/pairs/schedule.h"
 #include "probes/probe.h"
 #include "probes/simulated.h"

@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "model/diagnosis.h"
+#include "diagnosis/cluster.h"
 #include "probes/probe.h"
 #include "probes/simulated.h"
 #include "tests/unit/unit.h"

@@ -1,0 +1,2 @@
+rm_library(rm_diagnosis FOLDERS cluster doctor audit compare USES rm_planner)
+rm_embed(rm_diagnosis rm_marks_assets marks/*.json)

@@ -1,0 +1,66 @@
+/* What the readers of NCCL's and UCX's lines gather, for audit.c to judge. */
+#pragma once
+
+#include <stdint.h>
+
+#include "diagnosis/audit.h"
+
+#define RM_UNNAMED_HOST "an unnamed host" /* of a line whose start was lost */
+
+enum rm_symptom {
+    RM_SYMPTOM_NCCL_TCP,
+    RM_SYMPTOM_UCX_TCP,
+    RM_SYMPTOM_STAGED,
+    RM_SYMPTOM_DETOUR, /* between peers of one node, over the network */
+    RM_SYMPTOM_UNUSED_NICS,
+    RM_SYMPTOM_COMPLAINT, /* a library's own warning */
+    RM_SYMPTOM_COUNT,
+};
+
+struct rm_log_line {
+    const char *file;
+    size_t number;
+};
+
+struct rm_sightings {
+    size_t count;
+    struct rm_log_line first;
+    const char *detail; /* of the first */
+    struct rm_names hosts;
+};
+
+/* Numbers kept under keys of text. Starts zeroed. */
+struct rm_ledger {
+    json_t *entries;
+};
+
+struct rm_log_facts {
+    struct rm_audit *audit;
+    struct rm_log_line line; /* that is being read */
+    size_t library_lines, gpudirect_connections;
+    struct rm_sightings symptoms[RM_SYMPTOM_COUNT];
+    struct rm_names hosts, nics;
+    struct rm_ledger nic_hosts;
+    const char *why_tcp; /* a reason that a log gives */
+    struct rm_nccl_facts *nccl;
+    struct rm_ledger ucx_tables; /* what each process's current protocol table is about */
+};
+
+/* 0 for a key that it lacks. Past a million keys, a new one is not kept. */
+int64_t rm_ledger_get(const struct rm_ledger *ledger, const char *key);
+void rm_ledger_set(struct rm_ledger *ledger, const char *key, int64_t value);
+
+/* The host's number. */
+int rm_log_host(struct rm_log_facts *facts, const char *host);
+void rm_log_sight(struct rm_log_facts *facts, enum rm_symptom symptom, const char *host,
+                  const char *detail);
+void rm_log_count_nic(struct rm_log_facts *facts, const char *host, const char *nic,
+                      size_t connections);
+
+/* Each may change the line. `whole` is false for a last line that may have been cut. */
+void rm_nccl_read_line(struct rm_log_facts *facts, char *line, bool whole);
+void rm_ucx_read_line(struct rm_log_facts *facts, char *line);
+
+/* Adds what only all the lines together show. */
+void rm_nccl_conclude(struct rm_log_facts *facts);
+void rm_nccl_facts_destroy(struct rm_nccl_facts *nccl);

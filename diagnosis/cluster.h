@@ -1,0 +1,120 @@
+/* The verdict on a cluster, and the fewest causes that explain a run's results. */
+#pragma once
+
+#include "base/warning.h"
+#include "diagnosis/marks.h"
+#include "results/run.h"
+
+struct rm_fabric;
+
+enum { RM_DIAGNOSIS_MOST_PORTS = 1 << 18 }; /* hosts times NIC names */
+
+enum rm_cluster_verdict { RM_CLUSTER_INCOMPLETE, RM_CLUSTER_PASS, RM_CLUSTER_FAIL };
+
+enum rm_health {
+    RM_HEALTH_ABSENT, /* the host has no such port, or it was not chosen for testing */
+    RM_HEALTH_UNTESTED,
+    RM_HEALTH_GOOD,
+    RM_HEALTH_SUSPECT, /* in doubt, or held back by a fault in the fabric */
+    RM_HEALTH_SLOW,
+    RM_HEALTH_FAULTY, /* it flaps, counts errors, is miswired, or differs from the others */
+    RM_HEALTH_DEAD,
+};
+
+/* Both are indexed by their enum: "pass", "slow". */
+extern const char *const rm_cluster_verdict_names[], *const rm_health_names[];
+
+struct rm_finding {
+    const char *id;                 /* stable, for scripts: "slow-port" */
+    enum rm_cluster_verdict effect; /* on the verdict: fail or incomplete */
+    const char *host;               /* NULL unless it blames that host */
+    const char *nic;                /* NULL for a whole host; with no host, a rail */
+    const char *place;              /* a switch, or NULL */
+    struct rm_port_name *suspects;  /* what it casts doubt on without blaming; a NIC may be NULL */
+    size_t suspect_count;
+
+    const char *message;                      /* a sentence that names what is at fault */
+    const char *evidence;                     /* these three may be NULL */
+    const char *cause;                        /* the likely one */
+    const char *command;                      /* to run next, as a line for a shell */
+    double bytes_per_s, expected_bytes_per_s; /* NaN where they do not apply */
+};
+
+struct rm_port_health {
+    enum rm_health health;
+    int tests;          /* the transfers that it sent or received over its cable */
+    double bytes_per_s; /* typical of those with sound partners; NaN if there were none */
+    double share;       /* that as a fraction of the usual rate; NaN on software RDMA */
+};
+
+struct rm_host_list {
+    const char **names;
+    size_t count;
+};
+
+/* What the results were judged against. Unknown is NULL or NaN. */
+struct rm_yardstick {
+    const char *text; /* all of the following, in a sentence or two */
+    const char *machine;
+    double usual_bytes_per_s;
+    double spread;                 /* the robust deviation of one result, as a fraction */
+    double slow_below_bytes_per_s; /* where a typical port starts to count as slow */
+    double link_gbps;
+    struct rm_marks marks;
+};
+
+struct rm_skip {
+    const char *probe, *message;
+};
+
+struct rm_diagnosis {
+    enum rm_cluster_verdict verdict;
+    const char *headline; /* a sentence that sums it up, without the verdict's own word */
+    enum rm_origin origin;
+    bool software; /* software RDMA: judged on whether it works, never on its speed */
+    struct rm_yardstick basis;
+
+    struct rm_finding *findings; /* those that fail come first */
+    size_t finding_count;
+    struct rm_warnings warnings;
+    struct rm_skip *skipped;
+    size_t skipped_count;
+
+    /* A row of ports for each host and a column for each rail, both in natural order. */
+    const char **hosts, **rails;
+    struct rm_port_health *ports;
+    size_t host_count, rail_count;
+    size_t port_count; /* those that are not absent */
+    size_t test_count; /* the transfers between ports that were judged */
+    struct rm_port_name *untested;
+    size_t untested_count;
+
+    /* Every host is in one: safe to train on, blamed by a finding, or untested or in doubt. */
+    struct rm_host_list good, bad, unproven;
+
+    struct rm_names strings; /* owns all of the text above */
+};
+
+/* What to judge by, over what the run itself records. Zeroed, it changes nothing. */
+struct rm_criteria {
+    const json_t *marks; /* from rm_marks_load */
+    const char *machine; /* a built-in machine, whose marks apply */
+    const struct rm_fabric *fabric;
+};
+
+/* Never NULL, and borrows nothing from the run. `criteria` may be NULL. The caller destroys it. */
+struct rm_diagnosis *rm_diagnose(const struct rm_run *run, const struct rm_criteria *criteria);
+
+/* Accepts NULL. */
+void rm_diagnosis_destroy(struct rm_diagnosis *diagnosis);
+
+/* The exit status that the verdict deserves. */
+enum rm_status rm_diagnosis_status(const struct rm_diagnosis *diagnosis);
+
+/* The caller releases the first, and frees the second. */
+json_t *rm_diagnosis_to_json(const struct rm_diagnosis *diagnosis);
+char *rm_diagnosis_to_junit(const struct rm_diagnosis *diagnosis);
+
+/* Writes diagnosis.json, junit.xml and the host lists for Slurm and mpirun into `folder`. */
+bool rm_diagnosis_write_files(const struct rm_diagnosis *diagnosis, const char *folder,
+                              struct rm_error *err);

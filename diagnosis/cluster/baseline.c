@@ -1,0 +1,293 @@
+/* What results are judged against: the cluster's own rate and spread, the link rate, the marks. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/buffer.h"
+#include "base/units.h"
+#include "diagnosis/cluster/cluster_internal.h"
+#include "topologies/source.h"
+
+#define GBPS (1e9 / 8)
+#define FINEST_DROP 0.02     /* below this, healthy ports differ among themselves */
+#define UNSEEN_NOISE 0.03    /* one or two results show no spread, and still have one */
+#define HEALTHY_OF_LINK 0.97 /* what headers leave of a link */
+
+enum { PORTS_FOR_A_SPREAD = 32, TESTS_FOR_A_RAIL_LEVEL = 16 };
+
+static int ascending(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double sorted_quantile(const double *sorted, size_t count, double fraction)
+{
+    double position = fraction * (double)(count - 1);
+    size_t below = (size_t)position, above = RM_MIN(below + 1, count - 1);
+
+    return sorted[below] + (sorted[above] - sorted[below]) * (position - (double)below);
+}
+
+/*
+ * Faults only slow things down, and in a small cluster one bad host spoils most pairs. So the
+ * estimate starts near the top, and takes in lower results for as long as they look like noise.
+ */
+struct rm_spread rm_spread_of(struct rm_values *values)
+{
+    const double *items = values->items;
+    size_t zeroes = 0, count = values->count;
+    struct rm_spread spread = { NAN, 0, 0 };
+
+    rm_sort(values->items, count, sizeof(*items), ascending);
+    while (zeroes < count && items[zeroes] <= 0)
+        zeroes++;
+    if (zeroes == count)
+        return spread;
+
+    size_t first = zeroes + (size_t)lround(0.85 * (double)(count - zeroes - 1)), before;
+
+    spread.usual = items[first];
+    do {
+        double least = spread.usual * (1 - fmax(0.06, 3 * spread.deviation));
+
+        for (before = first; first > zeroes && items[first - 1] >= least;)
+            first--;
+        spread.usual = sorted_quantile(items + first, count - first, 0.5);
+        spread.deviation = (sorted_quantile(items + first, count - first, 0.75) -
+                            sorted_quantile(items + first, count - first, 0.25)) /
+                           1.349 / spread.usual;
+    } while (before - first > count / 1000);
+
+    double sound = (double)(count - first);
+
+    spread.cautious = hypot(spread.deviation * (1 + 2 / sqrt(sound)), UNSEEN_NOISE / sound);
+    return spread;
+}
+
+/* The rate that most of a rail's ports report, or else the named machine's. */
+static double rail_gbps(const struct rm_inquiry *inquiry, size_t rail, const struct rm_host *named)
+{
+    struct rm_values rates = { 0 };
+
+    for (size_t host = 0; host < inquiry->hosts.count; host++) {
+        const struct rm_host *topology = inquiry->topologies[host];
+        int nic = topology ? rm_host_find_nic(topology, inquiry->rails.items[rail]) : -1;
+
+        if (nic >= 0 && topology->nics[nic].gbps > 0)
+            rm_values_add(&rates, topology->nics[nic].gbps);
+    }
+    for (size_t nic = 0; named && !rates.count && nic < named->nic_count; nic++)
+        if (named->nics[nic].role == RM_ROLE_FABRIC && named->nics[nic].gbps > 0)
+            rm_values_add(&rates, named->nics[nic].gbps);
+    rm_sort(rates.items, rates.count, sizeof(*rates.items), ascending);
+
+    double gbps = rates.count ? rates.items[rates.count / 2] : NAN;
+
+    rm_values_clear(&rates);
+    return gbps;
+}
+
+static void choose_link_rates(struct rm_inquiry *inquiry, const char *machine)
+{
+    struct rm_yardstick *basis = &inquiry->diagnosis->basis;
+    struct rm_host *named = machine ? rm_host_builtin(machine, &(struct rm_error){ 0 }) : NULL;
+    double *scales = inquiry->rail_scales = rm_alloc(inquiry->rails.count, sizeof(*scales));
+
+    basis->link_gbps = NAN;
+    for (size_t rail = 0; rail < inquiry->rails.count; rail++) {
+        scales[rail] = isnan(basis->marks.link_gbps) ? rail_gbps(inquiry, rail, named)
+                                                     : basis->marks.link_gbps;
+        basis->link_gbps = fmax(basis->link_gbps, scales[rail]);
+    }
+    for (size_t rail = 0; rail < inquiry->rails.count; rail++)
+        scales[rail] = isnan(scales[rail]) ? 1 : scales[rail] / basis->link_gbps;
+    if (inquiry->diagnosis->software)
+        basis->link_gbps = NAN;
+    rm_host_destroy(named);
+}
+
+void rm_yardstick_choose(struct rm_inquiry *inquiry, const struct rm_criteria *criteria)
+{
+    struct rm_yardstick *basis = &inquiry->diagnosis->basis;
+    const char *machine = criteria->machine;
+
+    for (size_t i = 0; !machine && i < inquiry->machine_count; i++)
+        machine = inquiry->machines[i] ? inquiry->machines[i]->machine : NULL;
+    basis->machine = rm_names_keep(&inquiry->diagnosis->strings, machine);
+    basis->marks = rm_marks_builtin(machine);
+    rm_marks_override(&basis->marks, rm_run_other(inquiry->run, "marks"));
+    rm_marks_override(&basis->marks, criteria->marks);
+    basis->usual_bytes_per_s = basis->spread = basis->slow_below_bytes_per_s = NAN;
+    choose_link_rates(inquiry, criteria->machine);
+}
+
+static double scaled_rate(const struct rm_inquiry *inquiry, const struct rm_test *test)
+{
+    if (inquiry->diagnosis->software)
+        return test->bytes_per_s > 0;
+    return test->bytes_per_s / fmin(inquiry->rail_scales[rm_rail_of(inquiry, test->ends[0])],
+                                    inquiry->rail_scales[rm_rail_of(inquiry, test->ends[1])]);
+}
+
+static double floor_bytes_per_s(const struct rm_yardstick *basis)
+{
+    return fmax(basis->link_gbps * basis->marks.link_fraction, basis->marks.pair_gbps) * GBPS;
+}
+
+static const char *floor_text(struct rm_inquiry *inquiry)
+{
+    const struct rm_yardstick *basis = &inquiry->diagnosis->basis;
+    struct rm_shown least = rm_show_gbps(floor_bytes_per_s(basis));
+
+    if (basis->marks.pair_gbps * GBPS == floor_bytes_per_s(basis))
+        return RM_TEXT(inquiry, "the pass mark of %s", least.text);
+    return RM_TEXT(inquiry, "%s, which is %.0f%% of the link rate of %g Gb/s", least.text,
+                   100 * basis->marks.link_fraction, basis->link_gbps);
+}
+
+/* What else could hold the whole cluster back, as a sentence after a space; or "". */
+static const char *other_ceiling(struct rm_inquiry *inquiry, double least)
+{
+    const struct rm_host *host = inquiry->topologies[0];
+    int nic = host ? rm_host_find_nic(host, inquiry->rails.items[0]) : -1;
+    double pcie = nic < 0 ? NAN : rm_slot_bytes_per_s(&host->nics[nic].slot);
+
+    if (pcie < least)
+        return RM_TEXT(inquiry, " The NIC's PCIe link carries only %s.", rm_show_gbps(pcie).text);
+    return inquiry->hosts.count == 2 ? " With two hosts, one slow host looks the same." : "";
+}
+
+/* The usual rate, unless two hosts are slow together and one of them shows why. */
+static double judge_level(struct rm_inquiry *inquiry, double usual)
+{
+    const struct rm_yardstick *basis = &inquiry->diagnosis->basis;
+    double least = floor_bytes_per_s(basis);
+
+    if (inquiry->diagnosis->software || !(usual < least))
+        return usual;
+    for (size_t port = 0; inquiry->hosts.count == 2 && port < inquiry->port_count; port++)
+        if (inquiry->ports[port].accused)
+            return fmax(least, HEALTHY_OF_LINK * basis->link_gbps * GBPS);
+
+    struct rm_finding *finding = rm_finding_add(inquiry, "slow-cluster", NULL, NULL,
+                                                "The whole cluster is slow: its usual rate is %s.",
+                                                rm_show_gbps(usual).text);
+
+    finding->evidence = RM_TEXT(inquiry, "A pair should reach %s.%s", floor_text(inquiry),
+                                other_ceiling(inquiry, least));
+    finding->bytes_per_s = usual;
+    finding->expected_bytes_per_s = least;
+    for (size_t i = 0; i < inquiry->test_count; i++)
+        for (int end = 0; end < 2; end++)
+            rm_health_worsen(inquiry, inquiry->tests[i].ends[end], RM_HEALTH_SLOW);
+    return usual;
+}
+
+static double median_share(const struct rm_inquiry *inquiry, enum rm_scope scope, size_t member,
+                           size_t least_tests)
+{
+    struct rm_values shares = { 0 };
+    const struct rm_test *test;
+
+    RM_EACH_TEST (test, inquiry, scope, member)
+        rm_values_add(&shares, test->share / test->expected);
+
+    double median = shares.count >= least_tests ? rm_median(shares.items, shares.count) : NAN;
+
+    rm_values_clear(&shares);
+    return median;
+}
+
+/* A rail that is a little slower than the rest is no fault, and must not tip its ports over. */
+static void allow_for_rails(struct rm_inquiry *inquiry)
+{
+    struct rm_test *test;
+
+    for (size_t rail = 0; rail < inquiry->rails.count; rail++) {
+        double level = median_share(inquiry, RM_SCOPE_RAIL, rail, TESTS_FOR_A_RAIL_LEVEL);
+
+        if (level < 1 - inquiry->deviation && level > 1 - inquiry->least_drop)
+            RM_EACH_TEST (test, inquiry, RM_SCOPE_RAIL, rail)
+                test->expected = fmin(test->expected, level);
+    }
+}
+
+/* Repeats do not average away what sets one healthy port apart from another. */
+static double port_deviation(const struct rm_inquiry *inquiry)
+{
+    struct rm_values medians = { 0 };
+
+    for (size_t port = 0; port < inquiry->port_count; port++)
+        rm_values_add(&medians, median_share(inquiry, RM_SCOPE_PORT, port, 1));
+
+    double deviation = medians.count >= PORTS_FOR_A_SPREAD ? rm_spread_of(&medians).deviation : 0;
+
+    rm_values_clear(&medians);
+    return deviation;
+}
+
+static void set_thresholds(struct rm_inquiry *inquiry, double usual)
+{
+    const struct rm_yardstick *basis = &inquiry->diagnosis->basis;
+    double to_floor = 1 - floor_bytes_per_s(basis) / usual;
+    double wanted = isnan(basis->marks.least_drop) ? FINEST_DROP : basis->marks.least_drop;
+
+    inquiry->least_drop = to_floor >= 0 ? fmin(wanted, fmax(to_floor, FINEST_DROP)) : wanted;
+    allow_for_rails(inquiry);
+    inquiry->least_drop = fmin(fmax(inquiry->least_drop, 4.5 * port_deviation(inquiry)), 0.9);
+    inquiry->low_drop = fmin(fmax(0.7 * inquiry->least_drop, 2 * inquiry->deviation), 0.6);
+    inquiry->sure_drop = fmin(fmax(1.5 * inquiry->least_drop, 6 * inquiry->deviation), 0.95);
+}
+
+static const char *basis_text(struct rm_inquiry *inquiry)
+{
+    const struct rm_yardstick *basis = &inquiry->diagnosis->basis;
+
+    if (inquiry->diagnosis->software)
+        return "This is software RDMA: it is judged on whether it works, and never on its speed.";
+    if (isnan(basis->usual_bytes_per_s))
+        return "No transfer between two ports gave a rate to judge.";
+    return RM_TEXT(
+        inquiry,
+        "The usual rate is %s with a spread of %.1f%%, so a port is slow below about %s. %s",
+        rm_show_gbps(basis->usual_bytes_per_s).text, 100 * basis->spread,
+        rm_show_gbps(basis->slow_below_bytes_per_s).text,
+        isnan(floor_bytes_per_s(basis))
+            ? "No link rate is known, so this is judged by the spread alone, and a cluster that "
+              "is uniformly slow would pass: give --link-gbps or --machine."
+            : RM_TEXT(inquiry, "The cluster must also reach %s.", floor_text(inquiry)));
+}
+
+void rm_yardstick_apply(struct rm_inquiry *inquiry)
+{
+    struct rm_yardstick *basis = &inquiry->diagnosis->basis;
+    struct rm_values rates = { 0 };
+    size_t kept = 0;
+
+    for (size_t i = 0; i < inquiry->test_count; i++)
+        if (!inquiry->tests[i].aside)
+            rm_values_add(&rates, scaled_rate(inquiry, &inquiry->tests[i]));
+
+    struct rm_spread spread = rm_spread_of(&rates);
+    double usual = isnan(spread.usual) ? 1 : judge_level(inquiry, spread.usual);
+
+    rm_values_clear(&rates);
+    inquiry->deviation = spread.cautious;
+    for (size_t i = 0; i < inquiry->test_count; i++) {
+        struct rm_test test = inquiry->tests[i];
+
+        test.share = scaled_rate(inquiry, &test) / usual;
+        /* The way between rails may be slow by design. */
+        if (!test.aside || test.share > 1 - fmax(0.06, 3 * spread.cautious))
+            inquiry->tests[kept++] = test;
+    }
+    inquiry->diagnosis->test_count = inquiry->test_count = kept;
+    rm_scopes_index(inquiry);
+    set_thresholds(inquiry, usual);
+    if (!inquiry->diagnosis->software && !isnan(spread.usual)) {
+        basis->usual_bytes_per_s = usual;
+        basis->spread = spread.deviation;
+        basis->slow_below_bytes_per_s = usual * (1 - inquiry->least_drop);
+    }
+    basis->text = basis_text(inquiry);
+}

@@ -1,0 +1,146 @@
+/* Cables that are plugged into one another's ports. */
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "diagnosis/cluster/cluster_internal.h"
+#include "topologies/fabric.h"
+
+enum { LEAST_PORTS_OF_A_RAIL_LEAF = 4 };
+
+/* The one other rail that a port reaches although it does not reach its own; else -1. */
+static int reached_rail(const struct rm_inquiry *inquiry, int port, int *witness)
+{
+    int own = rm_rail_of(inquiry, port), reached = -1, misses = 0;
+    const struct rm_test *test;
+
+    RM_EACH_TEST (test, inquiry, RM_SCOPE_PORT, port) {
+        int far = rm_other_end(test, port), rail = rm_rail_of(inquiry, far);
+        bool fast = test->share >= 1 - inquiry->sure_drop;
+
+        if (rm_host_of(inquiry, far) == rm_host_of(inquiry, port))
+            continue;
+        if (fast && (rail == own || (reached >= 0 && rail != reached)))
+            return -1;
+        misses += rail == own;
+        if (fast) {
+            reached = rail;
+            *witness = far;
+        }
+    }
+    return misses ? reached : -1;
+}
+
+static void settle(struct rm_inquiry *inquiry, int port)
+{
+    struct rm_test *test;
+
+    RM_EACH_TEST (test, inquiry, RM_SCOPE_PORT, port) {
+        if (!rm_is_low(test, inquiry->low_drop))
+            continue;
+        test->cause = RM_SETTLED;
+        test->expected = 0;
+    }
+}
+
+static bool has_one_partner(const struct rm_inquiry *inquiry, int port, int host)
+{
+    const struct rm_test *test;
+
+    RM_EACH_TEST (test, inquiry, RM_SCOPE_PORT, port) {
+        int far = rm_host_of(inquiry, rm_other_end(test, port));
+
+        if (far != host && far != rm_host_of(inquiry, port))
+            return false;
+    }
+    return true;
+}
+
+static void describe_swap(struct rm_inquiry *inquiry, int port, int twin, int witness)
+{
+    struct rm_port_name one = rm_inquiry_port_name(inquiry, port);
+    struct rm_port_name other = rm_inquiry_port_name(inquiry, twin);
+    const char *far = rm_inquiry_port_name(inquiry, witness).host;
+    struct rm_finding *finding;
+    int unused;
+
+    if (reached_rail(inquiry, witness, &unused) != rm_rail_of(inquiry, port) ||
+        !has_one_partner(inquiry, port, rm_host_of(inquiry, witness))) {
+        finding =
+            rm_finding_add(inquiry, "swapped-cables", one.host, one.nic,
+                           "%s %s is cabled to the rail of %s.", one.host, one.nic, other.nic);
+    } else if (port < twin && port < witness) {
+        finding = rm_finding_add(inquiry, "swapped-cables", NULL, NULL,
+                                 "The cables of %s and %s are swapped on %s or on %s: these "
+                                 "results cannot tell which.",
+                                 one.nic, other.nic, one.host, far);
+        rm_finding_suspect(finding, one);
+        rm_finding_suspect(finding, other);
+        rm_finding_suspect(finding, (struct rm_port_name){ far, one.nic });
+        rm_finding_suspect(finding, (struct rm_port_name){ far, other.nic });
+    } else {
+        return;
+    }
+    finding->evidence =
+        RM_TEXT(inquiry, "%s does not reach its own rail, but reaches %s %s at full rate.", one.nic,
+                far, other.nic);
+}
+
+static void find_by_traffic(struct rm_inquiry *inquiry)
+{
+    for (int port = 0; port < (int)inquiry->port_count; port++) {
+        int witness = -1, unused, own = rm_rail_of(inquiry, port);
+        int rail = reached_rail(inquiry, port, &witness), twin = port - own + rail;
+
+        if (rail < 0 || reached_rail(inquiry, twin, &unused) < 0)
+            continue;
+        describe_swap(inquiry, port, twin, witness);
+        settle(inquiry, port);
+    }
+}
+
+struct leaf_vote {
+    int rail, lead, ports, votes;
+};
+
+/* Where rails meet above the leaves, traffic flows all the same, but the fabric file shows it. */
+static void find_by_fabric(struct rm_inquiry *inquiry)
+{
+    struct leaf_vote *leaves = rm_alloc(inquiry->fabric->switch_count, sizeof(*leaves));
+
+    /* Boyer and Moore's vote finds the rail that holds a majority, and the second pass counts it.
+     */
+    for (int pass = 0; pass < 3; pass++) {
+        for (int port = 0; port < (int)inquiry->port_count; port++) {
+            int at = inquiry->ports[port].leaf, rail = rm_rail_of(inquiry, port);
+            struct leaf_vote *leaf = at < 0 ? NULL : &leaves[at];
+            struct rm_port_name name = rm_inquiry_port_name(inquiry, port);
+
+            if (leaf && pass == 0) {
+                leaf->rail = leaf->lead ? leaf->rail : rail;
+                leaf->lead += leaf->rail == rail ? 1 : -1;
+                leaf->ports++;
+            } else if (leaf && pass == 1) {
+                leaf->votes += leaf->rail == rail;
+            } else if (leaf && leaf->rail != rail && leaf->ports >= LEAST_PORTS_OF_A_RAIL_LEAF &&
+                       leaf->votes * 4 >= leaf->ports * 3) {
+                const char *rail_name = inquiry->diagnosis->rails[leaf->rail];
+
+                rm_finding_add(inquiry, "swapped-cables", name.host, name.nic,
+                               "%s %s is cabled to the rail of %s.", name.host, name.nic, rail_name)
+                    ->evidence = RM_TEXT(inquiry,
+                                         "The fabric puts it on %s, where %d of %d "
+                                         "ports are %s.",
+                                         inquiry->fabric->switches[at].name, leaf->votes,
+                                         leaf->ports, rail_name);
+            }
+        }
+    }
+    free(leaves);
+}
+
+void rm_find_swapped_cables(struct rm_inquiry *inquiry)
+{
+    find_by_traffic(inquiry);
+    if (inquiry->fabric)
+        find_by_fabric(inquiry);
+}

@@ -1,0 +1,381 @@
+/*
+ * The fewest steady faults that explain the slow transfers. A transfer runs at the rate of the
+ * worst thing that it passes, so one fast transfer clears everything on its way. Of what is not
+ * cleared, whatever explains the most is taken first, and what turns out needless is dropped.
+ */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "diagnosis/cluster/cluster_internal.h"
+
+enum { MOST_PASSES = 3 };
+
+static const struct {
+    double may_clear; /* the share of its transfers that may be fast all the same */
+    bool by_load;     /* its rate depends on how many transfers share it */
+} traits[RM_SCOPE_COUNT] = {
+    [RM_SCOPE_RAIL] = { 0.05 },         [RM_SCOPE_LEAF] = { 0.05 },
+    [RM_SCOPE_UPLINK] = { 0.15, true }, [RM_SCOPE_RAIL_SPINE] = { 0.15, true },
+    [RM_SCOPE_SPINE] = { 0.15, true },  [RM_SCOPE_BETWEEN_RAILS] = { 0.05, true },
+};
+
+struct candidate {
+    struct rm_cause cause;
+    int explained; /* 0 if it does not fit the results */
+    int cleared;
+    bool accused;
+};
+
+/* A binary heap, with the best candidate first. */
+struct queue {
+    struct candidate *items;
+    size_t count;
+};
+
+static bool is_better(const struct candidate *a, const struct candidate *b)
+{
+    if (a->explained != b->explained)
+        return a->explained > b->explained;
+    if (a->cleared != b->cleared)
+        return a->cleared < b->cleared;
+    if (a->accused != b->accused)
+        return a->accused;
+    return a->cause.scope != b->cause.scope ? a->cause.scope < b->cause.scope
+                                            : a->cause.index < b->cause.index;
+}
+
+static void push(struct queue *queue, struct candidate candidate)
+{
+    size_t at = queue->count;
+
+    RM_APPEND(queue->items, queue->count)->explained = 0;
+    for (; at && is_better(&candidate, &queue->items[(at - 1) / 2]); at = (at - 1) / 2)
+        queue->items[at] = queue->items[(at - 1) / 2];
+    queue->items[at] = candidate;
+}
+
+static struct candidate pop(struct queue *queue)
+{
+    struct candidate best = queue->items[0], last = queue->items[--queue->count];
+    size_t at = 0;
+
+    for (size_t child; (child = 2 * at + 1) < queue->count; at = child) {
+        child +=
+            child + 1 < queue->count && is_better(&queue->items[child + 1], &queue->items[child]);
+        if (!is_better(&queue->items[child], &last))
+            break;
+        queue->items[at] = queue->items[child];
+    }
+    queue->items[at] = last;
+    return best;
+}
+
+/* What it leaves of the usual rate: its faster slow transfers, for the rest may have other causes.
+ */
+static double level_of(const struct rm_inquiry *inquiry, const struct rm_cause *cause)
+{
+    struct rm_values low = { 0 }, upper = { 0 };
+    const struct rm_test *test;
+
+    RM_EACH_TEST (test, inquiry, cause->scope, cause->index)
+        if (rm_is_low(test, inquiry->low_drop))
+            rm_values_add(&low, test->share);
+    if (!low.count)
+        return NAN;
+
+    double top = rm_quantile(low.items, low.count,
+                             low.count > 1 ? ceil(0.75 * (low.count - 1)) / (low.count - 1) : 0);
+
+    for (size_t i = 0; i < low.count; i++)
+        if (traits[cause->scope].by_load || low.items[i] >= top * (1 - 2 * inquiry->low_drop))
+            rm_values_add(&upper, low.items[i]);
+
+    double level = rm_median(upper.items, upper.count);
+
+    rm_values_clear(&low);
+    rm_values_clear(&upper);
+    return level;
+}
+
+static bool clears(const struct rm_inquiry *inquiry, const struct rm_cause *cause,
+                   const struct rm_test *test)
+{
+    bool low = rm_is_low(test, inquiry->low_drop);
+
+    /* What another fault holds back counts too, or that fault's noise would pass for a second. */
+    if (traits[cause->scope].by_load)
+        return !low && !test->gentle &&
+               (test->cause == -1 || (test->expected > 0 && test->share > cause->level));
+    if (low)
+        return test->share > 2 * cause->level;
+    return test->share > cause->level * (1 + fmax(4 * inquiry->deviation, inquiry->low_drop));
+}
+
+static bool explains(const struct rm_inquiry *inquiry, const struct rm_cause *cause,
+                     const struct rm_test *test)
+{
+    return traits[cause->scope].by_load ||
+           test->share >= cause->level * (1 - 1.5 * inquiry->low_drop);
+}
+
+/* Whether one host is in all of its slow transfers, not counting `spared`. */
+static bool hinges_on_one_host(const struct rm_inquiry *inquiry, const struct rm_cause *cause,
+                               int spared)
+{
+    int common[] = { -1, -1 };
+    bool first = true;
+    const struct rm_test *test;
+
+    RM_EACH_TEST (test, inquiry, cause->scope, cause->index) {
+        int hosts[] = { rm_host_of(inquiry, test->ends[0]), rm_host_of(inquiry, test->ends[1]) };
+
+        if (!rm_is_low(test, inquiry->low_drop))
+            continue;
+        for (int end = 0; end < 2; end++)
+            if (first)
+                common[end] = hosts[end] == spared ? -1 : hosts[end];
+            else if (common[end] != hosts[0] && common[end] != hosts[1])
+                common[end] = -1;
+        first = false;
+    }
+    return common[0] >= 0 || common[1] >= 0;
+}
+
+static bool has_low_test(const struct rm_inquiry *inquiry, int port)
+{
+    const struct rm_test *test;
+
+    RM_EACH_TEST (test, inquiry, RM_SCOPE_PORT, port)
+        if (rm_is_low(test, inquiry->low_drop))
+            return true;
+    return false;
+}
+
+static bool all_ports_are_low(const struct rm_inquiry *inquiry, int host)
+{
+    int rails = (int)inquiry->rails.count, low = 0;
+
+    for (int port = host * rails; port < (host + 1) * rails; port++) {
+        if (has_low_test(inquiry, port))
+            low++;
+        else if (inquiry->by[RM_SCOPE_PORT].starts[port + 1] >
+                 inquiry->by[RM_SCOPE_PORT].starts[port])
+            return false;
+    }
+    return low >= 2;
+}
+
+/* The way above the leaves, or between rails, is told apart only by a fast transfer that avoids it.
+ */
+static bool has_fast_bypass(const struct rm_inquiry *inquiry, const struct rm_cause *cause)
+{
+    enum rm_scope wider = cause->scope == RM_SCOPE_UPLINK ? RM_SCOPE_LEAF : RM_SCOPE_RAIL;
+    bool whole = cause->scope == RM_SCOPE_SPINE || cause->scope == RM_SCOPE_BETWEEN_RAILS;
+    int last = whole ? (int)inquiry->rails.count - 1 : cause->index;
+    const struct rm_test *test;
+
+    for (int member = whole ? 0 : cause->index; member <= last; member++)
+        RM_EACH_TEST (test, inquiry, wider, member)
+            if (rm_scope_member(inquiry, cause->scope, test, 0) < 0 &&
+                test->share >= test->expected * (1 - inquiry->low_drop) && test->expected > 0)
+                return true;
+    return false;
+}
+
+/* Something larger than a port needs results that no single port or host would explain as well. */
+static bool is_distinct(const struct rm_inquiry *inquiry, const struct rm_cause *cause)
+{
+    if (cause->scope == RM_SCOPE_PORT)
+        return true;
+    if (cause->scope == RM_SCOPE_HOST)
+        return all_ports_are_low(inquiry, cause->index);
+    if (cause->scope <= RM_SCOPE_RECEIVER)
+        return !hinges_on_one_host(inquiry, cause, rm_host_of(inquiry, cause->index));
+    return !hinges_on_one_host(inquiry, cause, -1) &&
+           (!traits[cause->scope].by_load || has_fast_bypass(inquiry, cause));
+}
+
+static bool is_accused(const struct rm_inquiry *inquiry, enum rm_scope scope, int index)
+{
+    size_t rails = inquiry->rails.count;
+
+    for (size_t rail = 0; scope == RM_SCOPE_HOST && rail < rails; rail++)
+        if (inquiry->ports[(size_t)index * rails + rail].accused)
+            return true;
+    return scope <= RM_SCOPE_RECEIVER && inquiry->ports[index].accused;
+}
+
+static struct candidate weigh(const struct rm_inquiry *inquiry, enum rm_scope scope, int index)
+{
+    struct candidate candidate = { .cause = { scope, index, .rival = -1 } };
+    const struct rm_cause *cause = &candidate.cause;
+    const struct rm_test *test;
+    double loss = 0, telling = 0;
+
+    if (isnan(candidate.cause.level = level_of(inquiry, cause)))
+        return candidate;
+    RM_EACH_TEST (test, inquiry, scope, index) {
+        bool low = rm_is_low(test, inquiry->low_drop);
+
+        if (clears(inquiry, cause, test)) {
+            candidate.cleared++;
+        } else if (low ? explains(inquiry, cause, test)
+                       : test->expected * (1 - inquiry->low_drop) > cause->level &&
+                             !traits[scope].by_load && !test->aside) {
+            candidate.explained += low;
+            loss += 1 - test->share / test->expected;
+            telling++;
+        }
+    }
+
+    double needed = fmax(inquiry->least_drop,
+                         fmin(RM_SURE_DEVIATIONS * inquiry->deviation / sqrt(telling), 0.9));
+
+    if (candidate.cleared > traits[scope].may_clear * (telling + candidate.cleared) ||
+        !(loss / telling >= needed) || !is_distinct(inquiry, cause))
+        candidate.explained = 0;
+    candidate.accused = is_accused(inquiry, scope, index);
+    return candidate;
+}
+
+int rm_cause_add(struct rm_inquiry *inquiry, struct rm_cause cause)
+{
+    int number = (int)inquiry->cause_count, rails = (int)inquiry->rails.count;
+
+    *RM_APPEND(inquiry->causes, inquiry->cause_count) = cause;
+    if (cause.scope <= RM_SCOPE_RECEIVER)
+        inquiry->ports[cause.index].cause = number;
+    for (int rail = 0; cause.scope == RM_SCOPE_HOST && rail < rails; rail++)
+        if (inquiry->ports[cause.index * rails + rail].cause < 0)
+            inquiry->ports[cause.index * rails + rail].cause = number;
+    return number;
+}
+
+static void accept(struct rm_inquiry *inquiry, const struct rm_cause *cause)
+{
+    int number = rm_cause_add(inquiry, *cause);
+    struct rm_test *test;
+
+    RM_EACH_TEST (test, inquiry, cause->scope, cause->index) {
+        bool by_load = traits[cause->scope].by_load;
+
+        if (test->aside ||
+            (by_load ? !rm_is_low(test, inquiry->low_drop) : clears(inquiry, cause, test)))
+            continue;
+        if (test->cause == -1 && explains(inquiry, cause, test))
+            test->cause = number;
+        test->expected = by_load ? 0 : fmin(test->expected, cause->level);
+    }
+}
+
+/* Taking a cause changes what the others explain, so each is weighed again when its turn comes. */
+static void take_causes(struct rm_inquiry *inquiry)
+{
+    struct queue queue = { 0 };
+
+    for (enum rm_scope scope = 0; scope < RM_SCOPE_COUNT; scope++) {
+        for (int index = 0; index < (int)inquiry->by[scope].count; index++) {
+            struct candidate candidate = weigh(inquiry, scope, index);
+
+            if (candidate.explained)
+                push(&queue, candidate);
+        }
+    }
+    while (queue.count) {
+        struct candidate earlier = pop(&queue);
+        struct candidate now = weigh(inquiry, earlier.cause.scope, earlier.cause.index);
+
+        if (now.explained >= earlier.explained)
+            accept(inquiry, &now.cause);
+        else if (now.explained)
+            push(&queue, now);
+    }
+    free(queue.items);
+}
+
+/* The cause of a port at one end of the test, other than `number`, that is slow enough for it. */
+static int other_cause(const struct rm_inquiry *inquiry, const struct rm_test *test, int number)
+{
+    for (int end = 0; end < 2; end++) {
+        int other = inquiry->ports[test->ends[end]].cause;
+        const struct rm_cause *cause = other < 0 ? NULL : &inquiry->causes[other];
+
+        if (cause && other != number && !cause->dropped &&
+            rm_scope_member(inquiry, cause->scope, test, end) == cause->index &&
+            explains(inquiry, cause, test))
+            return other;
+    }
+    return -1;
+}
+
+/* A sound port that met only bad ones looks as bad as they do, until they are known. */
+static void drop_if_needless(struct rm_inquiry *inquiry, int number)
+{
+    struct rm_cause *cause = &inquiry->causes[number];
+    struct rm_test *test;
+
+    if (cause->scope > RM_SCOPE_HOST)
+        return;
+    RM_EACH_TEST (test, inquiry, cause->scope, cause->index)
+        if (test->cause == number && other_cause(inquiry, test, number) < 0)
+            return;
+    cause->dropped = true;
+    RM_EACH_TEST (test, inquiry, cause->scope, cause->index) {
+        if (test->cause == number)
+            test->cause = other_cause(inquiry, test, number);
+        for (int end = 0; end < 2; end++)
+            if (inquiry->ports[test->ends[end]].cause == number)
+                inquiry->ports[test->ends[end]].cause = -1;
+    }
+}
+
+/* The one member of the same scope at the far end of all that only this cause explains, or -1. */
+static int sole_partner(const struct rm_inquiry *inquiry, int number)
+{
+    const struct rm_cause *cause = &inquiry->causes[number];
+    const struct rm_test *test;
+    int partner = -1;
+
+    RM_EACH_TEST (test, inquiry, cause->scope, cause->index) {
+        /* A result that is too close to call needs no explanation. */
+        if (test->cause != number || test->share >= 1 - inquiry->low_drop ||
+            other_cause(inquiry, test, number) >= 0)
+            continue;
+
+        int far = rm_scope_member(inquiry, cause->scope, test,
+                                  rm_scope_member(inquiry, cause->scope, test, 0) == cause->index);
+
+        if (far < 0 || far == cause->index || (partner >= 0 && far != partner))
+            return -1;
+        partner = far;
+    }
+    return partner;
+}
+
+void rm_cause_find_rival(struct rm_inquiry *inquiry, int number)
+{
+    struct rm_cause *cause = &inquiry->causes[number], rival = *cause;
+    const struct rm_test *test;
+
+    if (cause->dropped || is_accused(inquiry, cause->scope, cause->index) ||
+        (rival.index = sole_partner(inquiry, number)) < 0)
+        return;
+    RM_EACH_TEST (test, inquiry, rival.scope, rival.index)
+        if (test->cause != number && !cause->erratic && clears(inquiry, &rival, test))
+            return;
+    cause->rival = rival.index;
+}
+
+void rm_find_steady_causes(struct rm_inquiry *inquiry)
+{
+    for (size_t pass = 0, known = SIZE_MAX; pass < MOST_PASSES && known != inquiry->cause_count;
+         pass++) {
+        known = inquiry->cause_count;
+        take_causes(inquiry);
+    }
+    for (int number = 0; number < (int)inquiry->cause_count; number++)
+        drop_if_needless(inquiry, number);
+    for (int number = 0; number < (int)inquiry->cause_count; number++)
+        rm_cause_find_rival(inquiry, number);
+}

@@ -1,0 +1,171 @@
+/* A diagnosis while it is being made. Only the files of this folder use it. */
+#pragma once
+
+#include "base/alloc.h"
+#include "base/stats.h"
+#include "diagnosis/cluster.h"
+#include "topologies/host.h"
+
+/* What a fault can lie in. Where two explain the same results, the earlier is taken. */
+enum rm_scope {
+    RM_SCOPE_PORT,
+    RM_SCOPE_SENDER, /* a port, in one direction */
+    RM_SCOPE_RECEIVER,
+    RM_SCOPE_HOST,
+    RM_SCOPE_RAIL,
+    RM_SCOPE_LEAF,
+    RM_SCOPE_RAIL_SPINE, /* all of a rail's traffic between leaves */
+    RM_SCOPE_UPLINK,
+    RM_SCOPE_SPINE,
+    RM_SCOPE_BETWEEN_RAILS,
+    RM_SCOPE_COUNT,
+};
+
+/* One transfer between two ports. A port's number is host * rail_count + rail. */
+struct rm_test {
+    int ends[2]; /* the sender, then the receiver */
+    int cause;   /* that explains it; -1 for none, or RM_SETTLED */
+    bool gentle; /* a retest, which leaves the uplinks idle */
+    bool aside;  /* a look at another rail: it can clear a port, and never accuse one */
+    double bytes_per_s;
+    double share;    /* of the usual rate */
+    double expected; /* the share that the causes found so far leave to it */
+    const char *error;
+};
+
+enum { RM_SETTLED = -2 }; /* a finding about a pair or about cabling accounts for the test */
+enum { RM_MOST_WARNINGS = 64 };
+
+struct rm_cause {
+    enum rm_scope scope;
+    int index;    /* of the port, host, rail or switch */
+    double level; /* the share of the usual rate that it leaves */
+    int rival;    /* another of its scope that would explain the same results, or -1 */
+    bool erratic; /* only some of its transfers are bad */
+    bool dropped;
+};
+
+struct rm_port_case {
+    int leaf;     /* -1 if unknown */
+    int cause;    /* the port's own or its host's, or -1 */
+    bool present; /* it should have been tested */
+    bool accused; /* by evidence of its own, such as an error counter */
+    bool looped;  /* it passed its loopback test */
+};
+
+/* The tests of each member of a scope: items[starts[i]] up to items[starts[i + 1]]. */
+struct rm_test_index {
+    int *starts, *items;
+    size_t count;
+};
+
+/* The rate of sound equipment among results of which many may be bad. */
+struct rm_spread {
+    double usual;
+    double deviation; /* as a fraction of it */
+    double cautious;  /* the deviation, widened where it rests on few results */
+};
+
+/* A port's mean must be this many deviations low: one false alarm in three million ports. */
+#define RM_SURE_DEVIATIONS 5.0
+
+struct rm_inquiry {
+    const struct rm_run *run;
+    struct rm_diagnosis *diagnosis;
+    const struct rm_fabric *fabric;
+    struct rm_names hosts, rails;
+
+    struct rm_host **machines;         /* by the run's number for each */
+    const struct rm_host **topologies; /* by host; an entry may be NULL */
+    bool *silent;                      /* by host */
+    bool alone;                        /* the run has one host, and so no pair to test */
+    struct rm_port_case *ports;
+    size_t machine_count, port_count;
+
+    struct rm_test *tests;
+    struct rm_cause *causes;
+    size_t test_count, cause_count;
+    struct rm_test_index by[RM_SCOPE_COUNT];
+
+    /* All are fractions of the usual rate. */
+    double deviation;    /* of one result */
+    double least_drop;   /* that makes a port slow */
+    double low_drop;     /* that makes one result worth explaining */
+    double sure_drop;    /* that makes one result a fault by itself */
+    double *rail_scales; /* each rail's link rate, as a fraction of the fastest */
+};
+
+/* gather.c: the hosts, rails, ports and tests of the run. */
+void rm_inquiry_gather(struct rm_inquiry *inquiry);
+int rm_inquiry_port(const struct rm_inquiry *inquiry, const char *host, const char *nic);
+struct rm_port_name rm_inquiry_port_name(const struct rm_inquiry *inquiry, int port);
+
+static inline int rm_host_of(const struct rm_inquiry *inquiry, int port)
+{
+    return port / (int)RM_MAX(inquiry->rails.count, 1);
+}
+
+static inline int rm_rail_of(const struct rm_inquiry *inquiry, int port)
+{
+    return port % (int)RM_MAX(inquiry->rails.count, 1);
+}
+
+/* scopes.c: which member of a scope holds one end of a test, or -1. */
+int rm_scope_member(const struct rm_inquiry *inquiry, enum rm_scope scope,
+                    const struct rm_test *test, int end);
+void rm_scopes_index(struct rm_inquiry *inquiry);
+
+/* Runs the statement that follows with `test` as each test of one member of a scope. */
+#define RM_EACH_TEST(test, inquiry, scope, member)                                                 \
+    for (const int *at_ = (inquiry)->by[scope].items + (inquiry)->by[scope].starts[member],        \
+                   *end_ = (inquiry)->by[scope].items + (inquiry)->by[scope].starts[(member) + 1]; \
+         at_ < end_ && ((test) = &(inquiry)->tests[*at_]); at_++)
+
+static inline int rm_other_end(const struct rm_test *test, int port)
+{
+    return test->ends[test->ends[0] == port];
+}
+
+/* Whether nothing explains it yet, though it is that much slower than expected. */
+static inline bool rm_is_low(const struct rm_test *test, double drop)
+{
+    return test->cause == -1 && !test->aside && test->share < test->expected * (1 - drop);
+}
+
+/* yardstick.c: the usual rate, the thresholds, and the verdict on the cluster's own level. */
+struct rm_spread rm_spread_of(struct rm_values *values); /* sorts them, and ignores zeroes */
+void rm_yardstick_choose(struct rm_inquiry *inquiry, const struct rm_criteria *criteria);
+void rm_yardstick_apply(struct rm_inquiry *inquiry);
+
+/* The stages that add findings, in their order. */
+void rm_find_in_notes(struct rm_inquiry *inquiry);
+void rm_find_odd_hosts(struct rm_inquiry *inquiry);
+void rm_find_slow_insides(struct rm_inquiry *inquiry);
+void rm_find_swapped_cables(struct rm_inquiry *inquiry);
+void rm_find_steady_causes(struct rm_inquiry *inquiry);
+void rm_find_erratic_causes(struct rm_inquiry *inquiry);
+void rm_describe_causes(struct rm_inquiry *inquiry);
+void rm_find_bad_pairs(struct rm_inquiry *inquiry);
+void rm_find_doubtful_ports(struct rm_inquiry *inquiry);
+void rm_find_other_failures(struct rm_inquiry *inquiry);
+
+/* causes.c: adds a cause, and returns its number. */
+int rm_cause_add(struct rm_inquiry *inquiry, struct rm_cause cause);
+void rm_cause_find_rival(struct rm_inquiry *inquiry, int number);
+
+/* findings.c. A finding gets its effect, cause and command from its id, and holds until the next.
+ */
+RM_PRINTF(5)
+struct rm_finding *rm_finding_add(struct rm_inquiry *inquiry, const char *id, const char *host,
+                                  const char *nic, const char *format, ...);
+void rm_finding_suspect(struct rm_finding *finding, struct rm_port_name suspect);
+void rm_findings_mark_ports(struct rm_inquiry *inquiry);
+void rm_findings_finish(struct rm_inquiry *inquiry);
+void rm_health_worsen(struct rm_inquiry *inquiry, int port, enum rm_health health);
+
+/* Text that lives as long as the diagnosis. */
+#define RM_TEXT(inquiry, ...) rm_names_keepf(&(inquiry)->diagnosis->strings, __VA_ARGS__)
+
+/* health.c: each port's health, and the lists of hosts. */
+void rm_health_assess(struct rm_inquiry *inquiry);
+void rm_health_list_hosts(struct rm_inquiry *inquiry);

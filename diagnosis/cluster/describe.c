@@ -1,0 +1,364 @@
+/* From the causes that were found to findings, each with its evidence. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/buffer.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "diagnosis/cluster/cluster_internal.h"
+#include "topologies/fabric.h"
+
+enum { PORTS_THAT_HINT_AT_A_LEAF = 8 };
+
+/* What the transfers of one cause show. */
+struct record {
+    const struct rm_cause *cause;
+    int tests, bad, failed, partners, sound_partners;
+    double bytes_per_s, usual_bytes_per_s;
+    const char *error;
+    bool dead;
+    const char *state; /* "is slow: 312 Gb/s, 80% of the usual 390 Gb/s" */
+};
+
+static bool works_elsewhere(const struct rm_inquiry *inquiry, int port)
+{
+    const struct rm_test *test;
+
+    RM_EACH_TEST (test, inquiry, RM_SCOPE_PORT, port)
+        if (test->cause == -1 && !rm_is_low(test, inquiry->sure_drop))
+            return true;
+    return false;
+}
+
+static struct record read_record(struct rm_inquiry *inquiry, int number, int *met_by)
+{
+    const struct rm_cause *cause = &inquiry->causes[number];
+    struct record record = { .cause = cause };
+    struct rm_values rates = { 0 };
+    const struct rm_test *test;
+    double scale = 1;
+
+    RM_EACH_TEST (test, inquiry, cause->scope, cause->index) {
+        int far = test->ends[rm_scope_member(inquiry, cause->scope, test, 0) == cause->index];
+
+        record.tests++;
+        if (test->cause != number)
+            continue;
+        record.bad++;
+        record.failed += test->share == 0;
+        record.error = record.error ? record.error : test->error;
+        scale = inquiry->rail_scales[rm_rail_of(inquiry, far)];
+        rm_values_add(&rates, test->bytes_per_s);
+        if (met_by[far] != number + 1) {
+            met_by[far] = number + 1;
+            record.partners++;
+            record.sound_partners += works_elsewhere(inquiry, far);
+        }
+    }
+    record.bytes_per_s = rm_median(rates.items, rates.count);
+    record.usual_bytes_per_s = inquiry->diagnosis->basis.usual_bytes_per_s * scale;
+    record.dead = cause->level == 0;
+    record.state = record.dead ? "carries no traffic"
+                               : RM_TEXT(inquiry, "is slow: %s, %.0f%% of the usual %s",
+                                         rm_show_gbps(record.bytes_per_s).text,
+                                         100 * record.bytes_per_s / record.usual_bytes_per_s,
+                                         rm_show_gbps(record.usual_bytes_per_s).text);
+    rm_values_clear(&rates);
+    return record;
+}
+
+static const char *evidence(struct rm_inquiry *inquiry, const struct record *record)
+{
+    struct rm_buffer text = { 0 };
+
+    rm_buffer_printf(&text, "%d of its %d transfer%s %s", record->bad, record->tests,
+                     rm_plural((size_t)record->tests),
+                     record->failed == record->bad ? "failed"
+                     : record->failed              ? "failed or were slow"
+                     : record->bad == 1            ? "was slow"
+                                                   : "were slow");
+    if (record->cause->scope <= RM_SCOPE_HOST)
+        rm_buffer_printf(&text, ", with %d other port%s, of which %d did well elsewhere",
+                         record->partners, rm_plural((size_t)record->partners),
+                         record->sound_partners);
+    else if (record->cause->scope >= RM_SCOPE_RAIL_SPINE && !record->cause->erratic)
+        rm_buffer_add(&text, ", while transfers inside a leaf are fast");
+    if (record->error)
+        rm_buffer_printf(&text, " (the first error: %s)", record->error);
+
+    const char *kept = RM_TEXT(inquiry, "%s.", text.text);
+
+    rm_buffer_clear(&text);
+    return kept;
+}
+
+/* The leaf that all its transfers climb to, if no fast transfer shows that leaf's uplink sound. */
+static int doubtful_uplink(const struct rm_inquiry *inquiry, int port)
+{
+    const struct rm_test *test;
+    int far = -1;
+
+    RM_EACH_TEST (test, inquiry, RM_SCOPE_PORT, port) {
+        int leaf = rm_scope_member(inquiry, RM_SCOPE_UPLINK, test, test->ends[0] == port);
+
+        if (test->aside)
+            continue;
+        if (leaf < 0 || (far >= 0 && leaf != far))
+            return -1;
+        far = leaf;
+    }
+    if (far < 0)
+        return -1;
+    RM_EACH_TEST (test, inquiry, RM_SCOPE_UPLINK, far)
+        if (!test->aside && test->share >= 1 - inquiry->low_drop)
+            return -1;
+    return inquiry->ports[port].accused ? -1 : far;
+}
+
+static struct rm_finding *describe_port(struct rm_inquiry *inquiry, const struct record *record)
+{
+    static const char *const ways[] = { "", " when it sends", " when it receives" };
+    const struct rm_cause *cause = record->cause;
+    struct rm_port_name port = rm_inquiry_port_name(inquiry, cause->index);
+
+    int leaf = doubtful_uplink(inquiry, cause->index);
+    struct rm_finding *finding;
+
+    if (leaf >= 0) {
+        finding = rm_finding_add(
+            inquiry, "unclear-port", NULL, NULL,
+            "Either %s %s or its way to leaf %s %s. These results cannot tell the two apart.",
+            port.host, port.nic, inquiry->fabric->switches[leaf].name, record->state);
+        rm_finding_suspect(finding, port);
+        return finding;
+    }
+    if (cause->erratic)
+        return rm_finding_add(inquiry, "flapping-port", port.host, port.nic,
+                              "%s %s comes and goes.", port.host, port.nic);
+    if (cause->rival < 0)
+        return rm_finding_add(inquiry, record->dead ? "dead-port" : "slow-port", port.host,
+                              port.nic, "%s %s %s%s%s.", port.host, port.nic, record->state,
+                              cause->scope && !record->dead ? "," : "", ways[cause->scope]);
+
+    struct rm_port_name rival = rm_inquiry_port_name(inquiry, cause->rival);
+
+    finding = rm_finding_add(inquiry, "unclear-port", NULL, NULL,
+                             "Either %s %s or %s %s %s. These results cannot tell the two apart.",
+                             port.host, port.nic, rival.host, rival.nic, record->state);
+
+    rm_finding_suspect(finding, port);
+    rm_finding_suspect(finding, rival);
+    return finding;
+}
+
+static struct rm_finding *describe_host(struct rm_inquiry *inquiry, const struct record *record)
+{
+    const char *const *hosts = inquiry->diagnosis->hosts, *host = hosts[record->cause->index];
+    int rival = record->cause->rival;
+
+    if (rival < 0)
+        return rm_finding_add(inquiry, record->dead ? "dead-host" : "slow-host", host, NULL,
+                              "Every port of %s %s.", host, record->state);
+
+    struct rm_finding *finding =
+        rm_finding_add(inquiry, "unclear-host", NULL, NULL,
+                       "Every port of either %s or %s %s. These results cannot tell the two apart.",
+                       host, hosts[rival], record->state);
+
+    rm_finding_suspect(finding, (struct rm_port_name){ host, NULL });
+    rm_finding_suspect(finding, (struct rm_port_name){ hosts[rival], NULL });
+    return finding;
+}
+
+static struct rm_finding *describe_rail(struct rm_inquiry *inquiry, const struct record *record)
+{
+    const char *rail = inquiry->diagnosis->rails[record->cause->index];
+
+    if (record->cause->erratic)
+        return rm_finding_add(inquiry, "uneven-rail", NULL, rail,
+                              "On rail %s, the way between many pairs %s. No few ports explain it.",
+                              rail, record->state);
+    return rm_finding_add(inquiry, record->dead ? "dead-rail" : "slow-rail", NULL, rail,
+                          "The whole of rail %s %s.", rail, record->state);
+}
+
+static struct rm_finding *describe_switch(struct rm_inquiry *inquiry, const struct record *record)
+{
+    const struct rm_cause *cause = record->cause;
+    const char *name = inquiry->fabric->switches[cause->index].name;
+    bool uplink = cause->scope == RM_SCOPE_UPLINK;
+    const char *ids[][2] = { { "slow-leaf", "dead-leaf" }, { "slow-uplink", "dead-uplink" } };
+    struct rm_finding *finding = rm_finding_add(
+        inquiry, ids[uplink][record->dead], NULL, NULL, "%s %s%s%s %s%s.%s",
+        uplink ? "The uplink of leaf" : "Leaf", name, cause->rival < 0 ? "" : " or of ",
+        cause->rival < 0 ? "" : inquiry->fabric->switches[cause->rival].name, record->state,
+        cause->erratic ? ", for some pairs" : "",
+        cause->rival < 0 ? "" : " These results cannot tell the two apart.");
+
+    finding->place = RM_TEXT(inquiry, "%s", name);
+    return finding;
+}
+
+static struct rm_finding *describe_spine(struct rm_inquiry *inquiry, const struct record *record)
+{
+    const struct rm_cause *cause = record->cause;
+    const char *rail =
+        cause->scope == RM_SCOPE_RAIL_SPINE ? inquiry->diagnosis->rails[cause->index] : NULL;
+
+    const char *id = record->dead ? "dead-spine" : "slow-spine";
+    int two[] = { -1, -1 };
+    bool more = false;
+    const struct rm_test *test;
+
+    RM_EACH_TEST (test, inquiry, cause->scope, cause->index) {
+        for (int end = 0; end < 2; end++) {
+            int leaf = inquiry->ports[test->ends[end]].leaf;
+
+            two[end] = two[end] < 0 ? leaf : two[end];
+            more |= leaf != two[0] && leaf != two[1];
+        }
+    }
+    if (!more)
+        return rm_finding_add(inquiry, id, NULL, rail,
+                              "The way between leaves %s and %s %s. "
+                              "With only two leaves, their uplinks cannot be told apart.",
+                              inquiry->fabric->switches[two[0]].name,
+                              inquiry->fabric->switches[two[1]].name, record->state);
+    return rm_finding_add(inquiry, id, NULL, rail, "The way between leaves%s%s %s.",
+                          rail ? " on rail " : "", rail ? rail : "", record->state);
+}
+
+/* What the fabric's own cables leave of the rate when all of a leaf's ports send across it. */
+static double designed_share(const struct rm_inquiry *inquiry, const struct rm_cause *cause)
+{
+    const struct rm_fabric *fabric = inquiry->fabric;
+    double *down_gbps = rm_alloc(fabric->switch_count, sizeof(*down_gbps)), share = NAN;
+    const struct rm_test *test;
+
+    for (int port = 0; port < (int)inquiry->port_count; port++)
+        if (inquiry->ports[port].leaf >= 0)
+            down_gbps[inquiry->ports[port].leaf] += inquiry->diagnosis->basis.link_gbps *
+                                                    inquiry->rail_scales[rm_rail_of(inquiry, port)];
+    RM_EACH_TEST (test, inquiry, cause->scope, cause->index) {
+        int leaf = inquiry->ports[test->ends[0]].leaf;
+
+        if (fabric->switches[leaf].uplink_gbps > 0)
+            share = fmax(share, fabric->switches[leaf].uplink_gbps / down_gbps[leaf]);
+    }
+    free(down_gbps);
+    return share;
+}
+
+/* Rails that do not meet, and a spine that was built thin, are a site's choice and no fault. */
+static bool is_by_design(struct rm_inquiry *inquiry, const struct record *record)
+{
+    const struct rm_cause *cause = record->cause;
+    struct rm_warnings *warnings = &inquiry->diagnosis->warnings;
+
+    if (cause->scope == RM_SCOPE_BETWEEN_RAILS) {
+        rm_warn(warnings, "rails-apart",
+                "Set NCCL_CROSS_NIC=0, so that each NIC stays on its rail.",
+                "The way from one rail to another %s.", record->state);
+        return true;
+    }
+    if (cause->scope != RM_SCOPE_SPINE && cause->scope != RM_SCOPE_RAIL_SPINE)
+        return false;
+
+    double designed = designed_share(inquiry, cause);
+
+    if (!(designed < 1 && cause->level >= 0.9 * designed))
+        return false;
+    rm_warn(warnings, "oversubscribed",
+            "Keep all-to-all groups inside a leaf: railmap plan --fabric.",
+            "The way between leaves %s. The fabric is built so, at %.1f to 1.", record->state,
+            1 / designed);
+    return true;
+}
+
+static void mark_ports(struct rm_inquiry *inquiry, int number, const struct record *record)
+{
+    const struct rm_cause *cause = record->cause;
+    bool whole = !cause->erratic && cause->rival < 0 && cause->scope <= RM_SCOPE_LEAF;
+    enum rm_health health = !whole         ? RM_HEALTH_SUSPECT
+                            : record->dead ? RM_HEALTH_DEAD
+                                           : RM_HEALTH_SLOW;
+    const struct rm_test *test;
+
+    /* No choice of hosts avoids a slow spine, and a finding that names ports marks them itself. */
+    if (cause->scope <= RM_SCOPE_HOST || cause->scope == RM_SCOPE_SPINE ||
+        cause->scope == RM_SCOPE_RAIL_SPINE)
+        return;
+    RM_EACH_TEST (test, inquiry, cause->scope, cause->index)
+        for (int end = 0; test->cause == number && end < 2; end++)
+            if (cause->rival >= 0 ||
+                rm_scope_member(inquiry, cause->scope, test, end) == cause->index)
+                rm_health_worsen(inquiry, test->ends[end], health);
+}
+
+static void hint_at_leaves(struct rm_inquiry *inquiry)
+{
+    int *blamed = rm_alloc(inquiry->rails.count, sizeof(*blamed));
+
+    for (size_t i = 0; !inquiry->fabric && i < inquiry->cause_count; i++) {
+        const struct rm_cause *cause = &inquiry->causes[i];
+        int rail = rm_rail_of(inquiry, cause->index);
+
+        if (cause->scope == RM_SCOPE_PORT && !cause->dropped &&
+            ++blamed[rail] == PORTS_THAT_HINT_AT_A_LEAF)
+            rm_warn(&inquiry->diagnosis->warnings, "maybe-a-leaf",
+                    "Give --fabric, so that a switch is told from its ports.",
+                    "Many ports of rail %s are bad: they may share one switch.",
+                    inquiry->diagnosis->rails[rail]);
+    }
+    free(blamed);
+}
+
+/* A port that is slower still than its slow host is part of the same finding. */
+static bool is_within_slow_host(const struct rm_inquiry *inquiry, const struct rm_cause *cause,
+                                const bool *slow_hosts)
+{
+    return cause->scope <= RM_SCOPE_RECEIVER && cause->level > 0 &&
+           slow_hosts[rm_host_of(inquiry, cause->index)];
+}
+
+void rm_describe_causes(struct rm_inquiry *inquiry)
+{
+    static struct rm_finding *(*const describers[])(struct rm_inquiry *, const struct record *) = {
+        [RM_SCOPE_PORT] = describe_port,        [RM_SCOPE_SENDER] = describe_port,
+        [RM_SCOPE_RECEIVER] = describe_port,    [RM_SCOPE_HOST] = describe_host,
+        [RM_SCOPE_RAIL] = describe_rail,        [RM_SCOPE_LEAF] = describe_switch,
+        [RM_SCOPE_RAIL_SPINE] = describe_spine, [RM_SCOPE_UPLINK] = describe_switch,
+        [RM_SCOPE_SPINE] = describe_spine,
+    };
+    int *met_by = rm_alloc(inquiry->port_count, sizeof(*met_by));
+    bool *slow_hosts = rm_alloc(inquiry->hosts.count, sizeof(*slow_hosts));
+
+    for (size_t i = 0; i < inquiry->cause_count; i++) {
+        const struct rm_cause *cause = &inquiry->causes[i];
+
+        if (cause->scope == RM_SCOPE_HOST && !cause->dropped && cause->rival < 0)
+            slow_hosts[cause->index] = true;
+    }
+    for (int number = 0; number < (int)inquiry->cause_count; number++) {
+        const struct rm_cause *cause = &inquiry->causes[number];
+
+        if (cause->dropped || is_within_slow_host(inquiry, cause, slow_hosts))
+            continue;
+
+        struct record record = read_record(inquiry, number, met_by);
+
+        if (is_by_design(inquiry, &record))
+            continue;
+
+        struct rm_finding *finding = describers[cause->scope](inquiry, &record);
+
+        finding->evidence = evidence(inquiry, &record);
+        finding->bytes_per_s = record.bytes_per_s;
+        finding->expected_bytes_per_s = record.usual_bytes_per_s;
+        mark_ports(inquiry, number, &record);
+    }
+    hint_at_leaves(inquiry);
+    free(met_by);
+    free(slow_hosts);
+}

@@ -1,0 +1,105 @@
+/* Wrong bytes, and transfers of the other probes that broke. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "diagnosis/cluster/cluster_internal.h"
+
+static bool is_blamed(const struct rm_inquiry *inquiry, struct rm_port_name name)
+{
+    int host = name.host ? rm_names_find(&inquiry->hosts, name.host) : -1;
+    int port = rm_inquiry_port(inquiry, name.host, name.nic);
+
+    return host >= 0 && (inquiry->silent[host] || (port >= 0 && inquiry->ports[port].accused));
+}
+
+static struct rm_port_name kept(struct rm_inquiry *inquiry, struct rm_port_name name)
+{
+    struct rm_names *strings = &inquiry->diagnosis->strings;
+
+    return (struct rm_port_name){ rm_names_keep(strings, name.host),
+                                  rm_names_keep(strings, name.nic) };
+}
+
+static void take_corruption(struct rm_inquiry *inquiry, struct rm_port_name from,
+                            struct rm_port_name to)
+{
+    bool inside = rm_text_equal(from.host, to.host);
+
+    if (inside || is_blamed(inquiry, from) || is_blamed(inquiry, to)) {
+        struct rm_port_name culprit = is_blamed(inquiry, to) ? to : from;
+
+        rm_finding_add(inquiry, "data-corrupt", culprit.host, culprit.nic,
+                       "Wrong bytes arrive through %s %s.", culprit.host,
+                       culprit.nic ? culprit.nic : "");
+        return;
+    }
+
+    struct rm_finding *finding = rm_finding_add(
+        inquiry, "data-corrupt", NULL, NULL,
+        "Wrong bytes arrived from %s at %s. These results cannot tell which is at fault.",
+        from.host, to.host);
+
+    rm_finding_suspect(finding, kept(inquiry, from));
+    rm_finding_suspect(finding, kept(inquiry, to));
+}
+
+static char *corruption_key(const char *host, const char *message)
+{
+    return rm_format("%s\n%s", host ? host : "", message);
+}
+
+static bool has_key(struct rm_names *keys, const char *host, const char *message, bool add)
+{
+    char *key = corruption_key(host, message);
+    bool known = rm_names_find(keys, key) >= 0;
+
+    if (add)
+        rm_names_add(keys, key);
+    free(key);
+    return known;
+}
+
+static bool notes_corruption(const struct rm_note *note)
+{
+    return note->kind == RM_NOTE_FINDING && strcmp(note->id, "data-corrupt") == 0;
+}
+
+void rm_find_other_failures(struct rm_inquiry *inquiry)
+{
+    const struct rm_run *run = inquiry->run;
+    const struct rm_sample *first = NULL;
+    struct rm_names corrupt = { 0 }, taken = { 0 };
+    size_t unexplained = 0;
+
+    for (size_t i = 0; i < run->note_count; i++)
+        if (notes_corruption(&run->notes[i]))
+            has_key(&corrupt, run->notes[i].host, run->notes[i].message, true);
+    for (size_t i = 0; i < run->failure_count; i++) {
+        const struct rm_sample *failure = &run->failures[i];
+        struct rm_port_name from = { failure->host, failure->nic };
+        struct rm_port_name to = failure->peer_count ? failure->peers[0] : from;
+
+        if (from.host && has_key(&corrupt, from.host, failure->error, false)) {
+            has_key(&taken, from.host, failure->error, true);
+            take_corruption(inquiry, from, to);
+        } else if (!rm_text_equal(failure->probe, "pairs") && !is_blamed(inquiry, from) &&
+                   !is_blamed(inquiry, to) && !unexplained++) {
+            first = failure;
+        }
+    }
+    for (size_t i = 0; i < run->note_count; i++) {
+        const struct rm_note *note = &run->notes[i];
+
+        if (notes_corruption(note) && !has_key(&taken, note->host, note->message, true))
+            rm_finding_add(inquiry, note->id, NULL, NULL, "%s", note->message);
+    }
+    if (first)
+        rm_finding_add(inquiry, "failed-transfers", NULL, NULL,
+                       "%zu transfer%s of other probes failed, on ports that no finding blames.",
+                       unexplained, rm_plural(unexplained))
+            ->evidence = RM_TEXT(inquiry, "The first, in %s: %s", first->probe, first->error);
+    rm_names_clear(&corrupt);
+    rm_names_clear(&taken);
+}

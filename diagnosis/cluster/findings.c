@@ -1,0 +1,219 @@
+/* Adding findings, and telling those about one port as one. */
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/buffer.h"
+#include "base/text.h"
+#include "diagnosis/cluster/cluster_internal.h"
+#include "diagnosis/cluster/kinds.h"
+
+enum { MOST_JOINED = 3 };
+
+/* The ports that a host and a NIC name: all of the host's where the NIC is NULL. */
+static void find_ports(const struct rm_inquiry *inquiry, struct rm_port_name name, int *first,
+                       int *end)
+{
+    int rails = (int)inquiry->rails.count;
+    int host = name.host ? rm_names_find(&inquiry->hosts, name.host) : -1;
+
+    *first = name.nic ? rm_inquiry_port(inquiry, name.host, name.nic) : host * rails;
+    *end = *first < 0 ? *first : *first + (name.nic ? 1 : rails);
+}
+
+struct rm_finding *rm_finding_add(struct rm_inquiry *inquiry, const char *id, const char *host,
+                                  const char *nic, const char *format, ...)
+{
+    struct rm_diagnosis *diagnosis = inquiry->diagnosis;
+    struct rm_finding *finding = RM_APPEND(diagnosis->findings, diagnosis->finding_count);
+    const struct rm_finding_kind *kind = rm_finding_kind(id);
+    va_list arguments;
+    char *message;
+    int port, end;
+
+    va_start(arguments, format);
+    message = rm_vformat(format, arguments);
+    va_end(arguments);
+    *finding = (struct rm_finding){
+        .id = rm_names_keep(&diagnosis->strings, id),
+        .effect = kind->incomplete ? RM_CLUSTER_INCOMPLETE : RM_CLUSTER_FAIL,
+        .host = rm_names_keep(&diagnosis->strings, host),
+        .nic = rm_names_keep(&diagnosis->strings, nic),
+        .message = rm_names_keep(&diagnosis->strings, message),
+        .cause = kind->cause,
+        .bytes_per_s = NAN,
+        .expected_bytes_per_s = NAN,
+    };
+    free(message);
+    find_ports(inquiry, (struct rm_port_name){ host, nic }, &port, &end);
+    for (; kind->rank && port < end; port++)
+        inquiry->ports[port].accused = true;
+    return finding;
+}
+
+void rm_finding_suspect(struct rm_finding *finding, struct rm_port_name suspect)
+{
+    *RM_APPEND(finding->suspects, finding->suspect_count) = suspect;
+}
+
+static void add_device(struct rm_buffer *command, const char *nic)
+{
+    char *device = nic ? rm_strndup(nic, strcspn(nic, "/")) : rm_strdup("NIC");
+
+    rm_buffer_add_shell_word(command, device);
+    free(device);
+}
+
+static void add_suspect_hosts(struct rm_buffer *command, const struct rm_finding *finding)
+{
+    struct rm_buffer hosts = { 0 };
+
+    for (size_t i = 0; i < finding->suspect_count; i++)
+        rm_buffer_join(&hosts, ",", finding->suspects[i].host);
+    rm_buffer_add_shell_word(command, rm_buffer_text(&hosts));
+    rm_buffer_clear(&hosts);
+}
+
+static const char *next_command(struct rm_inquiry *inquiry, const struct rm_finding *finding)
+{
+    const char *form = rm_finding_kind(finding->id)->command;
+    struct rm_buffer command = { 0 }, line = { 0 };
+
+    if (!form)
+        return finding->command;
+    if (strstr(form, "mlxlink") && !(finding->nic && rm_text_starts(finding->nic, "mlx")))
+        form = "%h: rdma link show; rdma statistic show";
+
+    bool remote = rm_text_starts(form, "%h: ");
+
+    for (form += remote ? 4 : 0; *form; form++) {
+        if (*form != '%')
+            rm_buffer_add_bytes(&command, form, 1);
+        else if (*++form == 'n')
+            add_device(&command, finding->nic);
+        else
+            add_suspect_hosts(&command, finding);
+    }
+    if (remote && finding->host) {
+        rm_buffer_add(&line, *finding->host == '-' ? "ssh -- " : "ssh ");
+        rm_buffer_add_shell_word(&line, finding->host);
+        rm_buffer_add(&line, " ");
+        rm_buffer_add_shell_word(&line, rm_buffer_text(&command));
+    }
+
+    const char *kept = RM_TEXT(inquiry, "%s", rm_buffer_text(line.text ? &line : &command));
+
+    rm_buffer_clear(&command);
+    rm_buffer_clear(&line);
+    return kept;
+}
+
+static int by_name(const char *a, const char *b)
+{
+    return a && b ? rm_text_natural_order(a, b) : !b - !a;
+}
+
+static int rank_of(const struct rm_finding *finding)
+{
+    return finding->suspect_count ? 0 : rm_finding_kind(finding->id)->rank;
+}
+
+/* Faults before gaps; in each, the fabric, then host by host, a whole host before its ports. */
+static int in_order(const void *a, const void *b)
+{
+    const struct rm_finding *one = a, *other = b;
+    int order = (int)other->effect - (int)one->effect;
+
+    if (!order && !one->host != !other->host)
+        order = (one->effect == RM_CLUSTER_FAIL) == !one->host ? -1 : 1;
+    order = order ? order : by_name(one->host, other->host);
+    order = order ? order : by_name(one->nic, other->nic);
+    order = order ? order : rank_of(one) - rank_of(other);
+    return order ? order : rm_text_natural_order(one->message, other->message);
+}
+
+static void join(struct rm_inquiry *inquiry, struct rm_finding *main, struct rm_finding *other,
+                 int *joined)
+{
+    const char *before = main->evidence ? main->evidence : "", *gap = *before ? " " : "";
+
+    if (isnan(main->bytes_per_s) && rank_of(other) < RM_RANK_MINOR) {
+        main->bytes_per_s = other->bytes_per_s;
+        main->expected_bytes_per_s = other->expected_bytes_per_s;
+    }
+    if (!rm_text_equal(main->message, other->message) && (*joined)++ < MOST_JOINED)
+        main->evidence = RM_TEXT(inquiry, "%s%s%s", before, gap, other->message);
+    free(other->suspects);
+}
+
+static void fold(struct rm_inquiry *inquiry)
+{
+    struct rm_diagnosis *diagnosis = inquiry->diagnosis;
+    struct rm_finding *of_host = NULL, *of_port = NULL;
+    int joined_host = 0, joined_port = 0;
+    size_t kept = 0;
+
+    for (size_t i = 0; i < diagnosis->finding_count; i++) {
+        struct rm_finding finding = diagnosis->findings[i];
+        int rank = rank_of(&finding);
+
+        if (rank && of_port && of_port->host == finding.host && of_port->nic == finding.nic) {
+            join(inquiry, of_port, &finding, &joined_port);
+        } else if (rank && of_host && of_host->host == finding.host &&
+                   (!finding.nic || (rank >= RM_RANK_MINOR && rank_of(of_host) < RM_RANK_MINOR))) {
+            join(inquiry, of_host, &finding, &joined_host);
+        } else {
+            diagnosis->findings[kept++] = finding;
+            if (rank) {
+                *(finding.nic ? &of_port : &of_host) = &diagnosis->findings[kept - 1];
+                *(finding.nic ? &joined_port : &joined_host) = 0;
+            }
+        }
+    }
+    diagnosis->finding_count = kept;
+}
+
+void rm_health_worsen(struct rm_inquiry *inquiry, int port, enum rm_health health)
+{
+    struct rm_port_health *entry = &inquiry->diagnosis->ports[port];
+
+    entry->health = RM_MAX(entry->health, health);
+}
+
+static void mark(struct rm_inquiry *inquiry, struct rm_port_name name, enum rm_health health)
+{
+    int port, end;
+
+    for (find_ports(inquiry, name, &port, &end); port < end; port++)
+        if (name.nic || inquiry->ports[port].present)
+            rm_health_worsen(inquiry, port, health);
+}
+
+void rm_findings_mark_ports(struct rm_inquiry *inquiry)
+{
+    const struct rm_diagnosis *diagnosis = inquiry->diagnosis;
+
+    for (size_t i = 0; i < diagnosis->finding_count; i++) {
+        const struct rm_finding *finding = &diagnosis->findings[i];
+        const struct rm_finding_kind *kind = rm_finding_kind(finding->id);
+
+        /* A fault of a host's GPUs or firmware leaves the colour of its ports to their results. */
+        if (finding->nic || kind->rank)
+            mark(inquiry, (struct rm_port_name){ finding->host, finding->nic }, kind->health);
+        for (size_t j = 0; j < finding->suspect_count; j++)
+            mark(inquiry, finding->suspects[j], RM_HEALTH_SUSPECT);
+    }
+}
+
+void rm_findings_finish(struct rm_inquiry *inquiry)
+{
+    struct rm_diagnosis *diagnosis = inquiry->diagnosis;
+
+    rm_sort(diagnosis->findings, diagnosis->finding_count, sizeof(*diagnosis->findings), in_order);
+    fold(inquiry);
+    for (size_t i = 0; i < diagnosis->finding_count; i++)
+        diagnosis->findings[i].command = next_command(inquiry, &diagnosis->findings[i]);
+}

@@ -1,0 +1,157 @@
+/* What the probes and the campaign noted for themselves: faults, gaps, counters, silent hosts. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/buffer.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "diagnosis/cluster/cluster_internal.h"
+
+/*
+ * Only these counters belong to a port's own link. The transport's (retries, timeouts, packets out
+ * of sequence) and discards rise just as well on the sound partner of a bad port.
+ */
+static const struct {
+    const char *name, *id;
+    double least; /* a link in good order may show a stray error */
+} link_counters[] = {
+    { "link_downed", "flapping-port", 1 },
+    { "link_error_recovery", "port-errors", 1 },
+    { "local_link_integrity_errors", "port-errors", 1 },
+    { "excessive_buffer_overrun_errors", "port-errors", 1 },
+    { "symbol_error", "port-errors", 10 },
+    { "port_rcv_errors", "port-errors", 10 },
+};
+
+static const char *probe_of(const struct rm_note *note)
+{
+    return note->probe ? note->probe : "";
+}
+
+static void take_counter(struct rm_inquiry *inquiry, const struct rm_note *note,
+                         struct rm_names *others)
+{
+    for (size_t i = 0; note->host && note->nic && i < RM_COUNT(link_counters); i++) {
+        if (strcmp(note->id, link_counters[i].name) != 0 ||
+            !(note->value >= link_counters[i].least))
+            continue;
+        rm_finding_add(inquiry, link_counters[i].id, note->host, note->nic,
+                       "%s %s %s: %s rose by %.0f during the tests.", note->host, note->nic,
+                       i ? "counts errors" : "lost its link", note->id, note->value);
+        return;
+    }
+    if (others->count < 8)
+        rm_names_add(others, note->id);
+}
+
+static void take_finding(struct rm_inquiry *inquiry, const struct rm_note *note)
+{
+    struct rm_finding *finding = rm_finding_add(inquiry, *note->id ? note->id : "fault", note->host,
+                                                note->nic, "%s", note->message);
+
+    finding->effect = RM_CLUSTER_FAIL;
+    if (note->remedy)
+        finding->cause = RM_TEXT(inquiry, "%s%s%s", finding->cause ? finding->cause : "",
+                                 finding->cause ? " " : "", note->remedy);
+    for (size_t host = 0; !note->host && note->nic && host < inquiry->hosts.count; host++) {
+        int port = rm_inquiry_port(inquiry, inquiry->hosts.items[host], note->nic);
+
+        if (port >= 0 && inquiry->ports[port].present)
+            rm_health_worsen(inquiry, port,
+                             strcmp(note->id, "dead-rail") ? RM_HEALTH_SUSPECT : RM_HEALTH_DEAD);
+    }
+}
+
+static void take_skip(struct rm_inquiry *inquiry, const struct rm_note *note, struct rm_names *seen)
+{
+    struct rm_diagnosis *diagnosis = inquiry->diagnosis;
+    size_t known = seen->count;
+
+    if ((size_t)rm_names_add(seen, note->message) == known)
+        *RM_APPEND(diagnosis->skipped, diagnosis->skipped_count) =
+            (struct rm_skip){ RM_TEXT(inquiry, "%s", probe_of(note)),
+                              RM_TEXT(inquiry, "%s", note->message) };
+}
+
+/* A probe's end cancels its earlier gaps, and any later gap replaces the one that said "pending".
+ */
+static void take_gaps(struct rm_inquiry *inquiry)
+{
+    struct rm_names done = { 0 }, told = { 0 }, messages = { 0 };
+
+    for (size_t i = inquiry->run->note_count; i-- > 0;) {
+        const struct rm_note *note = &inquiry->run->notes[i];
+        const char *probe = probe_of(note);
+
+        if (note->kind == RM_NOTE_DONE)
+            rm_names_add(&done, probe);
+        if (note->kind != RM_NOTE_GAP || rm_names_find(&done, probe) >= 0 ||
+            rm_names_find(&messages, note->message) >= 0 ||
+            (strcmp(note->id, "pending") == 0 && rm_names_find(&told, probe) >= 0))
+            continue;
+        rm_names_add(&told, probe);
+        rm_names_add(&messages, note->message);
+        rm_finding_add(inquiry, "unfinished", NULL, NULL, "%s%s%s", note->message,
+                       note->remedy ? " " : "", note->remedy ? note->remedy : "");
+    }
+    rm_names_clear(&done);
+    rm_names_clear(&told);
+    rm_names_clear(&messages);
+}
+
+static void take_silence(struct rm_inquiry *inquiry, const struct rm_note *note,
+                         struct rm_names *told)
+{
+    size_t known = told->count;
+
+    if (note->host && (size_t)rm_names_add(told, note->host) == known)
+        rm_finding_add(inquiry, "silent-host", note->host, NULL, "%s stopped answering.",
+                       note->host)
+            ->evidence = *note->message ? RM_TEXT(inquiry, "%s", note->message) : NULL;
+}
+
+static void warn_of_counters(struct rm_inquiry *inquiry, const struct rm_names *counters)
+{
+    struct rm_buffer list = { 0 };
+
+    for (size_t i = 0; i < counters->count; i++)
+        rm_buffer_join(&list, ", ", counters->items[i]);
+    if (list.text)
+        rm_warn(&inquiry->diagnosis->warnings, "counters-rose",
+                "The run's notes of kind \"counter\" give each port's figures.",
+                "Counters that blame no port by themselves rose during the tests: %s.", list.text);
+    rm_buffer_clear(&list);
+}
+
+void rm_find_in_notes(struct rm_inquiry *inquiry)
+{
+    struct rm_names counters = { 0 }, skips = { 0 }, silent = { 0 };
+    struct rm_warnings *warnings = &inquiry->diagnosis->warnings;
+
+    for (size_t i = 0; i < inquiry->run->note_count; i++) {
+        const struct rm_note *note = &inquiry->run->notes[i];
+
+        /* A sender notes wrong bytes, but either end may have spoilt them: see other failures. */
+        if (note->kind == RM_NOTE_FINDING && strcmp(note->id, "data-corrupt") != 0)
+            take_finding(inquiry, note);
+        else if (note->kind == RM_NOTE_COUNTER)
+            take_counter(inquiry, note, &counters);
+        else if (note->kind == RM_NOTE_SKIP)
+            take_skip(inquiry, note, &skips);
+        else if (note->kind == RM_NOTE_SILENT)
+            take_silence(inquiry, note, &silent);
+        else if (note->kind == RM_NOTE_WARNING && rm_text_equal(note->probe, "pairs") &&
+                 warnings->count < RM_MOST_WARNINGS)
+            rm_warn(warnings, note->id, note->remedy, "%s", note->message);
+    }
+    take_gaps(inquiry);
+    warn_of_counters(inquiry, &counters);
+    if (inquiry->run->cut)
+        rm_warn(warnings, "cut-run", NULL,
+                "The run ends in the middle of a line, which is left out.");
+    rm_names_clear(&counters);
+    rm_names_clear(&skips);
+    rm_names_clear(&silent);
+}

@@ -1,0 +1,327 @@
+/* The odd one out: a host whose hardware, software or doctor's results are not the others'. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "diagnosis/cluster/cluster_internal.h"
+#include "model/groups.h"
+#include "topologies/difference.h"
+
+/* The CPUs that a job may use say nothing about the host. */
+#define ASPECTS (RM_ASPECT_ALL & ~RM_ASPECT_CPUS)
+
+enum { REFERENCES_TRIED = 9 };
+
+static const struct {
+    const char *what, *id; /* any other change is only a warning */
+    bool only_lower;
+} change_kinds[] = {
+    { "rail", "missing-nic", true },         { "PCIe width", "odd-pcie-link", true },
+    { "PCIe speed", "odd-pcie-link", true }, { "port rate", "odd-port-rate", true },
+    { "firmware", "odd-firmware" },          { "GPU count", "odd-hardware", true },
+    { "link layer", "odd-hardware" },
+};
+
+/* How many hosts have each trait. Starts zeroed. */
+struct census {
+    struct rm_names traits;
+    struct trait {
+        size_t hosts;
+        bool told;
+    } * counts;
+};
+
+static struct trait *trait(struct census *census, const char *a, const char *b, const char *c)
+{
+    char *key = rm_format("%s\n%s\n%s", a ? a : "", b ? b : "", c ? c : "");
+    size_t known = census->traits.count, number = (size_t)rm_names_add(&census->traits, key);
+
+    if (number == known)
+        RM_APPEND(census->counts, known)->hosts = 0;
+    free(key);
+    return &census->counts[number];
+}
+
+static void census_clear(struct census *census)
+{
+    rm_names_clear(&census->traits);
+    free(census->counts);
+}
+
+/* Odd is what at most a third have, so that two hosts or two even lots blame nobody. */
+static bool is_rare(size_t hosts, size_t all)
+{
+    return hosts * 3 <= all;
+}
+
+static bool may_warn(const struct rm_inquiry *inquiry, struct trait *seen)
+{
+    bool first = !seen->told;
+
+    seen->told = true;
+    return first && inquiry->diagnosis->warnings.count < RM_MOST_WARNINGS;
+}
+
+static size_t distance_to_all(const struct rm_inquiry *inquiry, const struct rm_host *reference)
+{
+    struct rm_host_changes changes = { 0 };
+
+    for (size_t host = 0; host < inquiry->hosts.count; host++)
+        if (inquiry->topologies[host] && inquiry->topologies[host] != reference)
+            rm_host_compare(reference, inquiry->topologies[host], ASPECTS, &changes);
+
+    size_t distance = changes.count;
+
+    rm_host_changes_clear(&changes);
+    return distance;
+}
+
+/* Of a few hosts spread over the cluster, the one that is most like the rest. */
+static const struct rm_host *typical_host(const struct rm_inquiry *inquiry)
+{
+    const struct rm_host *best = NULL;
+    size_t least = SIZE_MAX, hosts = inquiry->hosts.count;
+
+    for (size_t i = 0; i < RM_MIN(hosts, REFERENCES_TRIED); i++) {
+        const struct rm_host *host =
+            inquiry->topologies[i * hosts / RM_MIN(hosts, REFERENCES_TRIED)];
+        size_t distance = host && host != best ? distance_to_all(inquiry, host) : SIZE_MAX;
+
+        if (distance < least) {
+            least = distance;
+            best = host;
+        }
+    }
+    return best;
+}
+
+/* Whether the host has less than the reference, which is a fault even between only two. */
+static bool is_lower(const struct rm_host_change *change)
+{
+    return strcmp(change->after, "missing") == 0 ||
+           strtod(change->after, NULL) < strtod(change->before, NULL);
+}
+
+static const char *finding_for(const struct rm_host_change *change, bool rare, size_t hosts)
+{
+    for (size_t i = 0; i < RM_COUNT(change_kinds); i++) {
+
+        if (strcmp(change->what, change_kinds[i].what) == 0 &&
+            (change_kinds[i].only_lower ? is_lower(change) && (rare || hosts == 2) : rare))
+            return change_kinds[i].id;
+    }
+    return NULL;
+}
+
+/* Firmware and drivers are updated a host at a time, so the same on several NICs is one change. */
+static void merge_firmware(struct rm_host_changes *changes)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < changes->count; i++) {
+        const struct rm_host_change *change = &changes->items[i];
+        size_t like = change->aspect == RM_ASPECT_FIRMWARE ? 0 : kept;
+
+        while (like < kept && (changes->items[like].what != change->what ||
+                               changes->items[like].after != change->after))
+            like++;
+        if (like < kept)
+            changes->items[like].subject = NULL;
+        else
+            changes->items[kept++] = *change;
+    }
+    changes->count = kept;
+}
+
+static void tell_change(struct rm_inquiry *inquiry, size_t host, const struct rm_host *reference,
+                        const struct rm_host_change *change, struct census *census, size_t all)
+{
+    size_t alike = trait(census, change->subject, change->what, change->after)->hosts;
+    const char *name = inquiry->hosts.items[host], *subject = change->subject;
+    const char *id = finding_for(change, is_rare(alike, all), all);
+    const char *nic = subject && rm_host_find_nic(reference, subject) >= 0 ? subject : NULL;
+    const char *sentence = strcmp(change->after, "missing") == 0
+                               ? RM_TEXT(inquiry, "%s has no %s, unlike the others.", name, subject)
+                               : RM_TEXT(inquiry, "%s%s%s has %s %s, where the others have %s.",
+                                         name, subject ? " " : "", subject ? subject : "",
+                                         change->what, change->after, change->before);
+
+    /* The pairs probe speaks for ports that are down, and a rail that was not chosen is no fault.
+     */
+    if (strcmp(change->what, "port state") == 0)
+        return;
+    if (id && (!nic || !inquiry->rails.count || rm_names_find(&inquiry->rails, nic) >= 0))
+        rm_finding_add(inquiry, id, name, nic, "%s", sentence)->evidence =
+            RM_TEXT(inquiry, "This holds for %zu of %zu hosts.", alike, all);
+    else if (may_warn(inquiry, trait(census, NULL, change->what, NULL)))
+        rm_warn(&inquiry->diagnosis->warnings, "hosts-differ", NULL,
+                "%s This holds for %zu of %zu hosts.", sentence, alike, all);
+}
+
+/* Of two hosts, the one that has more is the measure for the other. */
+static const struct rm_host *better_of_two(const struct rm_inquiry *inquiry,
+                                           const struct rm_host *reference)
+{
+    const struct rm_host *other = inquiry->machines[inquiry->machines[0] == reference];
+    struct rm_host_changes changes = { 0 };
+    bool worse = false;
+
+    if (other)
+        rm_host_compare(other, reference, ASPECTS, &changes);
+    for (size_t i = 0; i < changes.count; i++)
+        worse |= finding_for(&changes.items[i], false, 2) != NULL;
+    rm_host_changes_clear(&changes);
+    return worse ? other : reference;
+}
+
+static void compare_hardware(struct rm_inquiry *inquiry)
+{
+    const struct rm_host *reference = inquiry->machine_count > 1 ? typical_host(inquiry) : NULL;
+    struct rm_host_changes *changes = rm_alloc(inquiry->hosts.count, sizeof(*changes));
+    struct census census = { 0 };
+    size_t all = 0;
+
+    for (size_t host = 0; host < inquiry->hosts.count; host++)
+        all += inquiry->topologies[host] != NULL;
+    if (reference && all == 2)
+        reference = better_of_two(inquiry, reference);
+    for (size_t host = 0; reference && host < inquiry->hosts.count; host++) {
+        if (inquiry->topologies[host] && inquiry->topologies[host] != reference)
+            rm_host_compare(reference, inquiry->topologies[host], ASPECTS, &changes[host]);
+        merge_firmware(&changes[host]);
+        for (size_t i = 0; i < changes[host].count; i++) {
+            const struct rm_host_change *change = &changes[host].items[i];
+
+            trait(&census, change->subject, change->what, change->after)->hosts++;
+        }
+    }
+    for (size_t host = 0; host < inquiry->hosts.count; host++) {
+        for (size_t i = 0; i < changes[host].count; i++)
+            tell_change(inquiry, host, reference, &changes[host].items[i], &census, all);
+        rm_host_changes_clear(&changes[host]);
+    }
+    census_clear(&census);
+    free(changes);
+}
+
+/* The details of the hosts are gone through twice: to count, while `all` is 0, and then to tell. */
+struct survey {
+    struct rm_inquiry *inquiry;
+    struct census census;
+    size_t all;
+};
+
+static void survey_value(struct survey *survey, const char *host, const char *key, json_t *value)
+{
+    const char *text = json_string_value(value);
+    struct trait *seen = text ? trait(&survey->census, "", key, text) : NULL;
+
+    if (seen && !survey->all)
+        seen->hosts++;
+    else if (seen && seen->hosts * 2 <= survey->all && may_warn(survey->inquiry, seen))
+        rm_warn(&survey->inquiry->diagnosis->warnings, "hosts-differ", NULL,
+                "%s has %s %s. This holds for %zu of %zu hosts.", host, key, text, seen->hosts,
+                survey->all);
+}
+
+static void survey_check(struct survey *survey, const char *host, const json_t *check)
+{
+    struct rm_inquiry *inquiry = survey->inquiry;
+    const char *id = rm_json_get_string(check, "id"), *status = rm_json_get_string(check, "status");
+    const char *subject = rm_json_get_string(check, "subject");
+    const char *message = rm_json_get_string(check, "message");
+    const char *remedy = rm_json_get_string(check, "remedy");
+    bool failed = rm_text_equal(status, "fail");
+
+    if (!id || !message || !(failed || rm_text_equal(status, "warn")))
+        return;
+
+    struct trait *seen = trait(&survey->census, id, subject, status);
+    bool rare = is_rare(seen->hosts, survey->all);
+    bool on_rail = subject && rm_names_find(&inquiry->rails, subject) >= 0;
+    int known = rm_names_find(&inquiry->hosts, host);
+    bool on_other_nic = subject && !on_rail && inquiry->topologies[known] &&
+                        rm_host_find_nic(inquiry->topologies[known], subject) >= 0;
+
+    if (!survey->all) {
+        seen->hosts++;
+    } else if (failed && rare && !on_other_nic) {
+        rm_finding_add(inquiry, "odd-doctor", host, on_rail ? subject : NULL,
+                       "Doctor's check %s fails on %s, unlike on the others: %s%s%s", id, host,
+                       subject ? subject : "", subject ? ": " : "", message)
+            ->cause = rm_names_keep(&inquiry->diagnosis->strings, remedy);
+    } else if ((failed || rare) && may_warn(inquiry, seen)) {
+        rm_warn(&inquiry->diagnosis->warnings, "doctor", remedy, "On %s (%zu of %zu hosts): %s%s%s",
+                host, seen->hosts, survey->all, subject ? subject : "", subject ? ": " : "",
+                message);
+    }
+}
+
+static size_t survey_hosts(struct survey *survey)
+{
+    static const char *const tables[] = { "versions", "settings" };
+    const struct rm_run *run = survey->inquiry->run;
+    size_t described = 0, i;
+    const char *key;
+    json_t *value;
+
+    for (size_t host = 0; host < run->host_count; host++) {
+        const char *name = run->hosts[host].name;
+        json_t *details = run->hosts[host].details;
+
+        described += details != NULL;
+        survey_value(survey, name, "kernel", json_object_get(details, "kernel"));
+        for (size_t table = 0; table < RM_COUNT(tables); table++)
+            json_object_foreach (json_object_get(details, tables[table]), key, value)
+                survey_value(survey, name, key, value);
+        json_array_foreach (json_object_get(details, "doctor"), i, value)
+            survey_check(survey, name, value);
+    }
+    return described;
+}
+
+/* A wrong file that all hosts share is no fault of the few that were measured. */
+static void check_maps(struct rm_inquiry *inquiry)
+{
+    const struct rm_run *run = inquiry->run;
+    const json_t *usual = rm_run_usual_topology(run);
+    struct rm_names measured = { 0 };
+    bool told = false;
+
+    for (size_t i = 0; i < run->sample_count; i++)
+        if (run->samples[i].host && rm_text_equal(run->samples[i].probe, "bandwidth") &&
+            rm_run_host(run, run->samples[i].host))
+            rm_names_add(&measured, run->samples[i].host);
+    for (size_t i = 0; i < measured.count; i++) {
+        const char *host = measured.items[i];
+        const json_t *topology = rm_run_host(run, host)->topology;
+        size_t alike = 0;
+
+        for (size_t other = 0; other < run->host_count; other++)
+            alike += run->hosts[other].topology == topology;
+
+        bool shared = topology == usual && alike > 1;
+        char *wrong = shared && told ? NULL : rm_groups_check_host(run, host);
+
+        if (wrong)
+            rm_finding_add(inquiry, RM_WRONG_MAP_ID, shared ? NULL : host, NULL, "%s", wrong)
+                ->evidence = RM_TEXT(inquiry, "Measured on %s; %zu host%s this topology.", host,
+                                     alike, alike == 1 ? " has" : "s have");
+        told |= wrong && shared;
+        free(wrong);
+    }
+    rm_names_clear(&measured);
+}
+
+void rm_find_odd_hosts(struct rm_inquiry *inquiry)
+{
+    struct survey survey = { inquiry };
+
+    compare_hardware(inquiry);
+    if ((survey.all = survey_hosts(&survey)))
+        survey_hosts(&survey);
+    census_clear(&survey.census);
+    check_maps(inquiry);
+}

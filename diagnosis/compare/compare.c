@@ -1,0 +1,336 @@
+#include "diagnosis/compare.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "diagnosis/cluster.h"
+#include "diagnosis/compare/compare_internal.h"
+#include "results/bins.h"
+
+const char *const rm_compare_verdict_names[] = { "incomparable", "no-regression", "regression",
+                                                 "incomplete", NULL };
+
+static const struct rm_field shift_fields[] = {
+    RM_FIELD(struct rm_shift, probe, TEXT),
+    RM_FIELD(struct rm_shift, what, TEXT),
+    RM_FIELD(struct rm_shift, host, TEXT),
+    RM_FIELD(struct rm_shift, nic, TEXT),
+    RM_FIELD(struct rm_shift, unit, TEXT),
+    RM_FIELD(struct rm_shift, before, REAL),
+    RM_FIELD(struct rm_shift, after, REAL),
+    { "speed", RM_FIELD_REAL, offsetof(struct rm_shift, speed.value), NULL },
+    { "speed_low", RM_FIELD_REAL, offsetof(struct rm_shift, speed.low), NULL },
+    { "speed_high", RM_FIELD_REAL, offsetof(struct rm_shift, speed.high), NULL },
+    { 0 },
+};
+
+static const struct rm_field fault_fields[] = {
+    RM_FIELD(struct rm_fault_change, id, TEXT),
+    RM_FIELD(struct rm_fault_change, host, TEXT),
+    RM_FIELD(struct rm_fault_change, nic, TEXT),
+    RM_FIELD(struct rm_fault_change, message, TEXT),
+    { 0 },
+};
+
+static const struct rm_field change_fields[] = {
+    RM_FIELD(struct rm_change, what, TEXT),
+    RM_FIELD(struct rm_change, before, TEXT),
+    RM_FIELD(struct rm_change, after, TEXT),
+    { 0 },
+};
+
+void rm_comparison_add_shift(struct rm_comparison *comparison, struct rm_shift shift)
+{
+    rm_fields_keep(&shift, shift_fields, &comparison->strings);
+    if (shift.speed.value < 1)
+        *RM_APPEND(comparison->slower, comparison->slower_count) = shift;
+    else
+        *RM_APPEND(comparison->faster, comparison->faster_count) = shift;
+}
+
+static int by_size_of_shift(const void *a, const void *b)
+{
+    const struct rm_shift *p = a, *q = b;
+    double first = fabs(log(p->speed.value)), second = fabs(log(q->speed.value));
+
+    return (first < second) - (first > second);
+}
+
+static char *finding_key(const struct rm_finding *finding)
+{
+    return rm_format("%s\n%s\n%s\n%s", finding->id, rm_or_empty(finding->host),
+                     rm_or_empty(finding->nic), rm_or_empty(finding->place));
+}
+
+/*
+ * The findings with that effect that `diagnosis` has and `other` lacks. Slowness is left to the
+ * figures, because a port at the very edge of a pass mark would come and go with the noise.
+ */
+static struct rm_fault_change *findings_only_in(const struct rm_diagnosis *diagnosis,
+                                                const struct rm_diagnosis *other,
+                                                enum rm_cluster_verdict effect, size_t *count,
+                                                struct rm_names *strings)
+{
+    struct rm_fault_change *faults = NULL;
+    struct rm_names known = { 0 };
+
+    for (size_t i = 0; i < other->finding_count; i++) {
+        char *key = finding_key(&other->findings[i]);
+
+        rm_names_add(&known, key);
+        free(key);
+    }
+    for (size_t i = 0; i < diagnosis->finding_count; i++) {
+        const struct rm_finding *finding = &diagnosis->findings[i];
+        struct rm_fault_change fault = { finding->id, finding->host, finding->nic,
+                                         finding->message };
+        bool marginal = finding->bytes_per_s > 0.8 * finding->expected_bytes_per_s;
+        char *key = finding_key(finding);
+
+        if (finding->effect == effect && !marginal && rm_names_find(&known, key) < 0) {
+            rm_fields_keep(&fault, fault_fields, strings);
+            *RM_APPEND(faults, *count) = fault;
+        }
+        free(key);
+    }
+    rm_names_clear(&known);
+    return faults;
+}
+
+static void compare_faults(struct rm_comparison *comparison, const struct rm_run *const runs[SIDES])
+{
+    struct rm_diagnosis *before = rm_diagnose(runs[BEFORE], NULL),
+                        *after = rm_diagnose(runs[AFTER], NULL);
+    struct rm_names *strings = &comparison->strings;
+
+    comparison->new_faults =
+        findings_only_in(after, before, RM_CLUSTER_FAIL, &comparison->new_fault_count, strings);
+    comparison->gaps =
+        findings_only_in(after, before, RM_CLUSTER_INCOMPLETE, &comparison->gap_count, strings);
+    /* A fault that was not looked for has not been mended. */
+    if (!comparison->gap_count) {
+        comparison->mended_faults = findings_only_in(before, after, RM_CLUSTER_FAIL,
+                                                     &comparison->mended_fault_count, strings);
+    }
+    rm_diagnosis_destroy(before);
+    rm_diagnosis_destroy(after);
+}
+
+static bool is_software(const struct rm_run *run)
+{
+    for (size_t i = 0; i < run->sample_count; i++) {
+        if (run->samples[i].software)
+            return true;
+    }
+    return false;
+}
+
+/* NULL if nothing forbids it. */
+static const char *obstacle(struct rm_comparison *comparison,
+                            const struct rm_run *const runs[SIDES])
+{
+    const char *machines[SIDES];
+
+    for (int side = 0; side < SIDES; side++) {
+        machines[side] = rm_json_get_string(rm_run_usual_topology(runs[side]), "machine");
+        if (!runs[side]->sample_count && !runs[side]->failure_count)
+            return side == BEFORE ? "the first has no samples" : "the second has no samples";
+    }
+    if (runs[BEFORE]->origin != runs[AFTER]->origin) {
+        return rm_names_keepf(&comparison->strings, "the first is %s and the second is %s",
+                              rm_origin_names[runs[BEFORE]->origin],
+                              rm_origin_names[runs[AFTER]->origin]);
+    }
+    if (runs[AFTER]->sample_count && is_software(runs[BEFORE]) != is_software(runs[AFTER]))
+        return "one used software RDMA and the other a NIC";
+    if (machines[BEFORE] && machines[AFTER] && !rm_text_equal(machines[BEFORE], machines[AFTER])) {
+        return rm_names_keepf(&comparison->strings, "the first ran on %s and the second on %s",
+                              machines[BEFORE], machines[AFTER]);
+    }
+    return NULL;
+}
+
+static void warn_of_unmatched_probes(struct rm_comparison *comparison,
+                                     const struct rm_run *const runs[SIDES])
+{
+    struct rm_names probes[SIDES] = { 0 };
+
+    for (int side = 0; side < SIDES; side++) {
+        for (size_t i = 0; i < runs[side]->sample_count; i++)
+            rm_names_add(&probes[side], rm_or_empty(runs[side]->samples[i].probe));
+    }
+    for (size_t i = 0; i < probes[BEFORE].count; i++) {
+        if (rm_names_find(&probes[AFTER], probes[BEFORE].items[i]) < 0) {
+            rm_warn(&comparison->warnings, "not-repeated", "Give both runs the same settings.",
+                    "The second run has no %s samples, so that is not compared.",
+                    probes[BEFORE].items[i]);
+        }
+    }
+    rm_names_clear(&probes[BEFORE]);
+    rm_names_clear(&probes[AFTER]);
+}
+
+/* NULL if it compared something; else why not. */
+static const char *compare_speeds(struct rm_comparison *comparison,
+                                  const struct rm_run *const runs[SIDES])
+{
+    if (is_software(runs[BEFORE])) {
+        rm_warn(&comparison->warnings, "software-rdma", NULL,
+                "Software RDMA is judged on whether it works, so no speeds were compared.");
+        return NULL;
+    }
+
+    size_t shared = rm_compare_figures(comparison, runs), judged = comparison->compared_count;
+
+    if (!shared)
+        return "they have no measurement in common, by probe, operation, size and QP count";
+    if (!judged)
+        return "they have too few repeats to show their noise. Measure each figure twice or more";
+    if (judged < shared) {
+        rm_warn(&comparison->warnings, "noise-unknown", "Measure each figure twice or more.",
+                "%zu figures have too few repeats to show their noise, and were left out.",
+                shared - judged);
+    }
+    rm_compare_knees(comparison, runs);
+    rm_sort(comparison->slower, comparison->slower_count, sizeof(struct rm_shift),
+            by_size_of_shift);
+    rm_sort(comparison->faster, comparison->faster_count, sizeof(struct rm_shift),
+            by_size_of_shift);
+    return NULL;
+}
+
+static const char *sum_up(struct rm_comparison *comparison)
+{
+    size_t slower = comparison->slower_count, faults = comparison->new_fault_count;
+    struct rm_shown compared = rm_show_count((int64_t)comparison->compared_count);
+
+    if (slower || faults) {
+        comparison->verdict = RM_COMPARE_REGRESSION;
+        return rm_names_keepf(&comparison->strings,
+                              "Regression: %zu of %s figures got slower, with %zu new fault%s.",
+                              slower, compared.text, faults, rm_plural(faults));
+    }
+    comparison->verdict = comparison->gap_count ? RM_COMPARE_INCOMPLETE : RM_COMPARE_NO_REGRESSION;
+    if (comparison->gap_count)
+        return "Incomplete: nothing got worse, but the second run left something untested.";
+    if (!comparison->compared_count)
+        return "No regression: there is no new fault.";
+    return rm_names_keepf(
+        &comparison->strings,
+        "No regression: none of %s figures got slower beyond the noise and by over "
+        "%g%%; %zu got faster.",
+        compared.text, 100 * comparison->threshold, comparison->faster_count);
+}
+
+struct rm_comparison *rm_compare(const struct rm_run *before, const struct rm_run *after,
+                                 double threshold)
+{
+    const struct rm_run *const runs[SIDES] = { before, after };
+    struct rm_comparison *comparison = rm_alloc(1, sizeof(*comparison));
+    const char *reason = obstacle(comparison, runs);
+
+    comparison->origin = after->origin;
+    comparison->threshold = threshold;
+    rm_compare_setups(comparison, runs);
+    if (!reason) {
+        compare_faults(comparison, runs);
+        warn_of_unmatched_probes(comparison, runs);
+        reason = compare_speeds(comparison, runs);
+    }
+    if (reason && !comparison->new_fault_count)
+        comparison->headline =
+            rm_names_keepf(&comparison->strings, "The runs cannot be compared: %s.", reason);
+    else
+        comparison->headline = sum_up(comparison);
+    return comparison;
+}
+
+static json_t *list_to_json(const void *items, size_t count, size_t size,
+                            const struct rm_field *fields)
+{
+    json_t *array = json_array();
+
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(
+            array, rm_fields_write(json_object(), (const char *)items + i * size, fields));
+    return array;
+}
+
+static json_t *names_to_json(const struct rm_names *names)
+{
+    json_t *array = json_array();
+
+    for (size_t i = 0; i < names->count; i++)
+        json_array_append_new(array, rm_json_string(names->items[i]));
+    return array;
+}
+
+json_t *rm_comparison_to_json(const struct rm_comparison *c)
+{
+    const size_t shift = sizeof(struct rm_shift), fault = sizeof(struct rm_fault_change);
+    json_t *document = rm_json_document("railmap-comparison", 1);
+    json_t *changes = list_to_json(c->changes, c->change_count, sizeof(*c->changes), change_fields);
+    const struct {
+        const char *key;
+        json_t *value;
+    } members[] = {
+        { "origin", json_string(rm_origin_names[c->origin]) },
+        { "verdict", json_string(rm_compare_verdict_names[c->verdict]) },
+        { "headline", rm_json_string(c->headline) },
+        { "threshold", rm_json_real(c->threshold) },
+        { "compared", rm_json_count((int64_t)c->compared_count) },
+        { "slower", list_to_json(c->slower, c->slower_count, shift, shift_fields) },
+        { "faster", list_to_json(c->faster, c->faster_count, shift, shift_fields) },
+        { "new_faults", list_to_json(c->new_faults, c->new_fault_count, fault, fault_fields) },
+        { "mended_faults",
+          list_to_json(c->mended_faults, c->mended_fault_count, fault, fault_fields) },
+        { "gaps", list_to_json(c->gaps, c->gap_count, fault, fault_fields) },
+        { "changes", changes },
+        { "warnings", rm_warnings_to_json(&c->warnings) },
+    };
+
+    for (size_t i = 0; i < c->change_count; i++) {
+        json_object_set_new(json_array_get(changes, i), "hosts",
+                            names_to_json(&c->changes[i].hosts));
+        json_object_set_new(json_array_get(changes, i), "devices",
+                            names_to_json(&c->changes[i].devices));
+    }
+    for (size_t i = 0; i < RM_COUNT(members); i++)
+        json_object_set_new(document, members[i].key, members[i].value);
+    return document;
+}
+
+enum rm_status rm_comparison_status(const struct rm_comparison *comparison)
+{
+    static const enum rm_status statuses[] = {
+        [RM_COMPARE_INCOMPARABLE] = RM_BAD_INPUT,
+        [RM_COMPARE_NO_REGRESSION] = RM_OK,
+        [RM_COMPARE_REGRESSION] = RM_FAULT,
+        [RM_COMPARE_INCOMPLETE] = RM_UNFINISHED,
+    };
+
+    return statuses[comparison->verdict];
+}
+
+void rm_comparison_destroy(struct rm_comparison *comparison)
+{
+    if (!comparison)
+        return;
+    for (size_t i = 0; i < comparison->change_count; i++) {
+        rm_names_clear(&comparison->changes[i].hosts);
+        rm_names_clear(&comparison->changes[i].devices);
+    }
+    free(comparison->slower);
+    free(comparison->faster);
+    free(comparison->new_faults);
+    free(comparison->mended_faults);
+    free(comparison->gaps);
+    free(comparison->changes);
+    rm_warnings_clear(&comparison->warnings);
+    rm_names_clear(&comparison->strings);
+    free(comparison);
+}

@@ -1,0 +1,15 @@
+/* The parts of rm_compare. */
+#pragma once
+
+#include "diagnosis/compare.h"
+
+enum { BEFORE, AFTER, SIDES };
+
+/* Returns the number of figures that both runs have, whether or not their noise is known. */
+size_t rm_compare_figures(struct rm_comparison *comparison, const struct rm_run *const runs[SIDES]);
+
+void rm_compare_knees(struct rm_comparison *comparison, const struct rm_run *const runs[SIDES]);
+void rm_compare_setups(struct rm_comparison *comparison, const struct rm_run *const runs[SIDES]);
+
+/* Among the slower or the faster, by its speed. Keeps its text. */
+void rm_comparison_add_shift(struct rm_comparison *comparison, struct rm_shift shift);

@@ -1,0 +1,187 @@
+#include "diagnosis/compare/figures.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/buffer.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "results/bins.h"
+
+/* NULL if the sample has no figure with a logarithm. */
+static const char *read_speed(const struct rm_sample *sample, double *log_speed)
+{
+    bool counts_messages = rm_text_equal(sample->probe, "msgrate");
+    const struct {
+        const char *unit;
+        double speed;
+    } choices[] = {
+        { "latency_ns", rm_text_equal(sample->variant, "latency") ? 1 / sample->latency_ns : NAN },
+        /* nccl-tests rounds a small message's rate to a digit or two, and never its time. */
+        { "latency_ns",
+          sample->tool && sample->bus_bytes_per_s < 1e9 ? 1 / sample->latency_ns : NAN },
+        { "bytes_per_s", sample->bus_bytes_per_s },
+        { "msgs_per_s", counts_messages || sample->size_bytes < 1024 ? sample->msgs_per_s : NAN },
+        { "bytes_per_s", sample->bytes_per_s },
+        { "msgs_per_s", sample->msgs_per_s },
+        { "relative_rate", sample->relative_rate },
+        { "latency_ns", 1 / sample->latency_ns },
+    };
+
+    for (size_t i = 0; i < RM_COUNT(choices); i++) {
+        if (choices[i].speed > 0 && isfinite(choices[i].speed)) {
+            *log_speed = log(choices[i].speed);
+            return choices[i].unit;
+        }
+    }
+    return NULL;
+}
+
+/* Two ports and nothing else: which rounds a port is tested in depends on what was suspected. */
+static bool is_pair_test(const struct rm_sample *sample)
+{
+    return rm_text_equal(sample->probe, "pairs") && !sample->loopback &&
+           !rm_text_equal(sample->variant, "loopback") &&
+           !rm_text_equal(sample->variant, "bisection");
+}
+
+/* Threads, window, transport and GPU access are left out: a change in them may be the regression.
+ */
+static char *measurement_key(const struct rm_sample *s, const char *unit)
+{
+    bool pair_test = is_pair_test(s);
+
+    return rm_format("%s\n%s\n%s\n%s\n%s\n%s\n%s\n%s\n%s\n%s\n%lld %d %d %d %d %d %d %d", unit,
+                     rm_or_empty(s->probe), pair_test ? "" : rm_or_empty(s->variant),
+                     rm_or_empty(s->op), rm_or_empty(s->direction), rm_or_empty(s->tool),
+                     rm_or_empty(s->poster),
+                     pair_test ? "" : rm_or_empty(rm_memory_kind(s->memory)),
+                     rm_or_empty(rm_memory_kind(s->peer_memory)),
+                     pair_test ? "" : rm_or_empty(s->path), (long long)s->size_bytes, s->qps,
+                     s->idle_qps, s->burst, s->ranks, s->nics, s->loopback, s->both_ways_summed);
+}
+
+/* Takes `key`, and frees it. */
+static size_t add_value(struct rm_figure_pairs *figures, char *key, struct rm_figure_pair blank,
+                        int side, double log_speed)
+{
+    size_t index = (size_t)rm_names_add(&figures->keys, key);
+
+    if (index == figures->count) {
+        *RM_APPEND(figures->items, figures->count) = blank;
+        if (blank.overall >= 0)
+            figures->items[blank.overall].ports++;
+    }
+    rm_values_add(&figures->items[index].logs[side], log_speed);
+    free(key);
+    return index;
+}
+
+static void add_to_port(struct rm_figure_pairs *figures, struct rm_figure_pair port, int side,
+                        double log_speed)
+{
+    const struct rm_sample *s = port.like;
+    bool apart = !port.role;
+    char *key = rm_format(
+        "%d\n%s\n%s\n%s\n%s\n%s\n%s", port.overall, rm_or_empty(port.host), rm_or_empty(port.nic),
+        rm_or_empty(port.role), apart ? rm_or_empty(s->memory) : "",
+        apart ? rm_or_empty(s->peer_memory) : "", apart ? rm_or_empty(s->group) : "");
+
+    add_value(figures, key, port, side, log_speed);
+}
+
+static void add_sample(struct rm_figure_pairs *figures, const struct rm_sample *sample, int side)
+{
+    double log_speed;
+    struct rm_figure_pair figure = { sample, read_speed(sample, &log_speed), .overall = -1 };
+
+    if (!figure.unit)
+        return;
+
+    char *family = rm_format("%s\n%s\n%s\n%s", figure.unit, rm_or_empty(sample->probe),
+                             rm_or_empty(sample->tool),
+                             rm_text_equal(sample->variant, "bisection") ? "shared" : "");
+
+    figure.family = (size_t)rm_names_add(&figures->families, family);
+    free(family);
+    figure.overall =
+        (int)add_value(figures, measurement_key(sample, figure.unit), figure, side, log_speed);
+    /* Under the bisection's load, a flow's rate is the luck of its route and not its port's. */
+    if (rm_text_equal(sample->variant, "bisection"))
+        return;
+    figure.host = sample->host;
+    figure.nic = sample->nic;
+    figure.role = is_pair_test(sample) ? "sending" : NULL;
+    add_to_port(figures, figure, side, log_speed);
+    if (figure.role && sample->peer_count == 1) {
+        figure.host = sample->peers[0].host;
+        figure.nic = sample->peers[0].nic;
+        figure.role = "receiving";
+        add_to_port(figures, figure, side, log_speed);
+    }
+}
+
+void rm_figure_pairs_gather(struct rm_figure_pairs *figures, const struct rm_run *const runs[SIDES])
+{
+    for (int side = 0; side < SIDES; side++) {
+        for (size_t i = 0; i < runs[side]->sample_count; i++)
+            add_sample(figures, &runs[side]->samples[i], side);
+    }
+}
+
+void rm_figure_pairs_clear(struct rm_figure_pairs *figures)
+{
+    for (size_t i = 0; i < figures->count; i++) {
+        rm_values_clear(&figures->items[i].logs[BEFORE]);
+        rm_values_clear(&figures->items[i].logs[AFTER]);
+    }
+    free(figures->items);
+    rm_names_clear(&figures->keys);
+    rm_names_clear(&figures->families);
+}
+
+static const char *memory_text(const char *memory, bool overall)
+{
+    if (!memory || !overall)
+        return memory;
+    return rm_text_starts(memory, "gpu") ? "GPU memory" : "host memory";
+}
+
+char *rm_figure_pair_text(const struct rm_figure_pair *figure)
+{
+    const struct rm_sample *s = figure->like;
+    bool overall = figure->overall < 0, plain = !is_pair_test(s);
+    const char *words[] = {
+        figure->role,
+        plain ? s->variant : NULL,
+        plain ? s->op : NULL,
+        rm_text_equal(s->direction, "two-way") ? s->direction : NULL,
+        plain ? memory_text(s->memory, overall) : NULL,
+        plain && !s->loopback ? memory_text(s->peer_memory, overall) : NULL,
+        plain ? s->path : NULL,
+        plain && !overall ? s->group : NULL,
+    };
+    const struct {
+        int count;
+        const char *noun;
+    } counts[] = { { s->qps, "QPs" },
+                   { s->idle_qps, "idle QPs" },
+                   { s->burst, "a burst" },
+                   { s->ranks, "ranks" },
+                   { s->nics, "NICs" } };
+    struct rm_buffer text = { 0 };
+
+    rm_buffer_add(&text, s->tool ? s->tool : rm_or_empty(s->probe));
+    for (size_t i = 0; i < RM_COUNT(words); i++) {
+        if (words[i])
+            rm_buffer_join(&text, ", ", words[i]);
+    }
+    if (s->size_bytes >= 0)
+        rm_buffer_join(&text, ", ", rm_show_size(s->size_bytes).text);
+    for (size_t i = 0; i < RM_COUNT(counts) && plain; i++) {
+        if (counts[i].count > 1)
+            rm_buffer_printf(&text, ", %s %s", rm_show_count(counts[i].count).text, counts[i].noun);
+    }
+    return rm_buffer_take(&text);
+}

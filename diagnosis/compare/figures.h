@@ -1,0 +1,30 @@
+/* Both runs' samples, sorted into the figures that can be compared. */
+#pragma once
+
+#include "diagnosis/compare/compare_internal.h"
+
+/* One measurement, on one port or over all of them. */
+struct rm_figure_pair {
+    const struct rm_sample *like;
+    const char *unit;
+    const char *host, *nic;       /* both NULL over all ports */
+    const char *role;             /* of a port in the pair tests: sending or receiving */
+    struct rm_values logs[SIDES]; /* of the speed: of a rate, or of the inverse of a latency */
+    size_t family;                /* figures of one family are alike in their noise */
+    int overall;  /* the index of the same measurement over all ports; -1 for that one itself */
+    size_t ports; /* that an overall figure covers */
+};
+
+struct rm_figure_pairs {
+    struct rm_figure_pair *items;
+    size_t count;
+    struct rm_names keys, families;
+};
+
+/* Starts zeroed, and borrows from the runs. */
+void rm_figure_pairs_gather(struct rm_figure_pairs *figures,
+                            const struct rm_run *const runs[SIDES]);
+void rm_figure_pairs_clear(struct rm_figure_pairs *figures);
+
+/* The figure in words. The caller frees it. */
+char *rm_figure_pair_text(const struct rm_figure_pair *figure);

@@ -1,0 +1,315 @@
+/* Which figures moved. Thousands are compared at once, so each must clear a bar set for them all.
+ */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "diagnosis/compare/figures.h"
+#include "model/fit/points.h"
+#include "model/model.h"
+
+/* The chance that noise alone moves any figure at all. */
+#define FALSE_ALARMS 0.005
+#define LEAST_NOISE 0.003
+
+enum { LEAST_STEPS = 2, LEAST_FIGURES = 8, PAIR_REACH = 8 };
+
+/* Deviations of the log speed. */
+struct noise {
+    struct rm_values steps, differences; /* between repeats, and between the runs */
+    double repeat;                       /* of one sample; NaN if unknown */
+    double drift;                        /* of a difference, beyond what the repeats explain */
+    double degrees;
+    struct rm_values inverse_counts;
+};
+
+struct verdict {
+    double before, after, margin; /* logarithms */
+    bool moved;
+};
+
+static bool in_both(const struct rm_figure_pair *figure)
+{
+    return figure->logs[BEFORE].count && figure->logs[AFTER].count;
+}
+
+static double median_of(const struct rm_values *values)
+{
+    return rm_median(values->items, values->count);
+}
+
+static void note_noise(struct noise *noise, const struct rm_figure_pair *figure)
+{
+    const struct rm_values *logs = figure->logs;
+
+    for (int side = 0; side < SIDES; side++) {
+        for (size_t i = 1; i < logs[side].count; i++)
+            rm_values_add(&noise->steps, fabs(logs[side].items[i] - logs[side].items[i - 1]));
+    }
+    if (in_both(figure)) {
+        rm_values_add(&noise->differences, median_of(&logs[AFTER]) - median_of(&logs[BEFORE]));
+        rm_values_add(&noise->inverse_counts,
+                      1 / (double)logs[BEFORE].count + 1 / (double)logs[AFTER].count);
+    }
+}
+
+/* The lower quartile of their distances, which holds even if half of the figures truly moved. */
+static double scatter_of(const struct rm_values *differences)
+{
+    struct rm_values gaps = { 0 };
+
+    if (differences->count < LEAST_FIGURES)
+        return NAN;
+    for (size_t i = 0; i < differences->count; i++) {
+        for (size_t j = i + 1; j < differences->count && j <= i + PAIR_REACH; j++)
+            rm_values_add(&gaps, fabs(differences->items[i] - differences->items[j]));
+    }
+
+    double scatter = 2.219 * rm_quantile(gaps.items, gaps.count, 0.25);
+
+    rm_values_clear(&gaps);
+    return scatter;
+}
+
+/* The median and the quartile are about half as efficient as a variance: half the degrees. */
+static void settle_noise(struct noise *noise)
+{
+    double scatter = scatter_of(&noise->differences), share = median_of(&noise->inverse_counts);
+    double figures = isnan(scatter) ? 0 : (double)noise->differences.count;
+    double steps = (double)noise->steps.count, squares = 0;
+
+    noise->repeat = scatter / sqrt(share);
+    noise->degrees = figures / 2;
+    if (steps >= RM_MAX(LEAST_STEPS, figures / 4)) {
+        bool few = steps < 3 * LEAST_FIGURES;
+        double typical = 1.05 * median_of(&noise->steps);
+
+        for (size_t i = 0; i < noise->steps.count; i++)
+            squares += pow(fmin(noise->steps.items[i], 6 * fmax(typical, LEAST_NOISE)), 2);
+        noise->repeat = few ? sqrt(squares / steps / 2) : typical;
+        noise->degrees = few ? fmax(0.8 * steps, LEAST_STEPS) : steps / 2;
+        noise->drift = sqrt(fmax(0, scatter * scatter - noise->repeat * noise->repeat * share));
+    }
+    if (!isnan(noise->repeat))
+        noise->repeat = fmax(noise->repeat, LEAST_NOISE);
+    rm_values_clear(&noise->steps);
+    rm_values_clear(&noise->differences);
+    rm_values_clear(&noise->inverse_counts);
+}
+
+/* Student's t that leaves `tails` outside it, by Wallace's approximation. */
+static double critical_t(double tails, double degrees)
+{
+    double low = 0, high = 10;
+
+    for (int i = 0; i < 30; i++) {
+        double z = (low + high) / 2;
+
+        *(erfc(z / sqrt(2)) > tails ? &low : &high) = z;
+    }
+    return sqrt(degrees * expm1(high * high / (degrees - 0.5)));
+}
+
+/* A transfer is as slow as its slower end, so only a port's better results are its own. */
+static struct rm_values own_results(const struct rm_figure_pair *figure, int side, double noise)
+{
+    const struct rm_values *logs = &figure->logs[side];
+    double least = figure->role ? rm_quantile(logs->items, logs->count, 1) - 6 * noise : -INFINITY;
+    struct rm_values own = { 0 };
+
+    for (size_t i = 0; i < logs->count; i++)
+        rm_values_add(&own, logs->items[i] >= least ? logs->items[i] : NAN);
+    return own;
+}
+
+static struct verdict judge(const struct rm_figure_pair *figure, const struct noise *noise,
+                            double critical, double threshold)
+{
+    struct rm_estimate estimates[SIDES];
+    double better_part[SIDES];
+
+    for (int side = 0; side < SIDES; side++) {
+        struct rm_values own = own_results(figure, side, noise->repeat);
+        double spread = rm_robust_deviation(own.items, own.count);
+
+        estimates[side] = rm_robust_mean(own.items, own.count, noise->repeat);
+        /* A few repeats say little of their own spread, unless it is far above their family's. */
+        if (spread > 3 * noise->repeat || own.count >= LEAST_FIGURES)
+            estimates[side].error = fmax(estimates[side].error, spread / sqrt((double)own.count));
+        better_part[side] = rm_quantile(own.items, own.count, 0.8);
+        rm_values_clear(&own);
+    }
+
+    struct verdict verdict = { estimates[BEFORE].value, estimates[AFTER].value, 0, false };
+    int slower = verdict.after < verdict.before ? AFTER : BEFORE;
+    double distance = fabs(verdict.after - verdict.before), least = -log1p(-threshold);
+
+    verdict.margin =
+        critical * hypot(hypot(estimates[BEFORE].error, estimates[AFTER].error), noise->drift);
+    /* Other work on a host slows some repeats. A real loss slows the better ones as well. */
+    verdict.moved = distance > fmax(verdict.margin, least) &&
+                    better_part[slower] < estimates[1 - slower].value - least / 2;
+    return verdict;
+}
+
+static void report(struct rm_comparison *comparison, const struct rm_figure_pair *figure,
+                   struct verdict verdict)
+{
+    double sign = rm_text_equal(figure->unit, "latency_ns") ? -1 : 1,
+           gain = verdict.after - verdict.before;
+    char *what = rm_figure_pair_text(figure);
+
+    rm_comparison_add_shift(comparison, (struct rm_shift){
+                                            .probe = figure->like->probe,
+                                            .what = what,
+                                            .host = figure->host,
+                                            .nic = figure->nic,
+                                            .unit = figure->unit,
+                                            .before = exp(sign * verdict.before),
+                                            .after = exp(sign * verdict.after),
+                                            .speed = { exp(gain), exp(gain - verdict.margin),
+                                                       exp(gain + verdict.margin) },
+                                        });
+    free(what);
+}
+
+/* A port that only moved with all the others needs no line of its own. */
+static bool is_explained(struct verdict port, struct verdict overall, double threshold)
+{
+    double gain = port.after - port.before, usual = overall.after - overall.before;
+
+    return overall.moved && gain * usual > 0 &&
+           fabs(gain) - fabs(usual) < fmax(port.margin, threshold);
+}
+
+/* An overall figure of one port would only repeat that port's. */
+static bool is_compared(const struct rm_figure_pair *figure)
+{
+    return in_both(figure) && (figure->overall >= 0 || figure->ports != 1);
+}
+
+static struct noise *measure_noise(const struct rm_figure_pairs *figures)
+{
+    struct noise *noises = rm_alloc(figures->families.count, sizeof(*noises));
+
+    for (size_t i = 0; i < figures->count; i++) {
+        const struct rm_figure_pair *figure = &figures->items[i];
+
+        if (figure->overall >= 0 || !figure->ports)
+            note_noise(&noises[figure->family], figure);
+    }
+    /* Different hosts, measured once each, still show the noise among themselves. */
+    for (size_t family = 0; family < figures->families.count; family++) {
+        struct noise *noise = &noises[family];
+        bool lacking = noise->steps.count < LEAST_STEPS && noise->differences.count < LEAST_FIGURES;
+
+        for (size_t i = 0; i < figures->count && lacking; i++) {
+            if (figures->items[i].family == family && figures->items[i].ports > 1)
+                note_noise(noise, &figures->items[i]);
+        }
+        settle_noise(noise);
+    }
+    return noises;
+}
+
+size_t rm_compare_figures(struct rm_comparison *comparison, const struct rm_run *const runs[SIDES])
+{
+    struct rm_figure_pairs figures = { 0 };
+    size_t shared = 0;
+
+    rm_figure_pairs_gather(&figures, runs);
+
+    struct noise *noises = measure_noise(&figures);
+    struct verdict *verdicts = rm_alloc(figures.count, sizeof(*verdicts));
+
+    for (size_t i = 0; i < figures.count; i++)
+        shared += is_compared(&figures.items[i]);
+    for (size_t i = 0; i < figures.count; i++) {
+        const struct rm_figure_pair *figure = &figures.items[i];
+        const struct noise *noise = &noises[figure->family];
+
+        if (!is_compared(figure) || isnan(noise->repeat))
+            continue;
+        comparison->compared_count++;
+        verdicts[i] =
+            judge(figure, noise, critical_t(FALSE_ALARMS / (double)shared, noise->degrees),
+                  comparison->threshold);
+        if (verdicts[i].moved &&
+            !(figure->overall >= 0 &&
+              is_explained(verdicts[i], verdicts[figure->overall], comparison->threshold)))
+            report(comparison, figure, verdicts[i]);
+    }
+    free(verdicts);
+    free(noises);
+    rm_figure_pairs_clear(&figures);
+    return shared;
+}
+
+/* Where the knee may lie. A curve without one has it somewhere past its last point. */
+static struct rm_interval knee_range(const struct rm_fit *fit)
+{
+    if (fit->knee.qps < 0)
+        return (struct rm_interval){ NAN, fit->points[fit->point_count - 1].qps, INFINITY };
+    return (struct rm_interval){ fit->knee.qps, fit->knee.low,
+                                 fit->knee.high < 0 ? INFINITY : (double)fit->knee.high };
+}
+
+static void compare_knee(struct rm_comparison *comparison, const struct rm_curve *old_curve,
+                         const struct rm_curve *new_curve)
+{
+    struct rm_interval a = knee_range(&old_curve->fit), b = knee_range(&new_curve->fit);
+    struct rm_interval speed = { (isnan(b.value) ? b.low : b.value) /
+                                     (isnan(a.value) ? a.low : a.value),
+                                 b.low / a.high, b.high / a.low };
+    double keeps = 1 - comparison->threshold;
+
+    comparison->compared_count++;
+    if (speed.high >= keeps && speed.low <= 1 / keeps)
+        return;
+
+    char *conditions = rm_conditions_text(&new_curve->conditions);
+    char *what = rm_format("the knee (%s)", conditions);
+
+    rm_comparison_add_shift(comparison, (struct rm_shift){ .probe = "msgrate",
+                                                           .what = what,
+                                                           .unit = "qps",
+                                                           .before = a.value,
+                                                           .after = b.value,
+                                                           .speed = speed });
+    free(what);
+    free(conditions);
+}
+
+/* New firmware is what a comparison is for, so it does not make another curve here. */
+static bool is_same_sweep(struct rm_conditions a, struct rm_conditions b)
+{
+    a.firmware = b.firmware = NULL;
+
+    json_t *p = rm_fields_write(json_object(), &a, rm_conditions_fields);
+    json_t *q = rm_fields_write(json_object(), &b, rm_conditions_fields);
+    bool same = json_equal(p, q);
+
+    json_decref(p);
+    json_decref(q);
+    return same;
+}
+
+void rm_compare_knees(struct rm_comparison *comparison, const struct rm_run *const runs[SIDES])
+{
+    struct rm_model *before = rm_model_fit(&runs[BEFORE], 1, NULL);
+    struct rm_model *after = rm_model_fit(&runs[AFTER], 1, NULL);
+
+    for (size_t i = 0; before && after && i < after->curve_count; i++) {
+        const struct rm_curve *curve = &after->curves[i];
+        size_t match = 0;
+
+        while (match < before->curve_count &&
+               !is_same_sweep(before->curves[match].conditions, curve->conditions))
+            match++;
+        if (match < before->curve_count)
+            compare_knee(comparison, &before->curves[match], curve);
+    }
+    rm_model_destroy(before);
+    rm_model_destroy(after);
+}

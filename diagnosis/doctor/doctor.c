@@ -1,0 +1,159 @@
+#include "diagnosis/doctor.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/json.h"
+#include "diagnosis/doctor/doctor_internal.h"
+
+const char *const rm_doctor_status_names[] = { "pass", "unknown", "warn", "fail", NULL };
+
+void rm_exam_say(struct rm_exam *exam, enum rm_doctor_status status, const char *format, ...)
+{
+    struct rm_doctor *doctor = exam->doctor;
+    char message[1024];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(message, sizeof(message), format, arguments);
+    va_end(arguments);
+    *RM_APPEND(doctor->checks, doctor->count) = (struct rm_doctor_check){
+        .id = exam->row->id,
+        .subject = rm_names_keep(&doctor->strings, exam->subject),
+        .status = status,
+        .message = rm_names_keep(&doctor->strings, message),
+        .remedy = status == RM_DOCTOR_PASS ? NULL : exam->row->remedy,
+    };
+    doctor->verdict = RM_MAX(doctor->verdict, status);
+}
+
+void rm_exam_remedy(struct rm_exam *exam, const char *remedy)
+{
+    struct rm_doctor *doctor = exam->doctor;
+
+    doctor->checks[doctor->count - 1].remedy = rm_names_keep(&doctor->strings, remedy);
+}
+
+const char *rm_exam_setting(const struct rm_exam *exam, const char *name)
+{
+    return rm_variables_get(&exam->facts->settings, name);
+}
+
+static void check_host(struct rm_exam *exam, const struct rm_check_row *rows)
+{
+    for (exam->row = rows; exam->row->id; exam->row++) {
+        exam->subject = exam->row->variable;
+        exam->value = exam->subject ? rm_exam_setting(exam, exam->subject) : NULL;
+        if (exam->value || !exam->subject)
+            exam->row->run(exam);
+    }
+}
+
+/* The other ports matter only to a process that has no rail, and may have hoped to use them. */
+static void check_ports(struct rm_exam *exam)
+{
+    const struct rm_host *host = exam->host;
+
+    for (exam->row = rm_port_checks; exam->row->id; exam->row++) {
+        for (size_t i = 0; i < host->nic_count; i++) {
+            exam->nic = &host->nics[i];
+            exam->port = &exam->facts->ports[i];
+            exam->subject = rm_host_nic_label(host, i);
+            if (exam->nic->named && (exam->nic->role == RM_ROLE_FABRIC || !exam->rails))
+                exam->row->run(exam);
+        }
+    }
+}
+
+static void check_link(struct rm_exam *exam, const struct rm_slot *slot, const char *subject)
+{
+    exam->slot = slot;
+    exam->subject = subject;
+    exam->row->run(exam);
+}
+
+static bool link_carries_data(const struct rm_host *host, const struct rm_gpu *gpu)
+{
+    return !rm_gpu_has_c2c(gpu) ||
+           (gpu->slot.bridge >= 0 && host->bridges[gpu->slot.bridge].is_switch);
+}
+
+static void check_links(struct rm_exam *exam)
+{
+    const struct rm_host *host = exam->host;
+    struct rm_names *strings = &exam->doctor->strings;
+
+    for (exam->row = rm_link_checks; exam->row->id; exam->row++) {
+        for (size_t i = 0; i < host->gpu_count; i++)
+            if (link_carries_data(host, &host->gpus[i]))
+                check_link(exam, &host->gpus[i].slot, rm_names_keepf(strings, "GPU%zu", i));
+        for (size_t i = 0; i < host->nic_count; i++)
+            if (host->nics[i].role == RM_ROLE_FABRIC && !host->nics[i].software)
+                check_link(exam, &host->nics[i].slot, rm_host_nic_label(host, i));
+
+        /* The switches that a description laid over a VM have no link that could be read. */
+        for (size_t i = 0; i < host->bridge_count; i++)
+            if (host->bridges[i].is_switch && host->bridges[i].slot.lanes > 0)
+                check_link(exam, &host->bridges[i].slot, host->bridges[i].slot.pci);
+    }
+}
+
+struct rm_doctor *rm_doctor_examine(const struct rm_host *host, const struct rm_facts *facts)
+{
+    struct rm_exam exam = { host, facts, .doctor = rm_alloc(1, sizeof(struct rm_doctor)) };
+
+    for (size_t i = 0; i < host->nic_count; i++) {
+        exam.rails += host->nics[i].role == RM_ROLE_FABRIC;
+        exam.usable_rails += rm_nic_is_usable(&host->nics[i]);
+    }
+    check_host(&exam, rm_host_checks);
+    check_ports(&exam);
+    check_links(&exam);
+    if (host->gpu_count)
+        check_host(&exam, rm_gpu_checks);
+    check_host(&exam, rm_nccl_checks);
+    check_host(&exam, rm_launch_checks);
+    return exam.doctor;
+}
+
+void rm_doctor_destroy(struct rm_doctor *doctor)
+{
+    if (!doctor)
+        return;
+    free(doctor->checks);
+    rm_names_clear(&doctor->strings);
+    free(doctor);
+}
+
+static json_t *checks_to_json(const struct rm_doctor *doctor, enum rm_doctor_status least)
+{
+    json_t *checks = json_array();
+
+    for (size_t i = 0; i < doctor->count; i++) {
+        const struct rm_doctor_check *check = &doctor->checks[i];
+
+        if (check->status >= least)
+            json_array_append_new(checks, json_pack("{s:s, s:o, s:s, s:o, s:o}", "id", check->id,
+                                                    "subject", rm_json_string(check->subject),
+                                                    "status", rm_doctor_status_names[check->status],
+                                                    "message", rm_json_string(check->message),
+                                                    "remedy", rm_json_string(check->remedy)));
+    }
+    return checks;
+}
+
+json_t *rm_doctor_to_json(const struct rm_doctor *doctor)
+{
+    json_t *document = rm_json_document("railmap-doctor", 1);
+
+    json_object_set_new(document, "verdict", json_string(rm_doctor_status_names[doctor->verdict]));
+    json_object_set_new(document, "checks", checks_to_json(doctor, RM_DOCTOR_PASS));
+    return document;
+}
+
+json_t *rm_doctor_problems_to_json(const struct rm_doctor *doctor)
+{
+    return checks_to_json(doctor, RM_DOCTOR_UNKNOWN);
+}

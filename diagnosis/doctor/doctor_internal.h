@@ -1,0 +1,41 @@
+/* What a check is given, and how it answers. A new check is a function and a row in its table. */
+#pragma once
+
+#include "diagnosis/doctor.h"
+
+struct rm_exam {
+    const struct rm_host *host;
+    const struct rm_facts *facts;
+    size_t rails, usable_rails;
+
+    /* Set for the checks of a port, of a PCIe link, and of a setting. */
+    const struct rm_nic *nic;
+    const struct rm_port_facts *port;
+    const struct rm_slot *slot;
+    const char *value;
+
+    struct rm_doctor *doctor;
+    const struct rm_check_row *row;
+    const char *subject;
+};
+
+/* A table of these ends with a NULL id. A check that does not apply says nothing. */
+struct rm_check_row {
+    const char *id;
+    void (*run)(struct rm_exam *exam);
+    const char *remedy;
+    const char *variable; /* of a setting's check, which runs only when that is set */
+};
+
+extern const struct rm_check_row rm_host_checks[], rm_port_checks[], rm_link_checks[],
+    rm_gpu_checks[], rm_nccl_checks[], rm_launch_checks[];
+
+/* Adds a line, with the row's remedy. The message does not repeat the subject. */
+RM_PRINTF(3)
+void rm_exam_say(struct rm_exam *exam, enum rm_doctor_status status, const char *format, ...);
+
+/* Gives the line that was added last another remedy. */
+void rm_exam_remedy(struct rm_exam *exam, const char *remedy);
+
+/* Another setting's value, or NULL. */
+const char *rm_exam_setting(const struct rm_exam *exam, const char *name);

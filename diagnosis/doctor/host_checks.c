@@ -1,0 +1,129 @@
+/* What the host and the job's limits must offer, whatever its ports are like. */
+#include <math.h>
+
+#include "base/input.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "diagnosis/doctor/doctor_internal.h"
+
+/* The defaults of most shells and of Docker are at or below the first; jobs need the second. */
+static const double default_limit_bytes = 64.0 * RM_MIB, ample_bytes = 1024.0 * RM_MIB;
+
+static void check_verbs_library(struct rm_exam *exam)
+{
+    if (exam->facts->verbs_library)
+        rm_exam_say(exam, RM_DOCTOR_PASS, "libibverbs loads.");
+    else
+        rm_exam_say(exam, RM_DOCTOR_FAIL, "libibverbs does not load: %s.",
+                    exam->facts->verbs_fault ? exam->facts->verbs_fault : "it was not found");
+}
+
+static void check_devices(struct rm_exam *exam)
+{
+    const struct rm_host *host = exam->host;
+    size_t bare = exam->facts->bare_adapters, software = 0;
+
+    for (size_t i = 0; i < host->nic_count; i++)
+        software += host->nics[i].software && host->nics[i].role == RM_ROLE_FABRIC;
+    if (!host->nic_count && bare) {
+        rm_exam_say(exam, RM_DOCTOR_FAIL, "No verbs device is seen on the %zu RDMA adapter%s.",
+                    bare, rm_plural(bare));
+        rm_exam_remedy(exam, "Load the driver (`modprobe mlx5_ib` or `modprobe efa`); in a "
+                             "container, use the host's network or an RDMA device plug-in.");
+    } else if (!host->nic_count) {
+        rm_exam_say(exam, RM_DOCTOR_FAIL, "There is no RDMA device.");
+    } else if (!exam->rails) {
+        rm_exam_say(exam, RM_DOCTOR_FAIL, "No RDMA port can serve as a rail (%s: %s).",
+                    host->nics[0].name, host->nics[0].role_reason);
+    } else {
+        rm_exam_say(exam, RM_DOCTOR_PASS, "%zu rail%s%s.", exam->rails, rm_plural(exam->rails),
+                    software ? " of software RDMA, which shows behaviour and not speed" : "");
+    }
+}
+
+static void check_hidden_ports(struct rm_exam *exam)
+{
+    for (size_t i = 0; i < exam->host->nic_count && exam->rails; i++) {
+        exam->subject = rm_host_nic_label(exam->host, i);
+        if (exam->host->nics[i].hidden)
+            rm_exam_say(exam, RM_DOCTOR_WARN,
+                        "It is listed, but its file in /dev/infiniband is missing or forbidden.");
+    }
+}
+
+static void check_memlock(struct rm_exam *exam)
+{
+    double bytes = exam->facts->memlock_bytes;
+
+    if (isnan(bytes))
+        rm_exam_say(exam, RM_DOCTOR_UNKNOWN, "The limit on locked memory could not be read.");
+    else if (isinf(bytes))
+        rm_exam_say(exam, RM_DOCTOR_PASS, "Locked memory is unlimited.");
+    else if (exam->facts->memlock_exempt)
+        rm_exam_say(exam, RM_DOCTOR_WARN,
+                    "Locked memory is limited to %s. This process is privileged and exempt, but a "
+                    "user's job is not.",
+                    rm_show_size((int64_t)bytes).text);
+    else
+        rm_exam_say(exam, bytes < ample_bytes ? RM_DOCTOR_FAIL : RM_DOCTOR_WARN,
+                    "Locked memory is limited to %s, and queues and registered buffers count "
+                    "against that.",
+                    rm_show_size((int64_t)bytes).text);
+}
+
+static void check_shm(struct rm_exam *exam)
+{
+    double bytes = exam->facts->shm_free_bytes;
+
+    if (bytes >= ample_bytes)
+        rm_exam_say(exam, RM_DOCTOR_PASS, "/dev/shm has at least 1 GiB free.");
+    else
+        rm_exam_say(
+            exam,
+            bytes <= default_limit_bytes && exam->host->gpu_count > 1 ? RM_DOCTOR_FAIL
+                                                                      : RM_DOCTOR_WARN,
+            "/dev/shm has %s free, and NCCL and MPI pass messages within a host through it.",
+            rm_show_size((int64_t)bytes).text);
+}
+
+static void check_topology(struct rm_exam *exam)
+{
+    const struct rm_host *host = exam->host;
+    bool sound = true;
+
+    for (size_t i = 0; i < host->warnings.count; i++) {
+        const struct rm_warning *warning = &host->warnings.items[i];
+
+        if (!rm_text_starts(warning->id, "topology-"))
+            continue;
+        rm_exam_say(
+            exam, rm_text_equal(warning->id, "topology-flat") ? RM_DOCTOR_UNKNOWN : RM_DOCTOR_WARN,
+            "%s", warning->message);
+        rm_exam_remedy(exam, warning->remedy);
+        sound = false;
+    }
+    if (host->overlay && !host->paths_hidden && sound)
+        rm_exam_say(exam, RM_DOCTOR_PASS, "The PCI tree is hidden, and %s describes it.",
+                    host->overlay);
+    else if (host->gpu_count && !host->paths_hidden && sound)
+        rm_exam_say(exam, RM_DOCTOR_PASS, "The PCI tree can be seen.");
+}
+
+const struct rm_check_row rm_host_checks[] = {
+    { "verbs-library", check_verbs_library,
+      "Install rdma-core (on Debian, libibverbs1 and ibverbs-providers)." },
+    { "rdma-devices", check_devices,
+      "Run this on a compute node; give a container --device /dev/infiniband." },
+    { "device-hidden", check_hidden_ports,
+      "If the job should use it, pass the device in; if not, keep it out of NCCL_IB_HCA and "
+      "UCX_NET_DEVICES." },
+    { "memlock", check_memlock,
+      "Use `ulimit -l unlimited`; for Docker, --ulimit memlock=-1; for Slurm, "
+      "LimitMEMLOCK=infinity "
+      "on slurmd and PropagateResourceLimitsExcept=MEMLOCK." },
+    { "shm", check_shm,
+      "For Docker, use --shm-size=1g or --ipc=host; for Kubernetes, mount an emptyDir with "
+      "medium: Memory on /dev/shm." },
+    { "topology", check_topology, "Compare `railmap show` with the vendor's description." },
+    { 0 },
+};

@@ -1,0 +1,210 @@
+/* UCX's settings and the launcher's, held against this host. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "diagnosis/doctor/doctor_internal.h"
+
+/* From this rate on, UCX gives an InfiniBand port two paths, each of which is a lane. */
+enum { NDR_GBPS = 400 };
+
+/* Whether a list parted by commas has the word. A leading ^ is passed over. */
+static bool lists(const char *list, const char *word)
+{
+    for (list += *list == '^'; *list; list += *list == ',') {
+        size_t length = strcspn(list, ",");
+
+        if (length == strlen(word) && strncasecmp(list, word, length) == 0)
+            return true;
+        list += length;
+    }
+    return false;
+}
+
+static bool ucx_selects(const char *list, const struct rm_nic *nic)
+{
+    if (!list || lists(list, "all"))
+        return true;
+
+    char *entry = rm_format("%s:%d", nic->name, nic->port);
+    bool selected = lists(list, entry) != (*list == '^');
+
+    free(entry);
+    return selected;
+}
+
+static bool has_interface(const struct rm_facts *facts, const char *name)
+{
+    for (size_t i = 0; i < facts->interface_count; i++)
+        if (rm_text_equal(facts->interfaces[i].name, name))
+            return true;
+    return false;
+}
+
+static void check_device_entry(struct rm_exam *exam, const char *entry)
+{
+    int found = rm_host_find_nic(exam->host, entry);
+    const struct rm_nic *nic = found < 0 ? NULL : &exam->host->nics[found];
+
+    if (!nic && !has_interface(exam->facts, entry))
+        rm_exam_say(exam, RM_DOCTOR_FAIL, "This host has no %.100s.", entry);
+    else if (nic && !strchr(entry, ':'))
+        rm_exam_say(exam, RM_DOCTOR_FAIL, "%.100s lacks its port: UCX knows it as %s:%d.", entry,
+                    nic->name, nic->port);
+    else if (nic && nic->role != RM_ROLE_FABRIC)
+        rm_exam_say(exam, RM_DOCTOR_WARN, "%.100s is no rail (%s).", entry, nic->role_reason);
+    else if (nic && !rm_nic_is_usable(nic))
+        rm_exam_say(exam, RM_DOCTOR_FAIL, "%.100s is not active.", entry);
+}
+
+static size_t count_selected(const struct rm_exam *exam, size_t *lanes)
+{
+    const char *list = rm_exam_setting(exam, "UCX_NET_DEVICES");
+    size_t ports = 0;
+
+    *lanes = 0;
+    for (size_t i = 0; i < exam->host->nic_count; i++) {
+        const struct rm_nic *nic = &exam->host->nics[i];
+
+        if (rm_nic_is_usable(nic) && ucx_selects(list, nic)) {
+            ports++;
+            *lanes += nic->layer == RM_LAYER_INFINIBAND && nic->gbps >= NDR_GBPS ? 2 : 1;
+        }
+    }
+    return ports;
+}
+
+static void check_devices(struct rm_exam *exam)
+{
+    char *list = rm_strdup(exam->value), *rest = *list == '^' ? NULL : list;
+    size_t lines = exam->doctor->count, lanes, ports = count_selected(exam, &lanes);
+
+    for (char *entry; (entry = strsep(&rest, ","));)
+        if (*entry && strcasecmp(entry, "all") != 0)
+            check_device_entry(exam, entry);
+    free(list);
+    if (exam->doctor->count > lines)
+        return;
+    if (!ports && exam->usable_rails)
+        rm_exam_say(exam, RM_DOCTOR_WARN, "It selects no rail, so UCX will use TCP.");
+    else
+        rm_exam_say(exam, RM_DOCTOR_PASS, "It selects %zu active rail%s.", ports, rm_plural(ports));
+}
+
+static void check_rendezvous_rails(struct rm_exam *exam)
+{
+    size_t lanes, ports = count_selected(exam, &lanes);
+    int64_t wanted;
+
+    if (!rm_parse_int(exam->value, &wanted) || wanted < 1)
+        rm_exam_say(exam, RM_DOCTOR_WARN, "\"%.100s\" is not a number of lanes.", exam->value);
+    else if (!ports)
+        return; /* UCX_NET_DEVICES or the rails are at fault, and have their own lines */
+    else if ((size_t)wanted > RM_MAX(lanes, 2))
+        rm_exam_say(exam, RM_DOCTOR_WARN, "It asks for %s lanes, and the selected ports offer %zu.",
+                    exam->value, lanes);
+    else if (lanes > ports && (size_t)wanted == ports)
+        rm_exam_say(exam, RM_DOCTOR_WARN,
+                    "It counts lanes, not adapters, and an NDR port offers two: %s may use only "
+                    "half of the %zu that are selected.",
+                    exam->value, lanes);
+    else
+        rm_exam_say(exam, RM_DOCTOR_PASS,
+                    "Up to %s lanes, of the %zu that the selected ports offer.", exam->value,
+                    lanes);
+}
+
+/* Whether UCX_TLS leaves any of these transports or aliases in use. */
+static bool keeps_any(const char *list, const char *const *names)
+{
+    bool listed = false;
+
+    for (; *names; names++)
+        listed |= lists(list, *names);
+    return lists(list, "all") || listed != (*list == '^');
+}
+
+static void check_transports(struct rm_exam *exam)
+{
+    static const char *const dc[] = { "dc", "dc_x", "dc_mlx5", "ib", NULL };
+    static const char *const gpu[] = { "cuda", "cuda_copy", "rocm", "rocm_copy", NULL };
+    static const char *const rdma[] = { "rc",  "rc_x", "rc_v", "rc_mlx5", "rc_verbs",
+                                        "ud",  "ud_x", "ud_v", "ud_mlx5", "ud_verbs",
+                                        "srd", "ib",   NULL };
+    const char *list = exam->value;
+    bool has_rdma =
+        *list == '^' ? !lists(list, "ib") : keeps_any(list, rdma) || keeps_any(list, dc);
+    size_t lines = exam->doctor->count;
+
+    if (!has_rdma && exam->rails)
+        rm_exam_say(exam, RM_DOCTOR_WARN, "It leaves out every RDMA transport.");
+    else if (has_rdma && !keeps_any(list, dc))
+        rm_exam_say(exam, RM_DOCTOR_WARN,
+                    "It leaves out DC, so a large job opens QPs for every peer.");
+    if (exam->host->gpu_count && !keeps_any(list, gpu))
+        rm_exam_say(exam, RM_DOCTOR_WARN,
+                    "It leaves out the transports for GPU memory (cuda, rocm).");
+    if (exam->doctor->count == lines)
+        rm_exam_say(exam, RM_DOCTOR_PASS, "It keeps the transports that this host needs.");
+}
+
+static void check_switches(struct rm_exam *exam)
+{
+    rm_exam_say(exam, RM_DOCTOR_WARN,
+                "--switches counts leaf switches, not hops, and lapses after its timeout.");
+}
+
+/* `nic` itself, unless a rail is known to be nearer to the GPU. */
+static size_t nearest_rail(const struct rm_host *host, size_t gpu, size_t nic)
+{
+    for (size_t i = 0; i < host->nic_count; i++) {
+        enum rm_path path = rm_host_path(host, gpu, i);
+
+        if (rm_nic_is_usable(&host->nics[i]) && path && path < rm_host_path(host, gpu, nic))
+            nic = i;
+    }
+    return nic;
+}
+
+/* A wrapper that divides by OpenMPI's local size gives every rank of an srun the same rail. */
+static void check_local_rank(struct rm_exam *exam)
+{
+    const struct rm_host *host = exam->host;
+    const char *device = rm_exam_setting(exam, "UCX_NET_DEVICES");
+    int nic = device ? rm_host_find_nic(host, device) : -1, gpu = -1;
+    int64_t rank;
+
+    if (nic < 0 || rm_exam_setting(exam, "OMPI_COMM_WORLD_LOCAL_SIZE") ||
+        rm_exam_setting(exam, "LOCAL_RANK") || !rm_parse_int(exam->value, &rank) || rank < 0 ||
+        rank >= RM_MAX_GPUS)
+        return;
+    if ((gpu = rm_host_cuda_gpu(host, (int)rank)) < 0 && rm_host_cuda_gpu(host, 1) < 0)
+        gpu = rm_host_cuda_gpu(host, 0);
+
+    size_t nearest = gpu < 0 ? (size_t)nic : nearest_rail(host, (size_t)gpu, (size_t)nic);
+
+    if (nearest != (size_t)nic)
+        rm_exam_say(exam, RM_DOCTOR_WARN,
+                    "Task %s was given %s, though %s is nearer to its GPU. srun does not set "
+                    "OMPI_COMM_WORLD_LOCAL_SIZE, so a wrapper that uses it picks one rail for all.",
+                    exam->value, device, rm_host_nic_label(host, nearest));
+}
+
+static const char choose_hosts[] = "Choose the hosts with `railmap plan --nodes N --fabric FILE`.";
+
+const struct rm_check_row rm_launch_checks[] = {
+    { "ucx-net-devices", check_devices,
+      "List active rails as NAME:PORT, or let `railmap exec` set it.", "UCX_NET_DEVICES" },
+    { "ucx-max-rndv-rails", check_rendezvous_rails,
+      "Unset it, or count two lanes for each NDR port and one for each slower port.",
+      "UCX_MAX_RNDV_RAILS" },
+    { "ucx-tls", check_transports, "Unset it, and let UCX choose.", "UCX_TLS" },
+    { "slurm-switches", check_switches, choose_hosts, "SBATCH_REQ_SWITCH" },
+    { "slurm-switches", check_switches, choose_hosts, "SALLOC_REQ_SWITCH" },
+    { "slurm-switches", check_switches, choose_hosts, "SLURM_REQ_SWITCH" },
+    { "slurm-local-rank", check_local_rank, "Replace the wrapper with `railmap exec`.",
+      "SLURM_LOCALID" },
+    { 0 },
+};

@@ -1,0 +1,379 @@
+/* NCCL's settings, held against this host. */
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/buffer.h"
+#include "base/text.h"
+#include "diagnosis/doctor/doctor_internal.h"
+#include "topologies/nccl_conf.h"
+#include "topologies/nccl_xml.h"
+
+enum { MOST_LIST_ENTRIES = 32 };
+
+static bool is_on(const char *value)
+{
+    return value && strtol(value, NULL, 0) != 0;
+}
+
+static bool is_active(const struct rm_nic *nic)
+{
+    return nic->named && !nic->hidden && nic->state != RM_PORT_DOWN && nic->state != RM_PORT_INIT;
+}
+
+/* What a list of devices does on this host, each as names parted by commas. */
+struct selection {
+    size_t rails;
+    struct rm_buffer left_out, not_rails, by_prefix, unknown;
+};
+
+static void note_entries(const struct rm_host *host, const char *list, struct selection *selection)
+{
+    bool exact = list[*list == '^'] == '=';
+    char *entries = rm_strdup(list + (*list == '^') + exact), *rest = entries;
+
+    for (char *entry; (entry = strsep(&rest, ","));) {
+        bool names_one = false, matches = false;
+
+        entry[strcspn(entry, ":")] = '\0';
+        for (size_t i = 0; i < host->nic_count; i++)
+            names_one |= strcmp(host->nics[i].name, entry) == 0;
+        for (size_t i = 0; i < host->nic_count && !exact; i++) {
+            const char *name = host->nics[i].name;
+
+            matches |= rm_text_starts(name, entry);
+            if (names_one && rm_text_starts(name, entry) && name[strlen(entry)] &&
+                !strstr(list, name))
+                rm_buffer_join(&selection->by_prefix, ", ", name);
+        }
+        if (*entry && !names_one && !matches && *list != '^')
+            rm_buffer_join(&selection->unknown, ", ", entry);
+    }
+    free(entries);
+}
+
+static struct selection select_ports(const struct rm_host *host, const char *list)
+{
+    struct selection selection = { 0 };
+
+    for (size_t i = 0; i < host->nic_count; i++) {
+        const struct rm_nic *nic = &host->nics[i];
+        bool selected = rm_nccl_list_selects(list, nic->name, nic->port);
+
+        if (!is_active(nic))
+            continue;
+        if (nic->role == RM_ROLE_FABRIC && selected)
+            selection.rails++;
+        else if (nic->role == RM_ROLE_FABRIC || selected)
+            rm_buffer_join(selected ? &selection.not_rails : &selection.left_out, ", ",
+                           rm_host_nic_label(host, i));
+    }
+    note_entries(host, list, &selection);
+    return selection;
+}
+
+static void clear_selection(struct selection *selection)
+{
+    rm_buffer_clear(&selection->left_out);
+    rm_buffer_clear(&selection->not_rails);
+    rm_buffer_clear(&selection->by_prefix);
+    rm_buffer_clear(&selection->unknown);
+}
+
+static size_t count_entries(const char *list)
+{
+    size_t entries = 1;
+
+    for (; *list; list++)
+        entries += *list == ',';
+    return entries;
+}
+
+static void check_hca(struct rm_exam *exam)
+{
+    struct selection s = select_ports(exam->host, exam->value);
+    size_t lines = exam->doctor->count;
+
+    if (!s.rails)
+        rm_exam_say(exam, RM_DOCTOR_FAIL, "\"%.200s\" selects no active rail%s.", exam->value,
+                    s.not_rails.length ? "" : ", so NCCL falls back to TCP");
+    else if (s.rails == 1 && s.left_out.length)
+        rm_exam_say(
+            exam, RM_DOCTOR_WARN,
+            "It selects one rail of %zu. If each rank is given its own, NCCL takes them all "
+            "for one NIC, and loses channels and PXN.",
+            exam->usable_rails);
+    else if (s.left_out.length)
+        rm_exam_say(exam, RM_DOCTOR_WARN, "It leaves out %s.", s.left_out.text);
+    if (s.rails && s.unknown.length)
+        rm_exam_say(exam, RM_DOCTOR_WARN, "This host has no %s.", s.unknown.text);
+    if (s.by_prefix.length)
+        rm_exam_say(exam, RM_DOCTOR_WARN,
+                    "With no leading =, its names are prefixes and also match %s.",
+                    s.by_prefix.text);
+    if (s.not_rails.length)
+        rm_exam_say(exam, RM_DOCTOR_WARN, "It selects what is no rail: %s.", s.not_rails.text);
+    if (count_entries(exam->value) > MOST_LIST_ENTRIES)
+        rm_exam_say(exam, RM_DOCTOR_WARN, "NCCL reads only its first %d entries.",
+                    MOST_LIST_ENTRIES);
+    if (exam->doctor->count == lines)
+        rm_exam_say(exam, RM_DOCTOR_PASS, "It selects every active rail, and nothing else.");
+    clear_selection(&s);
+}
+
+static void check_hca_unset(struct rm_exam *exam)
+{
+    if (rm_exam_setting(exam, "NCCL_IB_HCA") || !exam->host->gpu_count || !exam->usable_rails)
+        return;
+
+    struct selection s = select_ports(exam->host, "");
+
+    exam->subject = "NCCL_IB_HCA";
+    if (s.not_rails.length)
+        rm_exam_say(exam, RM_DOCTOR_WARN, "It is not set, so NCCL may use what is no rail: %s.",
+                    s.not_rails.text);
+    else
+        rm_exam_say(exam, RM_DOCTOR_PASS, "It is not set, and every active port is a rail.");
+    clear_selection(&s);
+}
+
+static bool stays_on_host(const char *interface)
+{
+    return strcmp(interface, "lo") == 0 || rm_text_starts(interface, "docker") ||
+           rm_text_starts(interface, "virbr");
+}
+
+/* NCCL takes the first interface that matches and has an address. */
+static void check_socket_interface(struct rm_exam *exam)
+{
+    const struct rm_interface *matched = NULL;
+
+    for (size_t i = 0; i < exam->facts->interface_count; i++) {
+        const struct rm_interface *interface = &exam->facts->interfaces[i];
+
+        if (!rm_nccl_list_selects(exam->value, interface->name, -1))
+            continue;
+        matched = interface;
+        if (interface->up && interface->has_address)
+            break;
+    }
+    if (!exam->facts->interface_count)
+        rm_exam_say(exam, RM_DOCTOR_UNKNOWN, "The network interfaces could not be listed.");
+    else if (!matched)
+        rm_exam_say(exam, RM_DOCTOR_FAIL, "\"%.200s\" matches no interface.", exam->value);
+    else if (!matched->up || !matched->has_address)
+        rm_exam_say(exam, RM_DOCTOR_FAIL, "It selects %s, which %s.", matched->name,
+                    matched->up ? "has no IP address" : "is down");
+    else if (stays_on_host(matched->name))
+        rm_exam_say(exam, RM_DOCTOR_WARN, "It selects %s, which reaches no other host.",
+                    matched->name);
+    else
+        rm_exam_say(exam, RM_DOCTOR_PASS, "It selects %s.", matched->name);
+}
+
+static void check_cross_nic(struct rm_exam *exam)
+{
+    int choice = rm_text_choice(exam->value, (const char *const[]){ "0", "1", "2", NULL });
+
+    if (choice < 0)
+        rm_exam_say(exam, RM_DOCTOR_WARN, "\"%.200s\" is not 0, 1 or 2.", exam->value);
+    else if (choice == 0 && exam->usable_rails < exam->rails)
+        rm_exam_say(exam, RM_DOCTOR_WARN,
+                    "0 pairs NICs by their number, and a rail that is down shifts this host's.");
+    else if (choice == 1 && exam->usable_rails > 1)
+        rm_exam_say(
+            exam, RM_DOCTOR_WARN,
+            "1 lets rings change rails, which crosses the spine of a rail-optimised fabric.");
+    else
+        rm_exam_say(exam, RM_DOCTOR_PASS, "%s suits this host's rails.", exam->value);
+}
+
+static void check_gid_index(struct rm_exam *exam)
+{
+    const struct rm_host *host = exam->host;
+    size_t roce = 0;
+
+    for (size_t i = 0; i < host->nic_count; i++) {
+        const struct rm_port_facts *port = &exam->facts->ports[i];
+
+        if (!rm_nic_is_usable(&host->nics[i]) || host->nics[i].layer != RM_LAYER_ETHERNET)
+            continue;
+        roce++;
+        if (port->chosen_gid == RM_GID_UNSEEN ||
+            port->chosen_gid >= RM_MAX(port->gid, RM_GID_LINK_LOCAL))
+            continue;
+        rm_exam_say(exam, port->chosen_gid == RM_GID_NONE ? RM_DOCTOR_FAIL : RM_DOCTOR_WARN,
+                    "GID %.20s of %s is %s.", exam->value, rm_host_nic_label(host, i),
+                    port->chosen_gid == RM_GID_NONE ? "empty" : "link-local or RoCE v1");
+        return;
+    }
+    rm_exam_say(exam, RM_DOCTOR_PASS,
+                roce ? "No rail has a better GID." : "No rail is RoCE, so NCCL ignores it.");
+}
+
+static void check_topology_file(struct rm_exam *exam)
+{
+    if (exam->facts->topology_file_fault)
+        rm_exam_say(exam, RM_DOCTOR_FAIL,
+                    "%.200s cannot be read (%s), and NCCL goes on without it.", exam->value,
+                    exam->facts->topology_file_fault);
+    if (!exam->facts->topology_file)
+        return;
+
+    struct rm_nccl_xml_fault fault = rm_nccl_xml_check(exam->facts->topology_file);
+
+    if (fault.cause)
+        rm_exam_say(exam, fault.fatal ? RM_DOCTOR_FAIL : RM_DOCTOR_WARN, "%.200s:%zu has %s%s.",
+                    exam->value, fault.line, fault.cause,
+                    fault.fatal ? ": NCCL's parser stops there" : "");
+    else
+        rm_exam_say(exam, RM_DOCTOR_PASS,
+                    "NCCL can parse it. Detection still runs, and drops devices that are absent.");
+}
+
+static void check_topology_file_unset(struct rm_exam *exam)
+{
+    const struct rm_host *host = exam->host;
+
+    /* AWS's plug-in hands NCCL a file of its own. */
+    if (!host->overlay || !rm_text_equal(host->overlay, host->machine) ||
+        rm_text_starts(host->machine, "aws-") || rm_exam_setting(exam, "NCCL_TOPO_FILE"))
+        return;
+    exam->subject = "NCCL_TOPO_FILE";
+    rm_exam_say(exam, RM_DOCTOR_WARN,
+                "It is not set, so NCCL sees this VM's flat tree and not the layout of %s.",
+                host->machine);
+}
+
+static void check_dump_file(struct rm_exam *exam)
+{
+    const char *input = rm_exam_setting(exam, "NCCL_TOPO_FILE");
+
+    if (!input)
+        rm_exam_say(exam, RM_DOCTOR_WARN, "NCCL only writes this file, and never reads it back.");
+    else if (rm_text_equal(input, exam->value))
+        rm_exam_say(exam, RM_DOCTOR_WARN,
+                    "It overwrites NCCL_TOPO_FILE with the GPUs of one communicator.");
+    else
+        rm_exam_say(exam, RM_DOCTOR_PASS, "It is output only, and NCCL_TOPO_FILE is another file.");
+}
+
+/* What a line of nccl.conf holds that its writer took for syntax, or NULL. */
+static const char *conf_mistake(const struct rm_variable *setting)
+{
+    const char *value = setting->value;
+
+    if (strpbrk(setting->name, " \t") || *setting->name & 0x80)
+        return "a space, `export` or a byte-order mark, which joins the name";
+    if (strchr(setting->name, '\033') || strchr(value, '\033'))
+        return "colour codes, which join the name or the value";
+    if (strchr(value, '#'))
+        return "a trailing comment, which joins the value";
+    if (*value == '"' || *value == '\'')
+        return "quotes, which join the value";
+    if (*value &&
+        (isspace((unsigned char)*value) || isspace((unsigned char)value[strlen(value) - 1])))
+        return "a space or a carriage return, which joins the value";
+    return NULL;
+}
+
+static void check_conf(struct rm_exam *exam)
+{
+    const struct rm_variables *settings = &exam->facts->settings;
+    size_t lines = exam->doctor->count;
+    bool any = false;
+
+    for (size_t i = 0; i < settings->count; i++) {
+        const struct rm_variable *setting = &settings->items[i];
+        const char *name = setting->name + strspn(setting->name, " \t");
+
+        if (rm_text_equal(setting->source, "environment") || *name == '#')
+            continue;
+        any = true;
+        if (rm_text_equal(name, RM_NCCL_CONF_IN_UTF16))
+            rm_exam_say(exam, RM_DOCTOR_WARN,
+                        "NCCL finds no setting in %.200s, which is in UTF-16: save it as UTF-8.",
+                        setting->source);
+        else if (conf_mistake(setting))
+            rm_exam_say(exam, RM_DOCTOR_WARN, "In %.200s, the line of %.100s has %s.",
+                        setting->source, name, conf_mistake(setting));
+    }
+    if (any && exam->doctor->count == lines)
+        rm_exam_say(exam, RM_DOCTOR_PASS, "NCCL reads the lines of nccl.conf as they are meant.");
+}
+
+static void check_socket_tuning(struct rm_exam *exam)
+{
+    if (exam->rails && !is_on(rm_exam_setting(exam, "NCCL_IB_DISABLE")))
+        rm_exam_say(exam, RM_DOCTOR_WARN,
+                    "Only NCCL's TCP transport reads it: it does nothing for RDMA.");
+    else
+        rm_exam_say(exam, RM_DOCTOR_PASS, "It tunes only TCP, which is what NCCL will use here.");
+}
+
+static void check_ib_disabled(struct rm_exam *exam)
+{
+    if (is_on(exam->value) && exam->rails)
+        rm_exam_say(exam, RM_DOCTOR_WARN, "NCCL will use TCP, and leave the rails idle.");
+}
+
+static void check_ignored_affinity(struct rm_exam *exam)
+{
+    if (is_on(exam->value))
+        rm_exam_say(exam, RM_DOCTOR_WARN,
+                    "NCCL's threads will leave each rank's cores (from %.200s).",
+                    rm_variables_find(&exam->facts->settings, exam->subject)->source);
+}
+
+static void check_pxn(struct rm_exam *exam)
+{
+    bool off = is_on(exam->value) == rm_text_ends(exam->subject, "_DISABLE");
+
+    if (off && exam->host->gpu_count > 1)
+        rm_exam_say(exam, RM_DOCTOR_WARN,
+                    "Without PXN an all-to-all opens %zu times as many QPs on each NIC.",
+                    exam->host->gpu_count);
+}
+
+static void check_gdr_level(struct rm_exam *exam)
+{
+    if (rm_text_choice(exam->value, (const char *const[]){ "0", "LOC", NULL }) >= 0 &&
+        exam->host->gpu_count && exam->rails)
+        rm_exam_say(exam, RM_DOCTOR_WARN, "%s turns GPUDirect RDMA off.", exam->value);
+}
+
+static const char one_list[] =
+    "Give every rank the same exact list, \"=NAME:1,...\"; `railmap env` prints it.";
+static const char write_file[] =
+    "Point NCCL_TOPO_FILE at the vendor's file, or at the one that `railmap plan -o DIR` writes.";
+static const char keep_pxn[] = "Unset it, or see with `railmap plan --nodes N` what it costs.";
+
+const struct rm_check_row rm_nccl_checks[] = {
+    { "nccl-ib-hca", check_hca, one_list, "NCCL_IB_HCA" },
+    { "nccl-ib-hca", check_hca_unset, one_list },
+    { "nccl-socket-ifname", check_socket_interface,
+      "Name the front-end interface, which `ip route show default` gives.", "NCCL_SOCKET_IFNAME" },
+    { "nccl-cross-nic", check_cross_nic,
+      "Unset it: the default keeps to one rail where it can. 1 suits a host whose NICs share a "
+      "switch.",
+      "NCCL_CROSS_NIC" },
+    { "nccl-gid-index", check_gid_index, "Unset it: NCCL finds the RoCE v2 GID by itself.",
+      "NCCL_IB_GID_INDEX" },
+    { "nccl-topo-file", check_topology_file, write_file, "NCCL_TOPO_FILE" },
+    { "nccl-topo-file", check_topology_file_unset, write_file },
+    { "nccl-topo-dump-file", check_dump_file,
+      "Give NCCL a topology with NCCL_TOPO_FILE, and dump to another path.",
+      "NCCL_TOPO_DUMP_FILE" },
+    { "nccl-conf", check_conf,
+      "Write NAME=VALUE alone on a line; a comment starts in column one." },
+    { "nccl-socket-tuning", check_socket_tuning, "Unset it.", "NCCL_SOCKET_NTHREADS" },
+    { "nccl-socket-tuning", check_socket_tuning, "Unset it.", "NCCL_NSOCKS_PERTHREAD" },
+    { "nccl-ib-disable", check_ib_disabled, "Unset it.", "NCCL_IB_DISABLE" },
+    { "nccl-cpu-affinity", check_ignored_affinity,
+      "Set it to 0 in the job's environment when ranks are bound.", "NCCL_IGNORE_CPU_AFFINITY" },
+    { "nccl-pxn", check_pxn, keep_pxn, "NCCL_PXN_DISABLE" },
+    { "nccl-pxn", check_pxn, keep_pxn, "NCCL_P2P_PXN_LEVEL" },
+    { "nccl-gdr-level", check_gdr_level, "Unset it.", "NCCL_NET_GDR_LEVEL" },
+    { 0 },
+};
