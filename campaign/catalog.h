@@ -4,8 +4,8 @@
 
 #include "base/command.h"
 #include "campaign/crew/crew.h"
+#include "probes/engine/simulator.h"
 #include "probes/probe.h"
-#include "probes/simulated.h"
 
 enum { RM_MAX_PROBES = 8 };
 

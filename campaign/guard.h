@@ -5,7 +5,7 @@
 #pragma once
 
 #include "campaign/crew/crew.h"
-#include "probes/testbed.h"
+#include "probes/engine/testbed.h"
 
 /* Takes over `inner`. Its clock starts with the launch. */
 struct rm_testbed *rm_guard_testbed(struct rm_testbed *inner, const struct rm_crew *crew);

@@ -10,7 +10,7 @@
 #include "campaign/guard.h"
 #include "campaign/progress.h"
 #include "campaign/schedule.h"
-#include "probes/remote.h"
+#include "probes/engine/coordinator.h"
 #include "topologies/snapshot.h"
 
 static bool open_simulated(struct rm_campaign *campaign, struct rm_error *err)

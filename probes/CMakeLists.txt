@@ -1,4 +1,2 @@
-rm_library(rm_probes FOLDERS session station remote simulated pairs msgrate peer
-           USES rm_diagnosis Threads::Threads)
-add_subdirectory(verbs)
-add_subdirectory(memory)
+add_subdirectory(engine)
+rm_library(rm_probes FOLDERS pairs msgrate peer USES rm_engine rm_diagnosis)

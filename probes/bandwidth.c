@@ -6,8 +6,8 @@
 #include "base/buffer.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "probes/engine/host_pairs.h"
 #include "probes/probe.h"
-#include "probes/sites.h"
 
 enum { KIB = 1 << 10, MIB = 1 << 20, LATENCY_UP_TO_BYTES = 64 * KIB };
 

@@ -6,8 +6,8 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "probes/engine/host_pairs.h"
 #include "probes/probe.h"
-#include "probes/sites.h"
 
 /* Far memory costs bandwidth, but a far thread shows only in the rate of small messages. */
 enum { SMALL_BYTES = 8 };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/options.h"
-#include "probes/session.h"
+#include "probes/engine/session.h"
 
 struct rm_probe {
     const char *name;

@@ -6,8 +6,8 @@
 #include "base/buffer.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "probes/engine/host_pairs.h"
 #include "probes/probe.h"
-#include "probes/sites.h"
 
 /* Rails hold each other back if together they carry less than this of what they carry alone. */
 static const double full_share = 0.9;

@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "model/model.h"
+#include "probes/engine/host_pairs.h"
 #include "probes/probe.h"
-#include "probes/sites.h"
 
 enum { MOST_WAYS = 8, THREADS_PER_SENDER = 4 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "campaign/crew/bell.h"
-#include "probes/station.h"
+#include "probes/engine/agent.h"
 
 struct rm_clerk;
 

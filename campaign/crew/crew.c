@@ -11,7 +11,7 @@
 #include "campaign/crew/stop.h"
 #include "campaign/crew/worker.h"
 #include "campaign/option_json.h"
-#include "probes/station/cores.h"
+#include "probes/engine/cores.h"
 
 /* Open MPI's mpirun kills a second after it has sent SIGTERM. */
 static const double roll_call_s = 0.6;

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "base/names.h"
-#include "probes/courier.h"
-#include "probes/station.h"
+#include "probes/engine/agent.h"
+#include "probes/engine/transport.h"
 
 struct rm_crew;
 

@@ -1,7 +1,7 @@
 /* How many threads and outstanding messages it takes to load a NIC. */
 #pragma once
 
-#include "probes/sites.h"
+#include "probes/engine/host_pairs.h"
 
 struct rm_drive {
     int threads, window;

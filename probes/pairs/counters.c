@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "probes/pairs/parts.h"
+#include "probes/pairs/pairs_internal.h"
 
 void rm_pairs_free_counters(const struct rm_pairs *pairs, struct rm_counters **counters)
 {

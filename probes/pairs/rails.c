@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "probes/pairs/parts.h"
+#include "probes/pairs/pairs_internal.h"
 #include "topologies/fabric.h"
 
 /* More than two ports at full rate can exhaust the bandwidth of one NUMA node's memory. */

@@ -4,7 +4,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "diagnosis/cluster.h"
-#include "probes/pairs/parts.h"
+#include "probes/pairs/pairs_internal.h"
 
 enum { MOST_PASSES = 6, RETESTS = 2, ENOUGH_TESTS = 4, LOOPBACK_RETESTS = 2 };
 

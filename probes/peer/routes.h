@@ -1,7 +1,7 @@
 /* What the peer probe measures, and what it concludes from that. */
 #pragma once
 
-#include "probes/session.h"
+#include "probes/engine/session.h"
 
 /* One direction between two memories of a host. At least one of them is a GPU's. */
 struct rm_route {

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "probes/simulated.h"
+#include "probes/engine/simulator.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Plants the faults, one a word, and then sends over every rail that is left. */

@@ -1,6 +1,6 @@
 #include "campaign/option_json.h"
-#include "probes/simulated.h"
-#include "probes/station.h"
+#include "probes/engine/agent.h"
+#include "probes/engine/simulator.h"
 #include "tests/fuzz/fuzz.h"
 
 static void read_back(const struct rm_option *table, void *values, const json_t *settings)

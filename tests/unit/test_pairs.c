@@ -4,9 +4,9 @@
 
 #include "base/alloc.h"
 #include "diagnosis/cluster.h"
+#include "probes/engine/simulator.h"
 #include "probes/pairs/schedule.h"
 #include "probes/probe.h"
-#include "probes/simulated.h"
 #include "results/run_records.h"
 #include "results/sample_line.h"
 #include "tests/unit/unit.h"

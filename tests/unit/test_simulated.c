@@ -1,7 +1,7 @@
 #include <math.h>
 
 #include "base/alloc.h"
-#include "probes/simulated.h"
+#include "probes/engine/simulator.h"
 #include "tests/unit/unit.h"
 
 /* A 400 Gb/s port that spends 49 bytes on each packet of 4,096. */

@@ -4,7 +4,7 @@
 #include <mpi.h>
 
 #include "campaign/collective/results.h"
-#include "probes/memory/memory.h"
+#include "probes/engine/memory/memory.h"
 
 struct rm_ranks {
     int rank, size, local_rank, hosts;

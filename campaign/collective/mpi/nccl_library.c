@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 #include "campaign/collective/mpi/library.h"
-#include "probes/memory/gpu.h"
+#include "probes/engine/memory/gpu.h"
 
 /* From nccl.h, where they have not changed since 2.0. */
 enum { NCCL_FLOAT = 7, NCCL_SUM = 0, UNIQUE_ID_BYTES = 128 };

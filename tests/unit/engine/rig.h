@@ -1,8 +1,8 @@
 /* The real testbed over stations in this process, which all see the null device. */
 #pragma once
 
-#include "probes/remote.h"
-#include "probes/station.h"
+#include "probes/engine/agent.h"
+#include "probes/engine/coordinator.h"
 #include "tests/support/nullverbs/nullverbs.h"
 #include "tests/unit/unit.h"
 

@@ -1,0 +1,53 @@
+/* One host's half of a real testbed: it owns the NICs, memory and threads, and does as asked. */
+#pragma once
+
+#include "base/options.h"
+#include "topologies/host.h"
+
+enum rm_connect { RM_CONNECT_MPI, RM_CONNECT_RDMACM };
+enum rm_post { RM_POST_CALLS, RM_POST_LIST };
+enum rm_gpu_access { RM_GPU_AUTO, RM_GPU_DMABUF, RM_GPU_PEERMEM, RM_GPU_STAGED };
+
+/* Fill it with rm_options_preset or rm_options_parse: zero is not every member's default. */
+struct rm_station_options {
+    enum rm_connect connect;
+    int port;                         /* 0 for every port */
+    int gid_index;                    /* -1 to choose */
+    const char *pkey;                 /* its value, such as "0x8001"; NULL to choose */
+    int mtu;                          /* an enum ibv_mtu; 0 for the smaller of the two ports' */
+    int service_level, traffic_class; /* -1 for what NCCL is set to */
+    enum rm_gpu_access gpu_access;
+    enum rm_post post;
+    double stall_timeout_s;
+    bool no_verify;
+};
+
+extern const struct rm_option rm_station_option_table[];
+
+/* Gives a new value for the "doctor" key of a host's details, or NULL. */
+typedef json_t *rm_station_doctor(const struct rm_host *host);
+
+struct rm_station;
+
+/*
+ * Undoes the launcher's binding of the calling thread, so threads started later inherit the whole
+ * cpuset. It reads the host's topology, and no other thread may read the environment meanwhile.
+ * It fails only on a bad option. `doctor` may be NULL.
+ */
+struct rm_station *rm_station_create(const struct rm_station_options *options,
+                                     rm_station_doctor *doctor, struct rm_error *err);
+
+/*
+ * Serves one request of probes/engine/coordinator.h's testbed, and returns a new answer, never
+ * NULL. Borrows the request. One call at a time, from any thread; it blocks while traffic runs.
+ */
+json_t *rm_station_handle(struct rm_station *station, const json_t *request);
+
+/*
+ * Makes the request in progress, and every later one, end soon without a result. Safe from another
+ * thread and from a signal handler.
+ */
+void rm_station_cancel(struct rm_station *station);
+
+/* Closes every QP. Not while a request is in progress. Accepts NULL. */
+void rm_station_destroy(struct rm_station *station);

@@ -1,0 +1,78 @@
+/* Timed copies inside one host, with their bytes compared. */
+#include "base/alloc.h"
+#include "base/units.h"
+#include "probes/engine/agent/agent_internal.h"
+#include "probes/engine/memory/gpu.h"
+
+/* At the copy's end. Comparing all of it would take far longer than timing it. */
+enum { COMPARED_BYTES = 1 << 20 };
+
+static bool allocate(const struct rm_station *station, struct rm_place place, size_t bytes,
+                     struct rm_memory *memory, struct rm_error *err)
+{
+    struct rm_site site;
+
+    return rm_site_find(station->host, place, &site, err) &&
+           rm_memory_allocate(memory, &site, bytes, err);
+}
+
+/* Pageable memory would time the runtime's own staging, and not the link. */
+static bool pin_host_side(struct rm_memory *from, struct rm_memory *to, struct rm_error *err)
+{
+    if (from->site.kind == RM_MEMORY_HOST && to->site.kind == RM_MEMORY_HOST)
+        return rm_fail(err, "a copy needs a GPU at one end");
+    if (from->site.kind == RM_MEMORY_HOST)
+        return rm_cuda_pin(from, to, err);
+    return to->site.kind != RM_MEMORY_HOST || rm_cuda_pin(to, from, err);
+}
+
+static bool time_and_check(const struct rm_station *station, const struct rm_copy_order *order,
+                           const struct rm_memory *from, const struct rm_memory *to,
+                           double deadline_s, struct rm_result *result, struct rm_trouble *trouble)
+{
+    size_t compared_bytes = RM_MIN(order->size_bytes, COMPARED_BYTES);
+    struct rm_pattern pattern = { .offset = order->size_bytes - compared_bytes,
+                                  .count = station->options.no_verify ? 0 : 1,
+                                  .size_bytes = compared_bytes,
+                                  .stride_bytes = compared_bytes,
+                                  .seed = (uint64_t)(deadline_s * 1e6) };
+
+    return rm_memory_fill(from, &pattern, false, &trouble->err) &&
+           rm_memory_fill(to, &pattern, true, &trouble->err) &&
+           rm_cuda_time_copies(from, to, order->duration_s, deadline_s, result, trouble) &&
+           rm_memory_check(to, &pattern, trouble);
+}
+
+static json_t *copy_one(const struct rm_station *station, const json_t *item,
+                        const struct rm_bounds *bounds)
+{
+    struct rm_result result = rm_result_blank();
+    struct rm_trouble trouble = { 0 };
+    struct rm_memory from = { 0 }, to = { 0 };
+    struct rm_copy_order order;
+
+    if (rm_bounds_allow(bounds, rm_now_s(), &trouble) &&
+        rm_fields_read(item, &order, rm_copy_order_fields, NULL, &trouble.err) &&
+        allocate(station, (struct rm_place){ order.from_kind, order.from_index }, order.size_bytes,
+                 &from, &trouble.err) &&
+        allocate(station, (struct rm_place){ order.to_kind, order.to_index }, order.size_bytes, &to,
+                 &trouble.err) &&
+        pin_host_side(&from, &to, &trouble.err))
+        time_and_check(station, &order, &from, &to, bounds->deadline_s, &result, &trouble);
+    rm_cuda_unpin(&from);
+    rm_cuda_unpin(&to);
+    rm_memory_release(&from);
+    rm_memory_release(&to);
+    return rm_result_to_json(result, &trouble);
+}
+
+json_t *rm_station_copy(struct rm_station *station, const json_t *request,
+                        const struct rm_bounds *bounds)
+{
+    const json_t *items = json_object_get(request, "items");
+    json_t *results = json_array();
+
+    for (size_t i = 0; i < json_array_size(items); i++)
+        json_array_append_new(results, copy_one(station, json_array_get(items, i), bounds));
+    return results;
+}

@@ -1,0 +1,210 @@
+/* What a host has, what it lacks and why, and its ports' counters. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/json.h"
+#include "probes/engine/agent/agent_internal.h"
+#include "probes/engine/cores.h"
+#include "probes/engine/memory/gpu.h"
+#include "topologies/builder.h"
+#include "topologies/snapshot.h"
+
+static json_t *member_object(json_t *object, const char *key)
+{
+    if (!json_is_object(json_object_get(object, key)))
+        json_object_set_new(object, key, json_object());
+    return json_object_get(object, key);
+}
+
+/* A sandbox may hide from sysfs a GPU that CUDA sees, and a job step may hide one from CUDA. */
+static bool match_gpus(struct rm_host *host, struct rm_error *err)
+{
+    struct rm_names usable = { 0 };
+    bool any = rm_cuda_list(&usable, err);
+    bool seen[RM_MAX_GPUS] = { false };
+
+    for (size_t i = 0; any && i < usable.count; i++) {
+        if (rm_host_find_gpu(host, usable.items[i]) < 0)
+            rm_host_add_gpu(host, usable.items[i]);
+
+        int gpu = rm_host_find_gpu(host, usable.items[i]);
+
+        if (gpu >= 0)
+            seen[gpu] = true;
+    }
+    for (size_t gpu = 0; any && gpu < host->gpu_count; gpu++)
+        host->gpus[gpu].hidden = !seen[gpu];
+    rm_names_clear(&usable);
+    return any;
+}
+
+static void drop_hidden_gpus(struct rm_host *host)
+{
+    for (size_t gpu = host->gpu_count; gpu-- > 0;) {
+        const char *pci = host->gpus[gpu].slot.pci;
+
+        if (!host->gpus[gpu].hidden)
+            continue;
+        rm_warn(&host->warnings, "gpu-missing",
+                "Ask the scheduler for all of the host's GPUs, and unset CUDA_VISIBLE_DEVICES.",
+                "This job step cannot use the GPU at %s, so it is not measured.",
+                pci ? pci : "an unknown address");
+        rm_host_remove_gpu(host, gpu);
+    }
+}
+
+static void warn_of_missing_cores(struct rm_host *host)
+{
+    for (size_t i = 0; i < host->nic_count; i++) {
+        int numa = host->nics[i].slot.numa;
+
+        if (host->nics[i].role == RM_ROLE_FABRIC && numa >= 0 && !rm_cores_count(host, numa))
+            rm_warn(&host->warnings, "cores-missing",
+                    "Ask the scheduler for the whole host, as with srun --exclusive.",
+                    "This job step has no core on NUMA node %d, beside its NICs.", numa);
+    }
+}
+
+static void keep_one_port(struct rm_host *host, int port)
+{
+    for (size_t i = 0; port && i < host->nic_count; i++) {
+        if (host->nics[i].port != port && host->nics[i].role == RM_ROLE_FABRIC) {
+            host->nics[i].role = RM_ROLE_OTHER;
+            host->nics[i].role_reason = "left out by --port";
+        }
+    }
+}
+
+/* Each port's choices move to the details, which a run keeps. */
+static json_t *describe_ports(const struct rm_station *station, json_t *chosen)
+{
+    json_t *ports = json_array();
+
+    for (size_t i = 0; i < station->host->nic_count; i++) {
+        json_t *port = rm_engine_describe_port(station->engine, &station->host->nics[i]);
+        json_t *settings = json_object_get(port, "settings");
+
+        station->host->nics[i].max_qps = (int)rm_json_get_count(port, "max_qps");
+        if (settings)
+            json_object_set(chosen, rm_host_nic_label(station->host, i), settings);
+        json_object_del(port, "settings");
+        json_array_append_new(ports, port);
+    }
+    return ports;
+}
+
+static void record_options(const struct rm_station_options *options, json_t *settings)
+{
+    json_object_set_new(settings, "connect",
+                        json_string(options->connect == RM_CONNECT_RDMACM ? "rdmacm" : "mpi"));
+    json_object_set_new(settings, "service_level", json_integer(options->service_level));
+    json_object_set_new(settings, "traffic_class", json_integer(options->traffic_class));
+}
+
+json_t *rm_station_describe(struct rm_station *station, const json_t *request,
+                            const struct rm_bounds *bounds)
+{
+    struct rm_host *host = station->host;
+    struct rm_error no_nic = { 0 }, no_gpu = { 0 };
+    json_t *details = json_deep_copy(station->details);
+
+    (void)request;
+    rm_engine_add_ports(station->engine, host, &no_nic);
+    keep_one_port(host, station->options.port);
+    match_gpus(host, &no_gpu);
+    drop_hidden_gpus(host);
+    warn_of_missing_cores(host);
+    rm_engine_add_versions(member_object(details, "versions"));
+    rm_cuda_add_versions(member_object(details, "versions"));
+    record_options(&station->options, member_object(details, "settings"));
+
+    json_t *ports = describe_ports(station, member_object(details, "ports"));
+
+    return json_pack("[{s:o, s:o, s:o, s:s?, s:s?, s:b, s:f}]", "topology", rm_host_to_json(host),
+                     "ports", ports, "details", details, "no_nic",
+                     no_nic.status ? no_nic.text : NULL, "no_gpu",
+                     no_gpu.status ? no_gpu.text : NULL, "verifies", !station->options.no_verify,
+                     "stall_s", bounds->stall_s);
+}
+
+static double read_counter(const struct rm_nic *nic, const char *folder, const char *name)
+{
+    char *path =
+        rm_format("/sys/class/infiniband/%s/ports/%d/%s/%s", nic->name, nic->port, folder, name);
+    FILE *file = fopen(path, "re");
+    char line[32], *end = line;
+    double value = file && fgets(line, sizeof(line), file) ? strtod(line, &end) : NAN;
+
+    if (file)
+        fclose(file);
+    free(path);
+    return end == line ? NAN : value;
+}
+
+/* The standard counter is in units of four bytes. Soft-RoCE counts only packets. */
+static json_t *read_traffic(const struct rm_nic *nic, const char *words, const char *packets)
+{
+    double bytes = 4 * read_counter(nic, "counters", words);
+
+    return rm_json_real(isnan(bytes) ? read_counter(nic, "hw_counters", packets) : bytes);
+}
+
+static void add_errors(json_t *errors, const struct rm_nic *nic, const char *folder,
+                       const char *const *names)
+{
+    for (; *names; names++) {
+        double count = read_counter(nic, folder, *names);
+
+        if (count >= 0 && count < 0x1p53)
+            json_object_set_new(errors, *names, json_integer((json_int_t)count));
+    }
+}
+
+static json_t *read_errors(const struct rm_nic *nic)
+{
+    static const char *const link_errors[] = {
+        "symbol_error",
+        "link_error_recovery",
+        "link_downed",
+        "port_rcv_errors",
+        "port_rcv_remote_physical_errors",
+        "port_rcv_constraint_errors",
+        "port_xmit_discards",
+        "port_xmit_constraint_errors",
+        "local_link_integrity_errors",
+        "excessive_buffer_overrun_errors",
+        NULL,
+    };
+    static const char *const driver_errors[] = {
+        "local_ack_timeout_err", "packet_seq_err",     "rx_icrc_encapsulated",
+        "link_downed",           "retry_exceeded_err", NULL,
+    };
+    json_t *errors = json_object();
+
+    add_errors(errors, nic, "counters", link_errors);
+    add_errors(errors, nic, "hw_counters", driver_errors);
+    if (json_object_size(errors))
+        return errors;
+    json_decref(errors);
+    return NULL;
+}
+
+json_t *rm_station_count(struct rm_station *station, const json_t *request,
+                         const struct rm_bounds *bounds)
+{
+    json_t *ports = json_array();
+
+    (void)request, (void)bounds;
+    for (size_t i = 0; i < station->host->nic_count; i++) {
+        const struct rm_nic *nic = &station->host->nics[i];
+
+        json_array_append_new(ports,
+                              json_pack("{s:o, s:o, s:o?}", "sent",
+                                        read_traffic(nic, "port_xmit_data", "sent_pkts"),
+                                        "received", read_traffic(nic, "port_rcv_data", "rcvd_pkts"),
+                                        "errors", read_errors(nic)));
+    }
+    return ports;
+}

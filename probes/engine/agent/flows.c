@@ -1,0 +1,234 @@
+/* The steps of a flow at one host. Each end has its own thread, so none waits for another. */
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/json.h"
+#include "probes/engine/agent/agent_internal.h"
+#include "probes/engine/cores.h"
+
+struct task {
+    struct rm_station *station;
+    const json_t *item;
+    const struct rm_bounds *bounds;
+    struct rm_berth *berth; /* NULL if there is nothing to do */
+    void (*perform)(struct task *task);
+    hwloc_const_bitmap_t *cores;
+    double margin_s;
+
+    pthread_t thread;
+    bool started;
+    struct rm_result result;
+    struct rm_trouble trouble;
+    json_t *card;
+};
+
+static struct rm_berth *find_berth(const struct rm_station *station, const json_t *item)
+{
+    int64_t end = rm_json_get_count(item, "end");
+
+    for (size_t i = 0; i < station->berth_count; i++) {
+        if (station->berths[i].order.end == end && station->berths[i].endpoint)
+            return &station->berths[i];
+    }
+    return NULL;
+}
+
+static void close_berth(struct rm_berth *berth)
+{
+    rm_endpoint_destroy(berth->endpoint);
+    berth->endpoint = NULL;
+}
+
+static void *perform_on_node(void *argument)
+{
+    struct task *task = argument;
+
+    /* Queues lie on the node of the thread that creates them. */
+    rm_thread_bind(rm_cores_of_node(task->station->host, task->berth->order.cpu_numa));
+    task->perform(task);
+    return NULL;
+}
+
+static struct task *make_tasks(struct rm_station *station, const json_t *items,
+                               const struct rm_bounds *bounds)
+{
+    struct task *tasks = rm_alloc(json_array_size(items), sizeof(*tasks));
+
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        const json_t *item = json_array_get(items, i);
+
+        tasks[i] = (struct task){ .station = station,
+                                  .item = item,
+                                  .bounds = bounds,
+                                  .berth = find_berth(station, item),
+                                  .result = rm_result_blank() };
+    }
+    return tasks;
+}
+
+static void start(struct task *task, void (*perform)(struct task *task))
+{
+    int cause;
+
+    task->perform = perform;
+    if (!task->berth)
+        rm_trouble_set(&task->trouble, RM_FLOW_UNAVAILABLE,
+                       "the request made no sense. Run the same railmap build on every host.");
+    else if ((cause = pthread_create(&task->thread, NULL, perform_on_node, task)))
+        rm_trouble_set(&task->trouble, RM_FLOW_UNAVAILABLE,
+                       "start a thread: %s. Raise the limit on processes.", strerror(cause));
+    else
+        task->started = true;
+}
+
+/* Frees the tasks, and returns their results. */
+static json_t *perform_all(struct task *tasks, size_t count, void (*perform)(struct task *task))
+{
+    json_t *results = json_array();
+
+    for (size_t i = 0; i < count; i++)
+        start(&tasks[i], perform);
+    for (size_t i = 0; i < count; i++) {
+        if (tasks[i].started)
+            pthread_join(tasks[i].thread, NULL);
+
+        json_t *result = rm_result_to_json(tasks[i].result, &tasks[i].trouble);
+
+        if (tasks[i].card)
+            json_object_set_new(result, "card", tasks[i].card);
+        json_array_append_new(results, result);
+        free(tasks[i].cores);
+    }
+    free(tasks);
+    return results;
+}
+
+static bool open_berth(struct task *task)
+{
+    const struct rm_host *host = task->station->host;
+    struct rm_berth *berth = task->berth;
+    const struct rm_order *order = &berth->order;
+    int cores = rm_cores_count(host, order->cpu_numa);
+
+    if (cores == 0 && order->posts)
+        return rm_trouble(&task->trouble, UNAVAILABLE,
+                          "this job step has no core on NUMA node %d. Ask the scheduler for the "
+                          "whole host.",
+                          order->cpu_numa);
+    berth->endpoint = rm_endpoint_create(task->station->engine, &host->nics[order->nic], order,
+                                         RM_MAX(RM_MIN(order->threads, cores), 1), &task->trouble);
+    return berth->endpoint;
+}
+
+static void prepare(struct task *task)
+{
+    struct rm_berth *berth = task->berth;
+    struct rm_place place = { berth->order.memory_kind, berth->order.memory_index };
+    struct rm_site site;
+
+    if (rm_site_find(task->station->host, place, &site, &task->trouble.err) &&
+        (berth->endpoint || open_berth(task)))
+        task->card = rm_endpoint_prepare(berth->endpoint, &berth->order, &site, task->bounds,
+                                         &task->result, &task->trouble);
+    berth->threads = task->result.threads;
+}
+
+static bool read_order(const struct rm_station *station, const json_t *item, struct rm_order *order)
+{
+    return rm_fields_read(item, order, rm_order_fields, NULL, NULL) && order->nic >= 0 &&
+           (size_t)order->nic < station->host->nic_count && order->size_bytes > 0 &&
+           order->qps > 0 && order->open_qps >= order->qps && order->connected_qps >= 0 &&
+           order->burst > 0 && order->threads > 0;
+}
+
+json_t *rm_station_prepare(struct rm_station *station, const json_t *request,
+                           const struct rm_bounds *bounds)
+{
+    const json_t *items = json_object_get(request, "items");
+    size_t count = json_array_size(items);
+    struct task *tasks = make_tasks(station, items, bounds);
+    struct rm_berth *berths = rm_alloc(count, sizeof(*berths));
+
+    for (size_t i = 0; i < count; i++) {
+        struct rm_berth *kept = tasks[i].berth;
+
+        tasks[i].berth = NULL;
+        if (!read_order(station, tasks[i].item, &berths[i].order))
+            continue;
+        tasks[i].berth = &berths[i];
+        if (kept) {
+            berths[i].endpoint = kept->endpoint;
+            kept->endpoint = NULL;
+        }
+    }
+
+    /* What is not asked for again closes first, which frees its QPs and locked memory. */
+    for (size_t i = 0; i < station->berth_count; i++)
+        close_berth(&station->berths[i]);
+    free(station->berths);
+    station->berths = berths;
+    station->berth_count = count;
+    return perform_all(tasks, count, prepare);
+}
+
+static void connect_end(struct task *task)
+{
+    rm_endpoint_connect(task->berth->endpoint, json_object_get(task->item, "peer"), task->bounds,
+                        &task->trouble);
+}
+
+json_t *rm_station_connect(struct rm_station *station, const json_t *request,
+                           const struct rm_bounds *bounds)
+{
+    const json_t *items = json_object_get(request, "items");
+
+    return perform_all(make_tasks(station, items, bounds), json_array_size(items), connect_end);
+}
+
+static void run_end(struct task *task)
+{
+    rm_endpoint_run(task->berth->endpoint, json_object_get(task->item, "peer"), task->cores,
+                    task->margin_s, task->bounds, &task->result, &task->trouble);
+}
+
+json_t *rm_station_run(struct rm_station *station, const json_t *request,
+                       const struct rm_bounds *bounds)
+{
+    const json_t *items = json_object_get(request, "items");
+    struct task *tasks = make_tasks(station, items, bounds);
+    int *uses = rm_alloc(station->host->core_count, sizeof(*uses));
+
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        const struct rm_berth *berth = tasks[i].berth;
+
+        if (!berth || berth->threads <= 0) {
+            tasks[i].berth = NULL;
+            continue;
+        }
+        tasks[i].margin_s = json_number_value(json_object_get(tasks[i].item, "margin_s"));
+        tasks[i].cores = rm_alloc(berth->threads, sizeof(*tasks[i].cores));
+        for (int thread = 0; thread < berth->threads; thread++)
+            tasks[i].cores[thread] = rm_cores_take(station->host, berth->order.cpu_numa, uses);
+    }
+    free(uses);
+    return perform_all(tasks, json_array_size(items), run_end);
+}
+
+/* A flow that failed is closed at once, or its requests would go on being sent again. */
+static void finish_end(struct task *task)
+{
+    if (json_is_true(json_object_get(task->item, "close")))
+        close_berth(task->berth);
+    else
+        rm_endpoint_verify(task->berth->endpoint, &task->trouble);
+}
+
+json_t *rm_station_finish(struct rm_station *station, const json_t *request,
+                          const struct rm_bounds *bounds)
+{
+    const json_t *items = json_object_get(request, "items");
+
+    return perform_all(make_tasks(station, items, bounds), json_array_size(items), finish_end);
+}

@@ -1,0 +1,204 @@
+#include "probes/engine/coordinator.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/json.h"
+#include "base/units.h"
+#include "probes/engine/coordinator/coordinator_internal.h"
+#include "topologies/snapshot.h"
+
+/* Starting CUDA on eight GPUs without the persistence daemon takes most of a minute. */
+static const double DESCRIBE_S = 90;
+static const double COPY_SETUP_S = 0.5, SLOWEST_COPY_BYTES_PER_S = 50e6;
+
+static struct rm_remote *remote_of(const struct rm_testbed *testbed)
+{
+    return (struct rm_remote *)testbed;
+}
+
+static bool release(struct rm_testbed *testbed, struct rm_error *err)
+{
+    return rm_remote_run(testbed, NULL, 0, err);
+}
+
+static json_t *copy_request(const struct rm_copy *copy)
+{
+    struct rm_copy_order order = { .from_kind = copy->from.kind,
+                                   .to_kind = copy->to.kind,
+                                   .from_index = copy->from.index,
+                                   .to_index = copy->to.index,
+                                   .size_bytes = copy->size_bytes,
+                                   .duration_s = copy->duration_s };
+
+    return rm_fields_write_known(json_object(), &order, rm_copy_order_fields);
+}
+
+static void read_copy(struct rm_remote *remote, const json_t *item, struct rm_copy *copy)
+{
+    const struct rm_member *member = &remote->testbed.hosts[copy->host];
+    struct rm_result result = rm_result_from_json(item, &remote->strings);
+
+    copy->status = member->silent ? RM_FLOW_SILENT : result.status;
+    copy->peer_access = result.peer_access;
+    copy->bytes_per_s = copy->latency_ns = NAN;
+    copy->message[0] = '\0';
+    if (copy->status != RM_FLOW_OK) {
+        snprintf(copy->message, sizeof(copy->message), "%s: %s", member->name,
+                 member->silent ? RM_SILENT_MESSAGE : result.message);
+        return;
+    }
+    copy->bytes_per_s = (double)result.messages * copy->size_bytes / result.elapsed_s;
+    copy->latency_ns = result.elapsed_s / result.messages * 1e9;
+}
+
+static bool copy(struct rm_testbed *testbed, struct rm_copy *copies, size_t count,
+                 struct rm_error *err)
+{
+    size_t *places = rm_alloc(count, sizeof(*places));
+    struct rm_round round;
+
+    (void)err;
+    rm_round_begin(&round, remote_of(testbed), "copy");
+    for (size_t i = 0; i < count; i++) {
+        double work_s = COPY_SETUP_S + 2 * copies[i].duration_s +
+                        copies[i].size_bytes / SLOWEST_COPY_BYTES_PER_S;
+
+        places[i] = rm_round_add(&round, copies[i].host, copy_request(&copies[i]), work_s);
+    }
+    rm_round_exchange(&round, round.remote->stall_s + 2 * RM_GPU_START_S);
+    for (size_t i = 0; i < count; i++)
+        read_copy(round.remote, rm_round_item(&round, copies[i].host, places[i]), &copies[i]);
+    rm_round_end(&round);
+    free(places);
+    return true;
+}
+
+static bool count(struct rm_testbed *testbed, struct rm_counters **by_host, struct rm_error *err)
+{
+    struct rm_round round;
+
+    (void)err;
+    rm_round_begin(&round, remote_of(testbed), "count");
+    for (size_t host = 0; host < testbed->host_count; host++) {
+        if (by_host[host])
+            rm_round_add(&round, host, NULL, 0);
+    }
+    rm_round_exchange(&round, round.remote->stall_s);
+    for (size_t host = 0; host < testbed->host_count; host++) {
+        const struct rm_host *topology = testbed->hosts[host].topology;
+
+        for (size_t nic = 0; by_host[host] && topology && nic < topology->nic_count; nic++) {
+            json_t *item = rm_round_item(&round, host, nic);
+            json_t *errors = json_object_get(item, "errors");
+
+            by_host[host][nic] =
+                (struct rm_counters){ .sent = rm_json_get_real(item, "sent"),
+                                      .received = rm_json_get_real(item, "received"),
+                                      .errors =
+                                          json_is_object(errors) ? json_incref(errors) : NULL };
+        }
+    }
+    rm_round_end(&round);
+    return true;
+}
+
+static double clock_s(const struct rm_testbed *testbed)
+{
+    return rm_now_s() - remote_of(testbed)->start_s;
+}
+
+static void destroy(struct rm_testbed *testbed)
+{
+    struct rm_remote *remote = remote_of(testbed);
+
+    for (size_t host = 0; host < testbed->host_count; host++) {
+        rm_host_destroy(testbed->hosts[host].topology);
+        json_decref(testbed->hosts[host].details);
+        free(testbed->hosts[host].ports);
+    }
+    free(testbed->hosts);
+    free(remote->memos);
+    free(remote->links);
+    rm_names_clear(&remote->strings);
+    free(remote);
+}
+
+static const char *keep_text(struct rm_remote *remote, const json_t *object, const char *key)
+{
+    return rm_names_keep(&remote->strings, rm_json_get_string(object, key));
+}
+
+static bool read_member(struct rm_remote *remote, size_t host, const struct rm_round *round,
+                        struct rm_error *err)
+{
+    struct rm_member *member = &remote->testbed.hosts[host];
+    const char *error = rm_json_get_string(round->answers[host], "error");
+    json_t *item = rm_round_item(round, host, 0);
+
+    if (error)
+        return rm_fail(err, "%s: %s", member->name, error);
+    member->topology = rm_host_from_json(json_object_get(item, "topology"), err);
+    if (!member->topology) {
+        rm_error_prefix(err, "%s", member->name);
+        return false;
+    }
+    member->ports = rm_alloc(member->topology->nic_count, sizeof(*member->ports));
+    for (size_t nic = 0; nic < member->topology->nic_count; nic++) {
+        const json_t *port = json_array_get(json_object_get(item, "ports"), nic);
+
+        member->ports[nic] = (struct rm_port){ .unusable = keep_text(remote, port, "unusable"),
+                                               .pkey = (int)rm_json_get_count(port, "pkey"),
+                                               .subnet = keep_text(remote, port, "subnet") };
+    }
+    member->no_nic = keep_text(remote, item, "no_nic");
+    member->no_gpu = keep_text(remote, item, "no_gpu");
+    member->details = json_incref(json_object_get(item, "details"));
+    remote->memos[host].verifies = json_is_true(json_object_get(item, "verifies"));
+    remote->stall_s = fmax(remote->stall_s, rm_json_get_real(item, "stall_s"));
+    return true;
+}
+
+static bool describe(struct rm_remote *remote, struct rm_error *err)
+{
+    struct rm_round round;
+    bool ok = true;
+
+    rm_round_begin(&round, remote, "describe");
+    for (size_t host = 0; host < remote->testbed.host_count; host++) {
+        remote->testbed.hosts[host].name = remote->courier->host_names[host];
+        rm_round_add(&round, host, NULL, 0);
+    }
+    rm_round_exchange(&round, DESCRIBE_S);
+    for (size_t host = 0; ok && host < remote->testbed.host_count; host++)
+        ok = !round.answers[host] || read_member(remote, host, &round, err);
+    rm_round_end(&round);
+    return ok;
+}
+
+struct rm_testbed *rm_remote_testbed_create(struct rm_courier *courier, struct rm_error *err)
+{
+    static const struct rm_testbed_ops ops = { .run = rm_remote_run,
+                                               .release = release,
+                                               .copy = copy,
+                                               .count = count,
+                                               .clock_s = clock_s,
+                                               .destroy = destroy };
+    struct rm_remote *remote = rm_alloc(1, sizeof(*remote));
+
+    *remote = (struct rm_remote){
+        .testbed = { .ops = &ops,
+                     .origin = RM_ORIGIN_MEASURED,
+                     .hosts = rm_alloc(courier->host_count, sizeof(struct rm_member)),
+                     .host_count = courier->host_count },
+        .courier = courier,
+        .memos = rm_alloc(courier->host_count, sizeof(*remote->memos)),
+        .start_s = rm_now_s(),
+    };
+    if (describe(remote, err))
+        return &remote->testbed;
+    destroy(&remote->testbed);
+    return NULL;
+}

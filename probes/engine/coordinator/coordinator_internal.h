@@ -1,0 +1,64 @@
+/* What the files of the real testbed share. */
+#pragma once
+
+#include "probes/engine/coordinator.h"
+#include "probes/engine/protocol.h"
+
+/* A flow whose QPs are open at both of its ends. */
+struct rm_link {
+    struct rm_end from, to;
+    int burst, threads, window; /* that its queues were sized for */
+    int id, connected_qps;
+    size_t next; /* the next link from the same host, counted from 1; 0 ends the list */
+    bool claimed;
+};
+
+/* What the coordinator remembers of a host. */
+struct rm_memo {
+    bool verifies;
+    double teardown_s; /* the time that closing its ends may take; 0 if it holds none */
+    size_t first_link;
+};
+
+struct rm_remote {
+    struct rm_testbed testbed;
+    struct rm_courier *courier;
+    struct rm_memo *memos;
+    struct rm_link *links;
+    size_t link_count;
+    int next_id;
+    int64_t calls;
+    double stall_s, start_s;
+    struct rm_names strings;
+};
+
+/* One request to each of some hosts, and their answers. */
+struct rm_round {
+    struct rm_remote *remote;
+    const char *step;
+    json_t **requests, **answers;
+    double *work_s; /* by host: what its items may take on a slow but sound machine */
+    size_t asked;
+};
+
+void rm_round_begin(struct rm_round *round, struct rm_remote *remote, const char *step);
+
+/* Asks the host, unless it is silent; adds `item` if that is not NULL, and returns its place. */
+size_t rm_round_add(struct rm_round *round, size_t host, json_t *item, double work_s);
+
+/* Marks the hosts that miss the deadline. Each has `least_s` beyond the slowest host's work. */
+void rm_round_exchange(struct rm_round *round, double least_s);
+
+/* NULL if the host did not answer. Borrowed. */
+json_t *rm_round_item(const struct rm_round *round, size_t host, size_t place);
+
+void rm_round_end(struct rm_round *round);
+
+/* The time that starting CUDA on one GPU may take. */
+enum { RM_GPU_START_S = 10 };
+
+/* Why there is no result. */
+#define RM_SILENT_MESSAGE "stopped answering. Check the host, and resume the run without it."
+
+bool rm_remote_run(struct rm_testbed *testbed, struct rm_flow *flows, size_t count,
+                   struct rm_error *err);

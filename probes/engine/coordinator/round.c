@@ -1,0 +1,79 @@
+/* One exchange with the hosts, under a deadline that follows from the work. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "probes/engine/coordinator/coordinator_internal.h"
+
+/* A station gives up at its budget, and then has this long to say so. */
+static const double GRACE_S = 5, GRACE_PER_HOST_S = 0.002;
+
+void rm_round_begin(struct rm_round *round, struct rm_remote *remote, const char *step)
+{
+    size_t count = remote->testbed.host_count;
+
+    *round = (struct rm_round){ .remote = remote,
+                                .step = step,
+                                .requests = rm_alloc(count, sizeof(json_t *)),
+                                .answers = rm_alloc(count, sizeof(json_t *)),
+                                .work_s = rm_alloc(count, sizeof(double)) };
+}
+
+size_t rm_round_add(struct rm_round *round, size_t host, json_t *item, double work_s)
+{
+    if (round->remote->testbed.hosts[host].silent) {
+        json_decref(item);
+        return 0;
+    }
+    if (!round->requests[host]) {
+        round->requests[host] = json_pack("{s:s, s:[]}", "do", round->step, "items");
+        round->asked++;
+    }
+
+    json_t *items = json_object_get(round->requests[host], "items");
+    size_t place = json_array_size(items);
+
+    if (item)
+        json_array_append_new(items, item);
+    round->work_s[host] += work_s;
+    return place;
+}
+
+void rm_round_exchange(struct rm_round *round, double least_s)
+{
+    struct rm_testbed *testbed = &round->remote->testbed;
+    double budget_s = least_s;
+
+    if (!round->asked)
+        return;
+
+    /* One budget serves all, because a host's work may wait for its slowest partner's. */
+    for (size_t host = 0; host < testbed->host_count; host++)
+        budget_s = fmax(budget_s, least_s + round->work_s[host]);
+    for (size_t host = 0; host < testbed->host_count; host++) {
+        if (round->requests[host])
+            json_object_set_new(round->requests[host], "budget_s", json_real(budget_s));
+    }
+    round->remote->courier->exchange(round->remote->courier, round->requests, round->answers,
+                                     budget_s + GRACE_S + GRACE_PER_HOST_S * round->asked);
+    for (size_t host = 0; host < testbed->host_count; host++) {
+        if (round->requests[host] && !round->answers[host])
+            testbed->hosts[host].silent = true;
+    }
+}
+
+json_t *rm_round_item(const struct rm_round *round, size_t host, size_t place)
+{
+    return json_array_get(json_object_get(round->answers[host], "items"), place);
+}
+
+void rm_round_end(struct rm_round *round)
+{
+    for (size_t host = 0; host < round->remote->testbed.host_count; host++) {
+        json_decref(round->requests[host]);
+        json_decref(round->answers[host]);
+    }
+    free(round->requests);
+    free(round->answers);
+    free(round->work_s);
+}

@@ -1,0 +1,455 @@
+/*
+ * Runs flows in steps: prepare, connect, run, finish. Every host of a step answers or falls silent
+ * before the next one begins, and no station ever waits for another without a deadline of its own.
+ */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/units.h"
+#include "probes/engine/coordinator/coordinator_internal.h"
+
+enum { FROM, TO };
+
+/* Creating a QP takes one firmware command, and connecting it one for each state. */
+enum { COMMANDS_TO_CONNECT = 3 };
+
+/* The slowest that a sound device is taken to be. Deadlines follow from these. */
+struct pace {
+    double qp_s, message_s, bytes_per_s;
+};
+
+static const struct pace hardware_pace = { 0.01, 1e-4, 100e6 }, software_pace = { 0.04, 1e-2, 2e5 };
+static const double FILL_BYTES_PER_S = 5e6;
+static const double LEAST_MARGIN_S = 0.002, MOST_MARGIN_S = 1;
+
+/* A flow on its way through the steps. */
+struct job {
+    struct rm_flow *flow;
+    struct rm_link link;
+    int side_count; /* 1 if each QP is its own peer */
+    int open_qps;
+    const struct pace *pace;
+    bool prepared[2];
+    json_t *cards[2];
+    size_t places[2]; /* of its items in the current round */
+    bool asked[2];
+};
+
+struct call {
+    struct rm_remote *remote;
+    struct job *jobs;
+    size_t count;
+    struct rm_round round;
+};
+
+static const struct rm_end *end_of(const struct job *job, int side)
+{
+    return side == FROM ? &job->flow->from : &job->flow->to;
+}
+
+static bool is_sound(const struct job *job)
+{
+    return job->flow->outcome.status == RM_FLOW_OK;
+}
+
+static bool posts(const struct job *job, int side)
+{
+    return side == FROM || (job->flow->load.two_way && job->side_count == 2);
+}
+
+static int other_side(const struct job *job, int side)
+{
+    return job->side_count == 1 ? side : !side;
+}
+
+/* The first cause stands, except that a silent host explains whatever its partner saw. */
+static void fail(struct call *call, struct job *job, int side, enum rm_flow_status status,
+                 const char *message)
+{
+    const struct rm_end *end = end_of(job, side);
+    const struct rm_member *member = &call->remote->testbed.hosts[end->host];
+    struct rm_outcome *outcome = &job->flow->outcome;
+
+    if (!is_sound(job) && (status != RM_FLOW_SILENT || outcome->status == RM_FLOW_SILENT))
+        return;
+    outcome->status = status;
+    outcome->msgs_per_s = outcome->bytes_per_s = outcome->latency_ns = NAN;
+    outcome->verified = false;
+    if (status == RM_FLOW_SILENT)
+        snprintf(outcome->message, sizeof(outcome->message), "%s " RM_SILENT_MESSAGE, member->name);
+    else
+        snprintf(outcome->message, sizeof(outcome->message), "%s %s: %s", member->name,
+                 rm_host_nic_label(member->topology, end->nic), message);
+}
+
+static void check_silence(struct call *call, struct job *job)
+{
+    for (int side = 0; side < job->side_count; side++) {
+        if (call->remote->testbed.hosts[end_of(job, side)->host].silent)
+            fail(call, job, side, RM_FLOW_SILENT, NULL);
+    }
+}
+
+static bool same_port_and_memory(const struct rm_end *a, const struct rm_end *b)
+{
+    return a->host == b->host && a->nic == b->nic && a->memory.kind == b->memory.kind &&
+           a->memory.index == b->memory.index;
+}
+
+static bool same_end(const struct rm_end *a, const struct rm_end *b)
+{
+    return same_port_and_memory(a, b) && a->cpu_numa == b->cpu_numa;
+}
+
+/* Takes over the open QPs of an earlier flow between the same ends, if they have the right depth.
+ */
+static void find_link(struct rm_remote *remote, struct rm_link *wanted)
+{
+    for (size_t at = remote->memos[wanted->from.host].first_link; at;) {
+        struct rm_link *kept = &remote->links[at - 1];
+
+        if (!kept->claimed && same_end(&kept->from, &wanted->from) &&
+            same_end(&kept->to, &wanted->to) && kept->burst == wanted->burst &&
+            kept->threads == wanted->threads && kept->window == wanted->window) {
+            kept->claimed = true;
+            wanted->id = kept->id;
+            wanted->connected_qps = kept->connected_qps;
+            return;
+        }
+        at = kept->next;
+    }
+    wanted->id = remote->next_id++;
+}
+
+static bool check_flow(const struct rm_testbed *testbed, const struct rm_flow *flow,
+                       struct rm_error *err)
+{
+    const struct rm_end *ends[] = { &flow->from, &flow->to };
+
+    for (size_t i = 0; i < RM_COUNT(ends); i++) {
+        size_t host = ends[i]->host;
+
+        if (host >= testbed->host_count ||
+            (!testbed->hosts[host].silent &&
+             ends[i]->nic >= testbed->hosts[host].topology->nic_count))
+            return rm_fail(err, "a transfer names NIC %zu of host %zu, which does not exist",
+                           ends[i]->nic, host);
+    }
+    return (flow->load.size_bytes > 0 && flow->load.qps > 0) ||
+           rm_reject(err, "a transfer needs at least one byte and one QP");
+}
+
+static void start_job(struct call *call, struct job *job, struct rm_flow *flow)
+{
+    const struct rm_load *load = &flow->load;
+
+    flow->outcome = (struct rm_outcome){ .msgs_per_s = NAN, .bytes_per_s = NAN, .latency_ns = NAN };
+    *job = (struct job){
+        .flow = flow,
+        .link = { .from = flow->from,
+                  .to = flow->to,
+                  .burst = load->latency ? 1 : RM_MAX(load->burst, 1),
+                  .threads = load->latency ? 1 : RM_MAX(load->threads, 1),
+                  .window = load->latency ? 1 : RM_MAX(load->window, 1) },
+        .side_count = same_port_and_memory(&flow->from, &flow->to) ? 1 : 2,
+        .pace = &hardware_pace,
+    };
+    check_silence(call, job);
+    if (!is_sound(job))
+        return;
+    find_link(call->remote, &job->link);
+    job->open_qps = RM_MAX(load->qps + RM_MAX(load->idle_qps, 0), job->link.connected_qps);
+    for (int side = 0; side < job->side_count; side++) {
+        const struct rm_end *end = end_of(job, side);
+
+        if (call->remote->testbed.hosts[end->host].topology->nics[end->nic].software)
+            job->pace = &software_pace;
+    }
+}
+
+static int end_id(const struct job *job, int side)
+{
+    return 2 * job->link.id + side;
+}
+
+static void ask(struct call *call, struct job *job, int side, json_t *item, double work_s)
+{
+    job->places[side] = rm_round_add(&call->round, end_of(job, side)->host, item, work_s);
+    job->asked[side] = true;
+}
+
+typedef void answer_reader(struct job *job, int side, const struct rm_result *result, json_t *item);
+
+/* Ends the round: fails the flows whose ends failed, and hands every answer to `read`, if any. */
+static void exchange(struct call *call, double least_s, answer_reader *read)
+{
+    rm_round_exchange(&call->round, least_s);
+    for (struct job *job = call->jobs; job < call->jobs + call->count; job++) {
+        for (int side = 0; side < job->side_count; side++) {
+            size_t host = end_of(job, side)->host;
+
+            if (!job->asked[side] || call->remote->testbed.hosts[host].silent)
+                continue;
+
+            json_t *item = rm_round_item(&call->round, host, job->places[side]);
+            struct rm_result result = rm_result_from_json(item, &call->remote->strings);
+
+            if (read)
+                read(job, side, &result, item);
+            if (result.status != RM_FLOW_OK)
+                fail(call, job, side, result.status, result.message);
+        }
+        job->asked[FROM] = job->asked[TO] = false;
+        check_silence(call, job);
+    }
+    rm_round_end(&call->round);
+}
+
+static json_t *write_order(const struct call *call, const struct job *job, int side)
+{
+    const struct rm_load *load = &job->flow->load;
+    const struct rm_end *end = end_of(job, side);
+    struct rm_order order = {
+        .end = end_id(job, side),
+        .nic = (int)end->nic,
+        .memory_kind = end->memory.kind,
+        .memory_index = end->memory.index,
+        .cpu_numa = end->cpu_numa,
+        .own_peer = job->side_count == 1,
+        .posts = posts(job, side),
+        .peer_posts = posts(job, other_side(job, side)),
+        .op = load->op,
+        .size_bytes = load->size_bytes,
+        .qps = load->qps,
+        .open_qps = job->open_qps,
+        .connected_qps = job->link.connected_qps,
+        .burst = job->link.burst,
+        .threads = job->link.threads,
+        .window = job->link.window,
+        .duration_s = load->duration_s,
+        .warmup_s = load->warmup_s,
+        .seed = call->remote->calls,
+    };
+
+    return rm_fields_write_known(json_object(), &order, rm_order_fields);
+}
+
+static double new_qps_s(const struct job *job)
+{
+    return (job->open_qps - job->link.connected_qps) * job->pace->qp_s;
+}
+
+static double fill_s(const struct job *job)
+{
+    return job->flow->load.size_bytes / FILL_BYTES_PER_S;
+}
+
+static void read_prepared(struct job *job, int side, const struct rm_result *result, json_t *item)
+{
+    struct rm_outcome *outcome = &job->flow->outcome;
+    bool first_limit = outcome->status != RM_FLOW_QP_LIMIT;
+
+    job->cards[side] = json_incref(json_object_get(item, "card"));
+    job->prepared[side] = result->status == RM_FLOW_OK || result->status == RM_FLOW_QP_LIMIT;
+    if (side == FROM) {
+        outcome->threads = result->threads;
+        outcome->window = result->window;
+    }
+    if (side == FROM || (result->status == RM_FLOW_QP_LIMIT &&
+                         (first_limit || result->open_qps < outcome->open_qps)))
+        outcome->open_qps = RM_MAX(result->open_qps, 0);
+    if (outcome->access == RM_ACCESS_HOST || result->access == RM_ACCESS_STAGED)
+        outcome->access = result->access;
+}
+
+static void prepare(struct call *call)
+{
+    struct rm_remote *remote = call->remote;
+    double least_s = remote->stall_s;
+
+    /* A host with no part in this call is asked too, if it has ends to close. */
+    rm_round_begin(&call->round, remote, "prepare");
+    for (size_t host = 0; host < remote->testbed.host_count; host++) {
+        if (remote->memos[host].teardown_s > 0)
+            rm_round_add(&call->round, host, NULL, remote->memos[host].teardown_s);
+        remote->memos[host].teardown_s = 0;
+    }
+    for (struct job *job = call->jobs; job < call->jobs + call->count; job++) {
+        for (int side = 0; is_sound(job) && side < job->side_count; side++) {
+            const struct rm_end *end = end_of(job, side);
+
+            ask(call, job, side, write_order(call, job, side), new_qps_s(job) + fill_s(job));
+            remote->memos[end->host].teardown_s += job->open_qps * job->pace->qp_s;
+            if (end->memory.kind == RM_MEMORY_GPU)
+                least_s = remote->stall_s + 2 * RM_GPU_START_S;
+        }
+    }
+    exchange(call, least_s, read_prepared);
+}
+
+static json_t *with_peer(const struct job *job, int side)
+{
+    return json_pack("{s:i, s:O?}", "end", end_id(job, side), "peer",
+                     job->cards[other_side(job, side)]);
+}
+
+static void connect_new(struct call *call)
+{
+    rm_round_begin(&call->round, call->remote, "connect");
+    for (struct job *job = call->jobs; job < call->jobs + call->count; job++) {
+        if (!is_sound(job) || job->open_qps == job->link.connected_qps)
+            continue;
+        for (int side = 0; side < job->side_count; side++)
+            ask(call, job, side, with_peer(job, side), COMMANDS_TO_CONNECT * new_qps_s(job));
+        job->link.connected_qps = job->open_qps;
+    }
+    exchange(call, 2 * call->remote->stall_s, NULL);
+}
+
+/*
+ * How much later than another an end may start; 0 if only one posts. Hosts receive a request within
+ * one round trip of each other, so an empty one is timed, and doubled.
+ */
+static double find_margin_s(struct call *call)
+{
+    int posting = 0;
+
+    rm_round_begin(&call->round, call->remote, "ready");
+    for (struct job *job = call->jobs; job < call->jobs + call->count; job++) {
+        for (int side = 0; is_sound(job) && side < job->side_count; side++) {
+            if (posts(job, side)) {
+                rm_round_add(&call->round, end_of(job, side)->host, NULL, 0);
+                posting++;
+            }
+        }
+    }
+    if (call->round.asked < 2) {
+        rm_round_end(&call->round);
+        return posting < 2 ? 0 : LEAST_MARGIN_S;
+    }
+
+    double start_s = rm_now_s();
+
+    exchange(call, call->remote->stall_s, NULL);
+    return fmin(LEAST_MARGIN_S + 2 * (rm_now_s() - start_s), MOST_MARGIN_S);
+}
+
+static void read_traffic(struct job *job, int side, const struct rm_result *result, json_t *item)
+{
+    struct rm_outcome *outcome = &job->flow->outcome;
+
+    (void)item;
+    if (side != FROM || result->status != RM_FLOW_OK)
+        return;
+    outcome->elapsed_s = result->elapsed_s;
+    outcome->msgs_per_s = result->messages / result->elapsed_s;
+    outcome->bytes_per_s = outcome->msgs_per_s * job->flow->load.size_bytes;
+    if (job->flow->load.latency)
+        outcome->latency_ns = 1e9 / outcome->msgs_per_s;
+}
+
+/* The warm-up and the timed part each visit every QP, however long that takes. */
+static double two_laps_s(const struct job *job)
+{
+    const struct rm_load *load = &job->flow->load;
+    double message_s = job->pace->message_s + load->size_bytes / job->pace->bytes_per_s;
+
+    return 2.0 * load->qps * job->link.burst * message_s;
+}
+
+static void run(struct call *call)
+{
+    double margin_s = find_margin_s(call), longest_s = 0;
+
+    rm_round_begin(&call->round, call->remote, "run");
+    for (struct job *job = call->jobs; job < call->jobs + call->count; job++) {
+        for (int side = 0; is_sound(job) && side < job->side_count; side++) {
+            if (!posts(job, side))
+                continue;
+
+            json_t *item = with_peer(job, side);
+
+            json_object_set_new(item, "margin_s", json_real(margin_s));
+            ask(call, job, side, item, two_laps_s(job));
+            longest_s = fmax(longest_s, job->flow->load.warmup_s + job->flow->load.duration_s);
+        }
+    }
+
+    /* On a slow device a drain lasts as long as all the traffic before it, and there are three. */
+    double traffic_s = longest_s + 2 * margin_s;
+
+    exchange(call, 2 * call->remote->stall_s + 2 * traffic_s + fmin(6 * traffic_s, 30),
+             read_traffic);
+}
+
+static bool verifies(const struct call *call, const struct job *job)
+{
+    return call->remote->memos[job->flow->from.host].verifies &&
+           call->remote->memos[job->flow->to.host].verifies;
+}
+
+/* Asking both ends of a failed flow also shows whether one of the hosts has died. */
+static void finish(struct call *call)
+{
+    rm_round_begin(&call->round, call->remote, "finish");
+    for (struct job *job = call->jobs; job < call->jobs + call->count; job++) {
+        bool close = !is_sound(job);
+
+        job->flow->outcome.verified = is_sound(job) && verifies(call, job);
+        for (int side = 0; side < job->side_count; side++) {
+            if (job->prepared[side] && (close || job->flow->outcome.verified))
+                ask(call, job, side,
+                    json_pack("{s:i, s:b}", "end", end_id(job, side), "close", close),
+                    close ? job->open_qps * job->pace->qp_s : fill_s(job));
+        }
+    }
+    exchange(call, call->remote->stall_s, NULL);
+}
+
+static void keep_links(struct call *call)
+{
+    struct rm_remote *remote = call->remote;
+
+    remote->links = rm_resize(remote->links, call->count, sizeof(*remote->links));
+    remote->link_count = 0;
+    for (size_t host = 0; host < remote->testbed.host_count; host++)
+        remote->memos[host].first_link = 0;
+    for (size_t i = call->count; i-- > 0;) {
+        struct job *job = &call->jobs[i];
+        size_t *first = &remote->memos[job->link.from.host].first_link;
+
+        if (is_sound(job)) {
+            job->link.next = *first;
+            remote->links[remote->link_count++] = job->link;
+            *first = remote->link_count;
+        }
+        json_decref(job->cards[FROM]);
+        json_decref(job->cards[TO]);
+    }
+}
+
+bool rm_remote_run(struct rm_testbed *testbed, struct rm_flow *flows, size_t count,
+                   struct rm_error *err)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!check_flow(testbed, &flows[i], err))
+            return false;
+    }
+
+    struct call call = { .remote = (struct rm_remote *)testbed,
+                         .jobs = rm_alloc(count, sizeof(struct job)),
+                         .count = count };
+
+    call.remote->calls++;
+    for (size_t i = 0; i < count; i++)
+        start_job(&call, &call.jobs[i], &flows[i]);
+    prepare(&call);
+    connect_new(&call);
+    run(&call);
+    finish(&call);
+    keep_links(&call);
+    free(call.jobs);
+    return true;
+}

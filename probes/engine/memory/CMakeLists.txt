@@ -1,0 +1,7 @@
+target_sources(rm_engine PRIVATE host.c memory.c)
+if(RAILMAP_HAVE_CUDA)
+  target_sources(rm_engine PRIVATE cuda.c cuda_copy.c)
+  target_link_libraries(rm_engine PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+else()
+  target_sources(rm_engine PRIVATE cuda_absent.c)
+endif()

@@ -1,0 +1,140 @@
+/* Copies between GPUs, and between a GPU and the host, timed with events. */
+#include <math.h>
+#include <sched.h>
+
+#include "base/units.h"
+#include "probes/engine/memory/cuda_call.h"
+#include "probes/engine/memory/gpu.h"
+
+/* Stays below the depth at which queueing a copy blocks, which no deadline could end. */
+enum { MOST_QUEUED = 512 };
+
+struct copier {
+    const struct rm_memory *from, *to;
+    bool between_gpus;
+    cudaStream_t stream;
+    cudaEvent_t start, stop;
+    double deadline_s;
+    struct rm_trouble *trouble;
+};
+
+static bool enable_peer(int device, int peer, bool *possible, struct rm_error *err)
+{
+    int can = 0;
+
+    if (!rm_cuda_call(cudaDeviceCanAccessPeer(&can, device, peer), "ask for peer access", err))
+        return false;
+    *possible = can;
+    if (!can)
+        return true;
+    if (!rm_cuda_call(cudaSetDevice(device), "open the GPU", err))
+        return false;
+
+    cudaError_t status = cudaDeviceEnablePeerAccess(peer, 0);
+
+    if (status != cudaErrorPeerAccessAlreadyEnabled)
+        return rm_cuda_call(status, "enable peer access", err);
+    cudaGetLastError();
+    return true;
+}
+
+/* Without peer access the runtime still copies, through the host. */
+static bool join_gpus(int a, int b, enum rm_tristate *access, struct rm_error *err)
+{
+    bool forth, back;
+
+    if (!enable_peer(a, b, &forth, err) || !enable_peer(b, a, &back, err))
+        return false;
+    *access = forth ? RM_YES : RM_NO;
+    return true;
+}
+
+static cudaError_t queue_copy(const struct copier *copier)
+{
+    const struct rm_memory *from = copier->from, *to = copier->to;
+
+    if (copier->between_gpus)
+        return cudaMemcpyPeerAsync(to->base, to->cuda_device, from->base, from->cuda_device,
+                                   from->size_bytes, copier->stream);
+    return cudaMemcpyAsync(to->base, from->base, from->size_bytes,
+                           to->ops->cpu_can_touch ? cudaMemcpyDeviceToHost : cudaMemcpyHostToDevice,
+                           copier->stream);
+}
+
+static bool time_batch(const struct copier *copier, int copies, double *elapsed_s)
+{
+    cudaError_t status = cudaEventRecord(copier->start, copier->stream);
+    float elapsed_ms = 0;
+
+    for (int i = 0; i < copies && status == cudaSuccess; i++)
+        status = queue_copy(copier);
+    if (status == cudaSuccess)
+        status = cudaEventRecord(copier->stop, copier->stream);
+    if (status == cudaSuccess) {
+        while ((status = cudaEventQuery(copier->stop)) == cudaErrorNotReady) {
+            if (rm_now_s() > copier->deadline_s)
+                return rm_trouble(copier->trouble, BROKEN,
+                                  "a copy did not finish in time. Check dmesg for Xid errors, and "
+                                  "ACS and the IOMMU with railmap doctor.");
+            sched_yield();
+        }
+    }
+    if (status == cudaSuccess)
+        status = cudaEventElapsedTime(&elapsed_ms, copier->start, copier->stop);
+    *elapsed_s = elapsed_ms / 1e3;
+    return rm_cuda_call(status, "copy", &copier->trouble->err);
+}
+
+static bool time_batches(const struct copier *copier, double duration_s, struct rm_result *result)
+{
+    double batch_s;
+
+    /* The first copy maps the buffers and wakes the link, and does not count. */
+    if (!time_batch(copier, 1, &batch_s))
+        return false;
+    result->messages = 0;
+    result->elapsed_s = 0;
+    for (int copies = 1; copies > 0;) {
+        if (!time_batch(copier, copies, &batch_s))
+            return false;
+        result->messages += copies;
+        result->elapsed_s += batch_s;
+
+        double left = (duration_s - result->elapsed_s) / result->elapsed_s * result->messages;
+
+        copies = rm_now_s() > copier->deadline_s ? 0 : (int)fmin(ceil(left), MOST_QUEUED);
+    }
+    return true;
+}
+
+bool rm_cuda_time_copies(const struct rm_memory *from, const struct rm_memory *to,
+                         double duration_s, double deadline_s, struct rm_result *result,
+                         struct rm_trouble *trouble)
+{
+    struct copier copier = { .from = from,
+                             .to = to,
+                             .between_gpus = !from->ops->cpu_can_touch && !to->ops->cpu_can_touch,
+                             .deadline_s = deadline_s,
+                             .trouble = trouble };
+    struct rm_error *err = &trouble->err;
+    int device = from->ops->cpu_can_touch ? to->cuda_device : from->cuda_device;
+
+    if (copier.between_gpus && device != to->cuda_device &&
+        !join_gpus(device, to->cuda_device, &result->peer_access, err))
+        return false;
+
+    bool ok = rm_cuda_call(cudaSetDevice(device), "open the GPU", err) &&
+              rm_cuda_call(cudaStreamCreateWithFlags(&copier.stream, cudaStreamNonBlocking),
+                           "create a stream", err) &&
+              rm_cuda_call(cudaEventCreate(&copier.start), "create an event", err) &&
+              rm_cuda_call(cudaEventCreate(&copier.stop), "create an event", err) &&
+              time_batches(&copier, duration_s, result);
+
+    if (copier.stop)
+        cudaEventDestroy(copier.stop);
+    if (copier.start)
+        cudaEventDestroy(copier.start);
+    if (copier.stream)
+        cudaStreamDestroy(copier.stream);
+    return ok;
+}

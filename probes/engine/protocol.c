@@ -1,0 +1,99 @@
+#include "probes/engine/protocol.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+static const char *const kind_names[] = { "host", "gpu", NULL };
+static const char *const op_names[] = { "write", "read", NULL };
+static const char *const access_names[] = { "host", "dmabuf", "peermem", "staged", NULL };
+static const char *const status_names[] = { "ok",          "broken", "corrupt", "qp-limit",
+                                            "unavailable", "silent", NULL };
+
+const struct rm_field rm_order_fields[] = {
+    RM_FIELD(struct rm_order, end, INT),
+    RM_FIELD(struct rm_order, nic, INT),
+    RM_ENUM_FIELD(struct rm_order, memory_kind, kind_names),
+    RM_FIELD(struct rm_order, memory_index, INT),
+    RM_FIELD(struct rm_order, cpu_numa, INT),
+    RM_FIELD(struct rm_order, own_peer, BOOL),
+    RM_FIELD(struct rm_order, posts, BOOL),
+    RM_FIELD(struct rm_order, peer_posts, BOOL),
+    RM_ENUM_FIELD(struct rm_order, op, op_names),
+    RM_FIELD(struct rm_order, size_bytes, COUNT),
+    RM_FIELD(struct rm_order, qps, INT),
+    RM_FIELD(struct rm_order, open_qps, INT),
+    RM_FIELD(struct rm_order, connected_qps, INT),
+    RM_FIELD(struct rm_order, burst, INT),
+    RM_FIELD(struct rm_order, threads, INT),
+    RM_FIELD(struct rm_order, window, INT),
+    RM_FIELD(struct rm_order, duration_s, REAL),
+    RM_FIELD(struct rm_order, warmup_s, REAL),
+    RM_FIELD(struct rm_order, seed, COUNT),
+    { NULL },
+};
+
+const struct rm_field rm_result_fields[] = {
+    RM_ENUM_FIELD(struct rm_result, status, status_names),
+    RM_FIELD(struct rm_result, message, TEXT),
+    RM_FIELD(struct rm_result, open_qps, INT),
+    RM_FIELD(struct rm_result, threads, INT),
+    RM_FIELD(struct rm_result, window, INT),
+    RM_ENUM_FIELD(struct rm_result, access, access_names),
+    RM_FIELD(struct rm_result, messages, COUNT),
+    RM_FIELD(struct rm_result, elapsed_s, REAL),
+    RM_ENUM_FIELD(struct rm_result, peer_access, rm_tristate_names),
+    { NULL },
+};
+
+const struct rm_field rm_copy_order_fields[] = {
+    RM_ENUM_FIELD(struct rm_copy_order, from_kind, kind_names),
+    RM_ENUM_FIELD(struct rm_copy_order, to_kind, kind_names),
+    RM_FIELD(struct rm_copy_order, from_index, INT),
+    RM_FIELD(struct rm_copy_order, to_index, INT),
+    RM_FIELD(struct rm_copy_order, size_bytes, COUNT),
+    RM_FIELD(struct rm_copy_order, duration_s, REAL),
+    { NULL },
+};
+
+void rm_trouble_set(struct rm_trouble *trouble, enum rm_flow_status status, const char *format, ...)
+{
+    va_list arguments;
+
+    if (trouble->status != RM_FLOW_OK)
+        return;
+    trouble->status = status;
+    trouble->err.status = RM_UNFINISHED;
+    va_start(arguments, format);
+    vsnprintf(trouble->err.text, sizeof(trouble->err.text), format, arguments);
+    va_end(arguments);
+}
+
+struct rm_result rm_result_blank(void)
+{
+    struct rm_result result;
+
+    rm_fields_reset(&result, rm_result_fields);
+    return result;
+}
+
+json_t *rm_result_to_json(struct rm_result result, const struct rm_trouble *trouble)
+{
+    /* Code that knows nothing of flows fills `err` alone, and its failures are the host's. */
+    if (trouble->err.status != RM_OK) {
+        result.status = trouble->status != RM_FLOW_OK ? trouble->status : RM_FLOW_UNAVAILABLE;
+        result.message = trouble->err.text;
+    }
+    return rm_fields_write_known(json_object(), &result, rm_result_fields);
+}
+
+struct rm_result rm_result_from_json(const json_t *item, struct rm_names *strings)
+{
+    struct rm_result result;
+
+    if (!rm_fields_read(item, &result, rm_result_fields, strings, NULL)) {
+        result = rm_result_blank();
+        result.status = RM_FLOW_UNAVAILABLE;
+        result.message = "its answer made no sense. Run the same railmap build on every host.";
+    }
+    return result;
+}

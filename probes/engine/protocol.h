@@ -1,0 +1,71 @@
+/*
+ * What the coordinator and the stations say to each other. A request is {"do": STEP, "budget_s",
+ * "items": [...]}, and its answer has an item for each of the request's, in order.
+ */
+#pragma once
+
+#include "probes/engine/testbed.h"
+
+/* What one end of a flow has to set up, and then do. */
+struct rm_order {
+    int end; /* names it from one request to the next; the two ends of a flow differ in bit 0 */
+    int nic;
+    enum rm_memory_kind memory_kind;
+    int memory_index, cpu_numa;
+    bool own_peer; /* each QP is connected to itself */
+    bool posts, peer_posts;
+    enum rm_op op;
+    int64_t size_bytes;
+    int qps;           /* that carry traffic */
+    int open_qps;      /* that must exist */
+    int connected_qps; /* kept from earlier orders */
+    int burst, threads, window;
+    double duration_s, warmup_s;
+    int64_t seed; /* of the bytes to send */
+};
+
+/* How one step went at one end, or a copy. */
+struct rm_result {
+    enum rm_flow_status status;
+    const char *message;
+    int open_qps, threads, window;
+    enum rm_access access;
+    int64_t messages;
+    double elapsed_s;
+    enum rm_tristate peer_access;
+};
+
+extern const struct rm_field rm_order_fields[], rm_result_fields[];
+
+/* A copy's request. */
+struct rm_copy_order {
+    enum rm_memory_kind from_kind, to_kind;
+    int from_index, to_index;
+    int64_t size_bytes;
+    double duration_s;
+};
+
+extern const struct rm_field rm_copy_order_fields[];
+
+/* An error that says whose fault it is. Starts zeroed, and the first one wins. */
+struct rm_trouble {
+    enum rm_flow_status status;
+    struct rm_error err;
+};
+
+RM_PRINTF(3)
+void rm_trouble_set(struct rm_trouble *trouble, enum rm_flow_status status, const char *format,
+                    ...);
+
+/* Yields false, as rm_fail does. */
+#define rm_trouble(trouble, status, ...)                                                           \
+    (rm_trouble_set(trouble, RM_FLOW_##status, __VA_ARGS__), rm_error_failed())
+
+/* A result with everything unknown. */
+struct rm_result rm_result_blank(void);
+
+/* A new object, with the trouble's status and message if it has any. */
+json_t *rm_result_to_json(struct rm_result result, const struct rm_trouble *trouble);
+
+/* A missing or malformed answer reads as RM_FLOW_UNAVAILABLE. Text is kept in `strings`. */
+struct rm_result rm_result_from_json(const json_t *item, struct rm_names *strings);

@@ -1,0 +1,121 @@
+/* What every probe needs: the testbed, the run, the hosts and rails to use, and a way to record. */
+#pragma once
+
+#include "base/random.h"
+#include "probes/engine/testbed.h"
+#include "results/run.h"
+
+struct rm_fabric;
+
+enum rm_preset { RM_PRESET_QUICK, RM_PRESET_FULL };
+
+/* The driver fills the first part of a zeroed session, and later calls rm_session_clear. */
+struct rm_session {
+    struct rm_testbed *testbed;
+    struct rm_run *run;
+    const struct rm_fabric *fabric; /* may be NULL */
+    const char *probe;              /* the one that is running */
+    enum rm_preset preset;
+    double duration_s; /* for each sample; 0 leaves it to the probe */
+    int repeats;       /* 0 leaves it to the probe */
+    uint64_t seed;
+    const char *nics, *excluded_nics; /* lists of names parted by commas, or NULL */
+    size_t site_limit;                /* how many pairs of hosts run the long sweeps */
+    const bool *avoided;              /* by host, or NULL: faulty ones, kept out of long sweeps */
+
+    /* Called before each transfer, if set. Returning false stops the session. */
+    bool (*proceed)(struct rm_session *session);
+    void *driver;
+
+    bool stopped;
+    struct rm_names done; /* the keys of the samples and failures in the run */
+    struct rm_recalled *recalled;
+    size_t indexed_samples, indexed_failures;
+    struct rm_names strings;
+    struct rm_port_name **peers;
+    size_t peer_count;
+};
+
+void rm_session_clear(struct rm_session *session);
+
+/* The user's choice, else the probe's own for the preset. */
+double rm_session_duration_s(const struct rm_session *session, double quick_s, double full_s);
+int rm_session_repeats(const struct rm_session *session, int quick, int full);
+
+/* Whether the user's lists select this NIC; without a list, whether it is on the fabric. */
+bool rm_session_wants(const struct rm_session *session, size_t host, size_t nic);
+
+/* Whether it is wanted, and can carry traffic. */
+bool rm_session_can_use(const struct rm_session *session, size_t host, size_t nic);
+
+/* The NIC of `peer` on the same rail: by PCI address, else by name, else by position; or -1. */
+int rm_session_partner(const struct rm_session *session, size_t host, size_t nic, size_t peer);
+
+/* An end with its memory and its threads on the NIC's own NUMA node. */
+struct rm_end rm_session_end(const struct rm_session *session, size_t host, size_t nic);
+
+/* The same, but in the memory of the nearest GPU if the host can use one. */
+struct rm_end rm_session_gpu_end(const struct rm_session *session, size_t host, size_t nic);
+
+/* A GPU's path to a NIC as a number to compare: an unknown one lies between near and far. */
+int rm_session_distance(const struct rm_session *session, size_t host, size_t gpu, size_t nic);
+
+/* Another NUMA node with cores, on another socket if there is one; else -1. */
+int rm_far_node(const struct rm_host *host, int near_id);
+
+bool rm_session_is_software(const struct rm_session *session, const struct rm_end *end);
+
+/* A one-way load of writes that fills a link with messages of this size, on software RDMA too. */
+struct rm_load rm_session_stream(const struct rm_session *session, const struct rm_end *from,
+                                 int64_t size_bytes, double duration_s);
+
+/* The size that shows a port's full bandwidth: 8 MiB, and far less on software RDMA. */
+int64_t rm_session_large_size(const struct rm_session *session, const struct rm_end *from);
+
+/* A flow with the labels of its sample. */
+struct rm_trial {
+    struct rm_flow flow;
+    const char *variant, *group;
+    int round, repeat; /* -1 where they do not apply */
+};
+
+/*
+ * Runs the trials at the same time, and adds a sample, or a failure for a broken or corrupt flow,
+ * for each. A trial that the run already holds gets its outcome from there, and is not repeated.
+ * False if the session was stopped, or the testbed or the disk failed.
+ */
+bool rm_session_measure(struct rm_session *session, struct rm_trial *trials, size_t count,
+                        struct rm_error *err);
+
+/* Runs flows at the same time and records nothing: for calibration, and for sums of flows. */
+bool rm_session_run(struct rm_session *session, struct rm_flow *flows, size_t count,
+                    struct rm_error *err);
+
+/* Closes the QPs and memory that earlier flows kept. */
+bool rm_session_release(struct rm_session *session, struct rm_error *err);
+
+/* The sample of a flow, without its result and with it. Valid until the session ends. */
+struct rm_sample rm_session_describe(struct rm_session *session, const struct rm_flow *flow);
+struct rm_sample rm_session_sample(struct rm_session *session, const struct rm_flow *flow);
+
+/* Room for a sample's peers. Valid until the session ends. */
+struct rm_port_name *rm_session_peers(struct rm_session *session, size_t count);
+
+/* Adds the sample of a flow that ended with `status`, if that says anything about its path. */
+bool rm_session_record(struct rm_session *session, const struct rm_sample *sample,
+                       enum rm_flow_status status, struct rm_error *err);
+
+/* The run's sample or failure for the same step, or NULL. Valid until the next addition. */
+const struct rm_sample *rm_session_recall(struct rm_session *session,
+                                          const struct rm_sample *sample);
+
+/* Asks the driver whether to go on; for a probe that calls the testbed itself. */
+bool rm_session_proceed(struct rm_session *session);
+
+/* Adds `note` under this probe's name with the given message, unless the run has the same one. */
+RM_PRINTF(4)
+bool rm_session_note(struct rm_session *session, struct rm_note note, struct rm_error *err,
+                     const char *format, ...);
+
+/* "numa0" or "gpu3". Valid until the session ends. */
+const char *rm_session_place_name(struct rm_session *session, struct rm_place place);

@@ -1,0 +1,196 @@
+/* Which NICs, memory and load a session's transfers use. */
+#include "probes/engine/session.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "topologies/difference.h"
+
+enum {
+    LARGE_BYTES = 8 << 20,
+    SOFTWARE_LARGE_BYTES = 64 << 10,
+    IN_FLIGHT_BYTES = 64 << 20,
+    SOFTWARE_IN_FLIGHT_BYTES = 256 << 10,
+    CHAINED_BELOW_BYTES = 64 << 10,
+    HASHED_QPS = 16,
+};
+
+static const struct rm_host *topology(const struct rm_session *session, size_t host)
+{
+    return session->testbed->hosts[host].topology;
+}
+
+static bool is_listed(const char *list, const struct rm_host *host, size_t nic)
+{
+    char *copy = rm_strdup(list), *rest = copy;
+    bool listed = false;
+
+    for (char *name; !listed && (name = strsep(&rest, ", "));)
+        listed =
+            strcmp(name, host->nics[nic].name) == 0 || rm_host_find_nic(host, name) == (int)nic;
+    free(copy);
+    return listed;
+}
+
+bool rm_session_wants(const struct rm_session *session, size_t host, size_t nic)
+{
+    const struct rm_host *machine = topology(session, host);
+
+    if (!machine || (session->excluded_nics && is_listed(session->excluded_nics, machine, nic)))
+        return false;
+    return session->nics ? is_listed(session->nics, machine, nic)
+                         : machine->nics[nic].role == RM_ROLE_FABRIC;
+}
+
+bool rm_session_can_use(const struct rm_session *session, size_t host, size_t nic)
+{
+    const struct rm_member *member = &session->testbed->hosts[host];
+
+    return !member->silent && rm_session_wants(session, host, nic) && !member->ports[nic].unusable;
+}
+
+static size_t wanted_before(const struct rm_session *session, size_t host, size_t end)
+{
+    size_t count = 0;
+
+    for (size_t nic = 0; nic < end; nic++)
+        count += rm_session_wants(session, host, nic);
+    return count;
+}
+
+int rm_session_partner(const struct rm_session *session, size_t host, size_t nic, size_t peer)
+{
+    const struct rm_host *ours = topology(session, host), *theirs = topology(session, peer);
+
+    if (!ours || !theirs)
+        return -1;
+
+    int twin = rm_host_twin_rail(ours, nic, theirs);
+    int named = rm_host_find_nic(theirs, rm_host_nic_label(ours, nic));
+
+    if (twin >= 0 && rm_session_wants(session, peer, (size_t)twin))
+        return twin;
+    /* A namesake that is the twin of another of our rails belongs to that one. */
+    if (named >= 0 && rm_session_wants(session, peer, (size_t)named) &&
+        (twin >= 0 || rm_host_twin_rail(theirs, (size_t)named, ours) < 0))
+        return named;
+    /* Where one host lacks a NIC, positions would pair different rails. */
+    if (wanted_before(session, host, ours->nic_count) !=
+        wanted_before(session, peer, theirs->nic_count))
+        return -1;
+
+    size_t position = wanted_before(session, host, nic);
+
+    for (size_t other = 0; other < theirs->nic_count; other++)
+        if (rm_session_wants(session, peer, other) && position-- == 0)
+            return (int)other;
+    return -1;
+}
+
+struct rm_end rm_session_end(const struct rm_session *session, size_t host, size_t nic)
+{
+    const struct rm_host *machine = topology(session, host);
+    const struct rm_numa *numa = rm_host_numa(machine, machine->nics[nic].slot.numa);
+
+    if (!numa && machine->numa_count == 1)
+        numa = &machine->numas[0];
+
+    /* A job step that has no core on a node usually may not use its memory either. */
+    int node = numa && !hwloc_bitmap_iszero(numa->cpus) ? numa->id : -1;
+
+    return (struct rm_end){ host, nic, { RM_MEMORY_HOST, node }, node };
+}
+
+int rm_session_distance(const struct rm_session *session, size_t host, size_t gpu, size_t nic)
+{
+    enum rm_path path = rm_host_path(topology(session, host), gpu, nic);
+
+    return path == RM_PATH_UNKNOWN ? RM_PATH_NODE : (int)path;
+}
+
+static int least_distance(const struct rm_session *session, size_t host, size_t nic)
+{
+    int least = RM_PATH_COUNT;
+
+    for (size_t gpu = 0; gpu < topology(session, host)->gpu_count; gpu++)
+        least = RM_MIN(least, rm_session_distance(session, host, gpu, nic));
+    return least;
+}
+
+struct rm_end rm_session_gpu_end(const struct rm_session *session, size_t host, size_t nic)
+{
+    const struct rm_host *machine = topology(session, host);
+    struct rm_end end = rm_session_end(session, host, nic);
+
+    if (session->testbed->hosts[host].no_gpu || !machine->gpu_count)
+        return end;
+
+    int least = least_distance(session, host, nic);
+    size_t *nearest = rm_alloc(machine->gpu_count, sizeof(*nearest)), count = 0, turn = 0;
+
+    for (size_t gpu = 0; gpu < machine->gpu_count; gpu++)
+        if (rm_session_distance(session, host, gpu, nic) == least)
+            nearest[count++] = gpu;
+    /* NICs that tie for the same GPUs take them in turn, so that no GPU's link carries two. */
+    for (size_t other = 0; other < nic; other++)
+        turn += rm_session_wants(session, host, other) &&
+                rm_session_distance(session, host, nearest[0], other) == least;
+    end.memory = (struct rm_place){ RM_MEMORY_GPU, (int)nearest[turn % RM_MAX(count, 1)] };
+    free(nearest);
+    return end;
+}
+
+bool rm_session_is_software(const struct rm_session *session, const struct rm_end *end)
+{
+    return topology(session, end->host)->nics[end->nic].software;
+}
+
+int64_t rm_session_large_size(const struct rm_session *session, const struct rm_end *from)
+{
+    return rm_session_is_software(session, from) ? SOFTWARE_LARGE_BYTES : LARGE_BYTES;
+}
+
+struct rm_load rm_session_stream(const struct rm_session *session, const struct rm_end *from,
+                                 int64_t size_bytes, double duration_s)
+{
+    bool software = rm_session_is_software(session, from);
+    bool chained = !software && size_bytes < CHAINED_BELOW_BYTES;
+    int64_t window =
+        (software ? SOFTWARE_IN_FLIGHT_BYTES : IN_FLIGHT_BYTES) / RM_MAX(size_bytes, 1);
+
+    /* Ethernet hashes each QP onto one path, so a stream needs enough to find some that are free.
+     */
+    bool hashed = !software && !chained &&
+                  topology(session, from->host)->nics[from->nic].layer == RM_LAYER_ETHERNET;
+
+    return (struct rm_load){
+        .op = RM_OP_WRITE,
+        .size_bytes = size_bytes,
+        .qps = software ? 1
+               : hashed ? HASHED_QPS
+                        : 4,
+        .burst = chained ? 16 : 1,
+        .threads = chained ? 2 : 1,
+        .window = (int)RM_MAX(hashed ? 2 * HASHED_QPS : 4, RM_MIN(window, software ? 32 : 1024)),
+        .duration_s = duration_s,
+        .warmup_s = RM_MIN(duration_s / 4, 0.05),
+    };
+}
+
+int rm_far_node(const struct rm_host *host, int near_id)
+{
+    const struct rm_numa *near = rm_host_numa(host, near_id);
+    int far = -1;
+
+    for (size_t i = 0; near && i < host->numa_count; i++) {
+        const struct rm_numa *other = &host->numas[i];
+
+        if (other == near || hwloc_bitmap_iszero(other->cpus))
+            continue;
+        if (other->socket != near->socket)
+            return other->id;
+        far = other->id;
+    }
+    return far;
+}

@@ -1,0 +1,356 @@
+/* Taking the sites' steps together, and turning their flows into samples. */
+#include "probes/engine/host_pairs.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+
+/* Each try at a far GPU may cost a stall timeout, and a host has dozens of such routes. */
+enum { MOST_BARRED_TRIES = 2 };
+
+/* One step of every site that has it. */
+struct turn {
+    struct rm_step **steps; /* by site; NULL for one that sits out */
+    struct rm_flow *flows;
+    size_t flow_count;
+    bool counted;
+};
+
+static bool same_port(const struct rm_end *a, const struct rm_end *b)
+{
+    return a->host == b->host && a->nic == b->nic;
+}
+
+static bool same_end(const struct rm_end *a, const struct rm_end *b)
+{
+    return same_port(a, b) && a->memory.kind == b->memory.kind &&
+           a->memory.index == b->memory.index && a->cpu_numa == b->cpu_numa;
+}
+
+static struct rm_sample labelled(struct rm_sample sample, const struct rm_step *step)
+{
+    sample.variant = step->variant;
+    sample.group = step->group;
+    sample.round = step->round;
+    sample.repeat = step->repeat;
+    sample.cpu_limited = step->cpu_limited;
+    return sample;
+}
+
+static void add_peer(struct rm_sample *sum, struct rm_port_name *peers, struct rm_port_name peer)
+{
+    for (size_t i = 0; i < sum->peer_count; i++)
+        if (peers[i].host == peer.host && strcmp(peers[i].nic, peer.nic) == 0)
+            return;
+    peers[sum->peer_count++] = peer;
+}
+
+/* What the first flow's host sent in all. Its QP count is that of the first flow's NIC. */
+static struct rm_sample summed_sample(struct rm_session *session, const struct rm_step *step)
+{
+    const struct rm_end *home = &step->flows[0].from;
+    struct rm_sample sum = labelled(rm_session_sample(session, &step->flows[0]), step);
+    struct rm_port_name *peers = rm_session_peers(session, step->flow_count);
+    double squares = 0, senders = 0;
+
+    sum.peers = peers;
+    sum.peer_count = 0;
+    sum.qps = sum.threads = sum.window = sum.open_qps = 0;
+    sum.bytes_per_s = 0;
+    for (size_t i = 0; i < step->flow_count; i++) {
+        const struct rm_flow *flow = &step->flows[i];
+
+        if (same_port(&flow->from, home) || same_port(&flow->to, home)) {
+            sum.qps += flow->load.qps;
+            sum.open_qps += flow->outcome.open_qps;
+        }
+        sum.verified &= flow->outcome.verified;
+        if (flow->from.host != home->host) {
+            sum.direction = "two-way";
+            continue;
+        }
+        if (flow->from.nic != home->nic)
+            sum.nic = NULL;
+        if (!same_end(&flow->from, home))
+            sum.path = NULL;
+        add_peer(&sum, peers, rm_session_describe(session, flow).peers[0]);
+        sum.threads += flow->outcome.threads;
+        sum.window += flow->outcome.window;
+        sum.bytes_per_s += flow->outcome.bytes_per_s;
+        squares += flow->outcome.bytes_per_s * flow->outcome.bytes_per_s;
+        senders++;
+    }
+    sum.ranks = step->ranks;
+    sum.nics = step->nics;
+    sum.size_bytes = step->size_bytes ? step->size_bytes : sum.size_bytes;
+    sum.msgs_per_s = sum.bytes_per_s / (double)sum.size_bytes;
+    sum.fairness = squares > 0 ? sum.bytes_per_s * sum.bytes_per_s / (senders * squares) : NAN;
+    return sum;
+}
+
+static size_t sample_count(const struct rm_step *step)
+{
+    return step->summed ? 1 : step->flow_count;
+}
+
+static struct rm_sample step_sample(struct rm_session *session, const struct rm_step *step,
+                                    size_t i)
+{
+    return step->summed ? summed_sample(session, step)
+                        : labelled(rm_session_sample(session, &step->flows[i]), step);
+}
+
+static bool repeats_failure(const struct rm_flow *failed, const struct rm_flow *flow)
+{
+    if (!same_port(&failed->from, &flow->from) || !same_port(&failed->to, &flow->to))
+        return false;
+    /* What fails from host memory is the path's fault; from a GPU it may be that GPU's. */
+    if (failed->outcome.status != RM_FLOW_UNAVAILABLE)
+        return failed->from.memory.kind == RM_MEMORY_HOST || same_end(&failed->from, &flow->from);
+    /* Less of the same may still fit within the limit that it met. */
+    return same_end(&failed->from, &flow->from) && flow->load.qps >= failed->load.qps &&
+           flow->load.size_bytes >= failed->load.size_bytes;
+}
+
+/* The path to a GPU's memory if it crosses a host bridge; else unknown. */
+static enum rm_path far_gpu_path(const struct rm_session *session, const struct rm_end *end)
+{
+    const struct rm_host *host = session->testbed->hosts[end->host].topology;
+    enum rm_path path = end->memory.kind == RM_MEMORY_GPU
+                            ? rm_host_path(host, (size_t)end->memory.index, end->nic)
+                            : RM_PATH_UNKNOWN;
+
+    return path > RM_PATH_PXB ? path : RM_PATH_UNKNOWN;
+}
+
+static bool has_carried(const struct rm_run *run, const struct rm_sample *failure)
+{
+    for (size_t i = run->sample_count; i-- > 0;)
+        if (!run->samples[i].loopback && rm_text_equal(run->samples[i].host, failure->host) &&
+            rm_text_equal(run->samples[i].nic, failure->nic))
+            return true;
+    return false;
+}
+
+/*
+ * Many sound hosts forward no peer traffic between root ports: such requests fail, or complete and
+ * move nothing. NCCL keeps off these paths, so on a port that works otherwise it is no fault.
+ */
+static bool is_barred(const struct rm_session *session, const struct rm_flow *flow,
+                      const struct rm_sample *failure)
+{
+    return (flow->outcome.status == RM_FLOW_BROKEN || flow->outcome.status == RM_FLOW_CORRUPT) &&
+           far_gpu_path(session, &flow->from) != RM_PATH_UNKNOWN &&
+           has_carried(session->run, failure);
+}
+
+static bool note_barred(struct rm_session *session, struct rm_site *site,
+                        const struct rm_flow *flow, const struct rm_sample *failure,
+                        struct rm_error *err)
+{
+    struct rm_note note = rm_note_blank(RM_NOTE_WARNING, "far-gpu-unreachable");
+
+    note.host = failure->host;
+    note.remedy = "Many hosts cannot do this. Keep each GPU on its nearest NIC with `railmap "
+                  "exec`, and do not raise NCCL_NET_GDR_LEVEL.";
+    return site->barred[far_gpu_path(session, &flow->from)]++ ||
+           rm_session_note(session, note, err,
+                           "On %s, GPUDirect between %s and %s fails over their %s path: %s",
+                           failure->host, failure->memory, failure->nic, failure->path,
+                           failure->error);
+}
+
+static bool is_hopeless(const struct rm_sites *sites, const struct rm_site *site,
+                        const struct rm_flow *flow)
+{
+    const struct rm_member *hosts = sites->session->testbed->hosts;
+
+    if (hosts[flow->from.host].silent || hosts[flow->to.host].silent ||
+        site->barred[far_gpu_path(sites->session, &flow->from)] >= MOST_BARRED_TRIES)
+        return true;
+    for (size_t i = 0; i < site->failed_count; i++) {
+        if (repeats_failure(&site->failed[i], flow))
+            return true;
+    }
+    return false;
+}
+
+static bool is_due(struct rm_sites *sites, const struct rm_site *site, const struct rm_step *step)
+{
+    int qps = 0;
+
+    for (size_t i = 0; i < step->flow_count; i++) {
+        const struct rm_flow *flow = &step->flows[i];
+
+        if (same_port(&flow->from, &step->flows[0].from) ||
+            same_port(&flow->to, &step->flows[0].from))
+            qps += flow->load.qps + flow->load.idle_qps;
+        if (qps > site->qp_limit || is_hopeless(sites, site, flow))
+            return false;
+    }
+    for (size_t i = 0; step->flow_count && i < sample_count(step); i++) {
+        struct rm_sample sample = step_sample(sites->session, step, i);
+
+        if (!rm_session_recall(sites->session, &sample))
+            return true;
+    }
+    return false;
+}
+
+bool rm_site_take_failure(struct rm_sites *sites, struct rm_site *site, const struct rm_flow *flow,
+                          struct rm_error *err)
+{
+    const struct rm_outcome *outcome = &flow->outcome;
+    struct rm_note note = rm_note_blank(RM_NOTE_LIMIT, "max-qps");
+
+    if (outcome->status == RM_FLOW_OK || outcome->status == RM_FLOW_SILENT)
+        return true;
+    if (outcome->status != RM_FLOW_QP_LIMIT || outcome->open_qps < 1) {
+        *RM_APPEND(site->failed, site->failed_count) = *flow;
+        rm_error_set(&sites->trouble, RM_UNFINISHED, "%s", outcome->message);
+        return true;
+    }
+    /* Once the limit is known, a step of several flows meets it with only its own part. */
+    if (site->qp_limit != INT_MAX)
+        return true;
+    site->qp_limit = outcome->open_qps;
+    note.host = sites->session->testbed->hosts[site->host].name;
+    note.nic = rm_host_nic_label(site->topology, flow->from.nic);
+    note.value = outcome->open_qps;
+    return rm_session_note(sites->session, note, err, "%s", outcome->message);
+}
+
+/* Adds each port's count of what it sent, times `sign`, to `sent`: by host, then by NIC. */
+static bool add_counters(struct rm_sites *sites, double **sent, double sign, struct rm_error *err)
+{
+    struct rm_testbed *testbed = sites->session->testbed;
+    struct rm_counters **counters = rm_alloc(testbed->host_count, sizeof(*counters));
+
+    for (size_t i = 0; i < sites->count; i++)
+        counters[sites->items[i].host] =
+            rm_alloc(sites->items[i].topology->nic_count, sizeof(**counters));
+
+    bool read = testbed->ops->count(testbed, counters, err);
+
+    for (size_t i = 0; i < sites->count; i++) {
+        const struct rm_site *site = &sites->items[i];
+
+        for (size_t nic = 0; nic < site->topology->nic_count; nic++) {
+            sent[i][nic] += sign * counters[site->host][nic].sent;
+            json_decref(counters[site->host][nic].errors);
+        }
+        free(counters[site->host]);
+    }
+    free(counters);
+    return read;
+}
+
+static double port_share(const struct rm_site *site, const double *sent, size_t nic)
+{
+    double total = 0;
+
+    for (size_t i = 0; i < site->nic_count; i++)
+        total += sent[site->nics[i]];
+    return total > 0 ? sent[nic] / total : NAN;
+}
+
+static bool record_step(struct rm_sites *sites, struct rm_site *site, const struct rm_step *step,
+                        const double *sent, struct rm_error *err)
+{
+    struct rm_session *session = sites->session;
+    bool whole = true;
+
+    for (size_t i = 0; i < step->flow_count; i++) {
+        const struct rm_flow *flow = &step->flows[i];
+        struct rm_sample failure = labelled(rm_session_sample(session, flow), step);
+
+        if (flow->outcome.status == RM_FLOW_OK)
+            continue;
+        whole = false;
+        if (!(is_barred(session, flow, &failure)
+                  ? note_barred(session, site, flow, &failure, err)
+                  : rm_session_record(session, &failure, flow->outcome.status, err) &&
+                        rm_site_take_failure(sites, site, flow, err)))
+            return false;
+    }
+    /* Without one of its flows, the others did not run under the step's conditions. */
+    for (size_t i = 0; whole && i < sample_count(step); i++) {
+        struct rm_sample sample = step_sample(session, step, i);
+
+        if (step->counted)
+            sample.port_share = port_share(site, sent, step->flows[i].from.nic);
+        if (!rm_session_recall(session, &sample) && !rm_run_add_sample(session->run, &sample, err))
+            return false;
+    }
+    return true;
+}
+
+static bool take_turn(struct rm_sites *sites, struct turn *turn, struct rm_error *err)
+{
+    double **sent = rm_alloc(sites->count, sizeof(*sent));
+
+    for (size_t i = 0; i < sites->count; i++)
+        sent[i] = rm_alloc(sites->items[i].topology->nic_count, sizeof(**sent));
+
+    bool going = (!turn->counted || add_counters(sites, sent, -1, err)) &&
+                 rm_session_run(sites->session, turn->flows, turn->flow_count, err) &&
+                 (!turn->counted || add_counters(sites, sent, 1, err));
+
+    for (size_t i = 0, next = 0; i < sites->count; i++) {
+        struct rm_step *step = turn->steps[i];
+
+        for (size_t flow = 0; step && flow < step->flow_count; flow++)
+            step->flows[flow] = turn->flows[next++];
+        going = going && (!step || record_step(sites, &sites->items[i], step, sent[i], err));
+        free(sent[i]);
+    }
+    free(sent);
+    return going;
+}
+
+/* Gives each site its next step that is due, and moves its cursor past that. */
+static void gather_turn(struct rm_sites *sites, size_t *cursors, struct turn *turn)
+{
+    for (size_t i = 0; i < sites->count; i++) {
+        struct rm_site *site = &sites->items[i];
+
+        while (cursors[i] < site->step_count && !is_due(sites, site, &site->steps[cursors[i]]))
+            cursors[i]++;
+        if (cursors[i] == site->step_count)
+            continue;
+
+        struct rm_step *step = turn->steps[i] = &site->steps[cursors[i]++];
+
+        turn->counted |= step->counted;
+        for (size_t flow = 0; flow < step->flow_count; flow++)
+            *RM_APPEND(turn->flows, turn->flow_count) = step->flows[flow];
+    }
+}
+
+bool rm_sites_play(struct rm_sites *sites, struct rm_error *err)
+{
+    size_t *cursors = rm_alloc(sites->count, sizeof(*cursors));
+    bool going = true;
+
+    for (bool more = true; going && more;) {
+        struct turn turn = { .steps = rm_alloc(sites->count, sizeof(*turn.steps)) };
+
+        gather_turn(sites, cursors, &turn);
+        more = turn.flow_count > 0;
+        going = !more || take_turn(sites, &turn, err);
+        free(turn.steps);
+        free(turn.flows);
+    }
+    for (size_t i = 0; i < sites->count; i++) {
+        struct rm_site *site = &sites->items[i];
+
+        while (site->step_count)
+            free(site->steps[--site->step_count].flows);
+    }
+    free(cursors);
+    return going;
+}

@@ -1,0 +1,46 @@
+/*
+ * A simulated cluster behind the testbed's table, with a clock of its own. It is for rehearsals:
+ * its figures are plausible, and say nothing about any real machine.
+ */
+#pragma once
+
+#include "base/options.h"
+#include "probes/engine/testbed.h"
+
+struct rm_fabric;
+
+enum { RM_SIMULATED_MAX_NODES = 16384 };
+
+/* Fill it with rm_options_preset or rm_options_parse: zero is not every member's default. */
+struct rm_simulation {
+    const char *machine; /* a built-in machine or a topology file */
+    int nodes;           /* 0: those of the fabric, or else two */
+    int leaf_hosts;      /* on each leaf of a generated fabric */
+    double noise;        /* the relative deviation of every result */
+    struct rm_words faults;
+    bool shuffle_devices, flat_topology, uniform_paths;
+};
+
+extern const struct rm_option rm_simulation_option_table[];
+
+/*
+ * Without a `fabric`, which is borrowed, it generates a rail-optimised one. A host that hangs
+ * costs `deadline_s`. NULL on failure. Destroy it through its table.
+ */
+struct rm_testbed *rm_simulated_create(const struct rm_simulation *simulation,
+                                       const struct rm_fabric *fabric, uint64_t seed,
+                                       double deadline_s, struct rm_error *err);
+
+/*
+ * Hosts like those of `model`, with no planted fault and a clock at zero: it tells how long a
+ * probe will take there. It borrows from both arguments; the fabric may be NULL.
+ */
+struct rm_testbed *rm_simulated_twin(const struct rm_testbed *model,
+                                     const struct rm_fabric *fabric);
+
+/* The fabric that it runs on, given or generated. Borrowed. */
+const struct rm_fabric *rm_simulated_fabric(const struct rm_testbed *testbed);
+
+/* For tests, and never for an analysis: a host as it really is, and the planted knee. */
+const struct rm_host *rm_simulated_truth(const struct rm_testbed *testbed, size_t host);
+double rm_simulated_knee_qps(void);

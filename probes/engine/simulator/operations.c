@@ -1,0 +1,318 @@
+/* The testbed's table: what goes wrong with a transfer, and what each call costs on the clock. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "probes/engine/simulator/world.h"
+
+/* Estimates, on the slow side, of what the real testbed spends outside the timed transfers. */
+static const double exchange_s = 0.004, exchange_per_host_s = 1e-4;
+static const double open_flow_s = 0.03, start_gpu_s = 0.5, verify_s = 0.005;
+static const double open_qp_s = 1e-3, close_qp_s = 5e-4, software_qp_cost = 2;
+static const double counters_s = 0.01, open_copy_s = 0.01, give_up_s = 6;
+enum { EXCHANGES_PER_RUN = 6 };
+
+/* One call. Hosts work side by side, so it lasts as long as the busiest of them. */
+struct call {
+    struct rm_world *world;
+    struct work {
+        bool asked;
+        double busy_s;
+        size_t flows;
+        struct rm_sim_kept *kept;
+    } * hosts;
+    double waited_s; /* for deadlines, which also run side by side */
+};
+
+static struct call call_begin(struct rm_testbed *testbed)
+{
+    return (struct call){ (struct rm_world *)testbed,
+                          rm_alloc(testbed->host_count, sizeof(struct work)) };
+}
+
+static void call_end(struct call *call, int exchanges, double transfer_s)
+{
+    double busiest_s = 0, asked = 0;
+
+    for (size_t i = 0; i < call->world->testbed.host_count; i++) {
+        asked += call->hosts[i].asked;
+        busiest_s = fmax(busiest_s, call->hosts[i].busy_s);
+    }
+    call->world->clock_s += exchanges * (exchange_s + asked * exchange_per_host_s) + busiest_s +
+                            transfer_s + call->waited_s;
+    free(call->hosts);
+}
+
+static bool answers(struct call *call, size_t host)
+{
+    struct rm_world *world = call->world;
+    struct rm_member *member = &world->testbed.hosts[host];
+
+    if (!member->silent && world->clock_s >= world->hosts[host].hangs_at_s) {
+        member->silent = true;
+        call->waited_s = fmax(call->waited_s, world->deadline_s);
+    }
+    call->hosts[host].asked |= !member->silent;
+    return !member->silent;
+}
+
+static bool same_end(const struct rm_end *a, const struct rm_end *b)
+{
+    return a->host == b->host && a->nic == b->nic && a->cpu_numa == b->cpu_numa &&
+           a->memory.kind == b->memory.kind && a->memory.index == b->memory.index;
+}
+
+/* Queues are sized for their load, so another one needs new QPs. */
+static bool serves(const struct rm_sim_kept *kept, const struct rm_flow *flow)
+{
+    return same_end(&kept->from, &flow->from) && same_end(&kept->to, &flow->to) &&
+           kept->load.burst == flow->load.burst && kept->load.threads == flow->load.threads &&
+           kept->load.window == flow->load.window;
+}
+
+static void start_gpu(struct call *call, size_t host, struct rm_place place)
+{
+    bool *started = call->world->hosts[host].gpu_started;
+
+    if (place.kind == RM_MEMORY_GPU && !started[place.index]) {
+        started[place.index] = true;
+        call->hosts[host].busy_s += start_gpu_s;
+    }
+}
+
+/* Opens the QPs that this end lacks, and returns how many it then has. */
+static int open_end(struct call *call, const struct rm_flow *flow, const struct rm_end *end,
+                    int qps)
+{
+    struct rm_sim_host *host = &call->world->hosts[end->host];
+    struct work *work = &call->hosts[end->host];
+    int had = 0;
+
+    for (size_t i = 0; i < host->kept_count && !had; i++) {
+        if (serves(&host->kept[i], flow)) {
+            had = host->kept[i].qps;
+            host->kept[i].qps = 0;
+        }
+    }
+    qps = RM_MAX(qps, had);
+    *RM_APPEND(work->kept, work->flows) =
+        (struct rm_sim_kept){ flow->from, flow->to, flow->load, qps };
+    work->busy_s +=
+        (had ? 0 : open_flow_s) + verify_s +
+        (qps - had) * open_qp_s * (host->truth->nics[end->nic].software ? software_qp_cost : 1);
+    start_gpu(call, end->host, end->memory);
+    return qps;
+}
+
+/* Closes what the host kept and this call did not take over. */
+static void close_old_qps(struct call *call, size_t index)
+{
+    struct rm_sim_host *host = &call->world->hosts[index];
+    struct work *work = &call->hosts[index];
+
+    for (size_t i = 0; i < host->kept_count; i++)
+        work->busy_s += host->kept[i].qps * close_qp_s;
+    free(host->kept);
+    host->kept = work->kept;
+    host->kept_count = work->flows;
+}
+
+static bool fail(const struct call *call, struct rm_flow *flow, enum rm_flow_status status,
+                 const struct rm_end *end, const char *cause)
+{
+    const struct rm_member *member = &call->world->testbed.hosts[end->host];
+
+    flow->outcome.status = status;
+    snprintf(flow->outcome.message, sizeof(flow->outcome.message), "%s%s%s: %s (simulated)",
+             member->name, status == RM_FLOW_SILENT ? "" : " ",
+             status == RM_FLOW_SILENT ? "" : rm_host_nic_label(member->topology, end->nic), cause);
+    return false;
+}
+
+static bool has_place(const struct rm_member *member, struct rm_place place)
+{
+    if (place.kind == RM_MEMORY_GPU)
+        return !member->no_gpu && (size_t)place.index < member->topology->gpu_count;
+    return place.index < 0 || rm_host_numa(member->topology, place.index);
+}
+
+static bool check_end(struct call *call, struct rm_flow *flow, const struct rm_end *end)
+{
+    const struct rm_member *member = &call->world->testbed.hosts[end->host];
+
+    if (!answers(call, end->host))
+        return fail(call, flow, RM_FLOW_SILENT, end, "it stopped answering");
+    if (member->ports[end->nic].unusable)
+        return fail(call, flow, RM_FLOW_BROKEN, end, member->ports[end->nic].unusable);
+    if (!has_place(member, end->memory))
+        return fail(call, flow, RM_FLOW_UNAVAILABLE, end, "the host has no such memory");
+    return true;
+}
+
+static bool open_flow(struct call *call, struct rm_flow *flow)
+{
+    int wanted = flow->load.qps + RM_MAX(flow->load.idle_qps, 0), limit = call->world->qp_limit;
+    int granted = limit ? RM_MIN(wanted, limit) : wanted;
+
+    flow->outcome.open_qps = open_end(call, flow, &flow->from, granted);
+    if (!same_end(&flow->from, &flow->to))
+        open_end(call, flow, &flow->to, granted);
+    return granted == wanted ||
+           fail(call, flow, RM_FLOW_QP_LIMIT, &flow->from, "the device would create no more QPs");
+}
+
+static bool is_down(struct rm_world *world, struct rm_sim_port *port)
+{
+    if (port->down_share == 0 || rm_random_uniform(&world->random) >= port->down_share)
+        return port->factor == 0 || (port->leaf >= 0 && world->leaves[port->leaf].factor == 0);
+    port->link_downs += port->down_share < 1;
+    return true;
+}
+
+static bool has_route(const struct rm_world *world, const struct rm_flow *flow,
+                      const struct rm_sim_port *from, const struct rm_sim_port *to)
+{
+    if (flow->from.host != flow->to.host && from->rail != to->rail)
+        return false;
+    return from->leaf < 0 || to->leaf < 0 || from->leaf == to->leaf ||
+           (world->leaves[from->leaf].uplink_factor > 0 &&
+            world->leaves[to->leaf].uplink_factor > 0);
+}
+
+/* A sender cannot see where its packets were lost, so the message names the sender. */
+static void check_path(struct call *call, struct rm_flow *flow)
+{
+    struct rm_world *world = call->world;
+    struct rm_sim_port *from = &world->hosts[flow->from.host].ports[flow->from.nic];
+    struct rm_sim_port *to = &world->hosts[flow->to.host].ports[flow->to.nic];
+    bool lost = rm_sim_crosses_cable(flow) ? is_down(world, from) || is_down(world, to) ||
+                                                 !has_route(world, flow, from, to)
+                                           : from->factor == 0;
+
+    if (lost) {
+        fail(call, flow, RM_FLOW_BROKEN, &flow->from,
+             "nothing arrived in time; check the cables and the switch ports of both ends");
+        call->waited_s = fmax(call->waited_s, give_up_s);
+    } else if (from->corrupts || to->corrupts) {
+        fail(call, flow, RM_FLOW_CORRUPT, &flow->from,
+             "wrong bytes arrived; take both hosts out of service");
+    }
+}
+
+static bool run(struct rm_testbed *testbed, struct rm_flow *flows, size_t count,
+                struct rm_error *err)
+{
+    struct call call = call_begin(testbed);
+    double longest_s = 0;
+
+    (void)err;
+    for (size_t i = 0; i < count; i++) {
+        struct rm_flow *flow = &flows[i];
+
+        flow->outcome = (struct rm_outcome){ RM_FLOW_OK, NAN, NAN, NAN, NAN };
+        if (check_end(&call, flow, &flow->from) && check_end(&call, flow, &flow->to) &&
+            open_flow(&call, flow)) {
+            check_path(&call, flow);
+            longest_s = fmax(longest_s, flow->load.warmup_s + flow->load.duration_s);
+        }
+    }
+    for (size_t i = 0; i < testbed->host_count; i++)
+        if (call.hosts[i].flows || (call.world->hosts[i].kept_count && answers(&call, i)))
+            close_old_qps(&call, i);
+    rm_sim_carry(call.world, flows, count);
+    call_end(&call, count ? EXCHANGES_PER_RUN : 1, longest_s);
+    return true;
+}
+
+/* Real hosts give signs of life, so one that hangs is missed even if it has no work. */
+static bool release(struct rm_testbed *testbed, struct rm_error *err)
+{
+    struct rm_world *world = (struct rm_world *)testbed;
+
+    for (size_t i = 0; i < testbed->host_count; i++) {
+        if (!testbed->hosts[i].silent && world->clock_s >= world->hosts[i].hangs_at_s) {
+            testbed->hosts[i].silent = true;
+            world->clock_s = fmax(world->clock_s, world->hosts[i].hangs_at_s + world->deadline_s);
+        }
+    }
+    return run(testbed, NULL, 0, err);
+}
+
+static bool run_copies(struct rm_testbed *testbed, struct rm_copy *copies, size_t count,
+                       struct rm_error *err)
+{
+    struct call call = call_begin(testbed);
+
+    (void)err;
+    for (struct rm_copy *copy = copies; copy < copies + count; copy++) {
+        const struct rm_member *member = &testbed->hosts[copy->host];
+
+        copy->bytes_per_s = copy->latency_ns = NAN;
+        copy->peer_access = RM_UNSEEN;
+        if (!answers(&call, copy->host))
+            copy->status = RM_FLOW_SILENT;
+        else if (!has_place(member, copy->from) || !has_place(member, copy->to))
+            copy->status = RM_FLOW_UNAVAILABLE;
+        else
+            copy->status = RM_FLOW_OK;
+        if (copy->status != RM_FLOW_OK) {
+            snprintf(copy->message, sizeof(copy->message), "%s: %s (simulated)", member->name,
+                     member->silent ? "it stopped answering" : "the host has no such memory");
+            continue;
+        }
+        start_gpu(&call, copy->host, copy->from);
+        start_gpu(&call, copy->host, copy->to);
+        call.hosts[copy->host].busy_s += open_copy_s + copy->duration_s;
+        rm_sim_copy(call.world, copy);
+    }
+    call_end(&call, 1, 0);
+    return true;
+}
+
+static struct rm_counters port_counters(const struct rm_sim_port *port)
+{
+    return (struct rm_counters){
+        .sent = floor(port->sent_bytes),
+        .received = floor(port->received_bytes),
+        .errors = json_pack("{s:I, s:I, s:i}", "symbol_error", (json_int_t)port->symbol_errors,
+                            "link_downed", (json_int_t)port->link_downs, "port_rcv_errors", 0),
+    };
+}
+
+static bool read_counters(struct rm_testbed *testbed, struct rm_counters **by_host,
+                          struct rm_error *err)
+{
+    struct call call = call_begin(testbed);
+
+    (void)err;
+    for (size_t i = 0; i < testbed->host_count; i++) {
+        const struct rm_sim_host *host = &call.world->hosts[i];
+
+        if (!by_host[i] || !host->truth)
+            continue;
+
+        bool heard = answers(&call, i);
+
+        for (size_t nic = 0; nic < host->truth->nic_count; nic++)
+            by_host[i][nic] =
+                heard ? port_counters(&host->ports[nic]) : (struct rm_counters){ NAN, NAN, NULL };
+        call.hosts[i].busy_s = counters_s * (double)host->truth->nic_count;
+    }
+    call_end(&call, 1, 0);
+    return true;
+}
+
+static double clock_s(const struct rm_testbed *testbed)
+{
+    return ((const struct rm_world *)testbed)->clock_s;
+}
+
+const struct rm_testbed_ops rm_sim_ops = {
+    .run = run,
+    .release = release,
+    .copy = run_copies,
+    .count = read_counters,
+    .clock_s = clock_s,
+    .destroy = rm_sim_destroy,
+};

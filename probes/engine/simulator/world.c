@@ -1,0 +1,296 @@
+/* Making the simulated cluster: its hosts, their cables and the fabric. */
+#include "probes/engine/simulator/world.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "topologies/builder.h"
+#include "topologies/fabric.h"
+#include "topologies/source.h"
+
+enum { DEFAULT_PKEY = 0xffff, DEFAULT_NODES = 2 };
+
+/* For the launcher, and for each host to describe itself. */
+static const double launch_s = 6, launch_per_host_s = 0.005;
+
+/* Enough for a twin's probes to take the branches that they take on real results. */
+static const double twin_noise = 0.01;
+
+#define OPTION(name, kind, member) RM_OPTION(name, kind, struct rm_simulation, member)
+
+const struct rm_option rm_simulation_option_table[] = {
+    { OPTION("simulate", TEXT, machine), .value = "MACHINE",
+      .help = "Rehearse on simulated hosts of this kind: a built-in machine such as azure-ndv5, "
+              "or a topology file. It needs no launcher and no hardware." },
+    { OPTION("nodes", INT, nodes), .value = "N", .min = 1, .max = RM_SIMULATED_MAX_NODES,
+      .help = "How many hosts to simulate: node001, node002 and so on. Default: 2, or those of "
+              "--fabric." },
+    { OPTION("fault", WORDS, faults), .value = "SPEC",
+      .help = "Plant a fault, such as slow-port:node007:mlx5_ib3:0.8, dead-port:HOST:NIC or "
+              "hung-node:HOST. May be repeated; --fault list names them all." },
+    { OPTION("noise", REAL, noise), .value = "SHARE", .preset = "0.02", .max = 0.5,
+      .help = "The relative deviation of every simulated result." },
+    { OPTION("leaf-hosts", INT, leaf_hosts), .value = "N", .preset = "32", .min = 1,
+      .help = "Hosts on each leaf switch of the generated fabric." },
+    { OPTION("shuffle-devices", FLAG, shuffle_devices),
+      .help = "Seat the GPUs and NICs in an order that their names do not give away." },
+    { OPTION("flat-topology", FLAG, flat_topology),
+      .help = "Hide the PCI tree and the devices' NUMA nodes, as a virtual machine does." },
+    { OPTION("uniform-paths", FLAG, uniform_paths),
+      .help = "Make every path inside a host equally fast." },
+    { 0 },
+};
+
+struct rm_host *rm_sim_own(struct rm_world *world, struct rm_host *machine)
+{
+    return *RM_APPEND(world->machines, world->machine_count) = machine;
+}
+
+void rm_sim_destroy(struct rm_testbed *testbed)
+{
+    struct rm_world *world = (struct rm_world *)testbed;
+
+    for (size_t i = 0; i < testbed->host_count; i++) {
+        free(testbed->hosts[i].ports);
+        json_decref(testbed->hosts[i].details);
+        free(world->hosts[i].ports);
+        free(world->hosts[i].gpu_pairs);
+        free(world->hosts[i].kept);
+    }
+    for (size_t i = 0; i < world->machine_count; i++)
+        rm_host_destroy(world->machines[i]);
+    free(world->machines);
+    free(testbed->hosts);
+    free(world->hosts);
+    free(world->leaves);
+    rm_fabric_destroy(world->generated);
+    rm_names_clear(&world->strings);
+    free(world);
+}
+
+static struct rm_world *world_new(size_t host_count, const struct rm_fabric *fabric)
+{
+    struct rm_world *world = rm_alloc(1, sizeof(*world));
+
+    world->testbed = (struct rm_testbed){
+        .ops = &rm_sim_ops,
+        .origin = RM_ORIGIN_SIMULATED,
+        .hosts = rm_alloc(host_count, sizeof(struct rm_member)),
+        .host_count = host_count,
+    };
+    world->hosts = rm_alloc(host_count, sizeof(*world->hosts));
+    world->fabric = fabric;
+    return world;
+}
+
+/* Rails go by position, as they do on hosts that name their NICs differently. */
+static void plug_in(struct rm_world *world, size_t index)
+{
+    struct rm_sim_host *host = &world->hosts[index];
+    int rails = 0;
+
+    host->hangs_at_s = INFINITY;
+    host->ports = rm_alloc(host->truth->nic_count, sizeof(*host->ports));
+    for (size_t i = 0; i < host->truth->nic_count; i++) {
+        const struct rm_nic *nic = &host->truth->nics[i];
+        const char *label = rm_host_nic_label(host->truth, i);
+        struct rm_sim_port *port = &host->ports[i];
+
+        port->rail = nic->role == RM_ROLE_FABRIC ? rails++ : -1;
+        port->factor = 1;
+        port->leaf = world->fabric && port->rail >= 0
+                         ? rm_fabric_leaf(world->fabric, world->testbed.hosts[index].name, label)
+                         : -1;
+        if (port->leaf >= 0)
+            world->leaves[port->leaf].downlinks_gbps += rm_sim_link_bytes_per_s(nic) * 8 / 1e9;
+    }
+}
+
+static void plug_in_all(struct rm_world *world)
+{
+    size_t switches = world->fabric ? world->fabric->switch_count : 0;
+
+    world->leaves = rm_alloc(switches, sizeof(*world->leaves));
+    for (size_t i = 0; i < switches; i++)
+        world->leaves[i] = (struct rm_sim_leaf){ 1, 1, 1, 0 };
+    for (size_t i = 0; i < world->testbed.host_count; i++)
+        if (world->hosts[i].truth)
+            plug_in(world, i);
+    rm_sim_number_links(world);
+}
+
+/* Each rail has leaves and a spine of its own, with as much capacity up as down. */
+static bool generate_fabric(struct rm_world *world, const struct rm_host *machine,
+                            size_t leaf_hosts, struct rm_error *err)
+{
+    struct rm_fabric *fabric = rm_fabric_create("the simulated fabric", "simulated");
+    size_t count = world->testbed.host_count, rail = 0;
+
+    world->fabric = world->generated = fabric;
+    for (size_t nic = 0; nic < machine->nic_count; nic++) {
+        double gbps = rm_sim_link_bytes_per_s(&machine->nics[nic]) * 8 / 1e9;
+
+        if (machine->nics[nic].role != RM_ROLE_FABRIC)
+            continue;
+        for (size_t first = 0; first < count; first += leaf_hosts) {
+            int leaf =
+                rm_fabric_add_switch(fabric, rm_names_keepf(&world->strings, "leaf%02zu-rail%zu",
+                                                            first / leaf_hosts + 1, rail));
+
+            for (size_t i = first; i < RM_MIN(first + leaf_hosts, count); i++)
+                rm_fabric_attach(fabric, world->testbed.hosts[i].name,
+                                 rm_host_nic_label(machine, nic), leaf, gbps);
+            if (count > leaf_hosts)
+                rm_fabric_link(fabric, leaf,
+                               rm_fabric_add_switch(
+                                   fabric, rm_names_keepf(&world->strings, "spine-rail%zu", rail)),
+                               gbps * (double)leaf_hosts);
+        }
+        rail++;
+    }
+    if (!rail)
+        return rm_reject(err, "--simulate: that machine has no RDMA NIC; try azure-ndv5");
+    return rm_fabric_finish(fabric, err);
+}
+
+/* A vendor's file states no port rate, but the built-in machine that it describes does. */
+static double usual_gbps(const struct rm_host *host)
+{
+    struct rm_host *builtin = host->machine ? rm_host_builtin(host->machine, NULL) : NULL;
+    double gbps = NAN;
+
+    for (size_t i = 0; builtin && i < builtin->nic_count; i++)
+        gbps = fmax(gbps, builtin->nics[i].gbps);
+    rm_host_destroy(builtin);
+    return gbps;
+}
+
+/* Fills in what a live host would know, and a file does not say. */
+static void bring_to_life(struct rm_host *machine)
+{
+    double gbps = usual_gbps(machine);
+
+    machine->name = NULL;
+    machine->source = rm_names_keepf(&machine->strings, "a simulation of %s", machine->source);
+    for (size_t i = 0; i < machine->nic_count; i++) {
+        struct rm_nic *nic = &machine->nics[i];
+
+        nic->state = RM_PORT_ACTIVE;
+        nic->firmware = rm_names_keep(&machine->strings, "simulated-2.0");
+        nic->gpudirect = machine->gpu_count ? RM_YES : RM_UNSEEN;
+        nic->gbps = nic->gbps > 0 ? nic->gbps : gbps;
+        if (!nic->software)
+            nic->gbps = rm_sim_link_bytes_per_s(nic) * 8 / 1e9;
+    }
+}
+
+static const char *host_name(struct rm_world *world, size_t index)
+{
+    if (world->fabric && rm_fabric_find_host(world->fabric, "node001") < 0)
+        return world->fabric->hosts[index].name;
+    return rm_names_keepf(&world->strings, "node%03zu", index + 1);
+}
+
+static void add_hosts(struct rm_world *world, struct rm_host *truth, struct rm_host *declared)
+{
+    json_t *details = json_pack("{s:s, s:{}, s:{}, s:[]}", "kernel", "simulated", "versions",
+                                "settings", "doctor");
+
+    for (size_t i = 0; i < world->testbed.host_count; i++) {
+        struct rm_member *member = &world->testbed.hosts[i];
+
+        world->hosts[i].truth = truth;
+        member->name = host_name(world, i);
+        member->topology = declared;
+        member->details = json_incref(details);
+        member->no_gpu = truth->gpu_count ? NULL : "the simulated machine has no GPU";
+        member->ports = rm_alloc(truth->nic_count, sizeof(*member->ports));
+        for (size_t nic = 0; nic < truth->nic_count; nic++)
+            member->ports[nic] = (struct rm_port){ .pkey = DEFAULT_PKEY };
+    }
+    json_decref(details);
+}
+
+static bool populate(struct rm_world *world, const struct rm_simulation *simulation,
+                     struct rm_error *err)
+{
+    struct rm_host *truth = rm_sim_own(world, rm_host_load(simulation->machine, err));
+    struct rm_host *declared = truth;
+
+    if (!truth)
+        return false;
+    bring_to_life(truth);
+    if (simulation->shuffle_devices)
+        rm_sim_shuffle_devices(truth, &world->random);
+    if (simulation->flat_topology)
+        rm_sim_flatten(declared = rm_sim_own(world, rm_host_copy(truth)));
+    add_hosts(world, truth, declared);
+    if (!world->fabric && !generate_fabric(world, truth, (size_t)simulation->leaf_hosts, err))
+        return false;
+    plug_in_all(world);
+    for (size_t i = 0; i < simulation->faults.count; i++)
+        if (!rm_sim_plant(world, simulation->faults.items[i], err))
+            return false;
+    return true;
+}
+
+struct rm_testbed *rm_simulated_create(const struct rm_simulation *simulation,
+                                       const struct rm_fabric *fabric, uint64_t seed,
+                                       double deadline_s, struct rm_error *err)
+{
+    size_t most = fabric ? RM_MIN(fabric->host_count, RM_SIMULATED_MAX_NODES) : DEFAULT_NODES;
+    size_t count = simulation->nodes ? (size_t)simulation->nodes : most;
+
+    if (fabric && count > most) {
+        rm_reject(err, "--nodes %zu: %s has only %zu hosts", count, fabric->source, most);
+        return NULL;
+    }
+
+    struct rm_world *world = world_new(count, fabric);
+
+    world->random.state = seed;
+    world->noise = simulation->noise;
+    world->uniform_paths = simulation->uniform_paths;
+    world->deadline_s = deadline_s;
+    world->clock_s = launch_s + launch_per_host_s * (double)count;
+    if (populate(world, simulation, err))
+        return &world->testbed;
+    rm_sim_destroy(&world->testbed);
+    return NULL;
+}
+
+struct rm_testbed *rm_simulated_twin(const struct rm_testbed *model, const struct rm_fabric *fabric)
+{
+    struct rm_world *world = world_new(model->host_count, fabric);
+
+    world->noise = twin_noise;
+    for (size_t i = 0; i < model->host_count; i++) {
+        struct rm_member *member = &world->testbed.hosts[i];
+        size_t nics = model->hosts[i].topology ? model->hosts[i].topology->nic_count : 0;
+
+        *member = model->hosts[i];
+        json_incref(member->details);
+        member->ports = rm_alloc(nics, sizeof(*member->ports));
+        for (size_t nic = 0; nic < nics; nic++)
+            member->ports[nic] = model->hosts[i].ports[nic];
+        world->hosts[i].truth = member->topology;
+    }
+    plug_in_all(world);
+
+    /* Nothing is known of the real cabling, so every port reaches every other. */
+    for (size_t i = 0; i < model->host_count; i++)
+        for (size_t nic = 0; world->hosts[i].truth && nic < world->hosts[i].truth->nic_count; nic++)
+            world->hosts[i].ports[nic].rail = 0;
+    return &world->testbed;
+}
+
+const struct rm_fabric *rm_simulated_fabric(const struct rm_testbed *testbed)
+{
+    return ((const struct rm_world *)testbed)->fabric;
+}
+
+const struct rm_host *rm_simulated_truth(const struct rm_testbed *testbed, size_t host)
+{
+    return ((const struct rm_world *)testbed)->hosts[host].truth;
+}

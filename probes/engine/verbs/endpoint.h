@@ -1,0 +1,96 @@
+/* The parts of an endpoint, shared by the files of this folder. */
+#pragma once
+
+#include "probes/engine/verbs/port.h"
+
+/* What one posting thread owns. QP number i belongs to lane i % lane_count. */
+struct rm_lane {
+    struct ibv_td *thread_domain; /* a private doorbell, where the device has them */
+    struct ibv_pd *parent_domain;
+    struct ibv_cq *cq;
+};
+
+struct rm_queues {
+    struct rm_lane *lanes;
+    int lane_count;
+    int burst;
+    int visits; /* outstanding over all lanes: the window, in chains of `burst` messages */
+    struct ibv_qp **qps;
+    int count;
+    bool extended; /* they take ibv_wr_* calls */
+    int inline_bytes;
+};
+
+/* The source and then the sink, each of `slots` messages. QP number i uses slot i % slots. */
+struct rm_buffers {
+    struct rm_memory memory;
+    struct rm_memory bounce; /* what the NIC reaches in its place, if it is staged */
+    struct ibv_mr *region;
+    enum rm_access access;
+    size_t slots, stride_bytes, sink_offset;
+};
+
+struct rm_cm;
+
+struct rm_endpoint {
+    struct rm_verbs_port port;
+    bool software;
+    struct ibv_pd *domain;
+    struct rm_order order;
+    struct rm_queues queues;
+    struct rm_buffers buffers;
+    struct rm_cm *cm; /* NULL unless it connects through librdmacm */
+};
+
+/* The peer, from its card. */
+struct rm_peer {
+    struct rm_address address;
+    uint64_t source, sink;
+    uint32_t key;
+    const json_t *qp_numbers; /* of its new QPs */
+    const json_t *listener;
+};
+
+/* queues.c */
+void rm_queues_plan(struct rm_endpoint *endpoint, int threads);
+bool rm_queues_grow(struct rm_endpoint *endpoint, const struct rm_bounds *bounds,
+                    struct rm_trouble *trouble);
+void rm_queues_clear(struct rm_queues *queues);
+
+/* buffers.c */
+bool rm_buffers_prepare(struct rm_endpoint *endpoint, const struct rm_site *site,
+                        struct rm_trouble *trouble);
+bool rm_buffers_verify(struct rm_endpoint *endpoint, struct rm_trouble *trouble);
+void rm_buffers_clear(struct rm_buffers *buffers);
+
+/* The start of the memory that the NIC reaches. */
+char *rm_buffers_base(const struct rm_buffers *buffers);
+
+/* A sentence on the memlock limit if that may explain the error, else `otherwise`. */
+struct rm_remedy {
+    char text[160];
+};
+struct rm_remedy rm_memlock_remedy(int cause, const char *otherwise);
+
+/* connect.c */
+bool rm_connect_directly(struct rm_endpoint *endpoint, const struct rm_peer *peer,
+                         const struct rm_bounds *bounds, struct rm_trouble *trouble);
+
+/* Sets the timers and read depths that both ways of connecting share. */
+void rm_connect_tune(const struct rm_endpoint *endpoint, const struct rm_peer *peer,
+                     struct ibv_qp_attr *attr);
+bool rm_connect_move(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
+                     struct rm_trouble *trouble);
+
+/* rdmacm.c: the end with bit 0 set listens, and the other calls it. */
+struct rm_cm *rm_cm_create(const struct rm_endpoint *endpoint, struct rm_trouble *trouble);
+json_t *rm_cm_to_json(const struct rm_cm *cm);
+bool rm_cm_connect(struct rm_endpoint *endpoint, const struct rm_peer *peer,
+                   const struct rm_bounds *bounds, struct rm_trouble *trouble);
+void rm_cm_destroy(struct rm_cm *cm);
+
+/* traffic.c */
+bool rm_traffic_run(struct rm_endpoint *endpoint, const struct rm_peer *peer,
+                    const hwloc_const_bitmap_t *cores, double margin_s,
+                    const struct rm_bounds *bounds, struct rm_result *result,
+                    struct rm_trouble *trouble);

@@ -1,0 +1,76 @@
+/* The verbs engine as the station sees it. A build without libibverbs says that it lacks it. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "probes/engine/agent.h"
+#include "probes/engine/memory/memory.h"
+
+/* What bounds a step. */
+struct rm_bounds {
+    double deadline_s; /* on rm_now_s's clock */
+    double stall_s;    /* the longest wait for any progress */
+    const atomic_bool *cancelled;
+};
+
+/* False, with the trouble set, once the step is cancelled or past its deadline. */
+bool rm_bounds_allow(const struct rm_bounds *bounds, double now_s, struct rm_trouble *trouble);
+
+/* The host's open devices. */
+struct rm_engine;
+
+/* `pkey` is the options' own as a number, or -1. Borrows the options. */
+struct rm_engine *rm_engine_create(const struct rm_station_options *options, int pkey);
+
+/* After its endpoints. Accepts NULL. */
+void rm_engine_destroy(struct rm_engine *engine);
+
+/* Adds the ports that verbs offers and sysfs does not. False, with why, if verbs offers none. */
+bool rm_engine_add_ports(const struct rm_engine *engine, struct rm_host *host,
+                         struct rm_error *err);
+
+/* A new object with the members of rm_port, and under "settings" what was chosen for the port. */
+json_t *rm_engine_describe_port(const struct rm_engine *engine, const struct rm_nic *nic);
+
+void rm_engine_add_versions(json_t *versions);
+
+/* One end of a flow: its QPs and buffers. Different endpoints may be used from different threads.
+ */
+struct rm_endpoint;
+
+/*
+ * The order's burst, window and `threads` size the queues, and hold for the endpoint's life.
+ * Borrows the NIC. NULL on failure.
+ */
+struct rm_endpoint *rm_endpoint_create(const struct rm_engine *engine, const struct rm_nic *nic,
+                                       const struct rm_order *order, int threads,
+                                       struct rm_trouble *trouble);
+
+/* Accepts NULL. */
+void rm_endpoint_destroy(struct rm_endpoint *endpoint);
+
+/*
+ * Opens the QPs and fills the buffers that the order needs, and sets the result's open_qps,
+ * threads, window and access. Returns a new "card", which tells the peer how to reach them; NULL on
+ * failure.
+ */
+json_t *rm_endpoint_prepare(struct rm_endpoint *endpoint, const struct rm_order *order,
+                            const struct rm_site *site, const struct rm_bounds *bounds,
+                            struct rm_result *result, struct rm_trouble *trouble);
+
+/* Connects the new QPs. With rdmacm, the peer must do the same at the same time. */
+bool rm_endpoint_connect(struct rm_endpoint *endpoint, const json_t *peer_card,
+                         const struct rm_bounds *bounds, struct rm_trouble *trouble);
+
+/*
+ * Posts the order's traffic from one thread on each of `cores`, and sets the result's messages and
+ * elapsed_s. Traffic also flows for `margin_s` on both sides of the timed part, so that other ends,
+ * which start up to that much earlier or later, are timed under the full load.
+ */
+bool rm_endpoint_run(struct rm_endpoint *endpoint, const json_t *peer_card,
+                     const hwloc_const_bitmap_t *cores, double margin_s,
+                     const struct rm_bounds *bounds, struct rm_result *result,
+                     struct rm_trouble *trouble);
+
+/* Compares what arrived here with what the peer held. Only after both ends have run. */
+bool rm_endpoint_verify(struct rm_endpoint *endpoint, struct rm_trouble *trouble);

@@ -1,0 +1,346 @@
+/*
+ * Connects QPs through librdmacm. The QPs stay the engine's own, with its doorbells and depths;
+ * the connection manager finds the path and carries their numbers.
+ */
+#include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <poll.h>
+#include <rdma/rdma_cma.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/json.h"
+#include "base/units.h"
+#include "probes/engine/verbs/endpoint.h"
+
+enum { BACKLOG = 128, POLL_MS = 50 };
+
+union ip_address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+struct rm_cm {
+    struct rdma_event_channel *channel;
+    struct rdma_cm_id *bound; /* holds the port's IP address, and listens at one end */
+    struct rdma_cm_id **ids;
+    size_t id_count;
+};
+
+/* One call of rm_cm_connect. */
+struct meeting {
+    struct rm_endpoint *endpoint;
+    const struct rm_peer *peer;
+    const struct rm_bounds *bounds;
+    struct rm_trouble *trouble;
+};
+
+static bool listens(const struct rm_endpoint *endpoint)
+{
+    return endpoint->order.end & 1;
+}
+
+static void *ip_bytes(union ip_address *address)
+{
+    return address->any.sa_family == AF_INET ? (void *)&address->v4.sin_addr
+                                             : (void *)&address->v6.sin6_addr;
+}
+
+static union ip_address bound_address(const struct rm_cm *cm)
+{
+    union ip_address address;
+
+    memcpy(&address, &cm->bound->route.addr.src_storage, sizeof(address));
+    address.v4.sin_port = 0;
+    return address;
+}
+
+/* Binding tells which port an address belongs to, for IPoIB and RoCE alike. */
+static bool try_address(struct rm_cm *cm, const struct rm_verbs_port *port,
+                        struct sockaddr *address)
+{
+    struct rdma_cm_id *id;
+
+    if (rdma_create_id(cm->channel, &id, NULL, RDMA_PS_TCP) != 0)
+        return false;
+    if (rdma_bind_addr(id, address) == 0 && id->verbs && id->port_num == port->number &&
+        strcmp(ibv_get_device_name(id->verbs->device), port->device->name) == 0) {
+        cm->bound = id;
+        return true;
+    }
+    rdma_destroy_id(id);
+    return false;
+}
+
+/* A RoCE GID is an IP address, so the one that was chosen comes first. */
+static bool try_gid(struct rm_cm *cm, const struct rm_verbs_port *port)
+{
+    union ip_address address = { .v6.sin6_family = AF_INET6 };
+    const uint8_t *gid = port->address.gid.raw;
+
+    memcpy(&address.v6.sin6_addr, gid, sizeof(address.v6.sin6_addr));
+    if (IN6_IS_ADDR_V4MAPPED(&address.v6.sin6_addr)) {
+        address.v4 = (struct sockaddr_in){ .sin_family = AF_INET };
+        memcpy(&address.v4.sin_addr, gid + 12, sizeof(address.v4.sin_addr));
+    }
+    return !port->address.infiniband && try_address(cm, port, &address.any);
+}
+
+static bool try_interfaces(struct rm_cm *cm, const struct rm_verbs_port *port, int family)
+{
+    struct ifaddrs *all;
+
+    if (getifaddrs(&all) != 0)
+        return false;
+    for (struct ifaddrs *one = all; one && !cm->bound; one = one->ifa_next) {
+        if (one->ifa_addr && one->ifa_addr->sa_family == family && one->ifa_flags & IFF_UP &&
+            !(one->ifa_flags & IFF_LOOPBACK))
+            try_address(cm, port, one->ifa_addr);
+    }
+    freeifaddrs(all);
+    return cm->bound;
+}
+
+static bool open_cm(struct rm_cm *cm, const struct rm_endpoint *endpoint,
+                    struct rm_trouble *trouble)
+{
+    const struct rm_verbs_port *port = &endpoint->port;
+
+    /* librdmacm asks the kernel about every device, which one in user space does not survive. */
+    errno = ENODEV;
+    if (port->device->context->cmd_fd < 0 || !(cm->channel = rdma_create_event_channel()) ||
+        fcntl(cm->channel->fd, F_SETFL, O_NONBLOCK) != 0)
+        return rm_trouble(trouble, UNAVAILABLE,
+                          "open the RDMA connection manager: %s. Run modprobe rdma_ucm, or use "
+                          "--connect mpi.",
+                          strerror(errno));
+    if (!try_gid(cm, port) && !try_interfaces(cm, port, AF_INET) &&
+        !try_interfaces(cm, port, AF_INET6))
+        return rm_trouble(trouble, UNAVAILABLE,
+                          "the port has no IP address, which rdmacm needs. Give its interface "
+                          "one (IPoIB on InfiniBand), or use --connect mpi.");
+    return !listens(endpoint) || rdma_listen(cm->bound, BACKLOG) == 0 ||
+           rm_trouble(trouble, UNAVAILABLE, "listen through rdmacm: %s. Use --connect mpi.",
+                      strerror(errno));
+}
+
+struct rm_cm *rm_cm_create(const struct rm_endpoint *endpoint, struct rm_trouble *trouble)
+{
+    struct rm_cm *cm = rm_alloc(1, sizeof(*cm));
+
+    if (open_cm(cm, endpoint, trouble))
+        return cm;
+    rm_cm_destroy(cm);
+    return NULL;
+}
+
+void rm_cm_destroy(struct rm_cm *cm)
+{
+    if (!cm)
+        return;
+    for (size_t i = 0; i < cm->id_count; i++)
+        rdma_destroy_id(cm->ids[i]);
+    if (cm->bound)
+        rdma_destroy_id(cm->bound);
+    if (cm->channel)
+        rdma_destroy_event_channel(cm->channel);
+    free(cm->ids);
+    free(cm);
+}
+
+json_t *rm_cm_to_json(const struct rm_cm *cm)
+{
+    union ip_address address = bound_address(cm);
+    char text[INET6_ADDRSTRLEN];
+
+    return json_pack("{s:s, s:i}", "ip",
+                     inet_ntop(address.any.sa_family, ip_bytes(&address), text, sizeof(text)),
+                     "port", ntohs(rdma_get_src_port(cm->bound)));
+}
+
+static bool failed(const struct meeting *meeting, const char *step, const char *cause)
+{
+    return rm_trouble(meeting->trouble, BROKEN,
+                      "rdmacm could not %s: %s. Ping the peer's rail address from this one, or "
+                      "use --connect mpi.",
+                      step, cause);
+}
+
+/* The caller acknowledges the event. NULL on failure. */
+static struct rdma_cm_event *next_event(const struct meeting *meeting, const char *step)
+{
+    struct rdma_event_channel *channel = meeting->endpoint->cm->channel;
+    double patience_s = rm_now_s() + meeting->bounds->stall_s;
+    struct rdma_cm_event *event;
+
+    while (rdma_get_cm_event(channel, &event) != 0) {
+        if (errno != EAGAIN && errno != EINTR) {
+            failed(meeting, step, strerror(errno));
+            return NULL;
+        }
+        if (!rm_bounds_allow(meeting->bounds, rm_now_s(), meeting->trouble))
+            return NULL;
+        if (rm_now_s() > patience_s) {
+            failed(meeting, step, "the peer did not answer");
+            return NULL;
+        }
+        poll(&(struct pollfd){ .fd = channel->fd, .events = POLLIN }, 1, POLL_MS);
+    }
+    return event;
+}
+
+/* `status` is that of the call that asked for the event. */
+static bool await(const struct meeting *meeting, int status, enum rdma_cm_event_type wanted,
+                  const char *step)
+{
+    if (status != 0)
+        return failed(meeting, step, strerror(errno));
+
+    struct rdma_cm_event *event = next_event(meeting, step);
+
+    if (!event)
+        return false;
+
+    enum rdma_cm_event_type type = event->event;
+
+    rdma_ack_cm_event(event);
+    return type == wanted || failed(meeting, step, rdma_event_str(type));
+}
+
+/* The manager's path, except where a flag says otherwise. */
+static void override_path(const struct rm_verbs_port *port, struct ibv_qp_attr *attr)
+{
+    const struct rm_station_options *options = port->options;
+
+    if (options->mtu)
+        attr->path_mtu = options->mtu;
+    if (options->pkey)
+        attr->pkey_index = port->pkey_index;
+    if (options->service_level)
+        attr->ah_attr.sl = options->service_level;
+    if (options->traffic_class)
+        attr->ah_attr.grh.traffic_class = options->traffic_class;
+}
+
+static bool ready_qp(const struct meeting *meeting, struct rdma_cm_id *id, struct ibv_qp *qp)
+{
+    static const enum ibv_qp_state states[] = { IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS };
+
+    for (size_t i = 0; i < RM_COUNT(states); i++) {
+        struct ibv_qp_attr attr = { .qp_state = states[i] };
+        int mask;
+
+        if (rdma_init_qp_attr(id, &attr, &mask) != 0)
+            return failed(meeting, "describe the path", strerror(errno));
+        rm_connect_tune(meeting->endpoint, meeting->peer, &attr);
+        override_path(&meeting->endpoint->port, &attr);
+        if (!rm_connect_move(qp, &attr, mask, meeting->trouble))
+            return false;
+    }
+    return true;
+}
+
+/* ready_qp sets the real read depths. These only ask the manager to allow reads both ways. */
+static struct rdma_conn_param offer(const struct ibv_qp *qp)
+{
+    return (struct rdma_conn_param){
+        .qp_num = qp->qp_num, .responder_resources = 1, .initiator_depth = 1, .retry_count = 7
+    };
+}
+
+static bool call(const struct meeting *meeting, union ip_address *from, union ip_address *to,
+                 struct ibv_qp *qp)
+{
+    struct rm_cm *cm = meeting->endpoint->cm;
+    struct rdma_conn_param parameters = offer(qp);
+    int wait_ms = (int)(meeting->bounds->stall_s * 1e3);
+    struct rdma_cm_id *id;
+
+    if (rdma_create_id(cm->channel, &id, NULL, RDMA_PS_TCP) != 0)
+        return failed(meeting, "create an identifier", strerror(errno));
+    *RM_APPEND(cm->ids, cm->id_count) = id;
+    return await(meeting, rdma_resolve_addr(id, &from->any, &to->any, wait_ms),
+                 RDMA_CM_EVENT_ADDR_RESOLVED, "resolve the peer's address") &&
+           await(meeting, rdma_resolve_route(id, wait_ms), RDMA_CM_EVENT_ROUTE_RESOLVED,
+                 "find a route") &&
+           await(meeting, rdma_connect(id, &parameters), RDMA_CM_EVENT_CONNECT_RESPONSE,
+                 "connect") &&
+           ready_qp(meeting, id, qp) &&
+           (rdma_establish(id) == 0 || failed(meeting, "confirm a connection", strerror(errno)));
+}
+
+static bool call_all(const struct meeting *meeting)
+{
+    const struct rm_endpoint *endpoint = meeting->endpoint;
+    const char *ip = rm_json_get_string(meeting->peer->listener, "ip");
+
+    /* The copy keeps the family, and the interface that a link-local address needs. */
+    union ip_address from = bound_address(endpoint->cm), to = from;
+
+    if (!ip || inet_pton(to.any.sa_family, ip, ip_bytes(&to)) != 1)
+        return failed(meeting, "connect", "one port has an IPv4 address and the other has none");
+    to.v4.sin_port = htons(rm_json_get_count(meeting->peer->listener, "port"));
+    for (int i = endpoint->order.connected_qps; i < endpoint->queues.count; i++) {
+        if (!rm_bounds_allow(meeting->bounds, rm_now_s(), meeting->trouble) ||
+            !call(meeting, &from, &to, endpoint->queues.qps[i]))
+            return false;
+    }
+    return true;
+}
+
+/* The caller goes through its QPs in order, so only a request from the next of them is taken. */
+static bool answer(const struct meeting *meeting, struct rdma_cm_id *id, uint32_t caller, int *next)
+{
+    struct rm_endpoint *endpoint = meeting->endpoint;
+    const json_t *expected =
+        json_array_get(meeting->peer->qp_numbers, *next - endpoint->order.connected_qps);
+
+    *RM_APPEND(endpoint->cm->ids, endpoint->cm->id_count) = id;
+    if (!expected || json_integer_value(expected) != caller) {
+        rdma_reject(id, NULL, 0);
+        return true;
+    }
+
+    struct ibv_qp *qp = endpoint->queues.qps[(*next)++];
+    struct rdma_conn_param parameters = offer(qp);
+
+    return ready_qp(meeting, id, qp) && (rdma_accept(id, &parameters) == 0 ||
+                                         failed(meeting, "accept a connection", strerror(errno)));
+}
+
+static bool answer_all(const struct meeting *meeting)
+{
+    const char *step = "accept a connection";
+    int next = meeting->endpoint->order.connected_qps;
+
+    for (int established = next; established < meeting->endpoint->queues.count;) {
+        struct rdma_cm_event *pending = next_event(meeting, step);
+
+        if (!pending)
+            return false;
+
+        struct rdma_cm_event event = *pending;
+
+        rdma_ack_cm_event(pending);
+        if (event.event == RDMA_CM_EVENT_ESTABLISHED)
+            established++;
+        else if (event.event != RDMA_CM_EVENT_CONNECT_REQUEST)
+            return failed(meeting, step, rdma_event_str(event.event));
+        else if (!answer(meeting, event.id, event.param.conn.qp_num, &next))
+            return false;
+    }
+    return true;
+}
+
+bool rm_cm_connect(struct rm_endpoint *endpoint, const struct rm_peer *peer,
+                   const struct rm_bounds *bounds, struct rm_trouble *trouble)
+{
+    struct meeting meeting = { endpoint, peer, bounds, trouble };
+
+    return listens(endpoint) ? answer_all(&meeting) : call_all(&meeting);
+}

@@ -1,7 +1,0 @@
-target_sources(rm_probes PRIVATE host.c memory.c)
-if(RAILMAP_HAVE_CUDA)
-  target_sources(rm_probes PRIVATE cuda.c cuda_copy.c)
-  target_link_libraries(rm_probes PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
-else()
-  target_sources(rm_probes PRIVATE cuda_absent.c)
-endif()

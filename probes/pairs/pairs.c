@@ -1,0 +1,439 @@
+/* Every port against a few others, in rounds of disjoint pairs; then the suspects again. */
+#include "probes/pairs/pairs_internal.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "diagnosis/cluster.h"
+#include "probes/probe.h"
+
+enum { COVER_ROUNDS = 4, LEAF_ROUNDS = 3, SPINE_ROUNDS = 3 };
+
+/* Every failure makes a whole round wait, so a port that never works is left to the retests. */
+enum { MOST_MISSES = 4 };
+
+enum { MOST_SOAK_SAMPLES = 100000 };
+
+/* What a run takes on disk: a sample beside its names, a host's record, and all other probes. */
+enum { SAMPLE_BYTES = 440, HOST_BYTES = 4 << 10, OTHER_BYTES = 24 << 20, RETESTS_A_PORT = 3 };
+
+struct options {
+    bool all_pairs;
+    double soak_s;
+};
+
+static const struct rm_option option_table[] = {
+    { RM_OPTION("all-pairs", FLAG, struct options, all_pairs),
+      .help = "Test every pair of hosts: about as many rounds as there are hosts." },
+    { RM_OPTION("soak", TIME, struct options, soak_s), .value = "TIME", .max = 7 * 24 * 3600,
+      .help = "Keep testing for this long, to catch ports that come and go." },
+    { 0 },
+};
+
+void rm_meetings_add(struct rm_meetings *meetings, size_t from_host, size_t from_rail,
+                     size_t to_host, size_t to_rail)
+{
+    *RM_APPEND(meetings->items, meetings->count) =
+        (struct rm_meeting){ from_host, from_rail, to_host, to_rail };
+}
+
+static bool is_loopback(const struct rm_meeting *meeting)
+{
+    return meeting->from_host == meeting->to_host && meeting->from_rail == meeting->to_rail;
+}
+
+static void count_miss(int *misses, enum rm_flow_status status)
+{
+    if (status == RM_FLOW_OK)
+        *misses = -1;
+    else if (status == RM_FLOW_BROKEN && *misses >= 0)
+        ++*misses;
+}
+
+static void take_outcome(struct rm_pairs *pairs, struct rm_meeting *meeting,
+                         const struct rm_outcome *outcome)
+{
+    bool carried = outcome->status == RM_FLOW_OK;
+
+    meeting->bytes_per_s = carried ? outcome->bytes_per_s : 0;
+    meeting->staged = carried && outcome->access == RM_ACCESS_STAGED;
+    pairs->carried += carried;
+    if (!is_loopback(meeting)) {
+        count_miss(&pairs->rails[meeting->from_rail].misses[meeting->from_host], outcome->status);
+        count_miss(&pairs->rails[meeting->to_rail].misses[meeting->to_host], outcome->status);
+    }
+    if ((outcome->status == RM_FLOW_UNAVAILABLE || outcome->status == RM_FLOW_QP_LIMIT) &&
+        !pairs->refused++)
+        snprintf(pairs->refusal, sizeof(pairs->refusal), "%s", outcome->message);
+}
+
+/* A port with no GPU of its own borrows another port's for its loopback, and so goes after it. */
+static size_t shift_of(const struct rm_pairs *pairs, const struct rm_meeting *meeting)
+{
+    const struct rm_rail *rail = &pairs->rails[meeting->from_rail];
+    const struct rm_end *end = &rail->ends[meeting->from_host];
+    bool borrows =
+        is_loopback(meeting) &&
+        rm_session_gpu_end(pairs->session, end->host, end->nic).memory.kind != end->memory.kind;
+
+    return rail->shift + (borrows ? pairs->shift_count : 0);
+}
+
+static bool send_shift(struct rm_pairs *pairs, struct rm_meetings *meetings, size_t shift,
+                       struct rm_trial labels, struct rm_error *err)
+{
+    struct rm_session *session = pairs->session;
+    struct rm_trial *trials = rm_alloc(meetings->count, sizeof(*trials));
+    size_t *owners = rm_alloc(meetings->count, sizeof(*owners)), count = 0;
+
+    for (size_t i = 0; i < meetings->count; i++) {
+        const struct rm_meeting *meeting = &meetings->items[i];
+        const struct rm_end *from = &pairs->rails[meeting->from_rail].ends[meeting->from_host];
+
+        if (!rm_pairs_can_use(pairs, meeting->from_host, meeting->from_rail) ||
+            !rm_pairs_can_use(pairs, meeting->to_host, meeting->to_rail) ||
+            shift_of(pairs, meeting) != shift)
+            continue;
+        labels.flow = (struct rm_flow){
+            *from,
+            pairs->rails[meeting->to_rail].ends[meeting->to_host],
+            rm_session_stream(session, from, rm_session_large_size(session, from),
+                              pairs->duration_s),
+        };
+        if (is_loopback(meeting))
+            labels.flow.from = labels.flow.to = rm_session_gpu_end(session, from->host, from->nic);
+        owners[count] = i;
+        trials[count++] = labels;
+    }
+
+    bool going = rm_session_measure(session, trials, count, err);
+
+    for (size_t i = 0; going && i < count; i++)
+        take_outcome(pairs, &meetings->items[owners[i]], &trials[i].flow.outcome);
+    free(trials);
+    free(owners);
+    return going;
+}
+
+bool rm_pairs_send(struct rm_pairs *pairs, struct rm_meetings *meetings, struct rm_trial labels,
+                   struct rm_error *err)
+{
+    for (size_t shift = 0; shift < 2 * pairs->shift_count; shift++)
+        if (!send_shift(pairs, meetings, shift, labels, err))
+            return false;
+    return true;
+}
+
+bool rm_pairs_exchange(struct rm_pairs *pairs, struct rm_meetings *meetings, struct rm_trial labels,
+                       struct rm_error *err)
+{
+    if (!rm_pairs_send(pairs, meetings, labels, err))
+        return false;
+    for (size_t i = 0; i < meetings->count; i++) {
+        struct rm_meeting was = meetings->items[i];
+
+        meetings->items[i] =
+            (struct rm_meeting){ was.to_host, was.to_rail, was.from_host, was.from_rail };
+    }
+    return rm_pairs_send(pairs, meetings, labels, err);
+}
+
+/* The meetings are those of one host. */
+static bool note_staging(struct rm_pairs *pairs, const struct rm_meeting *meetings, size_t count,
+                         struct rm_error *err)
+{
+    const struct rm_member *member = &pairs->session->testbed->hosts[meetings->from_host];
+    struct rm_note note = rm_note_blank(RM_NOTE_FINDING, "no-gpudirect");
+    size_t staged = 0;
+
+    note.host = member->name;
+    for (size_t i = 0; i < count; i++)
+        staged += meetings[i].staged;
+    if (staged == count)
+        return rm_session_note(pairs->session, note, err,
+                               "On %s, transfers from GPU memory are staged through the host.",
+                               note.host);
+    for (size_t i = 0; i < count; i++) {
+        note.nic = rm_host_nic_label(
+            member->topology, pairs->rails[meetings[i].from_rail].ends[meetings->from_host].nic);
+        if (meetings[i].staged &&
+            !rm_session_note(pairs->session, note, err,
+                             "On %s %s, transfers from GPU memory are staged through the host.",
+                             note.host, note.nic))
+            return false;
+    }
+    return true;
+}
+
+static bool test_loopback(struct rm_pairs *pairs, struct rm_error *err)
+{
+    struct rm_trial labels = { .variant = "loopback" };
+    struct rm_meetings meetings = { 0 };
+    bool going = true;
+
+    for (size_t host = 0; host < pairs->host_count; host++)
+        for (size_t rail = 0; rail < pairs->rail_count; rail++)
+            if (rm_pairs_can_use(pairs, host, rail))
+                rm_meetings_add(&meetings, host, rail, host, rail);
+    for (; going && labels.repeat < rm_session_repeats(pairs->session, 1, 2); labels.repeat++)
+        going = rm_pairs_send(pairs, &meetings, labels, err);
+    for (size_t first = 0, end = 0; going && first < meetings.count; first = end) {
+        while (end < meetings.count &&
+               meetings.items[end].from_host == meetings.items[first].from_host)
+            end++;
+        going = note_staging(pairs, &meetings.items[first], end - first, err);
+    }
+    free(meetings.items);
+    return going;
+}
+
+/* One round on every rail. `total_bytes_per_s` gets the sum of its last direction. */
+static bool test_round(struct rm_pairs *pairs, rm_pairer *pairer, struct rm_trial labels,
+                       double *total_bytes_per_s, struct rm_error *err)
+{
+    struct rm_pairing *pairings = rm_alloc(pairs->host_count / 2, sizeof(*pairings));
+    struct rm_meetings meetings = { 0 };
+
+    for (size_t rail = 0; rail < pairs->rail_count; rail++) {
+        size_t count = pairer(&pairs->rails[rail].seating, (size_t)labels.round, pairings);
+        const int *misses = pairs->rails[rail].misses;
+
+        for (size_t i = 0; i < count; i++)
+            if (rm_pairs_can_meet(pairs, pairings[i].one, pairings[i].other, rail) &&
+                misses[pairings[i].one] < MOST_MISSES && misses[pairings[i].other] < MOST_MISSES)
+                rm_meetings_add(&meetings, pairings[i].one, rail, pairings[i].other, rail);
+    }
+
+    bool going = rm_pairs_exchange(pairs, &meetings, labels, err);
+
+    *total_bytes_per_s = 0;
+    for (size_t i = 0; i < meetings.count; i++)
+        *total_bytes_per_s += meetings.items[i].bytes_per_s;
+    free(pairings);
+    free(meetings.items);
+    return going;
+}
+
+static bool test_rounds(struct rm_pairs *pairs, rm_pairer *pairer, const char *variant,
+                        size_t rounds, double *total_bytes_per_s, struct rm_error *err)
+{
+    struct rm_trial labels = { .variant = variant };
+    int repeats = rm_session_repeats(pairs->session, 1, 1);
+
+    for (labels.round = 0; (size_t)labels.round < rounds; labels.round++)
+        for (labels.repeat = 0; labels.repeat < repeats; labels.repeat++)
+            if (!test_round(pairs, pairer, labels, total_bytes_per_s, err))
+                return false;
+    return true;
+}
+
+static bool spans_leaves(const struct rm_pairs *pairs)
+{
+    for (size_t rail = 0; rail < pairs->rail_count; rail++)
+        if (pairs->rails[rail].seating.leaf_count > 1)
+            return true;
+    return false;
+}
+
+static size_t cover_rounds(const struct rm_pairs *pairs, bool all_pairs)
+{
+    /* With an odd count one host sits out each round, and of three hosts each does so twice. */
+    size_t least = COVER_ROUNDS + 2 * (pairs->host_count % 2);
+
+    if (all_pairs)
+        return RM_MAX(rm_rounds_to_meet_all(pairs->host_count), least);
+    return spans_leaves(pairs) ? 0 : least;
+}
+
+static bool test_cluster(struct rm_pairs *pairs, bool all_pairs, struct rm_error *err)
+{
+    struct rm_note note = rm_note_blank(RM_NOTE_SUMMARY, "bisection");
+    size_t cover = cover_rounds(pairs, all_pairs);
+    double unused;
+
+    if (!spans_leaves(pairs))
+        return test_rounds(pairs, rm_pair_all, "cover", cover, &unused, err);
+    return test_rounds(pairs, rm_pair_inside_leaves, "leaf", LEAF_ROUNDS, &unused, err) &&
+           test_rounds(pairs, rm_pair_across_leaves, "spine", SPINE_ROUNDS, &unused, err) &&
+           test_rounds(pairs, rm_pair_halves, "bisection", 1, &note.value, err) &&
+           rm_session_note(pairs->session, note, err,
+                           "One half of the hosts sends %s Gb/s to the other half.",
+                           rm_show_count(llround(note.value * 8 / 1e9)).text) &&
+           test_rounds(pairs, rm_pair_all, "cover", cover, &unused, err);
+}
+
+static double most_soak_rounds(const struct rm_pairs *pairs)
+{
+    return fmax(floor(MOST_SOAK_SAMPLES / (double)(pairs->host_count * pairs->rail_count)),
+                COVER_ROUNDS);
+}
+
+static bool soak(struct rm_pairs *pairs, double soak_s, struct rm_error *err)
+{
+    const struct rm_testbed *testbed = pairs->session->testbed;
+    double steps = 2.0 * (double)pairs->shift_count, usual_s = pairs->duration_s, unused;
+    struct rm_trial labels = { .variant = "soak" };
+    bool going = true;
+
+    pairs->duration_s = fmax(usual_s, soak_s / most_soak_rounds(pairs) / steps);
+    for (double spent_s = 0; going && spent_s < soak_s * (1 - 1e-9); labels.round++) {
+        double start_s = testbed->ops->clock_s(testbed);
+
+        going = test_round(pairs, rm_pair_all, labels, &unused, err);
+        /* A round that a resumed run already holds takes no time now, but did before. */
+        spent_s += fmax(testbed->ops->clock_s(testbed) - start_s, steps * pairs->duration_s);
+    }
+    pairs->duration_s = usual_s;
+    return going;
+}
+
+static bool note_skips(struct rm_pairs *pairs, struct rm_error *err)
+{
+    struct rm_session *session = pairs->session;
+    struct rm_note alone = rm_note_blank(RM_NOTE_SKIP, "one-host");
+    const char *reason = NULL;
+    size_t without = 0;
+
+    for (size_t host = 0; host < pairs->host_count; host++) {
+        const struct rm_member *member = &session->testbed->hosts[host];
+
+        if (member->topology && (member->no_gpu || !member->topology->gpu_count) && !without++)
+            reason = member->no_gpu ? member->no_gpu : "there is no GPU";
+    }
+    alone.remedy = "Run it on two hosts or more.";
+    return (pairs->host_count > 1 ||
+            rm_session_note(session, alone, err, "Pair tests: there is only one host.")) &&
+           (!without ||
+            rm_session_note(session, rm_note_blank(RM_NOTE_SKIP, "no-gpu"), err,
+                            "Pair tests from GPU memory, on %zu of %zu hosts: %s%s", without,
+                            pairs->host_count, reason, rm_full_stop(reason))) &&
+           (!pairs->far_from_gpus ||
+            rm_session_note(session, rm_note_blank(RM_NOTE_SKIP, "far-gpu"), err,
+                            "Pair tests from GPU memory, on %zu port%s: no GPU is known to share "
+                            "its PCIe switch.",
+                            pairs->far_from_gpus, rm_plural(pairs->far_from_gpus)));
+}
+
+static bool summarise(struct rm_pairs *pairs, struct rm_error *err)
+{
+    struct rm_diagnosis *diagnosis = rm_diagnose(pairs->session->run, NULL);
+    struct rm_note note = rm_note_blank(RM_NOTE_SUMMARY, "ports");
+    size_t good = 0, silent = 0, all = diagnosis->port_count;
+
+    for (size_t i = 0; i < diagnosis->host_count * diagnosis->rail_count; i++)
+        good += diagnosis->ports[i].health == RM_HEALTH_GOOD;
+    for (size_t host = 0; host < pairs->host_count; host++)
+        silent += pairs->session->testbed->hosts[host].silent;
+    note.value = diagnosis->basis.usual_bytes_per_s;
+    rm_diagnosis_destroy(diagnosis);
+    if (pairs->refused &&
+        !rm_session_note(pairs->session, rm_note_blank(RM_NOTE_WARNING, "not-set-up"), err,
+                         "%zu pair test%s could not be set up. The first: %s%s", pairs->refused,
+                         rm_plural(pairs->refused), pairs->refusal, rm_full_stop(pairs->refusal)))
+        return false;
+    return rm_session_note(pairs->session, note, err, "%s of %s ports %s%s%s%s.",
+                           rm_show_count((int64_t)good).text, rm_show_count((int64_t)all).text,
+                           pairs->host_count > 1 ? "are sound" : "pass their loopback test",
+                           isnan(note.value) ? "" : "; the usual rate is ",
+                           isnan(note.value) ? "" : rm_show_gbps(note.value).text,
+                           silent       ? "; not every host kept answering"
+                           : good < all ? "; `railmap diagnose` says what is wrong"
+                                        : "");
+}
+
+/* A run that filled up would end with no verdict. Each port sends once a round. */
+static bool check_size(const struct rm_pairs *pairs, const struct options *options,
+                       struct rm_error *err)
+{
+    const struct rm_session *session = pairs->session;
+    double hosts = (double)pairs->host_count, names = 0;
+    double rounds = (double)cover_rounds(pairs, options->all_pairs) +
+                    spans_leaves(pairs) * (LEAF_ROUNDS + SPINE_ROUNDS + 1);
+    double soak_rounds = fmin(options->soak_s / (2 * pairs->duration_s), most_soak_rounds(pairs));
+    double samples = hosts * (double)pairs->rail_count *
+                     (rounds * rm_session_repeats(session, 1, 1) +
+                      rm_session_repeats(session, 1, 2) + ceil(soak_rounds) + RETESTS_A_PORT);
+
+    for (size_t host = 0; host < pairs->host_count; host++)
+        names += (double)(strlen(session->testbed->hosts[host].name) + strlen(pairs->rails->name));
+
+    double bytes = samples * (SAMPLE_BYTES + 2 * names / hosts) + hosts * HOST_BYTES + OTHER_BYTES;
+
+    return bytes <= RM_RUN_LIMIT_BYTES ||
+           rm_reject(err,
+                     "%s would take about %s samples and %s MiB, and a run holds %zu MiB: give "
+                     "fewer hosts%s, or fewer rails with --nics and the rest in another run",
+                     options->all_pairs ? "--all-pairs" : "the pair tests",
+                     rm_show_count(llround(samples)).text,
+                     rm_show_count(llround(ceil(bytes / RM_MIB))).text, RM_RUN_LIMIT_BYTES / RM_MIB,
+                     session->repeats > 1 ? " or repeats" : "");
+}
+
+static bool check_request(const struct rm_pairs *pairs, const struct options *options,
+                          struct rm_error *err)
+{
+    const struct rm_session *session = pairs->session;
+    const struct rm_member *first = session->testbed->hosts;
+
+    if (!pairs->rail_count && first->no_nic)
+        return rm_fail(err, "%s: %s", first->name, first->no_nic);
+    if (!pairs->rail_count)
+        return rm_fail(err, "no host has a NIC to test: %s",
+                       session->nics || session->excluded_nics
+                           ? "check --nics and --exclude-nics against `railmap show`"
+                           : "see `railmap doctor`, or name one with --nics");
+    return check_size(pairs, options, err);
+}
+
+static bool test_all(struct rm_pairs *pairs, const struct options *options, struct rm_error *err)
+{
+    if (!test_loopback(pairs, err))
+        return false;
+    if (pairs->refused && !pairs->carried)
+        return rm_fail(err, "%s", pairs->refusal);
+    return (pairs->host_count < 2 ||
+            (test_cluster(pairs, options->all_pairs, err) && soak(pairs, options->soak_s, err))) &&
+           rm_pairs_retest(pairs, err);
+}
+
+static bool run_pairs(struct rm_session *session, const void *options, struct rm_error *err)
+{
+    struct rm_pairs pairs = { .session = session,
+                              .host_count = session->testbed->host_count,
+                              .duration_s = rm_session_duration_s(session, 0.5, 2) };
+    struct rm_counters **before = NULL;
+
+    rm_pairs_find_rails(&pairs);
+
+    bool going = check_request(&pairs, options, err) && rm_pairs_note_unfit_ports(&pairs, err) &&
+                 note_skips(&pairs, err) && (before = rm_pairs_read_counters(&pairs, err));
+    bool finished = going && test_all(&pairs, options, err);
+
+    /* What the counters saw is worth having even from a run that was told to stop. */
+    going = going && !err->status && rm_pairs_note_counters(&pairs, before, err) && finished &&
+            summarise(&pairs, err);
+    rm_pairs_free_counters(&pairs, before);
+    rm_pairs_clear(&pairs);
+    return going;
+}
+
+const struct rm_probe rm_pairs_probe = {
+    .name = "pairs",
+    .summary = "test every port against a few others, and find the bad ones",
+    .description =
+        "Each port sends to itself, then meets others of its rail in rounds of disjoint pairs, in "
+        "both directions, from the nearest GPU's memory where there is one. Only the suspects are "
+        "tested again, so the rounds hardly grow with the cluster.\n\n"
+        "With a fabric, rounds inside the leaves come apart from rounds across the spine. "
+        "`railmap diagnose RUN` gives the verdict.",
+    .example = "mpirun railmap-probe pairs -o runs/accept\n"
+               "mpirun railmap-probe pairs --soak 30m --nics mlx5_ib3 -o runs/soak",
+    .options = option_table,
+    .options_size = sizeof(struct options),
+    .run = run_pairs,
+};
