@@ -1,14 +1,14 @@
 add_subdirectory(collective)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c crew/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c control/*.c)
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(rm_campaign STATIC ${sources})
 target_link_libraries(rm_campaign PUBLIC rm_collective rm_probes rm_reports rm_planner)
 if(RAILMAP_HAVE_MPI)
-  target_sources(rm_campaign PRIVATE crew/mpi/site.c crew/mpi/wire.c)
+  target_sources(rm_campaign PRIVATE control/mpi/mca_params.c control/mpi/channel.c)
   target_link_libraries(rm_campaign PUBLIC MPI::MPI_C)
 else()
-  target_sources(rm_campaign PRIVATE crew/no_mpi/wire.c)
+  target_sources(rm_campaign PRIVATE control/no_mpi/channel.c)
 endif()
 
 add_executable(railmap-probe main.c)

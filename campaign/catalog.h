@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/command.h"
-#include "campaign/crew/crew.h"
+#include "campaign/control/control.h"
 #include "probes/engine/simulator.h"
 #include "probes/probe.h"
 

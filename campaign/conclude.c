@@ -14,7 +14,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "campaign/crew/stop.h"
+#include "campaign/control/stop.h"
 #include "campaign/progress.h"
 #include "diagnosis/cluster.h"
 #include "model/model.h"

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "campaign/crew/crew.h"
+#include "campaign/control/control.h"
 #include "probes/engine/testbed.h"
 
 /* Takes over `inner`. Its clock starts with the launch. */

@@ -9,7 +9,7 @@
 #include "base/columns.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "campaign/crew/stop.h"
+#include "campaign/control/stop.h"
 #include "campaign/progress.h"
 
 /* Bounds the memory that an estimate takes. */

@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "campaign/crew/stop.h"
+#include "campaign/control/stop.h"
 #include "campaign/hosts.h"
 #include "campaign/progress.h"
 #include "campaign/schedule.h"

@@ -1,7 +1,7 @@
 #include "base/json.h"
 #include "cli/commands.h"
 #include "cli/json_option.h"
-#include "cli/launch/seat.h"
+#include "cli/launch/binding.h"
 
 struct options {
     struct rm_seat_options seat;

@@ -8,8 +8,8 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/json_option.h"
+#include "cli/launch/binding.h"
 #include "cli/launch/process.h"
-#include "cli/launch/seat.h"
 #include "planner/placement.h"
 
 /* As a shell reports them. */

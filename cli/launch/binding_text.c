@@ -2,7 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/json.h"
-#include "cli/launch/seat.h"
+#include "cli/launch/binding.h"
 #include "topologies/cpu_list.h"
 
 void rm_seat_print_exports(const struct rm_seat *seat)

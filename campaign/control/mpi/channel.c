@@ -1,4 +1,4 @@
-#include "campaign/crew/wire.h"
+#include "campaign/control/channel.h"
 
 #include <limits.h>
 #include <math.h>
@@ -11,8 +11,8 @@
 
 #include "base/alloc.h"
 #include "base/units.h"
-#include "campaign/crew/mpi/site.h"
-#include "campaign/crew/stop.h"
+#include "campaign/control/mpi/mca_params.h"
+#include "campaign/control/stop.h"
 
 enum { NAME_BYTES = RM_HOST_NAME_BYTES, START_DEADLINE_S = 300 };
 

@@ -1,4 +1,4 @@
-#include "campaign/crew/clerk.h"
+#include "campaign/control/agent_thread.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "campaign/crew/crew.h"
+#include "campaign/control/control.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -7,9 +7,9 @@
 
 #include "base/alloc.h"
 #include "base/units.h"
-#include "campaign/crew/clerk.h"
-#include "campaign/crew/stop.h"
-#include "campaign/crew/worker.h"
+#include "campaign/control/agent_thread.h"
+#include "campaign/control/stop.h"
+#include "campaign/control/worker.h"
 #include "campaign/option_json.h"
 #include "probes/engine/cores.h"
 

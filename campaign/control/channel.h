@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/names.h"
-#include "campaign/crew/launch.h"
+#include "campaign/control/launch.h"
 
 enum rm_message_kind {
     RM_MESSAGE_SETTINGS, /* to a worker: the options of its station */

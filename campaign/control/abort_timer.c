@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "campaign/crew/launch.h"
-#include "campaign/crew/stop.h"
+#include "campaign/control/launch.h"
+#include "campaign/control/stop.h"
 
 enum { PATIENCE_S = 15, LOOKS_PER_S = 10, MOST_WRAPPERS = 4, MOST_DESCRIPTORS = 65536 };
 

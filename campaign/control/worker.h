@@ -1,7 +1,7 @@
 /* The main thread of every working process but the coordinator's. */
 #pragma once
 
-#include "campaign/crew/wire.h"
+#include "campaign/control/channel.h"
 
 /* Serves the coordinator until that says to end. False if this host's station is stuck. */
 bool rm_worker_serve(struct rm_wire *wire);

@@ -1,4 +1,4 @@
-#include "campaign/crew/mpi/site.h"
+#include "campaign/control/mpi/mca_params.h"
 
 #include <mpi.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "cli/launch/seat.h"
+#include "cli/launch/binding.h"
 
 #include <stdlib.h>
 #include <string.h>

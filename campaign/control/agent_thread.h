@@ -1,7 +1,7 @@
 /* Runs this host's station on a thread of its own, so that a stuck driver stalls nothing else. */
 #pragma once
 
-#include "campaign/crew/bell.h"
+#include "campaign/control/condition.h"
 #include "probes/engine/agent.h"
 
 struct rm_clerk;

@@ -1,4 +1,4 @@
-#include "campaign/crew/launch.h"
+#include "campaign/control/launch.h"
 
 #include <ifaddrs.h>
 #include <limits.h>

@@ -1,4 +1,4 @@
-#include "campaign/crew/stop.h"
+#include "campaign/control/stop.h"
 
 #include <signal.h>
 #include <stdatomic.h>

@@ -1,5 +1,5 @@
 /* For a build without MPI, where no wire opens. */
-#include "campaign/crew/wire.h"
+#include "campaign/control/channel.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "campaign/crew/bell.h"
+#include "campaign/control/condition.h"
 
 #include <math.h>
 #include <time.h>

@@ -1,4 +1,4 @@
-#include "campaign/crew/worker.h"
+#include "campaign/control/worker.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -6,8 +6,8 @@
 
 #include "base/json.h"
 #include "base/units.h"
-#include "campaign/crew/clerk.h"
-#include "campaign/crew/stop.h"
+#include "campaign/control/agent_thread.h"
+#include "campaign/control/stop.h"
 #include "campaign/option_json.h"
 
 static const double first_patience_s = 120, hush_s = 30;
