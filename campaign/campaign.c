@@ -35,7 +35,7 @@ struct rm_session rm_campaign_session(const struct rm_campaign *campaign,
         .seed = (uint64_t)options->seed,
         .nics = options->nics,
         .excluded_nics = options->excluded_nics,
-        .site_limit = (size_t)options->sites,
+        .pair_limit = (size_t)options->host_pairs,
         .avoided = campaign->avoided,
     };
 }
@@ -229,7 +229,7 @@ static int measure(struct rm_campaign *campaign, struct rm_error *err)
 
     const struct rm_run *run = campaign->run;
     bool reports = !campaign->command->alone && run->origin == RM_ORIGIN_MEASURED;
-    pid_t understudy = reports ? rm_understudy_start(run->folder) : 0;
+    pid_t watchdog = reports ? rm_watchdog_start(run->folder) : 0;
 
     rm_progress_say(campaign, "%s %s", campaign->options->resume ? "Resuming" : "Writing",
                     run->folder);
@@ -239,7 +239,7 @@ static int measure(struct rm_campaign *campaign, struct rm_error *err)
     if (run->unwritable)
         rm_error_prefix(err, "stopped with %zu samples kept, from which --resume goes on",
                         run->sample_count);
-    rm_understudy_dismiss(understudy);
+    rm_watchdog_stop(watchdog);
     return status;
 }
 

@@ -92,7 +92,7 @@ static const struct rm_option measure_options[] = {
       .help = "How long each sample takes. Default: the preset's." },
     { OPTION("repeats", INT, repeats), .value = "N", .min = 1, .max = 1000,
       .help = "Samples of each point. Default: the preset's." },
-    { OPTION("sites", INT, sites), .value = "N", .preset = "2", .min = 1, .max = 1024,
+    { OPTION("sites", INT, host_pairs), .value = "N", .preset = "2", .min = 1, .max = 1024,
       .help = "How many pairs of healthy hosts run the long sweeps, side by side." },
     { OPTION("seed", INT, seed), .value = "N", .preset = "1",
       .help = "Chooses the partners, the order of samples and a rehearsal's noise." },
@@ -174,8 +174,8 @@ void rm_measure_command_init(struct rm_measure_command *command,
     if (!alone)
         *group++ = (struct rm_option_group){ NULL, step_options };
     group = add_probe_groups(command, group);
-    *group++ = (struct rm_option_group){ "Connections", rm_station_option_table,
-                                         offsetof(struct rm_measure_options, station) };
+    *group++ = (struct rm_option_group){ "Connections", rm_engine_option_table,
+                                         offsetof(struct rm_measure_options, agent) };
     *group = (struct rm_option_group){ "Rehearsal", rm_simulation_option_table,
                                        offsetof(struct rm_measure_options, simulation) };
 }

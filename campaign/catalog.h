@@ -32,8 +32,8 @@ struct rm_measure_options {
     enum rm_preset preset;
     const char *probes, *nics, *excluded_nics;
     double duration_s;
-    int repeats, seed, sites;
-    struct rm_station_options station;
+    int repeats, seed, host_pairs;
+    struct rm_engine_options agent;
     struct rm_simulation simulation;
 };
 
@@ -41,7 +41,7 @@ struct rm_measure_options {
 struct rm_measure_command {
     struct rm_command command;
     const struct rm_catalog_entry *alone; /* NULL for the campaign */
-    struct rm_crew *crew;                 /* set it before the command runs */
+    struct rm_control *control;           /* set it before the command runs */
 
     struct rm_option_group groups[6 + RM_MAX_PROBES];
     const struct rm_option_group *settings; /* the groups that a run records and a resume keeps */

@@ -110,7 +110,7 @@ static int conclude(const struct rm_run *run, struct rm_error *err)
     return (int)status;
 }
 
-/* An understudy that is still at work must not overwrite the report of a resumed run. */
+/* An watchdog that is still at work must not overwrite the report of a resumed run. */
 static int lock_folder(const char *folder)
 {
     int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -200,25 +200,25 @@ const struct rm_command rm_conclude_command = {
     .run = run_command,
 };
 
-pid_t rm_understudy_start(const char *folder)
+pid_t rm_watchdog_start(const char *folder)
 {
     char *parent = rm_format("--after-parent=%ld", (long)getpid());
     char *words[] = { "railmap-probe", "conclude", parent, "--", (char *)folder, NULL };
     posix_spawnattr_t attributes;
-    pid_t understudy;
+    pid_t watchdog;
 
     /* Launchers kill a rank's whole process group, so it gets one of its own. */
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-    if (posix_spawn(&understudy, "/proc/self/exe", NULL, &attributes, words, environ) != 0)
-        understudy = 0;
+    if (posix_spawn(&watchdog, "/proc/self/exe", NULL, &attributes, words, environ) != 0)
+        watchdog = 0;
     posix_spawnattr_destroy(&attributes);
     free(parent);
-    return understudy;
+    return watchdog;
 }
 
-void rm_understudy_dismiss(pid_t understudy)
+void rm_watchdog_stop(pid_t watchdog)
 {
-    if (understudy > 0 && kill(understudy, SIGKILL) == 0)
-        waitpid(understudy, NULL, 0);
+    if (watchdog > 0 && kill(watchdog, SIGKILL) == 0)
+        waitpid(watchdog, NULL, 0);
 }

@@ -19,7 +19,7 @@ extern const struct rm_command rm_conclude_command;
  * Starts a process that concludes the run if this one dies first: mpirun kills a second after its
  * SIGTERM, and MPI may abort with no warning. 0 if it could not be started.
  */
-pid_t rm_understudy_start(const char *folder);
+pid_t rm_watchdog_start(const char *folder);
 
 /* Accepts 0. */
-void rm_understudy_dismiss(pid_t understudy);
+void rm_watchdog_stop(pid_t watchdog);

@@ -8,7 +8,7 @@
 struct guard {
     struct rm_testbed testbed; /* shares the inner one's hosts */
     struct rm_testbed *inner;
-    const struct rm_crew *crew;
+    const struct rm_control *control;
     bool *was_silent;
 };
 
@@ -25,7 +25,7 @@ static bool leave(struct rm_testbed *testbed, bool succeeded, struct rm_error *e
 {
     const struct guard *guard = (struct guard *)testbed;
 
-    if (!rm_crew_interrupted(guard->crew))
+    if (!rm_control_interrupted(guard->control))
         return succeeded;
     for (size_t i = 0; i < testbed->host_count; i++)
         testbed->hosts[i].silent = guard->was_silent[i];
@@ -65,7 +65,7 @@ static bool read_counters(struct rm_testbed *testbed, struct rm_counters **by_ho
 
 static double clock_s(const struct rm_testbed *testbed)
 {
-    return rm_now_s() - rm_crew_started_s(((const struct guard *)testbed)->crew);
+    return rm_now_s() - rm_control_started_s(((const struct guard *)testbed)->control);
 }
 
 static void destroy(struct rm_testbed *testbed)
@@ -86,11 +86,11 @@ static const struct rm_testbed_ops guard_ops = {
     .destroy = destroy,
 };
 
-struct rm_testbed *rm_guard_testbed(struct rm_testbed *inner, const struct rm_crew *crew)
+struct rm_testbed *rm_guard_testbed(struct rm_testbed *inner, const struct rm_control *control)
 {
     struct guard *guard = rm_alloc(1, sizeof(*guard));
 
-    *guard = (struct guard){ *inner, inner, crew, rm_alloc(inner->host_count, sizeof(bool)) };
+    *guard = (struct guard){ *inner, inner, control, rm_alloc(inner->host_count, sizeof(bool)) };
     guard->testbed.ops = &guard_ops;
     return &guard->testbed;
 }

@@ -8,4 +8,4 @@
 #include "probes/engine/testbed.h"
 
 /* Takes over `inner`. Its clock starts with the launch. */
-struct rm_testbed *rm_guard_testbed(struct rm_testbed *inner, const struct rm_crew *crew);
+struct rm_testbed *rm_guard_testbed(struct rm_testbed *inner, const struct rm_control *control);

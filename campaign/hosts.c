@@ -16,13 +16,13 @@
 static bool open_simulated(struct rm_campaign *campaign, struct rm_error *err)
 {
     const struct rm_measure_options *options = campaign->options;
-    struct rm_testbed *testbed = rm_simulated_create(
+    struct rm_testbed *testbed = rm_simulator_create(
         &options->simulation, campaign->fabric, (uint64_t)options->seed, options->deadline_s, err);
 
     if (!testbed)
         return false;
     campaign->testbed = testbed;
-    campaign->fabric = rm_simulated_fabric(testbed);
+    campaign->fabric = rm_simulator_fabric(testbed);
     for (size_t i = 0; i < testbed->host_count; i++)
         testbed->hosts[i].silent = rm_names_find(&campaign->silent, testbed->hosts[i].name) >= 0;
     return true;
@@ -30,26 +30,27 @@ static bool open_simulated(struct rm_campaign *campaign, struct rm_error *err)
 
 static bool open_real(struct rm_campaign *campaign, struct rm_error *err)
 {
-    struct rm_crew *crew = campaign->command->crew;
-    const struct rm_names *launched = rm_crew_hosts(crew);
+    struct rm_control *control = campaign->command->control;
+    const struct rm_names *launched = rm_control_hosts(control);
 
     for (size_t i = 0; i < launched->count; i++)
         rm_names_add(&campaign->roster, launched->items[i]);
 
-    struct rm_crew_terms terms = {
-        .station = &campaign->options->station,
+    struct rm_control_terms terms = {
+        .agent = &campaign->options->agent,
         .hosts = &campaign->roster,
         .left_out = &campaign->silent,
         .deadline_s = campaign->options->deadline_s,
-        .end_s = rm_crew_started_s(crew) + rm_schedule_cutoff_s(campaign, campaign->roster.count),
+        .end_s =
+            rm_control_started_s(control) + rm_schedule_cutoff_s(campaign, campaign->roster.count),
     };
-    struct rm_courier *courier = rm_crew_courier(crew, &terms, err);
+    struct rm_transport *transport = rm_control_transport(control, &terms, err);
     struct rm_error fault = { 0 };
-    struct rm_testbed *remote = courier ? rm_remote_testbed_create(courier, &fault) : NULL;
+    struct rm_testbed *remote = transport ? rm_coordinator_create(transport, &fault) : NULL;
 
     if (remote)
-        campaign->testbed = rm_guard_testbed(remote, crew);
-    if (rm_crew_interrupted(crew))
+        campaign->testbed = rm_guard_testbed(remote, control);
+    if (rm_control_interrupted(control))
         return rm_fail(err,
                        "%s came before the hosts had described themselves; nothing was measured",
                        rm_stop_requested() ? rm_stop_cause() : "the time limit");
@@ -251,7 +252,7 @@ void rm_hosts_call_roll(struct rm_campaign *campaign)
 
     bool *missing = rm_alloc(testbed->host_count, sizeof(*missing));
 
-    rm_crew_roll_call(campaign->command->crew, missing);
+    rm_control_roll_call(campaign->command->control, missing);
     for (size_t i = 0; i < testbed->host_count; i++)
         testbed->hosts[i].silent |= missing[i];
     free(missing);

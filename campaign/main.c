@@ -19,11 +19,11 @@ struct invocation {
 };
 
 /* Only the coordinator reads the options, so a mistake in them is reported once. */
-static int coordinate(struct rm_crew *crew, void *argument)
+static int coordinate(struct rm_control *control, void *argument)
 {
     struct invocation *invocation = argument;
 
-    invocation->chosen->crew = crew;
+    invocation->chosen->control = control;
     return rm_program_main(&invocation->program, invocation->argc, invocation->argv);
 }
 
@@ -62,7 +62,7 @@ int main(int argc, char **argv)
     }
     memcpy(&commands[count], other_commands, sizeof(other_commands));
 
-    int status = invocation.chosen ? rm_crew_main(coordinate, &invocation)
+    int status = invocation.chosen ? rm_control_main(coordinate, &invocation)
                                    : rm_program_main(&invocation.program, argc, argv);
 
     for (size_t i = 0; i < count; i++)

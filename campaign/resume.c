@@ -144,7 +144,7 @@ static bool adopt_fabric(struct rm_campaign *campaign, struct rm_error *err)
 static bool adopt_hosts(struct rm_campaign *campaign, struct rm_error *err)
 {
     const struct rm_run *run = campaign->run;
-    const struct rm_names *launched = rm_crew_hosts(campaign->command->crew);
+    const struct rm_names *launched = rm_control_hosts(campaign->command->control);
     struct rm_names strangers = { 0 };
 
     for (size_t i = 0; i < run->host_count; i++)

@@ -117,7 +117,7 @@ static bool estimate_step(const struct rm_campaign *campaign, struct rm_stage *s
 
 bool rm_schedule_estimate(struct rm_campaign *campaign, struct rm_error *err)
 {
-    struct rm_testbed *twin = rm_simulated_twin(campaign->testbed, campaign->fabric);
+    struct rm_testbed *twin = rm_simulator_twin(campaign->testbed, campaign->fabric);
     bool valid = true;
 
     for (size_t i = 0; valid && i < campaign->step_count; i++)

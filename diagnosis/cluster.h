@@ -7,7 +7,7 @@
 
 struct rm_fabric;
 
-enum { RM_DIAGNOSIS_MOST_PORTS = 1 << 18 }; /* hosts times NIC names */
+enum { RM_RUN_MAX_PORTS = 1 << 18 }; /* hosts times NIC names */
 
 enum rm_cluster_verdict { RM_CLUSTER_INCOMPLETE, RM_CLUSTER_PASS, RM_CLUSTER_FAIL };
 
@@ -53,7 +53,7 @@ struct rm_host_list {
 };
 
 /* What the results were judged against. Unknown is NULL or NaN. */
-struct rm_yardstick {
+struct rm_baseline {
     const char *text; /* all of the following, in a sentence or two */
     const char *machine;
     double usual_bytes_per_s;
@@ -72,7 +72,7 @@ struct rm_diagnosis {
     const char *headline; /* a sentence that sums it up, without the verdict's own word */
     enum rm_origin origin;
     bool software; /* software RDMA: judged on whether it works, never on its speed */
-    struct rm_yardstick basis;
+    struct rm_baseline basis;
 
     struct rm_finding *findings; /* those that fail come first */
     size_t finding_count;

@@ -17,8 +17,8 @@ enum { LEAST_GAP_STEPS = 8 };
 
 bool rm_reading_usable(struct rm_reading reading)
 {
-    return reading.qps > 0 && reading.qps <= RM_KNEE_MAX_QPS && reading.rate >= RM_KNEE_MIN_RATE &&
-           reading.rate <= RM_KNEE_MAX_RATE;
+    return reading.qps > 0 && reading.qps <= RM_READING_MAX_QPS &&
+           reading.rate >= RM_READING_MIN_RATE && reading.rate <= RM_READING_MAX_RATE;
 }
 
 /* One low point between two that agree with the shape, and still near the peak, was disturbed. */
@@ -49,7 +49,7 @@ static void find_corrections(const struct rm_blend *blend, const struct rm_log_p
 
 static void add_vertex(struct rm_fit *fit, double qps, double y)
 {
-    double rate = fmin(fmax(exp(y), RM_KNEE_MIN_RATE), RM_KNEE_MAX_RATE);
+    double rate = fmin(fmax(exp(y), RM_READING_MIN_RATE), RM_READING_MAX_RATE);
 
     if (!fit->vertex_count || qps > fit->line[fit->vertex_count - 1].qps)
         *RM_APPEND(fit->line, fit->vertex_count) = (struct rm_vertex){ qps, rate };

@@ -9,12 +9,12 @@
 #define RM_KNEE_KEEPS 0.9
 
 /* A rate outside these is no measurement, in any unit. */
-#define RM_KNEE_MIN_RATE 1e-12
-#define RM_KNEE_MAX_RATE 1e18
+#define RM_READING_MIN_RATE 1e-12
+#define RM_READING_MAX_RATE 1e18
 
 enum {
     RM_KNEE_MIN_COUNTS = 4, /* different QP counts that a fit needs */
-    RM_KNEE_MAX_QPS = 1 << 24,
+    RM_READING_MAX_QPS = 1 << 24,
 };
 
 /* One repeat. The rate may be in any unit. */

@@ -212,7 +212,7 @@ static bool read_line(struct rm_fit *fit, const json_t *line, struct rm_error *e
         double qps = json_number_value(json_array_get(pair, 0));
         double rate = json_number_value(json_array_get(pair, 1));
 
-        if (qps < before + 1 || qps > RM_KNEE_MAX_QPS ||
+        if (qps < before + 1 || qps > RM_READING_MAX_QPS ||
             !rm_reading_usable((struct rm_reading){ (int)qps, rate }))
             return rm_reject(err, "line[%zu] must be [QPs, rate], with rising QPs", i);
         *RM_APPEND(fit->line, fit->vertex_count) = (struct rm_vertex){ qps, rate };

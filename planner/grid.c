@@ -72,7 +72,7 @@ static bool check_degrees(const struct rm_grid *grid, const struct rm_job *job, 
                   of.etp, of.ep, of.pp, of.expert);
     else if (job->order == RM_ORDER_PP_DP && of.pp > 1 && of.dense != of.expert)
         rm_reject(err, "with --order %s Megatron needs TP x CP to equal expert TP x EP",
-                  rm_order_names[job->order]);
+                  rm_rank_order_names[job->order]);
     else
         return true;
     rm_error_prefix(err, "the job has %d x %d = %d ranks", grid->nodes, grid->per_node,

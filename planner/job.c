@@ -5,7 +5,7 @@
 
 const char *const rm_pattern_names[] = { "alltoall", "allreduce", NULL };
 const char *const rm_stack_names[] = { "nccl", "nvshmem", "deepep", "deepep-ll", "ucx", NULL };
-const char *const rm_order_names[] = { "tp-cp-ep-dp-pp", "tp-cp-ep-pp-dp", NULL };
+const char *const rm_rank_order_names[] = { "tp-cp-ep-dp-pp", "tp-cp-ep-pp-dp", NULL };
 
 bool rm_job_has_degrees(const struct rm_job *job)
 {
@@ -39,7 +39,7 @@ json_t *rm_job_to_json(const struct rm_job *job)
     json_t *object = rm_allocated(
         json_pack("{s:s, s:o, s:s, s:s}", "stack", rm_stack_names[job->stack], "stack_version",
                   rm_json_string(job->version), "pattern", rm_pattern_names[job->pattern], "order",
-                  rm_order_names[job->order]));
+                  rm_rank_order_names[job->order]));
 
     for (size_t i = 0; i < RM_COUNT(numbers); i++)
         json_object_set_new(object, numbers[i].key,

@@ -18,9 +18,9 @@ enum rm_stack {
 };
 
 /* Megatron's rank orders, fastest axis first. */
-enum rm_order { RM_ORDER_DP_PP, RM_ORDER_PP_DP };
+enum rm_rank_order { RM_ORDER_DP_PP, RM_ORDER_PP_DP };
 
-extern const char *const rm_pattern_names[], *const rm_stack_names[], *const rm_order_names[];
+extern const char *const rm_pattern_names[], *const rm_stack_names[], *const rm_rank_order_names[];
 
 /* Zeroed, it is one NCCL all-to-all of no stated size. A number that was not given is 0. */
 struct rm_job {
@@ -39,7 +39,7 @@ struct rm_job {
     int64_t max_queue_bytes;
 
     int tp, cp, ep, pp, dp, etp;
-    enum rm_order order;
+    enum rm_rank_order order;
     int nvlink_domain_gpus;  /* overrides the host's */
     double oversubscription; /* of the leaves, where the fabric gives no capacities */
 

@@ -27,67 +27,68 @@ static int64_t quick_sizes[] = { 8, 4 * KIB, 128 * KIB, 8 * MIB };
 static int64_t full_sizes[] = { 8, 64, 512, 4 * KIB, 16 * KIB, 64 * KIB, 256 * KIB, MIB, 8 * MIB };
 static int64_t software_sizes[] = { 8, 4 * KIB, 64 * KIB };
 
-static struct rm_counts choose_sizes(const struct rm_sites *sites, const struct options *options)
+static struct rm_counts choose_sizes(const struct rm_host_pairs *pairs,
+                                     const struct options *options)
 {
     if (options->sizes.count)
         return options->sizes;
-    if (rm_sites_are_software(sites))
+    if (rm_host_pairs_are_software(pairs))
         return (struct rm_counts){ software_sizes, RM_COUNT(software_sizes) };
-    if (sites->session->preset == RM_PRESET_FULL)
+    if (pairs->session->preset == RM_PRESET_FULL)
         return (struct rm_counts){ full_sizes, RM_COUNT(full_sizes) };
     return (struct rm_counts){ quick_sizes, RM_COUNT(quick_sizes) };
 }
 
-static void add_size(struct rm_site *site, struct rm_flow flow, bool latency, int repeat)
+static void add_size(struct rm_host_pair *pair, struct rm_flow flow, bool latency, int repeat)
 {
     if (latency && flow.load.size_bytes > LATENCY_UP_TO_BYTES)
         return;
     flow.load.latency = latency;
     if (latency)
         flow.load.qps = flow.load.burst = flow.load.threads = flow.load.window = 1;
-    rm_step_add(rm_site_step(site, latency ? "latency" : NULL, repeat), flow);
+    rm_step_add(rm_host_pair_step(pair, latency ? "latency" : NULL, repeat), flow);
     flow.load.op = RM_OP_READ;
-    rm_step_add(rm_site_step(site, latency ? "latency" : NULL, repeat), flow);
+    rm_step_add(rm_host_pair_step(pair, latency ? "latency" : NULL, repeat), flow);
 }
 
 /* Steps with the same window follow each other, largest first, and so share QPs and memory. */
-static void add_memory(const struct rm_sites *sites, struct rm_site *site, size_t nic,
+static void add_memory(const struct rm_host_pairs *pairs, struct rm_host_pair *pair, size_t nic,
                        struct rm_place memory, struct rm_counts sizes)
 {
-    struct rm_end from = rm_session_end(sites->session, site->host, nic);
-    double duration_s = rm_session_duration_s(sites->session, 0.03, 0.05);
+    struct rm_end from = rm_session_end(pairs->session, pair->host, nic);
+    double duration_s = rm_session_duration_s(pairs->session, 0.03, 0.05);
 
     from.memory = memory;
-    for (int repeat = 0; repeat < rm_session_repeats(sites->session, 1, 2); repeat++)
+    for (int repeat = 0; repeat < rm_session_repeats(pairs->session, 1, 2); repeat++)
         for (int latency = 0; latency <= 1; latency++)
             for (size_t i = sizes.count; i-- > 0;)
-                add_size(site, rm_site_flow(sites, site, from, sizes.items[i], duration_s), latency,
-                         repeat);
+                add_size(pair, rm_host_pair_flow(pairs, pair, from, sizes.items[i], duration_s),
+                         latency, repeat);
 }
 
-static void add_nic(const struct rm_sites *sites, struct rm_site *site, size_t nic,
+static void add_nic(const struct rm_host_pairs *pairs, struct rm_host_pair *pair, size_t nic,
                     struct rm_counts sizes)
 {
-    const struct rm_host *host = site->topology;
-    struct rm_place near = rm_session_end(sites->session, site->host, nic).memory;
+    const struct rm_host *host = pair->topology;
+    struct rm_place near = rm_session_end(pairs->session, pair->host, nic).memory;
 
-    add_memory(sites, site, nic, near, sizes);
+    add_memory(pairs, pair, nic, near, sizes);
     for (size_t i = 0; i < host->numa_count; i++)
         if (host->numas[i].id != near.index && !hwloc_bitmap_iszero(host->numas[i].cpus))
-            add_memory(sites, site, nic, (struct rm_place){ RM_MEMORY_HOST, host->numas[i].id },
+            add_memory(pairs, pair, nic, (struct rm_place){ RM_MEMORY_HOST, host->numas[i].id },
                        sizes);
-    for (size_t gpu = 0; !rm_site_no_gpu(sites, site) && gpu < host->gpu_count; gpu++)
-        add_memory(sites, site, nic, (struct rm_place){ RM_MEMORY_GPU, (int)gpu }, sizes);
+    for (size_t gpu = 0; !rm_host_pair_no_gpu(pairs, pair) && gpu < host->gpu_count; gpu++)
+        add_memory(pairs, pair, nic, (struct rm_place){ RM_MEMORY_GPU, (int)gpu }, sizes);
 }
 
 /* The median of the writes of one size, from one kind of memory over one path class. */
-static double class_rate(const struct rm_sites *sites, bool gpu, enum rm_path path,
+static double class_rate(const struct rm_host_pairs *pairs, bool gpu, enum rm_path path,
                          int64_t size_bytes)
 {
     const char *name = path == RM_PATH_UNKNOWN ? NULL : rm_path_name(path);
     struct rm_values rates = { 0 };
 
-    for (const struct rm_sample *s = NULL; (s = rm_sites_next(sites, NULL, s));)
+    for (const struct rm_sample *s = NULL; (s = rm_host_pairs_next(pairs, NULL, s));)
         if (s->size_bytes == size_bytes && rm_text_equal(s->op, "write") && s->memory &&
             rm_text_starts(s->memory, "gpu") == gpu && rm_text_equal(s->path, name))
             rm_values_add(&rates, s->bytes_per_s);
@@ -98,9 +99,9 @@ static double class_rate(const struct rm_sites *sites, bool gpu, enum rm_path pa
     return rate;
 }
 
-static bool conclude(struct rm_sites *sites, struct rm_counts sizes, struct rm_error *err)
+static bool conclude(struct rm_host_pairs *pairs, struct rm_counts sizes, struct rm_error *err)
 {
-    bool gpu = !rm_site_no_gpu(sites, &sites->items[0]);
+    bool gpu = !rm_host_pair_no_gpu(pairs, &pairs->items[0]);
     struct rm_buffer classes = { 0 }, slow = { 0 }, advice = { 0 };
     int64_t largest = 0;
     double best = 0;
@@ -108,7 +109,7 @@ static bool conclude(struct rm_sites *sites, struct rm_counts sizes, struct rm_e
     for (size_t i = 0; i < sizes.count; i++)
         largest = RM_MAX(largest, sizes.items[i]);
     for (enum rm_path path = 0; path < RM_PATH_COUNT; path++) {
-        double rate = class_rate(sites, gpu, path, largest);
+        double rate = class_rate(pairs, gpu, path, largest);
 
         if (isnan(rate))
             continue;
@@ -119,14 +120,14 @@ static bool conclude(struct rm_sites *sites, struct rm_counts sizes, struct rm_e
             rm_buffer_join(&slow, " and ", rm_path_name(path));
         best = fmax(best, rate);
     }
-    if (slow.text && !rm_sites_are_software(sites))
+    if (slow.text && !rm_host_pairs_are_software(pairs))
         rm_buffer_printf(&advice, ": keep ranks off %s paths, as `railmap exec` does", slow.text);
 
-    bool noted =
-        !classes.text ||
-        rm_sites_conclude(sites, "bandwidth", (struct rm_interval){ best, NAN, NAN }, err,
-                          "Writes of %s from %s memory reach %s%s.", rm_show_size(largest).text,
-                          gpu ? "GPU" : "host", classes.text, rm_buffer_text(&advice));
+    bool noted = !classes.text ||
+                 rm_host_pairs_conclude(pairs, "bandwidth", (struct rm_interval){ best, NAN, NAN },
+                                        err, "Writes of %s from %s memory reach %s%s.",
+                                        rm_show_size(largest).text, gpu ? "GPU" : "host",
+                                        classes.text, rm_buffer_text(&advice));
 
     rm_buffer_clear(&classes);
     rm_buffer_clear(&slow);
@@ -134,25 +135,25 @@ static bool conclude(struct rm_sites *sites, struct rm_counts sizes, struct rm_e
     return noted;
 }
 
-static bool measure(struct rm_sites *sites, const void *options, struct rm_error *err)
+static bool measure(struct rm_host_pairs *pairs, const void *options, struct rm_error *err)
 {
-    struct rm_counts sizes = choose_sizes(sites, options);
+    struct rm_counts sizes = choose_sizes(pairs, options);
 
-    for (size_t i = 0; i < sites->count; i++) {
-        struct rm_site *site = &sites->items[i];
-        const char *no_gpu = rm_site_no_gpu(sites, site);
+    for (size_t i = 0; i < pairs->count; i++) {
+        struct rm_host_pair *pair = &pairs->items[i];
+        const char *no_gpu = rm_host_pair_no_gpu(pairs, pair);
 
-        if (no_gpu && !rm_sites_skip(sites, "gpu", "Samples from GPU memory", no_gpu, err))
+        if (no_gpu && !rm_host_pairs_skip(pairs, "gpu", "Samples from GPU memory", no_gpu, err))
             return false;
-        for (size_t nic = 0; nic < site->nic_count; nic++)
-            add_nic(sites, site, site->nics[nic], sizes);
+        for (size_t nic = 0; nic < pair->nic_count; nic++)
+            add_nic(pairs, pair, pair->nics[nic], sizes);
     }
-    return rm_sites_play(sites, err) && conclude(sites, sizes, err);
+    return rm_host_pairs_play(pairs, err) && conclude(pairs, sizes, err);
 }
 
 static bool run(struct rm_session *session, const void *options, struct rm_error *err)
 {
-    return rm_sites_visit(session, options, measure, err);
+    return rm_host_pairs_visit(session, options, measure, err);
 }
 
 const struct rm_probe rm_bandwidth_probe = {

@@ -51,18 +51,18 @@ static int far_gpu(const struct rm_host *host, size_t nic, int far_id)
 }
 
 /* False if the host has no such end. */
-static bool place_end(const struct rm_sites *sites, const struct rm_site *site, size_t nic,
-                      const struct variant *variant, struct rm_end *end)
+static bool place_end(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
+                      size_t nic, const struct variant *variant, struct rm_end *end)
 {
-    *end = (variant->gpu ? rm_session_gpu_end : rm_session_end)(sites->session, site->host, nic);
+    *end = (variant->gpu ? rm_session_gpu_end : rm_session_end)(pairs->session, pair->host, nic);
 
-    int far = rm_far_node(site->topology, end->cpu_numa), gpu = far_gpu(site->topology, nic, far);
+    int far = rm_far_node(pair->topology, end->cpu_numa), gpu = far_gpu(pair->topology, nic, far);
 
     if (far < 0)
         return false;
     if (variant->gpu &&
         (end->memory.kind != RM_MEMORY_GPU || gpu < 0 ||
-         rm_host_path(site->topology, (size_t)end->memory.index, nic) == RM_PATH_SYS))
+         rm_host_path(pair->topology, (size_t)end->memory.index, nic) == RM_PATH_SYS))
         return false;
     if (variant->far_memory)
         end->memory.index = variant->gpu ? gpu : far;
@@ -72,104 +72,105 @@ static bool place_end(const struct rm_sites *sites, const struct rm_site *site, 
 }
 
 /* Moves the peer's memory to its far node. False if it has none. */
-static bool move_far(const struct rm_sites *sites, struct rm_end *end)
+static bool move_far(const struct rm_host_pairs *pairs, struct rm_end *end)
 {
     end->memory.index =
-        rm_far_node(sites->session->testbed->hosts[end->host].topology, end->cpu_numa);
+        rm_far_node(pairs->session->testbed->hosts[end->host].topology, end->cpu_numa);
     return end->memory.index >= 0;
 }
 
-static int64_t large_size(const struct rm_sites *sites, const struct options *options)
+static int64_t large_size(const struct rm_host_pairs *pairs, const struct options *options)
 {
-    const struct rm_site *site = &sites->items[0];
-    struct rm_end end = rm_session_end(sites->session, site->host, site->nics[0]);
+    const struct rm_host_pair *pair = &pairs->items[0];
+    struct rm_end end = rm_session_end(pairs->session, pair->host, pair->nics[0]);
 
-    return options->size_bytes ? options->size_bytes : rm_session_large_size(sites->session, &end);
+    return options->size_bytes ? options->size_bytes : rm_session_large_size(pairs->session, &end);
 }
 
 /* The variants take turns in a shuffled order, so that drift favours none of them. */
-static void add_nic(const struct rm_sites *sites, struct rm_site *site, size_t nic,
+static void add_nic(const struct rm_host_pairs *pairs, struct rm_host_pair *pair, size_t nic,
                     int64_t size_bytes)
 {
-    double duration_s = rm_session_duration_s(sites->session, 0.1, 0.2);
-    struct rm_random random = { sites->session->seed + nic };
+    double duration_s = rm_session_duration_s(pairs->session, 0.1, 0.2);
+    struct rm_random random = { pairs->session->seed + nic };
     size_t order[RM_COUNT(variants)];
 
     for (size_t i = 0; i < RM_COUNT(variants); i++)
         order[i] = i;
-    for (int repeat = 0; repeat < rm_session_repeats(sites->session, 4, 8); repeat++) {
+    for (int repeat = 0; repeat < rm_session_repeats(pairs->session, 4, 8); repeat++) {
         rm_random_shuffle(&random, order, RM_COUNT(order), sizeof(*order));
         for (size_t i = 0; i < RM_COUNT(order); i++) {
             const struct variant *variant = &variants[order[i]];
             struct rm_end from;
 
-            if (!place_end(sites, site, nic, variant, &from))
+            if (!place_end(pairs, pair, nic, variant, &from))
                 continue;
 
-            struct rm_flow large = rm_site_flow(sites, site, from, size_bytes, duration_s);
-            struct rm_flow small = rm_site_flow(sites, site, from, SMALL_BYTES, duration_s);
+            struct rm_flow large = rm_host_pair_flow(pairs, pair, from, size_bytes, duration_s);
+            struct rm_flow small = rm_host_pair_flow(pairs, pair, from, SMALL_BYTES, duration_s);
 
-            if (variant->far_peer && !move_far(sites, &large.to))
+            if (variant->far_peer && !move_far(pairs, &large.to))
                 continue;
             small.load.threads = small.load.burst = 1;
-            rm_step_add(rm_site_step(site, variant->name, repeat), large);
+            rm_step_add(rm_host_pair_step(pair, variant->name, repeat), large);
             if (!variant->gpu && !variant->far_peer)
-                rm_step_add(rm_site_step(site, variant->name, repeat), small);
+                rm_step_add(rm_host_pair_step(pair, variant->name, repeat), small);
         }
     }
 }
 
 /* One NIC stands for each NUMA node. */
-static void add_site(const struct rm_sites *sites, struct rm_site *site, int64_t size_bytes)
+static void add_pair(const struct rm_host_pairs *pairs, struct rm_host_pair *pair,
+                     int64_t size_bytes)
 {
-    const struct rm_nic *nics = site->topology->nics;
+    const struct rm_nic *nics = pair->topology->nics;
 
-    for (size_t i = 0; i < site->nic_count; i++) {
+    for (size_t i = 0; i < pair->nic_count; i++) {
         size_t first = 0;
 
-        while (nics[site->nics[first]].slot.numa != nics[site->nics[i]].slot.numa)
+        while (nics[pair->nics[first]].slot.numa != nics[pair->nics[i]].slot.numa)
             first++;
         if (first == i)
-            add_nic(sites, site, site->nics[i], size_bytes);
+            add_nic(pairs, pair, pair->nics[i], size_bytes);
     }
 }
 
-static struct rm_values rates_of(const struct rm_sites *sites, const char *variant,
+static struct rm_values rates_of(const struct rm_host_pairs *pairs, const char *variant,
                                  int64_t size_bytes)
 {
     struct rm_values rates = { 0 };
 
-    for (const struct rm_sample *s = NULL; (s = rm_sites_next(sites, variant, s));)
+    for (const struct rm_sample *s = NULL; (s = rm_host_pairs_next(pairs, variant, s));)
         if (s->size_bytes == size_bytes)
             rm_values_add(&rates, s->bytes_per_s);
     return rates;
 }
 
-static const char *advice(const struct rm_sites *sites, struct rm_interval ratio)
+static const char *advice(const struct rm_host_pairs *pairs, struct rm_interval ratio)
 {
     if (isnan(ratio.low))
         return "; take two or more repeats for an interval";
-    if (rm_sites_are_software(sites))
+    if (rm_host_pairs_are_software(pairs))
         return "";
     return ratio.high < 0.98 ? ": bind each rank beside its NIC with `railmap exec`"
                              : ": no penalty to speak of was seen";
 }
 
-static bool conclude(struct rm_sites *sites, const struct variant *variant, int64_t size_bytes,
+static bool conclude(struct rm_host_pairs *pairs, const struct variant *variant, int64_t size_bytes,
                      struct rm_error *err)
 {
-    struct rm_values far = rates_of(sites, variant->name, size_bytes);
-    struct rm_values near = rates_of(sites, variant->near, size_bytes);
+    struct rm_values far = rates_of(pairs, variant->name, size_bytes);
+    struct rm_values near = rates_of(pairs, variant->near, size_bytes);
     struct rm_interval ratio = rm_ratio(&far, &near);
     char *id = rm_format("%s%s", variant->name, size_bytes == SMALL_BYTES ? "-small" : "");
     char *interval = isnan(ratio.low)
                          ? rm_strdup("")
                          : rm_format(" (%.0f%% to %.0f%%)", 100 * ratio.low, 100 * ratio.high);
     bool noted = isnan(ratio.value) ||
-                 rm_sites_conclude(sites, id, ratio, err,
-                                   "%s, a stream of %s writes keeps %.0f%%%s of its rate%s.",
-                                   variant->words, rm_show_size(size_bytes).text, 100 * ratio.value,
-                                   interval, advice(sites, ratio));
+                 rm_host_pairs_conclude(pairs, id, ratio, err,
+                                        "%s, a stream of %s writes keeps %.0f%%%s of its rate%s.",
+                                        variant->words, rm_show_size(size_bytes).text,
+                                        100 * ratio.value, interval, advice(pairs, ratio));
 
     free(interval);
     free(id);
@@ -178,44 +179,44 @@ static bool conclude(struct rm_sites *sites, const struct variant *variant, int6
     return noted;
 }
 
-static const char *why_no_far_side(const struct rm_site *site)
+static const char *why_no_far_side(const struct rm_host_pair *pair)
 {
-    if (site->topology->numa_count < 2)
+    if (pair->topology->numa_count < 2)
         return "the host has one NUMA node";
-    if (site->topology->nics[site->nics[0]].slot.numa < 0)
+    if (pair->topology->nics[pair->nics[0]].slot.numa < 0)
         return "the NIC's NUMA node is unknown";
     return "this job has cores on one NUMA node only; give it the whole host";
 }
 
-static bool measure(struct rm_sites *sites, const void *options, struct rm_error *err)
+static bool measure(struct rm_host_pairs *pairs, const void *options, struct rm_error *err)
 {
-    const char *no_gpu = rm_site_no_gpu(sites, &sites->items[0]);
-    int64_t size_bytes = large_size(sites, options);
+    const char *no_gpu = rm_host_pair_no_gpu(pairs, &pairs->items[0]);
+    int64_t size_bytes = large_size(pairs, options);
     size_t steps = 0;
 
-    for (size_t i = 0; i < sites->count; i++) {
-        add_site(sites, &sites->items[i], size_bytes);
-        steps += sites->items[i].step_count;
+    for (size_t i = 0; i < pairs->count; i++) {
+        add_pair(pairs, &pairs->items[i], size_bytes);
+        steps += pairs->items[i].step_count;
     }
     if (!steps)
-        return rm_sites_skip(sites, "numa", "The cross-socket penalty",
-                             why_no_far_side(&sites->items[0]), err);
-    if (!rm_sites_play(sites, err))
+        return rm_host_pairs_skip(pairs, "numa", "The cross-socket penalty",
+                                  why_no_far_side(&pairs->items[0]), err);
+    if (!rm_host_pairs_play(pairs, err))
         return false;
     for (const struct variant *variant = variants; variant < variants + RM_COUNT(variants);
          variant++)
         if (variant->near &&
-            (!conclude(sites, variant, size_bytes, err) ||
-             (!variant->far_memory && !conclude(sites, variant, SMALL_BYTES, err))))
+            (!conclude(pairs, variant, size_bytes, err) ||
+             (!variant->far_memory && !conclude(pairs, variant, SMALL_BYTES, err))))
             return false;
-    return rm_sites_next(sites, "far-gpu", NULL) || sites->trouble.status != RM_OK ||
-           rm_sites_skip(sites, "gpu", "The penalty of a far GPU",
-                         no_gpu ? no_gpu : "no NIC has both a near and a far GPU", err);
+    return rm_host_pairs_next(pairs, "far-gpu", NULL) || pairs->trouble.status != RM_OK ||
+           rm_host_pairs_skip(pairs, "gpu", "The penalty of a far GPU",
+                              no_gpu ? no_gpu : "no NIC has both a near and a far GPU", err);
 }
 
 static bool run(struct rm_session *session, const void *options, struct rm_error *err)
 {
-    return rm_sites_visit(session, options, measure, err);
+    return rm_host_pairs_visit(session, options, measure, err);
 }
 
 const struct rm_probe rm_numa_probe = {

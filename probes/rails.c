@@ -17,20 +17,20 @@ static const double counter_slack = 2;
 
 static const int64_t striping_sizes[] = { 4 << 10, 64 << 10, 1 << 20, 16 << 20 };
 
-static const char *label(const struct rm_site *site, size_t i)
+static const char *label(const struct rm_host_pair *pair, size_t i)
 {
-    return rm_host_nic_label(site->topology, site->nics[i]);
+    return rm_host_nic_label(pair->topology, pair->nics[i]);
 }
 
-/* What two of the site's rails have in common, or NULL. */
-static const char *shared_part(struct rm_sites *sites, const struct rm_site *site, size_t i,
-                               size_t j)
+/* What two of the host pair's rails have in common, or NULL. */
+static const char *shared_part(struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
+                               size_t i, size_t j)
 {
-    const struct rm_host *host = site->topology;
-    const struct rm_slot *a = &host->nics[site->nics[i]].slot, *b = &host->nics[site->nics[j]].slot;
+    const struct rm_host *host = pair->topology;
+    const struct rm_slot *a = &host->nics[pair->nics[i]].slot, *b = &host->nics[pair->nics[j]].slot;
     const struct rm_numa *numa_a = rm_host_numa(host, a->numa),
                          *numa_b = rm_host_numa(host, b->numa);
-    struct rm_names *strings = &sites->session->strings;
+    struct rm_names *strings = &pairs->session->strings;
     int bridge = rm_host_common_bridge(host, a, b);
 
     if (a->pci && rm_text_equal(a->pci, b->pci))
@@ -44,60 +44,61 @@ static const char *shared_part(struct rm_sites *sites, const struct rm_site *sit
     return NULL;
 }
 
-static const char *pair_name(struct rm_sites *sites, const struct rm_site *site, size_t i, size_t j)
+static const char *pair_name(struct rm_host_pairs *pairs, const struct rm_host_pair *pair, size_t i,
+                             size_t j)
 {
-    return rm_names_keepf(&sites->session->strings, "%s+%s", label(site, i), label(site, j));
+    return rm_names_keepf(&pairs->session->strings, "%s+%s", label(pair, i), label(pair, j));
 }
 
-static double duration_s(const struct rm_sites *sites)
+static double duration_s(const struct rm_host_pairs *pairs)
 {
-    return rm_session_duration_s(sites->session, 0.2, 0.3);
+    return rm_session_duration_s(pairs->session, 0.2, 0.3);
 }
 
 /* The peer uses its GPUs too, or the path to its host memory would be what is measured. */
-static void add_rail(const struct rm_sites *sites, const struct rm_site *site, struct rm_step *step,
-                     size_t i)
+static void add_rail(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
+                     struct rm_step *step, size_t i)
 {
-    struct rm_end from = rm_session_gpu_end(sites->session, site->host, site->nics[i]);
-    struct rm_flow flow = rm_site_flow(
-        sites, site, from, rm_session_large_size(sites->session, &from), duration_s(sites));
+    struct rm_end from = rm_session_gpu_end(pairs->session, pair->host, pair->nics[i]);
+    struct rm_flow flow = rm_host_pair_flow(
+        pairs, pair, from, rm_session_large_size(pairs->session, &from), duration_s(pairs));
 
-    flow.to = rm_session_gpu_end(sites->session, flow.to.host, flow.to.nic);
+    flow.to = rm_session_gpu_end(pairs->session, flow.to.host, flow.to.nic);
     step->counted = true;
     rm_step_add(step, flow);
 }
 
-static void add_groups(struct rm_sites *sites, struct rm_site *site, int repeat)
+static void add_groups(struct rm_host_pairs *pairs, struct rm_host_pair *pair, int repeat)
 {
     struct rm_step *step;
 
-    for (size_t i = 0; i < site->nic_count; i++) {
-        step = rm_site_step(site, "alone", repeat);
-        step->group = label(site, i);
-        add_rail(sites, site, step, i);
+    for (size_t i = 0; i < pair->nic_count; i++) {
+        step = rm_host_pair_step(pair, "alone", repeat);
+        step->group = label(pair, i);
+        add_rail(pairs, pair, step, i);
     }
-    for (size_t i = 0; i < site->nic_count; i++) {
-        for (size_t j = i + 1; j < site->nic_count; j++) {
-            if (!shared_part(sites, site, i, j))
+    for (size_t i = 0; i < pair->nic_count; i++) {
+        for (size_t j = i + 1; j < pair->nic_count; j++) {
+            if (!shared_part(pairs, pair, i, j))
                 continue;
-            step = rm_site_step(site, "pair", repeat);
-            step->group = pair_name(sites, site, i, j);
-            add_rail(sites, site, step, i);
-            add_rail(sites, site, step, j);
+            step = rm_host_pair_step(pair, "pair", repeat);
+            step->group = pair_name(pairs, pair, i, j);
+            add_rail(pairs, pair, step, i);
+            add_rail(pairs, pair, step, j);
         }
     }
-    step = rm_site_step(site, "together", repeat);
+    step = rm_host_pair_step(pair, "together", repeat);
     step->group = "all";
-    for (size_t i = 0; i < site->nic_count; i++)
-        add_rail(sites, site, step, i);
+    for (size_t i = 0; i < pair->nic_count; i++)
+        add_rail(pairs, pair, step, i);
 }
 
-static bool is_first_of_its_node(const struct rm_site *site, size_t i)
+static bool is_first_of_its_node(const struct rm_host_pair *pair, size_t i)
 {
-    const struct rm_nic *nics = site->topology->nics;
+    const struct rm_nic *nics = pair->topology->nics;
 
     for (size_t j = 0; j < i; j++)
-        if (nics[site->nics[j]].slot.numa == nics[site->nics[i]].slot.numa)
+        if (nics[pair->nics[j]].slot.numa == nics[pair->nics[i]].slot.numa)
             return false;
     return true;
 }
@@ -106,39 +107,40 @@ static bool is_first_of_its_node(const struct rm_site *site, size_t i)
  * A rank stands beside each rail, and sends from host memory. Striped, each message is cut into a
  * piece for every rail; one flow then carries the pieces of all the ranks of a NUMA node.
  */
-static void add_striping(const struct rm_sites *sites, struct rm_site *site, int64_t size_bytes,
-                         bool striped, int repeat)
+static void add_striping(const struct rm_host_pairs *pairs, struct rm_host_pair *pair,
+                         int64_t size_bytes, bool striped, int repeat)
 {
-    struct rm_step *step = rm_site_step(site, striped ? "striped" : "rail-per-rank", repeat);
-    int64_t piece_bytes = striped ? size_bytes / (int64_t)site->nic_count : size_bytes;
+    struct rm_step *step = rm_host_pair_step(pair, striped ? "striped" : "rail-per-rank", repeat);
+    int64_t piece_bytes = striped ? size_bytes / (int64_t)pair->nic_count : size_bytes;
 
     step->summed = true;
-    step->ranks = step->nics = (int)site->nic_count;
+    step->ranks = step->nics = (int)pair->nic_count;
     step->size_bytes = size_bytes;
-    for (size_t rail = 0; rail < site->nic_count; rail++) {
-        for (size_t rank = 0; rank < site->nic_count; rank++) {
-            struct rm_end from = rm_session_end(sites->session, site->host, site->nics[rank]);
+    for (size_t rail = 0; rail < pair->nic_count; rail++) {
+        for (size_t rank = 0; rank < pair->nic_count; rank++) {
+            struct rm_end from = rm_session_end(pairs->session, pair->host, pair->nics[rank]);
 
-            from.nic = site->nics[rail];
-            if (striped ? is_first_of_its_node(site, rank) : rank == rail)
-                rm_step_add(step, rm_site_flow(sites, site, from, piece_bytes, duration_s(sites)));
+            from.nic = pair->nics[rail];
+            if (striped ? is_first_of_its_node(pair, rank) : rank == rail)
+                rm_step_add(step,
+                            rm_host_pair_flow(pairs, pair, from, piece_bytes, duration_s(pairs)));
         }
     }
 }
 
-static size_t striping_size_count(const struct rm_sites *sites)
+static size_t striping_size_count(const struct rm_host_pairs *pairs)
 {
-    return rm_sites_are_software(sites) ? 2 : RM_COUNT(striping_sizes);
+    return rm_host_pairs_are_software(pairs) ? 2 : RM_COUNT(striping_sizes);
 }
 
 /* The median rate of one host's samples; a NULL `nic` or `group` and a size of 0 match any. */
-static double rate_of(const struct rm_sites *sites, const struct rm_site *site, const char *variant,
-                      const char *group, const char *nic, int64_t size_bytes)
+static double rate_of(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
+                      const char *variant, const char *group, const char *nic, int64_t size_bytes)
 {
-    const char *host = sites->session->testbed->hosts[site->host].name;
+    const char *host = pairs->session->testbed->hosts[pair->host].name;
     struct rm_values rates = { 0 };
 
-    for (const struct rm_sample *s = NULL; (s = rm_sites_next(sites, variant, s));)
+    for (const struct rm_sample *s = NULL; (s = rm_host_pairs_next(pairs, variant, s));)
         if (rm_text_equal(s->host, host) && (!group || rm_text_equal(s->group, group)) &&
             (!nic || rm_text_equal(s->nic, nic)) && (!size_bytes || s->size_bytes == size_bytes))
             rm_values_add(&rates, s->bytes_per_s);
@@ -149,84 +151,84 @@ static double rate_of(const struct rm_sites *sites, const struct rm_site *site, 
     return rate;
 }
 
-static double total_of(const struct rm_sites *sites, const struct rm_site *site,
+static double total_of(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
                        const char *variant)
 {
     double total = 0;
 
-    for (size_t i = 0; i < site->nic_count; i++)
-        total += rate_of(sites, site, variant, NULL, label(site, i), 0);
+    for (size_t i = 0; i < pair->nic_count; i++)
+        total += rate_of(pairs, pair, variant, NULL, label(pair, i), 0);
     return total;
 }
 
 /* Says which pair loses most beside its rails alone, and how many lose. */
-static void describe_pairs(struct rm_sites *sites, const struct rm_site *site,
+static void describe_pairs(struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
                            struct rm_buffer *text)
 {
     double worst = full_share;
     size_t losing = 0, a = 0, b = 0;
 
-    for (size_t i = 0; i < site->nic_count; i++) {
-        for (size_t j = i + 1; j < site->nic_count; j++) {
-            const char *group = pair_name(sites, site, i, j);
-            double share = (rate_of(sites, site, "pair", group, label(site, i), 0) +
-                            rate_of(sites, site, "pair", group, label(site, j), 0)) /
-                           (rate_of(sites, site, "alone", NULL, label(site, i), 0) +
-                            rate_of(sites, site, "alone", NULL, label(site, j), 0));
+    for (size_t i = 0; i < pair->nic_count; i++) {
+        for (size_t j = i + 1; j < pair->nic_count; j++) {
+            const char *group = pair_name(pairs, pair, i, j);
+            double share = (rate_of(pairs, pair, "pair", group, label(pair, i), 0) +
+                            rate_of(pairs, pair, "pair", group, label(pair, j), 0)) /
+                           (rate_of(pairs, pair, "alone", NULL, label(pair, i), 0) +
+                            rate_of(pairs, pair, "alone", NULL, label(pair, j), 0));
 
             losing += share < full_share;
             if (share < worst)
                 worst = share, a = i, b = j;
         }
     }
-    if (!losing || !shared_part(sites, site, a, b)) {
+    if (!losing || !shared_part(pairs, pair, a, b)) {
         rm_buffer_add(text, " No pair of rails explains it, so the whole host is the limit: plan "
                             "with this ceiling.");
         return;
     }
-    rm_buffer_printf(text, " %s and %s share %s, and keep %.0f%% when both send", label(site, a),
-                     label(site, b), shared_part(sites, site, a, b), 100 * worst);
+    rm_buffer_printf(text, " %s and %s share %s, and keep %.0f%% when both send", label(pair, a),
+                     label(pair, b), shared_part(pairs, pair, a, b), 100 * worst);
     if (losing > 1)
         rm_buffer_printf(text, " (%zu pairs lose)", losing);
     rm_buffer_add(text, ": give busy ranks rails that share nothing.");
 }
 
-static bool conclude_ceiling(struct rm_sites *sites, const struct rm_site *site,
+static bool conclude_ceiling(struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
                              struct rm_error *err)
 {
-    double sum = total_of(sites, site, "alone"), ceiling = total_of(sites, site, "together");
+    double sum = total_of(pairs, pair, "alone"), ceiling = total_of(pairs, pair, "together");
     struct rm_buffer advice = { 0 };
 
-    if (!rm_sites_are_software(sites) && ceiling < full_share * sum)
-        describe_pairs(sites, site, &advice);
-    else if (!rm_sites_are_software(sites))
+    if (!rm_host_pairs_are_software(pairs) && ceiling < full_share * sum)
+        describe_pairs(pairs, pair, &advice);
+    else if (!rm_host_pairs_are_software(pairs))
         rm_buffer_add(&advice, " Nothing that they share holds them back: use them all.");
 
     bool noted =
-        rm_sites_conclude(sites, "ceiling", (struct rm_interval){ ceiling, NAN, NAN }, err,
-                          "Together, the %zu rails of %s carry %s, %.0f%% of their sum alone.%s",
-                          site->nic_count, sites->session->testbed->hosts[site->host].name,
-                          rm_show_gbps(ceiling).text, 100 * ceiling / sum,
-                          rm_buffer_text(&advice)) &&
-        rm_sites_conclude(sites, "sum-of-rails", (struct rm_interval){ sum, NAN, NAN }, err,
-                          "One at a time, they add up to %s.", rm_show_gbps(sum).text);
+        rm_host_pairs_conclude(
+            pairs, "ceiling", (struct rm_interval){ ceiling, NAN, NAN }, err,
+            "Together, the %zu rails of %s carry %s, %.0f%% of their sum alone.%s", pair->nic_count,
+            pairs->session->testbed->hosts[pair->host].name, rm_show_gbps(ceiling).text,
+            100 * ceiling / sum, rm_buffer_text(&advice)) &&
+        rm_host_pairs_conclude(pairs, "sum-of-rails", (struct rm_interval){ sum, NAN, NAN }, err,
+                               "One at a time, they add up to %s.", rm_show_gbps(sum).text);
 
     rm_buffer_clear(&advice);
     return noted;
 }
 
-static bool conclude_striping(struct rm_sites *sites, const struct rm_site *site,
+static bool conclude_striping(struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
                               struct rm_error *err)
 {
     struct rm_buffer shares = { 0 };
     int64_t wins_at = 0;
     double share = NAN;
 
-    for (size_t i = 0; i < striping_size_count(sites); i++) {
+    for (size_t i = 0; i < striping_size_count(pairs); i++) {
         int64_t size = striping_sizes[i];
 
-        share = rate_of(sites, site, "striped", NULL, NULL, size) /
-                rate_of(sites, site, "rail-per-rank", NULL, NULL, size);
+        share = rate_of(pairs, pair, "striped", NULL, NULL, size) /
+                rate_of(pairs, pair, "rail-per-rank", NULL, NULL, size);
         if (isnan(share))
             continue;
         rm_buffer_printf(&shares, "%s%.0f%% at %s", shares.text ? ", " : "", 100 * share,
@@ -239,9 +241,9 @@ static bool conclude_striping(struct rm_sites *sites, const struct rm_site *site
         wins_at ? ": stripe where it gains" : ": with every rank busy, keep a rail for each";
     bool noted =
         !shares.text ||
-        rm_sites_conclude(sites, "striping", (struct rm_interval){ share, NAN, NAN }, err,
-                          "Beside a rail for each rank, striping over all rails gives %s%s.",
-                          shares.text, rm_sites_are_software(sites) ? "" : advice);
+        rm_host_pairs_conclude(pairs, "striping", (struct rm_interval){ share, NAN, NAN }, err,
+                               "Beside a rail for each rank, striping over all rails gives %s%s.",
+                               shares.text, rm_host_pairs_are_software(pairs) ? "" : advice);
 
     rm_buffer_clear(&shares);
     return noted;
@@ -264,7 +266,7 @@ static double measured_share(const struct rm_run *run, const struct rm_sample *s
     return sample->bytes_per_s / total;
 }
 
-static bool check_counters(struct rm_sites *sites, struct rm_error *err)
+static bool check_counters(struct rm_host_pairs *pairs, struct rm_error *err)
 {
     static const char *const variants[] = { "alone", "pair", "together" };
     struct rm_note note = rm_note_blank(RM_NOTE_WARNING, "rail-share");
@@ -273,73 +275,73 @@ static bool check_counters(struct rm_sites *sites, struct rm_error *err)
     note.remedy = "Check for other jobs on the host, and for routes or a bond that move traffic to "
                   "another port.";
     for (size_t i = 0; i < RM_COUNT(variants); i++) {
-        for (const struct rm_sample *s = NULL; (s = rm_sites_next(sites, variants[i], s));) {
-            double share = measured_share(sites->session->run, s);
+        for (const struct rm_sample *s = NULL; (s = rm_host_pairs_next(pairs, variants[i], s));) {
+            double share = measured_share(pairs->session->run, s);
 
             confirmed += !isnan(s->port_share);
             note.host = s->host;
             note.nic = s->nic;
             if (s->port_share * counter_slack < share || s->port_share > share * counter_slack)
-                return rm_session_note(sites->session, note, err,
+                return rm_session_note(pairs->session, note, err,
                                        "On %s, the counters give %s %.0f%% of the traffic, and the "
                                        "probe sent %.0f%% through it.",
                                        s->host, s->nic, 100 * s->port_share, 100 * share);
         }
     }
     if (!confirmed)
-        return rm_sites_skip(sites, "counters", "Confirming each rail's share",
-                             "the ports have no traffic counters", err);
-    return rm_sites_conclude(sites, "counters", (struct rm_interval){ NAN, NAN, NAN }, err,
-                             "The ports' counters confirm that each rail carried its share.");
+        return rm_host_pairs_skip(pairs, "counters", "Confirming each rail's share",
+                                  "the ports have no traffic counters", err);
+    return rm_host_pairs_conclude(pairs, "counters", (struct rm_interval){ NAN, NAN, NAN }, err,
+                                  "The ports' counters confirm that each rail carried its share.");
 }
 
-/* The site with the lowest ceiling, or NULL if none was measured whole. */
-static const struct rm_site *weakest_site(const struct rm_sites *sites)
+/* The host pair with the lowest ceiling, or NULL if none was measured whole. */
+static const struct rm_host_pair *weakest_pair(const struct rm_host_pairs *pairs)
 {
-    const struct rm_site *weakest = NULL;
+    const struct rm_host_pair *weakest = NULL;
     double least = INFINITY;
 
-    for (size_t i = 0; i < sites->count; i++) {
-        double ceiling = total_of(sites, &sites->items[i], "together");
+    for (size_t i = 0; i < pairs->count; i++) {
+        double ceiling = total_of(pairs, &pairs->items[i], "together");
 
         if (ceiling < least) {
             least = ceiling;
-            weakest = &sites->items[i];
+            weakest = &pairs->items[i];
         }
     }
     return weakest;
 }
 
-static bool measure(struct rm_sites *sites, const void *options, struct rm_error *err)
+static bool measure(struct rm_host_pairs *pairs, const void *options, struct rm_error *err)
 {
-    int repeats = rm_session_repeats(sites->session, 2, 3);
+    int repeats = rm_session_repeats(pairs->session, 2, 3);
     size_t steps = 0;
 
     (void)options;
-    for (struct rm_site *site = sites->items; site < sites->items + sites->count; site++) {
-        for (int repeat = 0; site->nic_count > 1 && repeat < repeats; repeat++) {
-            add_groups(sites, site, repeat);
-            for (size_t i = 0; i < 2 * striping_size_count(sites); i++)
-                add_striping(sites, site, striping_sizes[i % striping_size_count(sites)],
-                             i >= striping_size_count(sites), repeat);
+    for (struct rm_host_pair *pair = pairs->items; pair < pairs->items + pairs->count; pair++) {
+        for (int repeat = 0; pair->nic_count > 1 && repeat < repeats; repeat++) {
+            add_groups(pairs, pair, repeat);
+            for (size_t i = 0; i < 2 * striping_size_count(pairs); i++)
+                add_striping(pairs, pair, striping_sizes[i % striping_size_count(pairs)],
+                             i >= striping_size_count(pairs), repeat);
         }
-        steps += site->step_count;
+        steps += pair->step_count;
     }
     if (!steps)
-        return rm_sites_skip(sites, "rails", "Rails alone and together",
-                             "the host has one usable NIC", err);
-    if (!rm_sites_play(sites, err))
+        return rm_host_pairs_skip(pairs, "rails", "Rails alone and together",
+                                  "the host has one usable NIC", err);
+    if (!rm_host_pairs_play(pairs, err))
         return false;
 
-    const struct rm_site *site = weakest_site(sites);
+    const struct rm_host_pair *pair = weakest_pair(pairs);
 
-    return !site || (conclude_ceiling(sites, site, err) && conclude_striping(sites, site, err) &&
-                     check_counters(sites, err));
+    return !pair || (conclude_ceiling(pairs, pair, err) && conclude_striping(pairs, pair, err) &&
+                     check_counters(pairs, err));
 }
 
 static bool run(struct rm_session *session, const void *options, struct rm_error *err)
 {
-    return rm_sites_visit(session, options, measure, err);
+    return rm_host_pairs_visit(session, options, measure, err);
 }
 
 const struct rm_probe rm_rails_probe = {

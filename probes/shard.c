@@ -37,43 +37,45 @@ struct team {
     size_t count;
 };
 
-/* The GPUs around the site's first NIC; without GPUs, ranks with host memory stand in. */
-static struct team senders_of_one_nic(const struct rm_sites *sites, const struct rm_site *site)
+/* The GPUs around the host pair's first NIC; without GPUs, ranks with host memory stand in. */
+static struct team senders_of_one_nic(const struct rm_host_pairs *pairs,
+                                      const struct rm_host_pair *pair)
 {
-    struct rm_end end = rm_session_end(sites->session, site->host, site->nics[0]);
+    struct rm_end end = rm_session_end(pairs->session, pair->host, pair->nics[0]);
     struct team team = { "shared-nic" };
 
-    if (rm_site_no_gpu(sites, site)) {
-        for (; team.count < (rm_sites_are_software(sites) ? 2 : 4); team.count++)
+    if (rm_host_pair_no_gpu(pairs, pair)) {
+        for (; team.count < (rm_host_pairs_are_software(pairs) ? 2 : 4); team.count++)
             team.ends[team.count] = end;
         return team;
     }
     /* A GPU across the sockets would measure its path, and not the sharing. */
     for (int distance = 0; distance < (team.count < 2 ? RM_PATH_COUNT : RM_PATH_SYS); distance++) {
-        for (size_t gpu = 0; gpu < site->topology->gpu_count && team.count < MOST_WAYS; gpu++) {
+        for (size_t gpu = 0; gpu < pair->topology->gpu_count && team.count < MOST_WAYS; gpu++) {
             end.memory = (struct rm_place){ RM_MEMORY_GPU, (int)gpu };
-            if (rm_session_distance(sites->session, site->host, gpu, end.nic) == distance)
+            if (rm_session_distance(pairs->session, pair->host, gpu, end.nic) == distance)
                 team.ends[team.count++] = end;
         }
     }
     return team;
 }
 
-/* The memory beside the site's first NIC, over every NIC on its side of the host. */
-static struct team nics_of_one_sender(const struct rm_sites *sites, const struct rm_site *site)
+/* The memory beside the host pair's first NIC, over every NIC on its side of the host. */
+static struct team nics_of_one_sender(const struct rm_host_pairs *pairs,
+                                      const struct rm_host_pair *pair)
 {
-    const struct rm_host *host = site->topology;
-    struct rm_end end = rm_session_gpu_end(sites->session, site->host, site->nics[0]);
+    const struct rm_host *host = pair->topology;
+    struct rm_end end = rm_session_gpu_end(pairs->session, pair->host, pair->nics[0]);
     struct team team = { "spread", true };
 
     for (int distance = 0; distance < RM_PATH_SYS; distance++) {
-        for (size_t i = 0; i < site->nic_count && team.count < MOST_WAYS; i++) {
+        for (size_t i = 0; i < pair->nic_count && team.count < MOST_WAYS; i++) {
             bool same_node =
-                host->nics[site->nics[i]].slot.numa == host->nics[site->nics[0]].slot.numa;
+                host->nics[pair->nics[i]].slot.numa == host->nics[pair->nics[0]].slot.numa;
 
-            end.nic = site->nics[i];
+            end.nic = pair->nics[i];
             if (end.memory.kind == RM_MEMORY_GPU
-                    ? rm_session_distance(sites->session, site->host, (size_t)end.memory.index,
+                    ? rm_session_distance(pairs->session, pair->host, (size_t)end.memory.index,
                                           end.nic) == distance
                     : same_node && distance == 0)
                 team.ends[team.count++] = end;
@@ -82,47 +84,47 @@ static struct team nics_of_one_sender(const struct rm_sites *sites, const struct
     return team;
 }
 
-static void add_step(const struct rm_sites *sites, struct rm_site *site, const struct team *team,
-                     size_t ways, int qps, int64_t size_bytes, int repeat)
+static void add_step(const struct rm_host_pairs *pairs, struct rm_host_pair *pair,
+                     const struct team *team, size_t ways, int qps, int64_t size_bytes, int repeat)
 {
-    struct rm_step *step = rm_site_step(site, team->variant, repeat);
-    double duration_s = rm_session_duration_s(sites->session, 0.1, 0.1);
+    struct rm_step *step = rm_host_pair_step(pair, team->variant, repeat);
+    double duration_s = rm_session_duration_s(pairs->session, 0.1, 0.1);
 
     step->summed = true;
     step->ranks = team->spread ? 1 : (int)ways;
     step->nics = team->spread ? (int)ways : 1;
     for (size_t i = 0; i < ways; i++) {
-        struct rm_flow flow = rm_site_flow(sites, site, team->ends[i], size_bytes, duration_s);
+        struct rm_flow flow = rm_host_pair_flow(pairs, pair, team->ends[i], size_bytes, duration_s);
 
         flow.load.qps = qps;
-        flow.load.threads = rm_sites_are_software(sites) ? 1 : THREADS_PER_SENDER;
+        flow.load.threads = rm_host_pairs_are_software(pairs) ? 1 : THREADS_PER_SENDER;
         /* Two-way, as a job's traffic is: one-way traffic hides the cost of many QPs. */
         flow.load.two_way = true;
         rm_step_add(step, flow);
     }
 }
 
-static void add_team(const struct rm_sites *sites, struct rm_site *site, const struct team *team,
-                     const struct options *options)
+static void add_team(const struct rm_host_pairs *pairs, struct rm_host_pair *pair,
+                     const struct team *team, const struct options *options)
 {
-    int repeats = rm_session_repeats(sites->session, 2, 3);
+    int repeats = rm_session_repeats(pairs->session, 2, 3);
 
     for (size_t ways = 1; ways <= team->count;
          ways = ways < team->count ? RM_MIN(2 * ways, team->count) : ways + 1)
         for (int repeat = 0; repeat < repeats; repeat++)
             for (size_t size = options->sizes.count; size-- > 0;)
                 for (size_t i = 0; i < options->qps.count; i++)
-                    add_step(sites, site, team, ways, (int)options->qps.items[i],
+                    add_step(pairs, pair, team, ways, (int)options->qps.items[i],
                              options->sizes.items[size], repeat);
 }
 
-static bool conclude_shared(struct rm_sites *sites, const struct rm_model *model,
+static bool conclude_shared(struct rm_host_pairs *pairs, const struct rm_model *model,
                             int64_t size_bytes, struct rm_error *err)
 {
     const struct rm_shard_point *best = rm_model_shard(model, "shared-nic", MOST_WAYS, size_bytes);
 
-    return !best || rm_sites_conclude(
-                        sites, "shared-nic", (struct rm_interval){ best->qps_each, NAN, NAN }, err,
+    return !best || rm_host_pairs_conclude(
+                        pairs, "shared-nic", (struct rm_interval){ best->qps_each, NAN, NAN }, err,
                         "With %d sender%s on one NIC, give each %d QP%s: at %s they reach %s "
                         "in all, with a fairness of %.2f, and more QPs add nothing.",
                         best->ranks, rm_plural((size_t)best->ranks), best->qps_each,
@@ -130,7 +132,7 @@ static bool conclude_shared(struct rm_sites *sites, const struct rm_model *model
                         rm_show_rate(best->msgs_per_s).text, best->fairness);
 }
 
-static bool conclude_spread(struct rm_sites *sites, const struct rm_model *model,
+static bool conclude_spread(struct rm_host_pairs *pairs, const struct rm_model *model,
                             int64_t size_bytes, struct rm_error *err)
 {
     const struct rm_shard_point *one = rm_model_shard(model, "spread", 1, size_bytes), *best = one;
@@ -147,12 +149,12 @@ static bool conclude_spread(struct rm_sites *sites, const struct rm_model *model
     struct rm_interval nics = { best->nics, NAN, NAN };
 
     if (best == one)
-        return rm_sites_conclude(
-            sites, "spread", nics, err,
+        return rm_host_pairs_conclude(
+            pairs, "spread", nics, err,
             "Keep a sender on one NIC: at %s it reaches %s, and more NICs add less than a quarter.",
             rm_show_size(one->size_bytes).text, rm_show_gbps(one->bytes_per_s).text);
-    return rm_sites_conclude(
-        sites, "spread", nics, err,
+    return rm_host_pairs_conclude(
+        pairs, "spread", nics, err,
         "Spread a sender over %d NICs with %d QP%s on each: at %s it reaches %s, and %s on one.",
         best->nics, best->qps_each, rm_plural((size_t)best->qps_each),
         rm_show_size(best->size_bytes).text, rm_show_gbps(best->bytes_per_s).text,
@@ -160,9 +162,9 @@ static bool conclude_spread(struct rm_sites *sites, const struct rm_model *model
 }
 
 /* The model picks the best points, so the probe and the planner cannot disagree. */
-static bool conclude(struct rm_sites *sites, struct rm_counts sizes, struct rm_error *err)
+static bool conclude(struct rm_host_pairs *pairs, struct rm_counts sizes, struct rm_error *err)
 {
-    struct rm_model *model = rm_model_fit(&(const struct rm_run *){ sites->session->run }, 1, err);
+    struct rm_model *model = rm_model_fit(&(const struct rm_run *){ pairs->session->run }, 1, err);
     int64_t smallest = sizes.items[0], largest = smallest;
 
     for (size_t i = 1; i < sizes.count; i++) {
@@ -170,42 +172,42 @@ static bool conclude(struct rm_sites *sites, struct rm_counts sizes, struct rm_e
         largest = RM_MAX(largest, sizes.items[i]);
     }
 
-    bool noted = model && conclude_shared(sites, model, smallest, err) &&
-                 conclude_spread(sites, model, largest, err);
+    bool noted = model && conclude_shared(pairs, model, smallest, err) &&
+                 conclude_spread(pairs, model, largest, err);
 
     rm_model_destroy(model);
     return noted;
 }
 
-static bool measure(struct rm_sites *sites, const void *values, struct rm_error *err)
+static bool measure(struct rm_host_pairs *pairs, const void *values, struct rm_error *err)
 {
     struct options options = *(const struct options *)values;
-    bool software = rm_sites_are_software(sites);
+    bool software = rm_host_pairs_are_software(pairs);
 
     if (!options.qps.count)
         options.qps = (struct rm_counts){ usual_qps, software ? 3 : RM_COUNT(usual_qps) };
     if (!options.sizes.count)
         options.sizes = (struct rm_counts){ usual_sizes, software ? 2 : RM_COUNT(usual_sizes) };
-    for (struct rm_site *site = sites->items; site < sites->items + sites->count; site++) {
-        struct team shared = senders_of_one_nic(sites, site),
-                    spread = nics_of_one_sender(sites, site);
-        const char *no_gpu = rm_site_no_gpu(sites, site);
+    for (struct rm_host_pair *pair = pairs->items; pair < pairs->items + pairs->count; pair++) {
+        struct team shared = senders_of_one_nic(pairs, pair),
+                    spread = nics_of_one_sender(pairs, pair);
+        const char *no_gpu = rm_host_pair_no_gpu(pairs, pair);
 
-        if (no_gpu && !rm_sites_skip(sites, "gpu", "Sharding from GPU memory", no_gpu, err))
+        if (no_gpu && !rm_host_pairs_skip(pairs, "gpu", "Sharding from GPU memory", no_gpu, err))
             return false;
-        add_team(sites, site, &shared, &options);
+        add_team(pairs, pair, &shared, &options);
         if (spread.count > 1)
-            add_team(sites, site, &spread, &options);
-        else if (!rm_sites_skip(sites, "spread", "One sender over several NICs",
-                                "it has one near NIC", err))
+            add_team(pairs, pair, &spread, &options);
+        else if (!rm_host_pairs_skip(pairs, "spread", "One sender over several NICs",
+                                     "it has one near NIC", err))
             return false;
     }
-    return rm_sites_play(sites, err) && conclude(sites, options.sizes, err);
+    return rm_host_pairs_play(pairs, err) && conclude(pairs, options.sizes, err);
 }
 
 static bool run(struct rm_session *session, const void *options, struct rm_error *err)
 {
-    return rm_sites_visit(session, options, measure, err);
+    return rm_host_pairs_visit(session, options, measure, err);
 }
 
 const struct rm_probe rm_shard_probe = {

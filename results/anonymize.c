@@ -13,7 +13,7 @@
 
 #define HEX "[0-9a-fA-F]"
 
-struct rm_disguise {
+struct rm_anonymizer {
     struct rm_names hosts, switches, secrets;
     size_t longest_name;
     regex_t secret;
@@ -38,63 +38,63 @@ static const char *const public_keys[] = {
     "kernel", "versions",    "railmap", "pci",    NULL,
 };
 
-static void learn(struct rm_disguise *disguise, struct rm_names *names, const char *name)
+static void learn(struct rm_anonymizer *anonymizer, struct rm_names *names, const char *name)
 {
     if (!name || !*name)
         return;
     rm_names_add(names, name);
-    disguise->longest_name = RM_MAX(disguise->longest_name, strlen(name));
+    anonymizer->longest_name = RM_MAX(anonymizer->longest_name, strlen(name));
 }
 
-static void learn_samples(struct rm_disguise *disguise, const struct rm_sample *samples,
+static void learn_samples(struct rm_anonymizer *anonymizer, const struct rm_sample *samples,
                           size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        learn(disguise, &disguise->hosts, samples[i].host);
+        learn(anonymizer, &anonymizer->hosts, samples[i].host);
         for (size_t peer = 0; peer < samples[i].peer_count; peer++)
-            learn(disguise, &disguise->hosts, samples[i].peers[peer].host);
+            learn(anonymizer, &anonymizer->hosts, samples[i].peers[peer].host);
     }
 }
 
-static void learn_fabric(struct rm_disguise *disguise, const json_t *record)
+static void learn_fabric(struct rm_anonymizer *anonymizer, const json_t *record)
 {
     struct rm_fabric *fabric = record ? rm_fabric_from_json(record, NULL) : NULL;
 
     for (size_t i = 0; fabric && i < fabric->host_count; i++) {
-        learn(disguise, &disguise->hosts, fabric->hosts[i].name);
-        learn(disguise, &disguise->switches, fabric->hosts[i].domain);
+        learn(anonymizer, &anonymizer->hosts, fabric->hosts[i].name);
+        learn(anonymizer, &anonymizer->switches, fabric->hosts[i].domain);
     }
     for (size_t i = 0; fabric && i < fabric->switch_count; i++)
-        learn(disguise, &disguise->switches, fabric->switches[i].name);
+        learn(anonymizer, &anonymizer->switches, fabric->switches[i].name);
     rm_fabric_destroy(fabric);
 }
 
-struct rm_disguise *rm_disguise_create(const struct rm_run *run)
+struct rm_anonymizer *rm_anonymizer_create(const struct rm_run *run)
 {
-    struct rm_disguise *disguise = rm_alloc(1, sizeof(*disguise));
+    struct rm_anonymizer *anonymizer = rm_alloc(1, sizeof(*anonymizer));
 
     /* The pattern is a constant, so only a lack of memory can fail it. */
-    if (regcomp(&disguise->secret, secret_pattern, REG_EXTENDED) != 0)
+    if (regcomp(&anonymizer->secret, secret_pattern, REG_EXTENDED) != 0)
         rm_allocated(NULL);
     for (size_t i = 0; i < run->host_count; i++)
-        learn(disguise, &disguise->hosts, run->hosts[i].name);
+        learn(anonymizer, &anonymizer->hosts, run->hosts[i].name);
     for (size_t i = 0; i < run->note_count; i++)
-        learn(disguise, &disguise->hosts, run->notes[i].host);
-    learn_samples(disguise, run->samples, run->sample_count);
-    learn_samples(disguise, run->failures, run->failure_count);
-    learn_fabric(disguise, rm_run_other(run, "fabric"));
-    return disguise;
+        learn(anonymizer, &anonymizer->hosts, run->notes[i].host);
+    learn_samples(anonymizer, run->samples, run->sample_count);
+    learn_samples(anonymizer, run->failures, run->failure_count);
+    learn_fabric(anonymizer, rm_run_other(run, "fabric"));
+    return anonymizer;
 }
 
-void rm_disguise_destroy(struct rm_disguise *disguise)
+void rm_anonymizer_destroy(struct rm_anonymizer *anonymizer)
 {
-    if (!disguise)
+    if (!anonymizer)
         return;
-    regfree(&disguise->secret);
-    rm_names_clear(&disguise->hosts);
-    rm_names_clear(&disguise->switches);
-    rm_names_clear(&disguise->secrets);
-    free(disguise);
+    regfree(&anonymizer->secret);
+    rm_names_clear(&anonymizer->hosts);
+    rm_names_clear(&anonymizer->switches);
+    rm_names_clear(&anonymizer->secrets);
+    free(anonymizer);
 }
 
 static bool in_word(char letter)
@@ -114,17 +114,18 @@ static size_t domain_length(const char *text)
 }
 
 /* Both add the stand-in for what starts at `text`, and return its length; 0 if nothing does. */
-static size_t replace_name(const struct rm_disguise *disguise, char *text, struct rm_buffer *out)
+static size_t replace_name(const struct rm_anonymizer *anonymizer, char *text,
+                           struct rm_buffer *out)
 {
-    for (size_t length = strnlen(text, disguise->longest_name); length > 0; length--) {
+    for (size_t length = strnlen(text, anonymizer->longest_name); length > 0; length--) {
         char next = text[length];
 
         if (in_word(next))
             continue;
         text[length] = '\0';
 
-        int host = rm_names_find(&disguise->hosts, text),
-            other = rm_names_find(&disguise->switches, text);
+        int host = rm_names_find(&anonymizer->hosts, text),
+            other = rm_names_find(&anonymizer->switches, text);
 
         text[length] = next;
         if (host >= 0 || other >= 0) {
@@ -136,7 +137,8 @@ static size_t replace_name(const struct rm_disguise *disguise, char *text, struc
     return 0;
 }
 
-static size_t replace_secret(struct rm_disguise *disguise, const char *text, struct rm_buffer *out)
+static size_t replace_secret(struct rm_anonymizer *anonymizer, const char *text,
+                             struct rm_buffer *out)
 {
     regmatch_t match;
 
@@ -146,17 +148,17 @@ static size_t replace_secret(struct rm_disguise *disguise, const char *text, str
             return strcspn(text, " ");
         }
     }
-    if (regexec(&disguise->secret, text, 1, &match, 0) != 0)
+    if (regexec(&anonymizer->secret, text, 1, &match, 0) != 0)
         return 0;
 
     char *secret = rm_strndup(text, (size_t)match.rm_eo);
 
-    rm_buffer_printf(out, "hidden%d", rm_names_add(&disguise->secrets, secret) + 1);
+    rm_buffer_printf(out, "hidden%d", rm_names_add(&anonymizer->secrets, secret) + 1);
     free(secret);
     return (size_t)match.rm_eo;
 }
 
-static json_t *disguise_text(struct rm_disguise *disguise, const char *original)
+static json_t *anonymize_text(struct rm_anonymizer *anonymizer, const char *original)
 {
     char *text = rm_strdup(original);
     struct rm_buffer out = { 0 };
@@ -164,8 +166,8 @@ static json_t *disguise_text(struct rm_disguise *disguise, const char *original)
     for (size_t at = 0, length; text[at]; at += length) {
         bool boundary = at == 0 || !in_word(text[at - 1]);
 
-        if (boundary && ((length = replace_name(disguise, text + at, &out)) ||
-                         (length = replace_secret(disguise, text + at, &out))))
+        if (boundary && ((length = replace_name(anonymizer, text + at, &out)) ||
+                         (length = replace_secret(anonymizer, text + at, &out))))
             continue;
         length = 1;
         rm_buffer_add_bytes(&out, text + at, 1);
@@ -178,18 +180,18 @@ static json_t *disguise_text(struct rm_disguise *disguise, const char *original)
     return value;
 }
 
-json_t *rm_disguise_json(struct rm_disguise *disguise, json_t *value)
+json_t *rm_anonymize_json(struct rm_anonymizer *anonymizer, json_t *value)
 {
     json_t *copy, *member;
     const char *key;
     size_t i;
 
     if (json_is_string(value))
-        return disguise_text(disguise, json_string_value(value));
+        return anonymize_text(anonymizer, json_string_value(value));
     if (json_is_array(value)) {
         copy = json_array();
         json_array_foreach (value, i, member)
-            json_array_append_new(copy, rm_disguise_json(disguise, member));
+            json_array_append_new(copy, rm_anonymize_json(anonymizer, member));
         return copy;
     }
     if (!json_is_object(value))
@@ -199,6 +201,6 @@ json_t *rm_disguise_json(struct rm_disguise *disguise, json_t *value)
         json_object_set_new(copy, key,
                             rm_text_choice(key, public_keys) >= 0
                                 ? json_incref(member)
-                                : rm_disguise_json(disguise, member));
+                                : rm_anonymize_json(anonymizer, member));
     return copy;
 }

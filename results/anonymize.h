@@ -3,16 +3,16 @@
 
 #include "results/run.h"
 
-struct rm_disguise;
+struct rm_anonymizer;
 
 /* Learns the names of the run's hosts and switches. The caller destroys the result. */
-struct rm_disguise *rm_disguise_create(const struct rm_run *run);
+struct rm_anonymizer *rm_anonymizer_create(const struct rm_run *run);
 
 /*
  * A new value without those names, and without GUIDs, GIDs, UUIDs, network addresses and users'
  * paths. Each always gets the same stand-in, so the run still tells who talked to whom.
  */
-json_t *rm_disguise_json(struct rm_disguise *disguise, json_t *value);
+json_t *rm_anonymize_json(struct rm_anonymizer *anonymizer, json_t *value);
 
 /* Accepts NULL. */
-void rm_disguise_destroy(struct rm_disguise *disguise);
+void rm_anonymizer_destroy(struct rm_anonymizer *anonymizer);

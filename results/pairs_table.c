@@ -100,11 +100,11 @@ static bool read_row(struct reading *reading, size_t row, struct transfer *trans
 
     size_t hosts = reading->hosts.folded.count, nics = reading->nics.folded.count;
 
-    if (hosts * nics > RM_DIAGNOSIS_MOST_PORTS)
+    if (hosts * nics > RM_RUN_MAX_PORTS)
         return rm_table_reject(table, row, err,
                                "%zu hosts with %zu NIC names are past the limit of %d hosts "
                                "times names: split the table, or name a NIC alike on every host",
-                               hosts, nics, RM_DIAGNOSIS_MOST_PORTS);
+                               hosts, nics, RM_RUN_MAX_PORTS);
     return read_rate(table, row, &transfer->gbps, err);
 }
 

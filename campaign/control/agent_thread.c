@@ -9,11 +9,11 @@
 
 static const double greeting_s = 0.1, parting_s = 2, idle_nap_s = 3600;
 
-struct rm_clerk {
-    const struct rm_station_options *options;
-    struct rm_station *station;
+struct rm_agent_thread {
+    const struct rm_engine_options *options;
+    struct rm_agent *agent;
     struct rm_error refusal; /* of the options */
-    struct rm_bell *bell;
+    struct rm_condition *condition;
     pthread_t thread;
     char *request, *answer;
     bool started, dismissed, gone;
@@ -30,12 +30,12 @@ static json_t *examine(const struct rm_host *host)
     return problems;
 }
 
-static char *serve(const struct rm_clerk *clerk, char *text)
+static char *serve(const struct rm_agent_thread *agent_thread, char *text)
 {
     json_t *request = json_loads(text, 0, NULL);
-    json_t *answer = clerk->station
-                         ? rm_station_handle(clerk->station, request)
-                         : json_pack("{s:o}", "error", rm_json_string(clerk->refusal.text));
+    json_t *answer = agent_thread->agent
+                         ? rm_agent_handle(agent_thread->agent, request)
+                         : json_pack("{s:o}", "error", rm_json_string(agent_thread->refusal.text));
 
     free(text);
     text = rm_allocated(json_dumps(answer, JSON_COMPACT));
@@ -44,100 +44,102 @@ static char *serve(const struct rm_clerk *clerk, char *text)
     return text;
 }
 
-/* The station changes the environment as it starts. MPI has read what it needs by then. */
+/* The agent changes the environment as it starts. MPI has read what it needs by then. */
 static void *work(void *argument)
 {
-    struct rm_clerk *clerk = argument;
-    struct rm_station *station = rm_station_create(clerk->options, examine, &clerk->refusal);
+    struct rm_agent_thread *agent_thread = argument;
+    struct rm_agent *agent =
+        rm_agent_create(agent_thread->options, examine, &agent_thread->refusal);
 
-    rm_bell_lock(clerk->bell);
-    clerk->station = station;
-    clerk->started = true;
-    rm_bell_ring(clerk->bell);
-    while (!clerk->dismissed) {
-        char *text = clerk->request;
+    rm_condition_lock(agent_thread->condition);
+    agent_thread->agent = agent;
+    agent_thread->started = true;
+    rm_condition_broadcast(agent_thread->condition);
+    while (!agent_thread->dismissed) {
+        char *text = agent_thread->request;
 
         if (!text) {
-            rm_bell_wait(clerk->bell, idle_nap_s);
+            rm_condition_wait(agent_thread->condition, idle_nap_s);
             continue;
         }
-        clerk->request = NULL;
-        rm_bell_unlock(clerk->bell);
-        text = serve(clerk, text);
-        rm_bell_lock(clerk->bell);
-        clerk->answer = text;
-        rm_bell_ring(clerk->bell);
+        agent_thread->request = NULL;
+        rm_condition_unlock(agent_thread->condition);
+        text = serve(agent_thread, text);
+        rm_condition_lock(agent_thread->condition);
+        agent_thread->answer = text;
+        rm_condition_broadcast(agent_thread->condition);
     }
-    clerk->gone = true;
-    rm_bell_ring(clerk->bell);
-    rm_bell_unlock(clerk->bell);
+    agent_thread->gone = true;
+    rm_condition_broadcast(agent_thread->condition);
+    rm_condition_unlock(agent_thread->condition);
     return NULL;
 }
 
 /* With the bell's lock. */
-static bool wait_for(struct rm_clerk *clerk, const bool *flag, double seconds)
+static bool wait_for(struct rm_agent_thread *agent_thread, const bool *flag, double seconds)
 {
     double deadline_s = rm_now_s() + seconds;
 
     while (!*flag && rm_now_s() < deadline_s)
-        rm_bell_wait(clerk->bell, deadline_s - rm_now_s());
+        rm_condition_wait(agent_thread->condition, deadline_s - rm_now_s());
     return *flag;
 }
 
 /* Bad options are refused at once, while looking over the host may take long, or hang. */
-struct rm_clerk *rm_clerk_hire(const struct rm_station_options *options, struct rm_bell *bell,
-                               struct rm_error *err)
+struct rm_agent_thread *rm_agent_thread_start(const struct rm_engine_options *options,
+                                              struct rm_condition *condition, struct rm_error *err)
 {
-    struct rm_clerk *clerk = rm_alloc(1, sizeof(*clerk));
+    struct rm_agent_thread *agent_thread = rm_alloc(1, sizeof(*agent_thread));
 
-    clerk->options = options;
-    clerk->bell = bell;
-    clerk->thread = rm_thread_start(work, clerk);
-    rm_bell_lock(bell);
+    agent_thread->options = options;
+    agent_thread->condition = condition;
+    agent_thread->thread = rm_thread_start(work, agent_thread);
+    rm_condition_lock(condition);
 
-    bool refused = wait_for(clerk, &clerk->started, greeting_s) && !clerk->station;
+    bool refused =
+        wait_for(agent_thread, &agent_thread->started, greeting_s) && !agent_thread->agent;
 
-    rm_bell_unlock(bell);
+    rm_condition_unlock(condition);
     if (!refused)
-        return clerk;
-    rm_error_set(err, clerk->refusal.status, "%s", clerk->refusal.text);
-    rm_clerk_dismiss(clerk);
+        return agent_thread;
+    rm_error_set(err, agent_thread->refusal.status, "%s", agent_thread->refusal.text);
+    rm_agent_thread_stop(agent_thread);
     return NULL;
 }
 
-void rm_clerk_ask(struct rm_clerk *clerk, char *request)
+void rm_agent_thread_ask(struct rm_agent_thread *agent_thread, char *request)
 {
-    clerk->request = request;
-    rm_bell_ring(clerk->bell);
+    agent_thread->request = request;
+    rm_condition_broadcast(agent_thread->condition);
 }
 
-char *rm_clerk_answer(struct rm_clerk *clerk)
+char *rm_agent_thread_answer(struct rm_agent_thread *agent_thread)
 {
-    char *answer = clerk->answer;
+    char *answer = agent_thread->answer;
 
-    clerk->answer = NULL;
+    agent_thread->answer = NULL;
     return answer;
 }
 
-bool rm_clerk_dismiss(struct rm_clerk *clerk)
+bool rm_agent_thread_stop(struct rm_agent_thread *agent_thread)
 {
-    if (!clerk)
+    if (!agent_thread)
         return true;
-    rm_bell_lock(clerk->bell);
-    if (clerk->station)
-        rm_station_cancel(clerk->station);
-    clerk->dismissed = true;
-    rm_bell_ring(clerk->bell);
+    rm_condition_lock(agent_thread->condition);
+    if (agent_thread->agent)
+        rm_agent_cancel(agent_thread->agent);
+    agent_thread->dismissed = true;
+    rm_condition_broadcast(agent_thread->condition);
 
-    bool gone = wait_for(clerk, &clerk->gone, parting_s);
+    bool gone = wait_for(agent_thread, &agent_thread->gone, parting_s);
 
-    rm_bell_unlock(clerk->bell);
+    rm_condition_unlock(agent_thread->condition);
     if (!gone)
         return false;
-    pthread_join(clerk->thread, NULL);
-    rm_station_destroy(clerk->station);
-    free(clerk->request);
-    free(clerk->answer);
-    free(clerk);
+    pthread_join(agent_thread->thread, NULL);
+    rm_agent_destroy(agent_thread->agent);
+    free(agent_thread->request);
+    free(agent_thread->answer);
+    free(agent_thread);
     return true;
 }

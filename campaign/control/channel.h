@@ -8,7 +8,7 @@
 #include "campaign/control/launch.h"
 
 enum rm_message_kind {
-    RM_MESSAGE_SETTINGS, /* to a worker: the options of its station */
+    RM_MESSAGE_SETTINGS, /* to a worker: the options of its agent */
     RM_MESSAGE_REQUEST,
     RM_MESSAGE_ANSWER,
     RM_MESSAGE_BEAT, /* a sign of life, either way */
@@ -23,26 +23,27 @@ struct rm_message {
     char *text; /* the receiver frees it */
 };
 
-struct rm_wire {
+struct rm_channel {
     bool spare;            /* another process works for this host */
     size_t host, count;    /* this one's number, and how many there are; 0 coordinates */
     struct rm_names names; /* of all the hosts, on the coordinator alone */
 };
 
 /* NULL on failure, with the reason in err. */
-struct rm_wire *rm_wire_open(const struct rm_launch *launch, struct rm_error *err);
+struct rm_channel *rm_channel_open(const struct rm_launch *launch, struct rm_error *err);
 
 /* Copies the text, and returns at once. */
-void rm_wire_send(struct rm_wire *wire, size_t host, enum rm_message_kind kind, const char *text);
+void rm_channel_send(struct rm_channel *channel, size_t host, enum rm_message_kind kind,
+                     const char *text);
 
 /* False if no whole message is there. Call it often: it also moves the others along. */
-bool rm_wire_receive(struct rm_wire *wire, struct rm_message *message);
+bool rm_channel_receive(struct rm_channel *channel, struct rm_message *message);
 
 /*
  * Ends the launch in good order, if all its processes do so in time; else it aborts. A spare
  * process sleeps here until its host's working one closes.
  */
-void rm_wire_close(struct rm_wire *wire, int status);
+void rm_channel_close(struct rm_channel *channel, int status);
 
 /* Ends every process of the launch, which then has this exit status. */
-_Noreturn void rm_wire_abort(int status);
+_Noreturn void rm_channel_abort(int status);

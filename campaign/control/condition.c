@@ -6,44 +6,44 @@
 #include "base/alloc.h"
 #include "base/units.h"
 
-void rm_bell_init(struct rm_bell *bell)
+void rm_condition_init(struct rm_condition *condition)
 {
     pthread_condattr_t attributes;
 
-    pthread_mutex_init(&bell->mutex, NULL);
+    pthread_mutex_init(&condition->mutex, NULL);
     pthread_condattr_init(&attributes);
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&bell->rung, &attributes);
+    pthread_cond_init(&condition->rung, &attributes);
     pthread_condattr_destroy(&attributes);
 }
 
-void rm_bell_clear(struct rm_bell *bell)
+void rm_condition_clear(struct rm_condition *condition)
 {
-    pthread_cond_destroy(&bell->rung);
-    pthread_mutex_destroy(&bell->mutex);
+    pthread_cond_destroy(&condition->rung);
+    pthread_mutex_destroy(&condition->mutex);
 }
 
-void rm_bell_lock(struct rm_bell *bell)
+void rm_condition_lock(struct rm_condition *condition)
 {
-    pthread_mutex_lock(&bell->mutex);
+    pthread_mutex_lock(&condition->mutex);
 }
 
-void rm_bell_unlock(struct rm_bell *bell)
+void rm_condition_unlock(struct rm_condition *condition)
 {
-    pthread_mutex_unlock(&bell->mutex);
+    pthread_mutex_unlock(&condition->mutex);
 }
 
-void rm_bell_ring(struct rm_bell *bell)
+void rm_condition_broadcast(struct rm_condition *condition)
 {
-    pthread_cond_broadcast(&bell->rung);
+    pthread_cond_broadcast(&condition->rung);
 }
 
-void rm_bell_wait(struct rm_bell *bell, double seconds)
+void rm_condition_wait(struct rm_condition *condition, double seconds)
 {
     double whole, fraction = modf(rm_now_s() + seconds, &whole);
     struct timespec until = { (time_t)whole, (long)(fraction * 1e9) };
 
-    pthread_cond_timedwait(&bell->rung, &bell->mutex, &until);
+    pthread_cond_timedwait(&condition->rung, &condition->mutex, &until);
 }
 
 pthread_t rm_thread_start(void *(*work)(void *), void *argument)

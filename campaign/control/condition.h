@@ -3,19 +3,19 @@
 
 #include <pthread.h>
 
-struct rm_bell {
+struct rm_condition {
     pthread_mutex_t mutex;
     pthread_cond_t rung;
 };
 
-void rm_bell_init(struct rm_bell *bell);
-void rm_bell_clear(struct rm_bell *bell);
-void rm_bell_lock(struct rm_bell *bell);
-void rm_bell_unlock(struct rm_bell *bell);
-void rm_bell_ring(struct rm_bell *bell);
+void rm_condition_init(struct rm_condition *condition);
+void rm_condition_clear(struct rm_condition *condition);
+void rm_condition_lock(struct rm_condition *condition);
+void rm_condition_unlock(struct rm_condition *condition);
+void rm_condition_broadcast(struct rm_condition *condition);
 
 /* With the lock held. It may return early for no reason. */
-void rm_bell_wait(struct rm_bell *bell, double seconds);
+void rm_condition_wait(struct rm_condition *condition, double seconds);
 
 /* Starts a thread, or ends the program as running out of memory does. */
 pthread_t rm_thread_start(void *(*work)(void *), void *argument);

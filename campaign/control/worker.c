@@ -13,19 +13,19 @@
 static const double first_patience_s = 120, hush_s = 30;
 
 struct worker {
-    struct rm_wire *wire;
-    struct rm_bell bell;
-    struct rm_clerk *clerk;
-    struct rm_station_options options;
+    struct rm_channel *channel;
+    struct rm_condition condition;
+    struct rm_agent_thread *agent_thread;
+    struct rm_engine_options options;
     json_t *settings; /* holds the options' text */
     char *request;    /* waits here if it overtook the settings */
     double patience_s, heard_s, beat_s, active_s;
     bool stop_sent, ended;
 };
 
-double rm_worker_beat_s(const struct rm_wire *wire)
+double rm_worker_beat_s(const struct rm_channel *channel)
 {
-    return fmax(0.2, (double)wire->count / 4000);
+    return fmax(0.2, (double)channel->count / 4000);
 }
 
 double rm_worker_nap_s(double idle_s)
@@ -33,39 +33,39 @@ double rm_worker_nap_s(double idle_s)
     return fmin(0.005, fmax(0.0005, idle_s / 8));
 }
 
-static void start_station(struct worker *worker, const char *text)
+static void start_agent(struct worker *worker, const char *text)
 {
     struct rm_error err = { 0 };
 
     worker->settings = json_loads(text, 0, NULL);
     worker->patience_s = 2 * rm_json_get_real(worker->settings, "deadline_s");
-    rm_options_preset(rm_station_option_table, &worker->options);
-    if (rm_options_from_json(rm_station_option_table, &worker->options, worker->settings, &err))
-        worker->clerk = rm_clerk_hire(&worker->options, &worker->bell, &err);
-    if (worker->clerk)
+    rm_options_preset(rm_engine_option_table, &worker->options);
+    if (rm_options_from_json(rm_engine_option_table, &worker->options, worker->settings, &err))
+        worker->agent_thread = rm_agent_thread_start(&worker->options, &worker->condition, &err);
+    if (worker->agent_thread)
         return;
     fprintf(stderr, "railmap-probe: %s; is the same version on every host?\n", err.text);
-    rm_wire_abort(RM_UNFINISHED);
+    rm_channel_abort(RM_UNFINISHED);
 }
 
 static _Noreturn void await_abort(void)
 {
     for (double end_s = rm_now_s() + hush_s; rm_now_s() < end_s;)
         rm_sleep_s(1);
-    rm_wire_abort(RM_UNFINISHED);
+    rm_channel_abort(RM_UNFINISHED);
 }
 
 static void take_mail(struct worker *worker)
 {
     struct rm_message message;
 
-    while (rm_wire_receive(worker->wire, &message)) {
+    while (rm_channel_receive(worker->channel, &message)) {
         worker->heard_s = rm_now_s();
         worker->ended |= message.kind == RM_MESSAGE_END;
         if (message.kind == RM_MESSAGE_HUSH)
             await_abort();
         if (message.kind == RM_MESSAGE_SETTINGS)
-            start_station(worker, message.text);
+            start_agent(worker, message.text);
         if (message.kind == RM_MESSAGE_REQUEST)
             worker->request = message.text;
         else
@@ -74,39 +74,39 @@ static void take_mail(struct worker *worker)
 }
 
 /* Hands over the request, sleeps a little, and passes on an answer. */
-static void tend_clerk(struct worker *worker)
+static void tend_agent_thread(struct worker *worker)
 {
     char *answer = NULL;
 
-    rm_bell_lock(&worker->bell);
-    if (worker->clerk && worker->request) {
-        rm_clerk_ask(worker->clerk, worker->request);
+    rm_condition_lock(&worker->condition);
+    if (worker->agent_thread && worker->request) {
+        rm_agent_thread_ask(worker->agent_thread, worker->request);
         worker->request = NULL;
         worker->active_s = rm_now_s();
     }
-    if (!worker->clerk || !(answer = rm_clerk_answer(worker->clerk)))
-        rm_bell_wait(&worker->bell, rm_worker_nap_s(rm_now_s() - worker->active_s));
-    rm_bell_unlock(&worker->bell);
+    if (!worker->agent_thread || !(answer = rm_agent_thread_answer(worker->agent_thread)))
+        rm_condition_wait(&worker->condition, rm_worker_nap_s(rm_now_s() - worker->active_s));
+    rm_condition_unlock(&worker->condition);
     if (answer) {
-        rm_wire_send(worker->wire, 0, RM_MESSAGE_ANSWER, answer);
+        rm_channel_send(worker->channel, 0, RM_MESSAGE_ANSWER, answer);
         worker->active_s = rm_now_s();
         free(answer);
     }
 }
 
-/* A signal leaves the station alone: a transfer cut short would look like a fault. */
+/* A signal leaves the agent alone: a transfer cut short would look like a fault. */
 static void report_in(struct worker *worker)
 {
     char number[16];
 
     if (rm_stop_requested() && !worker->stop_sent) {
         snprintf(number, sizeof(number), "%d", rm_stop_requested());
-        rm_wire_send(worker->wire, 0, RM_MESSAGE_STOP, number);
+        rm_channel_send(worker->channel, 0, RM_MESSAGE_STOP, number);
         worker->stop_sent = true;
     }
-    if (rm_now_s() - worker->beat_s >= rm_worker_beat_s(worker->wire)) {
+    if (rm_now_s() - worker->beat_s >= rm_worker_beat_s(worker->channel)) {
         worker->beat_s = rm_now_s();
-        rm_wire_send(worker->wire, 0, RM_MESSAGE_BEAT, "");
+        rm_channel_send(worker->channel, 0, RM_MESSAGE_BEAT, "");
     }
 }
 
@@ -115,21 +115,21 @@ static void check_coordinator(const struct worker *worker)
 {
     double silence_s = rm_now_s() - worker->heard_s;
 
-    if (silence_s < worker->patience_s * (worker->wire->host == 1 ? 1 : 1.5))
+    if (silence_s < worker->patience_s * (worker->channel->host == 1 ? 1 : 1.5))
         return;
     fprintf(stderr,
             "railmap-probe: the first host, which writes the run, has been silent for %s. What it "
             "had measured is kept there; go on with --resume\n",
             rm_show_time(silence_s).text);
-    rm_wire_abort(RM_UNFINISHED);
+    rm_channel_abort(RM_UNFINISHED);
 }
 
-bool rm_worker_serve(struct rm_wire *wire)
+bool rm_worker_serve(struct rm_channel *channel)
 {
-    static struct worker worker; /* a stuck station's thread outlives this call */
+    static struct worker worker; /* a stuck agent's thread outlives this call */
 
-    worker = (struct worker){ wire, .patience_s = first_patience_s, .heard_s = rm_now_s() };
-    rm_bell_init(&worker.bell);
+    worker = (struct worker){ channel, .patience_s = first_patience_s, .heard_s = rm_now_s() };
+    rm_condition_init(&worker.condition);
     for (double looked_s = rm_now_s(); !worker.ended;) {
         if (rm_now_s() - looked_s > RM_SUSPENDED_S)
             worker.heard_s = rm_now_s();
@@ -137,12 +137,12 @@ bool rm_worker_serve(struct rm_wire *wire)
         check_coordinator(&worker);
         report_in(&worker);
         take_mail(&worker);
-        tend_clerk(&worker);
+        tend_agent_thread(&worker);
     }
-    if (!rm_clerk_dismiss(worker.clerk))
+    if (!rm_agent_thread_stop(worker.agent_thread))
         return false;
     free(worker.request);
     json_decref(worker.settings);
-    rm_bell_clear(&worker.bell);
+    rm_condition_clear(&worker.condition);
     return true;
 }

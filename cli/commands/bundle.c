@@ -21,22 +21,23 @@ static const struct rm_option option_table[] = {
 };
 
 /* Goes by the file's lines, so that keys from a later release are disguised and kept. */
-static bool write_disguised(const char *path, const struct rm_run *run, const char *folder,
-                            struct rm_error *err)
+static bool write_anonymized(const char *path, const struct rm_run *run, const char *folder,
+                             struct rm_error *err)
 {
     char *file = rm_file_is_folder(path) ? rm_format("%s/" RM_RUN_FILE, path) : rm_strdup(path);
-    struct rm_disguise *disguise = rm_disguise_create(run);
+    struct rm_anonymizer *anonymizer = rm_anonymizer_create(run);
     struct rm_buffer text = { 0 };
     struct rm_input input;
     bool read = rm_input_load(&input, file, RM_RUN_LIMIT_BYTES, err);
 
     for (const char *line; read && (line = rm_run_line(&input));) {
-        json_t *record = json_loads(line, 0, NULL), *disguised = rm_disguise_json(disguise, record);
-        char *disguised_line = record ? rm_json_line(disguised) : rm_strdup("");
+        json_t *record = json_loads(line, 0, NULL),
+               *anonymized = rm_anonymize_json(anonymizer, record);
+        char *anonymized_line = record ? rm_json_line(anonymized) : rm_strdup("");
 
-        rm_buffer_add(&text, disguised_line);
-        free(disguised_line);
-        json_decref(disguised);
+        rm_buffer_add(&text, anonymized_line);
+        free(anonymized_line);
+        json_decref(anonymized);
         json_decref(record);
     }
 
@@ -44,7 +45,7 @@ static bool write_disguised(const char *path, const struct rm_run *run, const ch
 
     rm_buffer_clear(&text);
     rm_input_clear(&input);
-    rm_disguise_destroy(disguise);
+    rm_anonymizer_destroy(anonymizer);
     free(file);
     return written;
 }
@@ -87,7 +88,7 @@ static int run_bundle(const struct rm_command *command, void *values,
             err,
             "%s already holds a run, and a run is never overwritten: name another folder with -o",
             folder);
-    else if (write_disguised(operands->items[0], run, folder, err) && write_findings(folder, err))
+    else if (write_anonymized(operands->items[0], run, folder, err) && write_findings(folder, err))
         printf("Wrote %s, with names and addresses replaced. Read its report.md before you share "
                "it.\n",
                folder);

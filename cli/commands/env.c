@@ -4,36 +4,36 @@
 #include "cli/launch/binding.h"
 
 struct options {
-    struct rm_seat_options seat;
+    struct rm_binding_options binding;
     bool json;
 };
 
-static void present(const struct rm_seat *seat, const struct options *options)
+static void present(const struct rm_binding *binding, const struct options *options)
 {
     if (options->json) {
-        rm_json_print_new(rm_seat_to_json(seat));
+        rm_json_print_new(rm_binding_to_json(binding));
         return;
     }
-    rm_seat_print_exports(seat);
-    if (seat->speaks)
-        rm_warnings_print(&seat->warnings, stderr);
+    rm_binding_print_exports(binding);
+    if (binding->speaks)
+        rm_warnings_print(&binding->warnings, stderr);
 }
 
 static int run(const struct rm_command *command, void *values, const struct rm_words *operands,
                struct rm_error *err)
 {
     const struct options *options = values;
-    struct rm_seat seat = { 0 };
+    struct rm_binding binding = { 0 };
 
     (void)command;
     (void)operands;
-    if (rm_seat_find(&seat, &options->seat, false, err)) {
-        if (seat.unplaced.status == RM_OK)
-            present(&seat, options);
+    if (rm_binding_find(&binding, &options->binding, false, err)) {
+        if (binding.unplaced.status == RM_OK)
+            present(&binding, options);
         else
-            rm_reject(err, "cannot place this rank: %s", seat.unplaced.text);
+            rm_reject(err, "cannot place this rank: %s", binding.unplaced.text);
     }
-    rm_seat_clear(&seat);
+    rm_binding_clear(&binding);
     return (int)err->status;
 }
 
@@ -47,7 +47,7 @@ const struct rm_command rm_env_command = {
                "eval \"$(railmap env)\" && taskset -c \"$RAILMAP_CPUS\" ./train",
     .groups =
         (const struct rm_option_group[]){
-            { NULL, rm_seat_option_table, offsetof(struct options, seat) },
+            { NULL, rm_binding_option_table, offsetof(struct options, binding) },
             { NULL, rm_json_option, offsetof(struct options, json) },
             { 0 },
         },

@@ -16,7 +16,7 @@
 enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127 };
 
 struct options {
-    struct rm_seat_options seat;
+    struct rm_binding_options binding;
     enum rm_memory_policy memory;
     bool strict, dry_run, json;
 };
@@ -34,55 +34,55 @@ static const struct rm_option option_table[] = {
     { 0 },
 };
 
-static void bind_rank(struct rm_seat *seat, enum rm_memory_policy policy)
+static void bind_rank(struct rm_binding *binding, enum rm_memory_policy policy)
 {
-    bool bound = hwloc_bitmap_iszero(seat->cpus) || rm_bind_cpus(seat->cpus) ||
-                 rm_fail(&seat->unplaced, "binding to CPUs %s: %s",
-                         rm_variables_get(&seat->env, RM_CPUS_VARIABLE), strerror(errno));
+    bool bound = hwloc_bitmap_iszero(binding->cpus) || rm_bind_cpus(binding->cpus) ||
+                 rm_fail(&binding->unplaced, "binding to CPUs %s: %s",
+                         rm_variables_get(&binding->env, RM_CPUS_VARIABLE), strerror(errno));
 
     /* Containers often forbid the call. First touch from local cores then does much the same. */
-    if (bound && !rm_bind_memory(seat->memory_numa, policy) && policy == RM_MEMORY_BIND)
-        bound = rm_fail(&seat->unplaced,
+    if (bound && !rm_bind_memory(binding->memory_numa, policy) && policy == RM_MEMORY_BIND)
+        bound = rm_fail(&binding->unplaced,
                         "binding memory to node %d: %s; a container needs CAP_SYS_NICE for it",
-                        seat->memory_numa, strerror(errno));
-    seat->complains |= !bound;
-    for (size_t i = 0; i < seat->env.count; i++)
-        setenv(seat->env.items[i].name, seat->env.items[i].value, 1);
+                        binding->memory_numa, strerror(errno));
+    binding->complains |= !bound;
+    for (size_t i = 0; i < binding->env.count; i++)
+        setenv(binding->env.items[i].name, binding->env.items[i].value, 1);
 }
 
 /* All the ranks of a host's one launcher would inherit the cores and the NIC of a single rank. */
-static void stand_aside(struct rm_seat *seat, const char *launcher)
+static void stand_aside(struct rm_binding *binding, const char *launcher)
 {
-    hwloc_bitmap_zero(seat->cpus);
-    seat->gpu = seat->memory_numa = -1;
-    seat->planned_cpus = NULL;
-    rm_variables_clear(&seat->env);
-    rm_warnings_clear(&seat->warnings);
-    seat->unplaced = (struct rm_error){ 0 };
-    rm_fail(&seat->unplaced,
+    hwloc_bitmap_zero(binding->cpus);
+    binding->gpu = binding->memory_numa = -1;
+    binding->planned_cpus = NULL;
+    rm_variables_clear(&binding->env);
+    rm_warnings_clear(&binding->warnings);
+    binding->unplaced = (struct rm_error){ 0 };
+    rm_fail(&binding->unplaced,
             "%s starts the ranks, so `railmap exec --` belongs after it, in front of the program%s",
             launcher, rm_text_starts(launcher, "torch") ? " (with --no-python)" : "");
 }
 
-static void print_dry_run(const struct rm_seat *seat, const struct options *options,
+static void print_dry_run(const struct rm_binding *binding, const struct options *options,
                           const struct rm_words *words)
 {
-    const char *cpus = rm_variables_get(&seat->env, RM_CPUS_VARIABLE);
+    const char *cpus = rm_variables_get(&binding->env, RM_CPUS_VARIABLE);
     struct rm_buffer line = { 0 };
 
-    if (seat->launcher.rank >= 0)
-        printf("# local rank %d, from %s\n", seat->launcher.rank, seat->launcher.name);
-    if (seat->gpu >= 0)
-        printf("# GPU: %d %s\n", seat->gpu, seat->gpu_pci ? seat->gpu_pci : "");
+    if (binding->launcher.rank >= 0)
+        printf("# local rank %d, from %s\n", binding->launcher.rank, binding->launcher.name);
+    if (binding->gpu >= 0)
+        printf("# GPU: %d %s\n", binding->gpu, binding->gpu_pci ? binding->gpu_pci : "");
     printf("# CPUs: %s", cpus ? cpus : "as inherited");
-    if (seat->planned_cpus && !rm_text_equal(cpus, seat->planned_cpus))
-        printf(", where the plan has %s", seat->planned_cpus);
+    if (binding->planned_cpus && !rm_text_equal(cpus, binding->planned_cpus))
+        printf(", where the plan has %s", binding->planned_cpus);
     putchar('\n');
-    if (seat->memory_numa >= 0 && options->memory != RM_MEMORY_NONE)
-        printf("# memory: %s node %d\n", memory_names[options->memory], seat->memory_numa);
+    if (binding->memory_numa >= 0 && options->memory != RM_MEMORY_NONE)
+        printf("# memory: %s node %d\n", memory_names[options->memory], binding->memory_numa);
     else
         printf("# memory: as inherited\n");
-    rm_seat_print_exports(seat);
+    rm_binding_print_exports(binding);
     for (size_t i = 0; i < words->count; i++) {
         rm_buffer_add(&line, i ? " " : "exec ");
         rm_buffer_add_shell_word(&line, words->items[i]);
@@ -92,24 +92,25 @@ static void print_dry_run(const struct rm_seat *seat, const struct options *opti
     rm_buffer_clear(&line);
 }
 
-/* Adds to the seat's warnings, or with --strict fails, if the rank has no place. */
-static bool judge(struct rm_seat *seat, bool strict, struct rm_error *err)
+/* Adds to the binding's warnings, or with --strict fails, if the rank has no place. */
+static bool judge(struct rm_binding *binding, bool strict, struct rm_error *err)
 {
     char host[256] = "", rank[32] = "this rank";
 
-    if (seat->unplaced.status == RM_OK)
+    if (binding->unplaced.status == RM_OK)
         return true;
     gethostname(host, sizeof(host) - 1);
-    if (seat->launcher.rank >= 0)
-        snprintf(rank, sizeof(rank), "local rank %d", seat->launcher.rank);
+    if (binding->launcher.rank >= 0)
+        snprintf(rank, sizeof(rank), "local rank %d", binding->launcher.rank);
     if (strict)
-        return rm_fail(err, "cannot place %s on %s: %s", rank, host, seat->unplaced.text);
-    if (!seat->speaks && !seat->complains)
+        return rm_fail(err, "cannot place %s on %s: %s", rank, host, binding->unplaced.text);
+    if (!binding->speaks && !binding->complains)
         return true;
-    if (!seat->speaks)
-        rm_warnings_clear(&seat->warnings);
-    rm_warn(&seat->warnings, "not-placed", "The command runs all the same; --strict would stop it.",
-            "Cannot place %s on %s: %s.", rank, host, seat->unplaced.text);
+    if (!binding->speaks)
+        rm_warnings_clear(&binding->warnings);
+    rm_warn(&binding->warnings, "not-placed",
+            "The command runs all the same; --strict would stop it.", "Cannot place %s on %s: %s.",
+            rank, host, binding->unplaced.text);
     return true;
 }
 
@@ -127,7 +128,7 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
                struct rm_error *err)
 {
     const struct options *options = values;
-    struct rm_seat seat = { 0 };
+    struct rm_binding binding = { 0 };
 
     (void)command;
     if (!options->dry_run && (operands->count == 0 || options->json)) {
@@ -136,23 +137,23 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
         return RM_BAD_INPUT;
     }
 
-    bool found = rm_seat_find(&seat, &options->seat, true, err);
+    bool found = rm_binding_find(&binding, &options->binding, true, err);
     const char *inner = operands->count ? rm_launcher_run_by(operands->items) : NULL;
 
-    if (found && inner && !options->seat.local_rank && seat.launcher.size <= 1 &&
-        seat.launcher.rank <= 0)
-        stand_aside(&seat, inner);
-    seat.speaks |= options->dry_run;
+    if (found && inner && !options->binding.local_rank && binding.launcher.size <= 1 &&
+        binding.launcher.rank <= 0)
+        stand_aside(&binding, inner);
+    binding.speaks |= options->dry_run;
     if (found && !options->dry_run)
-        bind_rank(&seat, options->memory);
-    found = found && judge(&seat, options->strict, err);
+        bind_rank(&binding, options->memory);
+    found = found && judge(&binding, options->strict, err);
     if (found && options->json)
-        rm_json_print_new(rm_seat_to_json(&seat));
-    else if (found && (seat.speaks || seat.complains))
-        rm_warnings_print(&seat.warnings, stderr);
+        rm_json_print_new(rm_binding_to_json(&binding));
+    else if (found && (binding.speaks || binding.complains))
+        rm_warnings_print(&binding.warnings, stderr);
     if (found && options->dry_run && !options->json)
-        print_dry_run(&seat, options, operands);
-    rm_seat_clear(&seat);
+        print_dry_run(&binding, options, operands);
+    rm_binding_clear(&binding);
     return found && !options->dry_run ? become(operands, err) : (int)err->status;
 }
 
@@ -174,7 +175,7 @@ const struct rm_command rm_exec_command = {
     .wraps = true,
     .groups =
         (const struct rm_option_group[]){
-            { NULL, rm_seat_option_table, offsetof(struct options, seat) },
+            { NULL, rm_binding_option_table, offsetof(struct options, binding) },
             { NULL, option_table, 0 },
             { NULL, rm_json_option, offsetof(struct options, json) },
             { 0 },

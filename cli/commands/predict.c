@@ -20,7 +20,7 @@ struct options {
 #define OPTION(name, kind, member) RM_OPTION(name, kind, struct options, member)
 
 static const struct rm_option option_table[] = {
-    { OPTION("qps", INT, qps), .value = "N", .min = 1, .max = RM_KNEE_MAX_QPS,
+    { OPTION("qps", INT, qps), .value = "N", .min = 1, .max = RM_READING_MAX_QPS,
       .help = "The QPs that carry traffic on one NIC. Required." },
     { OPTION("size", SIZE, size_bytes), .value = "BYTES", .min = 1,
       .help = "The message size. Without it, the size that the curve was measured at." },

@@ -13,17 +13,17 @@
 #include "topologies/nccl_conf.h"
 #include "topologies/source.h"
 
-const struct rm_option rm_seat_option_table[] = {
-    { RM_OPTION("topo", TEXT, struct rm_seat_options, topo), .value = "T",
+const struct rm_option rm_binding_option_table[] = {
+    { RM_OPTION("topo", TEXT, struct rm_binding_options, topo), .value = "T",
       .help = "Place by this topology file or built-in machine, and not by the live host." },
-    { RM_OPTION("plan", TEXT, struct rm_seat_options, plan), .value = "FILE",
+    { RM_OPTION("plan", TEXT, struct rm_binding_options, plan), .value = "FILE",
       .help = "Follow a plan.json from `railmap plan -o`, which saves the discovery." },
-    { RM_OPTION("local-rank", TEXT, struct rm_seat_options, local_rank), .value = "R",
+    { RM_OPTION("local-rank", TEXT, struct rm_binding_options, local_rank), .value = "R",
       .help = "This rank's number on its host. Without it, the launcher's." },
-    { RM_OPTION("ranks-per-node", INT, struct rm_seat_options, ranks_per_node), .value = "N",
+    { RM_OPTION("ranks-per-node", INT, struct rm_binding_options, ranks_per_node), .value = "N",
       .min = 1, .max = RM_MAX_LOCAL_RANKS,
       .help = "The ranks on this host. Without it, the launcher's count, else one for each GPU." },
-    { RM_OPTION("cpu-only", FLAG, struct rm_seat_options, cpu_only),
+    { RM_OPTION("cpu-only", FLAG, struct rm_binding_options, cpu_only),
       .help = "The job uses no GPU: spread its ranks over all cores and rails." },
     { 0 },
 };
@@ -38,20 +38,20 @@ static const char *const visibility_variables[] = { "CUDA_VISIBLE_DEVICES", "ROC
                                                     "HIP_VISIBLE_DEVICES" };
 
 struct search {
-    struct rm_seat *seat;
-    const struct rm_seat_options *options;
+    struct rm_binding *binding;
+    const struct rm_binding_options *options;
     bool here;
     struct rm_variables settings;
     struct rm_allocation allocation;
 };
 
-static void add_worth_saying(struct rm_seat *seat, const struct rm_warnings *warnings)
+static void add_worth_saying(struct rm_binding *binding, const struct rm_warnings *warnings)
 {
     for (size_t i = 0; i < warnings->count; i++) {
         const struct rm_warning *w = &warnings->items[i];
 
         if (rm_text_choice(w->id, worth_saying) >= 0)
-            rm_warn(&seat->warnings, w->id, w->remedy, "%s", w->message);
+            rm_warn(&binding->warnings, w->id, w->remedy, "%s", w->message);
     }
 }
 
@@ -59,41 +59,42 @@ static void add_worth_saying(struct rm_seat *seat, const struct rm_warnings *war
 static void take_rank(struct search *search, const struct rm_rank *ranks, size_t count,
                       size_t index, bool local)
 {
-    struct rm_seat *seat = search->seat;
+    struct rm_binding *binding = search->binding;
     const struct rm_rank *rank = &ranks[index];
 
-    seat->gpu = rank->gpu;
-    seat->planned_cpus =
-        rm_names_keep(&seat->strings, rm_variables_get(&rank->env, RM_CPUS_VARIABLE));
-    seat->memory_numa = rank->memory_numa;
-    hwloc_bitmap_copy(seat->cpus, rank->cpus);
+    binding->gpu = rank->gpu;
+    binding->planned_cpus =
+        rm_names_keep(&binding->strings, rm_variables_get(&rank->env, RM_CPUS_VARIABLE));
+    binding->memory_numa = rank->memory_numa;
+    hwloc_bitmap_copy(binding->cpus, rank->cpus);
     if (local && search->allocation.own) {
-        hwloc_bitmap_copy(seat->cpus, search->allocation.cpus);
-        if (!hwloc_bitmap_intersects(seat->cpus, rank->cpus))
-            seat->memory_numa = -1;
+        hwloc_bitmap_copy(binding->cpus, search->allocation.cpus);
+        if (!hwloc_bitmap_intersects(binding->cpus, rank->cpus))
+            binding->memory_numa = -1;
     } else if (local) {
-        hwloc_bitmap_and(seat->cpus, seat->cpus, search->allocation.cpus);
+        hwloc_bitmap_and(binding->cpus, binding->cpus, search->allocation.cpus);
     }
     for (size_t i = 0; i < rank->env.count; i++) {
         const struct rm_variable *variable = &rank->env.items[i];
 
         if (!rm_text_starts(variable->name, "RAILMAP_") &&
             !rm_variable_is_kept(&search->settings, variable->name))
-            rm_variables_set(&seat->env, variable->name, variable->value, variable->source);
+            rm_variables_set(&binding->env, variable->name, variable->value, variable->source);
     }
-    if (hwloc_bitmap_iszero(seat->cpus) && !hwloc_bitmap_iszero(rank->cpus)) {
-        seat->memory_numa = -1;
-        rm_fail(&seat->unplaced, "its CPUs in the plan are all outside the job's allocation; plan "
-                                 "inside the job, or leave --plan out");
-        seat->complains = true;
+    if (hwloc_bitmap_iszero(binding->cpus) && !hwloc_bitmap_iszero(rank->cpus)) {
+        binding->memory_numa = -1;
+        rm_fail(&binding->unplaced,
+                "its CPUs in the plan are all outside the job's allocation; plan "
+                "inside the job, or leave --plan out");
+        binding->complains = true;
     }
-    rm_check_overrides(&search->settings, ranks, count, &seat->warnings);
+    rm_check_overrides(&search->settings, ranks, count, &binding->warnings);
 }
 
 /* Whether each rank is shown a GPU of its own, and not all of them the same one. */
-static bool sees_own_gpu(const struct rm_seat *seat, const struct rm_host *host)
+static bool sees_own_gpu(const struct rm_binding *binding, const struct rm_host *host)
 {
-    const struct rm_launcher *launcher = &seat->launcher;
+    const struct rm_launcher *launcher = &binding->launcher;
 
     if (rm_visible_gpu_count(host) != 1 || host->gpu_count == 1 || launcher->size == 1)
         return false;
@@ -133,13 +134,13 @@ static int show_every_gpu(struct rm_host *host, int ranks, hwloc_const_bitmap_t 
 }
 
 /* torchrun's virtual local ranks are all 0. */
-static void let_one_speak(struct rm_seat *seat)
+static void let_one_speak(struct rm_binding *binding)
 {
     const char *text = getenv("TORCHELASTIC_RUN_ID") ? getenv("RANK") : NULL;
     int64_t rank;
 
-    if (text && seat->launcher.size > 0 && rm_parse_int(text, &rank))
-        seat->speaks = rank % seat->launcher.size == 0;
+    if (text && binding->launcher.size > 0 && rm_parse_int(text, &rank))
+        binding->speaks = rank % binding->launcher.size == 0;
 }
 
 static struct rm_host *load_host(struct search *search, struct rm_error *err)
@@ -164,75 +165,75 @@ static struct rm_host *load_host(struct search *search, struct rm_error *err)
 }
 
 /* The first rank too many speaks for the rest. */
-static bool has_room(struct rm_seat *seat, size_t ranks, const char *remedy)
+static bool has_room(struct rm_binding *binding, size_t ranks, const char *remedy)
 {
-    if ((size_t)seat->launcher.rank < ranks)
+    if ((size_t)binding->launcher.rank < ranks)
         return true;
-    seat->complains = (size_t)seat->launcher.rank == ranks;
-    return rm_fail(&seat->unplaced, "the plan has only %zu rank%s a host; %s", ranks,
+    binding->complains = (size_t)binding->launcher.rank == ranks;
+    return rm_fail(&binding->unplaced, "the plan has only %zu rank%s a host; %s", ranks,
                    rm_plural(ranks), remedy);
 }
 
 static void check_foreign_topology(struct search *search, const struct rm_host *host,
                                    const struct rm_placement *placement, bool local)
 {
-    struct rm_seat *seat = search->seat;
+    struct rm_binding *binding = search->binding;
     const char *missing = rm_placement_missing_device(placement, host);
 
     if (!local) {
-        hwloc_bitmap_zero(seat->cpus);
-        seat->memory_numa = -1;
-        rm_fail(&seat->unplaced, "%s has CPUs that this host lacks, so only variables are set",
+        hwloc_bitmap_zero(binding->cpus);
+        binding->memory_numa = -1;
+        rm_fail(&binding->unplaced, "%s has CPUs that this host lacks, so only variables are set",
                 search->options->topo);
     } else if (missing) {
-        rm_fail(&seat->unplaced, "%s has %s, which this host lacks", search->options->topo,
+        rm_fail(&binding->unplaced, "%s has %s, which this host lacks", search->options->topo,
                 missing);
     }
 }
 
-static void seat_on_host(struct search *search, struct rm_host *host)
+static void binding_on_host(struct search *search, struct rm_host *host)
 {
-    struct rm_seat *seat = search->seat;
+    struct rm_binding *binding = search->binding;
     const char *topo = search->options->topo;
     bool local = !topo || (search->here && rm_host_cpus_are_here(host));
     struct rm_placement_input input = {
-        .ranks = RM_MAX(seat->launcher.size, 0),
+        .ranks = RM_MAX(binding->launcher.size, 0),
         .cpu_only = search->options->cpu_only,
         .cpus = local && !search->allocation.own ? search->allocation.cpus : NULL,
     };
-    bool own_gpu = !input.cpu_only && sees_own_gpu(seat, host);
-    int index = seat->launcher.rank;
+    bool own_gpu = !input.cpu_only && sees_own_gpu(binding, host);
+    int index = binding->launcher.rank;
 
     if (own_gpu) {
         index = show_every_gpu(host, input.ranks, input.cpus);
         input.ranks = 0;
-        let_one_speak(seat);
+        let_one_speak(binding);
     }
 
-    struct rm_placement *placement = rm_place(host, &input, &seat->unplaced);
+    struct rm_placement *placement = rm_place(host, &input, &binding->unplaced);
 
-    if (placement && (own_gpu || has_room(seat, placement->rank_count,
+    if (placement && (own_gpu || has_room(binding, placement->rank_count,
                                           "give their number with --ranks-per-node"))) {
-        add_worth_saying(seat, &host->warnings);
-        add_worth_saying(seat, &placement->warnings);
+        add_worth_saying(binding, &host->warnings);
+        add_worth_saying(binding, &placement->warnings);
         take_rank(search, placement->ranks, placement->rank_count, (size_t)index, local);
-        if (seat->gpu >= 0)
-            seat->gpu_pci = rm_names_keep(&seat->strings, host->gpus[seat->gpu].slot.pci);
+        if (binding->gpu >= 0)
+            binding->gpu_pci = rm_names_keep(&binding->strings, host->gpus[binding->gpu].slot.pci);
         if (topo && search->here)
             check_foreign_topology(search, host, placement, local);
     }
     rm_placement_destroy(placement);
 }
 
-static bool seat_by_topology(struct search *search, struct rm_error *err)
+static bool binding_by_topology(struct search *search, struct rm_error *err)
 {
     bool is_file = search->options->topo != NULL;
-    struct rm_host *host = load_host(search, is_file ? err : &search->seat->unplaced);
+    struct rm_host *host = load_host(search, is_file ? err : &search->binding->unplaced);
 
     if (!host)
         return !is_file;
-    if (search->seat->unplaced.status == RM_OK)
-        seat_on_host(search, host);
+    if (search->binding->unplaced.status == RM_OK)
+        binding_on_host(search, host);
     rm_host_destroy(host);
     return true;
 }
@@ -277,30 +278,31 @@ static int planned_rank_on(const struct rm_saved_plan *plan, const struct rm_hos
 /* A rank follows its GPU, which is matched by bus ID. -1 if the plan has no place for it. */
 static int find_planned_rank(struct search *search, const struct rm_saved_plan *plan)
 {
-    struct rm_seat *seat = search->seat;
-    int rank = seat->launcher.rank, visible = 0;
+    struct rm_binding *binding = search->binding;
+    int rank = binding->launcher.rank, visible = 0;
     struct rm_host *host = NULL;
 
     if (search->here && plan->ranks[0].gpu >= 0 && !sees_planned_gpus(plan) &&
         (host = load_host(search, NULL)))
         visible = (int)rm_visible_gpu_count(host);
     if (visible == 0) {
-        if (!has_room(seat, plan->rank_count, "plan again with --ranks-per-node"))
+        if (!has_room(binding, plan->rank_count, "plan again with --ranks-per-node"))
             rank = -1;
     } else {
         if (visible == 1)
-            let_one_speak(seat);
+            let_one_speak(binding);
         rank = planned_rank_on(plan, host, rm_host_cuda_gpu(host, rank % visible), rank / visible);
         if (rank < 0) {
-            seat->complains = true;
-            rm_fail(&seat->unplaced, "the plan has no rank on its GPU; plan for all of the GPUs");
+            binding->complains = true;
+            rm_fail(&binding->unplaced,
+                    "the plan has no rank on its GPU; plan for all of the GPUs");
         }
     }
     rm_host_destroy(host);
     return rank;
 }
 
-static bool seat_by_plan(struct search *search, struct rm_error *err)
+static bool binding_by_plan(struct search *search, struct rm_error *err)
 {
     const char *path = search->options->plan;
     struct rm_saved_plan plan = { 0 };
@@ -316,26 +318,26 @@ static bool seat_by_plan(struct search *search, struct rm_error *err)
                           path, difference.text);
 
     int rank =
-        valid && search->seat->unplaced.status == RM_OK ? find_planned_rank(search, &plan) : -1;
+        valid && search->binding->unplaced.status == RM_OK ? find_planned_rank(search, &plan) : -1;
 
     if (rank >= 0) {
         take_rank(search, plan.ranks, plan.rank_count, (size_t)rank, search->here);
-        if (search->seat->gpu >= 0)
-            search->seat->gpu_pci =
-                rm_names_keep(&search->seat->strings, plan.gpus[search->seat->gpu]);
+        if (search->binding->gpu >= 0)
+            search->binding->gpu_pci =
+                rm_names_keep(&search->binding->strings, plan.gpus[search->binding->gpu]);
     }
     rm_saved_plan_clear(&plan);
     rm_input_clear(&input);
     return valid;
 }
 
-static bool find_rank(struct rm_seat *seat, const struct rm_seat_options *options,
+static bool find_rank(struct rm_binding *binding, const struct rm_binding_options *options,
                       struct rm_error *err)
 {
-    struct rm_launcher *launcher = &seat->launcher;
+    struct rm_launcher *launcher = &binding->launcher;
     int64_t rank;
 
-    rm_launcher_detect(launcher, options->local_rank ? NULL : &seat->unplaced);
+    rm_launcher_detect(launcher, options->local_rank ? NULL : &binding->unplaced);
     if (options->local_rank) {
         if (!rm_parse_int(options->local_rank, &rank) || rank < 0 || rank >= RM_MAX_LOCAL_RANKS)
             return rm_reject(err, "--local-rank '%s': it takes a whole number from 0 to %d",
@@ -348,55 +350,55 @@ static bool find_rank(struct rm_seat *seat, const struct rm_seat_options *option
     if (options->ranks_per_node)
         launcher->size = options->ranks_per_node;
     if (launcher->rank < 0)
-        rm_fail(&seat->unplaced, "no launcher gives a local rank; start it with mpirun, srun or "
-                                 "torchrun, or give --local-rank");
-    seat->speaks = launcher->rank <= 0 || !launcher->kind;
+        rm_fail(&binding->unplaced, "no launcher gives a local rank; start it with mpirun, srun or "
+                                    "torchrun, or give --local-rank");
+    binding->speaks = launcher->rank <= 0 || !launcher->kind;
     return true;
 }
 
-static void name_binding(struct rm_seat *seat)
+static void name_binding(struct rm_binding *binding)
 {
-    char *cpus = rm_cpu_list_text(seat->cpus);
+    char *cpus = rm_cpu_list_text(binding->cpus);
 
     if (*cpus) {
-        if (seat->launcher.setting && !getenv(seat->launcher.setting))
-            rm_variables_set(&seat->env, seat->launcher.setting, "0", "plan");
-        rm_variables_set(&seat->env, RM_CPUS_VARIABLE, cpus, "plan");
+        if (binding->launcher.setting && !getenv(binding->launcher.setting))
+            rm_variables_set(&binding->env, binding->launcher.setting, "0", "plan");
+        rm_variables_set(&binding->env, RM_CPUS_VARIABLE, cpus, "plan");
     }
-    if (seat->memory_numa >= 0)
-        rm_variables_set(&seat->env, RM_NUMA_VARIABLE,
-                         rm_names_keepf(&seat->strings, "%d", seat->memory_numa), "plan");
+    if (binding->memory_numa >= 0)
+        rm_variables_set(&binding->env, RM_NUMA_VARIABLE,
+                         rm_names_keepf(&binding->strings, "%d", binding->memory_numa), "plan");
     free(cpus);
 }
 
-bool rm_seat_find(struct rm_seat *seat, const struct rm_seat_options *options, bool here,
-                  struct rm_error *err)
+bool rm_binding_find(struct rm_binding *binding, const struct rm_binding_options *options,
+                     bool here, struct rm_error *err)
 {
-    struct search search = { seat, options, here };
+    struct search search = { binding, options, here };
 
-    seat->gpu = seat->memory_numa = -1;
-    seat->cpus = rm_allocated(hwloc_bitmap_alloc());
+    binding->gpu = binding->memory_numa = -1;
+    binding->cpus = rm_allocated(hwloc_bitmap_alloc());
     if (options->plan && (options->topo || options->cpu_only))
         return rm_reject(err, "--plan cannot go with --%s: the plan has settled that",
                          options->topo ? "topo" : "cpu-only");
-    if (!find_rank(seat, options, err))
+    if (!find_rank(binding, options, err))
         return false;
     rm_nccl_settings(&search.settings);
-    search.allocation = rm_launcher_allocation(&seat->launcher);
+    search.allocation = rm_launcher_allocation(&binding->launcher);
 
-    bool valid = options->plan ? seat_by_plan(&search, err) : seat_by_topology(&search, err);
+    bool valid = options->plan ? binding_by_plan(&search, err) : binding_by_topology(&search, err);
 
-    name_binding(seat);
+    name_binding(binding);
     hwloc_bitmap_free(search.allocation.cpus);
     rm_variables_clear(&search.settings);
     return valid;
 }
 
-void rm_seat_clear(struct rm_seat *seat)
+void rm_binding_clear(struct rm_binding *binding)
 {
-    hwloc_bitmap_free(seat->cpus);
-    rm_variables_clear(&seat->env);
-    rm_warnings_clear(&seat->warnings);
-    rm_names_clear(&seat->strings);
-    *seat = (struct rm_seat){ 0 };
+    hwloc_bitmap_free(binding->cpus);
+    rm_variables_clear(&binding->env);
+    rm_warnings_clear(&binding->warnings);
+    rm_names_clear(&binding->strings);
+    *binding = (struct rm_binding){ 0 };
 }

@@ -8,17 +8,17 @@
 #include "base/warning.h"
 #include "cli/launch/launcher.h"
 
-struct rm_seat_options {
+struct rm_binding_options {
     const char *topo, *plan;
     const char *local_rank; /* as text, since 0 is a rank */
     int ranks_per_node;
     bool cpu_only;
 };
 
-extern const struct rm_option rm_seat_option_table[];
+extern const struct rm_option rm_binding_option_table[];
 
 /* Starts zeroed. */
-struct rm_seat {
+struct rm_binding {
     struct rm_launcher launcher; /* with the flags' rank and size, where they were given */
     bool speaks;                 /* for its host */
     bool complains;              /* it has no place for a reason that the speaker does not know */
@@ -36,13 +36,13 @@ struct rm_seat {
 
 /*
  * False for bad flags or files, which should stop a job. A rank that merely cannot be placed is no
- * failure. With `here`, the seat must be on this host; else --topo and --plan may be of any
- * machine. Clear the seat either way.
+ * failure. With `here`, the binding must be on this host; else --topo and --plan may be of any
+ * machine. Clear the binding either way.
  */
-bool rm_seat_find(struct rm_seat *seat, const struct rm_seat_options *options, bool here,
-                  struct rm_error *err);
-void rm_seat_clear(struct rm_seat *seat);
+bool rm_binding_find(struct rm_binding *binding, const struct rm_binding_options *options,
+                     bool here, struct rm_error *err);
+void rm_binding_clear(struct rm_binding *binding);
 
 /* Prints `export` lines. */
-void rm_seat_print_exports(const struct rm_seat *seat);
-json_t *rm_seat_to_json(const struct rm_seat *seat);
+void rm_binding_print_exports(const struct rm_binding *binding);
+json_t *rm_binding_to_json(const struct rm_binding *binding);

@@ -65,13 +65,14 @@ struct rm_spread rm_spread_of(struct rm_values *values)
 }
 
 /* The rate that most of a rail's ports report, or else the named machine's. */
-static double rail_gbps(const struct rm_inquiry *inquiry, size_t rail, const struct rm_host *named)
+static double rail_gbps(const struct rm_cluster_context *context, size_t rail,
+                        const struct rm_host *named)
 {
     struct rm_values rates = { 0 };
 
-    for (size_t host = 0; host < inquiry->hosts.count; host++) {
-        const struct rm_host *topology = inquiry->topologies[host];
-        int nic = topology ? rm_host_find_nic(topology, inquiry->rails.items[rail]) : -1;
+    for (size_t host = 0; host < context->hosts.count; host++) {
+        const struct rm_host *topology = context->topologies[host];
+        int nic = topology ? rm_host_find_nic(topology, context->rails.items[rail]) : -1;
 
         if (nic >= 0 && topology->nics[nic].gbps > 0)
             rm_values_add(&rates, topology->nics[nic].gbps);
@@ -87,109 +88,109 @@ static double rail_gbps(const struct rm_inquiry *inquiry, size_t rail, const str
     return gbps;
 }
 
-static void choose_link_rates(struct rm_inquiry *inquiry, const char *machine)
+static void choose_link_rates(struct rm_cluster_context *context, const char *machine)
 {
-    struct rm_yardstick *basis = &inquiry->diagnosis->basis;
+    struct rm_baseline *basis = &context->diagnosis->basis;
     struct rm_host *named = machine ? rm_host_builtin(machine, &(struct rm_error){ 0 }) : NULL;
-    double *scales = inquiry->rail_scales = rm_alloc(inquiry->rails.count, sizeof(*scales));
+    double *scales = context->rail_scales = rm_alloc(context->rails.count, sizeof(*scales));
 
     basis->link_gbps = NAN;
-    for (size_t rail = 0; rail < inquiry->rails.count; rail++) {
-        scales[rail] = isnan(basis->marks.link_gbps) ? rail_gbps(inquiry, rail, named)
+    for (size_t rail = 0; rail < context->rails.count; rail++) {
+        scales[rail] = isnan(basis->marks.link_gbps) ? rail_gbps(context, rail, named)
                                                      : basis->marks.link_gbps;
         basis->link_gbps = fmax(basis->link_gbps, scales[rail]);
     }
-    for (size_t rail = 0; rail < inquiry->rails.count; rail++)
+    for (size_t rail = 0; rail < context->rails.count; rail++)
         scales[rail] = isnan(scales[rail]) ? 1 : scales[rail] / basis->link_gbps;
-    if (inquiry->diagnosis->software)
+    if (context->diagnosis->software)
         basis->link_gbps = NAN;
     rm_host_destroy(named);
 }
 
-void rm_yardstick_choose(struct rm_inquiry *inquiry, const struct rm_criteria *criteria)
+void rm_baseline_choose(struct rm_cluster_context *context, const struct rm_criteria *criteria)
 {
-    struct rm_yardstick *basis = &inquiry->diagnosis->basis;
+    struct rm_baseline *basis = &context->diagnosis->basis;
     const char *machine = criteria->machine;
 
-    for (size_t i = 0; !machine && i < inquiry->machine_count; i++)
-        machine = inquiry->machines[i] ? inquiry->machines[i]->machine : NULL;
-    basis->machine = rm_names_keep(&inquiry->diagnosis->strings, machine);
+    for (size_t i = 0; !machine && i < context->machine_count; i++)
+        machine = context->machines[i] ? context->machines[i]->machine : NULL;
+    basis->machine = rm_names_keep(&context->diagnosis->strings, machine);
     basis->marks = rm_marks_builtin(machine);
-    rm_marks_override(&basis->marks, rm_run_other(inquiry->run, "marks"));
+    rm_marks_override(&basis->marks, rm_run_other(context->run, "marks"));
     rm_marks_override(&basis->marks, criteria->marks);
     basis->usual_bytes_per_s = basis->spread = basis->slow_below_bytes_per_s = NAN;
-    choose_link_rates(inquiry, criteria->machine);
+    choose_link_rates(context, criteria->machine);
 }
 
-static double scaled_rate(const struct rm_inquiry *inquiry, const struct rm_test *test)
+static double scaled_rate(const struct rm_cluster_context *context, const struct rm_test *test)
 {
-    if (inquiry->diagnosis->software)
+    if (context->diagnosis->software)
         return test->bytes_per_s > 0;
-    return test->bytes_per_s / fmin(inquiry->rail_scales[rm_rail_of(inquiry, test->ends[0])],
-                                    inquiry->rail_scales[rm_rail_of(inquiry, test->ends[1])]);
+    return test->bytes_per_s / fmin(context->rail_scales[rm_rail_of(context, test->ends[0])],
+                                    context->rail_scales[rm_rail_of(context, test->ends[1])]);
 }
 
-static double floor_bytes_per_s(const struct rm_yardstick *basis)
+static double floor_bytes_per_s(const struct rm_baseline *basis)
 {
     return fmax(basis->link_gbps * basis->marks.link_fraction, basis->marks.pair_gbps) * GBPS;
 }
 
-static const char *floor_text(struct rm_inquiry *inquiry)
+static const char *floor_text(struct rm_cluster_context *context)
 {
-    const struct rm_yardstick *basis = &inquiry->diagnosis->basis;
+    const struct rm_baseline *basis = &context->diagnosis->basis;
     struct rm_shown least = rm_show_gbps(floor_bytes_per_s(basis));
 
     if (basis->marks.pair_gbps * GBPS == floor_bytes_per_s(basis))
-        return RM_TEXT(inquiry, "the pass mark of %s", least.text);
-    return RM_TEXT(inquiry, "%s, which is %.0f%% of the link rate of %g Gb/s", least.text,
+        return RM_TEXT(context, "the pass mark of %s", least.text);
+    return RM_TEXT(context, "%s, which is %.0f%% of the link rate of %g Gb/s", least.text,
                    100 * basis->marks.link_fraction, basis->link_gbps);
 }
 
 /* What else could hold the whole cluster back, as a sentence after a space; or "". */
-static const char *other_ceiling(struct rm_inquiry *inquiry, double least)
+static const char *other_ceiling(struct rm_cluster_context *context, double least)
 {
-    const struct rm_host *host = inquiry->topologies[0];
-    int nic = host ? rm_host_find_nic(host, inquiry->rails.items[0]) : -1;
+    const struct rm_host *host = context->topologies[0];
+    int nic = host ? rm_host_find_nic(host, context->rails.items[0]) : -1;
     double pcie = nic < 0 ? NAN : rm_slot_bytes_per_s(&host->nics[nic].slot);
 
     if (pcie < least)
-        return RM_TEXT(inquiry, " The NIC's PCIe link carries only %s.", rm_show_gbps(pcie).text);
-    return inquiry->hosts.count == 2 ? " With two hosts, one slow host looks the same." : "";
+        return RM_TEXT(context, " The NIC's PCIe link carries only %s.", rm_show_gbps(pcie).text);
+    return context->hosts.count == 2 ? " With two hosts, one slow host looks the same." : "";
 }
 
 /* The usual rate, unless two hosts are slow together and one of them shows why. */
-static double judge_level(struct rm_inquiry *inquiry, double usual)
+static double judge_level(struct rm_cluster_context *context, double usual)
 {
-    const struct rm_yardstick *basis = &inquiry->diagnosis->basis;
+    const struct rm_baseline *basis = &context->diagnosis->basis;
     double least = floor_bytes_per_s(basis);
 
-    if (inquiry->diagnosis->software || !(usual < least))
+    if (context->diagnosis->software || !(usual < least))
         return usual;
-    for (size_t port = 0; inquiry->hosts.count == 2 && port < inquiry->port_count; port++)
-        if (inquiry->ports[port].accused)
+    for (size_t port = 0; context->hosts.count == 2 && port < context->port_count; port++)
+        if (context->ports[port].accused)
             return fmax(least, HEALTHY_OF_LINK * basis->link_gbps * GBPS);
 
-    struct rm_finding *finding = rm_finding_add(inquiry, "slow-cluster", NULL, NULL,
+    struct rm_finding *finding = rm_finding_add(context, "slow-cluster", NULL, NULL,
                                                 "The whole cluster is slow: its usual rate is %s.",
                                                 rm_show_gbps(usual).text);
 
-    finding->evidence = RM_TEXT(inquiry, "A pair should reach %s.%s", floor_text(inquiry),
-                                other_ceiling(inquiry, least));
+    finding->evidence = RM_TEXT(context, "A pair should reach %s.%s", floor_text(context),
+                                other_ceiling(context, least));
     finding->bytes_per_s = usual;
     finding->expected_bytes_per_s = least;
-    for (size_t i = 0; i < inquiry->test_count; i++)
+    for (size_t i = 0; i < context->test_count; i++)
         for (int end = 0; end < 2; end++)
-            rm_health_worsen(inquiry, inquiry->tests[i].ends[end], RM_HEALTH_SLOW);
+            rm_health_worsen(context, context->tests[i].ends[end], RM_HEALTH_SLOW);
     return usual;
 }
 
-static double median_share(const struct rm_inquiry *inquiry, enum rm_scope scope, size_t member,
-                           size_t least_tests)
+static double median_share(const struct rm_cluster_context *context, enum rm_scope scope,
+                           size_t member, size_t least_tests)
 {
     struct rm_values shares = { 0 };
     const struct rm_test *test;
 
-    RM_EACH_TEST (test, inquiry, scope, member)
+    RM_EACH_TEST (test, context, scope, member)
         rm_values_add(&shares, test->share / test->expected);
 
     double median = shares.count >= least_tests ? rm_median(shares.items, shares.count) : NAN;
@@ -199,26 +200,26 @@ static double median_share(const struct rm_inquiry *inquiry, enum rm_scope scope
 }
 
 /* A rail that is a little slower than the rest is no fault, and must not tip its ports over. */
-static void allow_for_rails(struct rm_inquiry *inquiry)
+static void allow_for_rails(struct rm_cluster_context *context)
 {
     struct rm_test *test;
 
-    for (size_t rail = 0; rail < inquiry->rails.count; rail++) {
-        double level = median_share(inquiry, RM_SCOPE_RAIL, rail, TESTS_FOR_A_RAIL_LEVEL);
+    for (size_t rail = 0; rail < context->rails.count; rail++) {
+        double level = median_share(context, RM_SCOPE_RAIL, rail, TESTS_FOR_A_RAIL_LEVEL);
 
-        if (level < 1 - inquiry->deviation && level > 1 - inquiry->least_drop)
-            RM_EACH_TEST (test, inquiry, RM_SCOPE_RAIL, rail)
+        if (level < 1 - context->deviation && level > 1 - context->least_drop)
+            RM_EACH_TEST (test, context, RM_SCOPE_RAIL, rail)
                 test->expected = fmin(test->expected, level);
     }
 }
 
 /* Repeats do not average away what sets one healthy port apart from another. */
-static double port_deviation(const struct rm_inquiry *inquiry)
+static double port_deviation(const struct rm_cluster_context *context)
 {
     struct rm_values medians = { 0 };
 
-    for (size_t port = 0; port < inquiry->port_count; port++)
-        rm_values_add(&medians, median_share(inquiry, RM_SCOPE_PORT, port, 1));
+    for (size_t port = 0; port < context->port_count; port++)
+        rm_values_add(&medians, median_share(context, RM_SCOPE_PORT, port, 1));
 
     double deviation = medians.count >= PORTS_FOR_A_SPREAD ? rm_spread_of(&medians).deviation : 0;
 
@@ -226,68 +227,68 @@ static double port_deviation(const struct rm_inquiry *inquiry)
     return deviation;
 }
 
-static void set_thresholds(struct rm_inquiry *inquiry, double usual)
+static void set_thresholds(struct rm_cluster_context *context, double usual)
 {
-    const struct rm_yardstick *basis = &inquiry->diagnosis->basis;
+    const struct rm_baseline *basis = &context->diagnosis->basis;
     double to_floor = 1 - floor_bytes_per_s(basis) / usual;
     double wanted = isnan(basis->marks.least_drop) ? FINEST_DROP : basis->marks.least_drop;
 
-    inquiry->least_drop = to_floor >= 0 ? fmin(wanted, fmax(to_floor, FINEST_DROP)) : wanted;
-    allow_for_rails(inquiry);
-    inquiry->least_drop = fmin(fmax(inquiry->least_drop, 4.5 * port_deviation(inquiry)), 0.9);
-    inquiry->low_drop = fmin(fmax(0.7 * inquiry->least_drop, 2 * inquiry->deviation), 0.6);
-    inquiry->sure_drop = fmin(fmax(1.5 * inquiry->least_drop, 6 * inquiry->deviation), 0.95);
+    context->least_drop = to_floor >= 0 ? fmin(wanted, fmax(to_floor, FINEST_DROP)) : wanted;
+    allow_for_rails(context);
+    context->least_drop = fmin(fmax(context->least_drop, 4.5 * port_deviation(context)), 0.9);
+    context->low_drop = fmin(fmax(0.7 * context->least_drop, 2 * context->deviation), 0.6);
+    context->sure_drop = fmin(fmax(1.5 * context->least_drop, 6 * context->deviation), 0.95);
 }
 
-static const char *basis_text(struct rm_inquiry *inquiry)
+static const char *basis_text(struct rm_cluster_context *context)
 {
-    const struct rm_yardstick *basis = &inquiry->diagnosis->basis;
+    const struct rm_baseline *basis = &context->diagnosis->basis;
 
-    if (inquiry->diagnosis->software)
+    if (context->diagnosis->software)
         return "This is software RDMA: it is judged on whether it works, and never on its speed.";
     if (isnan(basis->usual_bytes_per_s))
         return "No transfer between two ports gave a rate to judge.";
     return RM_TEXT(
-        inquiry,
+        context,
         "The usual rate is %s with a spread of %.1f%%, so a port is slow below about %s. %s",
         rm_show_gbps(basis->usual_bytes_per_s).text, 100 * basis->spread,
         rm_show_gbps(basis->slow_below_bytes_per_s).text,
         isnan(floor_bytes_per_s(basis))
             ? "No link rate is known, so this is judged by the spread alone, and a cluster that "
               "is uniformly slow would pass: give --link-gbps or --machine."
-            : RM_TEXT(inquiry, "The cluster must also reach %s.", floor_text(inquiry)));
+            : RM_TEXT(context, "The cluster must also reach %s.", floor_text(context)));
 }
 
-void rm_yardstick_apply(struct rm_inquiry *inquiry)
+void rm_baseline_apply(struct rm_cluster_context *context)
 {
-    struct rm_yardstick *basis = &inquiry->diagnosis->basis;
+    struct rm_baseline *basis = &context->diagnosis->basis;
     struct rm_values rates = { 0 };
     size_t kept = 0;
 
-    for (size_t i = 0; i < inquiry->test_count; i++)
-        if (!inquiry->tests[i].aside)
-            rm_values_add(&rates, scaled_rate(inquiry, &inquiry->tests[i]));
+    for (size_t i = 0; i < context->test_count; i++)
+        if (!context->tests[i].aside)
+            rm_values_add(&rates, scaled_rate(context, &context->tests[i]));
 
     struct rm_spread spread = rm_spread_of(&rates);
-    double usual = isnan(spread.usual) ? 1 : judge_level(inquiry, spread.usual);
+    double usual = isnan(spread.usual) ? 1 : judge_level(context, spread.usual);
 
     rm_values_clear(&rates);
-    inquiry->deviation = spread.cautious;
-    for (size_t i = 0; i < inquiry->test_count; i++) {
-        struct rm_test test = inquiry->tests[i];
+    context->deviation = spread.cautious;
+    for (size_t i = 0; i < context->test_count; i++) {
+        struct rm_test test = context->tests[i];
 
-        test.share = scaled_rate(inquiry, &test) / usual;
+        test.share = scaled_rate(context, &test) / usual;
         /* The way between rails may be slow by design. */
         if (!test.aside || test.share > 1 - fmax(0.06, 3 * spread.cautious))
-            inquiry->tests[kept++] = test;
+            context->tests[kept++] = test;
     }
-    inquiry->diagnosis->test_count = inquiry->test_count = kept;
-    rm_scopes_index(inquiry);
-    set_thresholds(inquiry, usual);
-    if (!inquiry->diagnosis->software && !isnan(spread.usual)) {
+    context->diagnosis->test_count = context->test_count = kept;
+    rm_scopes_index(context);
+    set_thresholds(context, usual);
+    if (!context->diagnosis->software && !isnan(spread.usual)) {
         basis->usual_bytes_per_s = usual;
         basis->spread = spread.deviation;
-        basis->slow_below_bytes_per_s = usual * (1 - inquiry->least_drop);
+        basis->slow_below_bytes_per_s = usual * (1 - context->least_drop);
     }
-    basis->text = basis_text(inquiry);
+    basis->text = basis_text(context);
 }

@@ -8,16 +8,16 @@
 enum { LEAST_PORTS_OF_A_RAIL_LEAF = 4 };
 
 /* The one other rail that a port reaches although it does not reach its own; else -1. */
-static int reached_rail(const struct rm_inquiry *inquiry, int port, int *witness)
+static int reached_rail(const struct rm_cluster_context *context, int port, int *witness)
 {
-    int own = rm_rail_of(inquiry, port), reached = -1, misses = 0;
+    int own = rm_rail_of(context, port), reached = -1, misses = 0;
     const struct rm_test *test;
 
-    RM_EACH_TEST (test, inquiry, RM_SCOPE_PORT, port) {
-        int far = rm_other_end(test, port), rail = rm_rail_of(inquiry, far);
-        bool fast = test->share >= 1 - inquiry->sure_drop;
+    RM_EACH_TEST (test, context, RM_SCOPE_PORT, port) {
+        int far = rm_other_end(test, port), rail = rm_rail_of(context, far);
+        bool fast = test->share >= 1 - context->sure_drop;
 
-        if (rm_host_of(inquiry, far) == rm_host_of(inquiry, port))
+        if (rm_host_of(context, far) == rm_host_of(context, port))
             continue;
         if (fast && (rail == own || (reached >= 0 && rail != reached)))
             return -1;
@@ -30,46 +30,46 @@ static int reached_rail(const struct rm_inquiry *inquiry, int port, int *witness
     return misses ? reached : -1;
 }
 
-static void settle(struct rm_inquiry *inquiry, int port)
+static void settle(struct rm_cluster_context *context, int port)
 {
     struct rm_test *test;
 
-    RM_EACH_TEST (test, inquiry, RM_SCOPE_PORT, port) {
-        if (!rm_is_low(test, inquiry->low_drop))
+    RM_EACH_TEST (test, context, RM_SCOPE_PORT, port) {
+        if (!rm_is_low(test, context->low_drop))
             continue;
         test->cause = RM_SETTLED;
         test->expected = 0;
     }
 }
 
-static bool has_one_partner(const struct rm_inquiry *inquiry, int port, int host)
+static bool has_one_partner(const struct rm_cluster_context *context, int port, int host)
 {
     const struct rm_test *test;
 
-    RM_EACH_TEST (test, inquiry, RM_SCOPE_PORT, port) {
-        int far = rm_host_of(inquiry, rm_other_end(test, port));
+    RM_EACH_TEST (test, context, RM_SCOPE_PORT, port) {
+        int far = rm_host_of(context, rm_other_end(test, port));
 
-        if (far != host && far != rm_host_of(inquiry, port))
+        if (far != host && far != rm_host_of(context, port))
             return false;
     }
     return true;
 }
 
-static void describe_swap(struct rm_inquiry *inquiry, int port, int twin, int witness)
+static void describe_swap(struct rm_cluster_context *context, int port, int twin, int witness)
 {
-    struct rm_port_name one = rm_inquiry_port_name(inquiry, port);
-    struct rm_port_name other = rm_inquiry_port_name(inquiry, twin);
-    const char *far = rm_inquiry_port_name(inquiry, witness).host;
+    struct rm_port_name one = rm_context_port_name(context, port);
+    struct rm_port_name other = rm_context_port_name(context, twin);
+    const char *far = rm_context_port_name(context, witness).host;
     struct rm_finding *finding;
     int unused;
 
-    if (reached_rail(inquiry, witness, &unused) != rm_rail_of(inquiry, port) ||
-        !has_one_partner(inquiry, port, rm_host_of(inquiry, witness))) {
+    if (reached_rail(context, witness, &unused) != rm_rail_of(context, port) ||
+        !has_one_partner(context, port, rm_host_of(context, witness))) {
         finding =
-            rm_finding_add(inquiry, "swapped-cables", one.host, one.nic,
+            rm_finding_add(context, "swapped-cables", one.host, one.nic,
                            "%s %s is cabled to the rail of %s.", one.host, one.nic, other.nic);
     } else if (port < twin && port < witness) {
-        finding = rm_finding_add(inquiry, "swapped-cables", NULL, NULL,
+        finding = rm_finding_add(context, "swapped-cables", NULL, NULL,
                                  "The cables of %s and %s are swapped on %s or on %s: these "
                                  "results cannot tell which.",
                                  one.nic, other.nic, one.host, far);
@@ -81,20 +81,20 @@ static void describe_swap(struct rm_inquiry *inquiry, int port, int twin, int wi
         return;
     }
     finding->evidence =
-        RM_TEXT(inquiry, "%s does not reach its own rail, but reaches %s %s at full rate.", one.nic,
+        RM_TEXT(context, "%s does not reach its own rail, but reaches %s %s at full rate.", one.nic,
                 far, other.nic);
 }
 
-static void find_by_traffic(struct rm_inquiry *inquiry)
+static void find_by_traffic(struct rm_cluster_context *context)
 {
-    for (int port = 0; port < (int)inquiry->port_count; port++) {
-        int witness = -1, unused, own = rm_rail_of(inquiry, port);
-        int rail = reached_rail(inquiry, port, &witness), twin = port - own + rail;
+    for (int port = 0; port < (int)context->port_count; port++) {
+        int witness = -1, unused, own = rm_rail_of(context, port);
+        int rail = reached_rail(context, port, &witness), twin = port - own + rail;
 
-        if (rail < 0 || reached_rail(inquiry, twin, &unused) < 0)
+        if (rail < 0 || reached_rail(context, twin, &unused) < 0)
             continue;
-        describe_swap(inquiry, port, twin, witness);
-        settle(inquiry, port);
+        describe_swap(context, port, twin, witness);
+        settle(context, port);
     }
 }
 
@@ -103,17 +103,17 @@ struct leaf_vote {
 };
 
 /* Where rails meet above the leaves, traffic flows all the same, but the fabric file shows it. */
-static void find_by_fabric(struct rm_inquiry *inquiry)
+static void find_by_fabric(struct rm_cluster_context *context)
 {
-    struct leaf_vote *leaves = rm_alloc(inquiry->fabric->switch_count, sizeof(*leaves));
+    struct leaf_vote *leaves = rm_alloc(context->fabric->switch_count, sizeof(*leaves));
 
     /* Boyer and Moore's vote finds the rail that holds a majority, and the second pass counts it.
      */
     for (int pass = 0; pass < 3; pass++) {
-        for (int port = 0; port < (int)inquiry->port_count; port++) {
-            int at = inquiry->ports[port].leaf, rail = rm_rail_of(inquiry, port);
+        for (int port = 0; port < (int)context->port_count; port++) {
+            int at = context->ports[port].leaf, rail = rm_rail_of(context, port);
             struct leaf_vote *leaf = at < 0 ? NULL : &leaves[at];
-            struct rm_port_name name = rm_inquiry_port_name(inquiry, port);
+            struct rm_port_name name = rm_context_port_name(context, port);
 
             if (leaf && pass == 0) {
                 leaf->rail = leaf->lead ? leaf->rail : rail;
@@ -123,14 +123,14 @@ static void find_by_fabric(struct rm_inquiry *inquiry)
                 leaf->votes += leaf->rail == rail;
             } else if (leaf && leaf->rail != rail && leaf->ports >= LEAST_PORTS_OF_A_RAIL_LEAF &&
                        leaf->votes * 4 >= leaf->ports * 3) {
-                const char *rail_name = inquiry->diagnosis->rails[leaf->rail];
+                const char *rail_name = context->diagnosis->rails[leaf->rail];
 
-                rm_finding_add(inquiry, "swapped-cables", name.host, name.nic,
+                rm_finding_add(context, "swapped-cables", name.host, name.nic,
                                "%s %s is cabled to the rail of %s.", name.host, name.nic, rail_name)
-                    ->evidence = RM_TEXT(inquiry,
+                    ->evidence = RM_TEXT(context,
                                          "The fabric puts it on %s, where %d of %d "
                                          "ports are %s.",
-                                         inquiry->fabric->switches[at].name, leaf->votes,
+                                         context->fabric->switches[at].name, leaf->votes,
                                          leaf->ports, rail_name);
             }
         }
@@ -138,9 +138,9 @@ static void find_by_fabric(struct rm_inquiry *inquiry)
     free(leaves);
 }
 
-void rm_find_swapped_cables(struct rm_inquiry *inquiry)
+void rm_find_swapped_cables(struct rm_cluster_context *context)
 {
-    find_by_traffic(inquiry);
-    if (inquiry->fabric)
-        find_by_fabric(inquiry);
+    find_by_traffic(context);
+    if (context->fabric)
+        find_by_fabric(context);
 }

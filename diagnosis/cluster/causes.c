@@ -73,13 +73,13 @@ static struct candidate pop(struct queue *queue)
 
 /* What it leaves of the usual rate: its faster slow transfers, for the rest may have other causes.
  */
-static double level_of(const struct rm_inquiry *inquiry, const struct rm_cause *cause)
+static double level_of(const struct rm_cluster_context *context, const struct rm_cause *cause)
 {
     struct rm_values low = { 0 }, upper = { 0 };
     const struct rm_test *test;
 
-    RM_EACH_TEST (test, inquiry, cause->scope, cause->index)
-        if (rm_is_low(test, inquiry->low_drop))
+    RM_EACH_TEST (test, context, cause->scope, cause->index)
+        if (rm_is_low(test, context->low_drop))
             rm_values_add(&low, test->share);
     if (!low.count)
         return NAN;
@@ -88,7 +88,7 @@ static double level_of(const struct rm_inquiry *inquiry, const struct rm_cause *
                              low.count > 1 ? ceil(0.75 * (low.count - 1)) / (low.count - 1) : 0);
 
     for (size_t i = 0; i < low.count; i++)
-        if (traits[cause->scope].by_load || low.items[i] >= top * (1 - 2 * inquiry->low_drop))
+        if (traits[cause->scope].by_load || low.items[i] >= top * (1 - 2 * context->low_drop))
             rm_values_add(&upper, low.items[i]);
 
     double level = rm_median(upper.items, upper.count);
@@ -98,10 +98,10 @@ static double level_of(const struct rm_inquiry *inquiry, const struct rm_cause *
     return level;
 }
 
-static bool clears(const struct rm_inquiry *inquiry, const struct rm_cause *cause,
+static bool clears(const struct rm_cluster_context *context, const struct rm_cause *cause,
                    const struct rm_test *test)
 {
-    bool low = rm_is_low(test, inquiry->low_drop);
+    bool low = rm_is_low(test, context->low_drop);
 
     /* What another fault holds back counts too, or that fault's noise would pass for a second. */
     if (traits[cause->scope].by_load)
@@ -109,28 +109,28 @@ static bool clears(const struct rm_inquiry *inquiry, const struct rm_cause *caus
                (test->cause == -1 || (test->expected > 0 && test->share > cause->level));
     if (low)
         return test->share > 2 * cause->level;
-    return test->share > cause->level * (1 + fmax(4 * inquiry->deviation, inquiry->low_drop));
+    return test->share > cause->level * (1 + fmax(4 * context->deviation, context->low_drop));
 }
 
-static bool explains(const struct rm_inquiry *inquiry, const struct rm_cause *cause,
+static bool explains(const struct rm_cluster_context *context, const struct rm_cause *cause,
                      const struct rm_test *test)
 {
     return traits[cause->scope].by_load ||
-           test->share >= cause->level * (1 - 1.5 * inquiry->low_drop);
+           test->share >= cause->level * (1 - 1.5 * context->low_drop);
 }
 
 /* Whether one host is in all of its slow transfers, not counting `spared`. */
-static bool hinges_on_one_host(const struct rm_inquiry *inquiry, const struct rm_cause *cause,
-                               int spared)
+static bool hinges_on_one_host(const struct rm_cluster_context *context,
+                               const struct rm_cause *cause, int spared)
 {
     int common[] = { -1, -1 };
     bool first = true;
     const struct rm_test *test;
 
-    RM_EACH_TEST (test, inquiry, cause->scope, cause->index) {
-        int hosts[] = { rm_host_of(inquiry, test->ends[0]), rm_host_of(inquiry, test->ends[1]) };
+    RM_EACH_TEST (test, context, cause->scope, cause->index) {
+        int hosts[] = { rm_host_of(context, test->ends[0]), rm_host_of(context, test->ends[1]) };
 
-        if (!rm_is_low(test, inquiry->low_drop))
+        if (!rm_is_low(test, context->low_drop))
             continue;
         for (int end = 0; end < 2; end++)
             if (first)
@@ -142,25 +142,25 @@ static bool hinges_on_one_host(const struct rm_inquiry *inquiry, const struct rm
     return common[0] >= 0 || common[1] >= 0;
 }
 
-static bool has_low_test(const struct rm_inquiry *inquiry, int port)
+static bool has_low_test(const struct rm_cluster_context *context, int port)
 {
     const struct rm_test *test;
 
-    RM_EACH_TEST (test, inquiry, RM_SCOPE_PORT, port)
-        if (rm_is_low(test, inquiry->low_drop))
+    RM_EACH_TEST (test, context, RM_SCOPE_PORT, port)
+        if (rm_is_low(test, context->low_drop))
             return true;
     return false;
 }
 
-static bool all_ports_are_low(const struct rm_inquiry *inquiry, int host)
+static bool all_ports_are_low(const struct rm_cluster_context *context, int host)
 {
-    int rails = (int)inquiry->rails.count, low = 0;
+    int rails = (int)context->rails.count, low = 0;
 
     for (int port = host * rails; port < (host + 1) * rails; port++) {
-        if (has_low_test(inquiry, port))
+        if (has_low_test(context, port))
             low++;
-        else if (inquiry->by[RM_SCOPE_PORT].starts[port + 1] >
-                 inquiry->by[RM_SCOPE_PORT].starts[port])
+        else if (context->by[RM_SCOPE_PORT].starts[port + 1] >
+                 context->by[RM_SCOPE_PORT].starts[port])
             return false;
     }
     return low >= 2;
@@ -168,60 +168,61 @@ static bool all_ports_are_low(const struct rm_inquiry *inquiry, int host)
 
 /* The way above the leaves, or between rails, is told apart only by a fast transfer that avoids it.
  */
-static bool has_fast_bypass(const struct rm_inquiry *inquiry, const struct rm_cause *cause)
+static bool has_fast_bypass(const struct rm_cluster_context *context, const struct rm_cause *cause)
 {
     enum rm_scope wider = cause->scope == RM_SCOPE_UPLINK ? RM_SCOPE_LEAF : RM_SCOPE_RAIL;
     bool whole = cause->scope == RM_SCOPE_SPINE || cause->scope == RM_SCOPE_BETWEEN_RAILS;
-    int last = whole ? (int)inquiry->rails.count - 1 : cause->index;
+    int last = whole ? (int)context->rails.count - 1 : cause->index;
     const struct rm_test *test;
 
     for (int member = whole ? 0 : cause->index; member <= last; member++)
-        RM_EACH_TEST (test, inquiry, wider, member)
-            if (rm_scope_member(inquiry, cause->scope, test, 0) < 0 &&
-                test->share >= test->expected * (1 - inquiry->low_drop) && test->expected > 0)
+        RM_EACH_TEST (test, context, wider, member)
+            if (rm_scope_member(context, cause->scope, test, 0) < 0 &&
+                test->share >= test->expected * (1 - context->low_drop) && test->expected > 0)
                 return true;
     return false;
 }
 
 /* Something larger than a port needs results that no single port or host would explain as well. */
-static bool is_distinct(const struct rm_inquiry *inquiry, const struct rm_cause *cause)
+static bool is_distinct(const struct rm_cluster_context *context, const struct rm_cause *cause)
 {
     if (cause->scope == RM_SCOPE_PORT)
         return true;
     if (cause->scope == RM_SCOPE_HOST)
-        return all_ports_are_low(inquiry, cause->index);
+        return all_ports_are_low(context, cause->index);
     if (cause->scope <= RM_SCOPE_RECEIVER)
-        return !hinges_on_one_host(inquiry, cause, rm_host_of(inquiry, cause->index));
-    return !hinges_on_one_host(inquiry, cause, -1) &&
-           (!traits[cause->scope].by_load || has_fast_bypass(inquiry, cause));
+        return !hinges_on_one_host(context, cause, rm_host_of(context, cause->index));
+    return !hinges_on_one_host(context, cause, -1) &&
+           (!traits[cause->scope].by_load || has_fast_bypass(context, cause));
 }
 
-static bool is_accused(const struct rm_inquiry *inquiry, enum rm_scope scope, int index)
+static bool is_accused(const struct rm_cluster_context *context, enum rm_scope scope, int index)
 {
-    size_t rails = inquiry->rails.count;
+    size_t rails = context->rails.count;
 
     for (size_t rail = 0; scope == RM_SCOPE_HOST && rail < rails; rail++)
-        if (inquiry->ports[(size_t)index * rails + rail].accused)
+        if (context->ports[(size_t)index * rails + rail].accused)
             return true;
-    return scope <= RM_SCOPE_RECEIVER && inquiry->ports[index].accused;
+    return scope <= RM_SCOPE_RECEIVER && context->ports[index].accused;
 }
 
-static struct candidate weigh(const struct rm_inquiry *inquiry, enum rm_scope scope, int index)
+static struct candidate weigh(const struct rm_cluster_context *context, enum rm_scope scope,
+                              int index)
 {
     struct candidate candidate = { .cause = { scope, index, .rival = -1 } };
     const struct rm_cause *cause = &candidate.cause;
     const struct rm_test *test;
     double loss = 0, telling = 0;
 
-    if (isnan(candidate.cause.level = level_of(inquiry, cause)))
+    if (isnan(candidate.cause.level = level_of(context, cause)))
         return candidate;
-    RM_EACH_TEST (test, inquiry, scope, index) {
-        bool low = rm_is_low(test, inquiry->low_drop);
+    RM_EACH_TEST (test, context, scope, index) {
+        bool low = rm_is_low(test, context->low_drop);
 
-        if (clears(inquiry, cause, test)) {
+        if (clears(context, cause, test)) {
             candidate.cleared++;
-        } else if (low ? explains(inquiry, cause, test)
-                       : test->expected * (1 - inquiry->low_drop) > cause->level &&
+        } else if (low ? explains(context, cause, test)
+                       : test->expected * (1 - context->low_drop) > cause->level &&
                              !traits[scope].by_load && !test->aside) {
             candidate.explained += low;
             loss += 1 - test->share / test->expected;
@@ -229,54 +230,54 @@ static struct candidate weigh(const struct rm_inquiry *inquiry, enum rm_scope sc
         }
     }
 
-    double needed = fmax(inquiry->least_drop,
-                         fmin(RM_SURE_DEVIATIONS * inquiry->deviation / sqrt(telling), 0.9));
+    double needed = fmax(context->least_drop,
+                         fmin(RM_SURE_DEVIATIONS * context->deviation / sqrt(telling), 0.9));
 
     if (candidate.cleared > traits[scope].may_clear * (telling + candidate.cleared) ||
-        !(loss / telling >= needed) || !is_distinct(inquiry, cause))
+        !(loss / telling >= needed) || !is_distinct(context, cause))
         candidate.explained = 0;
-    candidate.accused = is_accused(inquiry, scope, index);
+    candidate.accused = is_accused(context, scope, index);
     return candidate;
 }
 
-int rm_cause_add(struct rm_inquiry *inquiry, struct rm_cause cause)
+int rm_cause_add(struct rm_cluster_context *context, struct rm_cause cause)
 {
-    int number = (int)inquiry->cause_count, rails = (int)inquiry->rails.count;
+    int number = (int)context->cause_count, rails = (int)context->rails.count;
 
-    *RM_APPEND(inquiry->causes, inquiry->cause_count) = cause;
+    *RM_APPEND(context->causes, context->cause_count) = cause;
     if (cause.scope <= RM_SCOPE_RECEIVER)
-        inquiry->ports[cause.index].cause = number;
+        context->ports[cause.index].cause = number;
     for (int rail = 0; cause.scope == RM_SCOPE_HOST && rail < rails; rail++)
-        if (inquiry->ports[cause.index * rails + rail].cause < 0)
-            inquiry->ports[cause.index * rails + rail].cause = number;
+        if (context->ports[cause.index * rails + rail].cause < 0)
+            context->ports[cause.index * rails + rail].cause = number;
     return number;
 }
 
-static void accept(struct rm_inquiry *inquiry, const struct rm_cause *cause)
+static void accept(struct rm_cluster_context *context, const struct rm_cause *cause)
 {
-    int number = rm_cause_add(inquiry, *cause);
+    int number = rm_cause_add(context, *cause);
     struct rm_test *test;
 
-    RM_EACH_TEST (test, inquiry, cause->scope, cause->index) {
+    RM_EACH_TEST (test, context, cause->scope, cause->index) {
         bool by_load = traits[cause->scope].by_load;
 
         if (test->aside ||
-            (by_load ? !rm_is_low(test, inquiry->low_drop) : clears(inquiry, cause, test)))
+            (by_load ? !rm_is_low(test, context->low_drop) : clears(context, cause, test)))
             continue;
-        if (test->cause == -1 && explains(inquiry, cause, test))
+        if (test->cause == -1 && explains(context, cause, test))
             test->cause = number;
         test->expected = by_load ? 0 : fmin(test->expected, cause->level);
     }
 }
 
 /* Taking a cause changes what the others explain, so each is weighed again when its turn comes. */
-static void take_causes(struct rm_inquiry *inquiry)
+static void take_causes(struct rm_cluster_context *context)
 {
     struct queue queue = { 0 };
 
     for (enum rm_scope scope = 0; scope < RM_SCOPE_COUNT; scope++) {
-        for (int index = 0; index < (int)inquiry->by[scope].count; index++) {
-            struct candidate candidate = weigh(inquiry, scope, index);
+        for (int index = 0; index < (int)context->by[scope].count; index++) {
+            struct candidate candidate = weigh(context, scope, index);
 
             if (candidate.explained)
                 push(&queue, candidate);
@@ -284,10 +285,10 @@ static void take_causes(struct rm_inquiry *inquiry)
     }
     while (queue.count) {
         struct candidate earlier = pop(&queue);
-        struct candidate now = weigh(inquiry, earlier.cause.scope, earlier.cause.index);
+        struct candidate now = weigh(context, earlier.cause.scope, earlier.cause.index);
 
         if (now.explained >= earlier.explained)
-            accept(inquiry, &now.cause);
+            accept(context, &now.cause);
         else if (now.explained)
             push(&queue, now);
     }
@@ -295,56 +296,57 @@ static void take_causes(struct rm_inquiry *inquiry)
 }
 
 /* The cause of a port at one end of the test, other than `number`, that is slow enough for it. */
-static int other_cause(const struct rm_inquiry *inquiry, const struct rm_test *test, int number)
+static int other_cause(const struct rm_cluster_context *context, const struct rm_test *test,
+                       int number)
 {
     for (int end = 0; end < 2; end++) {
-        int other = inquiry->ports[test->ends[end]].cause;
-        const struct rm_cause *cause = other < 0 ? NULL : &inquiry->causes[other];
+        int other = context->ports[test->ends[end]].cause;
+        const struct rm_cause *cause = other < 0 ? NULL : &context->causes[other];
 
         if (cause && other != number && !cause->dropped &&
-            rm_scope_member(inquiry, cause->scope, test, end) == cause->index &&
-            explains(inquiry, cause, test))
+            rm_scope_member(context, cause->scope, test, end) == cause->index &&
+            explains(context, cause, test))
             return other;
     }
     return -1;
 }
 
 /* A sound port that met only bad ones looks as bad as they do, until they are known. */
-static void drop_if_needless(struct rm_inquiry *inquiry, int number)
+static void drop_if_needless(struct rm_cluster_context *context, int number)
 {
-    struct rm_cause *cause = &inquiry->causes[number];
+    struct rm_cause *cause = &context->causes[number];
     struct rm_test *test;
 
     if (cause->scope > RM_SCOPE_HOST)
         return;
-    RM_EACH_TEST (test, inquiry, cause->scope, cause->index)
-        if (test->cause == number && other_cause(inquiry, test, number) < 0)
+    RM_EACH_TEST (test, context, cause->scope, cause->index)
+        if (test->cause == number && other_cause(context, test, number) < 0)
             return;
     cause->dropped = true;
-    RM_EACH_TEST (test, inquiry, cause->scope, cause->index) {
+    RM_EACH_TEST (test, context, cause->scope, cause->index) {
         if (test->cause == number)
-            test->cause = other_cause(inquiry, test, number);
+            test->cause = other_cause(context, test, number);
         for (int end = 0; end < 2; end++)
-            if (inquiry->ports[test->ends[end]].cause == number)
-                inquiry->ports[test->ends[end]].cause = -1;
+            if (context->ports[test->ends[end]].cause == number)
+                context->ports[test->ends[end]].cause = -1;
     }
 }
 
 /* The one member of the same scope at the far end of all that only this cause explains, or -1. */
-static int sole_partner(const struct rm_inquiry *inquiry, int number)
+static int sole_partner(const struct rm_cluster_context *context, int number)
 {
-    const struct rm_cause *cause = &inquiry->causes[number];
+    const struct rm_cause *cause = &context->causes[number];
     const struct rm_test *test;
     int partner = -1;
 
-    RM_EACH_TEST (test, inquiry, cause->scope, cause->index) {
+    RM_EACH_TEST (test, context, cause->scope, cause->index) {
         /* A result that is too close to call needs no explanation. */
-        if (test->cause != number || test->share >= 1 - inquiry->low_drop ||
-            other_cause(inquiry, test, number) >= 0)
+        if (test->cause != number || test->share >= 1 - context->low_drop ||
+            other_cause(context, test, number) >= 0)
             continue;
 
-        int far = rm_scope_member(inquiry, cause->scope, test,
-                                  rm_scope_member(inquiry, cause->scope, test, 0) == cause->index);
+        int far = rm_scope_member(context, cause->scope, test,
+                                  rm_scope_member(context, cause->scope, test, 0) == cause->index);
 
         if (far < 0 || far == cause->index || (partner >= 0 && far != partner))
             return -1;
@@ -353,29 +355,29 @@ static int sole_partner(const struct rm_inquiry *inquiry, int number)
     return partner;
 }
 
-void rm_cause_find_rival(struct rm_inquiry *inquiry, int number)
+void rm_cause_find_rival(struct rm_cluster_context *context, int number)
 {
-    struct rm_cause *cause = &inquiry->causes[number], rival = *cause;
+    struct rm_cause *cause = &context->causes[number], rival = *cause;
     const struct rm_test *test;
 
-    if (cause->dropped || is_accused(inquiry, cause->scope, cause->index) ||
-        (rival.index = sole_partner(inquiry, number)) < 0)
+    if (cause->dropped || is_accused(context, cause->scope, cause->index) ||
+        (rival.index = sole_partner(context, number)) < 0)
         return;
-    RM_EACH_TEST (test, inquiry, rival.scope, rival.index)
-        if (test->cause != number && !cause->erratic && clears(inquiry, &rival, test))
+    RM_EACH_TEST (test, context, rival.scope, rival.index)
+        if (test->cause != number && !cause->erratic && clears(context, &rival, test))
             return;
     cause->rival = rival.index;
 }
 
-void rm_find_steady_causes(struct rm_inquiry *inquiry)
+void rm_find_steady_causes(struct rm_cluster_context *context)
 {
-    for (size_t pass = 0, known = SIZE_MAX; pass < MOST_PASSES && known != inquiry->cause_count;
+    for (size_t pass = 0, known = SIZE_MAX; pass < MOST_PASSES && known != context->cause_count;
          pass++) {
-        known = inquiry->cause_count;
-        take_causes(inquiry);
+        known = context->cause_count;
+        take_causes(context);
     }
-    for (int number = 0; number < (int)inquiry->cause_count; number++)
-        drop_if_needless(inquiry, number);
-    for (int number = 0; number < (int)inquiry->cause_count; number++)
-        rm_cause_find_rival(inquiry, number);
+    for (int number = 0; number < (int)context->cause_count; number++)
+        drop_if_needless(context, number);
+    for (int number = 0; number < (int)context->cause_count; number++)
+        rm_cause_find_rival(context, number);
 }

@@ -69,7 +69,7 @@ struct rm_spread {
 /* A port's mean must be this many deviations low: one false alarm in three million ports. */
 #define RM_SURE_DEVIATIONS 5.0
 
-struct rm_inquiry {
+struct rm_cluster_context {
     const struct rm_run *run;
     struct rm_diagnosis *diagnosis;
     const struct rm_fabric *fabric;
@@ -96,30 +96,30 @@ struct rm_inquiry {
 };
 
 /* gather.c: the hosts, rails, ports and tests of the run. */
-void rm_inquiry_gather(struct rm_inquiry *inquiry);
-int rm_inquiry_port(const struct rm_inquiry *inquiry, const char *host, const char *nic);
-struct rm_port_name rm_inquiry_port_name(const struct rm_inquiry *inquiry, int port);
+void rm_context_gather(struct rm_cluster_context *context);
+int rm_context_port(const struct rm_cluster_context *context, const char *host, const char *nic);
+struct rm_port_name rm_context_port_name(const struct rm_cluster_context *context, int port);
 
-static inline int rm_host_of(const struct rm_inquiry *inquiry, int port)
+static inline int rm_host_of(const struct rm_cluster_context *context, int port)
 {
-    return port / (int)RM_MAX(inquiry->rails.count, 1);
+    return port / (int)RM_MAX(context->rails.count, 1);
 }
 
-static inline int rm_rail_of(const struct rm_inquiry *inquiry, int port)
+static inline int rm_rail_of(const struct rm_cluster_context *context, int port)
 {
-    return port % (int)RM_MAX(inquiry->rails.count, 1);
+    return port % (int)RM_MAX(context->rails.count, 1);
 }
 
 /* scopes.c: which member of a scope holds one end of a test, or -1. */
-int rm_scope_member(const struct rm_inquiry *inquiry, enum rm_scope scope,
+int rm_scope_member(const struct rm_cluster_context *context, enum rm_scope scope,
                     const struct rm_test *test, int end);
-void rm_scopes_index(struct rm_inquiry *inquiry);
+void rm_scopes_index(struct rm_cluster_context *context);
 
 /* Runs the statement that follows with `test` as each test of one member of a scope. */
-#define RM_EACH_TEST(test, inquiry, scope, member)                                                 \
-    for (const int *at_ = (inquiry)->by[scope].items + (inquiry)->by[scope].starts[member],        \
-                   *end_ = (inquiry)->by[scope].items + (inquiry)->by[scope].starts[(member) + 1]; \
-         at_ < end_ && ((test) = &(inquiry)->tests[*at_]); at_++)
+#define RM_EACH_TEST(test, context, scope, member)                                                 \
+    for (const int *at_ = (context)->by[scope].items + (context)->by[scope].starts[member],        \
+                   *end_ = (context)->by[scope].items + (context)->by[scope].starts[(member) + 1]; \
+         at_ < end_ && ((test) = &(context)->tests[*at_]); at_++)
 
 static inline int rm_other_end(const struct rm_test *test, int port)
 {
@@ -132,40 +132,40 @@ static inline bool rm_is_low(const struct rm_test *test, double drop)
     return test->cause == -1 && !test->aside && test->share < test->expected * (1 - drop);
 }
 
-/* yardstick.c: the usual rate, the thresholds, and the verdict on the cluster's own level. */
+/* baseline.c: the usual rate, the thresholds, and the verdict on the cluster's own level. */
 struct rm_spread rm_spread_of(struct rm_values *values); /* sorts them, and ignores zeroes */
-void rm_yardstick_choose(struct rm_inquiry *inquiry, const struct rm_criteria *criteria);
-void rm_yardstick_apply(struct rm_inquiry *inquiry);
+void rm_baseline_choose(struct rm_cluster_context *context, const struct rm_criteria *criteria);
+void rm_baseline_apply(struct rm_cluster_context *context);
 
 /* The stages that add findings, in their order. */
-void rm_find_in_notes(struct rm_inquiry *inquiry);
-void rm_find_odd_hosts(struct rm_inquiry *inquiry);
-void rm_find_slow_insides(struct rm_inquiry *inquiry);
-void rm_find_swapped_cables(struct rm_inquiry *inquiry);
-void rm_find_steady_causes(struct rm_inquiry *inquiry);
-void rm_find_erratic_causes(struct rm_inquiry *inquiry);
-void rm_describe_causes(struct rm_inquiry *inquiry);
-void rm_find_bad_pairs(struct rm_inquiry *inquiry);
-void rm_find_doubtful_ports(struct rm_inquiry *inquiry);
-void rm_find_other_failures(struct rm_inquiry *inquiry);
+void rm_find_in_notes(struct rm_cluster_context *context);
+void rm_find_odd_hosts(struct rm_cluster_context *context);
+void rm_find_slow_intra_node(struct rm_cluster_context *context);
+void rm_find_swapped_cables(struct rm_cluster_context *context);
+void rm_find_steady_causes(struct rm_cluster_context *context);
+void rm_find_erratic_causes(struct rm_cluster_context *context);
+void rm_describe_causes(struct rm_cluster_context *context);
+void rm_find_bad_pairs(struct rm_cluster_context *context);
+void rm_find_doubtful_ports(struct rm_cluster_context *context);
+void rm_find_other_failures(struct rm_cluster_context *context);
 
 /* causes.c: adds a cause, and returns its number. */
-int rm_cause_add(struct rm_inquiry *inquiry, struct rm_cause cause);
-void rm_cause_find_rival(struct rm_inquiry *inquiry, int number);
+int rm_cause_add(struct rm_cluster_context *context, struct rm_cause cause);
+void rm_cause_find_rival(struct rm_cluster_context *context, int number);
 
 /* findings.c. A finding gets its effect, cause and command from its id, and holds until the next.
  */
 RM_PRINTF(5)
-struct rm_finding *rm_finding_add(struct rm_inquiry *inquiry, const char *id, const char *host,
-                                  const char *nic, const char *format, ...);
+struct rm_finding *rm_finding_add(struct rm_cluster_context *context, const char *id,
+                                  const char *host, const char *nic, const char *format, ...);
 void rm_finding_suspect(struct rm_finding *finding, struct rm_port_name suspect);
-void rm_findings_mark_ports(struct rm_inquiry *inquiry);
-void rm_findings_finish(struct rm_inquiry *inquiry);
-void rm_health_worsen(struct rm_inquiry *inquiry, int port, enum rm_health health);
+void rm_findings_mark_ports(struct rm_cluster_context *context);
+void rm_findings_finish(struct rm_cluster_context *context);
+void rm_health_worsen(struct rm_cluster_context *context, int port, enum rm_health health);
 
 /* Text that lives as long as the diagnosis. */
-#define RM_TEXT(inquiry, ...) rm_names_keepf(&(inquiry)->diagnosis->strings, __VA_ARGS__)
+#define RM_TEXT(context, ...) rm_names_keepf(&(context)->diagnosis->strings, __VA_ARGS__)
 
 /* health.c: each port's health, and the lists of hosts. */
-void rm_health_assess(struct rm_inquiry *inquiry);
-void rm_health_list_hosts(struct rm_inquiry *inquiry);
+void rm_health_assess(struct rm_cluster_context *context);
+void rm_health_list_hosts(struct rm_cluster_context *context);

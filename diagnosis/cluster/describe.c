@@ -21,26 +21,26 @@ struct record {
     const char *state; /* "is slow: 312 Gb/s, 80% of the usual 390 Gb/s" */
 };
 
-static bool works_elsewhere(const struct rm_inquiry *inquiry, int port)
+static bool works_elsewhere(const struct rm_cluster_context *context, int port)
 {
     const struct rm_test *test;
 
-    RM_EACH_TEST (test, inquiry, RM_SCOPE_PORT, port)
-        if (test->cause == -1 && !rm_is_low(test, inquiry->sure_drop))
+    RM_EACH_TEST (test, context, RM_SCOPE_PORT, port)
+        if (test->cause == -1 && !rm_is_low(test, context->sure_drop))
             return true;
     return false;
 }
 
-static struct record read_record(struct rm_inquiry *inquiry, int number, int *met_by)
+static struct record read_record(struct rm_cluster_context *context, int number, int *met_by)
 {
-    const struct rm_cause *cause = &inquiry->causes[number];
+    const struct rm_cause *cause = &context->causes[number];
     struct record record = { .cause = cause };
     struct rm_values rates = { 0 };
     const struct rm_test *test;
     double scale = 1;
 
-    RM_EACH_TEST (test, inquiry, cause->scope, cause->index) {
-        int far = test->ends[rm_scope_member(inquiry, cause->scope, test, 0) == cause->index];
+    RM_EACH_TEST (test, context, cause->scope, cause->index) {
+        int far = test->ends[rm_scope_member(context, cause->scope, test, 0) == cause->index];
 
         record.tests++;
         if (test->cause != number)
@@ -48,19 +48,19 @@ static struct record read_record(struct rm_inquiry *inquiry, int number, int *me
         record.bad++;
         record.failed += test->share == 0;
         record.error = record.error ? record.error : test->error;
-        scale = inquiry->rail_scales[rm_rail_of(inquiry, far)];
+        scale = context->rail_scales[rm_rail_of(context, far)];
         rm_values_add(&rates, test->bytes_per_s);
         if (met_by[far] != number + 1) {
             met_by[far] = number + 1;
             record.partners++;
-            record.sound_partners += works_elsewhere(inquiry, far);
+            record.sound_partners += works_elsewhere(context, far);
         }
     }
     record.bytes_per_s = rm_median(rates.items, rates.count);
-    record.usual_bytes_per_s = inquiry->diagnosis->basis.usual_bytes_per_s * scale;
+    record.usual_bytes_per_s = context->diagnosis->basis.usual_bytes_per_s * scale;
     record.dead = cause->level == 0;
     record.state = record.dead ? "carries no traffic"
-                               : RM_TEXT(inquiry, "is slow: %s, %.0f%% of the usual %s",
+                               : RM_TEXT(context, "is slow: %s, %.0f%% of the usual %s",
                                          rm_show_gbps(record.bytes_per_s).text,
                                          100 * record.bytes_per_s / record.usual_bytes_per_s,
                                          rm_show_gbps(record.usual_bytes_per_s).text);
@@ -68,7 +68,7 @@ static struct record read_record(struct rm_inquiry *inquiry, int number, int *me
     return record;
 }
 
-static const char *evidence(struct rm_inquiry *inquiry, const struct record *record)
+static const char *evidence(struct rm_cluster_context *context, const struct record *record)
 {
     struct rm_buffer text = { 0 };
 
@@ -87,20 +87,20 @@ static const char *evidence(struct rm_inquiry *inquiry, const struct record *rec
     if (record->error)
         rm_buffer_printf(&text, " (the first error: %s)", record->error);
 
-    const char *kept = RM_TEXT(inquiry, "%s.", text.text);
+    const char *kept = RM_TEXT(context, "%s.", text.text);
 
     rm_buffer_clear(&text);
     return kept;
 }
 
 /* The leaf that all its transfers climb to, if no fast transfer shows that leaf's uplink sound. */
-static int doubtful_uplink(const struct rm_inquiry *inquiry, int port)
+static int doubtful_uplink(const struct rm_cluster_context *context, int port)
 {
     const struct rm_test *test;
     int far = -1;
 
-    RM_EACH_TEST (test, inquiry, RM_SCOPE_PORT, port) {
-        int leaf = rm_scope_member(inquiry, RM_SCOPE_UPLINK, test, test->ends[0] == port);
+    RM_EACH_TEST (test, context, RM_SCOPE_PORT, port) {
+        int leaf = rm_scope_member(context, RM_SCOPE_UPLINK, test, test->ends[0] == port);
 
         if (test->aside)
             continue;
@@ -110,40 +110,41 @@ static int doubtful_uplink(const struct rm_inquiry *inquiry, int port)
     }
     if (far < 0)
         return -1;
-    RM_EACH_TEST (test, inquiry, RM_SCOPE_UPLINK, far)
-        if (!test->aside && test->share >= 1 - inquiry->low_drop)
+    RM_EACH_TEST (test, context, RM_SCOPE_UPLINK, far)
+        if (!test->aside && test->share >= 1 - context->low_drop)
             return -1;
-    return inquiry->ports[port].accused ? -1 : far;
+    return context->ports[port].accused ? -1 : far;
 }
 
-static struct rm_finding *describe_port(struct rm_inquiry *inquiry, const struct record *record)
+static struct rm_finding *describe_port(struct rm_cluster_context *context,
+                                        const struct record *record)
 {
     static const char *const ways[] = { "", " when it sends", " when it receives" };
     const struct rm_cause *cause = record->cause;
-    struct rm_port_name port = rm_inquiry_port_name(inquiry, cause->index);
+    struct rm_port_name port = rm_context_port_name(context, cause->index);
 
-    int leaf = doubtful_uplink(inquiry, cause->index);
+    int leaf = doubtful_uplink(context, cause->index);
     struct rm_finding *finding;
 
     if (leaf >= 0) {
         finding = rm_finding_add(
-            inquiry, "unclear-port", NULL, NULL,
+            context, "unclear-port", NULL, NULL,
             "Either %s %s or its way to leaf %s %s. These results cannot tell the two apart.",
-            port.host, port.nic, inquiry->fabric->switches[leaf].name, record->state);
+            port.host, port.nic, context->fabric->switches[leaf].name, record->state);
         rm_finding_suspect(finding, port);
         return finding;
     }
     if (cause->erratic)
-        return rm_finding_add(inquiry, "flapping-port", port.host, port.nic,
+        return rm_finding_add(context, "flapping-port", port.host, port.nic,
                               "%s %s comes and goes.", port.host, port.nic);
     if (cause->rival < 0)
-        return rm_finding_add(inquiry, record->dead ? "dead-port" : "slow-port", port.host,
+        return rm_finding_add(context, record->dead ? "dead-port" : "slow-port", port.host,
                               port.nic, "%s %s %s%s%s.", port.host, port.nic, record->state,
                               cause->scope && !record->dead ? "," : "", ways[cause->scope]);
 
-    struct rm_port_name rival = rm_inquiry_port_name(inquiry, cause->rival);
+    struct rm_port_name rival = rm_context_port_name(context, cause->rival);
 
-    finding = rm_finding_add(inquiry, "unclear-port", NULL, NULL,
+    finding = rm_finding_add(context, "unclear-port", NULL, NULL,
                              "Either %s %s or %s %s %s. These results cannot tell the two apart.",
                              port.host, port.nic, rival.host, rival.nic, record->state);
 
@@ -152,17 +153,18 @@ static struct rm_finding *describe_port(struct rm_inquiry *inquiry, const struct
     return finding;
 }
 
-static struct rm_finding *describe_host(struct rm_inquiry *inquiry, const struct record *record)
+static struct rm_finding *describe_host(struct rm_cluster_context *context,
+                                        const struct record *record)
 {
-    const char *const *hosts = inquiry->diagnosis->hosts, *host = hosts[record->cause->index];
+    const char *const *hosts = context->diagnosis->hosts, *host = hosts[record->cause->index];
     int rival = record->cause->rival;
 
     if (rival < 0)
-        return rm_finding_add(inquiry, record->dead ? "dead-host" : "slow-host", host, NULL,
+        return rm_finding_add(context, record->dead ? "dead-host" : "slow-host", host, NULL,
                               "Every port of %s %s.", host, record->state);
 
     struct rm_finding *finding =
-        rm_finding_add(inquiry, "unclear-host", NULL, NULL,
+        rm_finding_add(context, "unclear-host", NULL, NULL,
                        "Every port of either %s or %s %s. These results cannot tell the two apart.",
                        host, hosts[rival], record->state);
 
@@ -171,77 +173,80 @@ static struct rm_finding *describe_host(struct rm_inquiry *inquiry, const struct
     return finding;
 }
 
-static struct rm_finding *describe_rail(struct rm_inquiry *inquiry, const struct record *record)
+static struct rm_finding *describe_rail(struct rm_cluster_context *context,
+                                        const struct record *record)
 {
-    const char *rail = inquiry->diagnosis->rails[record->cause->index];
+    const char *rail = context->diagnosis->rails[record->cause->index];
 
     if (record->cause->erratic)
-        return rm_finding_add(inquiry, "uneven-rail", NULL, rail,
+        return rm_finding_add(context, "uneven-rail", NULL, rail,
                               "On rail %s, the way between many pairs %s. No few ports explain it.",
                               rail, record->state);
-    return rm_finding_add(inquiry, record->dead ? "dead-rail" : "slow-rail", NULL, rail,
+    return rm_finding_add(context, record->dead ? "dead-rail" : "slow-rail", NULL, rail,
                           "The whole of rail %s %s.", rail, record->state);
 }
 
-static struct rm_finding *describe_switch(struct rm_inquiry *inquiry, const struct record *record)
+static struct rm_finding *describe_switch(struct rm_cluster_context *context,
+                                          const struct record *record)
 {
     const struct rm_cause *cause = record->cause;
-    const char *name = inquiry->fabric->switches[cause->index].name;
+    const char *name = context->fabric->switches[cause->index].name;
     bool uplink = cause->scope == RM_SCOPE_UPLINK;
     const char *ids[][2] = { { "slow-leaf", "dead-leaf" }, { "slow-uplink", "dead-uplink" } };
     struct rm_finding *finding = rm_finding_add(
-        inquiry, ids[uplink][record->dead], NULL, NULL, "%s %s%s%s %s%s.%s",
+        context, ids[uplink][record->dead], NULL, NULL, "%s %s%s%s %s%s.%s",
         uplink ? "The uplink of leaf" : "Leaf", name, cause->rival < 0 ? "" : " or of ",
-        cause->rival < 0 ? "" : inquiry->fabric->switches[cause->rival].name, record->state,
+        cause->rival < 0 ? "" : context->fabric->switches[cause->rival].name, record->state,
         cause->erratic ? ", for some pairs" : "",
         cause->rival < 0 ? "" : " These results cannot tell the two apart.");
 
-    finding->place = RM_TEXT(inquiry, "%s", name);
+    finding->place = RM_TEXT(context, "%s", name);
     return finding;
 }
 
-static struct rm_finding *describe_spine(struct rm_inquiry *inquiry, const struct record *record)
+static struct rm_finding *describe_spine(struct rm_cluster_context *context,
+                                         const struct record *record)
 {
     const struct rm_cause *cause = record->cause;
     const char *rail =
-        cause->scope == RM_SCOPE_RAIL_SPINE ? inquiry->diagnosis->rails[cause->index] : NULL;
+        cause->scope == RM_SCOPE_RAIL_SPINE ? context->diagnosis->rails[cause->index] : NULL;
 
     const char *id = record->dead ? "dead-spine" : "slow-spine";
     int two[] = { -1, -1 };
     bool more = false;
     const struct rm_test *test;
 
-    RM_EACH_TEST (test, inquiry, cause->scope, cause->index) {
+    RM_EACH_TEST (test, context, cause->scope, cause->index) {
         for (int end = 0; end < 2; end++) {
-            int leaf = inquiry->ports[test->ends[end]].leaf;
+            int leaf = context->ports[test->ends[end]].leaf;
 
             two[end] = two[end] < 0 ? leaf : two[end];
             more |= leaf != two[0] && leaf != two[1];
         }
     }
     if (!more)
-        return rm_finding_add(inquiry, id, NULL, rail,
+        return rm_finding_add(context, id, NULL, rail,
                               "The way between leaves %s and %s %s. "
                               "With only two leaves, their uplinks cannot be told apart.",
-                              inquiry->fabric->switches[two[0]].name,
-                              inquiry->fabric->switches[two[1]].name, record->state);
-    return rm_finding_add(inquiry, id, NULL, rail, "The way between leaves%s%s %s.",
+                              context->fabric->switches[two[0]].name,
+                              context->fabric->switches[two[1]].name, record->state);
+    return rm_finding_add(context, id, NULL, rail, "The way between leaves%s%s %s.",
                           rail ? " on rail " : "", rail ? rail : "", record->state);
 }
 
 /* What the fabric's own cables leave of the rate when all of a leaf's ports send across it. */
-static double designed_share(const struct rm_inquiry *inquiry, const struct rm_cause *cause)
+static double designed_share(const struct rm_cluster_context *context, const struct rm_cause *cause)
 {
-    const struct rm_fabric *fabric = inquiry->fabric;
+    const struct rm_fabric *fabric = context->fabric;
     double *down_gbps = rm_alloc(fabric->switch_count, sizeof(*down_gbps)), share = NAN;
     const struct rm_test *test;
 
-    for (int port = 0; port < (int)inquiry->port_count; port++)
-        if (inquiry->ports[port].leaf >= 0)
-            down_gbps[inquiry->ports[port].leaf] += inquiry->diagnosis->basis.link_gbps *
-                                                    inquiry->rail_scales[rm_rail_of(inquiry, port)];
-    RM_EACH_TEST (test, inquiry, cause->scope, cause->index) {
-        int leaf = inquiry->ports[test->ends[0]].leaf;
+    for (int port = 0; port < (int)context->port_count; port++)
+        if (context->ports[port].leaf >= 0)
+            down_gbps[context->ports[port].leaf] += context->diagnosis->basis.link_gbps *
+                                                    context->rail_scales[rm_rail_of(context, port)];
+    RM_EACH_TEST (test, context, cause->scope, cause->index) {
+        int leaf = context->ports[test->ends[0]].leaf;
 
         if (fabric->switches[leaf].uplink_gbps > 0)
             share = fmax(share, fabric->switches[leaf].uplink_gbps / down_gbps[leaf]);
@@ -251,10 +256,10 @@ static double designed_share(const struct rm_inquiry *inquiry, const struct rm_c
 }
 
 /* Rails that do not meet, and a spine that was built thin, are a site's choice and no fault. */
-static bool is_by_design(struct rm_inquiry *inquiry, const struct record *record)
+static bool is_by_design(struct rm_cluster_context *context, const struct record *record)
 {
     const struct rm_cause *cause = record->cause;
-    struct rm_warnings *warnings = &inquiry->diagnosis->warnings;
+    struct rm_warnings *warnings = &context->diagnosis->warnings;
 
     if (cause->scope == RM_SCOPE_BETWEEN_RAILS) {
         rm_warn(warnings, "rails-apart",
@@ -265,7 +270,7 @@ static bool is_by_design(struct rm_inquiry *inquiry, const struct record *record
     if (cause->scope != RM_SCOPE_SPINE && cause->scope != RM_SCOPE_RAIL_SPINE)
         return false;
 
-    double designed = designed_share(inquiry, cause);
+    double designed = designed_share(context, cause);
 
     if (!(designed < 1 && cause->level >= 0.9 * designed))
         return false;
@@ -276,7 +281,7 @@ static bool is_by_design(struct rm_inquiry *inquiry, const struct record *record
     return true;
 }
 
-static void mark_ports(struct rm_inquiry *inquiry, int number, const struct record *record)
+static void mark_ports(struct rm_cluster_context *context, int number, const struct record *record)
 {
     const struct rm_cause *cause = record->cause;
     bool whole = !cause->erratic && cause->rival < 0 && cause->scope <= RM_SCOPE_LEAF;
@@ -289,76 +294,77 @@ static void mark_ports(struct rm_inquiry *inquiry, int number, const struct reco
     if (cause->scope <= RM_SCOPE_HOST || cause->scope == RM_SCOPE_SPINE ||
         cause->scope == RM_SCOPE_RAIL_SPINE)
         return;
-    RM_EACH_TEST (test, inquiry, cause->scope, cause->index)
+    RM_EACH_TEST (test, context, cause->scope, cause->index)
         for (int end = 0; test->cause == number && end < 2; end++)
             if (cause->rival >= 0 ||
-                rm_scope_member(inquiry, cause->scope, test, end) == cause->index)
-                rm_health_worsen(inquiry, test->ends[end], health);
+                rm_scope_member(context, cause->scope, test, end) == cause->index)
+                rm_health_worsen(context, test->ends[end], health);
 }
 
-static void hint_at_leaves(struct rm_inquiry *inquiry)
+static void hint_at_leaves(struct rm_cluster_context *context)
 {
-    int *blamed = rm_alloc(inquiry->rails.count, sizeof(*blamed));
+    int *blamed = rm_alloc(context->rails.count, sizeof(*blamed));
 
-    for (size_t i = 0; !inquiry->fabric && i < inquiry->cause_count; i++) {
-        const struct rm_cause *cause = &inquiry->causes[i];
-        int rail = rm_rail_of(inquiry, cause->index);
+    for (size_t i = 0; !context->fabric && i < context->cause_count; i++) {
+        const struct rm_cause *cause = &context->causes[i];
+        int rail = rm_rail_of(context, cause->index);
 
         if (cause->scope == RM_SCOPE_PORT && !cause->dropped &&
             ++blamed[rail] == PORTS_THAT_HINT_AT_A_LEAF)
-            rm_warn(&inquiry->diagnosis->warnings, "maybe-a-leaf",
+            rm_warn(&context->diagnosis->warnings, "maybe-a-leaf",
                     "Give --fabric, so that a switch is told from its ports.",
                     "Many ports of rail %s are bad: they may share one switch.",
-                    inquiry->diagnosis->rails[rail]);
+                    context->diagnosis->rails[rail]);
     }
     free(blamed);
 }
 
 /* A port that is slower still than its slow host is part of the same finding. */
-static bool is_within_slow_host(const struct rm_inquiry *inquiry, const struct rm_cause *cause,
-                                const bool *slow_hosts)
+static bool is_within_slow_host(const struct rm_cluster_context *context,
+                                const struct rm_cause *cause, const bool *slow_hosts)
 {
     return cause->scope <= RM_SCOPE_RECEIVER && cause->level > 0 &&
-           slow_hosts[rm_host_of(inquiry, cause->index)];
+           slow_hosts[rm_host_of(context, cause->index)];
 }
 
-void rm_describe_causes(struct rm_inquiry *inquiry)
+void rm_describe_causes(struct rm_cluster_context *context)
 {
-    static struct rm_finding *(*const describers[])(struct rm_inquiry *, const struct record *) = {
+    static struct rm_finding *(*const describers[])(struct rm_cluster_context *,
+                                                    const struct record *) = {
         [RM_SCOPE_PORT] = describe_port,        [RM_SCOPE_SENDER] = describe_port,
         [RM_SCOPE_RECEIVER] = describe_port,    [RM_SCOPE_HOST] = describe_host,
         [RM_SCOPE_RAIL] = describe_rail,        [RM_SCOPE_LEAF] = describe_switch,
         [RM_SCOPE_RAIL_SPINE] = describe_spine, [RM_SCOPE_UPLINK] = describe_switch,
         [RM_SCOPE_SPINE] = describe_spine,
     };
-    int *met_by = rm_alloc(inquiry->port_count, sizeof(*met_by));
-    bool *slow_hosts = rm_alloc(inquiry->hosts.count, sizeof(*slow_hosts));
+    int *met_by = rm_alloc(context->port_count, sizeof(*met_by));
+    bool *slow_hosts = rm_alloc(context->hosts.count, sizeof(*slow_hosts));
 
-    for (size_t i = 0; i < inquiry->cause_count; i++) {
-        const struct rm_cause *cause = &inquiry->causes[i];
+    for (size_t i = 0; i < context->cause_count; i++) {
+        const struct rm_cause *cause = &context->causes[i];
 
         if (cause->scope == RM_SCOPE_HOST && !cause->dropped && cause->rival < 0)
             slow_hosts[cause->index] = true;
     }
-    for (int number = 0; number < (int)inquiry->cause_count; number++) {
-        const struct rm_cause *cause = &inquiry->causes[number];
+    for (int number = 0; number < (int)context->cause_count; number++) {
+        const struct rm_cause *cause = &context->causes[number];
 
-        if (cause->dropped || is_within_slow_host(inquiry, cause, slow_hosts))
+        if (cause->dropped || is_within_slow_host(context, cause, slow_hosts))
             continue;
 
-        struct record record = read_record(inquiry, number, met_by);
+        struct record record = read_record(context, number, met_by);
 
-        if (is_by_design(inquiry, &record))
+        if (is_by_design(context, &record))
             continue;
 
-        struct rm_finding *finding = describers[cause->scope](inquiry, &record);
+        struct rm_finding *finding = describers[cause->scope](context, &record);
 
-        finding->evidence = evidence(inquiry, &record);
+        finding->evidence = evidence(context, &record);
         finding->bytes_per_s = record.bytes_per_s;
         finding->expected_bytes_per_s = record.usual_bytes_per_s;
-        mark_ports(inquiry, number, &record);
+        mark_ports(context, number, &record);
     }
-    hint_at_leaves(inquiry);
+    hint_at_leaves(context);
     free(met_by);
     free(slow_hosts);
 }

@@ -14,18 +14,18 @@ struct tally {
     int index, bad, tests;
 };
 
-static bool is_bad(const struct rm_inquiry *inquiry, const struct rm_test *test)
+static bool is_bad(const struct rm_cluster_context *context, const struct rm_test *test)
 {
-    return rm_is_low(test, inquiry->sure_drop);
+    return rm_is_low(test, context->sure_drop);
 }
 
-static struct tally count(const struct rm_inquiry *inquiry, enum rm_scope scope, int index)
+static struct tally count(const struct rm_cluster_context *context, enum rm_scope scope, int index)
 {
     struct tally tally = { .index = index };
     const struct rm_test *test;
 
-    RM_EACH_TEST (test, inquiry, scope, index) {
-        tally.bad += is_bad(inquiry, test);
+    RM_EACH_TEST (test, context, scope, index) {
+        tally.bad += is_bad(context, test);
         tally.tests += test->cause == -1;
     }
     return tally;
@@ -39,30 +39,30 @@ static int worst_first(const void *a, const void *b)
 }
 
 /* Those with a bad result. The list ends with an entry that has none, and the caller frees it. */
-static struct tally *rank(const struct rm_inquiry *inquiry, enum rm_scope scope)
+static struct tally *rank(const struct rm_cluster_context *context, enum rm_scope scope)
 {
-    size_t members = inquiry->by[scope].count, used = 0;
+    size_t members = context->by[scope].count, used = 0;
     struct tally *tallies = rm_alloc(members + 1, sizeof(*tallies));
 
     for (size_t i = 0; i < members; i++)
-        used += (tallies[used] = count(inquiry, scope, (int)i)).bad > 0;
+        used += (tallies[used] = count(context, scope, (int)i)).bad > 0;
     rm_sort(tallies, used, sizeof(*tallies), worst_first);
     return tallies;
 }
 
-static int blame(struct rm_inquiry *inquiry, enum rm_scope scope, int index)
+static int blame(struct rm_cluster_context *context, enum rm_scope scope, int index)
 {
-    int number = rm_cause_add(inquiry, (struct rm_cause){ scope, index, 0, -1, .erratic = true });
+    int number = rm_cause_add(context, (struct rm_cause){ scope, index, 0, -1, .erratic = true });
     struct rm_values shares = { 0 };
     struct rm_test *test;
 
-    RM_EACH_TEST (test, inquiry, scope, index) {
-        if (is_bad(inquiry, test)) {
+    RM_EACH_TEST (test, context, scope, index) {
+        if (is_bad(context, test)) {
             test->cause = number;
             rm_values_add(&shares, test->share);
         }
     }
-    inquiry->causes[number].level = rm_median(shares.items, shares.count);
+    context->causes[number].level = rm_median(shares.items, shares.count);
     rm_values_clear(&shares);
     return number;
 }
@@ -71,51 +71,51 @@ static int blame(struct rm_inquiry *inquiry, enum rm_scope scope, int index)
  * How many of its bad results can be picked so that no two share a port; the port `shared` may be
  * in them all. `seen` is scratch space with an entry for each port, all false.
  */
-static int separate_results(const struct rm_inquiry *inquiry, enum rm_scope scope, int index,
-                            int shared, bool *seen)
+static int separate_results(const struct rm_cluster_context *context, enum rm_scope scope,
+                            int index, int shared, bool *seen)
 {
     const struct rm_test *test;
     int picked = 0;
 
-    RM_EACH_TEST (test, inquiry, scope, index) {
-        if (!is_bad(inquiry, test) || seen[test->ends[0]] || seen[test->ends[1]])
+    RM_EACH_TEST (test, context, scope, index) {
+        if (!is_bad(context, test) || seen[test->ends[0]] || seen[test->ends[1]])
             continue;
         picked++;
         for (int end = 0; end < 2; end++)
             seen[test->ends[end]] = test->ends[end] != shared;
     }
-    RM_EACH_TEST (test, inquiry, scope, index)
+    RM_EACH_TEST (test, context, scope, index)
         seen[test->ends[0]] = seen[test->ends[1]] = false;
     return picked;
 }
 
 /* A port that is known to be at fault answers for the rest of its bad results too. */
-static void charge_known_ports(struct rm_inquiry *inquiry)
+static void charge_known_ports(struct rm_cluster_context *context)
 {
     struct rm_test *test;
 
-    for (int port = 0; port < (int)inquiry->port_count; port++) {
-        int cause = inquiry->ports[port].cause;
+    for (int port = 0; port < (int)context->port_count; port++) {
+        int cause = context->ports[port].cause;
 
-        if (cause < 0 && inquiry->ports[port].accused && count(inquiry, RM_SCOPE_PORT, port).bad)
-            blame(inquiry, RM_SCOPE_PORT, port);
-        RM_EACH_TEST (test, inquiry, RM_SCOPE_PORT, port)
-            if (cause >= 0 && is_bad(inquiry, test))
+        if (cause < 0 && context->ports[port].accused && count(context, RM_SCOPE_PORT, port).bad)
+            blame(context, RM_SCOPE_PORT, port);
+        RM_EACH_TEST (test, context, RM_SCOPE_PORT, port)
+            if (cause >= 0 && is_bad(context, test))
                 test->cause = cause;
     }
 }
 
-static void find_flapping_ports(struct rm_inquiry *inquiry, bool *seen)
+static void find_flapping_ports(struct rm_cluster_context *context, bool *seen)
 {
-    struct tally *ports = rank(inquiry, RM_SCOPE_PORT);
-    struct tally *rails = rm_alloc(inquiry->rails.count, sizeof(*rails));
+    struct tally *ports = rank(context, RM_SCOPE_PORT);
+    struct tally *rails = rm_alloc(context->rails.count, sizeof(*rails));
 
-    for (size_t rail = 0; rail < inquiry->rails.count; rail++)
-        rails[rail] = count(inquiry, RM_SCOPE_RAIL, (int)rail);
+    for (size_t rail = 0; rail < context->rails.count; rail++)
+        rails[rail] = count(context, RM_SCOPE_RAIL, (int)rail);
     for (const struct tally *next = ports; next->bad; next++) {
-        struct tally own = count(inquiry, RM_SCOPE_PORT, next->index);
-        struct tally *rail = &rails[rm_rail_of(inquiry, own.index)];
-        int partners = separate_results(inquiry, RM_SCOPE_PORT, own.index, own.index, seen);
+        struct tally own = count(context, RM_SCOPE_PORT, next->index);
+        struct tally *rail = &rails[rm_rail_of(context, own.index)];
+        int partners = separate_results(context, RM_SCOPE_PORT, own.index, own.index, seen);
 
         if (partners < 2)
             continue;
@@ -125,8 +125,8 @@ static void find_flapping_ports(struct rm_inquiry *inquiry, bool *seen)
         double mean = stray * own.tests * partners / own.bad;
         double chance = exp(partners * log(mean) - lgamma(partners + 1));
 
-        if (chance * (double)inquiry->port_count < FALSE_ALARMS) {
-            blame(inquiry, RM_SCOPE_PORT, own.index);
+        if (chance * (double)context->port_count < FALSE_ALARMS) {
+            blame(context, RM_SCOPE_PORT, own.index);
             rail->bad -= own.bad;
         }
     }
@@ -135,51 +135,51 @@ static void find_flapping_ports(struct rm_inquiry *inquiry, bool *seen)
 }
 
 /* Where many routes are bad, some sound ports will have met none but those. */
-static void release_ports(struct rm_inquiry *inquiry, int number)
+static void release_ports(struct rm_cluster_context *context, int number)
 {
-    const struct rm_cause *wide = &inquiry->causes[number];
+    const struct rm_cause *wide = &context->causes[number];
     struct rm_test *test;
 
-    RM_EACH_TEST (test, inquiry, wide->scope, wide->index) {
-        struct rm_cause *cause = test->cause < 0 ? NULL : &inquiry->causes[test->cause];
+    RM_EACH_TEST (test, context, wide->scope, wide->index) {
+        struct rm_cause *cause = test->cause < 0 ? NULL : &context->causes[test->cause];
 
-        if (!cause || cause->scope > RM_SCOPE_RECEIVER || inquiry->ports[cause->index].accused ||
-            wide->scope != RM_SCOPE_RAIL || fabs(cause->level - wide->level) > inquiry->sure_drop)
+        if (!cause || cause->scope > RM_SCOPE_RECEIVER || context->ports[cause->index].accused ||
+            wide->scope != RM_SCOPE_RAIL || fabs(cause->level - wide->level) > context->sure_drop)
             continue;
         cause->dropped = true;
-        inquiry->ports[cause->index].cause = -1;
+        context->ports[cause->index].cause = -1;
         test->cause = number;
     }
 }
 
-static void find_bad_routes(struct rm_inquiry *inquiry, enum rm_scope scope, int least_pairs,
-                            double least_share, bool *seen)
+static void find_bad_routes(struct rm_cluster_context *context, enum rm_scope scope,
+                            int least_pairs, double least_share, bool *seen)
 {
-    struct tally *members = rank(inquiry, scope);
+    struct tally *members = rank(context, scope);
 
     for (const struct tally *next = members; next->bad; next++) {
-        struct tally now = count(inquiry, scope, next->index);
+        struct tally now = count(context, scope, next->index);
 
         if (now.bad < least_share * now.tests ||
-            separate_results(inquiry, scope, now.index, -1, seen) < least_pairs)
+            separate_results(context, scope, now.index, -1, seen) < least_pairs)
             continue;
 
-        int number = blame(inquiry, scope, now.index);
+        int number = blame(context, scope, now.index);
 
-        release_ports(inquiry, number);
-        rm_cause_find_rival(inquiry, number);
+        release_ports(context, number);
+        rm_cause_find_rival(context, number);
     }
     free(members);
 }
 
-void rm_find_erratic_causes(struct rm_inquiry *inquiry)
+void rm_find_erratic_causes(struct rm_cluster_context *context)
 {
-    bool *seen = rm_alloc(inquiry->port_count, sizeof(*seen));
+    bool *seen = rm_alloc(context->port_count, sizeof(*seen));
 
-    charge_known_ports(inquiry);
-    find_flapping_ports(inquiry, seen);
-    find_bad_routes(inquiry, RM_SCOPE_UPLINK, 3, 0.10, seen);
-    find_bad_routes(inquiry, RM_SCOPE_RAIL, 4, 0.03, seen);
+    charge_known_ports(context);
+    find_flapping_ports(context, seen);
+    find_bad_routes(context, RM_SCOPE_UPLINK, 3, 0.10, seen);
+    find_bad_routes(context, RM_SCOPE_RAIL, 4, 0.03, seen);
     free(seen);
 }
 
@@ -189,19 +189,20 @@ struct pair_record {
     const char *error;
 };
 
-static struct pair_record settle_pair(struct rm_inquiry *inquiry, const struct rm_test *first)
+static struct pair_record settle_pair(struct rm_cluster_context *context,
+                                      const struct rm_test *first)
 {
-    const int *starts = inquiry->by[RM_SCOPE_PORT].starts, *ends = first->ends;
+    const int *starts = context->by[RM_SCOPE_PORT].starts, *ends = first->ends;
     int quieter = starts[ends[1] + 1] - starts[ends[1]] < starts[ends[0] + 1] - starts[ends[0]];
     struct pair_record record = { 0 };
     struct rm_test *test;
 
-    RM_EACH_TEST (test, inquiry, RM_SCOPE_PORT, ends[quieter]) {
+    RM_EACH_TEST (test, context, RM_SCOPE_PORT, ends[quieter]) {
         if (rm_other_end(test, ends[quieter]) != ends[!quieter])
             continue;
         record.tests++;
-        record.recovered |= test->ends[0] == ends[0] && !is_bad(inquiry, test);
-        if (is_bad(inquiry, test)) {
+        record.recovered |= test->ends[0] == ends[0] && !is_bad(context, test);
+        if (is_bad(context, test)) {
             record.bad++;
             record.failed += test->share == 0;
             record.error = record.error ? record.error : test->error;
@@ -211,102 +212,103 @@ static struct pair_record settle_pair(struct rm_inquiry *inquiry, const struct r
     return record;
 }
 
-static void describe_pair(struct rm_inquiry *inquiry, const struct rm_test *test,
+static void describe_pair(struct rm_cluster_context *context, const struct rm_test *test,
                           const struct pair_record *record)
 {
-    struct rm_port_name from = rm_inquiry_port_name(inquiry, test->ends[0]);
-    struct rm_port_name to = rm_inquiry_port_name(inquiry, test->ends[1]);
+    struct rm_port_name from = rm_context_port_name(context, test->ends[0]);
+    struct rm_port_name to = rm_context_port_name(context, test->ends[1]);
     const char *id = record->failed    ? "failed-pair"
                      : record->bad > 1 ? "slow-pair"
                                        : "doubtful-pair";
     struct rm_finding *finding = rm_finding_add(
-        inquiry, id, NULL, NULL,
+        context, id, NULL, NULL,
         "Transfers between %s %s and %s %s %s, and neither end alone "
         "explains it.",
         from.host, from.nic, to.host, to.nic,
         record->failed ? "failed"
-                       : RM_TEXT(inquiry, "fell to %s", rm_show_gbps(test->bytes_per_s).text));
+                       : RM_TEXT(context, "fell to %s", rm_show_gbps(test->bytes_per_s).text));
 
     finding->evidence =
-        RM_TEXT(inquiry, "%d of their %d transfer%s %s bad%s%s.", record->bad, record->tests,
+        RM_TEXT(context, "%d of their %d transfer%s %s bad%s%s.", record->bad, record->tests,
                 rm_plural((size_t)record->tests), record->bad == 1 ? "was" : "were",
                 record->error ? ": " : "", record->error ? record->error : "");
     finding->bytes_per_s = test->bytes_per_s;
-    finding->expected_bytes_per_s = inquiry->diagnosis->basis.usual_bytes_per_s;
+    finding->expected_bytes_per_s = context->diagnosis->basis.usual_bytes_per_s;
     rm_finding_suspect(finding, from);
     rm_finding_suspect(finding, to);
 }
 
-void rm_find_bad_pairs(struct rm_inquiry *inquiry)
+void rm_find_bad_pairs(struct rm_cluster_context *context)
 {
     const struct rm_test *first_dip = NULL;
     size_t dips = 0;
 
-    for (size_t i = 0; i < inquiry->test_count; i++) {
-        const struct rm_test *test = &inquiry->tests[i];
+    for (size_t i = 0; i < context->test_count; i++) {
+        const struct rm_test *test = &context->tests[i];
 
-        if (!is_bad(inquiry, test))
+        if (!is_bad(context, test))
             continue;
 
-        struct pair_record record = settle_pair(inquiry, test);
+        struct pair_record record = settle_pair(context, test);
 
         if (record.failed || !record.recovered || (record.bad > 2 && record.bad * 3 > record.tests))
-            describe_pair(inquiry, test, &record);
+            describe_pair(context, test, &record);
         else if (!dips++)
             first_dip = test;
     }
     if (!first_dip)
         return;
 
-    struct rm_port_name from = rm_inquiry_port_name(inquiry, first_dip->ends[0]);
+    struct rm_port_name from = rm_context_port_name(context, first_dip->ends[0]);
 
-    rm_warn(&inquiry->diagnosis->warnings, "passing-dip",
+    rm_warn(&context->diagnosis->warnings, "passing-dip",
             "Keep other jobs off the fabric, and look for a pattern with --soak.",
             "%zu pair%s had a slow transfer that was fast when repeated; the first was from %s %s "
             "to %s, at %s.",
             dips, rm_plural(dips), from.host, from.nic,
-            rm_inquiry_port_name(inquiry, first_dip->ends[1]).host,
+            rm_context_port_name(context, first_dip->ends[1]).host,
             rm_show_gbps(first_dip->bytes_per_s).text);
 }
 
 /* Its unexplained results, if their mean is too low for chance among this many ports. */
-static bool is_doubtful(const struct rm_inquiry *inquiry, int port, double *mean, int *count)
+static bool is_doubtful(const struct rm_cluster_context *context, int port, double *mean,
+                        int *count)
 {
-    double deviations = sqrt(2 * log((double)inquiry->port_count / FALSE_ALARMS)), sum = 0;
+    double deviations = sqrt(2 * log((double)context->port_count / FALSE_ALARMS)), sum = 0;
     const struct rm_test *test;
 
     *count = 0;
-    RM_EACH_TEST (test, inquiry, RM_SCOPE_PORT, port) {
-        if (test->cause == -1 && !test->aside && test->expected >= 1 - inquiry->least_drop) {
+    RM_EACH_TEST (test, context, RM_SCOPE_PORT, port) {
+        if (test->cause == -1 && !test->aside && test->expected >= 1 - context->least_drop) {
             sum += test->share / test->expected;
             ++*count;
         }
     }
-    if (!*count || inquiry->ports[port].cause >= 0 || inquiry->ports[port].accused)
+    if (!*count || context->ports[port].cause >= 0 || context->ports[port].accused)
         return false;
     *mean = sum / *count;
-    return 1 - *mean >= fmax(inquiry->least_drop, deviations * inquiry->deviation / sqrt(*count));
+    return 1 - *mean >= fmax(context->least_drop, deviations * context->deviation / sqrt(*count));
 }
 
 /* Between sure blame and a pass lies a port that is probably slow. It must not count as good. */
-void rm_find_doubtful_ports(struct rm_inquiry *inquiry)
+void rm_find_doubtful_ports(struct rm_cluster_context *context)
 {
     double mean;
     int count;
 
-    for (int port = 0; port < (int)inquiry->port_count; port++) {
-        if (!is_doubtful(inquiry, port, &mean, &count))
+    for (int port = 0; port < (int)context->port_count; port++) {
+        if (!is_doubtful(context, port, &mean, &count))
             continue;
 
-        struct rm_port_name name = rm_inquiry_port_name(inquiry, port);
+        struct rm_port_name name = rm_context_port_name(context, port);
         struct rm_finding *finding =
-            rm_finding_add(inquiry, "doubtful-port", NULL, NULL,
+            rm_finding_add(context, "doubtful-port", NULL, NULL,
                            "%s %s may be slow: it averages %.0f%% of the usual rate.", name.host,
                            name.nic, 100 * mean);
 
         finding->evidence = RM_TEXT(
-            inquiry, "At a spread of %.1f%%, its %d transfer%s can neither blame nor clear it.",
-            100 * inquiry->diagnosis->basis.spread, count, rm_plural((size_t)count));
+            context, "At a spread of %.1f%%, its %d transfer%s can neither blame nor clear it.",
+            100 * context->diagnosis->basis.spread, count, rm_plural((size_t)count));
         rm_finding_suspect(finding, name);
     }
 }

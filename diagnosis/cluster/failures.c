@@ -6,43 +6,43 @@
 #include "base/text.h"
 #include "diagnosis/cluster/cluster_internal.h"
 
-static bool is_blamed(const struct rm_inquiry *inquiry, struct rm_port_name name)
+static bool is_blamed(const struct rm_cluster_context *context, struct rm_port_name name)
 {
-    int host = name.host ? rm_names_find(&inquiry->hosts, name.host) : -1;
-    int port = rm_inquiry_port(inquiry, name.host, name.nic);
+    int host = name.host ? rm_names_find(&context->hosts, name.host) : -1;
+    int port = rm_context_port(context, name.host, name.nic);
 
-    return host >= 0 && (inquiry->silent[host] || (port >= 0 && inquiry->ports[port].accused));
+    return host >= 0 && (context->silent[host] || (port >= 0 && context->ports[port].accused));
 }
 
-static struct rm_port_name kept(struct rm_inquiry *inquiry, struct rm_port_name name)
+static struct rm_port_name kept(struct rm_cluster_context *context, struct rm_port_name name)
 {
-    struct rm_names *strings = &inquiry->diagnosis->strings;
+    struct rm_names *strings = &context->diagnosis->strings;
 
     return (struct rm_port_name){ rm_names_keep(strings, name.host),
                                   rm_names_keep(strings, name.nic) };
 }
 
-static void take_corruption(struct rm_inquiry *inquiry, struct rm_port_name from,
+static void take_corruption(struct rm_cluster_context *context, struct rm_port_name from,
                             struct rm_port_name to)
 {
     bool inside = rm_text_equal(from.host, to.host);
 
-    if (inside || is_blamed(inquiry, from) || is_blamed(inquiry, to)) {
-        struct rm_port_name culprit = is_blamed(inquiry, to) ? to : from;
+    if (inside || is_blamed(context, from) || is_blamed(context, to)) {
+        struct rm_port_name culprit = is_blamed(context, to) ? to : from;
 
-        rm_finding_add(inquiry, "data-corrupt", culprit.host, culprit.nic,
+        rm_finding_add(context, "data-corrupt", culprit.host, culprit.nic,
                        "Wrong bytes arrive through %s %s.", culprit.host,
                        culprit.nic ? culprit.nic : "");
         return;
     }
 
     struct rm_finding *finding = rm_finding_add(
-        inquiry, "data-corrupt", NULL, NULL,
+        context, "data-corrupt", NULL, NULL,
         "Wrong bytes arrived from %s at %s. These results cannot tell which is at fault.",
         from.host, to.host);
 
-    rm_finding_suspect(finding, kept(inquiry, from));
-    rm_finding_suspect(finding, kept(inquiry, to));
+    rm_finding_suspect(finding, kept(context, from));
+    rm_finding_suspect(finding, kept(context, to));
 }
 
 static char *corruption_key(const char *host, const char *message)
@@ -66,9 +66,9 @@ static bool notes_corruption(const struct rm_note *note)
     return note->kind == RM_NOTE_FINDING && strcmp(note->id, "data-corrupt") == 0;
 }
 
-void rm_find_other_failures(struct rm_inquiry *inquiry)
+void rm_find_other_failures(struct rm_cluster_context *context)
 {
-    const struct rm_run *run = inquiry->run;
+    const struct rm_run *run = context->run;
     const struct rm_sample *first = NULL;
     struct rm_names corrupt = { 0 }, taken = { 0 };
     size_t unexplained = 0;
@@ -83,9 +83,9 @@ void rm_find_other_failures(struct rm_inquiry *inquiry)
 
         if (from.host && has_key(&corrupt, from.host, failure->error, false)) {
             has_key(&taken, from.host, failure->error, true);
-            take_corruption(inquiry, from, to);
-        } else if (!rm_text_equal(failure->probe, "pairs") && !is_blamed(inquiry, from) &&
-                   !is_blamed(inquiry, to) && !unexplained++) {
+            take_corruption(context, from, to);
+        } else if (!rm_text_equal(failure->probe, "pairs") && !is_blamed(context, from) &&
+                   !is_blamed(context, to) && !unexplained++) {
             first = failure;
         }
     }
@@ -93,13 +93,13 @@ void rm_find_other_failures(struct rm_inquiry *inquiry)
         const struct rm_note *note = &run->notes[i];
 
         if (notes_corruption(note) && !has_key(&taken, note->host, note->message, true))
-            rm_finding_add(inquiry, note->id, NULL, NULL, "%s", note->message);
+            rm_finding_add(context, note->id, NULL, NULL, "%s", note->message);
     }
     if (first)
-        rm_finding_add(inquiry, "failed-transfers", NULL, NULL,
+        rm_finding_add(context, "failed-transfers", NULL, NULL,
                        "%zu transfer%s of other probes failed, on ports that no finding blames.",
                        unexplained, rm_plural(unexplained))
-            ->evidence = RM_TEXT(inquiry, "The first, in %s: %s", first->probe, first->error);
+            ->evidence = RM_TEXT(context, "The first, in %s: %s", first->probe, first->error);
     rm_names_clear(&corrupt);
     rm_names_clear(&taken);
 }

@@ -14,20 +14,20 @@
 enum { MOST_JOINED = 3 };
 
 /* The ports that a host and a NIC name: all of the host's where the NIC is NULL. */
-static void find_ports(const struct rm_inquiry *inquiry, struct rm_port_name name, int *first,
-                       int *end)
+static void find_ports(const struct rm_cluster_context *context, struct rm_port_name name,
+                       int *first, int *end)
 {
-    int rails = (int)inquiry->rails.count;
-    int host = name.host ? rm_names_find(&inquiry->hosts, name.host) : -1;
+    int rails = (int)context->rails.count;
+    int host = name.host ? rm_names_find(&context->hosts, name.host) : -1;
 
-    *first = name.nic ? rm_inquiry_port(inquiry, name.host, name.nic) : host * rails;
+    *first = name.nic ? rm_context_port(context, name.host, name.nic) : host * rails;
     *end = *first < 0 ? *first : *first + (name.nic ? 1 : rails);
 }
 
-struct rm_finding *rm_finding_add(struct rm_inquiry *inquiry, const char *id, const char *host,
-                                  const char *nic, const char *format, ...)
+struct rm_finding *rm_finding_add(struct rm_cluster_context *context, const char *id,
+                                  const char *host, const char *nic, const char *format, ...)
 {
-    struct rm_diagnosis *diagnosis = inquiry->diagnosis;
+    struct rm_diagnosis *diagnosis = context->diagnosis;
     struct rm_finding *finding = RM_APPEND(diagnosis->findings, diagnosis->finding_count);
     const struct rm_finding_kind *kind = rm_finding_kind(id);
     va_list arguments;
@@ -48,9 +48,9 @@ struct rm_finding *rm_finding_add(struct rm_inquiry *inquiry, const char *id, co
         .expected_bytes_per_s = NAN,
     };
     free(message);
-    find_ports(inquiry, (struct rm_port_name){ host, nic }, &port, &end);
+    find_ports(context, (struct rm_port_name){ host, nic }, &port, &end);
     for (; kind->rank && port < end; port++)
-        inquiry->ports[port].accused = true;
+        context->ports[port].accused = true;
     return finding;
 }
 
@@ -77,7 +77,8 @@ static void add_suspect_hosts(struct rm_buffer *command, const struct rm_finding
     rm_buffer_clear(&hosts);
 }
 
-static const char *next_command(struct rm_inquiry *inquiry, const struct rm_finding *finding)
+static const char *next_command(struct rm_cluster_context *context,
+                                const struct rm_finding *finding)
 {
     const char *form = rm_finding_kind(finding->id)->command;
     struct rm_buffer command = { 0 }, line = { 0 };
@@ -104,7 +105,7 @@ static const char *next_command(struct rm_inquiry *inquiry, const struct rm_find
         rm_buffer_add_shell_word(&line, rm_buffer_text(&command));
     }
 
-    const char *kept = RM_TEXT(inquiry, "%s", rm_buffer_text(line.text ? &line : &command));
+    const char *kept = RM_TEXT(context, "%s", rm_buffer_text(line.text ? &line : &command));
 
     rm_buffer_clear(&command);
     rm_buffer_clear(&line);
@@ -135,8 +136,8 @@ static int in_order(const void *a, const void *b)
     return order ? order : rm_text_natural_order(one->message, other->message);
 }
 
-static void join(struct rm_inquiry *inquiry, struct rm_finding *main, struct rm_finding *other,
-                 int *joined)
+static void join(struct rm_cluster_context *context, struct rm_finding *main,
+                 struct rm_finding *other, int *joined)
 {
     const char *before = main->evidence ? main->evidence : "", *gap = *before ? " " : "";
 
@@ -145,13 +146,13 @@ static void join(struct rm_inquiry *inquiry, struct rm_finding *main, struct rm_
         main->expected_bytes_per_s = other->expected_bytes_per_s;
     }
     if (!rm_text_equal(main->message, other->message) && (*joined)++ < MOST_JOINED)
-        main->evidence = RM_TEXT(inquiry, "%s%s%s", before, gap, other->message);
+        main->evidence = RM_TEXT(context, "%s%s%s", before, gap, other->message);
     free(other->suspects);
 }
 
-static void fold(struct rm_inquiry *inquiry)
+static void fold(struct rm_cluster_context *context)
 {
-    struct rm_diagnosis *diagnosis = inquiry->diagnosis;
+    struct rm_diagnosis *diagnosis = context->diagnosis;
     struct rm_finding *of_host = NULL, *of_port = NULL;
     int joined_host = 0, joined_port = 0;
     size_t kept = 0;
@@ -161,10 +162,10 @@ static void fold(struct rm_inquiry *inquiry)
         int rank = rank_of(&finding);
 
         if (rank && of_port && of_port->host == finding.host && of_port->nic == finding.nic) {
-            join(inquiry, of_port, &finding, &joined_port);
+            join(context, of_port, &finding, &joined_port);
         } else if (rank && of_host && of_host->host == finding.host &&
                    (!finding.nic || (rank >= RM_RANK_MINOR && rank_of(of_host) < RM_RANK_MINOR))) {
-            join(inquiry, of_host, &finding, &joined_host);
+            join(context, of_host, &finding, &joined_host);
         } else {
             diagnosis->findings[kept++] = finding;
             if (rank) {
@@ -176,25 +177,26 @@ static void fold(struct rm_inquiry *inquiry)
     diagnosis->finding_count = kept;
 }
 
-void rm_health_worsen(struct rm_inquiry *inquiry, int port, enum rm_health health)
+void rm_health_worsen(struct rm_cluster_context *context, int port, enum rm_health health)
 {
-    struct rm_port_health *entry = &inquiry->diagnosis->ports[port];
+    struct rm_port_health *entry = &context->diagnosis->ports[port];
 
     entry->health = RM_MAX(entry->health, health);
 }
 
-static void mark(struct rm_inquiry *inquiry, struct rm_port_name name, enum rm_health health)
+static void mark(struct rm_cluster_context *context, struct rm_port_name name,
+                 enum rm_health health)
 {
     int port, end;
 
-    for (find_ports(inquiry, name, &port, &end); port < end; port++)
-        if (name.nic || inquiry->ports[port].present)
-            rm_health_worsen(inquiry, port, health);
+    for (find_ports(context, name, &port, &end); port < end; port++)
+        if (name.nic || context->ports[port].present)
+            rm_health_worsen(context, port, health);
 }
 
-void rm_findings_mark_ports(struct rm_inquiry *inquiry)
+void rm_findings_mark_ports(struct rm_cluster_context *context)
 {
-    const struct rm_diagnosis *diagnosis = inquiry->diagnosis;
+    const struct rm_diagnosis *diagnosis = context->diagnosis;
 
     for (size_t i = 0; i < diagnosis->finding_count; i++) {
         const struct rm_finding *finding = &diagnosis->findings[i];
@@ -202,18 +204,18 @@ void rm_findings_mark_ports(struct rm_inquiry *inquiry)
 
         /* A fault of a host's GPUs or firmware leaves the colour of its ports to their results. */
         if (finding->nic || kind->rank)
-            mark(inquiry, (struct rm_port_name){ finding->host, finding->nic }, kind->health);
+            mark(context, (struct rm_port_name){ finding->host, finding->nic }, kind->health);
         for (size_t j = 0; j < finding->suspect_count; j++)
-            mark(inquiry, finding->suspects[j], RM_HEALTH_SUSPECT);
+            mark(context, finding->suspects[j], RM_HEALTH_SUSPECT);
     }
 }
 
-void rm_findings_finish(struct rm_inquiry *inquiry)
+void rm_findings_finish(struct rm_cluster_context *context)
 {
-    struct rm_diagnosis *diagnosis = inquiry->diagnosis;
+    struct rm_diagnosis *diagnosis = context->diagnosis;
 
     rm_sort(diagnosis->findings, diagnosis->finding_count, sizeof(*diagnosis->findings), in_order);
-    fold(inquiry);
+    fold(context);
     for (size_t i = 0; i < diagnosis->finding_count; i++)
-        diagnosis->findings[i].command = next_command(inquiry, &diagnosis->findings[i]);
+        diagnosis->findings[i].command = next_command(context, &diagnosis->findings[i]);
 }

@@ -44,39 +44,39 @@ static const char **put_in_order(struct rm_names *names, struct rm_diagnosis *di
     return sorted;
 }
 
-static void collect_names(struct rm_inquiry *inquiry)
+static void collect_names(struct rm_cluster_context *context)
 {
-    const struct rm_run *run = inquiry->run;
+    const struct rm_run *run = context->run;
     const struct rm_sample *sample;
 
     for (size_t i = 0; i < run->host_count; i++)
-        rm_names_add(&inquiry->hosts, run->hosts[i].name);
+        rm_names_add(&context->hosts, run->hosts[i].name);
     for (size_t i = 0; (sample = result(run, i)); i++) {
-        inquiry->diagnosis->software |= sample->software;
+        context->diagnosis->software |= sample->software;
         if (!is_pair_test(sample))
             continue;
-        rm_names_add(&inquiry->hosts, sample->host);
-        rm_names_add(&inquiry->hosts, sample->peers[0].host);
-        rm_names_add(&inquiry->rails, sample->nic);
-        rm_names_add(&inquiry->rails, sample->peers[0].nic);
+        rm_names_add(&context->hosts, sample->host);
+        rm_names_add(&context->hosts, sample->peers[0].host);
+        rm_names_add(&context->rails, sample->nic);
+        rm_names_add(&context->rails, sample->peers[0].nic);
     }
     for (size_t i = 0; i < run->note_count; i++) {
         const struct rm_note *note = &run->notes[i];
 
         if (note->host && (note->kind == RM_NOTE_SILENT || note->kind == RM_NOTE_FINDING))
-            rm_names_add(&inquiry->hosts, note->host);
+            rm_names_add(&context->hosts, note->host);
         if (note->nic && rm_text_equal(note->probe, "pairs"))
-            rm_names_add(&inquiry->rails, note->nic);
+            rm_names_add(&context->rails, note->nic);
     }
 }
 
-static void read_topologies(struct rm_inquiry *inquiry)
+static void read_topologies(struct rm_cluster_context *context)
 {
-    const struct rm_run *run = inquiry->run;
+    const struct rm_run *run = context->run;
     struct rm_names snapshots = { 0 };
     char address[32];
 
-    inquiry->topologies = rm_alloc(inquiry->hosts.count, sizeof(*inquiry->topologies));
+    context->topologies = rm_alloc(context->hosts.count, sizeof(*context->topologies));
     for (size_t i = 0; i < run->host_count; i++) {
         const struct rm_run_host *host = &run->hosts[i];
         struct rm_error err = { 0 };
@@ -89,47 +89,47 @@ static void read_topologies(struct rm_inquiry *inquiry)
 
         size_t machine = (size_t)rm_names_add(&snapshots, address);
 
-        if (machine == inquiry->machine_count)
-            *RM_APPEND(inquiry->machines, inquiry->machine_count) =
+        if (machine == context->machine_count)
+            *RM_APPEND(context->machines, context->machine_count) =
                 rm_host_from_json(host->topology, &err);
         if (err.status)
-            rm_finding_add(inquiry, "unreadable-record", NULL, NULL,
+            rm_finding_add(context, "unreadable-record", NULL, NULL,
                            "The topology of %s cannot be read: %s.", host->name, err.text);
-        inquiry->topologies[rm_names_find(&inquiry->hosts, host->name)] =
-            inquiry->machines[machine];
+        context->topologies[rm_names_find(&context->hosts, host->name)] =
+            context->machines[machine];
     }
     rm_names_clear(&snapshots);
 }
 
-int rm_inquiry_port(const struct rm_inquiry *inquiry, const char *host, const char *nic)
+int rm_context_port(const struct rm_cluster_context *context, const char *host, const char *nic)
 {
-    int row = host ? rm_names_find(&inquiry->hosts, host) : -1;
-    int column = nic ? rm_names_find(&inquiry->rails, nic) : -1;
+    int row = host ? rm_names_find(&context->hosts, host) : -1;
+    int column = nic ? rm_names_find(&context->rails, nic) : -1;
 
-    return row < 0 || column < 0 ? -1 : row * (int)inquiry->rails.count + column;
+    return row < 0 || column < 0 ? -1 : row * (int)context->rails.count + column;
 }
 
-struct rm_port_name rm_inquiry_port_name(const struct rm_inquiry *inquiry, int port)
+struct rm_port_name rm_context_port_name(const struct rm_cluster_context *context, int port)
 {
-    return (struct rm_port_name){ inquiry->diagnosis->hosts[rm_host_of(inquiry, port)],
-                                  inquiry->diagnosis->rails[rm_rail_of(inquiry, port)] };
+    return (struct rm_port_name){ context->diagnosis->hosts[rm_host_of(context, port)],
+                                  context->diagnosis->rails[rm_rail_of(context, port)] };
 }
 
-static void add_test(struct rm_inquiry *inquiry, const struct rm_sample *sample)
+static void add_test(struct rm_cluster_context *context, const struct rm_sample *sample)
 {
-    int from = rm_inquiry_port(inquiry, sample->host, sample->nic);
-    int to = rm_inquiry_port(inquiry, sample->peers[0].host, sample->peers[0].nic);
+    int from = rm_context_port(context, sample->host, sample->nic);
+    int to = rm_context_port(context, sample->peers[0].host, sample->peers[0].nic);
     double bytes_per_s = sample->error ? 0 : sample->bytes_per_s;
     bool aside = rm_text_equal(sample->variant, "cross");
 
-    inquiry->ports[from].present = inquiry->ports[to].present = true;
+    context->ports[from].present = context->ports[to].present = true;
     if (from == to || isnan(bytes_per_s) || (aside && bytes_per_s == 0))
         return;
     /* A transfer that broke as its host went away says nothing about the other end. */
     if (bytes_per_s == 0 &&
-        (inquiry->silent[rm_host_of(inquiry, from)] || inquiry->silent[rm_host_of(inquiry, to)]))
+        (context->silent[rm_host_of(context, from)] || context->silent[rm_host_of(context, to)]))
         return;
-    *RM_APPEND(inquiry->tests, inquiry->test_count) = (struct rm_test){
+    *RM_APPEND(context->tests, context->test_count) = (struct rm_test){
         .ends = { from, to },
         .cause = -1,
         .gentle = aside || rm_text_equal(sample->variant, "retest"),
@@ -140,38 +140,38 @@ static void add_test(struct rm_inquiry *inquiry, const struct rm_sample *sample)
     };
 }
 
-static size_t held_ports(const struct rm_inquiry *inquiry, size_t host)
+static size_t held_ports(const struct rm_cluster_context *context, size_t host)
 {
-    size_t rails = inquiry->rails.count, held = 0;
+    size_t rails = context->rails.count, held = 0;
 
     for (size_t rail = 0; rail < rails; rail++)
-        held += inquiry->ports[host * rails + rail].present;
+        held += context->ports[host * rails + rail].present;
     return held;
 }
 
 /* With no topology, a host should have the rails that most have, unless it names its own unlike. */
-static void expect_ports(struct rm_inquiry *inquiry)
+static void expect_ports(struct rm_cluster_context *context)
 {
-    size_t rails = inquiry->rails.count, common = 0, *holders = rm_alloc(rails, sizeof(*holders));
+    size_t rails = context->rails.count, common = 0, *holders = rm_alloc(rails, sizeof(*holders));
 
-    for (size_t port = 0; port < inquiry->port_count; port++)
-        holders[port % rails] += inquiry->ports[port].present;
+    for (size_t port = 0; port < context->port_count; port++)
+        holders[port % rails] += context->ports[port].present;
     for (size_t rail = 0; rail < rails; rail++)
-        common += holders[rail] * 2 >= inquiry->hosts.count;
+        common += holders[rail] * 2 >= context->hosts.count;
 
     /* Where hosts number their NICs differently, there are more common names than rails. */
     size_t most = 0;
 
-    for (size_t host = 0; host < inquiry->hosts.count; host++)
-        most = RM_MAX(most, held_ports(inquiry, host));
-    for (size_t host = 0; host < inquiry->hosts.count; host++) {
-        const struct rm_host *topology = inquiry->topologies[host];
-        struct rm_port_case *ports = &inquiry->ports[host * rails];
-        size_t held = held_ports(inquiry, host);
+    for (size_t host = 0; host < context->hosts.count; host++)
+        most = RM_MAX(most, held_ports(context, host));
+    for (size_t host = 0; host < context->hosts.count; host++) {
+        const struct rm_host *topology = context->topologies[host];
+        struct rm_port_case *ports = &context->ports[host * rails];
+        size_t held = held_ports(context, host);
 
         for (size_t rail = 0; rail < rails; rail++) {
-            bool usual = holders[rail] * 2 >= inquiry->hosts.count;
-            int nic = topology ? rm_host_find_nic(topology, inquiry->rails.items[rail]) : -1;
+            bool usual = holders[rail] * 2 >= context->hosts.count;
+            int nic = topology ? rm_host_find_nic(topology, context->rails.items[rail]) : -1;
 
             if (topology)
                 ports[rail].present |= nic >= 0 && (topology->nics[nic].role == RM_ROLE_FABRIC ||
@@ -183,56 +183,56 @@ static void expect_ports(struct rm_inquiry *inquiry)
     free(holders);
 }
 
-static void find_leaves(struct rm_inquiry *inquiry)
+static void find_leaves(struct rm_cluster_context *context)
 {
-    for (int port = 0; port < (int)inquiry->port_count; port++) {
-        struct rm_port_name name = rm_inquiry_port_name(inquiry, port);
-        bool placed = inquiry->fabric && inquiry->ports[port].present;
+    for (int port = 0; port < (int)context->port_count; port++) {
+        struct rm_port_name name = rm_context_port_name(context, port);
+        bool placed = context->fabric && context->ports[port].present;
 
-        inquiry->ports[port].cause = -1;
-        inquiry->ports[port].leaf =
-            placed ? rm_fabric_leaf(inquiry->fabric, name.host, name.nic) : -1;
-        if (placed && inquiry->ports[port].leaf < 0 &&
-            !rm_warnings_have(&inquiry->diagnosis->warnings, "not-in-fabric"))
-            rm_warn(&inquiry->diagnosis->warnings, "not-in-fabric",
+        context->ports[port].cause = -1;
+        context->ports[port].leaf =
+            placed ? rm_fabric_leaf(context->fabric, name.host, name.nic) : -1;
+        if (placed && context->ports[port].leaf < 0 &&
+            !rm_warnings_have(&context->diagnosis->warnings, "not-in-fabric"))
+            rm_warn(&context->diagnosis->warnings, "not-in-fabric",
                     "Give a fabric file that has every host, by the names that the results use.",
                     "The fabric does not say where every port plugs in; the first is %s %s.",
                     name.host, name.nic);
     }
 }
 
-void rm_inquiry_gather(struct rm_inquiry *inquiry)
+void rm_context_gather(struct rm_cluster_context *context)
 {
-    struct rm_diagnosis *diagnosis = inquiry->diagnosis;
-    const struct rm_run *run = inquiry->run;
+    struct rm_diagnosis *diagnosis = context->diagnosis;
+    const struct rm_run *run = context->run;
     const struct rm_sample *sample;
 
-    collect_names(inquiry);
+    collect_names(context);
 
-    bool fits = inquiry->hosts.count * inquiry->rails.count <= RM_DIAGNOSIS_MOST_PORTS;
+    bool fits = context->hosts.count * context->rails.count <= RM_RUN_MAX_PORTS;
 
     if (!fits)
-        rm_names_clear(&inquiry->rails);
-    diagnosis->hosts = put_in_order(&inquiry->hosts, diagnosis);
-    diagnosis->rails = put_in_order(&inquiry->rails, diagnosis);
-    diagnosis->host_count = inquiry->hosts.count;
-    diagnosis->rail_count = inquiry->rails.count;
-    inquiry->port_count = inquiry->hosts.count * inquiry->rails.count;
-    inquiry->ports = rm_alloc(inquiry->port_count, sizeof(*inquiry->ports));
-    diagnosis->ports = rm_alloc(inquiry->port_count, sizeof(*diagnosis->ports));
-    inquiry->silent = rm_alloc(inquiry->hosts.count, sizeof(*inquiry->silent));
+        rm_names_clear(&context->rails);
+    diagnosis->hosts = put_in_order(&context->hosts, diagnosis);
+    diagnosis->rails = put_in_order(&context->rails, diagnosis);
+    diagnosis->host_count = context->hosts.count;
+    diagnosis->rail_count = context->rails.count;
+    context->port_count = context->hosts.count * context->rails.count;
+    context->ports = rm_alloc(context->port_count, sizeof(*context->ports));
+    diagnosis->ports = rm_alloc(context->port_count, sizeof(*diagnosis->ports));
+    context->silent = rm_alloc(context->hosts.count, sizeof(*context->silent));
     if (!fits)
-        rm_finding_add(inquiry, "unreadable-record", NULL, NULL,
+        rm_finding_add(context, "unreadable-record", NULL, NULL,
                        "No pair test was judged: hosts times NIC names is past the limit of %s.",
-                       rm_show_count(RM_DIAGNOSIS_MOST_PORTS).text);
+                       rm_show_count(RM_RUN_MAX_PORTS).text);
     for (size_t i = 0; i < run->note_count; i++)
         if (run->notes[i].kind == RM_NOTE_SILENT && run->notes[i].host)
-            inquiry->silent[rm_names_find(&inquiry->hosts, run->notes[i].host)] = true;
-    read_topologies(inquiry);
+            context->silent[rm_names_find(&context->hosts, run->notes[i].host)] = true;
+    read_topologies(context);
     for (size_t i = 0; fits && (sample = result(run, i)); i++)
         if (is_pair_test(sample))
-            add_test(inquiry, sample);
-    expect_ports(inquiry);
-    find_leaves(inquiry);
-    inquiry->alone = inquiry->hosts.count == 1 && run->host_count == 1 && !inquiry->test_count;
+            add_test(context, sample);
+    expect_ports(context);
+    find_leaves(context);
+    context->alone = context->hosts.count == 1 && run->host_count == 1 && !context->test_count;
 }

@@ -10,46 +10,47 @@
 enum { PORTS_NAMED = 4 };
 
 /* Whether the result says something about this port, and not only about a fault elsewhere. */
-static bool is_own_result(const struct rm_inquiry *inquiry, const struct rm_test *test, int port)
+static bool is_own_result(const struct rm_cluster_context *context, const struct rm_test *test,
+                          int port)
 {
-    const struct rm_cause *cause = test->cause < 0 ? NULL : &inquiry->causes[test->cause];
+    const struct rm_cause *cause = test->cause < 0 ? NULL : &context->causes[test->cause];
     int end = test->ends[1] == port;
 
     if (!cause)
         return test->cause == -1;
     return cause->scope <= RM_SCOPE_LEAF &&
-           (cause->rival >= 0 || rm_scope_member(inquiry, cause->scope, test, end) == cause->index);
+           (cause->rival >= 0 || rm_scope_member(context, cause->scope, test, end) == cause->index);
 }
 
 /* Returns whether it was seen both sending and receiving. */
-static bool assess_port(struct rm_inquiry *inquiry, int port)
+static bool assess_port(struct rm_cluster_context *context, int port)
 {
-    struct rm_port_health *health = &inquiry->diagnosis->ports[port];
-    double usual = inquiry->diagnosis->basis.usual_bytes_per_s;
+    struct rm_port_health *health = &context->diagnosis->ports[port];
+    double usual = context->diagnosis->basis.usual_bytes_per_s;
     struct rm_values rates = { 0 };
     const struct rm_test *test;
-    bool vouched = inquiry->alone && inquiry->ports[port].looped, ways[] = { false, false };
+    bool vouched = context->alone && context->ports[port].looped, ways[] = { false, false };
 
-    RM_EACH_TEST (test, inquiry, RM_SCOPE_PORT, port) {
+    RM_EACH_TEST (test, context, RM_SCOPE_PORT, port) {
         health->tests++;
         ways[test->ends[1] == port] = true;
-        if (is_own_result(inquiry, test, port))
+        if (is_own_result(context, test, port))
             rm_values_add(&rates, test->bytes_per_s);
         vouched |= test->cause == -1 && test->share > 0 &&
-                   test->expected >= 1 - inquiry->least_drop &&
-                   !rm_is_low(test, inquiry->sure_drop);
+                   test->expected >= 1 - context->least_drop &&
+                   !rm_is_low(test, context->sure_drop);
     }
     health->bytes_per_s = rm_median(rates.items, rates.count);
-    health->share = health->bytes_per_s / (usual * inquiry->rail_scales[rm_rail_of(inquiry, port)]);
-    if (inquiry->ports[port].present)
-        rm_health_worsen(inquiry, port, vouched ? RM_HEALTH_GOOD : RM_HEALTH_UNTESTED);
+    health->share = health->bytes_per_s / (usual * context->rail_scales[rm_rail_of(context, port)]);
+    if (context->ports[port].present)
+        rm_health_worsen(context, port, vouched ? RM_HEALTH_GOOD : RM_HEALTH_UNTESTED);
     rm_values_clear(&rates);
     return ways[0] == ways[1];
 }
 
-static void tell_untested(struct rm_inquiry *inquiry)
+static void tell_untested(struct rm_cluster_context *context)
 {
-    const struct rm_diagnosis *diagnosis = inquiry->diagnosis;
+    const struct rm_diagnosis *diagnosis = context->diagnosis;
     struct rm_buffer list = { 0 };
     size_t count = 0;
 
@@ -57,34 +58,34 @@ static void tell_untested(struct rm_inquiry *inquiry)
     for (size_t i = 0; i < diagnosis->untested_count; i++) {
         struct rm_port_name name = diagnosis->untested[i];
 
-        if (!inquiry->silent[rm_names_find(&inquiry->hosts, name.host)] && count++ < PORTS_NAMED)
+        if (!context->silent[rm_names_find(&context->hosts, name.host)] && count++ < PORTS_NAMED)
             rm_buffer_printf(&list, "%s%s %s", list.text ? ", " : "", name.host, name.nic);
     }
     if (count > PORTS_NAMED)
         rm_buffer_printf(&list, " and %zu more", count - PORTS_NAMED);
     if (count)
-        rm_finding_add(inquiry, "untested-ports", NULL, NULL,
+        rm_finding_add(context, "untested-ports", NULL, NULL,
                        "%zu port%s no result with a sound partner: %s.", count,
                        count == 1 ? " has" : "s have", list.text);
     rm_buffer_clear(&list);
 }
 
-void rm_health_assess(struct rm_inquiry *inquiry)
+void rm_health_assess(struct rm_cluster_context *context)
 {
-    struct rm_diagnosis *diagnosis = inquiry->diagnosis;
+    struct rm_diagnosis *diagnosis = context->diagnosis;
     size_t one_way = 0;
 
-    rm_findings_mark_ports(inquiry);
-    for (int port = 0; port < (int)inquiry->port_count; port++) {
-        one_way += !assess_port(inquiry, port);
+    rm_findings_mark_ports(context);
+    for (int port = 0; port < (int)context->port_count; port++) {
+        one_way += !assess_port(context, port);
         diagnosis->port_count += diagnosis->ports[port].health != RM_HEALTH_ABSENT;
         if (diagnosis->ports[port].health == RM_HEALTH_UNTESTED)
             *RM_APPEND(diagnosis->untested, diagnosis->untested_count) =
-                rm_inquiry_port_name(inquiry, port);
+                rm_context_port_name(context, port);
     }
-    tell_untested(inquiry);
+    tell_untested(context);
     if (!diagnosis->port_count)
-        rm_finding_add(inquiry, "no-pair-test", NULL, NULL,
+        rm_finding_add(context, "no-pair-test", NULL, NULL,
                        "No port was tested against another, so nothing is known of the network.");
     if (one_way)
         rm_warn(&diagnosis->warnings, "one-way", "Test each pair in both directions.",
@@ -107,14 +108,14 @@ static bool is_proven(const struct rm_diagnosis *diagnosis, size_t host)
     return good > 0;
 }
 
-void rm_health_list_hosts(struct rm_inquiry *inquiry)
+void rm_health_list_hosts(struct rm_cluster_context *context)
 {
-    struct rm_diagnosis *diagnosis = inquiry->diagnosis;
+    struct rm_diagnosis *diagnosis = context->diagnosis;
     bool *blamed = rm_alloc(diagnosis->host_count, sizeof(*blamed));
 
     for (size_t i = 0; i < diagnosis->finding_count; i++) {
         const char *name = diagnosis->findings[i].host;
-        int host = name ? rm_names_find(&inquiry->hosts, name) : -1;
+        int host = name ? rm_names_find(&context->hosts, name) : -1;
 
         if (host >= 0)
             blamed[host] = true;

@@ -25,11 +25,11 @@ static double surely_below(double level, const struct rm_spread *spread, size_t 
     return level * (1 - fmin(RM_SURE_DEVIATIONS * spread->cautious / sqrt(fmax(repeats, 1)), 0.5));
 }
 
-static void tell_all_below(struct rm_inquiry *inquiry, const char *id, const char *what,
+static void tell_all_below(struct rm_cluster_context *context, const char *id, const char *what,
                            double usual, double mark, struct rm_shown (*show)(double))
 {
     struct rm_finding *finding =
-        rm_finding_add(inquiry, id, NULL, NULL, "%s usually reaches %s, below the pass mark of %s.",
+        rm_finding_add(context, id, NULL, NULL, "%s usually reaches %s, below the pass mark of %s.",
                        what, show(usual).text, show(mark).text);
 
     finding->bytes_per_s = usual;
@@ -45,7 +45,7 @@ struct loopbacks {
     double mark;
 };
 
-static void gather_loopbacks(const struct rm_inquiry *inquiry, struct loopbacks *loopbacks,
+static void gather_loopbacks(const struct rm_cluster_context *context, struct loopbacks *loopbacks,
                              const struct rm_sample *samples, size_t count)
 {
     for (const struct rm_sample *sample = samples; count--; sample++) {
@@ -53,14 +53,14 @@ static void gather_loopbacks(const struct rm_inquiry *inquiry, struct loopbacks 
             in_gpu(sample->memory) != loopbacks->gpu)
             continue;
 
-        int port = rm_inquiry_port(inquiry, sample->host, sample->nic);
+        int port = rm_context_port(context, sample->host, sample->nic);
 
-        if (port < 0 || (sample->error && inquiry->silent[rm_host_of(inquiry, port)]))
+        if (port < 0 || (sample->error && context->silent[rm_host_of(context, port)]))
             continue;
         /* A GPU that is far from the NIC shows that GPUDirect works, and nothing of the port. */
         if (!sample->error && loopbacks->gpu && !rm_text_equal(sample->path, "PIX") &&
             !rm_text_equal(sample->path, "PXB")) {
-            inquiry->ports[port].looped = true;
+            context->ports[port].looped = true;
             continue;
         }
         if (sample->error)
@@ -68,23 +68,23 @@ static void gather_loopbacks(const struct rm_inquiry *inquiry, struct loopbacks 
         else if (sample->size_bytes != MARKED_LOOPBACK_BYTES)
             loopbacks->mark = NAN;
 
-        double rate = inquiry->diagnosis->software && sample->bytes_per_s > 0
+        double rate = context->diagnosis->software && sample->bytes_per_s > 0
                           ? 1
-                          : sample->bytes_per_s / inquiry->rail_scales[rm_rail_of(inquiry, port)];
+                          : sample->bytes_per_s / context->rail_scales[rm_rail_of(context, port)];
 
         rm_values_add(&loopbacks->by_port[port], sample->error ? 0 : rate);
     }
 }
 
 /* Over the ports from `first` on, `step` apart. */
-static struct rm_spread spread_over(const struct rm_inquiry *inquiry,
+static struct rm_spread spread_over(const struct rm_cluster_context *context,
                                     const struct loopbacks *loopbacks, size_t first, size_t step,
                                     size_t *ports)
 {
     struct rm_values rates = { 0 };
 
     *ports = 0;
-    for (size_t port = first; port < inquiry->port_count; port += step) {
+    for (size_t port = first; port < context->port_count; port += step) {
         *ports += loopbacks->by_port[port].count > 0;
         for (size_t i = 0; i < loopbacks->by_port[port].count; i++)
             rm_values_add(&rates, loopbacks->by_port[port].items[i]);
@@ -96,10 +96,10 @@ static struct rm_spread spread_over(const struct rm_inquiry *inquiry,
     return spread;
 }
 
-static bool is_slow(const struct rm_inquiry *inquiry, const struct loopbacks *loopbacks,
+static bool is_slow(const struct rm_cluster_context *context, const struct loopbacks *loopbacks,
                     double rate, double usual, size_t repeats)
 {
-    double drop = inquiry->diagnosis->basis.marks.least_drop;
+    double drop = context->diagnosis->basis.marks.least_drop;
     const struct rm_spread *spread = &loopbacks->spread;
 
     if (usual >= loopbacks->mark && rate < surely_below(loopbacks->mark, spread, repeats))
@@ -107,26 +107,26 @@ static bool is_slow(const struct rm_inquiry *inquiry, const struct loopbacks *lo
     return rate < usual * (1 - drop) && rate < surely_below(usual, spread, repeats);
 }
 
-static void judge_loopback(struct rm_inquiry *inquiry, const struct loopbacks *loopbacks, int port,
-                           double usual)
+static void judge_loopback(struct rm_cluster_context *context, const struct loopbacks *loopbacks,
+                           int port, double usual)
 {
-    struct rm_port_name name = rm_inquiry_port_name(inquiry, port);
+    struct rm_port_name name = rm_context_port_name(context, port);
     double rate = median(&loopbacks->by_port[port]);
-    double scale = inquiry->rail_scales[rm_rail_of(inquiry, port)];
+    double scale = context->rail_scales[rm_rail_of(context, port)];
     struct rm_finding *finding;
 
-    inquiry->ports[port].looped |= rate > 0;
+    context->ports[port].looped |= rate > 0;
     if (rate == 0) {
-        rm_finding_add(inquiry, "failed-loopback", name.host, name.nic,
+        rm_finding_add(context, "failed-loopback", name.host, name.nic,
                        "%s %s cannot send to itself.", name.host, name.nic)
-            ->evidence = rm_names_keep(&inquiry->diagnosis->strings, loopbacks->errors[port]);
-    } else if (is_slow(inquiry, loopbacks, rate, usual, (loopbacks->by_port[port].count + 1) / 2)) {
+            ->evidence = rm_names_keep(&context->diagnosis->strings, loopbacks->errors[port]);
+    } else if (is_slow(context, loopbacks, rate, usual, (loopbacks->by_port[port].count + 1) / 2)) {
         finding = rm_finding_add(
-            inquiry, "slow-loopback", name.host, name.nic,
+            context, "slow-loopback", name.host, name.nic,
             "%s %s reaches %s when it sends to itself, against the usual %s%s.", name.host,
             name.nic, rm_show_gbps(rate * scale).text, rm_show_gbps(usual * scale).text,
             rate < loopbacks->mark
-                ? RM_TEXT(inquiry, " and a pass mark of %s", rm_show_gbps(loopbacks->mark).text)
+                ? RM_TEXT(context, " and a pass mark of %s", rm_show_gbps(loopbacks->mark).text)
                 : "");
         finding->bytes_per_s = rate * scale;
         finding->expected_bytes_per_s = usual * scale;
@@ -134,48 +134,49 @@ static void judge_loopback(struct rm_inquiry *inquiry, const struct loopbacks *l
 }
 
 /* Where a whole rail is slow, no single host is to blame, and its pair tests name the rail. */
-static void judge_rail(struct rm_inquiry *inquiry, const struct loopbacks *loopbacks, size_t rail)
+static void judge_rail(struct rm_cluster_context *context, const struct loopbacks *loopbacks,
+                       size_t rail)
 {
-    size_t rails = inquiry->rails.count, ports;
-    double own = spread_over(inquiry, loopbacks, rail, rails, &ports).usual;
+    size_t rails = context->rails.count, ports;
+    double own = spread_over(context, loopbacks, rail, rails, &ports).usual;
     double usual = loopbacks->spread.usual;
 
-    if (ports >= RM_MAX(HOSTS_FOR_A_RAIL, inquiry->hosts.count / 2) && isnan(own) &&
-        inquiry->test_count)
+    if (ports >= RM_MAX(HOSTS_FOR_A_RAIL, context->hosts.count / 2) && isnan(own) &&
+        context->test_count)
         return;
-    if (ports >= HOSTS_FOR_A_RAIL && is_slow(inquiry, loopbacks, own, usual, ports))
+    if (ports >= HOSTS_FOR_A_RAIL && is_slow(context, loopbacks, own, usual, ports))
         usual = own;
-    for (size_t port = rail; port < inquiry->port_count; port += rails)
+    for (size_t port = rail; port < context->port_count; port += rails)
         if (loopbacks->by_port[port].count)
-            judge_loopback(inquiry, loopbacks, (int)port, usual);
+            judge_loopback(context, loopbacks, (int)port, usual);
     if (usual < loopbacks->mark && loopbacks->spread.usual >= loopbacks->mark)
-        rm_finding_add(inquiry, "loopback-below-mark", NULL, inquiry->rails.items[rail],
+        rm_finding_add(context, "loopback-below-mark", NULL, context->rails.items[rail],
                        "On every host, %s reaches about %s when it sends to itself, below the pass "
                        "mark of %s.",
-                       inquiry->rails.items[rail], rm_show_gbps(usual).text,
+                       context->rails.items[rail], rm_show_gbps(usual).text,
                        rm_show_gbps(loopbacks->mark).text);
 }
 
-static void judge_loopbacks(struct rm_inquiry *inquiry, bool gpu)
+static void judge_loopbacks(struct rm_cluster_context *context, bool gpu)
 {
-    const struct rm_diagnosis *diagnosis = inquiry->diagnosis;
+    const struct rm_diagnosis *diagnosis = context->diagnosis;
     struct loopbacks loopbacks = {
         .gpu = gpu,
-        .by_port = rm_alloc(inquiry->port_count, sizeof(*loopbacks.by_port)),
-        .errors = rm_alloc(inquiry->port_count, sizeof(*loopbacks.errors)),
+        .by_port = rm_alloc(context->port_count, sizeof(*loopbacks.by_port)),
+        .errors = rm_alloc(context->port_count, sizeof(*loopbacks.errors)),
         .mark = gpu && !diagnosis->software ? diagnosis->basis.marks.loopback_gbps * 1e9 / 8 : NAN,
     };
     size_t ports;
 
-    gather_loopbacks(inquiry, &loopbacks, inquiry->run->samples, inquiry->run->sample_count);
-    gather_loopbacks(inquiry, &loopbacks, inquiry->run->failures, inquiry->run->failure_count);
-    loopbacks.spread = spread_over(inquiry, &loopbacks, 0, 1, &ports);
+    gather_loopbacks(context, &loopbacks, context->run->samples, context->run->sample_count);
+    gather_loopbacks(context, &loopbacks, context->run->failures, context->run->failure_count);
+    loopbacks.spread = spread_over(context, &loopbacks, 0, 1, &ports);
     if (loopbacks.spread.usual < surely_below(loopbacks.mark, &loopbacks.spread, ports))
-        tell_all_below(inquiry, "loopback-below-mark", "A NIC that sends to itself in GPU memory",
+        tell_all_below(context, "loopback-below-mark", "A NIC that sends to itself in GPU memory",
                        loopbacks.spread.usual, loopbacks.mark, rm_show_gbps);
-    for (size_t rail = 0; ports && rail < inquiry->rails.count; rail++)
-        judge_rail(inquiry, &loopbacks, rail);
-    for (size_t port = 0; port < inquiry->port_count; port++)
+    for (size_t rail = 0; ports && rail < context->rails.count; rail++)
+        judge_rail(context, &loopbacks, rail);
+    for (size_t port = 0; port < context->port_count; port++)
         rm_values_clear(&loopbacks.by_port[port]);
     free(loopbacks.by_port);
     free((void *)loopbacks.errors);
@@ -209,17 +210,17 @@ static size_t gather_copies(const struct rm_run *run, bool from_gpu, const struc
     return count;
 }
 
-static void judge_copies(struct rm_inquiry *inquiry, bool from_gpu, double mark)
+static void judge_copies(struct rm_cluster_context *context, bool from_gpu, double mark)
 {
-    const struct rm_sample **copies = rm_alloc(inquiry->run->sample_count, sizeof(*copies));
-    size_t count = isnan(mark) ? 0 : gather_copies(inquiry->run, from_gpu, copies);
+    const struct rm_sample **copies = rm_alloc(context->run->sample_count, sizeof(*copies));
+    size_t count = isnan(mark) ? 0 : gather_copies(context->run, from_gpu, copies);
     struct rm_values rates = { 0 };
     struct rm_names told = { 0 };
 
     /* One finding a host is enough, and the probe's own already names every slow pair. */
-    for (size_t i = 0; from_gpu && i < inquiry->run->note_count; i++)
-        if (inquiry->run->notes[i].host && rm_text_equal(inquiry->run->notes[i].id, "peer-slow"))
-            rm_names_add(&told, inquiry->run->notes[i].host);
+    for (size_t i = 0; from_gpu && i < context->run->note_count; i++)
+        if (context->run->notes[i].host && rm_text_equal(context->run->notes[i].id, "peer-slow"))
+            rm_names_add(&told, context->run->notes[i].host);
     for (size_t i = 0; i < count; i++)
         rm_values_add(&rates, copies[i]->bytes_per_s);
 
@@ -227,7 +228,7 @@ static void judge_copies(struct rm_inquiry *inquiry, bool from_gpu, double mark)
     bool all_below = spread.usual < surely_below(mark, &spread, count);
 
     if (all_below)
-        tell_all_below(inquiry, "copy-below-mark",
+        tell_all_below(context, "copy-below-mark",
                        from_gpu ? "A copy between GPUs" : "A copy from the host to a GPU",
                        spread.usual, mark, rm_show_bandwidth);
     for (size_t i = 0; !all_below && i < count; i++) {
@@ -239,7 +240,7 @@ static void judge_copies(struct rm_inquiry *inquiry, bool from_gpu, double mark)
         rm_names_add(&told, best->host);
 
         struct rm_finding *finding = rm_finding_add(
-            inquiry, from_gpu ? "slow-gpu-to-gpu" : "slow-host-to-gpu", best->host, NULL,
+            context, from_gpu ? "slow-gpu-to-gpu" : "slow-host-to-gpu", best->host, NULL,
             "On %s, a copy from %s to %s reaches %s, below the pass mark of %s.", best->host,
             best->memory, best->peer_memory, rm_show_bandwidth(best->bytes_per_s).text,
             rm_show_bandwidth(mark).text);
@@ -252,12 +253,12 @@ static void judge_copies(struct rm_inquiry *inquiry, bool from_gpu, double mark)
     free((void *)copies);
 }
 
-void rm_find_slow_insides(struct rm_inquiry *inquiry)
+void rm_find_slow_intra_node(struct rm_cluster_context *context)
 {
-    const struct rm_marks *marks = &inquiry->diagnosis->basis.marks;
+    const struct rm_marks *marks = &context->diagnosis->basis.marks;
 
-    judge_loopbacks(inquiry, true);
-    judge_loopbacks(inquiry, false);
-    judge_copies(inquiry, false, marks->host_to_gpu_gb_per_s * 1e9);
-    judge_copies(inquiry, true, marks->gpu_to_gpu_gb_per_s * 1e9);
+    judge_loopbacks(context, true);
+    judge_loopbacks(context, false);
+    judge_copies(context, false, marks->host_to_gpu_gb_per_s * 1e9);
+    judge_copies(context, true, marks->gpu_to_gpu_gb_per_s * 1e9);
 }

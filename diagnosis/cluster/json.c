@@ -4,7 +4,7 @@
 
 #define DIAGNOSIS(member, kind) RM_FIELD(struct rm_diagnosis, member, kind)
 #define FINDING(member, kind) RM_FIELD(struct rm_finding, member, kind)
-#define BASIS(member, kind) RM_FIELD(struct rm_yardstick, member, kind)
+#define BASIS(member, kind) RM_FIELD(struct rm_baseline, member, kind)
 
 static const struct rm_field diagnosis_fields[] = {
     RM_ENUM_FIELD(struct rm_diagnosis, origin, rm_origin_names),

@@ -30,14 +30,14 @@ static const char *probe_of(const struct rm_note *note)
     return note->probe ? note->probe : "";
 }
 
-static void take_counter(struct rm_inquiry *inquiry, const struct rm_note *note,
+static void take_counter(struct rm_cluster_context *context, const struct rm_note *note,
                          struct rm_names *others)
 {
     for (size_t i = 0; note->host && note->nic && i < RM_COUNT(link_counters); i++) {
         if (strcmp(note->id, link_counters[i].name) != 0 ||
             !(note->value >= link_counters[i].least))
             continue;
-        rm_finding_add(inquiry, link_counters[i].id, note->host, note->nic,
+        rm_finding_add(context, link_counters[i].id, note->host, note->nic,
                        "%s %s %s: %s rose by %.0f during the tests.", note->host, note->nic,
                        i ? "counts errors" : "lost its link", note->id, note->value);
         return;
@@ -46,43 +46,44 @@ static void take_counter(struct rm_inquiry *inquiry, const struct rm_note *note,
         rm_names_add(others, note->id);
 }
 
-static void take_finding(struct rm_inquiry *inquiry, const struct rm_note *note)
+static void take_finding(struct rm_cluster_context *context, const struct rm_note *note)
 {
-    struct rm_finding *finding = rm_finding_add(inquiry, *note->id ? note->id : "fault", note->host,
+    struct rm_finding *finding = rm_finding_add(context, *note->id ? note->id : "fault", note->host,
                                                 note->nic, "%s", note->message);
 
     finding->effect = RM_CLUSTER_FAIL;
     if (note->remedy)
-        finding->cause = RM_TEXT(inquiry, "%s%s%s", finding->cause ? finding->cause : "",
+        finding->cause = RM_TEXT(context, "%s%s%s", finding->cause ? finding->cause : "",
                                  finding->cause ? " " : "", note->remedy);
-    for (size_t host = 0; !note->host && note->nic && host < inquiry->hosts.count; host++) {
-        int port = rm_inquiry_port(inquiry, inquiry->hosts.items[host], note->nic);
+    for (size_t host = 0; !note->host && note->nic && host < context->hosts.count; host++) {
+        int port = rm_context_port(context, context->hosts.items[host], note->nic);
 
-        if (port >= 0 && inquiry->ports[port].present)
-            rm_health_worsen(inquiry, port,
+        if (port >= 0 && context->ports[port].present)
+            rm_health_worsen(context, port,
                              strcmp(note->id, "dead-rail") ? RM_HEALTH_SUSPECT : RM_HEALTH_DEAD);
     }
 }
 
-static void take_skip(struct rm_inquiry *inquiry, const struct rm_note *note, struct rm_names *seen)
+static void take_skip(struct rm_cluster_context *context, const struct rm_note *note,
+                      struct rm_names *seen)
 {
-    struct rm_diagnosis *diagnosis = inquiry->diagnosis;
+    struct rm_diagnosis *diagnosis = context->diagnosis;
     size_t known = seen->count;
 
     if ((size_t)rm_names_add(seen, note->message) == known)
         *RM_APPEND(diagnosis->skipped, diagnosis->skipped_count) =
-            (struct rm_skip){ RM_TEXT(inquiry, "%s", probe_of(note)),
-                              RM_TEXT(inquiry, "%s", note->message) };
+            (struct rm_skip){ RM_TEXT(context, "%s", probe_of(note)),
+                              RM_TEXT(context, "%s", note->message) };
 }
 
 /* A probe's end cancels its earlier gaps, and any later gap replaces the one that said "pending".
  */
-static void take_gaps(struct rm_inquiry *inquiry)
+static void take_gaps(struct rm_cluster_context *context)
 {
     struct rm_names done = { 0 }, told = { 0 }, messages = { 0 };
 
-    for (size_t i = inquiry->run->note_count; i-- > 0;) {
-        const struct rm_note *note = &inquiry->run->notes[i];
+    for (size_t i = context->run->note_count; i-- > 0;) {
+        const struct rm_note *note = &context->run->notes[i];
         const char *probe = probe_of(note);
 
         if (note->kind == RM_NOTE_DONE)
@@ -93,7 +94,7 @@ static void take_gaps(struct rm_inquiry *inquiry)
             continue;
         rm_names_add(&told, probe);
         rm_names_add(&messages, note->message);
-        rm_finding_add(inquiry, "unfinished", NULL, NULL, "%s%s%s", note->message,
+        rm_finding_add(context, "unfinished", NULL, NULL, "%s%s%s", note->message,
                        note->remedy ? " " : "", note->remedy ? note->remedy : "");
     }
     rm_names_clear(&done);
@@ -101,54 +102,54 @@ static void take_gaps(struct rm_inquiry *inquiry)
     rm_names_clear(&messages);
 }
 
-static void take_silence(struct rm_inquiry *inquiry, const struct rm_note *note,
+static void take_silence(struct rm_cluster_context *context, const struct rm_note *note,
                          struct rm_names *told)
 {
     size_t known = told->count;
 
     if (note->host && (size_t)rm_names_add(told, note->host) == known)
-        rm_finding_add(inquiry, "silent-host", note->host, NULL, "%s stopped answering.",
+        rm_finding_add(context, "silent-host", note->host, NULL, "%s stopped answering.",
                        note->host)
-            ->evidence = *note->message ? RM_TEXT(inquiry, "%s", note->message) : NULL;
+            ->evidence = *note->message ? RM_TEXT(context, "%s", note->message) : NULL;
 }
 
-static void warn_of_counters(struct rm_inquiry *inquiry, const struct rm_names *counters)
+static void warn_of_counters(struct rm_cluster_context *context, const struct rm_names *counters)
 {
     struct rm_buffer list = { 0 };
 
     for (size_t i = 0; i < counters->count; i++)
         rm_buffer_join(&list, ", ", counters->items[i]);
     if (list.text)
-        rm_warn(&inquiry->diagnosis->warnings, "counters-rose",
+        rm_warn(&context->diagnosis->warnings, "counters-rose",
                 "The run's notes of kind \"counter\" give each port's figures.",
                 "Counters that blame no port by themselves rose during the tests: %s.", list.text);
     rm_buffer_clear(&list);
 }
 
-void rm_find_in_notes(struct rm_inquiry *inquiry)
+void rm_find_in_notes(struct rm_cluster_context *context)
 {
     struct rm_names counters = { 0 }, skips = { 0 }, silent = { 0 };
-    struct rm_warnings *warnings = &inquiry->diagnosis->warnings;
+    struct rm_warnings *warnings = &context->diagnosis->warnings;
 
-    for (size_t i = 0; i < inquiry->run->note_count; i++) {
-        const struct rm_note *note = &inquiry->run->notes[i];
+    for (size_t i = 0; i < context->run->note_count; i++) {
+        const struct rm_note *note = &context->run->notes[i];
 
         /* A sender notes wrong bytes, but either end may have spoilt them: see other failures. */
         if (note->kind == RM_NOTE_FINDING && strcmp(note->id, "data-corrupt") != 0)
-            take_finding(inquiry, note);
+            take_finding(context, note);
         else if (note->kind == RM_NOTE_COUNTER)
-            take_counter(inquiry, note, &counters);
+            take_counter(context, note, &counters);
         else if (note->kind == RM_NOTE_SKIP)
-            take_skip(inquiry, note, &skips);
+            take_skip(context, note, &skips);
         else if (note->kind == RM_NOTE_SILENT)
-            take_silence(inquiry, note, &silent);
+            take_silence(context, note, &silent);
         else if (note->kind == RM_NOTE_WARNING && rm_text_equal(note->probe, "pairs") &&
                  warnings->count < RM_MOST_WARNINGS)
             rm_warn(warnings, note->id, note->remedy, "%s", note->message);
     }
-    take_gaps(inquiry);
-    warn_of_counters(inquiry, &counters);
-    if (inquiry->run->cut)
+    take_gaps(context);
+    warn_of_counters(context, &counters);
+    if (context->run->cut)
         rm_warn(warnings, "cut-run", NULL,
                 "The run ends in the middle of a line, which is left out.");
     rm_names_clear(&counters);

@@ -56,21 +56,22 @@ static bool is_rare(size_t hosts, size_t all)
     return hosts * 3 <= all;
 }
 
-static bool may_warn(const struct rm_inquiry *inquiry, struct trait *seen)
+static bool may_warn(const struct rm_cluster_context *context, struct trait *seen)
 {
     bool first = !seen->told;
 
     seen->told = true;
-    return first && inquiry->diagnosis->warnings.count < RM_MOST_WARNINGS;
+    return first && context->diagnosis->warnings.count < RM_MOST_WARNINGS;
 }
 
-static size_t distance_to_all(const struct rm_inquiry *inquiry, const struct rm_host *reference)
+static size_t distance_to_all(const struct rm_cluster_context *context,
+                              const struct rm_host *reference)
 {
     struct rm_host_changes changes = { 0 };
 
-    for (size_t host = 0; host < inquiry->hosts.count; host++)
-        if (inquiry->topologies[host] && inquiry->topologies[host] != reference)
-            rm_host_compare(reference, inquiry->topologies[host], ASPECTS, &changes);
+    for (size_t host = 0; host < context->hosts.count; host++)
+        if (context->topologies[host] && context->topologies[host] != reference)
+            rm_host_compare(reference, context->topologies[host], ASPECTS, &changes);
 
     size_t distance = changes.count;
 
@@ -79,15 +80,15 @@ static size_t distance_to_all(const struct rm_inquiry *inquiry, const struct rm_
 }
 
 /* Of a few hosts spread over the cluster, the one that is most like the rest. */
-static const struct rm_host *typical_host(const struct rm_inquiry *inquiry)
+static const struct rm_host *typical_host(const struct rm_cluster_context *context)
 {
     const struct rm_host *best = NULL;
-    size_t least = SIZE_MAX, hosts = inquiry->hosts.count;
+    size_t least = SIZE_MAX, hosts = context->hosts.count;
 
     for (size_t i = 0; i < RM_MIN(hosts, REFERENCES_TRIED); i++) {
         const struct rm_host *host =
-            inquiry->topologies[i * hosts / RM_MIN(hosts, REFERENCES_TRIED)];
-        size_t distance = host && host != best ? distance_to_all(inquiry, host) : SIZE_MAX;
+            context->topologies[i * hosts / RM_MIN(hosts, REFERENCES_TRIED)];
+        size_t distance = host && host != best ? distance_to_all(context, host) : SIZE_MAX;
 
         if (distance < least) {
             least = distance;
@@ -135,16 +136,17 @@ static void merge_firmware(struct rm_host_changes *changes)
     changes->count = kept;
 }
 
-static void tell_change(struct rm_inquiry *inquiry, size_t host, const struct rm_host *reference,
-                        const struct rm_host_change *change, struct census *census, size_t all)
+static void tell_change(struct rm_cluster_context *context, size_t host,
+                        const struct rm_host *reference, const struct rm_host_change *change,
+                        struct census *census, size_t all)
 {
     size_t alike = trait(census, change->subject, change->what, change->after)->hosts;
-    const char *name = inquiry->hosts.items[host], *subject = change->subject;
+    const char *name = context->hosts.items[host], *subject = change->subject;
     const char *id = finding_for(change, is_rare(alike, all), all);
     const char *nic = subject && rm_host_find_nic(reference, subject) >= 0 ? subject : NULL;
     const char *sentence = strcmp(change->after, "missing") == 0
-                               ? RM_TEXT(inquiry, "%s has no %s, unlike the others.", name, subject)
-                               : RM_TEXT(inquiry, "%s%s%s has %s %s, where the others have %s.",
+                               ? RM_TEXT(context, "%s has no %s, unlike the others.", name, subject)
+                               : RM_TEXT(context, "%s%s%s has %s %s, where the others have %s.",
                                          name, subject ? " " : "", subject ? subject : "",
                                          change->what, change->after, change->before);
 
@@ -152,19 +154,19 @@ static void tell_change(struct rm_inquiry *inquiry, size_t host, const struct rm
      */
     if (strcmp(change->what, "port state") == 0)
         return;
-    if (id && (!nic || !inquiry->rails.count || rm_names_find(&inquiry->rails, nic) >= 0))
-        rm_finding_add(inquiry, id, name, nic, "%s", sentence)->evidence =
-            RM_TEXT(inquiry, "This holds for %zu of %zu hosts.", alike, all);
-    else if (may_warn(inquiry, trait(census, NULL, change->what, NULL)))
-        rm_warn(&inquiry->diagnosis->warnings, "hosts-differ", NULL,
+    if (id && (!nic || !context->rails.count || rm_names_find(&context->rails, nic) >= 0))
+        rm_finding_add(context, id, name, nic, "%s", sentence)->evidence =
+            RM_TEXT(context, "This holds for %zu of %zu hosts.", alike, all);
+    else if (may_warn(context, trait(census, NULL, change->what, NULL)))
+        rm_warn(&context->diagnosis->warnings, "hosts-differ", NULL,
                 "%s This holds for %zu of %zu hosts.", sentence, alike, all);
 }
 
 /* Of two hosts, the one that has more is the measure for the other. */
-static const struct rm_host *better_of_two(const struct rm_inquiry *inquiry,
+static const struct rm_host *better_of_two(const struct rm_cluster_context *context,
                                            const struct rm_host *reference)
 {
-    const struct rm_host *other = inquiry->machines[inquiry->machines[0] == reference];
+    const struct rm_host *other = context->machines[context->machines[0] == reference];
     struct rm_host_changes changes = { 0 };
     bool worse = false;
 
@@ -176,20 +178,20 @@ static const struct rm_host *better_of_two(const struct rm_inquiry *inquiry,
     return worse ? other : reference;
 }
 
-static void compare_hardware(struct rm_inquiry *inquiry)
+static void compare_hardware(struct rm_cluster_context *context)
 {
-    const struct rm_host *reference = inquiry->machine_count > 1 ? typical_host(inquiry) : NULL;
-    struct rm_host_changes *changes = rm_alloc(inquiry->hosts.count, sizeof(*changes));
+    const struct rm_host *reference = context->machine_count > 1 ? typical_host(context) : NULL;
+    struct rm_host_changes *changes = rm_alloc(context->hosts.count, sizeof(*changes));
     struct census census = { 0 };
     size_t all = 0;
 
-    for (size_t host = 0; host < inquiry->hosts.count; host++)
-        all += inquiry->topologies[host] != NULL;
+    for (size_t host = 0; host < context->hosts.count; host++)
+        all += context->topologies[host] != NULL;
     if (reference && all == 2)
-        reference = better_of_two(inquiry, reference);
-    for (size_t host = 0; reference && host < inquiry->hosts.count; host++) {
-        if (inquiry->topologies[host] && inquiry->topologies[host] != reference)
-            rm_host_compare(reference, inquiry->topologies[host], ASPECTS, &changes[host]);
+        reference = better_of_two(context, reference);
+    for (size_t host = 0; reference && host < context->hosts.count; host++) {
+        if (context->topologies[host] && context->topologies[host] != reference)
+            rm_host_compare(reference, context->topologies[host], ASPECTS, &changes[host]);
         merge_firmware(&changes[host]);
         for (size_t i = 0; i < changes[host].count; i++) {
             const struct rm_host_change *change = &changes[host].items[i];
@@ -197,9 +199,9 @@ static void compare_hardware(struct rm_inquiry *inquiry)
             trait(&census, change->subject, change->what, change->after)->hosts++;
         }
     }
-    for (size_t host = 0; host < inquiry->hosts.count; host++) {
+    for (size_t host = 0; host < context->hosts.count; host++) {
         for (size_t i = 0; i < changes[host].count; i++)
-            tell_change(inquiry, host, reference, &changes[host].items[i], &census, all);
+            tell_change(context, host, reference, &changes[host].items[i], &census, all);
         rm_host_changes_clear(&changes[host]);
     }
     census_clear(&census);
@@ -208,7 +210,7 @@ static void compare_hardware(struct rm_inquiry *inquiry)
 
 /* The details of the hosts are gone through twice: to count, while `all` is 0, and then to tell. */
 struct survey {
-    struct rm_inquiry *inquiry;
+    struct rm_cluster_context *context;
     struct census census;
     size_t all;
 };
@@ -220,15 +222,15 @@ static void survey_value(struct survey *survey, const char *host, const char *ke
 
     if (seen && !survey->all)
         seen->hosts++;
-    else if (seen && seen->hosts * 2 <= survey->all && may_warn(survey->inquiry, seen))
-        rm_warn(&survey->inquiry->diagnosis->warnings, "hosts-differ", NULL,
+    else if (seen && seen->hosts * 2 <= survey->all && may_warn(survey->context, seen))
+        rm_warn(&survey->context->diagnosis->warnings, "hosts-differ", NULL,
                 "%s has %s %s. This holds for %zu of %zu hosts.", host, key, text, seen->hosts,
                 survey->all);
 }
 
 static void survey_check(struct survey *survey, const char *host, const json_t *check)
 {
-    struct rm_inquiry *inquiry = survey->inquiry;
+    struct rm_cluster_context *context = survey->context;
     const char *id = rm_json_get_string(check, "id"), *status = rm_json_get_string(check, "status");
     const char *subject = rm_json_get_string(check, "subject");
     const char *message = rm_json_get_string(check, "message");
@@ -240,20 +242,20 @@ static void survey_check(struct survey *survey, const char *host, const json_t *
 
     struct trait *seen = trait(&survey->census, id, subject, status);
     bool rare = is_rare(seen->hosts, survey->all);
-    bool on_rail = subject && rm_names_find(&inquiry->rails, subject) >= 0;
-    int known = rm_names_find(&inquiry->hosts, host);
-    bool on_other_nic = subject && !on_rail && inquiry->topologies[known] &&
-                        rm_host_find_nic(inquiry->topologies[known], subject) >= 0;
+    bool on_rail = subject && rm_names_find(&context->rails, subject) >= 0;
+    int known = rm_names_find(&context->hosts, host);
+    bool on_other_nic = subject && !on_rail && context->topologies[known] &&
+                        rm_host_find_nic(context->topologies[known], subject) >= 0;
 
     if (!survey->all) {
         seen->hosts++;
     } else if (failed && rare && !on_other_nic) {
-        rm_finding_add(inquiry, "odd-doctor", host, on_rail ? subject : NULL,
+        rm_finding_add(context, "odd-doctor", host, on_rail ? subject : NULL,
                        "Doctor's check %s fails on %s, unlike on the others: %s%s%s", id, host,
                        subject ? subject : "", subject ? ": " : "", message)
-            ->cause = rm_names_keep(&inquiry->diagnosis->strings, remedy);
-    } else if ((failed || rare) && may_warn(inquiry, seen)) {
-        rm_warn(&inquiry->diagnosis->warnings, "doctor", remedy, "On %s (%zu of %zu hosts): %s%s%s",
+            ->cause = rm_names_keep(&context->diagnosis->strings, remedy);
+    } else if ((failed || rare) && may_warn(context, seen)) {
+        rm_warn(&context->diagnosis->warnings, "doctor", remedy, "On %s (%zu of %zu hosts): %s%s%s",
                 host, seen->hosts, survey->all, subject ? subject : "", subject ? ": " : "",
                 message);
     }
@@ -262,7 +264,7 @@ static void survey_check(struct survey *survey, const char *host, const json_t *
 static size_t survey_hosts(struct survey *survey)
 {
     static const char *const tables[] = { "versions", "settings" };
-    const struct rm_run *run = survey->inquiry->run;
+    const struct rm_run *run = survey->context->run;
     size_t described = 0, i;
     const char *key;
     json_t *value;
@@ -283,9 +285,9 @@ static size_t survey_hosts(struct survey *survey)
 }
 
 /* A wrong file that all hosts share is no fault of the few that were measured. */
-static void check_maps(struct rm_inquiry *inquiry)
+static void check_maps(struct rm_cluster_context *context)
 {
-    const struct rm_run *run = inquiry->run;
+    const struct rm_run *run = context->run;
     const json_t *usual = rm_run_usual_topology(run);
     struct rm_names measured = { 0 };
     bool told = false;
@@ -306,8 +308,8 @@ static void check_maps(struct rm_inquiry *inquiry)
         char *wrong = shared && told ? NULL : rm_groups_check_host(run, host);
 
         if (wrong)
-            rm_finding_add(inquiry, RM_WRONG_MAP_ID, shared ? NULL : host, NULL, "%s", wrong)
-                ->evidence = RM_TEXT(inquiry, "Measured on %s; %zu host%s this topology.", host,
+            rm_finding_add(context, RM_WRONG_MAP_ID, shared ? NULL : host, NULL, "%s", wrong)
+                ->evidence = RM_TEXT(context, "Measured on %s; %zu host%s this topology.", host,
                                      alike, alike == 1 ? " has" : "s have");
         told |= wrong && shared;
         free(wrong);
@@ -315,13 +317,13 @@ static void check_maps(struct rm_inquiry *inquiry)
     rm_names_clear(&measured);
 }
 
-void rm_find_odd_hosts(struct rm_inquiry *inquiry)
+void rm_find_odd_hosts(struct rm_cluster_context *context)
 {
-    struct survey survey = { inquiry };
+    struct survey survey = { context };
 
-    compare_hardware(inquiry);
+    compare_hardware(context);
     if ((survey.all = survey_hosts(&survey)))
         survey_hosts(&survey);
     census_clear(&survey.census);
-    check_maps(inquiry);
+    check_maps(context);
 }

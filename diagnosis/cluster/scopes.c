@@ -5,11 +5,11 @@
 #include "diagnosis/cluster/cluster_internal.h"
 #include "topologies/fabric.h"
 
-int rm_scope_member(const struct rm_inquiry *inquiry, enum rm_scope scope,
+int rm_scope_member(const struct rm_cluster_context *context, enum rm_scope scope,
                     const struct rm_test *test, int end)
 {
     int port = test->ends[end], other = test->ends[!end];
-    int leaf = inquiry->ports[port].leaf, other_leaf = inquiry->ports[other].leaf;
+    int leaf = context->ports[port].leaf, other_leaf = context->ports[other].leaf;
     bool climbs = leaf >= 0 && other_leaf >= 0 && leaf != other_leaf;
 
     switch (scope) {
@@ -20,41 +20,42 @@ int rm_scope_member(const struct rm_inquiry *inquiry, enum rm_scope scope,
     case RM_SCOPE_RECEIVER:
         return end == 1 ? port : -1;
     case RM_SCOPE_HOST:
-        return rm_host_of(inquiry, port);
+        return rm_host_of(context, port);
     case RM_SCOPE_RAIL:
-        return rm_rail_of(inquiry, port);
+        return rm_rail_of(context, port);
     case RM_SCOPE_LEAF:
         return leaf;
     case RM_SCOPE_RAIL_SPINE:
-        return climbs ? rm_rail_of(inquiry, port) : -1;
+        return climbs ? rm_rail_of(context, port) : -1;
     case RM_SCOPE_UPLINK:
         return climbs ? leaf : -1;
     case RM_SCOPE_SPINE:
         return climbs ? 0 : -1;
     default:
-        return rm_rail_of(inquiry, port) != rm_rail_of(inquiry, other) ? 0 : -1;
+        return rm_rail_of(context, port) != rm_rail_of(context, other) ? 0 : -1;
     }
 }
 
-static size_t member_count(const struct rm_inquiry *inquiry, enum rm_scope scope)
+static size_t member_count(const struct rm_cluster_context *context, enum rm_scope scope)
 {
     if (scope <= RM_SCOPE_RECEIVER)
-        return inquiry->port_count;
+        return context->port_count;
     if (scope == RM_SCOPE_HOST)
-        return inquiry->hosts.count;
+        return context->hosts.count;
     if (scope == RM_SCOPE_RAIL || scope == RM_SCOPE_RAIL_SPINE)
-        return inquiry->rails.count;
+        return context->rails.count;
     if (scope == RM_SCOPE_LEAF || scope == RM_SCOPE_UPLINK)
-        return inquiry->fabric ? inquiry->fabric->switch_count : 0;
+        return context->fabric ? context->fabric->switch_count : 0;
     return 1;
 }
 
 /* Counts each test into the `slots` of its members, and with `items` also files it there. */
-static void visit(const struct rm_inquiry *inquiry, enum rm_scope scope, int *slots, int *items)
+static void visit(const struct rm_cluster_context *context, enum rm_scope scope, int *slots,
+                  int *items)
 {
-    for (size_t i = 0; i < inquiry->test_count; i++) {
-        int members[] = { rm_scope_member(inquiry, scope, &inquiry->tests[i], 0),
-                          rm_scope_member(inquiry, scope, &inquiry->tests[i], 1) };
+    for (size_t i = 0; i < context->test_count; i++) {
+        int members[] = { rm_scope_member(context, scope, &context->tests[i], 0),
+                          rm_scope_member(context, scope, &context->tests[i], 1) };
 
         for (int end = 0; end < 1 + (members[0] != members[1]); end++) {
             if (members[end] < 0)
@@ -66,18 +67,18 @@ static void visit(const struct rm_inquiry *inquiry, enum rm_scope scope, int *sl
     }
 }
 
-void rm_scopes_index(struct rm_inquiry *inquiry)
+void rm_scopes_index(struct rm_cluster_context *context)
 {
     for (enum rm_scope scope = 0; scope < RM_SCOPE_COUNT; scope++) {
-        struct rm_test_index *index = &inquiry->by[scope];
+        struct rm_test_index *index = &context->by[scope];
 
         /* Counted two places on and filled one place on, each entry ends as its member's start. */
-        index->count = member_count(inquiry, scope);
+        index->count = member_count(context, scope);
         index->starts = rm_alloc(index->count + 2, sizeof(int));
-        visit(inquiry, scope, index->starts + 2, NULL);
+        visit(context, scope, index->starts + 2, NULL);
         for (size_t i = 2; i < index->count + 2; i++)
             index->starts[i] += index->starts[i - 1];
         index->items = rm_alloc((size_t)index->starts[index->count + 1], sizeof(int));
-        visit(inquiry, scope, index->starts + 1, index->items);
+        visit(context, scope, index->starts + 1, index->items);
     }
 }

@@ -10,9 +10,10 @@
 
 const char *const rm_doctor_status_names[] = { "pass", "unknown", "warn", "fail", NULL };
 
-void rm_exam_say(struct rm_exam *exam, enum rm_doctor_status status, const char *format, ...)
+void rm_check_say(struct rm_doctor_context *context, enum rm_doctor_status status,
+                  const char *format, ...)
 {
-    struct rm_doctor *doctor = exam->doctor;
+    struct rm_doctor *doctor = context->doctor;
     char message[1024];
     va_list arguments;
 
@@ -20,58 +21,59 @@ void rm_exam_say(struct rm_exam *exam, enum rm_doctor_status status, const char 
     vsnprintf(message, sizeof(message), format, arguments);
     va_end(arguments);
     *RM_APPEND(doctor->checks, doctor->count) = (struct rm_doctor_check){
-        .id = exam->row->id,
-        .subject = rm_names_keep(&doctor->strings, exam->subject),
+        .id = context->row->id,
+        .subject = rm_names_keep(&doctor->strings, context->subject),
         .status = status,
         .message = rm_names_keep(&doctor->strings, message),
-        .remedy = status == RM_DOCTOR_PASS ? NULL : exam->row->remedy,
+        .remedy = status == RM_DOCTOR_PASS ? NULL : context->row->remedy,
     };
     doctor->verdict = RM_MAX(doctor->verdict, status);
 }
 
-void rm_exam_remedy(struct rm_exam *exam, const char *remedy)
+void rm_check_remedy(struct rm_doctor_context *context, const char *remedy)
 {
-    struct rm_doctor *doctor = exam->doctor;
+    struct rm_doctor *doctor = context->doctor;
 
     doctor->checks[doctor->count - 1].remedy = rm_names_keep(&doctor->strings, remedy);
 }
 
-const char *rm_exam_setting(const struct rm_exam *exam, const char *name)
+const char *rm_check_setting(const struct rm_doctor_context *context, const char *name)
 {
-    return rm_variables_get(&exam->facts->settings, name);
+    return rm_variables_get(&context->facts->settings, name);
 }
 
-static void check_host(struct rm_exam *exam, const struct rm_check_row *rows)
+static void check_host(struct rm_doctor_context *context, const struct rm_check_row *rows)
 {
-    for (exam->row = rows; exam->row->id; exam->row++) {
-        exam->subject = exam->row->variable;
-        exam->value = exam->subject ? rm_exam_setting(exam, exam->subject) : NULL;
-        if (exam->value || !exam->subject)
-            exam->row->run(exam);
+    for (context->row = rows; context->row->id; context->row++) {
+        context->subject = context->row->variable;
+        context->value = context->subject ? rm_check_setting(context, context->subject) : NULL;
+        if (context->value || !context->subject)
+            context->row->run(context);
     }
 }
 
 /* The other ports matter only to a process that has no rail, and may have hoped to use them. */
-static void check_ports(struct rm_exam *exam)
+static void check_ports(struct rm_doctor_context *context)
 {
-    const struct rm_host *host = exam->host;
+    const struct rm_host *host = context->host;
 
-    for (exam->row = rm_port_checks; exam->row->id; exam->row++) {
+    for (context->row = rm_port_checks; context->row->id; context->row++) {
         for (size_t i = 0; i < host->nic_count; i++) {
-            exam->nic = &host->nics[i];
-            exam->port = &exam->facts->ports[i];
-            exam->subject = rm_host_nic_label(host, i);
-            if (exam->nic->named && (exam->nic->role == RM_ROLE_FABRIC || !exam->rails))
-                exam->row->run(exam);
+            context->nic = &host->nics[i];
+            context->port = &context->facts->ports[i];
+            context->subject = rm_host_nic_label(host, i);
+            if (context->nic->named && (context->nic->role == RM_ROLE_FABRIC || !context->rails))
+                context->row->run(context);
         }
     }
 }
 
-static void check_link(struct rm_exam *exam, const struct rm_slot *slot, const char *subject)
+static void check_link(struct rm_doctor_context *context, const struct rm_slot *slot,
+                       const char *subject)
 {
-    exam->slot = slot;
-    exam->subject = subject;
-    exam->row->run(exam);
+    context->slot = slot;
+    context->subject = subject;
+    context->row->run(context);
 }
 
 static bool link_carries_data(const struct rm_host *host, const struct rm_gpu *gpu)
@@ -80,42 +82,43 @@ static bool link_carries_data(const struct rm_host *host, const struct rm_gpu *g
            (gpu->slot.bridge >= 0 && host->bridges[gpu->slot.bridge].is_switch);
 }
 
-static void check_links(struct rm_exam *exam)
+static void check_links(struct rm_doctor_context *context)
 {
-    const struct rm_host *host = exam->host;
-    struct rm_names *strings = &exam->doctor->strings;
+    const struct rm_host *host = context->host;
+    struct rm_names *strings = &context->doctor->strings;
 
-    for (exam->row = rm_link_checks; exam->row->id; exam->row++) {
+    for (context->row = rm_link_checks; context->row->id; context->row++) {
         for (size_t i = 0; i < host->gpu_count; i++)
             if (link_carries_data(host, &host->gpus[i]))
-                check_link(exam, &host->gpus[i].slot, rm_names_keepf(strings, "GPU%zu", i));
+                check_link(context, &host->gpus[i].slot, rm_names_keepf(strings, "GPU%zu", i));
         for (size_t i = 0; i < host->nic_count; i++)
             if (host->nics[i].role == RM_ROLE_FABRIC && !host->nics[i].software)
-                check_link(exam, &host->nics[i].slot, rm_host_nic_label(host, i));
+                check_link(context, &host->nics[i].slot, rm_host_nic_label(host, i));
 
         /* The switches that a description laid over a VM have no link that could be read. */
         for (size_t i = 0; i < host->bridge_count; i++)
             if (host->bridges[i].is_switch && host->bridges[i].slot.lanes > 0)
-                check_link(exam, &host->bridges[i].slot, host->bridges[i].slot.pci);
+                check_link(context, &host->bridges[i].slot, host->bridges[i].slot.pci);
     }
 }
 
 struct rm_doctor *rm_doctor_examine(const struct rm_host *host, const struct rm_facts *facts)
 {
-    struct rm_exam exam = { host, facts, .doctor = rm_alloc(1, sizeof(struct rm_doctor)) };
+    struct rm_doctor_context context = { host, facts,
+                                         .doctor = rm_alloc(1, sizeof(struct rm_doctor)) };
 
     for (size_t i = 0; i < host->nic_count; i++) {
-        exam.rails += host->nics[i].role == RM_ROLE_FABRIC;
-        exam.usable_rails += rm_nic_is_usable(&host->nics[i]);
+        context.rails += host->nics[i].role == RM_ROLE_FABRIC;
+        context.usable_rails += rm_nic_is_usable(&host->nics[i]);
     }
-    check_host(&exam, rm_host_checks);
-    check_ports(&exam);
-    check_links(&exam);
+    check_host(&context, rm_host_checks);
+    check_ports(&context);
+    check_links(&context);
     if (host->gpu_count)
-        check_host(&exam, rm_gpu_checks);
-    check_host(&exam, rm_nccl_checks);
-    check_host(&exam, rm_launch_checks);
-    return exam.doctor;
+        check_host(&context, rm_gpu_checks);
+    check_host(&context, rm_nccl_checks);
+    check_host(&context, rm_launch_checks);
+    return context.doctor;
 }
 
 void rm_doctor_destroy(struct rm_doctor *doctor)

@@ -3,7 +3,7 @@
 
 #include "diagnosis/doctor.h"
 
-struct rm_exam {
+struct rm_doctor_context {
     const struct rm_host *host;
     const struct rm_facts *facts;
     size_t rails, usable_rails;
@@ -22,7 +22,7 @@ struct rm_exam {
 /* A table of these ends with a NULL id. A check that does not apply says nothing. */
 struct rm_check_row {
     const char *id;
-    void (*run)(struct rm_exam *exam);
+    void (*run)(struct rm_doctor_context *context);
     const char *remedy;
     const char *variable; /* of a setting's check, which runs only when that is set */
 };
@@ -32,10 +32,11 @@ extern const struct rm_check_row rm_host_checks[], rm_port_checks[], rm_link_che
 
 /* Adds a line, with the row's remedy. The message does not repeat the subject. */
 RM_PRINTF(3)
-void rm_exam_say(struct rm_exam *exam, enum rm_doctor_status status, const char *format, ...);
+void rm_check_say(struct rm_doctor_context *context, enum rm_doctor_status status,
+                  const char *format, ...);
 
 /* Gives the line that was added last another remedy. */
-void rm_exam_remedy(struct rm_exam *exam, const char *remedy);
+void rm_check_remedy(struct rm_doctor_context *context, const char *remedy);
 
 /* Another setting's value, or NULL. */
-const char *rm_exam_setting(const struct rm_exam *exam, const char *name);
+const char *rm_check_setting(const struct rm_doctor_context *context, const char *name);

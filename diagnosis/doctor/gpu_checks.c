@@ -2,148 +2,153 @@
 #include "base/text.h"
 #include "diagnosis/doctor/doctor_internal.h"
 
-static bool has_hardware_rail(const struct rm_exam *exam)
+static bool has_hardware_rail(const struct rm_doctor_context *context)
 {
-    for (size_t i = 0; i < exam->host->nic_count; i++)
-        if (exam->host->nics[i].role == RM_ROLE_FABRIC && !exam->host->nics[i].software)
+    for (size_t i = 0; i < context->host->nic_count; i++)
+        if (context->host->nics[i].role == RM_ROLE_FABRIC && !context->host->nics[i].software)
             return true;
     return false;
 }
 
-static void check_visible(struct rm_exam *exam)
+static void check_visible(struct rm_doctor_context *context)
 {
-    const struct rm_host *host = exam->host;
+    const struct rm_host *host = context->host;
     size_t visible = 0;
 
     for (size_t i = 0; i < host->gpu_count; i++)
         visible += !host->gpus[i].hidden;
     if (rm_warnings_have(&host->warnings, "gpu-visibility-unknown"))
-        rm_exam_say(exam, RM_DOCTOR_UNKNOWN,
-                    "The UUIDs in CUDA_VISIBLE_DEVICES could not be looked up.");
-    else if (!exam->facts->gpu_driver && !host->gpus[0].uuid &&
-             exam->facts->gpu_dmabuf == RM_UNSEEN)
-        rm_exam_say(exam, RM_DOCTOR_UNKNOWN, "No driver is seen for the %zu GPU%s on the PCI bus.",
-                    host->gpu_count, rm_plural(host->gpu_count));
+        rm_check_say(context, RM_DOCTOR_UNKNOWN,
+                     "The UUIDs in CUDA_VISIBLE_DEVICES could not be looked up.");
+    else if (!context->facts->gpu_driver && !host->gpus[0].uuid &&
+             context->facts->gpu_dmabuf == RM_UNSEEN)
+        rm_check_say(context, RM_DOCTOR_UNKNOWN,
+                     "No driver is seen for the %zu GPU%s on the PCI bus.", host->gpu_count,
+                     rm_plural(host->gpu_count));
     else
-        rm_exam_say(exam, visible ? RM_DOCTOR_PASS : RM_DOCTOR_WARN,
-                    "This process can use %zu of %zu GPU%s.", visible, host->gpu_count,
-                    rm_plural(host->gpu_count));
+        rm_check_say(context, visible ? RM_DOCTOR_PASS : RM_DOCTOR_WARN,
+                     "This process can use %zu of %zu GPU%s.", visible, host->gpu_count,
+                     rm_plural(host->gpu_count));
 }
 
-static void check_order(struct rm_exam *exam)
+static void check_order(struct rm_doctor_context *context)
 {
-    if (rm_warnings_have(&exam->host->warnings, "gpu-order-unknown"))
-        rm_exam_say(exam, RM_DOCTOR_WARN,
-                    "The GPUs differ, so CUDA may number them otherwise than nvidia-smi does.");
-    else if (rm_text_equal(rm_exam_setting(exam, "CUDA_DEVICE_ORDER"), "PCI_BUS_ID"))
-        rm_exam_say(exam, RM_DOCTOR_PASS, "CUDA numbers the GPUs in PCI order.");
+    if (rm_warnings_have(&context->host->warnings, "gpu-order-unknown"))
+        rm_check_say(context, RM_DOCTOR_WARN,
+                     "The GPUs differ, so CUDA may number them otherwise than nvidia-smi does.");
+    else if (rm_text_equal(rm_check_setting(context, "CUDA_DEVICE_ORDER"), "PCI_BUS_ID"))
+        rm_check_say(context, RM_DOCTOR_PASS, "CUDA numbers the GPUs in PCI order.");
     else
-        rm_exam_say(exam, RM_DOCTOR_PASS, "The GPUs are alike, so CUDA numbers them in PCI order.");
+        rm_check_say(context, RM_DOCTOR_PASS,
+                     "The GPUs are alike, so CUDA numbers them in PCI order.");
 }
 
-static void check_mig(struct rm_exam *exam)
+static void check_mig(struct rm_doctor_context *context)
 {
-    const struct rm_host *host = exam->host;
+    const struct rm_host *host = context->host;
 
     for (size_t i = 0; i < host->gpu_count; i++) {
         const struct rm_gpu *gpu = &host->gpus[i];
 
         if (gpu->hidden || (gpu->slot.pci_id && !rm_text_starts(gpu->slot.pci_id, "10de:")))
             continue;
-        exam->subject = rm_names_keepf(&exam->doctor->strings, "GPU%zu", i);
+        context->subject = rm_names_keepf(&context->doctor->strings, "GPU%zu", i);
         if (gpu->mig) {
-            rm_exam_say(exam, RM_DOCTOR_WARN,
-                        "MIG is on, and its slices have no NVLink to other GPUs.");
+            rm_check_say(context, RM_DOCTOR_WARN,
+                         "MIG is on, and its slices have no NVLink to other GPUs.");
         } else if (gpu->mig_known) {
-            rm_exam_say(exam, RM_DOCTOR_PASS, "MIG is off.");
+            rm_check_say(context, RM_DOCTOR_PASS, "MIG is off.");
         } else {
-            rm_exam_say(exam, RM_DOCTOR_UNKNOWN, "NVML does not answer, so MIG cannot be seen.");
-            rm_exam_remedy(exam,
-                           "Install the driver's libnvidia-ml.so.1; give a container --gpus all.");
+            rm_check_say(context, RM_DOCTOR_UNKNOWN,
+                         "NVML does not answer, so MIG cannot be seen.");
+            rm_check_remedy(context,
+                            "Install the driver's libnvidia-ml.so.1; give a container --gpus all.");
         }
     }
 }
 
 /* The worst of the rails. */
-static enum rm_tristate rails_take_dmabuf(const struct rm_exam *exam)
+static enum rm_tristate rails_take_dmabuf(const struct rm_doctor_context *context)
 {
     enum rm_tristate all = RM_YES;
 
-    for (size_t i = 0; i < exam->host->nic_count && all != RM_NO; i++)
-        if (exam->host->nics[i].role == RM_ROLE_FABRIC && exam->facts->ports[i].dmabuf != RM_YES)
-            all = exam->facts->ports[i].dmabuf;
+    for (size_t i = 0; i < context->host->nic_count && all != RM_NO; i++)
+        if (context->host->nics[i].role == RM_ROLE_FABRIC &&
+            context->facts->ports[i].dmabuf != RM_YES)
+            all = context->facts->ports[i].dmabuf;
     return all;
 }
 
-static void check_gpudirect(struct rm_exam *exam)
+static void check_gpudirect(struct rm_doctor_context *context)
 {
-    enum rm_tristate gpu = exam->facts->gpu_dmabuf, nic = rails_take_dmabuf(exam);
+    enum rm_tristate gpu = context->facts->gpu_dmabuf, nic = rails_take_dmabuf(context);
 
-    if (!exam->rails)
+    if (!context->rails)
         return;
-    if (!has_hardware_rail(exam))
-        rm_exam_say(exam, RM_DOCTOR_WARN, "Software RDMA cannot reach GPU memory.");
-    else if (exam->facts->peermem)
-        rm_exam_say(exam, RM_DOCTOR_PASS, "The peer-memory module is loaded.");
+    if (!has_hardware_rail(context))
+        rm_check_say(context, RM_DOCTOR_WARN, "Software RDMA cannot reach GPU memory.");
+    else if (context->facts->peermem)
+        rm_check_say(context, RM_DOCTOR_PASS, "The peer-memory module is loaded.");
     else if (gpu == RM_YES && nic == RM_YES)
-        rm_exam_say(exam, RM_DOCTOR_PASS, "The GPU driver and the rails share memory by dma-buf.");
+        rm_check_say(context, RM_DOCTOR_PASS,
+                     "The GPU driver and the rails share memory by dma-buf.");
     else if (gpu == RM_NO || nic == RM_NO)
-        rm_exam_say(exam, RM_DOCTOR_FAIL,
-                    "No peer-memory module is loaded and the %s driver lacks dma-buf, so GPU "
-                    "traffic is staged through host memory.",
-                    gpu == RM_NO ? "GPU" : "RDMA");
+        rm_check_say(context, RM_DOCTOR_FAIL,
+                     "No peer-memory module is loaded and the %s driver lacks dma-buf, so GPU "
+                     "traffic is staged through host memory.",
+                     gpu == RM_NO ? "GPU" : "RDMA");
     else
-        rm_exam_say(exam, RM_DOCTOR_UNKNOWN,
-                    "No peer-memory module is loaded, and dma-buf could not be tried.");
+        rm_check_say(context, RM_DOCTOR_UNKNOWN,
+                     "No peer-memory module is loaded, and dma-buf could not be tried.");
 }
 
 /* A guest needs both, to be kept apart from its host, and cannot change either. */
-static bool leaves_it_to_hypervisor(struct rm_exam *exam, const char *what)
+static bool leaves_it_to_hypervisor(struct rm_doctor_context *context, const char *what)
 {
-    if (!exam->facts->virtual_machine)
+    if (!context->facts->virtual_machine)
         return false;
-    rm_exam_say(exam, RM_DOCTOR_UNKNOWN, "The hypervisor sets %s, and does not show it.", what);
-    rm_exam_remedy(exam, "Measure GPUDirect with `railmap-probe bandwidth`.");
+    rm_check_say(context, RM_DOCTOR_UNKNOWN, "The hypervisor sets %s, and does not show it.", what);
+    rm_check_remedy(context, "Measure GPUDirect with `railmap-probe bandwidth`.");
     return true;
 }
 
-static void check_acs(struct rm_exam *exam)
+static void check_acs(struct rm_doctor_context *context)
 {
-    if (!exam->rails)
+    if (!context->rails)
         return;
-    if (exam->facts->acs == RM_YES) {
-        rm_exam_say(
-            exam, RM_DOCTOR_WARN,
+    if (context->facts->acs == RM_YES) {
+        rm_check_say(
+            context, RM_DOCTOR_WARN,
             "ACS on the switch port %s sends traffic between GPUs and NICs through the CPU.",
-            exam->facts->acs_bridge);
-    } else if (leaves_it_to_hypervisor(exam, "ACS")) {
+            context->facts->acs_bridge);
+    } else if (leaves_it_to_hypervisor(context, "ACS")) {
         return;
-    } else if (exam->facts->acs == RM_NO) {
-        rm_exam_say(exam, RM_DOCTOR_PASS,
-                    "No switch port redirects traffic between GPUs and NICs.");
+    } else if (context->facts->acs == RM_NO) {
+        rm_check_say(context, RM_DOCTOR_PASS,
+                     "No switch port redirects traffic between GPUs and NICs.");
     } else {
-        rm_exam_say(exam, RM_DOCTOR_UNKNOWN, "Only root can read the switches' ACS settings.");
-        rm_exam_remedy(exam, "Run `sudo railmap doctor` once on the host.");
+        rm_check_say(context, RM_DOCTOR_UNKNOWN, "Only root can read the switches' ACS settings.");
+        rm_check_remedy(context, "Run `sudo railmap doctor` once on the host.");
     }
 }
 
-static void check_iommu(struct rm_exam *exam)
+static void check_iommu(struct rm_doctor_context *context)
 {
-    enum rm_iommu iommu = exam->facts->iommu;
+    enum rm_iommu iommu = context->facts->iommu;
 
-    if (!exam->rails)
+    if (!context->rails)
         return;
     if (iommu == RM_IOMMU_TRANSLATING)
-        rm_exam_say(
-            exam, RM_DOCTOR_WARN,
+        rm_check_say(
+            context, RM_DOCTOR_WARN,
             "The IOMMU translates the devices' addresses, which can slow or stop GPUDirect.");
-    else if (leaves_it_to_hypervisor(exam, "the IOMMU"))
+    else if (leaves_it_to_hypervisor(context, "the IOMMU"))
         return;
     else if (iommu == RM_IOMMU_UNSEEN)
-        rm_exam_say(exam, RM_DOCTOR_UNKNOWN, "The IOMMU's mode could not be read.");
+        rm_check_say(context, RM_DOCTOR_UNKNOWN, "The IOMMU's mode could not be read.");
     else
-        rm_exam_say(exam, RM_DOCTOR_PASS, "The IOMMU is %s.",
-                    iommu == RM_IOMMU_OFF ? "off" : "in passthrough mode");
+        rm_check_say(context, RM_DOCTOR_PASS, "The IOMMU is %s.",
+                     iommu == RM_IOMMU_OFF ? "off" : "in passthrough mode");
 }
 
 const struct rm_check_row rm_gpu_checks[] = {

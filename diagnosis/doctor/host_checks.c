@@ -9,86 +9,88 @@
 /* The defaults of most shells and of Docker are at or below the first; jobs need the second. */
 static const double default_limit_bytes = 64.0 * RM_MIB, ample_bytes = 1024.0 * RM_MIB;
 
-static void check_verbs_library(struct rm_exam *exam)
+static void check_verbs_library(struct rm_doctor_context *context)
 {
-    if (exam->facts->verbs_library)
-        rm_exam_say(exam, RM_DOCTOR_PASS, "libibverbs loads.");
+    if (context->facts->verbs_library)
+        rm_check_say(context, RM_DOCTOR_PASS, "libibverbs loads.");
     else
-        rm_exam_say(exam, RM_DOCTOR_FAIL, "libibverbs does not load: %s.",
-                    exam->facts->verbs_fault ? exam->facts->verbs_fault : "it was not found");
+        rm_check_say(context, RM_DOCTOR_FAIL, "libibverbs does not load: %s.",
+                     context->facts->verbs_fault ? context->facts->verbs_fault
+                                                 : "it was not found");
 }
 
-static void check_devices(struct rm_exam *exam)
+static void check_devices(struct rm_doctor_context *context)
 {
-    const struct rm_host *host = exam->host;
-    size_t bare = exam->facts->bare_adapters, software = 0;
+    const struct rm_host *host = context->host;
+    size_t bare = context->facts->bare_adapters, software = 0;
 
     for (size_t i = 0; i < host->nic_count; i++)
         software += host->nics[i].software && host->nics[i].role == RM_ROLE_FABRIC;
     if (!host->nic_count && bare) {
-        rm_exam_say(exam, RM_DOCTOR_FAIL, "No verbs device is seen on the %zu RDMA adapter%s.",
-                    bare, rm_plural(bare));
-        rm_exam_remedy(exam, "Load the driver (`modprobe mlx5_ib` or `modprobe efa`); in a "
-                             "container, use the host's network or an RDMA device plug-in.");
+        rm_check_say(context, RM_DOCTOR_FAIL, "No verbs device is seen on the %zu RDMA adapter%s.",
+                     bare, rm_plural(bare));
+        rm_check_remedy(context, "Load the driver (`modprobe mlx5_ib` or `modprobe efa`); in a "
+                                 "container, use the host's network or an RDMA device plug-in.");
     } else if (!host->nic_count) {
-        rm_exam_say(exam, RM_DOCTOR_FAIL, "There is no RDMA device.");
-    } else if (!exam->rails) {
-        rm_exam_say(exam, RM_DOCTOR_FAIL, "No RDMA port can serve as a rail (%s: %s).",
-                    host->nics[0].name, host->nics[0].role_reason);
+        rm_check_say(context, RM_DOCTOR_FAIL, "There is no RDMA device.");
+    } else if (!context->rails) {
+        rm_check_say(context, RM_DOCTOR_FAIL, "No RDMA port can serve as a rail (%s: %s).",
+                     host->nics[0].name, host->nics[0].role_reason);
     } else {
-        rm_exam_say(exam, RM_DOCTOR_PASS, "%zu rail%s%s.", exam->rails, rm_plural(exam->rails),
-                    software ? " of software RDMA, which shows behaviour and not speed" : "");
+        rm_check_say(context, RM_DOCTOR_PASS, "%zu rail%s%s.", context->rails,
+                     rm_plural(context->rails),
+                     software ? " of software RDMA, which shows behaviour and not speed" : "");
     }
 }
 
-static void check_hidden_ports(struct rm_exam *exam)
+static void check_hidden_ports(struct rm_doctor_context *context)
 {
-    for (size_t i = 0; i < exam->host->nic_count && exam->rails; i++) {
-        exam->subject = rm_host_nic_label(exam->host, i);
-        if (exam->host->nics[i].hidden)
-            rm_exam_say(exam, RM_DOCTOR_WARN,
-                        "It is listed, but its file in /dev/infiniband is missing or forbidden.");
+    for (size_t i = 0; i < context->host->nic_count && context->rails; i++) {
+        context->subject = rm_host_nic_label(context->host, i);
+        if (context->host->nics[i].hidden)
+            rm_check_say(context, RM_DOCTOR_WARN,
+                         "It is listed, but its file in /dev/infiniband is missing or forbidden.");
     }
 }
 
-static void check_memlock(struct rm_exam *exam)
+static void check_memlock(struct rm_doctor_context *context)
 {
-    double bytes = exam->facts->memlock_bytes;
+    double bytes = context->facts->memlock_bytes;
 
     if (isnan(bytes))
-        rm_exam_say(exam, RM_DOCTOR_UNKNOWN, "The limit on locked memory could not be read.");
+        rm_check_say(context, RM_DOCTOR_UNKNOWN, "The limit on locked memory could not be read.");
     else if (isinf(bytes))
-        rm_exam_say(exam, RM_DOCTOR_PASS, "Locked memory is unlimited.");
-    else if (exam->facts->memlock_exempt)
-        rm_exam_say(exam, RM_DOCTOR_WARN,
-                    "Locked memory is limited to %s. This process is privileged and exempt, but a "
-                    "user's job is not.",
-                    rm_show_size((int64_t)bytes).text);
+        rm_check_say(context, RM_DOCTOR_PASS, "Locked memory is unlimited.");
+    else if (context->facts->memlock_exempt)
+        rm_check_say(context, RM_DOCTOR_WARN,
+                     "Locked memory is limited to %s. This process is privileged and exempt, but a "
+                     "user's job is not.",
+                     rm_show_size((int64_t)bytes).text);
     else
-        rm_exam_say(exam, bytes < ample_bytes ? RM_DOCTOR_FAIL : RM_DOCTOR_WARN,
-                    "Locked memory is limited to %s, and queues and registered buffers count "
-                    "against that.",
-                    rm_show_size((int64_t)bytes).text);
+        rm_check_say(context, bytes < ample_bytes ? RM_DOCTOR_FAIL : RM_DOCTOR_WARN,
+                     "Locked memory is limited to %s, and queues and registered buffers count "
+                     "against that.",
+                     rm_show_size((int64_t)bytes).text);
 }
 
-static void check_shm(struct rm_exam *exam)
+static void check_shm(struct rm_doctor_context *context)
 {
-    double bytes = exam->facts->shm_free_bytes;
+    double bytes = context->facts->shm_free_bytes;
 
     if (bytes >= ample_bytes)
-        rm_exam_say(exam, RM_DOCTOR_PASS, "/dev/shm has at least 1 GiB free.");
+        rm_check_say(context, RM_DOCTOR_PASS, "/dev/shm has at least 1 GiB free.");
     else
-        rm_exam_say(
-            exam,
-            bytes <= default_limit_bytes && exam->host->gpu_count > 1 ? RM_DOCTOR_FAIL
-                                                                      : RM_DOCTOR_WARN,
+        rm_check_say(
+            context,
+            bytes <= default_limit_bytes && context->host->gpu_count > 1 ? RM_DOCTOR_FAIL
+                                                                         : RM_DOCTOR_WARN,
             "/dev/shm has %s free, and NCCL and MPI pass messages within a host through it.",
             rm_show_size((int64_t)bytes).text);
 }
 
-static void check_topology(struct rm_exam *exam)
+static void check_topology(struct rm_doctor_context *context)
 {
-    const struct rm_host *host = exam->host;
+    const struct rm_host *host = context->host;
     bool sound = true;
 
     for (size_t i = 0; i < host->warnings.count; i++) {
@@ -96,17 +98,18 @@ static void check_topology(struct rm_exam *exam)
 
         if (!rm_text_starts(warning->id, "topology-"))
             continue;
-        rm_exam_say(
-            exam, rm_text_equal(warning->id, "topology-flat") ? RM_DOCTOR_UNKNOWN : RM_DOCTOR_WARN,
-            "%s", warning->message);
-        rm_exam_remedy(exam, warning->remedy);
+        rm_check_say(context,
+                     rm_text_equal(warning->id, "topology-flat") ? RM_DOCTOR_UNKNOWN
+                                                                 : RM_DOCTOR_WARN,
+                     "%s", warning->message);
+        rm_check_remedy(context, warning->remedy);
         sound = false;
     }
     if (host->overlay && !host->paths_hidden && sound)
-        rm_exam_say(exam, RM_DOCTOR_PASS, "The PCI tree is hidden, and %s describes it.",
-                    host->overlay);
+        rm_check_say(context, RM_DOCTOR_PASS, "The PCI tree is hidden, and %s describes it.",
+                     host->overlay);
     else if (host->gpu_count && !host->paths_hidden && sound)
-        rm_exam_say(exam, RM_DOCTOR_PASS, "The PCI tree can be seen.");
+        rm_check_say(context, RM_DOCTOR_PASS, "The PCI tree can be seen.");
 }
 
 const struct rm_check_row rm_host_checks[] = {

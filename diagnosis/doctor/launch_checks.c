@@ -43,30 +43,30 @@ static bool has_interface(const struct rm_facts *facts, const char *name)
     return false;
 }
 
-static void check_device_entry(struct rm_exam *exam, const char *entry)
+static void check_device_entry(struct rm_doctor_context *context, const char *entry)
 {
-    int found = rm_host_find_nic(exam->host, entry);
-    const struct rm_nic *nic = found < 0 ? NULL : &exam->host->nics[found];
+    int found = rm_host_find_nic(context->host, entry);
+    const struct rm_nic *nic = found < 0 ? NULL : &context->host->nics[found];
 
-    if (!nic && !has_interface(exam->facts, entry))
-        rm_exam_say(exam, RM_DOCTOR_FAIL, "This host has no %.100s.", entry);
+    if (!nic && !has_interface(context->facts, entry))
+        rm_check_say(context, RM_DOCTOR_FAIL, "This host has no %.100s.", entry);
     else if (nic && !strchr(entry, ':'))
-        rm_exam_say(exam, RM_DOCTOR_FAIL, "%.100s lacks its port: UCX knows it as %s:%d.", entry,
-                    nic->name, nic->port);
+        rm_check_say(context, RM_DOCTOR_FAIL, "%.100s lacks its port: UCX knows it as %s:%d.",
+                     entry, nic->name, nic->port);
     else if (nic && nic->role != RM_ROLE_FABRIC)
-        rm_exam_say(exam, RM_DOCTOR_WARN, "%.100s is no rail (%s).", entry, nic->role_reason);
+        rm_check_say(context, RM_DOCTOR_WARN, "%.100s is no rail (%s).", entry, nic->role_reason);
     else if (nic && !rm_nic_is_usable(nic))
-        rm_exam_say(exam, RM_DOCTOR_FAIL, "%.100s is not active.", entry);
+        rm_check_say(context, RM_DOCTOR_FAIL, "%.100s is not active.", entry);
 }
 
-static size_t count_selected(const struct rm_exam *exam, size_t *lanes)
+static size_t count_selected(const struct rm_doctor_context *context, size_t *lanes)
 {
-    const char *list = rm_exam_setting(exam, "UCX_NET_DEVICES");
+    const char *list = rm_check_setting(context, "UCX_NET_DEVICES");
     size_t ports = 0;
 
     *lanes = 0;
-    for (size_t i = 0; i < exam->host->nic_count; i++) {
-        const struct rm_nic *nic = &exam->host->nics[i];
+    for (size_t i = 0; i < context->host->nic_count; i++) {
+        const struct rm_nic *nic = &context->host->nics[i];
 
         if (rm_nic_is_usable(nic) && ucx_selects(list, nic)) {
             ports++;
@@ -76,44 +76,47 @@ static size_t count_selected(const struct rm_exam *exam, size_t *lanes)
     return ports;
 }
 
-static void check_devices(struct rm_exam *exam)
+static void check_devices(struct rm_doctor_context *context)
 {
-    char *list = rm_strdup(exam->value), *rest = *list == '^' ? NULL : list;
-    size_t lines = exam->doctor->count, lanes, ports = count_selected(exam, &lanes);
+    char *list = rm_strdup(context->value), *rest = *list == '^' ? NULL : list;
+    size_t lines = context->doctor->count, lanes, ports = count_selected(context, &lanes);
 
     for (char *entry; (entry = strsep(&rest, ","));)
         if (*entry && strcasecmp(entry, "all") != 0)
-            check_device_entry(exam, entry);
+            check_device_entry(context, entry);
     free(list);
-    if (exam->doctor->count > lines)
+    if (context->doctor->count > lines)
         return;
-    if (!ports && exam->usable_rails)
-        rm_exam_say(exam, RM_DOCTOR_WARN, "It selects no rail, so UCX will use TCP.");
+    if (!ports && context->usable_rails)
+        rm_check_say(context, RM_DOCTOR_WARN, "It selects no rail, so UCX will use TCP.");
     else
-        rm_exam_say(exam, RM_DOCTOR_PASS, "It selects %zu active rail%s.", ports, rm_plural(ports));
+        rm_check_say(context, RM_DOCTOR_PASS, "It selects %zu active rail%s.", ports,
+                     rm_plural(ports));
 }
 
-static void check_rendezvous_rails(struct rm_exam *exam)
+static void check_rendezvous_rails(struct rm_doctor_context *context)
 {
-    size_t lanes, ports = count_selected(exam, &lanes);
+    size_t lanes, ports = count_selected(context, &lanes);
     int64_t wanted;
 
-    if (!rm_parse_int(exam->value, &wanted) || wanted < 1)
-        rm_exam_say(exam, RM_DOCTOR_WARN, "\"%.100s\" is not a number of lanes.", exam->value);
+    if (!rm_parse_int(context->value, &wanted) || wanted < 1)
+        rm_check_say(context, RM_DOCTOR_WARN, "\"%.100s\" is not a number of lanes.",
+                     context->value);
     else if (!ports)
         return; /* UCX_NET_DEVICES or the rails are at fault, and have their own lines */
     else if ((size_t)wanted > RM_MAX(lanes, 2))
-        rm_exam_say(exam, RM_DOCTOR_WARN, "It asks for %s lanes, and the selected ports offer %zu.",
-                    exam->value, lanes);
+        rm_check_say(context, RM_DOCTOR_WARN,
+                     "It asks for %s lanes, and the selected ports offer %zu.", context->value,
+                     lanes);
     else if (lanes > ports && (size_t)wanted == ports)
-        rm_exam_say(exam, RM_DOCTOR_WARN,
-                    "It counts lanes, not adapters, and an NDR port offers two: %s may use only "
-                    "half of the %zu that are selected.",
-                    exam->value, lanes);
+        rm_check_say(context, RM_DOCTOR_WARN,
+                     "It counts lanes, not adapters, and an NDR port offers two: %s may use only "
+                     "half of the %zu that are selected.",
+                     context->value, lanes);
     else
-        rm_exam_say(exam, RM_DOCTOR_PASS,
-                    "Up to %s lanes, of the %zu that the selected ports offer.", exam->value,
-                    lanes);
+        rm_check_say(context, RM_DOCTOR_PASS,
+                     "Up to %s lanes, of the %zu that the selected ports offer.", context->value,
+                     lanes);
 }
 
 /* Whether UCX_TLS leaves any of these transports or aliases in use. */
@@ -126,34 +129,34 @@ static bool keeps_any(const char *list, const char *const *names)
     return lists(list, "all") || listed != (*list == '^');
 }
 
-static void check_transports(struct rm_exam *exam)
+static void check_transports(struct rm_doctor_context *context)
 {
     static const char *const dc[] = { "dc", "dc_x", "dc_mlx5", "ib", NULL };
     static const char *const gpu[] = { "cuda", "cuda_copy", "rocm", "rocm_copy", NULL };
     static const char *const rdma[] = { "rc",  "rc_x", "rc_v", "rc_mlx5", "rc_verbs",
                                         "ud",  "ud_x", "ud_v", "ud_mlx5", "ud_verbs",
                                         "srd", "ib",   NULL };
-    const char *list = exam->value;
+    const char *list = context->value;
     bool has_rdma =
         *list == '^' ? !lists(list, "ib") : keeps_any(list, rdma) || keeps_any(list, dc);
-    size_t lines = exam->doctor->count;
+    size_t lines = context->doctor->count;
 
-    if (!has_rdma && exam->rails)
-        rm_exam_say(exam, RM_DOCTOR_WARN, "It leaves out every RDMA transport.");
+    if (!has_rdma && context->rails)
+        rm_check_say(context, RM_DOCTOR_WARN, "It leaves out every RDMA transport.");
     else if (has_rdma && !keeps_any(list, dc))
-        rm_exam_say(exam, RM_DOCTOR_WARN,
-                    "It leaves out DC, so a large job opens QPs for every peer.");
-    if (exam->host->gpu_count && !keeps_any(list, gpu))
-        rm_exam_say(exam, RM_DOCTOR_WARN,
-                    "It leaves out the transports for GPU memory (cuda, rocm).");
-    if (exam->doctor->count == lines)
-        rm_exam_say(exam, RM_DOCTOR_PASS, "It keeps the transports that this host needs.");
+        rm_check_say(context, RM_DOCTOR_WARN,
+                     "It leaves out DC, so a large job opens QPs for every peer.");
+    if (context->host->gpu_count && !keeps_any(list, gpu))
+        rm_check_say(context, RM_DOCTOR_WARN,
+                     "It leaves out the transports for GPU memory (cuda, rocm).");
+    if (context->doctor->count == lines)
+        rm_check_say(context, RM_DOCTOR_PASS, "It keeps the transports that this host needs.");
 }
 
-static void check_switches(struct rm_exam *exam)
+static void check_switches(struct rm_doctor_context *context)
 {
-    rm_exam_say(exam, RM_DOCTOR_WARN,
-                "--switches counts leaf switches, not hops, and lapses after its timeout.");
+    rm_check_say(context, RM_DOCTOR_WARN,
+                 "--switches counts leaf switches, not hops, and lapses after its timeout.");
 }
 
 /* `nic` itself, unless a rail is known to be nearer to the GPU. */
@@ -169,16 +172,16 @@ static size_t nearest_rail(const struct rm_host *host, size_t gpu, size_t nic)
 }
 
 /* A wrapper that divides by OpenMPI's local size gives every rank of an srun the same rail. */
-static void check_local_rank(struct rm_exam *exam)
+static void check_local_rank(struct rm_doctor_context *context)
 {
-    const struct rm_host *host = exam->host;
-    const char *device = rm_exam_setting(exam, "UCX_NET_DEVICES");
+    const struct rm_host *host = context->host;
+    const char *device = rm_check_setting(context, "UCX_NET_DEVICES");
     int nic = device ? rm_host_find_nic(host, device) : -1, gpu = -1;
     int64_t rank;
 
-    if (nic < 0 || rm_exam_setting(exam, "OMPI_COMM_WORLD_LOCAL_SIZE") ||
-        rm_exam_setting(exam, "LOCAL_RANK") || !rm_parse_int(exam->value, &rank) || rank < 0 ||
-        rank >= RM_MAX_GPUS)
+    if (nic < 0 || rm_check_setting(context, "OMPI_COMM_WORLD_LOCAL_SIZE") ||
+        rm_check_setting(context, "LOCAL_RANK") || !rm_parse_int(context->value, &rank) ||
+        rank < 0 || rank >= RM_MAX_GPUS)
         return;
     if ((gpu = rm_host_cuda_gpu(host, (int)rank)) < 0 && rm_host_cuda_gpu(host, 1) < 0)
         gpu = rm_host_cuda_gpu(host, 0);
@@ -186,10 +189,11 @@ static void check_local_rank(struct rm_exam *exam)
     size_t nearest = gpu < 0 ? (size_t)nic : nearest_rail(host, (size_t)gpu, (size_t)nic);
 
     if (nearest != (size_t)nic)
-        rm_exam_say(exam, RM_DOCTOR_WARN,
-                    "Task %s was given %s, though %s is nearer to its GPU. srun does not set "
-                    "OMPI_COMM_WORLD_LOCAL_SIZE, so a wrapper that uses it picks one rail for all.",
-                    exam->value, device, rm_host_nic_label(host, nearest));
+        rm_check_say(
+            context, RM_DOCTOR_WARN,
+            "Task %s was given %s, though %s is nearer to its GPU. srun does not set "
+            "OMPI_COMM_WORLD_LOCAL_SIZE, so a wrapper that uses it picks one rail for all.",
+            context->value, device, rm_host_nic_label(host, nearest));
 }
 
 static const char choose_hosts[] = "Choose the hosts with `railmap plan --nodes N --fabric FILE`.";

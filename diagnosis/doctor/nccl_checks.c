@@ -90,51 +90,52 @@ static size_t count_entries(const char *list)
     return entries;
 }
 
-static void check_hca(struct rm_exam *exam)
+static void check_hca(struct rm_doctor_context *context)
 {
-    struct selection s = select_ports(exam->host, exam->value);
-    size_t lines = exam->doctor->count;
+    struct selection s = select_ports(context->host, context->value);
+    size_t lines = context->doctor->count;
 
     if (!s.rails)
-        rm_exam_say(exam, RM_DOCTOR_FAIL, "\"%.200s\" selects no active rail%s.", exam->value,
-                    s.not_rails.length ? "" : ", so NCCL falls back to TCP");
+        rm_check_say(context, RM_DOCTOR_FAIL, "\"%.200s\" selects no active rail%s.",
+                     context->value, s.not_rails.length ? "" : ", so NCCL falls back to TCP");
     else if (s.rails == 1 && s.left_out.length)
-        rm_exam_say(
-            exam, RM_DOCTOR_WARN,
+        rm_check_say(
+            context, RM_DOCTOR_WARN,
             "It selects one rail of %zu. If each rank is given its own, NCCL takes them all "
             "for one NIC, and loses channels and PXN.",
-            exam->usable_rails);
+            context->usable_rails);
     else if (s.left_out.length)
-        rm_exam_say(exam, RM_DOCTOR_WARN, "It leaves out %s.", s.left_out.text);
+        rm_check_say(context, RM_DOCTOR_WARN, "It leaves out %s.", s.left_out.text);
     if (s.rails && s.unknown.length)
-        rm_exam_say(exam, RM_DOCTOR_WARN, "This host has no %s.", s.unknown.text);
+        rm_check_say(context, RM_DOCTOR_WARN, "This host has no %s.", s.unknown.text);
     if (s.by_prefix.length)
-        rm_exam_say(exam, RM_DOCTOR_WARN,
-                    "With no leading =, its names are prefixes and also match %s.",
-                    s.by_prefix.text);
+        rm_check_say(context, RM_DOCTOR_WARN,
+                     "With no leading =, its names are prefixes and also match %s.",
+                     s.by_prefix.text);
     if (s.not_rails.length)
-        rm_exam_say(exam, RM_DOCTOR_WARN, "It selects what is no rail: %s.", s.not_rails.text);
-    if (count_entries(exam->value) > MOST_LIST_ENTRIES)
-        rm_exam_say(exam, RM_DOCTOR_WARN, "NCCL reads only its first %d entries.",
-                    MOST_LIST_ENTRIES);
-    if (exam->doctor->count == lines)
-        rm_exam_say(exam, RM_DOCTOR_PASS, "It selects every active rail, and nothing else.");
+        rm_check_say(context, RM_DOCTOR_WARN, "It selects what is no rail: %s.", s.not_rails.text);
+    if (count_entries(context->value) > MOST_LIST_ENTRIES)
+        rm_check_say(context, RM_DOCTOR_WARN, "NCCL reads only its first %d entries.",
+                     MOST_LIST_ENTRIES);
+    if (context->doctor->count == lines)
+        rm_check_say(context, RM_DOCTOR_PASS, "It selects every active rail, and nothing else.");
     clear_selection(&s);
 }
 
-static void check_hca_unset(struct rm_exam *exam)
+static void check_hca_unset(struct rm_doctor_context *context)
 {
-    if (rm_exam_setting(exam, "NCCL_IB_HCA") || !exam->host->gpu_count || !exam->usable_rails)
+    if (rm_check_setting(context, "NCCL_IB_HCA") || !context->host->gpu_count ||
+        !context->usable_rails)
         return;
 
-    struct selection s = select_ports(exam->host, "");
+    struct selection s = select_ports(context->host, "");
 
-    exam->subject = "NCCL_IB_HCA";
+    context->subject = "NCCL_IB_HCA";
     if (s.not_rails.length)
-        rm_exam_say(exam, RM_DOCTOR_WARN, "It is not set, so NCCL may use what is no rail: %s.",
-                    s.not_rails.text);
+        rm_check_say(context, RM_DOCTOR_WARN, "It is not set, so NCCL may use what is no rail: %s.",
+                     s.not_rails.text);
     else
-        rm_exam_say(exam, RM_DOCTOR_PASS, "It is not set, and every active port is a rail.");
+        rm_check_say(context, RM_DOCTOR_PASS, "It is not set, and every active port is a rail.");
     clear_selection(&s);
 }
 
@@ -145,57 +146,57 @@ static bool stays_on_host(const char *interface)
 }
 
 /* NCCL takes the first interface that matches and has an address. */
-static void check_socket_interface(struct rm_exam *exam)
+static void check_socket_interface(struct rm_doctor_context *context)
 {
     const struct rm_interface *matched = NULL;
 
-    for (size_t i = 0; i < exam->facts->interface_count; i++) {
-        const struct rm_interface *interface = &exam->facts->interfaces[i];
+    for (size_t i = 0; i < context->facts->interface_count; i++) {
+        const struct rm_interface *interface = &context->facts->interfaces[i];
 
-        if (!rm_nccl_list_selects(exam->value, interface->name, -1))
+        if (!rm_nccl_list_selects(context->value, interface->name, -1))
             continue;
         matched = interface;
         if (interface->up && interface->has_address)
             break;
     }
-    if (!exam->facts->interface_count)
-        rm_exam_say(exam, RM_DOCTOR_UNKNOWN, "The network interfaces could not be listed.");
+    if (!context->facts->interface_count)
+        rm_check_say(context, RM_DOCTOR_UNKNOWN, "The network interfaces could not be listed.");
     else if (!matched)
-        rm_exam_say(exam, RM_DOCTOR_FAIL, "\"%.200s\" matches no interface.", exam->value);
+        rm_check_say(context, RM_DOCTOR_FAIL, "\"%.200s\" matches no interface.", context->value);
     else if (!matched->up || !matched->has_address)
-        rm_exam_say(exam, RM_DOCTOR_FAIL, "It selects %s, which %s.", matched->name,
-                    matched->up ? "has no IP address" : "is down");
+        rm_check_say(context, RM_DOCTOR_FAIL, "It selects %s, which %s.", matched->name,
+                     matched->up ? "has no IP address" : "is down");
     else if (stays_on_host(matched->name))
-        rm_exam_say(exam, RM_DOCTOR_WARN, "It selects %s, which reaches no other host.",
-                    matched->name);
+        rm_check_say(context, RM_DOCTOR_WARN, "It selects %s, which reaches no other host.",
+                     matched->name);
     else
-        rm_exam_say(exam, RM_DOCTOR_PASS, "It selects %s.", matched->name);
+        rm_check_say(context, RM_DOCTOR_PASS, "It selects %s.", matched->name);
 }
 
-static void check_cross_nic(struct rm_exam *exam)
+static void check_cross_nic(struct rm_doctor_context *context)
 {
-    int choice = rm_text_choice(exam->value, (const char *const[]){ "0", "1", "2", NULL });
+    int choice = rm_text_choice(context->value, (const char *const[]){ "0", "1", "2", NULL });
 
     if (choice < 0)
-        rm_exam_say(exam, RM_DOCTOR_WARN, "\"%.200s\" is not 0, 1 or 2.", exam->value);
-    else if (choice == 0 && exam->usable_rails < exam->rails)
-        rm_exam_say(exam, RM_DOCTOR_WARN,
-                    "0 pairs NICs by their number, and a rail that is down shifts this host's.");
-    else if (choice == 1 && exam->usable_rails > 1)
-        rm_exam_say(
-            exam, RM_DOCTOR_WARN,
+        rm_check_say(context, RM_DOCTOR_WARN, "\"%.200s\" is not 0, 1 or 2.", context->value);
+    else if (choice == 0 && context->usable_rails < context->rails)
+        rm_check_say(context, RM_DOCTOR_WARN,
+                     "0 pairs NICs by their number, and a rail that is down shifts this host's.");
+    else if (choice == 1 && context->usable_rails > 1)
+        rm_check_say(
+            context, RM_DOCTOR_WARN,
             "1 lets rings change rails, which crosses the spine of a rail-optimised fabric.");
     else
-        rm_exam_say(exam, RM_DOCTOR_PASS, "%s suits this host's rails.", exam->value);
+        rm_check_say(context, RM_DOCTOR_PASS, "%s suits this host's rails.", context->value);
 }
 
-static void check_gid_index(struct rm_exam *exam)
+static void check_gid_index(struct rm_doctor_context *context)
 {
-    const struct rm_host *host = exam->host;
+    const struct rm_host *host = context->host;
     size_t roce = 0;
 
     for (size_t i = 0; i < host->nic_count; i++) {
-        const struct rm_port_facts *port = &exam->facts->ports[i];
+        const struct rm_port_facts *port = &context->facts->ports[i];
 
         if (!rm_nic_is_usable(&host->nics[i]) || host->nics[i].layer != RM_LAYER_ETHERNET)
             continue;
@@ -203,60 +204,62 @@ static void check_gid_index(struct rm_exam *exam)
         if (port->chosen_gid == RM_GID_UNSEEN ||
             port->chosen_gid >= RM_MAX(port->gid, RM_GID_LINK_LOCAL))
             continue;
-        rm_exam_say(exam, port->chosen_gid == RM_GID_NONE ? RM_DOCTOR_FAIL : RM_DOCTOR_WARN,
-                    "GID %.20s of %s is %s.", exam->value, rm_host_nic_label(host, i),
-                    port->chosen_gid == RM_GID_NONE ? "empty" : "link-local or RoCE v1");
+        rm_check_say(context, port->chosen_gid == RM_GID_NONE ? RM_DOCTOR_FAIL : RM_DOCTOR_WARN,
+                     "GID %.20s of %s is %s.", context->value, rm_host_nic_label(host, i),
+                     port->chosen_gid == RM_GID_NONE ? "empty" : "link-local or RoCE v1");
         return;
     }
-    rm_exam_say(exam, RM_DOCTOR_PASS,
-                roce ? "No rail has a better GID." : "No rail is RoCE, so NCCL ignores it.");
+    rm_check_say(context, RM_DOCTOR_PASS,
+                 roce ? "No rail has a better GID." : "No rail is RoCE, so NCCL ignores it.");
 }
 
-static void check_topology_file(struct rm_exam *exam)
+static void check_topology_file(struct rm_doctor_context *context)
 {
-    if (exam->facts->topology_file_fault)
-        rm_exam_say(exam, RM_DOCTOR_FAIL,
-                    "%.200s cannot be read (%s), and NCCL goes on without it.", exam->value,
-                    exam->facts->topology_file_fault);
-    if (!exam->facts->topology_file)
+    if (context->facts->topology_file_fault)
+        rm_check_say(context, RM_DOCTOR_FAIL,
+                     "%.200s cannot be read (%s), and NCCL goes on without it.", context->value,
+                     context->facts->topology_file_fault);
+    if (!context->facts->topology_file)
         return;
 
-    struct rm_nccl_xml_fault fault = rm_nccl_xml_check(exam->facts->topology_file);
+    struct rm_nccl_xml_fault fault = rm_nccl_xml_check(context->facts->topology_file);
 
     if (fault.cause)
-        rm_exam_say(exam, fault.fatal ? RM_DOCTOR_FAIL : RM_DOCTOR_WARN, "%.200s:%zu has %s%s.",
-                    exam->value, fault.line, fault.cause,
-                    fault.fatal ? ": NCCL's parser stops there" : "");
+        rm_check_say(context, fault.fatal ? RM_DOCTOR_FAIL : RM_DOCTOR_WARN, "%.200s:%zu has %s%s.",
+                     context->value, fault.line, fault.cause,
+                     fault.fatal ? ": NCCL's parser stops there" : "");
     else
-        rm_exam_say(exam, RM_DOCTOR_PASS,
-                    "NCCL can parse it. Detection still runs, and drops devices that are absent.");
+        rm_check_say(context, RM_DOCTOR_PASS,
+                     "NCCL can parse it. Detection still runs, and drops devices that are absent.");
 }
 
-static void check_topology_file_unset(struct rm_exam *exam)
+static void check_topology_file_unset(struct rm_doctor_context *context)
 {
-    const struct rm_host *host = exam->host;
+    const struct rm_host *host = context->host;
 
     /* AWS's plug-in hands NCCL a file of its own. */
     if (!host->overlay || !rm_text_equal(host->overlay, host->machine) ||
-        rm_text_starts(host->machine, "aws-") || rm_exam_setting(exam, "NCCL_TOPO_FILE"))
+        rm_text_starts(host->machine, "aws-") || rm_check_setting(context, "NCCL_TOPO_FILE"))
         return;
-    exam->subject = "NCCL_TOPO_FILE";
-    rm_exam_say(exam, RM_DOCTOR_WARN,
-                "It is not set, so NCCL sees this VM's flat tree and not the layout of %s.",
-                host->machine);
+    context->subject = "NCCL_TOPO_FILE";
+    rm_check_say(context, RM_DOCTOR_WARN,
+                 "It is not set, so NCCL sees this VM's flat tree and not the layout of %s.",
+                 host->machine);
 }
 
-static void check_dump_file(struct rm_exam *exam)
+static void check_dump_file(struct rm_doctor_context *context)
 {
-    const char *input = rm_exam_setting(exam, "NCCL_TOPO_FILE");
+    const char *input = rm_check_setting(context, "NCCL_TOPO_FILE");
 
     if (!input)
-        rm_exam_say(exam, RM_DOCTOR_WARN, "NCCL only writes this file, and never reads it back.");
-    else if (rm_text_equal(input, exam->value))
-        rm_exam_say(exam, RM_DOCTOR_WARN,
-                    "It overwrites NCCL_TOPO_FILE with the GPUs of one communicator.");
+        rm_check_say(context, RM_DOCTOR_WARN,
+                     "NCCL only writes this file, and never reads it back.");
+    else if (rm_text_equal(input, context->value))
+        rm_check_say(context, RM_DOCTOR_WARN,
+                     "It overwrites NCCL_TOPO_FILE with the GPUs of one communicator.");
     else
-        rm_exam_say(exam, RM_DOCTOR_PASS, "It is output only, and NCCL_TOPO_FILE is another file.");
+        rm_check_say(context, RM_DOCTOR_PASS,
+                     "It is output only, and NCCL_TOPO_FILE is another file.");
 }
 
 /* What a line of nccl.conf holds that its writer took for syntax, or NULL. */
@@ -278,10 +281,10 @@ static const char *conf_mistake(const struct rm_variable *setting)
     return NULL;
 }
 
-static void check_conf(struct rm_exam *exam)
+static void check_conf(struct rm_doctor_context *context)
 {
-    const struct rm_variables *settings = &exam->facts->settings;
-    size_t lines = exam->doctor->count;
+    const struct rm_variables *settings = &context->facts->settings;
+    size_t lines = context->doctor->count;
     bool any = false;
 
     for (size_t i = 0; i < settings->count; i++) {
@@ -292,55 +295,57 @@ static void check_conf(struct rm_exam *exam)
             continue;
         any = true;
         if (rm_text_equal(name, RM_NCCL_CONF_IN_UTF16))
-            rm_exam_say(exam, RM_DOCTOR_WARN,
-                        "NCCL finds no setting in %.200s, which is in UTF-16: save it as UTF-8.",
-                        setting->source);
+            rm_check_say(context, RM_DOCTOR_WARN,
+                         "NCCL finds no setting in %.200s, which is in UTF-16: save it as UTF-8.",
+                         setting->source);
         else if (conf_mistake(setting))
-            rm_exam_say(exam, RM_DOCTOR_WARN, "In %.200s, the line of %.100s has %s.",
-                        setting->source, name, conf_mistake(setting));
+            rm_check_say(context, RM_DOCTOR_WARN, "In %.200s, the line of %.100s has %s.",
+                         setting->source, name, conf_mistake(setting));
     }
-    if (any && exam->doctor->count == lines)
-        rm_exam_say(exam, RM_DOCTOR_PASS, "NCCL reads the lines of nccl.conf as they are meant.");
+    if (any && context->doctor->count == lines)
+        rm_check_say(context, RM_DOCTOR_PASS,
+                     "NCCL reads the lines of nccl.conf as they are meant.");
 }
 
-static void check_socket_tuning(struct rm_exam *exam)
+static void check_socket_tuning(struct rm_doctor_context *context)
 {
-    if (exam->rails && !is_on(rm_exam_setting(exam, "NCCL_IB_DISABLE")))
-        rm_exam_say(exam, RM_DOCTOR_WARN,
-                    "Only NCCL's TCP transport reads it: it does nothing for RDMA.");
+    if (context->rails && !is_on(rm_check_setting(context, "NCCL_IB_DISABLE")))
+        rm_check_say(context, RM_DOCTOR_WARN,
+                     "Only NCCL's TCP transport reads it: it does nothing for RDMA.");
     else
-        rm_exam_say(exam, RM_DOCTOR_PASS, "It tunes only TCP, which is what NCCL will use here.");
+        rm_check_say(context, RM_DOCTOR_PASS,
+                     "It tunes only TCP, which is what NCCL will use here.");
 }
 
-static void check_ib_disabled(struct rm_exam *exam)
+static void check_ib_disabled(struct rm_doctor_context *context)
 {
-    if (is_on(exam->value) && exam->rails)
-        rm_exam_say(exam, RM_DOCTOR_WARN, "NCCL will use TCP, and leave the rails idle.");
+    if (is_on(context->value) && context->rails)
+        rm_check_say(context, RM_DOCTOR_WARN, "NCCL will use TCP, and leave the rails idle.");
 }
 
-static void check_ignored_affinity(struct rm_exam *exam)
+static void check_ignored_affinity(struct rm_doctor_context *context)
 {
-    if (is_on(exam->value))
-        rm_exam_say(exam, RM_DOCTOR_WARN,
-                    "NCCL's threads will leave each rank's cores (from %.200s).",
-                    rm_variables_find(&exam->facts->settings, exam->subject)->source);
+    if (is_on(context->value))
+        rm_check_say(context, RM_DOCTOR_WARN,
+                     "NCCL's threads will leave each rank's cores (from %.200s).",
+                     rm_variables_find(&context->facts->settings, context->subject)->source);
 }
 
-static void check_pxn(struct rm_exam *exam)
+static void check_pxn(struct rm_doctor_context *context)
 {
-    bool off = is_on(exam->value) == rm_text_ends(exam->subject, "_DISABLE");
+    bool off = is_on(context->value) == rm_text_ends(context->subject, "_DISABLE");
 
-    if (off && exam->host->gpu_count > 1)
-        rm_exam_say(exam, RM_DOCTOR_WARN,
-                    "Without PXN an all-to-all opens %zu times as many QPs on each NIC.",
-                    exam->host->gpu_count);
+    if (off && context->host->gpu_count > 1)
+        rm_check_say(context, RM_DOCTOR_WARN,
+                     "Without PXN an all-to-all opens %zu times as many QPs on each NIC.",
+                     context->host->gpu_count);
 }
 
-static void check_gdr_level(struct rm_exam *exam)
+static void check_gdr_level(struct rm_doctor_context *context)
 {
-    if (rm_text_choice(exam->value, (const char *const[]){ "0", "LOC", NULL }) >= 0 &&
-        exam->host->gpu_count && exam->rails)
-        rm_exam_say(exam, RM_DOCTOR_WARN, "%s turns GPUDirect RDMA off.", exam->value);
+    if (rm_text_choice(context->value, (const char *const[]){ "0", "LOC", NULL }) >= 0 &&
+        context->host->gpu_count && context->rails)
+        rm_check_say(context, RM_DOCTOR_WARN, "%s turns GPUDirect RDMA off.", context->value);
 }
 
 static const char one_list[] =

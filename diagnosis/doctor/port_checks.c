@@ -6,95 +6,97 @@
 #include "topologies/consistency.h"
 #include "topologies/source.h"
 
-static void check_open(struct rm_exam *exam)
+static void check_open(struct rm_doctor_context *context)
 {
-    if (exam->port->opens == RM_YES)
-        rm_exam_say(exam, RM_DOCTOR_PASS, "The device opens.");
-    else if (exam->port->opens == RM_NO)
-        rm_exam_say(exam, RM_DOCTOR_FAIL, "The device is listed but cannot be opened: %s.",
-                    exam->port->open_fault);
+    if (context->port->opens == RM_YES)
+        rm_check_say(context, RM_DOCTOR_PASS, "The device opens.");
+    else if (context->port->opens == RM_NO)
+        rm_check_say(context, RM_DOCTOR_FAIL, "The device is listed but cannot be opened: %s.",
+                     context->port->open_fault);
     else
-        rm_exam_say(exam, RM_DOCTOR_UNKNOWN, "Without libibverbs the device cannot be tried.");
+        rm_check_say(context, RM_DOCTOR_UNKNOWN, "Without libibverbs the device cannot be tried.");
 }
 
-static void check_state(struct rm_exam *exam)
+static void check_state(struct rm_doctor_context *context)
 {
-    switch (exam->nic->state) {
+    switch (context->nic->state) {
     case RM_PORT_ACTIVE:
-        rm_exam_say(exam, RM_DOCTOR_PASS, "The port is active.");
+        rm_check_say(context, RM_DOCTOR_PASS, "The port is active.");
         break;
     case RM_PORT_DOWN:
-        rm_exam_say(exam, RM_DOCTOR_FAIL, "The port is down.");
+        rm_check_say(context, RM_DOCTOR_FAIL, "The port is down.");
         break;
     case RM_PORT_INIT:
-        rm_exam_say(exam, RM_DOCTOR_FAIL, "The link is up, but the port has not been made active.");
-        rm_exam_remedy(exam, "See with `sminfo` that a subnet manager runs on this fabric.");
+        rm_check_say(context, RM_DOCTOR_FAIL,
+                     "The link is up, but the port has not been made active.");
+        rm_check_remedy(context, "See with `sminfo` that a subnet manager runs on this fabric.");
         break;
     case RM_PORT_UNKNOWN:
-        rm_exam_say(exam, RM_DOCTOR_UNKNOWN, "The port's state could not be read.");
+        rm_check_say(context, RM_DOCTOR_UNKNOWN, "The port's state could not be read.");
         break;
     }
 }
 
 /* What the port has on the built-in machine that this host is, so that all may be found slow. */
-static double published_gbps(const struct rm_exam *exam)
+static double published_gbps(const struct rm_doctor_context *context)
 {
     struct rm_host *machine =
-        exam->host->machine ? rm_host_builtin(exam->host->machine, NULL) : NULL;
-    const struct rm_nic *nic = machine ? rm_host_nic_at(machine, exam->nic->slot.pci) : NULL;
+        context->host->machine ? rm_host_builtin(context->host->machine, NULL) : NULL;
+    const struct rm_nic *nic = machine ? rm_host_nic_at(machine, context->nic->slot.pci) : NULL;
     double gbps = nic ? nic->gbps : NAN;
 
     rm_host_destroy(machine);
     return gbps;
 }
 
-static void check_rate(struct rm_exam *exam)
+static void check_rate(struct rm_doctor_context *context)
 {
-    double gbps = exam->nic->gbps, published = published_gbps(exam), fastest = 0;
+    double gbps = context->nic->gbps, published = published_gbps(context), fastest = 0;
 
-    if (exam->nic->software || exam->nic->state == RM_PORT_DOWN)
+    if (context->nic->software || context->nic->state == RM_PORT_DOWN)
         return;
-    for (size_t i = 0; i < exam->host->nic_count; i++)
-        if (exam->host->nics[i].role == RM_ROLE_FABRIC)
-            fastest = fmax(fastest, exam->host->nics[i].gbps);
+    for (size_t i = 0; i < context->host->nic_count; i++)
+        if (context->host->nics[i].role == RM_ROLE_FABRIC)
+            fastest = fmax(fastest, context->host->nics[i].gbps);
     if (isnan(gbps))
-        rm_exam_say(exam, RM_DOCTOR_UNKNOWN, "The port's rate could not be read.");
+        rm_check_say(context, RM_DOCTOR_UNKNOWN, "The port's rate could not be read.");
     else if (gbps < published)
-        rm_exam_say(exam, RM_DOCTOR_FAIL, "%g Gb/s, where %s has %g.", gbps, exam->host->machine,
-                    published);
+        rm_check_say(context, RM_DOCTOR_FAIL, "%g Gb/s, where %s has %g.", gbps,
+                     context->host->machine, published);
     else if (gbps < fastest)
-        rm_exam_say(exam, RM_DOCTOR_WARN, "%g Gb/s, where another rail has %g.", gbps, fastest);
+        rm_check_say(context, RM_DOCTOR_WARN, "%g Gb/s, where another rail has %g.", gbps, fastest);
     else
-        rm_exam_say(exam, RM_DOCTOR_PASS, "%g Gb/s.", gbps);
+        rm_check_say(context, RM_DOCTOR_PASS, "%g Gb/s.", gbps);
 }
 
-static void check_gid(struct rm_exam *exam)
+static void check_gid(struct rm_doctor_context *context)
 {
-    const struct rm_port_facts *port = exam->port;
+    const struct rm_port_facts *port = context->port;
 
-    if (exam->nic->state == RM_PORT_DOWN)
+    if (context->nic->state == RM_PORT_DOWN)
         return;
     if (port->gid == RM_GID_UNSEEN)
-        rm_exam_say(exam, RM_DOCTOR_UNKNOWN, "The GID table could not be read.");
+        rm_check_say(context, RM_DOCTOR_UNKNOWN, "The GID table could not be read.");
     else if (port->gid == RM_GID_NONE)
-        rm_exam_say(exam, RM_DOCTOR_FAIL, "The port has no GID.");
-    else if (port->gid == RM_GID_INFINIBAND || exam->nic->layer != RM_LAYER_ETHERNET)
-        rm_exam_say(exam, RM_DOCTOR_PASS, "The port has a GID.");
+        rm_check_say(context, RM_DOCTOR_FAIL, "The port has no GID.");
+    else if (port->gid == RM_GID_INFINIBAND || context->nic->layer != RM_LAYER_ETHERNET)
+        rm_check_say(context, RM_DOCTOR_PASS, "The port has a GID.");
     else if (port->gid == RM_GID_LINK_LOCAL)
-        rm_exam_say(exam, RM_DOCTOR_WARN,
-                    "Its GIDs are link-local or RoCE v1, which no router passes.");
+        rm_check_say(context, RM_DOCTOR_WARN,
+                     "Its GIDs are link-local or RoCE v1, which no router passes.");
     else
-        rm_exam_say(exam, RM_DOCTOR_PASS, "GID %d is RoCE v2, with an IP address.",
-                    port->gid_index);
+        rm_check_say(context, RM_DOCTOR_PASS, "GID %d is RoCE v2, with an IP address.",
+                     port->gid_index);
 }
 
-static void check_headroom(struct rm_exam *exam)
+static void check_headroom(struct rm_doctor_context *context)
 {
-    double link = rm_slot_bytes_per_s(&exam->nic->slot);
+    double link = rm_slot_bytes_per_s(&context->nic->slot);
 
-    if (exam->nic->slot.lanes > 0 && link < exam->nic->gbps * 1e9 / 8)
-        rm_exam_say(exam, RM_DOCTOR_WARN, "Its PCIe link carries %s, less than the port's %g Gb/s.",
-                    rm_show_gbps(link).text, exam->nic->gbps);
+    if (context->nic->slot.lanes > 0 && link < context->nic->gbps * 1e9 / 8)
+        rm_check_say(context, RM_DOCTOR_WARN,
+                     "Its PCIe link carries %s, less than the port's %g Gb/s.",
+                     rm_show_gbps(link).text, context->nic->gbps);
 }
 
 const struct rm_check_row rm_port_checks[] = {
@@ -108,35 +110,36 @@ const struct rm_check_row rm_port_checks[] = {
     { 0 },
 };
 
-static void say_unreadable(struct rm_exam *exam, const char *what)
+static void say_unreadable(struct rm_doctor_context *context, const char *what)
 {
-    rm_exam_say(exam, RM_DOCTOR_UNKNOWN, "The link's %s cannot be seen from here.", what);
-    rm_exam_remedy(exam, "A virtual machine hides it: measure with `railmap-probe bandwidth`.");
+    rm_check_say(context, RM_DOCTOR_UNKNOWN, "The link's %s cannot be seen from here.", what);
+    rm_check_remedy(context, "A virtual machine hides it: measure with `railmap-probe bandwidth`.");
 }
 
-static void check_width(struct rm_exam *exam)
+static void check_width(struct rm_doctor_context *context)
 {
-    const struct rm_slot *slot = exam->slot;
+    const struct rm_slot *slot = context->slot;
 
     if (slot->lanes <= 0 || slot->max_lanes <= 0)
-        say_unreadable(exam, "width");
+        say_unreadable(context, "width");
     else if (slot->lanes < slot->max_lanes)
-        rm_exam_say(exam, RM_DOCTOR_WARN, "x%d, and it can do x%d.", slot->lanes, slot->max_lanes);
+        rm_check_say(context, RM_DOCTOR_WARN, "x%d, and it can do x%d.", slot->lanes,
+                     slot->max_lanes);
     else
-        rm_exam_say(exam, RM_DOCTOR_PASS, "x%d, its maximum.", slot->lanes);
+        rm_check_say(context, RM_DOCTOR_PASS, "x%d, its maximum.", slot->lanes);
 }
 
-static void check_speed(struct rm_exam *exam)
+static void check_speed(struct rm_doctor_context *context)
 {
-    const struct rm_slot *slot = exam->slot;
+    const struct rm_slot *slot = context->slot;
 
     if (isnan(slot->gt_per_s) || isnan(slot->max_gt_per_s))
-        say_unreadable(exam, "speed");
+        say_unreadable(context, "speed");
     else if (slot->gt_per_s < slot->max_gt_per_s)
-        rm_exam_say(exam, RM_DOCTOR_WARN, "%g GT/s, and it can do %g.", slot->gt_per_s,
-                    slot->max_gt_per_s);
+        rm_check_say(context, RM_DOCTOR_WARN, "%g GT/s, and it can do %g.", slot->gt_per_s,
+                     slot->max_gt_per_s);
     else
-        rm_exam_say(exam, RM_DOCTOR_PASS, "%g GT/s, its maximum.", slot->gt_per_s);
+        rm_check_say(context, RM_DOCTOR_PASS, "%g GT/s, its maximum.", slot->gt_per_s);
 }
 
 const struct rm_check_row rm_link_checks[] = {

@@ -85,7 +85,7 @@ static void keep_better_peer(struct rm_bins *cells)
     }
 }
 
-/* A layer with fewer memories may lack the near one, and then its best is no yardstick. */
+/* A layer with fewer memories may lack the near one, and then its best is no baseline. */
 static void drop_weak_layers(struct layer *layers, size_t count)
 {
     int most[RM_AFFINITY_MOST] = { 0 };

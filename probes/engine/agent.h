@@ -9,7 +9,7 @@ enum rm_post { RM_POST_CALLS, RM_POST_LIST };
 enum rm_gpu_access { RM_GPU_AUTO, RM_GPU_DMABUF, RM_GPU_PEERMEM, RM_GPU_STAGED };
 
 /* Fill it with rm_options_preset or rm_options_parse: zero is not every member's default. */
-struct rm_station_options {
+struct rm_engine_options {
     enum rm_connect connect;
     int port;                         /* 0 for every port */
     int gid_index;                    /* -1 to choose */
@@ -22,32 +22,32 @@ struct rm_station_options {
     bool no_verify;
 };
 
-extern const struct rm_option rm_station_option_table[];
+extern const struct rm_option rm_engine_option_table[];
 
 /* Gives a new value for the "doctor" key of a host's details, or NULL. */
-typedef json_t *rm_station_doctor(const struct rm_host *host);
+typedef json_t *rm_agent_doctor(const struct rm_host *host);
 
-struct rm_station;
+struct rm_agent;
 
 /*
  * Undoes the launcher's binding of the calling thread, so threads started later inherit the whole
  * cpuset. It reads the host's topology, and no other thread may read the environment meanwhile.
  * It fails only on a bad option. `doctor` may be NULL.
  */
-struct rm_station *rm_station_create(const struct rm_station_options *options,
-                                     rm_station_doctor *doctor, struct rm_error *err);
+struct rm_agent *rm_agent_create(const struct rm_engine_options *options, rm_agent_doctor *doctor,
+                                 struct rm_error *err);
 
 /*
  * Serves one request of probes/engine/coordinator.h's testbed, and returns a new answer, never
  * NULL. Borrows the request. One call at a time, from any thread; it blocks while traffic runs.
  */
-json_t *rm_station_handle(struct rm_station *station, const json_t *request);
+json_t *rm_agent_handle(struct rm_agent *agent, const json_t *request);
 
 /*
  * Makes the request in progress, and every later one, end soon without a result. Safe from another
  * thread and from a signal handler.
  */
-void rm_station_cancel(struct rm_station *station);
+void rm_agent_cancel(struct rm_agent *agent);
 
 /* Closes every QP. Not while a request is in progress. Accepts NULL. */
-void rm_station_destroy(struct rm_station *station);
+void rm_agent_destroy(struct rm_agent *agent);

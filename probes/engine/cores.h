@@ -1,4 +1,4 @@
-/* Which CPUs the station's threads run on. */
+/* Which CPUs the agent's threads run on. */
 #pragma once
 
 #include "topologies/host.h"

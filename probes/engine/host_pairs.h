@@ -1,7 +1,7 @@
 /*
  * The long probes run on a sample of the hosts, side by side, so their time does not grow with the
- * cluster. A probe writes a list of steps for each site, and the sites then take their steps
- * together.
+ * cluster. A probe writes a list of steps for each host pair, and the host pairs then take their
+ * steps together.
  */
 #pragma once
 
@@ -17,14 +17,14 @@ struct rm_step {
     bool counted; /* read the ports' counters around it */
     bool cpu_limited;
 
-    /* One sample for all the flows that leave the site's host, rather than one for each. */
+    /* One sample for all the flows that leave the host pair's host, rather than one for each. */
     bool summed;
     int ranks, nics;    /* of that sample */
     int64_t size_bytes; /* of its message, where that is cut into the flows' pieces; else 0 */
 };
 
 /* The host under test, and the peer that it sends to: itself, if it is alone. */
-struct rm_site {
+struct rm_host_pair {
     size_t host, peer;
     const struct rm_host *topology;
     size_t *nics; /* the host's NICs that have a usable partner on the peer */
@@ -38,55 +38,55 @@ struct rm_site {
     int barred[RM_PATH_COUNT]; /* by path: how often a far GPU could not be reached over it */
 };
 
-struct rm_sites {
+struct rm_host_pairs {
     struct rm_session *session;
-    struct rm_site *items;
+    struct rm_host_pair *items;
     size_t count;
     struct rm_error trouble; /* the first step that could not be done, while others went on */
 };
 
 /*
- * Chooses the sites and calls `measure`; again with others, if every one lost a host. Fails if
- * there is no site, if `measure` does, or afterwards if a step could not be done.
+ * Chooses the host pairs and calls `measure`; again with others, if every one lost a host. Fails if
+ * there is no host pair, if `measure` does, or afterwards if a step could not be done.
  */
-bool rm_sites_visit(struct rm_session *session, const void *options,
-                    bool (*measure)(struct rm_sites *sites, const void *options,
-                                    struct rm_error *err),
-                    struct rm_error *err);
+bool rm_host_pairs_visit(struct rm_session *session, const void *options,
+                         bool (*measure)(struct rm_host_pairs *pairs, const void *options,
+                                         struct rm_error *err),
+                         struct rm_error *err);
 
 /* Whether a long probe may use this host: it answers, has a usable NIC and is not known faulty. */
-bool rm_sites_may_use(const struct rm_session *session, size_t host);
+bool rm_host_pairs_may_use(const struct rm_session *session, size_t host);
 
-/* A stream of writes from `from` to host memory behind the same rail of the site's peer. */
-struct rm_flow rm_site_flow(const struct rm_sites *sites, const struct rm_site *site,
-                            struct rm_end from, int64_t size_bytes, double duration_s);
+/* A stream of writes from `from` to host memory behind the same rail of the host pair's peer. */
+struct rm_flow rm_host_pair_flow(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
+                                 struct rm_end from, int64_t size_bytes, double duration_s);
 
 /* Adds an empty step. The pointer holds until the next one is added. */
-struct rm_step *rm_site_step(struct rm_site *site, const char *variant, int repeat);
+struct rm_step *rm_host_pair_step(struct rm_host_pair *pair, const char *variant, int repeat);
 void rm_step_add(struct rm_step *step, struct rm_flow flow);
 
-/* Takes and records every site's steps, but for those that the run holds, and forgets them. */
-bool rm_sites_play(struct rm_sites *sites, struct rm_error *err);
+/* Takes and records every host pair's steps, but for those that the run holds, and forgets them. */
+bool rm_host_pairs_play(struct rm_host_pairs *pairs, struct rm_error *err);
 
 /* Acts on a flow that did not succeed: it notes a limit, or keeps the trouble for the end. */
-bool rm_site_take_failure(struct rm_sites *sites, struct rm_site *site, const struct rm_flow *flow,
-                          struct rm_error *err);
+bool rm_host_pair_take_failure(struct rm_host_pairs *pairs, struct rm_host_pair *pair,
+                               const struct rm_flow *flow, struct rm_error *err);
 
 /* The next of this probe's samples of one variant, starting from NULL; NULL after the last. */
-const struct rm_sample *rm_sites_next(const struct rm_sites *sites, const char *variant,
-                                      const struct rm_sample *previous);
+const struct rm_sample *rm_host_pairs_next(const struct rm_host_pairs *pairs, const char *variant,
+                                           const struct rm_sample *previous);
 
 /* Notes the probe's conclusion, labelled if it comes from software RDMA. */
 RM_PRINTF(5)
-bool rm_sites_conclude(struct rm_sites *sites, const char *id, struct rm_interval figure,
-                       struct rm_error *err, const char *format, ...);
+bool rm_host_pairs_conclude(struct rm_host_pairs *pairs, const char *id, struct rm_interval figure,
+                            struct rm_error *err, const char *format, ...);
 
 /* Notes what this machine has no hardware for. */
-bool rm_sites_skip(struct rm_sites *sites, const char *id, const char *what, const char *reason,
-                   struct rm_error *err);
+bool rm_host_pairs_skip(struct rm_host_pairs *pairs, const char *id, const char *what,
+                        const char *reason, struct rm_error *err);
 
-/* Why the site cannot use GPU memory, or NULL. */
-const char *rm_site_no_gpu(const struct rm_sites *sites, const struct rm_site *site);
+/* Why the host pair cannot use GPU memory, or NULL. */
+const char *rm_host_pair_no_gpu(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair);
 
-/* Whether the first site's NICs are software RDMA. */
-bool rm_sites_are_software(const struct rm_sites *sites);
+/* Whether the first host pair's NICs are software RDMA. */
+bool rm_host_pairs_are_software(const struct rm_host_pairs *pairs);

@@ -9,26 +9,26 @@ static const char *const access_names[] = { "host", "dmabuf", "peermem", "staged
 static const char *const status_names[] = { "ok",          "broken", "corrupt", "qp-limit",
                                             "unavailable", "silent", NULL };
 
-const struct rm_field rm_order_fields[] = {
-    RM_FIELD(struct rm_order, end, INT),
-    RM_FIELD(struct rm_order, nic, INT),
-    RM_ENUM_FIELD(struct rm_order, memory_kind, kind_names),
-    RM_FIELD(struct rm_order, memory_index, INT),
-    RM_FIELD(struct rm_order, cpu_numa, INT),
-    RM_FIELD(struct rm_order, own_peer, BOOL),
-    RM_FIELD(struct rm_order, posts, BOOL),
-    RM_FIELD(struct rm_order, peer_posts, BOOL),
-    RM_ENUM_FIELD(struct rm_order, op, op_names),
-    RM_FIELD(struct rm_order, size_bytes, COUNT),
-    RM_FIELD(struct rm_order, qps, INT),
-    RM_FIELD(struct rm_order, open_qps, INT),
-    RM_FIELD(struct rm_order, connected_qps, INT),
-    RM_FIELD(struct rm_order, burst, INT),
-    RM_FIELD(struct rm_order, threads, INT),
-    RM_FIELD(struct rm_order, window, INT),
-    RM_FIELD(struct rm_order, duration_s, REAL),
-    RM_FIELD(struct rm_order, warmup_s, REAL),
-    RM_FIELD(struct rm_order, seed, COUNT),
+const struct rm_field rm_end_request_fields[] = {
+    RM_FIELD(struct rm_end_request, end, INT),
+    RM_FIELD(struct rm_end_request, nic, INT),
+    RM_ENUM_FIELD(struct rm_end_request, memory_kind, kind_names),
+    RM_FIELD(struct rm_end_request, memory_index, INT),
+    RM_FIELD(struct rm_end_request, cpu_numa, INT),
+    RM_FIELD(struct rm_end_request, own_peer, BOOL),
+    RM_FIELD(struct rm_end_request, posts, BOOL),
+    RM_FIELD(struct rm_end_request, peer_posts, BOOL),
+    RM_ENUM_FIELD(struct rm_end_request, op, op_names),
+    RM_FIELD(struct rm_end_request, size_bytes, COUNT),
+    RM_FIELD(struct rm_end_request, qps, INT),
+    RM_FIELD(struct rm_end_request, open_qps, INT),
+    RM_FIELD(struct rm_end_request, connected_qps, INT),
+    RM_FIELD(struct rm_end_request, burst, INT),
+    RM_FIELD(struct rm_end_request, threads, INT),
+    RM_FIELD(struct rm_end_request, window, INT),
+    RM_FIELD(struct rm_end_request, duration_s, REAL),
+    RM_FIELD(struct rm_end_request, warmup_s, REAL),
+    RM_FIELD(struct rm_end_request, seed, COUNT),
     { NULL },
 };
 
@@ -45,13 +45,13 @@ const struct rm_field rm_result_fields[] = {
     { NULL },
 };
 
-const struct rm_field rm_copy_order_fields[] = {
-    RM_ENUM_FIELD(struct rm_copy_order, from_kind, kind_names),
-    RM_ENUM_FIELD(struct rm_copy_order, to_kind, kind_names),
-    RM_FIELD(struct rm_copy_order, from_index, INT),
-    RM_FIELD(struct rm_copy_order, to_index, INT),
-    RM_FIELD(struct rm_copy_order, size_bytes, COUNT),
-    RM_FIELD(struct rm_copy_order, duration_s, REAL),
+const struct rm_field rm_copy_request_fields[] = {
+    RM_ENUM_FIELD(struct rm_copy_request, from_kind, kind_names),
+    RM_ENUM_FIELD(struct rm_copy_request, to_kind, kind_names),
+    RM_FIELD(struct rm_copy_request, from_index, INT),
+    RM_FIELD(struct rm_copy_request, to_index, INT),
+    RM_FIELD(struct rm_copy_request, size_bytes, COUNT),
+    RM_FIELD(struct rm_copy_request, duration_s, REAL),
     { NULL },
 };
 

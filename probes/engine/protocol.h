@@ -1,5 +1,5 @@
 /*
- * What the coordinator and the stations say to each other. A request is {"do": STEP, "budget_s",
+ * What the coordinator and the agents say to each other. A request is {"do": STEP, "budget_s",
  * "items": [...]}, and its answer has an item for each of the request's, in order.
  */
 #pragma once
@@ -7,7 +7,7 @@
 #include "probes/engine/testbed.h"
 
 /* What one end of a flow has to set up, and then do. */
-struct rm_order {
+struct rm_end_request {
     int end; /* names it from one request to the next; the two ends of a flow differ in bit 0 */
     int nic;
     enum rm_memory_kind memory_kind;
@@ -35,17 +35,17 @@ struct rm_result {
     enum rm_tristate peer_access;
 };
 
-extern const struct rm_field rm_order_fields[], rm_result_fields[];
+extern const struct rm_field rm_end_request_fields[], rm_result_fields[];
 
 /* A copy's request. */
-struct rm_copy_order {
+struct rm_copy_request {
     enum rm_memory_kind from_kind, to_kind;
     int from_index, to_index;
     int64_t size_bytes;
     double duration_s;
 };
 
-extern const struct rm_field rm_copy_order_fields[];
+extern const struct rm_field rm_copy_request_fields[];
 
 /* An error that says whose fault it is. Starts zeroed, and the first one wins. */
 struct rm_trouble {

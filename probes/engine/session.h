@@ -20,7 +20,7 @@ struct rm_session {
     int repeats;       /* 0 leaves it to the probe */
     uint64_t seed;
     const char *nics, *excluded_nics; /* lists of names parted by commas, or NULL */
-    size_t site_limit;                /* how many pairs of hosts run the long sweeps */
+    size_t pair_limit;                /* how many pairs of hosts run the long sweeps */
     const bool *avoided;              /* by host, or NULL: faulty ones, kept out of long sweeps */
 
     /* Called before each transfer, if set. Returning false stops the session. */

@@ -9,7 +9,7 @@
 
 struct rm_fabric;
 
-enum { RM_SIMULATED_MAX_NODES = 16384 };
+enum { RM_SIMULATOR_MAX_NODES = 16384 };
 
 /* Fill it with rm_options_preset or rm_options_parse: zero is not every member's default. */
 struct rm_simulation {
@@ -27,7 +27,7 @@ extern const struct rm_option rm_simulation_option_table[];
  * Without a `fabric`, which is borrowed, it generates a rail-optimised one. A host that hangs
  * costs `deadline_s`. NULL on failure. Destroy it through its table.
  */
-struct rm_testbed *rm_simulated_create(const struct rm_simulation *simulation,
+struct rm_testbed *rm_simulator_create(const struct rm_simulation *simulation,
                                        const struct rm_fabric *fabric, uint64_t seed,
                                        double deadline_s, struct rm_error *err);
 
@@ -35,12 +35,12 @@ struct rm_testbed *rm_simulated_create(const struct rm_simulation *simulation,
  * Hosts like those of `model`, with no planted fault and a clock at zero: it tells how long a
  * probe will take there. It borrows from both arguments; the fabric may be NULL.
  */
-struct rm_testbed *rm_simulated_twin(const struct rm_testbed *model,
+struct rm_testbed *rm_simulator_twin(const struct rm_testbed *model,
                                      const struct rm_fabric *fabric);
 
 /* The fabric that it runs on, given or generated. Borrowed. */
-const struct rm_fabric *rm_simulated_fabric(const struct rm_testbed *testbed);
+const struct rm_fabric *rm_simulator_fabric(const struct rm_testbed *testbed);
 
 /* For tests, and never for an analysis: a host as it really is, and the planted knee. */
-const struct rm_host *rm_simulated_truth(const struct rm_testbed *testbed, size_t host);
-double rm_simulated_knee_qps(void);
+const struct rm_host *rm_simulator_truth(const struct rm_testbed *testbed, size_t host);
+double rm_simulator_knee_qps(void);

@@ -1,10 +1,10 @@
-/* Carries requests from the coordinator to each host's station, and their answers back. */
+/* Carries requests from the coordinator to each host's agent, and their answers back. */
 #pragma once
 
 #include <jansson.h>
 #include <stddef.h>
 
-struct rm_courier {
+struct rm_transport {
     size_t host_count;
     const char *const *host_names; /* host 0 is the coordinator's own */
 
@@ -13,6 +13,6 @@ struct rm_courier {
      * when all have answered, or after `timeout_s`. The caller releases each answers[i], which is
      * NULL for a host that was not asked or did not answer in time. A late answer is dropped.
      */
-    void (*exchange)(struct rm_courier *courier, json_t *const *requests, json_t **answers,
+    void (*exchange)(struct rm_transport *transport, json_t *const *requests, json_t **answers,
                      double timeout_s);
 };

@@ -18,7 +18,7 @@ static const double worthwhile_gain = 1.05;
 static const double longest_try_s = 0.2;
 
 struct calibration {
-    struct rm_sites *sites;
+    struct rm_host_pairs *pairs;
     const struct rm_flow *flows;
     struct rm_error *err;
     bool failed;
@@ -27,40 +27,41 @@ struct calibration {
 
 static int first_window(const struct calibration *state, int threads)
 {
-    int each = rm_sites_are_software(state->sites) ? SOFTWARE_WINDOW_PER_THREAD : WINDOW_PER_THREAD;
+    int each =
+        rm_host_pairs_are_software(state->pairs) ? SOFTWARE_WINDOW_PER_THREAD : WINDOW_PER_THREAD;
 
     return threads * RM_MAX(each, 4 * state->flows[0].load.burst);
 }
 
-/* The median rate over the sites, or NaN. */
+/* The median rate over the host pairs, or NaN. */
 static double try_once(struct calibration *state, int threads, int window)
 {
-    struct rm_sites *sites = state->sites;
-    struct rm_flow *flows = rm_alloc(sites->count, sizeof(*flows));
-    struct rm_site **owners = rm_alloc(sites->count, sizeof(*owners));
+    struct rm_host_pairs *pairs = state->pairs;
+    struct rm_flow *flows = rm_alloc(pairs->count, sizeof(*flows));
+    struct rm_host_pair **owners = rm_alloc(pairs->count, sizeof(*owners));
     struct rm_values rates = { 0 };
     size_t count = 0;
 
-    for (size_t i = 0; i < sites->count; i++) {
+    for (size_t i = 0; i < pairs->count; i++) {
         struct rm_flow flow = state->flows[i];
 
         flow.load.threads = threads;
         flow.load.window = window;
-        flow.load.qps = RM_MIN(threads * QPS_PER_THREAD, sites->items[i].qp_limit);
+        flow.load.qps = RM_MIN(threads * QPS_PER_THREAD, pairs->items[i].qp_limit);
         flow.load.duration_s = fmin(flow.load.duration_s, longest_try_s);
-        if (!sites->items[i].failed_count) {
-            owners[count] = &sites->items[i];
+        if (!pairs->items[i].failed_count) {
+            owners[count] = &pairs->items[i];
             flows[count++] = flow;
         }
     }
-    state->failed |= !rm_session_run(sites->session, flows, count, state->err);
+    state->failed |= !rm_session_run(pairs->session, flows, count, state->err);
     state->threads_given = threads;
     for (size_t i = 0; !state->failed && i < count; i++) {
         if (flows[i].outcome.status == RM_FLOW_OK) {
             rm_values_add(&rates, flows[i].outcome.msgs_per_s);
             state->threads_given = RM_MIN(state->threads_given, flows[i].outcome.threads);
         }
-        state->failed |= !rm_site_take_failure(sites, owners[i], &flows[i], state->err);
+        state->failed |= !rm_host_pair_take_failure(pairs, owners[i], &flows[i], state->err);
     }
 
     double rate = rm_median(rates.items, rates.count);
@@ -97,7 +98,7 @@ static void find_threads(struct calibration *state, struct rm_drive *drive)
              * A thread slows down as its QPs outgrow the CPU's caches. Threads that only just load
              * the NIC would show that as the NIC's knee, so spare ones stay if they cost nothing.
              */
-            if (rate * worthwhile_gain > best && !rm_sites_are_software(state->sites))
+            if (rate * worthwhile_gain > best && !rm_host_pairs_are_software(state->pairs))
                 drive->threads = state->threads_given;
             return;
         }
@@ -125,14 +126,14 @@ static void find_window(struct calibration *state, struct rm_drive *drive)
     }
 }
 
-bool rm_calibrate(struct rm_sites *sites, const struct rm_flow *flows, struct rm_drive *drive,
+bool rm_calibrate(struct rm_host_pairs *pairs, const struct rm_flow *flows, struct rm_drive *drive,
                   struct rm_error *err)
 {
-    struct calibration state = { sites, flows, err };
+    struct calibration state = { pairs, flows, err };
 
     if (!drive->threads)
         find_threads(&state, drive);
     if (!drive->window)
         find_window(&state, drive);
-    return !state.failed && rm_session_release(sites->session, err);
+    return !state.failed && rm_session_release(pairs->session, err);
 }

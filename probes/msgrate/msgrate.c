@@ -22,9 +22,9 @@ struct options {
 #define OPTION(name, kind, member) RM_OPTION(name, kind, struct options, member)
 
 static const struct rm_option option_table[] = {
-    { OPTION("qps", COUNTS, qps), .value = "LIST", .min = 1, .max = RM_KNEE_MAX_QPS,
+    { OPTION("qps", COUNTS, qps), .value = "LIST", .min = 1, .max = RM_READING_MAX_QPS,
       .help = "Measure these QP counts, instead of the adaptive sweep." },
-    { OPTION("max-qps", INT, max_qps), .value = "N", .min = 1, .max = RM_KNEE_MAX_QPS,
+    { OPTION("max-qps", INT, max_qps), .value = "N", .min = 1, .max = RM_READING_MAX_QPS,
       .help = "End the adaptive sweep here. Default: 16384, or 256 on software RDMA." },
     { OPTION("size", SIZE, size_bytes), .value = "BYTES", .preset = "8", .min = 1, .max = 1 << 30,
       .help = "The size of a message." },
@@ -63,44 +63,44 @@ static const struct experiment {
 static const int64_t paper_counts[] = { 64, 256, 512, 1024, 2048, 4096, 7168 };
 
 /* A resumed sweep keeps the threads and window that it began with. */
-static void recall_drive(const struct rm_sites *sites, struct rm_drive *drive)
+static void recall_drive(const struct rm_host_pairs *pairs, struct rm_drive *drive)
 {
-    for (const struct rm_sample *s = NULL; (s = rm_sites_next(sites, NULL, s));) {
+    for (const struct rm_sample *s = NULL; (s = rm_host_pairs_next(pairs, NULL, s));) {
         drive->threads = RM_MAX(drive->threads, s->threads);
         drive->window = RM_MAX(drive->window, s->window);
         drive->cpu_limited |= s->cpu_limited;
     }
 }
 
-static bool find_drive(struct rm_sites *sites, struct rm_sweep *sweep, struct rm_error *err)
+static bool find_drive(struct rm_host_pairs *pairs, struct rm_sweep *sweep, struct rm_error *err)
 {
-    struct rm_flow *flows = rm_alloc(sites->count, sizeof(*flows));
+    struct rm_flow *flows = rm_alloc(pairs->count, sizeof(*flows));
 
-    for (size_t i = 0; i < sites->count; i++)
-        flows[i] = rm_sweep_flow(sites, &sites->items[i], sweep, 1);
-    recall_drive(sites, &sweep->drive);
+    for (size_t i = 0; i < pairs->count; i++)
+        flows[i] = rm_sweep_flow(pairs, &pairs->items[i], sweep, 1);
+    recall_drive(pairs, &sweep->drive);
 
-    bool found = rm_calibrate(sites, flows, &sweep->drive, err);
+    bool found = rm_calibrate(pairs, flows, &sweep->drive, err);
     struct rm_note note = rm_note_blank(RM_NOTE_WARNING, "cpu-limited");
 
     free(flows);
-    if (!found || !sweep->drive.cpu_limited || rm_sites_are_software(sites))
+    if (!found || !sweep->drive.cpu_limited || rm_host_pairs_are_software(pairs))
         return found;
     note.remedy = "Give the job more cores on the NIC's NUMA node, or post in chains with --burst.";
-    return rm_session_note(sites->session, note, err,
+    return rm_session_note(pairs->session, note, err,
                            "The CPU was the limit: the rate still rose at %d thread%s, all that "
                            "the host could give, so the real knee may lie at fewer QPs.",
                            sweep->drive.threads, rm_plural((size_t)sweep->drive.threads));
 }
 
-static int sweep_end(const struct rm_sites *sites, const struct options *options)
+static int sweep_end(const struct rm_host_pairs *pairs, const struct options *options)
 {
-    int end = rm_sites_are_software(sites) ? SOFTWARE_MAX_QPS : MAX_QPS;
+    int end = rm_host_pairs_are_software(pairs) ? SOFTWARE_MAX_QPS : MAX_QPS;
 
     return options->max_qps ? options->max_qps : end;
 }
 
-static bool conclude_unfitted(struct rm_sites *sites, const struct rm_reading *readings,
+static bool conclude_unfitted(struct rm_host_pairs *pairs, const struct rm_reading *readings,
                               size_t count, struct rm_error *err)
 {
     const struct rm_reading *best = readings;
@@ -108,14 +108,14 @@ static bool conclude_unfitted(struct rm_sites *sites, const struct rm_reading *r
     for (size_t i = 1; i < count; i++)
         if (readings[i].rate > best->rate)
             best = &readings[i];
-    return rm_sites_conclude(sites, "rate", (struct rm_interval){ best->rate, NAN, NAN }, err,
-                             "The best rate was %s, at %s QP%s. Measure at least %d QP counts "
-                             "to find a knee.",
-                             rm_show_rate(best->rate).text, rm_show_count(best->qps).text,
-                             rm_plural((size_t)best->qps), RM_KNEE_MIN_COUNTS);
+    return rm_host_pairs_conclude(pairs, "rate", (struct rm_interval){ best->rate, NAN, NAN }, err,
+                                  "The best rate was %s, at %s QP%s. Measure at least %d QP counts "
+                                  "to find a knee.",
+                                  rm_show_rate(best->rate).text, rm_show_count(best->qps).text,
+                                  rm_plural((size_t)best->qps), RM_KNEE_MIN_COUNTS);
 }
 
-static bool conclude_fitted(struct rm_sites *sites, const struct rm_fit *fit, const char *id,
+static bool conclude_fitted(struct rm_host_pairs *pairs, const struct rm_fit *fit, const char *id,
                             const char *words, const char *advice, struct rm_error *err)
 {
     const struct rm_point *last = &fit->points[fit->point_count - 1];
@@ -123,46 +123,47 @@ static bool conclude_fitted(struct rm_sites *sites, const struct rm_fit *fit, co
                                 fit->knee.high < 0 ? NAN : (double)fit->knee.high };
 
     if (fit->knee.qps < 0)
-        return rm_sites_conclude(sites, id, (struct rm_interval){ NAN, NAN, NAN }, err,
-                                 "%s, the rate peaks at %s and has no knee up to %s QPs.", words,
-                                 rm_show_rate(fit->peak_rate).text, rm_show_count(last->qps).text);
-    return rm_sites_conclude(
-        sites, id, knee, err,
+        return rm_host_pairs_conclude(pairs, id, (struct rm_interval){ NAN, NAN, NAN }, err,
+                                      "%s, the rate peaks at %s and has no knee up to %s QPs.",
+                                      words, rm_show_rate(fit->peak_rate).text,
+                                      rm_show_count(last->qps).text);
+    return rm_host_pairs_conclude(
+        pairs, id, knee, err,
         "%s, the rate peaks at %s, has its knee at %s QPs and keeps %.0f%% at %s%s.", words,
         rm_show_rate(fit->peak_rate).text, rm_show_count(fit->knee.qps).text,
         100 * rm_fit_rate(fit, last->qps) / fit->peak_rate, rm_show_count(last->qps).text, advice);
 }
 
 /* Of the main sweep, if `experiment` is NULL. */
-static bool conclude(struct rm_sites *sites, const struct rm_sweep *sweep,
+static bool conclude(struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
                      const struct experiment *experiment, struct rm_error *err)
 {
-    bool alone = sites->items[0].host == sites->items[0].peer, noted = true;
+    bool alone = pairs->items[0].host == pairs->items[0].peer, noted = true;
     const char *advice = alone ? ". Such QPs cross no cable: run on two hosts for a budget"
                                : ": keep a job's active QPs per NIC below the knee";
     size_t count;
-    struct rm_reading *readings = rm_sweep_readings(sites, sweep, INT_MAX, &count);
+    struct rm_reading *readings = rm_sweep_readings(pairs, sweep, INT_MAX, &count);
     struct rm_fit fit = { 0 };
 
     if (!rm_fit_readings(&fit, readings, count, NULL))
-        noted = experiment || !count || conclude_unfitted(sites, readings, count, err);
+        noted = experiment || !count || conclude_unfitted(pairs, readings, count, err);
     else if (experiment)
-        noted = conclude_fitted(sites, &fit, experiment->id, experiment->words, "", err);
+        noted = conclude_fitted(pairs, &fit, experiment->id, experiment->words, "", err);
     else
-        noted = conclude_fitted(sites, &fit, "knee",
+        noted = conclude_fitted(pairs, &fit, "knee",
                                 alone ? "With each QP connected to itself" : "Between hosts",
-                                rm_sites_are_software(sites) ? "" : advice, err);
+                                rm_host_pairs_are_software(pairs) ? "" : advice, err);
     rm_fit_clear(&fit);
     free(readings);
     return noted;
 }
 
-static bool run_experiment(struct rm_sites *sites, struct rm_sweep sweep,
+static bool run_experiment(struct rm_host_pairs *pairs, struct rm_sweep sweep,
                            struct experiment experiment, int max_qps, struct rm_error *err)
 {
-    if (experiment.kind == RM_SWEEP_PEERS && rm_sweep_peer_count(sites) < 2)
-        return rm_sites_skip(sites, "peers", "The sweep over several peers",
-                             "it needs three healthy hosts", err);
+    if (experiment.kind == RM_SWEEP_PEERS && rm_sweep_peer_count(pairs) < 2)
+        return rm_host_pairs_skip(pairs, "peers", "The sweep over several peers",
+                                  "it needs three healthy hosts", err);
     sweep.kind = experiment.kind;
     sweep.burst = experiment.burst ? experiment.burst : sweep.burst;
     sweep.size_bytes = experiment.size_bytes ? experiment.size_bytes : sweep.size_bytes;
@@ -174,14 +175,14 @@ static bool run_experiment(struct rm_sites *sites, struct rm_sweep sweep,
         sweep.op = sweep.op == RM_OP_READ ? RM_OP_WRITE : RM_OP_READ;
         experiment.words = sweep.op == RM_OP_READ ? "With reads" : "With writes";
     }
-    return (sweep.kind != RM_SWEEP_IDLE || rm_session_release(sites->session, err)) &&
-           rm_sweep_adaptive(sites, &sweep, max_qps,
+    return (sweep.kind != RM_SWEEP_IDLE || rm_session_release(pairs->session, err)) &&
+           rm_sweep_adaptive(pairs, &sweep, max_qps,
                              sweep.kind == RM_SWEEP_IDLE ? 0 : EXPERIMENT_BISECTIONS, err) &&
-           conclude(sites, &sweep, &experiment, err);
+           conclude(pairs, &sweep, &experiment, err);
 }
 
 /* One sender, then two at once, with QPs of their own for each direction. */
-static bool run_paper(struct rm_sites *sites, struct rm_sweep sweep, int max_qps,
+static bool run_paper(struct rm_host_pairs *pairs, struct rm_sweep sweep, int max_qps,
                       struct rm_error *err)
 {
     struct experiment one = { "paper-one-way", "In the published experiment, with one sender" };
@@ -190,8 +191,9 @@ static bool run_paper(struct rm_sites *sites, struct rm_sweep sweep, int max_qps
     int64_t items[RM_COUNT(paper_counts)];
     struct rm_counts counts = { items, 0 };
 
-    if (sites->items[0].host == sites->items[0].peer)
-        return rm_sites_skip(sites, "paper", "The published experiment", "it needs two hosts", err);
+    if (pairs->items[0].host == pairs->items[0].peer)
+        return rm_host_pairs_skip(pairs, "paper", "The published experiment", "it needs two hosts",
+                                  err);
     for (size_t i = 0; i < RM_COUNT(paper_counts) && 2 * paper_counts[i] <= max_qps; i++)
         items[counts.count++] = paper_counts[i];
     sweep.kind = RM_SWEEP_PAPER;
@@ -200,41 +202,41 @@ static bool run_paper(struct rm_sites *sites, struct rm_sweep sweep, int max_qps
     sweep.burst = 1;
     for (int two_way = 0; two_way <= 1; two_way++) {
         sweep.two_way = two_way;
-        if (!rm_sweep_counts(sites, &sweep, &counts, 0, err) ||
-            !conclude(sites, &sweep, two_way ? &two : &one, err))
+        if (!rm_sweep_counts(pairs, &sweep, &counts, 0, err) ||
+            !conclude(pairs, &sweep, two_way ? &two : &one, err))
             return false;
     }
     return true;
 }
 
-static bool measure(struct rm_sites *sites, const void *values, struct rm_error *err)
+static bool measure(struct rm_host_pairs *pairs, const void *values, struct rm_error *err)
 {
     const struct options *options = values;
-    const struct rm_session *session = sites->session;
-    int max_qps = sweep_end(sites, options);
+    const struct rm_session *session = pairs->session;
+    int max_qps = sweep_end(pairs, options);
     struct rm_sweep sweep = {
         .op = options->op,
         .two_way = options->two_way,
         .size_bytes = options->size_bytes,
         .burst = options->burst,
-        .repeats = rm_session_repeats(session, rm_sites_are_software(sites) ? 3 : 5, 5),
+        .repeats = rm_session_repeats(session, rm_host_pairs_are_software(pairs) ? 3 : 5, 5),
         .duration_s = rm_session_duration_s(session, 0.25, 0.5),
         .drive = { options->threads, options->window },
     };
 
-    if (!find_drive(sites, &sweep, err) ||
-        !(options->qps.count ? rm_sweep_counts(sites, &sweep, &options->qps, 0, err)
-                             : rm_sweep_adaptive(sites, &sweep, max_qps, BISECTIONS, err)) ||
-        !conclude(sites, &sweep, NULL, err))
+    if (!find_drive(pairs, &sweep, err) ||
+        !(options->qps.count ? rm_sweep_counts(pairs, &sweep, &options->qps, 0, err)
+                             : rm_sweep_adaptive(pairs, &sweep, max_qps, BISECTIONS, err)) ||
+        !conclude(pairs, &sweep, NULL, err))
         return false;
     if (options->qps.count || session->preset != RM_PRESET_FULL)
         return true;
     sweep.repeats = rm_session_repeats(session, 3, 3);
     sweep.duration_s = rm_session_duration_s(session, 0.25, 0.25);
     for (size_t i = 0; i < RM_COUNT(experiments); i++)
-        if (!run_experiment(sites, sweep, experiments[i], max_qps, err))
+        if (!run_experiment(pairs, sweep, experiments[i], max_qps, err))
             return false;
-    return run_paper(sites, sweep, max_qps, err);
+    return run_paper(pairs, sweep, max_qps, err);
 }
 
 static bool run(struct rm_session *session, const void *values, struct rm_error *err)
@@ -244,7 +246,7 @@ static bool run(struct rm_session *session, const void *values, struct rm_error 
     if (options->window && options->window < options->burst * RM_MAX(options->threads, 1))
         return rm_reject(err, "--window %d is too small: each thread needs room for a burst of %d",
                          options->window, options->burst);
-    return rm_sites_visit(session, options, measure, err);
+    return rm_host_pairs_visit(session, options, measure, err);
 }
 
 const struct rm_probe rm_msgrate_probe = {

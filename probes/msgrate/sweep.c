@@ -10,11 +10,12 @@ enum { MOST_PEERS = 4, ACTIVE_BESIDE_IDLE = 64 };
 
 static const char *const variants[] = { NULL, "idle", "paper", "peers" };
 
-struct rm_flow rm_sweep_flow(const struct rm_sites *sites, const struct rm_site *site,
+struct rm_flow rm_sweep_flow(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
                              const struct rm_sweep *sweep, int qps)
 {
-    struct rm_end from = rm_session_end(sites->session, site->host, site->nics[0]);
-    struct rm_flow flow = rm_site_flow(sites, site, from, sweep->size_bytes, sweep->duration_s);
+    struct rm_end from = rm_session_end(pairs->session, pair->host, pair->nics[0]);
+    struct rm_flow flow =
+        rm_host_pair_flow(pairs, pair, from, sweep->size_bytes, sweep->duration_s);
 
     flow.load.op = sweep->op;
     flow.load.two_way = sweep->two_way;
@@ -25,29 +26,29 @@ struct rm_flow rm_sweep_flow(const struct rm_sites *sites, const struct rm_site 
     return flow;
 }
 
-/* The far ends of the first site's rail, on its own peer and on other hosts. */
-static size_t find_peers(const struct rm_sites *sites, struct rm_end *ends)
+/* The far ends of the first host pair's rail, on its own peer and on other hosts. */
+static size_t find_peers(const struct rm_host_pairs *pairs, struct rm_end *ends)
 {
-    const struct rm_session *session = sites->session;
-    const struct rm_site *site = &sites->items[0];
+    const struct rm_session *session = pairs->session;
+    const struct rm_host_pair *pair = &pairs->items[0];
     size_t count = 0, hosts = session->testbed->host_count;
 
     for (size_t i = 0; i < hosts && count < MOST_PEERS; i++) {
-        size_t peer = (site->peer + i) % hosts;
-        int nic = rm_session_partner(session, site->host, site->nics[0], peer);
+        size_t peer = (pair->peer + i) % hosts;
+        int nic = rm_session_partner(session, pair->host, pair->nics[0], peer);
 
-        if (peer != site->host && rm_sites_may_use(session, peer) && nic >= 0 &&
+        if (peer != pair->host && rm_host_pairs_may_use(session, peer) && nic >= 0 &&
             rm_session_can_use(session, peer, (size_t)nic))
             ends[count++] = rm_session_end(session, peer, (size_t)nic);
     }
     return count;
 }
 
-size_t rm_sweep_peer_count(const struct rm_sites *sites)
+size_t rm_sweep_peer_count(const struct rm_host_pairs *pairs)
 {
     struct rm_end ends[MOST_PEERS];
 
-    return find_peers(sites, ends);
+    return find_peers(pairs, ends);
 }
 
 static int share(int total, int parts, int part)
@@ -55,11 +56,11 @@ static int share(int total, int parts, int part)
     return RM_MAX(1, total / parts + (part < total % parts));
 }
 
-static void spread_over_peers(const struct rm_sites *sites, struct rm_step *step,
+static void spread_over_peers(const struct rm_host_pairs *pairs, struct rm_step *step,
                               struct rm_flow whole)
 {
     struct rm_end ends[MOST_PEERS];
-    int parts = RM_MIN((int)find_peers(sites, ends), whole.load.qps);
+    int parts = RM_MIN((int)find_peers(pairs, ends), whole.load.qps);
 
     for (int i = 0; i < parts; i++) {
         struct rm_flow flow = whole;
@@ -72,17 +73,17 @@ static void spread_over_peers(const struct rm_sites *sites, struct rm_step *step
     }
 }
 
-static void add_step(const struct rm_sites *sites, struct rm_site *site,
+static void add_step(const struct rm_host_pairs *pairs, struct rm_host_pair *pair,
                      const struct rm_sweep *sweep, int count, int round, int repeat)
 {
-    struct rm_step *step = rm_site_step(site, variants[sweep->kind], repeat);
-    struct rm_flow flow = rm_sweep_flow(sites, site, sweep, count);
+    struct rm_step *step = rm_host_pair_step(pair, variants[sweep->kind], repeat);
+    struct rm_flow flow = rm_sweep_flow(pairs, pair, sweep, count);
 
     step->round = round;
     step->cpu_limited = sweep->drive.cpu_limited;
     step->summed = sweep->kind == RM_SWEEP_PAPER || sweep->kind == RM_SWEEP_PEERS;
     if (sweep->kind == RM_SWEEP_PEERS) {
-        spread_over_peers(sites, step, flow);
+        spread_over_peers(pairs, step, flow);
         return;
     }
     if (sweep->kind == RM_SWEEP_IDLE) {
@@ -95,11 +96,11 @@ static void add_step(const struct rm_sites *sites, struct rm_site *site,
         rm_step_add(step, (struct rm_flow){ .from = flow.to, .to = flow.from, .load = flow.load });
 }
 
-bool rm_sweep_counts(struct rm_sites *sites, const struct rm_sweep *sweep,
+bool rm_sweep_counts(struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
                      const struct rm_counts *counts, int round, struct rm_error *err)
 {
-    struct rm_random random = { sites->session->seed + (uint64_t)round };
-    size_t site_count = sweep->kind == RM_SWEEP_PEERS ? 1 : sites->count;
+    struct rm_random random = { pairs->session->seed + (uint64_t)round };
+    size_t pair_count = sweep->kind == RM_SWEEP_PEERS ? 1 : pairs->count;
     size_t total = counts->count * (size_t)sweep->repeats, *order = rm_alloc(total, sizeof(*order));
 
     /* QPs stay open once they are, so a sweep of idle ones can only rise. */
@@ -109,24 +110,25 @@ bool rm_sweep_counts(struct rm_sites *sites, const struct rm_sweep *sweep,
                        : i;
     for (size_t i = 0; sweep->kind != RM_SWEEP_IDLE && i < total; i += counts->count)
         rm_random_shuffle(&random, order + i, counts->count, sizeof(*order));
-    for (size_t site = 0; site < site_count; site++)
+    for (size_t pair = 0; pair < pair_count; pair++)
         for (size_t i = 0; i < total; i++)
-            add_step(sites, &sites->items[site], sweep,
+            add_step(pairs, &pairs->items[pair], sweep,
                      (int)counts->items[order[i] % counts->count], round,
                      (int)(order[i] / counts->count));
     free(order);
-    return rm_sites_play(sites, err);
+    return rm_host_pairs_play(pairs, err);
 }
 
-struct rm_reading *rm_sweep_readings(const struct rm_sites *sites, const struct rm_sweep *sweep,
-                                     int round, size_t *count)
+struct rm_reading *rm_sweep_readings(const struct rm_host_pairs *pairs,
+                                     const struct rm_sweep *sweep, int round, size_t *count)
 {
-    struct rm_flow flow = rm_sweep_flow(sites, &sites->items[0], sweep, 1);
-    struct rm_sample like = rm_session_describe(sites->session, &flow);
+    struct rm_flow flow = rm_sweep_flow(pairs, &pairs->items[0], sweep, 1);
+    struct rm_sample like = rm_session_describe(pairs->session, &flow);
     struct rm_reading *readings = NULL;
 
     *count = 0;
-    for (const struct rm_sample *s = NULL; (s = rm_sites_next(sites, variants[sweep->kind], s));)
+    for (const struct rm_sample *s = NULL;
+         (s = rm_host_pairs_next(pairs, variants[sweep->kind], s));)
         if (s->round < round && s->size_bytes == like.size_bytes && s->burst == like.burst &&
             s->loopback == like.loopback && rm_text_equal(s->op, like.op) &&
             rm_text_equal(s->direction, like.direction))
@@ -136,22 +138,22 @@ struct rm_reading *rm_sweep_readings(const struct rm_sites *sites, const struct 
     return readings;
 }
 
-static int least_qp_limit(const struct rm_sites *sites)
+static int least_qp_limit(const struct rm_host_pairs *pairs)
 {
     int limit = INT_MAX;
 
-    for (size_t i = 0; i < sites->count; i++)
-        limit = RM_MIN(limit, sites->items[i].qp_limit);
+    for (size_t i = 0; i < pairs->count; i++)
+        limit = RM_MIN(limit, pairs->items[i].qp_limit);
     return limit;
 }
 
-static bool sweep_one(struct rm_sites *sites, const struct rm_sweep *sweep, int64_t qps, int round,
-                      struct rm_error *err)
+static bool sweep_one(struct rm_host_pairs *pairs, const struct rm_sweep *sweep, int64_t qps,
+                      int round, struct rm_error *err)
 {
-    return rm_sweep_counts(sites, sweep, &(struct rm_counts){ &qps, 1 }, round, err);
+    return rm_sweep_counts(pairs, sweep, &(struct rm_counts){ &qps, 1 }, round, err);
 }
 
-bool rm_sweep_adaptive(struct rm_sites *sites, const struct rm_sweep *sweep, int max_qps,
+bool rm_sweep_adaptive(struct rm_host_pairs *pairs, const struct rm_sweep *sweep, int max_qps,
                        int bisections, struct rm_error *err)
 {
     struct rm_counts grid = { 0 };
@@ -160,20 +162,20 @@ bool rm_sweep_adaptive(struct rm_sites *sites, const struct rm_sweep *sweep, int
         *RM_APPEND(grid.items, grid.count) = qps;
     *RM_APPEND(grid.items, grid.count) = max_qps;
 
-    bool going = rm_sweep_counts(sites, sweep, &grid, 0, err);
+    bool going = rm_sweep_counts(pairs, sweep, &grid, 0, err);
 
     free(grid.items);
-    if (going && least_qp_limit(sites) < max_qps && sweep->kind == RM_SWEEP_PLAIN)
-        going = sweep_one(sites, sweep, least_qp_limit(sites), 0, err);
+    if (going && least_qp_limit(pairs) < max_qps && sweep->kind == RM_SWEEP_PLAIN)
+        going = sweep_one(pairs, sweep, least_qp_limit(pairs), 0, err);
     for (int round = 1; going && round <= bisections; round++) {
         size_t count;
-        struct rm_reading *readings = rm_sweep_readings(sites, sweep, round, &count);
+        struct rm_reading *readings = rm_sweep_readings(pairs, sweep, round, &count);
         int next = rm_knee_next_qps(readings, count);
 
         free(readings);
         if (!next)
             break;
-        going = sweep_one(sites, sweep, next, round, err);
+        going = sweep_one(pairs, sweep, next, round, err);
     }
     return going;
 }

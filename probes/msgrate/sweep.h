@@ -1,4 +1,4 @@
-/* A sweep of message rate over QP counts, on the first NIC of every site. */
+/* A sweep of message rate over QP counts, on the first NIC of every host pair. */
 #pragma once
 
 #include "base/options.h"
@@ -9,7 +9,7 @@ enum rm_sweep_kind {
     RM_SWEEP_PLAIN,
     RM_SWEEP_IDLE,  /* few QPs carry traffic, and the count is of silent ones beside them */
     RM_SWEEP_PAPER, /* each direction has QPs of its own, and the count is for one direction */
-    RM_SWEEP_PEERS, /* the QPs are spread over several peers; the first site alone */
+    RM_SWEEP_PEERS, /* the QPs are spread over several peers; the first host pair alone */
 };
 
 struct rm_sweep {
@@ -22,21 +22,21 @@ struct rm_sweep {
     struct rm_drive drive;
 };
 
-/* The site's flow for this sweep, at one QP count. */
-struct rm_flow rm_sweep_flow(const struct rm_sites *sites, const struct rm_site *site,
+/* The host pair's flow for this sweep, at one QP count. */
+struct rm_flow rm_sweep_flow(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
                              const struct rm_sweep *sweep, int qps);
 
 /* How many peers a sweep of RM_SWEEP_PEERS would have. */
-size_t rm_sweep_peer_count(const struct rm_sites *sites);
+size_t rm_sweep_peer_count(const struct rm_host_pairs *pairs);
 
 /* Measures the counts, each repeat in an order of its own. `round` labels the samples. */
-bool rm_sweep_counts(struct rm_sites *sites, const struct rm_sweep *sweep,
+bool rm_sweep_counts(struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
                      const struct rm_counts *counts, int round, struct rm_error *err);
 
 /* Measures the powers of two up to `max_qps`, then narrows the knee up to `bisections` times. */
-bool rm_sweep_adaptive(struct rm_sites *sites, const struct rm_sweep *sweep, int max_qps,
+bool rm_sweep_adaptive(struct rm_host_pairs *pairs, const struct rm_sweep *sweep, int max_qps,
                        int bisections, struct rm_error *err);
 
 /* The sweep's samples in the run, of rounds below `round`. The caller frees the array. */
-struct rm_reading *rm_sweep_readings(const struct rm_sites *sites, const struct rm_sweep *sweep,
-                                     int round, size_t *count);
+struct rm_reading *rm_sweep_readings(const struct rm_host_pairs *pairs,
+                                     const struct rm_sweep *sweep, int round, size_t *count);

@@ -112,7 +112,7 @@ static bool add_hosts(struct survey *survey, struct rm_error *err)
             continue;
         }
         for (size_t gpu = 0; gpu < member->topology->gpu_count; gpu++)
-            add_gpu(survey, host, gpu, with < RM_MAX(session->site_limit, 1));
+            add_gpu(survey, host, gpu, with < RM_MAX(session->pair_limit, 1));
         survey->most_gpus = RM_MAX(survey->most_gpus, member->topology->gpu_count);
         with++;
     }

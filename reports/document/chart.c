@@ -26,7 +26,7 @@ struct rm_chart rm_chart_make(const char *name, const char *title, const char *o
     return chart;
 }
 
-void rm_chart_tick(struct rm_chart *chart, struct rm_axis *axis, double at, const char *text)
+void rm_chart_tick(struct rm_chart *chart, struct rm_chart_axis *axis, double at, const char *text)
 {
     axis->own_ticks = true;
     rm_buffer_printf(&axis->ticks, "%.9g " RM_TOKEN "%d\n", at, rm_names_add(&chart->texts, text));
@@ -107,7 +107,7 @@ struct rm_look rm_series_look(size_t index)
     };
 }
 
-static void define_axis(struct rm_buffer *script, char letter, const struct rm_axis *axis)
+static void define_axis(struct rm_buffer *script, char letter, const struct rm_chart_axis *axis)
 {
     bool drawable = isfinite(axis->high - axis->low) && axis->low != axis->high &&
                     (!axis->log || (axis->low > 0 && axis->high > 0));

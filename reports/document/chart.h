@@ -4,7 +4,7 @@
 #include "base/names.h"
 #include "reports/document/picture.h"
 
-struct rm_axis {
+struct rm_chart_axis {
     double low, high; /* `high` may be the smaller, to run downwards */
     bool log, grid;
     bool own_ticks; /* only those of rm_chart_tick, even if there are none */
@@ -18,7 +18,7 @@ struct rm_chart {
     const char *title, *origin;
     int height, left, right, top, bottom; /* of the plot with its margins, and the margins */
     bool bare;                            /* no axis line */
-    struct rm_axis x, y;
+    struct rm_chart_axis x, y;
 
     struct rm_legend_entry *legend;
     size_t legend_count, series_count;
@@ -31,7 +31,7 @@ struct rm_chart {
 /* A chart with the usual size, and room for ticks and labels on both axes. */
 struct rm_chart rm_chart_make(const char *name, const char *title, const char *origin);
 
-void rm_chart_tick(struct rm_chart *chart, struct rm_axis *axis, double at, const char *text);
+void rm_chart_tick(struct rm_chart *chart, struct rm_chart_axis *axis, double at, const char *text);
 void rm_chart_legend(struct rm_chart *chart, const char *name, struct rm_look look);
 
 /* Each of these ignores an unknown (NaN) coordinate. */

@@ -65,7 +65,7 @@ void rm_add_bars(struct rm_document *doc, const struct rm_figure *figure, const 
     chart.x.grid = true;
     rm_chart_linear_axis(&chart, &chart.x, 1.2 * largest * scale.factor);
     chart.x.label = rm_names_keepf(&chart.texts, "%s (%s)", figure->measure, scale.unit);
-    chart.y = (struct rm_axis){ .low = drawn - 0.5, .high = -0.5 };
+    chart.y = (struct rm_chart_axis){ .low = drawn - 0.5, .high = -0.5 };
 
     data = rm_sheet_make("case|origin");
     rm_sheet_column(&data, scale.column);

@@ -82,8 +82,9 @@ static void lay_out(struct matrix *matrix)
     chart->bottom = 6;
     chart->height = chart->top + chart->bottom + row_height * (int)matrix->rows;
     chart->bare = true;
-    chart->x = (struct rm_axis){ .low = -0.5, .high = matrix->columns - 0.5, .own_ticks = true };
-    chart->y = (struct rm_axis){ .low = matrix->rows - 0.5, .high = -0.5 };
+    chart->x =
+        (struct rm_chart_axis){ .low = -0.5, .high = matrix->columns - 0.5, .own_ticks = true };
+    chart->y = (struct rm_chart_axis){ .low = matrix->rows - 0.5, .high = -0.5 };
     /* The names lie inside the plot, above its first row. */
     chart->y.high -= (chart->top - 22.0) / row_height;
     chart->top = 22;

@@ -49,7 +49,7 @@ struct rm_shown rm_show_share(double share)
     return shown;
 }
 
-void rm_chart_linear_axis(struct rm_chart *chart, struct rm_axis *axis, double high)
+void rm_chart_linear_axis(struct rm_chart *chart, struct rm_chart_axis *axis, double high)
 {
     enum { MOST_STEPS = 6 };
     double step = pow(10, floor(log10(high / MOST_STEPS)));

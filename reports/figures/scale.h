@@ -28,7 +28,7 @@ struct rm_shown rm_scale_show(struct rm_scale scale, double value);
 struct rm_shown rm_show_share(double share);
 
 /* Makes the axis run from 0 to `high`, with a few round ticks. */
-void rm_chart_linear_axis(struct rm_chart *chart, struct rm_axis *axis, double high);
+void rm_chart_linear_axis(struct rm_chart *chart, struct rm_chart_axis *axis, double high);
 
 /* Makes x a logarithmic axis of counts, or of sizes in bytes, with ticks at powers of two. */
 void rm_chart_doubling_axis(struct rm_chart *chart, double low, double high, bool sizes);

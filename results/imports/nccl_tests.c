@@ -61,9 +61,10 @@ static void read_columns(struct rm_stream *stream, const char *line)
 
     rm_stream_start_table(stream);
     if (algbw > TYPE_WORD) {
-        stream->latency_ns = (struct rm_figure){ algbw - 1, time_ns };
-        stream->bytes_per_s = (struct rm_figure){ algbw, 1e9 };
-        stream->bus_bytes_per_s = (struct rm_figure){ find_word(words, count, "busbw"), 1e9 };
+        stream->latency_ns = (struct rm_printed_column){ algbw - 1, time_ns };
+        stream->bytes_per_s = (struct rm_printed_column){ algbw, 1e9 };
+        stream->bus_bytes_per_s =
+            (struct rm_printed_column){ find_word(words, count, "busbw"), 1e9 };
     }
     stream->nccl.redop_word =
         RM_MAX(find_word(words, count, "redop"), find_word(words, count, "op"));

@@ -55,11 +55,11 @@ static bool read_columns(struct rm_stream *stream, const char *names)
     rm_stream_start_table(stream);
     stream->doubled = false;
     if (!bandwidth)
-        stream->latency_ns = (struct rm_figure){ 1, 1e3 };
+        stream->latency_ns = (struct rm_printed_column){ 1, 1e3 };
     else
-        stream->bytes_per_s = (struct rm_figure){ 1, 1e6 };
+        stream->bytes_per_s = (struct rm_printed_column){ 1, 1e6 };
     if (bandwidth && rm_line_has(names, "Messages/s"))
-        stream->msgs_per_s = (struct rm_figure){ 2, 1 };
+        stream->msgs_per_s = (struct rm_printed_column){ 2, 1 };
     return true;
 }
 

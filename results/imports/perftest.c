@@ -104,12 +104,13 @@ static void read_column(struct rm_stream *stream, size_t word, const char *name)
 {
     if (rm_line_has(name, "BW average")) {
         stream->bytes_per_s =
-            (struct rm_figure){ word, rm_line_has(name, "Gb") ? RM_PERFTEST_GBIT : RM_PERFTEST_MB };
+            (struct rm_printed_column){ word, rm_line_has(name, "Gb") ? RM_PERFTEST_GBIT
+                                                                      : RM_PERFTEST_MB };
     } else if (rm_line_has(name, "MsgRate") && !rm_line_has(name, "Port")) {
-        stream->msgs_per_s = (struct rm_figure){ word, 1e6 };
+        stream->msgs_per_s = (struct rm_printed_column){ word, 1e6 };
     } else if (rm_line_has(name, "t_avg") || rm_line_has(name, "t_typical")) {
         /* The average comes later, and old releases print only the typical. */
-        stream->latency_ns = (struct rm_figure){ word, 1e3 };
+        stream->latency_ns = (struct rm_printed_column){ word, 1e3 };
     }
 }
 

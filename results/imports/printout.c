@@ -43,8 +43,8 @@ int rm_line_number_after(const char *line, const char *label)
 
 void rm_stream_start_table(struct rm_stream *stream)
 {
-    stream->bytes_per_s = stream->bus_bytes_per_s = (struct rm_figure){ 0 };
-    stream->msgs_per_s = stream->latency_ns = (struct rm_figure){ 0 };
+    stream->bytes_per_s = stream->bus_bytes_per_s = (struct rm_printed_column){ 0 };
+    stream->msgs_per_s = stream->latency_ns = (struct rm_printed_column){ 0 };
     stream->last_decimals = 0;
 }
 
@@ -144,7 +144,7 @@ static bool read_figures(struct rm_batch *batch, const struct rm_stream *stream,
                          const struct rm_row *row, struct rm_sample *sample, struct rm_error *err)
 {
     const struct {
-        struct rm_figure figure;
+        struct rm_printed_column figure;
         double *value;
     } figures[] = {
         { stream->bytes_per_s, &sample->bytes_per_s },

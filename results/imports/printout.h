@@ -9,7 +9,7 @@
 enum { RM_ROW_MOST_WORDS = 32 };
 
 /* A figure's place among a row's words, and what turns it into a sample's unit. Zeroed: absent. */
-struct rm_figure {
+struct rm_printed_column {
     size_t word;
     double factor;
 };
@@ -23,7 +23,7 @@ struct rm_row {
 struct rm_stream {
     struct rm_sample test;      /* what the rows of its table have in common */
     const struct rm_tool *tool; /* NULL until a line of column names */
-    struct rm_figure bytes_per_s, bus_bytes_per_s, msgs_per_s, latency_ns;
+    struct rm_printed_column bytes_per_s, bus_bytes_per_s, msgs_per_s, latency_ns;
     bool has_rows; /* since the test's title */
     bool commas;   /* part the columns: the output has been through a spreadsheet */
     bool doubled;  /* a server and its client print the same rows into one file */

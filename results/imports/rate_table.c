@@ -48,10 +48,10 @@ static bool read_count(const struct rm_table *table, size_t row, size_t column, 
         return false;
     if (isnan(value) && columns[column].optional)
         return true;
-    if (!(value >= 1 && value <= RM_KNEE_MAX_QPS) || value != floor(value)) {
+    if (!(value >= 1 && value <= RM_READING_MAX_QPS) || value != floor(value)) {
         return rm_table_reject(table, row, err, "%s \"%s\" is not a whole number from 1 to %s",
                                table->found[column], rm_table_text(table, row, column),
-                               rm_show_count(RM_KNEE_MAX_QPS).text);
+                               rm_show_count(RM_READING_MAX_QPS).text);
     }
     *count = (int)value;
     return true;

@@ -14,7 +14,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     simulation.faults.count = rm_text_words(text, faults, RM_COUNT(faults));
     simulation.faults.count = RM_MIN(simulation.faults.count, RM_COUNT(faults));
 
-    struct rm_testbed *testbed = rm_simulated_create(&simulation, NULL, 1, 20, NULL);
+    struct rm_testbed *testbed = rm_simulator_create(&simulation, NULL, 1, 20, NULL);
 
     for (size_t nic = 0; testbed && nic < 4; nic++) {
         struct rm_load load = { .size_bytes = 4096, .qps = 2, .window = 8, .duration_s = 1 };

@@ -19,7 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     json_t *settings = json_loadb((const char *)data, size, 0, NULL);
 
-    read_back(rm_station_option_table, &(struct rm_station_options){ 0 }, settings);
+    read_back(rm_engine_option_table, &(struct rm_engine_options){ 0 }, settings);
     read_back(rm_simulation_option_table, &(struct rm_simulation){ 0 }, settings);
     json_decref(settings);
     return 0;

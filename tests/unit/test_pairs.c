@@ -67,7 +67,7 @@ static struct rm_run *rehearse(int hosts, size_t odd, struct rm_port unlike)
     simulation.machine = "azure-ndv5";
     simulation.nodes = hosts;
 
-    struct rm_session session = { .testbed = rm_simulated_create(&simulation, NULL, 1, 10, &err),
+    struct rm_session session = { .testbed = rm_simulator_create(&simulation, NULL, 1, 10, &err),
                                   .run = rm_run_create(NULL, RM_ORIGIN_SIMULATED, NULL, &err),
                                   .probe = "pairs" };
 

@@ -36,7 +36,7 @@ static struct rm_session open_session(const struct rm_probe *probe, int hosts, c
     simulation.machine = "azure-ndv5";
     simulation.nodes = hosts;
     simulation.faults = (struct rm_words){ &fault, fault != NULL };
-    return (struct rm_session){ .testbed = rm_simulated_create(&simulation, NULL, 1, 10, NULL),
+    return (struct rm_session){ .testbed = rm_simulator_create(&simulation, NULL, 1, 10, NULL),
                                 .run = rm_run_create(NULL, RM_ORIGIN_SIMULATED, NULL, NULL),
                                 .probe = probe->name };
 }

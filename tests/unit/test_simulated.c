@@ -16,7 +16,7 @@ static struct rm_testbed *try_cluster(const char *machine, int nodes, const char
         .machine = machine, .nodes = nodes, .leaf_hosts = 4, .faults = { faults, fault != NULL }
     };
 
-    return rm_simulated_create(&simulation, NULL, 1, deadline_s, err);
+    return rm_simulator_create(&simulation, NULL, 1, deadline_s, err);
 }
 
 static struct rm_testbed *cluster(int nodes, const char *fault)
@@ -133,7 +133,7 @@ static void only_small_two_way_messages_lose_to_many_qps(void **state)
     struct rm_testbed *testbed = cluster(2, NULL);
     double peak = small_rate(testbed, true, 64, 1, 8);
 
-    assert_near(small_rate(testbed, true, (int)rm_simulated_knee_qps(), 1, 8), 0.9 * peak, 1e-3);
+    assert_near(small_rate(testbed, true, (int)rm_simulator_knee_qps(), 1, 8), 0.9 * peak, 1e-3);
     assert_true(small_rate(testbed, true, 4096, 1, 8) < 0.3 * peak);
     assert_true(small_rate(testbed, true, 4096, 8192, 8) > 0.85 * peak);
     assert_true(small_rate(testbed, true, 1, 1, 8) < 0.1 * peak);
@@ -225,11 +225,11 @@ static void a_flat_shuffled_host_hides_seats_that_still_count(void **state)
 {
     struct rm_simulation simulation = { "azure-ndv5", 2, 4, .shuffle_devices = true,
                                         .flat_topology = true };
-    struct rm_testbed *testbed = rm_simulated_create(&simulation, NULL, 7, deadline_s, NULL);
+    struct rm_testbed *testbed = rm_simulator_create(&simulation, NULL, 7, deadline_s, NULL);
     size_t in_order = 0;
 
     for (size_t i = 0; i < 8; i++) {
-        bool beside = rm_host_path(rm_simulated_truth(testbed, 0), i, i) == RM_PATH_PIX;
+        bool beside = rm_host_path(rm_simulator_truth(testbed, 0), i, i) == RM_PATH_PIX;
 
         assert_int_equal(rm_host_path(testbed->hosts[0].topology, i, i), RM_PATH_UNKNOWN);
         assert_int_equal(carry(testbed, stream(0, 1, i)).bytes_per_s > 0.99 * port_bytes_per_s,

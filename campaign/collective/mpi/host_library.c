@@ -15,11 +15,12 @@ bool rm_ranks_agree(const struct rm_ranks *ranks, bool fine, struct rm_error *er
 }
 
 /* No node is named: where the pages land is what a comparison of bindings measures. */
-static bool find(const struct rm_ranks *ranks, struct rm_site *site, struct rm_error *err)
+static bool find(const struct rm_ranks *ranks, struct rm_memory_location *location,
+                 struct rm_error *err)
 {
     (void)ranks;
     (void)err;
-    *site = (struct rm_site){ .kind = RM_MEMORY_HOST, .numa = -1 };
+    *location = (struct rm_memory_location){ .kind = RM_MEMORY_HOST, .numa = -1 };
     return true;
 }
 

@@ -154,7 +154,7 @@ static bool sweep(struct launch *launch, struct rm_bench *bench, enum rm_collect
 }
 
 static bool open_bench(const struct launch *launch, struct rm_bench *bench,
-                       const struct rm_site *site, struct rm_error *err)
+                       const struct rm_memory_location *location, struct rm_error *err)
 {
     struct rm_counts sizes = sizes_for(launch, bench->library);
     const struct rm_ranks *ranks = &launch->ranks;
@@ -163,8 +163,8 @@ static bool open_bench(const struct launch *launch, struct rm_bench *bench,
     for (size_t i = 0; i < sizes.count; i++)
         bytes = RM_MAX(bytes, sizes.items[i]);
     return rm_ranks_agree(ranks,
-                          rm_memory_allocate(&bench->from, site, (size_t)bytes, err) &&
-                              rm_memory_allocate(&bench->to, site, (size_t)bytes, err),
+                          rm_memory_allocate(&bench->from, location, (size_t)bytes, err) &&
+                              rm_memory_allocate(&bench->to, location, (size_t)bytes, err),
                           err) &&
            (!bench->library->connect ||
             rm_ranks_agree(ranks, bench->library->connect(ranks, err), err));
@@ -189,13 +189,13 @@ static bool measure_library(struct launch *launch, const struct rm_bench_library
     size_t first = launch->run ? launch->run->sample_count : 0;
     struct rm_bench bench = { ranks, library };
     struct rm_error absence = { 0 };
-    struct rm_site site;
+    struct rm_memory_location location;
 
     renew_deadline(launch);
-    if (!rm_ranks_agree(ranks, library->find(ranks, &site, &absence), &absence))
+    if (!rm_ranks_agree(ranks, library->find(ranks, &location, &absence), &absence))
         return skip(launch, &absence, err);
 
-    bool fine = open_bench(launch, &bench, &site, err);
+    bool fine = open_bench(launch, &bench, &location, err);
 
     for (enum rm_collective_op op = 0; fine && op < RM_COLLECTIVE_OP_COUNT; op++)
         if (launch->options->op == 0 || launch->options->op == (int)op + 1)

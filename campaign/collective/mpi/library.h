@@ -19,7 +19,8 @@ struct rm_bench_library {
     bool on_gpus;
 
     /* Every rank calls each of these. This one says where buffers go, or why it cannot run here. */
-    bool (*find)(const struct rm_ranks *ranks, struct rm_site *site, struct rm_error *err);
+    bool (*find)(const struct rm_ranks *ranks, struct rm_memory_location *location,
+                 struct rm_error *err);
 
     /* Once the buffers are there. May be NULL. */
     bool (*connect)(const struct rm_ranks *ranks, struct rm_error *err);

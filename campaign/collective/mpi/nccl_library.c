@@ -81,7 +81,8 @@ static bool has_own_gpu(const struct rm_ranks *ranks, struct rm_error *err)
                    nccl.pci);
 }
 
-static bool find(const struct rm_ranks *ranks, struct rm_site *site, struct rm_error *err)
+static bool find(const struct rm_ranks *ranks, struct rm_memory_location *location,
+                 struct rm_error *err)
 {
     struct rm_names gpus = { 0 };
     bool found = rm_cuda_list(&gpus, err) && load(err);
@@ -90,7 +91,7 @@ static bool find(const struct rm_ranks *ranks, struct rm_site *site, struct rm_e
         snprintf(nccl.pci, sizeof(nccl.pci), "%s",
                  gpus.items[(size_t)ranks->local_rank % gpus.count]);
     rm_names_clear(&gpus);
-    *site = (struct rm_site){ .kind = RM_MEMORY_GPU, .numa = -1, .pci = nccl.pci };
+    *location = (struct rm_memory_location){ .kind = RM_MEMORY_GPU, .numa = -1, .pci = nccl.pci };
     return rm_ranks_agree(ranks, found, err) && has_own_gpu(ranks, err);
 }
 

@@ -26,8 +26,8 @@ struct transfer {
     bool incoming;
 };
 
-struct mpi_wire {
-    struct rm_wire wire;
+struct mpi_channel {
+    struct rm_channel channel;
     MPI_Comm neighbours, workers; /* the processes of this host; one process of each host */
     struct transfer *transfers;
     size_t transfer_count;
@@ -67,25 +67,25 @@ static void add_name(struct rm_names *names, const char *name)
     free(unique);
 }
 
-static void gather_names(struct mpi_wire *mpi, const char *name)
+static void gather_names(struct mpi_channel *mpi, const char *name)
 {
     char own[NAME_BYTES] = "", (*all)[NAME_BYTES];
     int rank, size;
 
     MPI_Comm_rank(mpi->workers, &rank);
     MPI_Comm_size(mpi->workers, &size);
-    mpi->wire.host = (size_t)rank;
-    mpi->wire.count = (size_t)size;
+    mpi->channel.host = (size_t)rank;
+    mpi->channel.count = (size_t)size;
     all = rm_alloc(rank == 0 ? (size_t)size : 0, NAME_BYTES);
     snprintf(own, sizeof(own), "%s", name);
     MPI_Gather(own, NAME_BYTES, MPI_CHAR, all, NAME_BYTES, MPI_CHAR, 0, mpi->workers);
     for (int i = 0; rank == 0 && i < size; i++)
-        add_name(&mpi->wire.names, all[i]);
+        add_name(&mpi->channel.names, all[i]);
     free(all);
 }
 
 /* Containers on one machine are hosts of their own if their names differ. */
-static void elect_workers(struct mpi_wire *mpi, int world_rank)
+static void elect_workers(struct mpi_channel *mpi, int world_rank)
 {
     char *name = rm_launch_host_name();
     MPI_Comm machine;
@@ -95,18 +95,19 @@ static void elect_workers(struct mpi_wire *mpi, int world_rank)
     MPI_Comm_split(machine, name_colour(name), world_rank, &mpi->neighbours);
     MPI_Comm_free(&machine);
     MPI_Comm_rank(mpi->neighbours, &local_rank);
-    mpi->wire.spare = local_rank != 0;
-    MPI_Comm_split(MPI_COMM_WORLD, mpi->wire.spare ? MPI_UNDEFINED : 0, world_rank, &mpi->workers);
-    if (!mpi->wire.spare) {
+    mpi->channel.spare = local_rank != 0;
+    MPI_Comm_split(MPI_COMM_WORLD, mpi->channel.spare ? MPI_UNDEFINED : 0, world_rank,
+                   &mpi->workers);
+    if (!mpi->channel.spare) {
         gather_names(mpi, name);
         MPI_Comm_set_errhandler(mpi->workers, MPI_ERRORS_RETURN);
     }
     free(name);
 }
 
-struct rm_wire *rm_wire_open(const struct rm_launch *launch, struct rm_error *err)
+struct rm_channel *rm_channel_open(const struct rm_launch *launch, struct rm_error *err)
 {
-    struct mpi_wire *mpi = NULL;
+    struct mpi_channel *mpi = NULL;
     int provided, rank, size;
 
     /* These are the only calls that every process must join, so one alarm guards them all. */
@@ -127,12 +128,13 @@ struct rm_wire *rm_wire_open(const struct rm_launch *launch, struct rm_error *er
         MPI_Finalize();
     }
     alarm(0);
-    return mpi ? &mpi->wire : NULL;
+    return mpi ? &mpi->channel : NULL;
 }
 
-void rm_wire_send(struct rm_wire *wire, size_t host, enum rm_message_kind kind, const char *text)
+void rm_channel_send(struct rm_channel *channel, size_t host, enum rm_message_kind kind,
+                     const char *text)
 {
-    struct mpi_wire *mpi = (struct mpi_wire *)wire;
+    struct mpi_channel *mpi = (struct mpi_channel *)channel;
     struct transfer *transfer = RM_APPEND(mpi->transfers, mpi->transfer_count);
 
     transfer->request = MPI_REQUEST_NULL;
@@ -141,7 +143,7 @@ void rm_wire_send(struct rm_wire *wire, size_t host, enum rm_message_kind kind, 
               mpi->workers, &transfer->request);
 }
 
-static void tell_spares(const struct mpi_wire *mpi, enum rm_message_kind kind)
+static void tell_spares(const struct mpi_channel *mpi, enum rm_message_kind kind)
 {
     MPI_Request request;
     int size;
@@ -154,7 +156,7 @@ static void tell_spares(const struct mpi_wire *mpi, enum rm_message_kind kind)
 }
 
 /* A long message comes in parts, and its sender may hang between them: so no MPI_Recv. */
-static void accept_arrival(struct mpi_wire *mpi)
+static void accept_arrival(struct mpi_channel *mpi)
 {
     MPI_Message handle;
     MPI_Status status;
@@ -174,7 +176,7 @@ static void accept_arrival(struct mpi_wire *mpi)
     MPI_Imrecv(transfer->message.text, length, MPI_CHAR, &handle, &transfer->request);
 }
 
-static bool take_finished(struct mpi_wire *mpi, struct rm_message *message)
+static bool take_finished(struct mpi_channel *mpi, struct rm_message *message)
 {
     for (size_t i = mpi->transfer_count; i-- > 0;) {
         struct transfer transfer = mpi->transfers[i];
@@ -193,9 +195,9 @@ static bool take_finished(struct mpi_wire *mpi, struct rm_message *message)
     return false;
 }
 
-bool rm_wire_receive(struct rm_wire *wire, struct rm_message *message)
+bool rm_channel_receive(struct rm_channel *channel, struct rm_message *message)
 {
-    struct mpi_wire *mpi = (struct mpi_wire *)wire;
+    struct mpi_channel *mpi = (struct mpi_channel *)channel;
 
     if (rm_now_s() - mpi->ticked_s > tick_s) {
         mpi->ticked_s = rm_now_s();
@@ -212,7 +214,7 @@ bool rm_wire_receive(struct rm_wire *wire, struct rm_message *message)
 }
 
 /* Naps are counted, and not the time, so that a job that was suspended goes on. */
-static void sleep_as_spare(const struct mpi_wire *mpi)
+static void sleep_as_spare(const struct mpi_channel *mpi)
 {
     for (int naps = 0; naps * spare_nap_s < spare_patience_s; naps++) {
         MPI_Status status;
@@ -229,11 +231,11 @@ static void sleep_as_spare(const struct mpi_wire *mpi)
             return;
         naps = 0;
     }
-    rm_wire_abort(RM_UNFINISHED);
+    rm_channel_abort(RM_UNFINISHED);
 }
 
 /* MPI_Finalize would wait for ever for a process that hangs. */
-static bool all_are_closing(struct mpi_wire *mpi, double patience_s)
+static bool all_are_closing(struct mpi_channel *mpi, double patience_s)
 {
     double deadline_s = rm_now_s() + patience_s;
     struct rm_message late;
@@ -242,7 +244,7 @@ static bool all_are_closing(struct mpi_wire *mpi, double patience_s)
 
     MPI_Ibarrier(MPI_COMM_WORLD, &barrier);
     while (!done && rm_now_s() < deadline_s) {
-        while (!mpi->wire.spare && rm_wire_receive(&mpi->wire, &late))
+        while (!mpi->channel.spare && rm_channel_receive(&mpi->channel, &late))
             free(late.text);
         MPI_Test(&barrier, &done, MPI_STATUS_IGNORE);
         rm_sleep_s(closing_nap_s);
@@ -250,12 +252,12 @@ static bool all_are_closing(struct mpi_wire *mpi, double patience_s)
     return done;
 }
 
-void rm_wire_close(struct rm_wire *wire, int status)
+void rm_channel_close(struct rm_channel *channel, int status)
 {
-    struct mpi_wire *mpi = (struct mpi_wire *)wire;
-    bool coordinates = !wire->spare && wire->host == 0;
+    struct mpi_channel *mpi = (struct mpi_channel *)channel;
+    bool coordinates = !channel->spare && channel->host == 0;
 
-    if (wire->spare)
+    if (channel->spare)
         sleep_as_spare(mpi);
     else
         tell_spares(mpi, RM_MESSAGE_END);
@@ -263,16 +265,16 @@ void rm_wire_close(struct rm_wire *wire, int status)
 
     /* The coordinator gives up first, because it knows the verdict. */
     if (!all_are_closing(mpi, closing_deadline_s * (coordinates ? 1 : 2)))
-        rm_wire_abort(coordinates ? status : RM_UNFINISHED);
+        rm_channel_abort(coordinates ? status : RM_UNFINISHED);
     MPI_Finalize();
     for (size_t i = 0; i < mpi->transfer_count; i++)
         free(mpi->transfers[i].message.text);
     free(mpi->transfers);
-    rm_names_clear(&wire->names);
+    rm_names_clear(&channel->names);
     free(mpi);
 }
 
-void rm_wire_abort(int status)
+void rm_channel_abort(int status)
 {
     fflush(NULL);
     MPI_Abort(MPI_COMM_WORLD, status);

@@ -1,9 +1,9 @@
-/* For a build without MPI, where no wire opens. */
+/* For a build without MPI, where no channel opens. */
 #include "campaign/control/channel.h"
 
 #include <stdlib.h>
 
-struct rm_wire *rm_wire_open(const struct rm_launch *launch, struct rm_error *err)
+struct rm_channel *rm_channel_open(const struct rm_launch *launch, struct rm_error *err)
 {
     rm_fail(err,
             "%s started several processes, but this program was built without MPI. Install your "
@@ -13,23 +13,24 @@ struct rm_wire *rm_wire_open(const struct rm_launch *launch, struct rm_error *er
     return NULL;
 }
 
-void rm_wire_send(struct rm_wire *wire, size_t host, enum rm_message_kind kind, const char *text)
+void rm_channel_send(struct rm_channel *channel, size_t host, enum rm_message_kind kind,
+                     const char *text)
 {
-    (void)wire, (void)host, (void)kind, (void)text;
+    (void)channel, (void)host, (void)kind, (void)text;
 }
 
-bool rm_wire_receive(struct rm_wire *wire, struct rm_message *message)
+bool rm_channel_receive(struct rm_channel *channel, struct rm_message *message)
 {
-    (void)wire, (void)message;
+    (void)channel, (void)message;
     return false;
 }
 
-void rm_wire_close(struct rm_wire *wire, int status)
+void rm_channel_close(struct rm_channel *channel, int status)
 {
-    (void)wire, (void)status;
+    (void)channel, (void)status;
 }
 
-void rm_wire_abort(int status)
+void rm_channel_abort(int status)
 {
     exit(status);
 }

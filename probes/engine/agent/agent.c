@@ -12,7 +12,7 @@
 #include "topologies/facts.h"
 #include "topologies/source.h"
 
-#define OPTION(name, kind, member) RM_OPTION(name, kind, struct rm_station_options, member)
+#define OPTION(name, kind, member) RM_OPTION(name, kind, struct rm_engine_options, member)
 
 enum { MOST_SERVICE_LEVEL = 15, MOST_TRAFFIC_CLASS = 255 };
 
@@ -21,7 +21,7 @@ static const char *const mtu_names[] = { "auto", "256", "512", "1024", "2048", "
 static const char *const access_names[] = { "auto", "dmabuf", "peermem", "staged", NULL };
 static const char *const post_names[] = { "calls", "list", NULL };
 
-const struct rm_option rm_station_option_table[] = {
+const struct rm_option rm_engine_option_table[] = {
     { OPTION("connect", CHOICE, connect), .value = "WAY", .choices = connect_names, .preset = "mpi",
       .help = "Exchange addresses over MPI, or connect through librdmacm." },
     { OPTION("port", INT, port), .value = "N", .min = 1, .max = 255,
@@ -89,91 +89,90 @@ static void follow_nccl(int *option, const struct rm_facts *facts, const char *v
         *option = value >= 0 && value <= most ? (int)value : 0;
 }
 
-static json_t *gather_details(struct rm_station *station, rm_station_doctor *doctor)
+static json_t *gather_details(struct rm_agent *agent, rm_agent_doctor *doctor)
 {
-    struct rm_facts *facts = rm_facts_gather(station->host);
-    json_t *details = rm_facts_to_json(facts), *checks = doctor ? doctor(station->host) : NULL;
+    struct rm_facts *facts = rm_facts_gather(agent->host);
+    json_t *details = rm_facts_to_json(facts), *checks = doctor ? doctor(agent->host) : NULL;
 
-    follow_nccl(&station->options.service_level, facts, "NCCL_IB_SL", MOST_SERVICE_LEVEL);
-    follow_nccl(&station->options.traffic_class, facts, "NCCL_IB_TC", MOST_TRAFFIC_CLASS);
+    follow_nccl(&agent->options.service_level, facts, "NCCL_IB_SL", MOST_SERVICE_LEVEL);
+    follow_nccl(&agent->options.traffic_class, facts, "NCCL_IB_TC", MOST_TRAFFIC_CLASS);
     rm_facts_destroy(facts);
     if (checks)
         json_object_set_new(details, "doctor", checks);
     return details;
 }
 
-struct rm_station *rm_station_create(const struct rm_station_options *options,
-                                     rm_station_doctor *doctor, struct rm_error *err)
+struct rm_agent *rm_agent_create(const struct rm_engine_options *options, rm_agent_doctor *doctor,
+                                 struct rm_error *err)
 {
     int pkey;
 
     if (!parse_pkey(options->pkey, &pkey, err))
         return NULL;
 
-    struct rm_station *station = rm_alloc(1, sizeof(*station));
+    struct rm_agent *agent = rm_alloc(1, sizeof(*agent));
 
     rm_thread_bind(NULL);
     raise_memlock();
-    station->options = *options;
-    station->pkey = pkey;
-    station->host =
-        rm_host_live(&(struct rm_live_options){ .all_gpus = true }, &station->host_error);
-    if (station->host)
-        station->details = gather_details(station, doctor);
-    return station;
+    agent->options = *options;
+    agent->pkey = pkey;
+    agent->host = rm_host_live(&(struct rm_live_options){ .all_gpus = true }, &agent->host_error);
+    if (agent->host)
+        agent->details = gather_details(agent, doctor);
+    return agent;
 }
 
 /* Its round trip bounds how far apart the hosts receive a request. */
-static json_t *answer_at_once(struct rm_station *station, const json_t *request,
+static json_t *answer_at_once(struct rm_agent *agent, const json_t *request,
                               const struct rm_bounds *bounds)
 {
-    (void)station, (void)request, (void)bounds;
+    (void)agent, (void)request, (void)bounds;
     return json_array();
 }
 
-json_t *rm_station_handle(struct rm_station *station, const json_t *request)
+json_t *rm_agent_handle(struct rm_agent *agent, const json_t *request)
 {
     static const struct {
         const char *name;
-        rm_station_step *serve;
+        rm_agent_step *serve;
     } steps[] = {
-        { "describe", rm_station_describe }, { "prepare", rm_station_prepare },
-        { "connect", rm_station_connect },   { "ready", answer_at_once },
-        { "run", rm_station_run },           { "finish", rm_station_finish },
-        { "copy", rm_station_copy },         { "count", rm_station_count },
+        { "describe", rm_agent_describe }, { "prepare", rm_agent_prepare },
+        { "connect", rm_agent_connect },   { "ready", answer_at_once },
+        { "run", rm_agent_run },           { "finish", rm_agent_finish },
+        { "copy", rm_agent_copy },         { "count", rm_agent_count },
     };
     const char *name = rm_json_get_string(request, "do");
     struct rm_bounds bounds = { .deadline_s = rm_now_s() + rm_json_get_real(request, "budget_s"),
-                                .stall_s = station->options.stall_timeout_s,
-                                .cancelled = &station->cancelled };
+                                .stall_s = agent->options.stall_timeout_s,
+                                .cancelled = &agent->cancelled };
 
-    if (!station->host)
-        return json_pack("{s:o}", "error", rm_json_string(station->host_error.text));
+    if (!agent->host)
+        return json_pack("{s:o}", "error", rm_json_string(agent->host_error.text));
 
-    /* Here and not in rm_station_create, so that a driver that hangs only silences this host. */
-    if (!station->engine)
-        station->engine = rm_engine_create(&station->options, station->pkey);
+    /* Here and not in rm_agent_create, so that a driver that hangs only silences this host. */
+    if (!agent->engine)
+        agent->engine = rm_engine_create(&agent->options, agent->pkey);
     for (size_t i = 0; i < RM_COUNT(steps); i++) {
         if (rm_text_equal(name, steps[i].name))
-            return json_pack("{s:o}", "items", steps[i].serve(station, request, &bounds));
+            return json_pack("{s:o}", "items", steps[i].serve(agent, request, &bounds));
     }
     return json_pack("{s:s}", "error", "it does not know the request; run one railmap build");
 }
 
-void rm_station_cancel(struct rm_station *station)
+void rm_agent_cancel(struct rm_agent *agent)
 {
-    station->cancelled = true;
+    agent->cancelled = true;
 }
 
-void rm_station_destroy(struct rm_station *station)
+void rm_agent_destroy(struct rm_agent *agent)
 {
-    if (!station)
+    if (!agent)
         return;
-    for (size_t i = 0; i < station->berth_count; i++)
-        rm_endpoint_destroy(station->berths[i].endpoint);
-    free(station->berths);
-    rm_engine_destroy(station->engine);
-    json_decref(station->details);
-    rm_host_destroy(station->host);
-    free(station);
+    for (size_t i = 0; i < agent->slot_count; i++)
+        rm_endpoint_destroy(agent->slots[i].endpoint);
+    free(agent->slots);
+    rm_engine_destroy(agent->engine);
+    json_decref(agent->details);
+    rm_host_destroy(agent->host);
+    free(agent);
 }

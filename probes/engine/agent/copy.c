@@ -7,35 +7,35 @@
 /* At the copy's end. Comparing all of it would take far longer than timing it. */
 enum { COMPARED_BYTES = 1 << 20 };
 
-static bool allocate(const struct rm_station *station, struct rm_place place, size_t bytes,
+static bool allocate(const struct rm_agent *agent, struct rm_place place, size_t bytes,
                      struct rm_memory *memory, struct rm_error *err)
 {
-    struct rm_site site;
+    struct rm_memory_location location;
 
-    return rm_site_find(station->host, place, &site, err) &&
-           rm_memory_allocate(memory, &site, bytes, err);
+    return rm_memory_location_find(agent->host, place, &location, err) &&
+           rm_memory_allocate(memory, &location, bytes, err);
 }
 
 /* Pageable memory would time the runtime's own staging, and not the link. */
 static bool pin_host_side(struct rm_memory *from, struct rm_memory *to, struct rm_error *err)
 {
-    if (from->site.kind == RM_MEMORY_HOST && to->site.kind == RM_MEMORY_HOST)
+    if (from->location.kind == RM_MEMORY_HOST && to->location.kind == RM_MEMORY_HOST)
         return rm_fail(err, "a copy needs a GPU at one end");
-    if (from->site.kind == RM_MEMORY_HOST)
+    if (from->location.kind == RM_MEMORY_HOST)
         return rm_cuda_pin(from, to, err);
-    return to->site.kind != RM_MEMORY_HOST || rm_cuda_pin(to, from, err);
+    return to->location.kind != RM_MEMORY_HOST || rm_cuda_pin(to, from, err);
 }
 
-static bool time_and_check(const struct rm_station *station, const struct rm_copy_order *order,
+static bool time_and_check(const struct rm_agent *agent, const struct rm_copy_request *order,
                            const struct rm_memory *from, const struct rm_memory *to,
                            double deadline_s, struct rm_result *result, struct rm_trouble *trouble)
 {
     size_t compared_bytes = RM_MIN(order->size_bytes, COMPARED_BYTES);
-    struct rm_pattern pattern = { .offset = order->size_bytes - compared_bytes,
-                                  .count = station->options.no_verify ? 0 : 1,
-                                  .size_bytes = compared_bytes,
-                                  .stride_bytes = compared_bytes,
-                                  .seed = (uint64_t)(deadline_s * 1e6) };
+    struct rm_byte_pattern pattern = { .offset = order->size_bytes - compared_bytes,
+                                       .count = agent->options.no_verify ? 0 : 1,
+                                       .size_bytes = compared_bytes,
+                                       .stride_bytes = compared_bytes,
+                                       .seed = (uint64_t)(deadline_s * 1e6) };
 
     return rm_memory_fill(from, &pattern, false, &trouble->err) &&
            rm_memory_fill(to, &pattern, true, &trouble->err) &&
@@ -43,22 +43,22 @@ static bool time_and_check(const struct rm_station *station, const struct rm_cop
            rm_memory_check(to, &pattern, trouble);
 }
 
-static json_t *copy_one(const struct rm_station *station, const json_t *item,
+static json_t *copy_one(const struct rm_agent *agent, const json_t *item,
                         const struct rm_bounds *bounds)
 {
     struct rm_result result = rm_result_blank();
     struct rm_trouble trouble = { 0 };
     struct rm_memory from = { 0 }, to = { 0 };
-    struct rm_copy_order order;
+    struct rm_copy_request order;
 
     if (rm_bounds_allow(bounds, rm_now_s(), &trouble) &&
-        rm_fields_read(item, &order, rm_copy_order_fields, NULL, &trouble.err) &&
-        allocate(station, (struct rm_place){ order.from_kind, order.from_index }, order.size_bytes,
+        rm_fields_read(item, &order, rm_copy_request_fields, NULL, &trouble.err) &&
+        allocate(agent, (struct rm_place){ order.from_kind, order.from_index }, order.size_bytes,
                  &from, &trouble.err) &&
-        allocate(station, (struct rm_place){ order.to_kind, order.to_index }, order.size_bytes, &to,
+        allocate(agent, (struct rm_place){ order.to_kind, order.to_index }, order.size_bytes, &to,
                  &trouble.err) &&
         pin_host_side(&from, &to, &trouble.err))
-        time_and_check(station, &order, &from, &to, bounds->deadline_s, &result, &trouble);
+        time_and_check(agent, &order, &from, &to, bounds->deadline_s, &result, &trouble);
     rm_cuda_unpin(&from);
     rm_cuda_unpin(&to);
     rm_memory_release(&from);
@@ -66,13 +66,12 @@ static json_t *copy_one(const struct rm_station *station, const json_t *item,
     return rm_result_to_json(result, &trouble);
 }
 
-json_t *rm_station_copy(struct rm_station *station, const json_t *request,
-                        const struct rm_bounds *bounds)
+json_t *rm_agent_copy(struct rm_agent *agent, const json_t *request, const struct rm_bounds *bounds)
 {
     const json_t *items = json_object_get(request, "items");
     json_t *results = json_array();
 
     for (size_t i = 0; i < json_array_size(items); i++)
-        json_array_append_new(results, copy_one(station, json_array_get(items, i), bounds));
+        json_array_append_new(results, copy_one(agent, json_array_get(items, i), bounds));
     return results;
 }

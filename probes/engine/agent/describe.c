@@ -78,24 +78,24 @@ static void keep_one_port(struct rm_host *host, int port)
 }
 
 /* Each port's choices move to the details, which a run keeps. */
-static json_t *describe_ports(const struct rm_station *station, json_t *chosen)
+static json_t *describe_ports(const struct rm_agent *agent, json_t *chosen)
 {
     json_t *ports = json_array();
 
-    for (size_t i = 0; i < station->host->nic_count; i++) {
-        json_t *port = rm_engine_describe_port(station->engine, &station->host->nics[i]);
+    for (size_t i = 0; i < agent->host->nic_count; i++) {
+        json_t *port = rm_engine_describe_port(agent->engine, &agent->host->nics[i]);
         json_t *settings = json_object_get(port, "settings");
 
-        station->host->nics[i].max_qps = (int)rm_json_get_count(port, "max_qps");
+        agent->host->nics[i].max_qps = (int)rm_json_get_count(port, "max_qps");
         if (settings)
-            json_object_set(chosen, rm_host_nic_label(station->host, i), settings);
+            json_object_set(chosen, rm_host_nic_label(agent->host, i), settings);
         json_object_del(port, "settings");
         json_array_append_new(ports, port);
     }
     return ports;
 }
 
-static void record_options(const struct rm_station_options *options, json_t *settings)
+static void record_options(const struct rm_engine_options *options, json_t *settings)
 {
     json_object_set_new(settings, "connect",
                         json_string(options->connect == RM_CONNECT_RDMACM ? "rdmacm" : "mpi"));
@@ -103,29 +103,29 @@ static void record_options(const struct rm_station_options *options, json_t *set
     json_object_set_new(settings, "traffic_class", json_integer(options->traffic_class));
 }
 
-json_t *rm_station_describe(struct rm_station *station, const json_t *request,
-                            const struct rm_bounds *bounds)
+json_t *rm_agent_describe(struct rm_agent *agent, const json_t *request,
+                          const struct rm_bounds *bounds)
 {
-    struct rm_host *host = station->host;
+    struct rm_host *host = agent->host;
     struct rm_error no_nic = { 0 }, no_gpu = { 0 };
-    json_t *details = json_deep_copy(station->details);
+    json_t *details = json_deep_copy(agent->details);
 
     (void)request;
-    rm_engine_add_ports(station->engine, host, &no_nic);
-    keep_one_port(host, station->options.port);
+    rm_engine_add_ports(agent->engine, host, &no_nic);
+    keep_one_port(host, agent->options.port);
     match_gpus(host, &no_gpu);
     drop_hidden_gpus(host);
     warn_of_missing_cores(host);
     rm_engine_add_versions(member_object(details, "versions"));
     rm_cuda_add_versions(member_object(details, "versions"));
-    record_options(&station->options, member_object(details, "settings"));
+    record_options(&agent->options, member_object(details, "settings"));
 
-    json_t *ports = describe_ports(station, member_object(details, "ports"));
+    json_t *ports = describe_ports(agent, member_object(details, "ports"));
 
     return json_pack("[{s:o, s:o, s:o, s:s?, s:s?, s:b, s:f}]", "topology", rm_host_to_json(host),
                      "ports", ports, "details", details, "no_nic",
                      no_nic.status ? no_nic.text : NULL, "no_gpu",
-                     no_gpu.status ? no_gpu.text : NULL, "verifies", !station->options.no_verify,
+                     no_gpu.status ? no_gpu.text : NULL, "verifies", !agent->options.no_verify,
                      "stall_s", bounds->stall_s);
 }
 
@@ -191,14 +191,14 @@ static json_t *read_errors(const struct rm_nic *nic)
     return NULL;
 }
 
-json_t *rm_station_count(struct rm_station *station, const json_t *request,
-                         const struct rm_bounds *bounds)
+json_t *rm_agent_count(struct rm_agent *agent, const json_t *request,
+                       const struct rm_bounds *bounds)
 {
     json_t *ports = json_array();
 
     (void)request, (void)bounds;
-    for (size_t i = 0; i < station->host->nic_count; i++) {
-        const struct rm_nic *nic = &station->host->nics[i];
+    for (size_t i = 0; i < agent->host->nic_count; i++) {
+        const struct rm_nic *nic = &agent->host->nics[i];
 
         json_array_append_new(ports,
                               json_pack("{s:o, s:o, s:o?}", "sent",

@@ -9,10 +9,10 @@
 #include "probes/engine/cores.h"
 
 struct task {
-    struct rm_station *station;
+    struct rm_agent *agent;
     const json_t *item;
     const struct rm_bounds *bounds;
-    struct rm_berth *berth; /* NULL if there is nothing to do */
+    struct rm_end_slot *slot; /* NULL if there is nothing to do */
     void (*perform)(struct task *task);
     hwloc_const_bitmap_t *cores;
     double margin_s;
@@ -24,21 +24,21 @@ struct task {
     json_t *card;
 };
 
-static struct rm_berth *find_berth(const struct rm_station *station, const json_t *item)
+static struct rm_end_slot *find_slot(const struct rm_agent *agent, const json_t *item)
 {
     int64_t end = rm_json_get_count(item, "end");
 
-    for (size_t i = 0; i < station->berth_count; i++) {
-        if (station->berths[i].order.end == end && station->berths[i].endpoint)
-            return &station->berths[i];
+    for (size_t i = 0; i < agent->slot_count; i++) {
+        if (agent->slots[i].order.end == end && agent->slots[i].endpoint)
+            return &agent->slots[i];
     }
     return NULL;
 }
 
-static void close_berth(struct rm_berth *berth)
+static void close_slot(struct rm_end_slot *slot)
 {
-    rm_endpoint_destroy(berth->endpoint);
-    berth->endpoint = NULL;
+    rm_endpoint_destroy(slot->endpoint);
+    slot->endpoint = NULL;
 }
 
 static void *perform_on_node(void *argument)
@@ -46,12 +46,12 @@ static void *perform_on_node(void *argument)
     struct task *task = argument;
 
     /* Queues lie on the node of the thread that creates them. */
-    rm_thread_bind(rm_cores_of_node(task->station->host, task->berth->order.cpu_numa));
+    rm_thread_bind(rm_cores_of_node(task->agent->host, task->slot->order.cpu_numa));
     task->perform(task);
     return NULL;
 }
 
-static struct task *make_tasks(struct rm_station *station, const json_t *items,
+static struct task *make_tasks(struct rm_agent *agent, const json_t *items,
                                const struct rm_bounds *bounds)
 {
     struct task *tasks = rm_alloc(json_array_size(items), sizeof(*tasks));
@@ -59,10 +59,10 @@ static struct task *make_tasks(struct rm_station *station, const json_t *items,
     for (size_t i = 0; i < json_array_size(items); i++) {
         const json_t *item = json_array_get(items, i);
 
-        tasks[i] = (struct task){ .station = station,
+        tasks[i] = (struct task){ .agent = agent,
                                   .item = item,
                                   .bounds = bounds,
-                                  .berth = find_berth(station, item),
+                                  .slot = find_slot(agent, item),
                                   .result = rm_result_blank() };
     }
     return tasks;
@@ -73,7 +73,7 @@ static void start(struct task *task, void (*perform)(struct task *task))
     int cause;
 
     task->perform = perform;
-    if (!task->berth)
+    if (!task->slot)
         rm_trouble_set(&task->trouble, RM_FLOW_UNAVAILABLE,
                        "the request made no sense. Run the same railmap build on every host.");
     else if ((cause = pthread_create(&task->thread, NULL, perform_on_node, task)))
@@ -105,11 +105,11 @@ static json_t *perform_all(struct task *tasks, size_t count, void (*perform)(str
     return results;
 }
 
-static bool open_berth(struct task *task)
+static bool open_slot(struct task *task)
 {
-    const struct rm_host *host = task->station->host;
-    struct rm_berth *berth = task->berth;
-    const struct rm_order *order = &berth->order;
+    const struct rm_host *host = task->agent->host;
+    struct rm_end_slot *slot = task->slot;
+    const struct rm_end_request *order = &slot->order;
     int cores = rm_cores_count(host, order->cpu_numa);
 
     if (cores == 0 && order->posts)
@@ -117,100 +117,100 @@ static bool open_berth(struct task *task)
                           "this job step has no core on NUMA node %d. Ask the scheduler for the "
                           "whole host.",
                           order->cpu_numa);
-    berth->endpoint = rm_endpoint_create(task->station->engine, &host->nics[order->nic], order,
-                                         RM_MAX(RM_MIN(order->threads, cores), 1), &task->trouble);
-    return berth->endpoint;
+    slot->endpoint = rm_endpoint_create(task->agent->engine, &host->nics[order->nic], order,
+                                        RM_MAX(RM_MIN(order->threads, cores), 1), &task->trouble);
+    return slot->endpoint;
 }
 
 static void prepare(struct task *task)
 {
-    struct rm_berth *berth = task->berth;
-    struct rm_place place = { berth->order.memory_kind, berth->order.memory_index };
-    struct rm_site site;
+    struct rm_end_slot *slot = task->slot;
+    struct rm_place place = { slot->order.memory_kind, slot->order.memory_index };
+    struct rm_memory_location location;
 
-    if (rm_site_find(task->station->host, place, &site, &task->trouble.err) &&
-        (berth->endpoint || open_berth(task)))
-        task->card = rm_endpoint_prepare(berth->endpoint, &berth->order, &site, task->bounds,
+    if (rm_memory_location_find(task->agent->host, place, &location, &task->trouble.err) &&
+        (slot->endpoint || open_slot(task)))
+        task->card = rm_endpoint_prepare(slot->endpoint, &slot->order, &location, task->bounds,
                                          &task->result, &task->trouble);
-    berth->threads = task->result.threads;
+    slot->threads = task->result.threads;
 }
 
-static bool read_order(const struct rm_station *station, const json_t *item, struct rm_order *order)
+static bool read_order(const struct rm_agent *agent, const json_t *item,
+                       struct rm_end_request *order)
 {
-    return rm_fields_read(item, order, rm_order_fields, NULL, NULL) && order->nic >= 0 &&
-           (size_t)order->nic < station->host->nic_count && order->size_bytes > 0 &&
-           order->qps > 0 && order->open_qps >= order->qps && order->connected_qps >= 0 &&
-           order->burst > 0 && order->threads > 0;
+    return rm_fields_read(item, order, rm_end_request_fields, NULL, NULL) && order->nic >= 0 &&
+           (size_t)order->nic < agent->host->nic_count && order->size_bytes > 0 && order->qps > 0 &&
+           order->open_qps >= order->qps && order->connected_qps >= 0 && order->burst > 0 &&
+           order->threads > 0;
 }
 
-json_t *rm_station_prepare(struct rm_station *station, const json_t *request,
-                           const struct rm_bounds *bounds)
+json_t *rm_agent_prepare(struct rm_agent *agent, const json_t *request,
+                         const struct rm_bounds *bounds)
 {
     const json_t *items = json_object_get(request, "items");
     size_t count = json_array_size(items);
-    struct task *tasks = make_tasks(station, items, bounds);
-    struct rm_berth *berths = rm_alloc(count, sizeof(*berths));
+    struct task *tasks = make_tasks(agent, items, bounds);
+    struct rm_end_slot *slots = rm_alloc(count, sizeof(*slots));
 
     for (size_t i = 0; i < count; i++) {
-        struct rm_berth *kept = tasks[i].berth;
+        struct rm_end_slot *kept = tasks[i].slot;
 
-        tasks[i].berth = NULL;
-        if (!read_order(station, tasks[i].item, &berths[i].order))
+        tasks[i].slot = NULL;
+        if (!read_order(agent, tasks[i].item, &slots[i].order))
             continue;
-        tasks[i].berth = &berths[i];
+        tasks[i].slot = &slots[i];
         if (kept) {
-            berths[i].endpoint = kept->endpoint;
+            slots[i].endpoint = kept->endpoint;
             kept->endpoint = NULL;
         }
     }
 
     /* What is not asked for again closes first, which frees its QPs and locked memory. */
-    for (size_t i = 0; i < station->berth_count; i++)
-        close_berth(&station->berths[i]);
-    free(station->berths);
-    station->berths = berths;
-    station->berth_count = count;
+    for (size_t i = 0; i < agent->slot_count; i++)
+        close_slot(&agent->slots[i]);
+    free(agent->slots);
+    agent->slots = slots;
+    agent->slot_count = count;
     return perform_all(tasks, count, prepare);
 }
 
 static void connect_end(struct task *task)
 {
-    rm_endpoint_connect(task->berth->endpoint, json_object_get(task->item, "peer"), task->bounds,
+    rm_endpoint_connect(task->slot->endpoint, json_object_get(task->item, "peer"), task->bounds,
                         &task->trouble);
 }
 
-json_t *rm_station_connect(struct rm_station *station, const json_t *request,
-                           const struct rm_bounds *bounds)
+json_t *rm_agent_connect(struct rm_agent *agent, const json_t *request,
+                         const struct rm_bounds *bounds)
 {
     const json_t *items = json_object_get(request, "items");
 
-    return perform_all(make_tasks(station, items, bounds), json_array_size(items), connect_end);
+    return perform_all(make_tasks(agent, items, bounds), json_array_size(items), connect_end);
 }
 
 static void run_end(struct task *task)
 {
-    rm_endpoint_run(task->berth->endpoint, json_object_get(task->item, "peer"), task->cores,
+    rm_endpoint_run(task->slot->endpoint, json_object_get(task->item, "peer"), task->cores,
                     task->margin_s, task->bounds, &task->result, &task->trouble);
 }
 
-json_t *rm_station_run(struct rm_station *station, const json_t *request,
-                       const struct rm_bounds *bounds)
+json_t *rm_agent_run(struct rm_agent *agent, const json_t *request, const struct rm_bounds *bounds)
 {
     const json_t *items = json_object_get(request, "items");
-    struct task *tasks = make_tasks(station, items, bounds);
-    int *uses = rm_alloc(station->host->core_count, sizeof(*uses));
+    struct task *tasks = make_tasks(agent, items, bounds);
+    int *uses = rm_alloc(agent->host->core_count, sizeof(*uses));
 
     for (size_t i = 0; i < json_array_size(items); i++) {
-        const struct rm_berth *berth = tasks[i].berth;
+        const struct rm_end_slot *slot = tasks[i].slot;
 
-        if (!berth || berth->threads <= 0) {
-            tasks[i].berth = NULL;
+        if (!slot || slot->threads <= 0) {
+            tasks[i].slot = NULL;
             continue;
         }
         tasks[i].margin_s = json_number_value(json_object_get(tasks[i].item, "margin_s"));
-        tasks[i].cores = rm_alloc(berth->threads, sizeof(*tasks[i].cores));
-        for (int thread = 0; thread < berth->threads; thread++)
-            tasks[i].cores[thread] = rm_cores_take(station->host, berth->order.cpu_numa, uses);
+        tasks[i].cores = rm_alloc(slot->threads, sizeof(*tasks[i].cores));
+        for (int thread = 0; thread < slot->threads; thread++)
+            tasks[i].cores[thread] = rm_cores_take(agent->host, slot->order.cpu_numa, uses);
     }
     free(uses);
     return perform_all(tasks, json_array_size(items), run_end);
@@ -220,15 +220,15 @@ json_t *rm_station_run(struct rm_station *station, const json_t *request,
 static void finish_end(struct task *task)
 {
     if (json_is_true(json_object_get(task->item, "close")))
-        close_berth(task->berth);
+        close_slot(task->slot);
     else
-        rm_endpoint_verify(task->berth->endpoint, &task->trouble);
+        rm_endpoint_verify(task->slot->endpoint, &task->trouble);
 }
 
-json_t *rm_station_finish(struct rm_station *station, const json_t *request,
-                          const struct rm_bounds *bounds)
+json_t *rm_agent_finish(struct rm_agent *agent, const json_t *request,
+                        const struct rm_bounds *bounds)
 {
     const json_t *items = json_object_get(request, "items");
 
-    return perform_all(make_tasks(station, items, bounds), json_array_size(items), finish_end);
+    return perform_all(make_tasks(agent, items, bounds), json_array_size(items), finish_end);
 }

@@ -14,32 +14,32 @@
 static const double DESCRIBE_S = 90;
 static const double COPY_SETUP_S = 0.5, SLOWEST_COPY_BYTES_PER_S = 50e6;
 
-static struct rm_remote *remote_of(const struct rm_testbed *testbed)
+static struct rm_coordinator *remote_of(const struct rm_testbed *testbed)
 {
-    return (struct rm_remote *)testbed;
+    return (struct rm_coordinator *)testbed;
 }
 
 static bool release(struct rm_testbed *testbed, struct rm_error *err)
 {
-    return rm_remote_run(testbed, NULL, 0, err);
+    return rm_coordinator_run(testbed, NULL, 0, err);
 }
 
 static json_t *copy_request(const struct rm_copy *copy)
 {
-    struct rm_copy_order order = { .from_kind = copy->from.kind,
-                                   .to_kind = copy->to.kind,
-                                   .from_index = copy->from.index,
-                                   .to_index = copy->to.index,
-                                   .size_bytes = copy->size_bytes,
-                                   .duration_s = copy->duration_s };
+    struct rm_copy_request order = { .from_kind = copy->from.kind,
+                                     .to_kind = copy->to.kind,
+                                     .from_index = copy->from.index,
+                                     .to_index = copy->to.index,
+                                     .size_bytes = copy->size_bytes,
+                                     .duration_s = copy->duration_s };
 
-    return rm_fields_write_known(json_object(), &order, rm_copy_order_fields);
+    return rm_fields_write_known(json_object(), &order, rm_copy_request_fields);
 }
 
-static void read_copy(struct rm_remote *remote, const json_t *item, struct rm_copy *copy)
+static void read_copy(struct rm_coordinator *coordinator, const json_t *item, struct rm_copy *copy)
 {
-    const struct rm_member *member = &remote->testbed.hosts[copy->host];
-    struct rm_result result = rm_result_from_json(item, &remote->strings);
+    const struct rm_member *member = &coordinator->testbed.hosts[copy->host];
+    struct rm_result result = rm_result_from_json(item, &coordinator->strings);
 
     copy->status = member->silent ? RM_FLOW_SILENT : result.status;
     copy->peer_access = result.peer_access;
@@ -68,9 +68,9 @@ static bool copy(struct rm_testbed *testbed, struct rm_copy *copies, size_t coun
 
         places[i] = rm_round_add(&round, copies[i].host, copy_request(&copies[i]), work_s);
     }
-    rm_round_exchange(&round, round.remote->stall_s + 2 * RM_GPU_START_S);
+    rm_round_exchange(&round, round.coordinator->stall_s + 2 * RM_GPU_START_S);
     for (size_t i = 0; i < count; i++)
-        read_copy(round.remote, rm_round_item(&round, copies[i].host, places[i]), &copies[i]);
+        read_copy(round.coordinator, rm_round_item(&round, copies[i].host, places[i]), &copies[i]);
     rm_round_end(&round);
     free(places);
     return true;
@@ -86,7 +86,7 @@ static bool count(struct rm_testbed *testbed, struct rm_counters **by_host, stru
         if (by_host[host])
             rm_round_add(&round, host, NULL, 0);
     }
-    rm_round_exchange(&round, round.remote->stall_s);
+    rm_round_exchange(&round, round.coordinator->stall_s);
     for (size_t host = 0; host < testbed->host_count; host++) {
         const struct rm_host *topology = testbed->hosts[host].topology;
 
@@ -112,7 +112,7 @@ static double clock_s(const struct rm_testbed *testbed)
 
 static void destroy(struct rm_testbed *testbed)
 {
-    struct rm_remote *remote = remote_of(testbed);
+    struct rm_coordinator *coordinator = remote_of(testbed);
 
     for (size_t host = 0; host < testbed->host_count; host++) {
         rm_host_destroy(testbed->hosts[host].topology);
@@ -120,21 +120,22 @@ static void destroy(struct rm_testbed *testbed)
         free(testbed->hosts[host].ports);
     }
     free(testbed->hosts);
-    free(remote->memos);
-    free(remote->links);
-    rm_names_clear(&remote->strings);
-    free(remote);
+    free(coordinator->memos);
+    free(coordinator->links);
+    rm_names_clear(&coordinator->strings);
+    free(coordinator);
 }
 
-static const char *keep_text(struct rm_remote *remote, const json_t *object, const char *key)
+static const char *keep_text(struct rm_coordinator *coordinator, const json_t *object,
+                             const char *key)
 {
-    return rm_names_keep(&remote->strings, rm_json_get_string(object, key));
+    return rm_names_keep(&coordinator->strings, rm_json_get_string(object, key));
 }
 
-static bool read_member(struct rm_remote *remote, size_t host, const struct rm_round *round,
-                        struct rm_error *err)
+static bool read_member(struct rm_coordinator *coordinator, size_t host,
+                        const struct rm_round *round, struct rm_error *err)
 {
-    struct rm_member *member = &remote->testbed.hosts[host];
+    struct rm_member *member = &coordinator->testbed.hosts[host];
     const char *error = rm_json_get_string(round->answers[host], "error");
     json_t *item = rm_round_item(round, host, 0);
 
@@ -149,56 +150,56 @@ static bool read_member(struct rm_remote *remote, size_t host, const struct rm_r
     for (size_t nic = 0; nic < member->topology->nic_count; nic++) {
         const json_t *port = json_array_get(json_object_get(item, "ports"), nic);
 
-        member->ports[nic] = (struct rm_port){ .unusable = keep_text(remote, port, "unusable"),
+        member->ports[nic] = (struct rm_port){ .unusable = keep_text(coordinator, port, "unusable"),
                                                .pkey = (int)rm_json_get_count(port, "pkey"),
-                                               .subnet = keep_text(remote, port, "subnet") };
+                                               .subnet = keep_text(coordinator, port, "subnet") };
     }
-    member->no_nic = keep_text(remote, item, "no_nic");
-    member->no_gpu = keep_text(remote, item, "no_gpu");
+    member->no_nic = keep_text(coordinator, item, "no_nic");
+    member->no_gpu = keep_text(coordinator, item, "no_gpu");
     member->details = json_incref(json_object_get(item, "details"));
-    remote->memos[host].verifies = json_is_true(json_object_get(item, "verifies"));
-    remote->stall_s = fmax(remote->stall_s, rm_json_get_real(item, "stall_s"));
+    coordinator->memos[host].verifies = json_is_true(json_object_get(item, "verifies"));
+    coordinator->stall_s = fmax(coordinator->stall_s, rm_json_get_real(item, "stall_s"));
     return true;
 }
 
-static bool describe(struct rm_remote *remote, struct rm_error *err)
+static bool describe(struct rm_coordinator *coordinator, struct rm_error *err)
 {
     struct rm_round round;
     bool ok = true;
 
-    rm_round_begin(&round, remote, "describe");
-    for (size_t host = 0; host < remote->testbed.host_count; host++) {
-        remote->testbed.hosts[host].name = remote->courier->host_names[host];
+    rm_round_begin(&round, coordinator, "describe");
+    for (size_t host = 0; host < coordinator->testbed.host_count; host++) {
+        coordinator->testbed.hosts[host].name = coordinator->transport->host_names[host];
         rm_round_add(&round, host, NULL, 0);
     }
     rm_round_exchange(&round, DESCRIBE_S);
-    for (size_t host = 0; ok && host < remote->testbed.host_count; host++)
-        ok = !round.answers[host] || read_member(remote, host, &round, err);
+    for (size_t host = 0; ok && host < coordinator->testbed.host_count; host++)
+        ok = !round.answers[host] || read_member(coordinator, host, &round, err);
     rm_round_end(&round);
     return ok;
 }
 
-struct rm_testbed *rm_remote_testbed_create(struct rm_courier *courier, struct rm_error *err)
+struct rm_testbed *rm_coordinator_create(struct rm_transport *transport, struct rm_error *err)
 {
-    static const struct rm_testbed_ops ops = { .run = rm_remote_run,
+    static const struct rm_testbed_ops ops = { .run = rm_coordinator_run,
                                                .release = release,
                                                .copy = copy,
                                                .count = count,
                                                .clock_s = clock_s,
                                                .destroy = destroy };
-    struct rm_remote *remote = rm_alloc(1, sizeof(*remote));
+    struct rm_coordinator *coordinator = rm_alloc(1, sizeof(*coordinator));
 
-    *remote = (struct rm_remote){
+    *coordinator = (struct rm_coordinator){
         .testbed = { .ops = &ops,
                      .origin = RM_ORIGIN_MEASURED,
-                     .hosts = rm_alloc(courier->host_count, sizeof(struct rm_member)),
-                     .host_count = courier->host_count },
-        .courier = courier,
-        .memos = rm_alloc(courier->host_count, sizeof(*remote->memos)),
+                     .hosts = rm_alloc(transport->host_count, sizeof(struct rm_member)),
+                     .host_count = transport->host_count },
+        .transport = transport,
+        .memos = rm_alloc(transport->host_count, sizeof(*coordinator->memos)),
         .start_s = rm_now_s(),
     };
-    if (describe(remote, err))
-        return &remote->testbed;
-    destroy(&remote->testbed);
+    if (describe(coordinator, err))
+        return &coordinator->testbed;
+    destroy(&coordinator->testbed);
     return NULL;
 }

@@ -20,9 +20,9 @@ struct rm_memo {
     size_t first_link;
 };
 
-struct rm_remote {
+struct rm_coordinator {
     struct rm_testbed testbed;
-    struct rm_courier *courier;
+    struct rm_transport *transport;
     struct rm_memo *memos;
     struct rm_link *links;
     size_t link_count;
@@ -34,14 +34,14 @@ struct rm_remote {
 
 /* One request to each of some hosts, and their answers. */
 struct rm_round {
-    struct rm_remote *remote;
+    struct rm_coordinator *coordinator;
     const char *step;
     json_t **requests, **answers;
     double *work_s; /* by host: what its items may take on a slow but sound machine */
     size_t asked;
 };
 
-void rm_round_begin(struct rm_round *round, struct rm_remote *remote, const char *step);
+void rm_round_begin(struct rm_round *round, struct rm_coordinator *coordinator, const char *step);
 
 /* Asks the host, unless it is silent; adds `item` if that is not NULL, and returns its place. */
 size_t rm_round_add(struct rm_round *round, size_t host, json_t *item, double work_s);
@@ -60,5 +60,5 @@ enum { RM_GPU_START_S = 10 };
 /* Why there is no result. */
 #define RM_SILENT_MESSAGE "stopped answering. Check the host, and resume the run without it."
 
-bool rm_remote_run(struct rm_testbed *testbed, struct rm_flow *flows, size_t count,
-                   struct rm_error *err);
+bool rm_coordinator_run(struct rm_testbed *testbed, struct rm_flow *flows, size_t count,
+                        struct rm_error *err);

@@ -5,14 +5,14 @@
 #include "base/alloc.h"
 #include "probes/engine/coordinator/coordinator_internal.h"
 
-/* A station gives up at its budget, and then has this long to say so. */
+/* A agent gives up at its budget, and then has this long to say so. */
 static const double GRACE_S = 5, GRACE_PER_HOST_S = 0.002;
 
-void rm_round_begin(struct rm_round *round, struct rm_remote *remote, const char *step)
+void rm_round_begin(struct rm_round *round, struct rm_coordinator *coordinator, const char *step)
 {
-    size_t count = remote->testbed.host_count;
+    size_t count = coordinator->testbed.host_count;
 
-    *round = (struct rm_round){ .remote = remote,
+    *round = (struct rm_round){ .coordinator = coordinator,
                                 .step = step,
                                 .requests = rm_alloc(count, sizeof(json_t *)),
                                 .answers = rm_alloc(count, sizeof(json_t *)),
@@ -21,7 +21,7 @@ void rm_round_begin(struct rm_round *round, struct rm_remote *remote, const char
 
 size_t rm_round_add(struct rm_round *round, size_t host, json_t *item, double work_s)
 {
-    if (round->remote->testbed.hosts[host].silent) {
+    if (round->coordinator->testbed.hosts[host].silent) {
         json_decref(item);
         return 0;
     }
@@ -41,7 +41,7 @@ size_t rm_round_add(struct rm_round *round, size_t host, json_t *item, double wo
 
 void rm_round_exchange(struct rm_round *round, double least_s)
 {
-    struct rm_testbed *testbed = &round->remote->testbed;
+    struct rm_testbed *testbed = &round->coordinator->testbed;
     double budget_s = least_s;
 
     if (!round->asked)
@@ -54,8 +54,9 @@ void rm_round_exchange(struct rm_round *round, double least_s)
         if (round->requests[host])
             json_object_set_new(round->requests[host], "budget_s", json_real(budget_s));
     }
-    round->remote->courier->exchange(round->remote->courier, round->requests, round->answers,
-                                     budget_s + GRACE_S + GRACE_PER_HOST_S * round->asked);
+    round->coordinator->transport->exchange(round->coordinator->transport, round->requests,
+                                            round->answers,
+                                            budget_s + GRACE_S + GRACE_PER_HOST_S * round->asked);
     for (size_t host = 0; host < testbed->host_count; host++) {
         if (round->requests[host] && !round->answers[host])
             testbed->hosts[host].silent = true;
@@ -69,7 +70,7 @@ json_t *rm_round_item(const struct rm_round *round, size_t host, size_t place)
 
 void rm_round_end(struct rm_round *round)
 {
-    for (size_t host = 0; host < round->remote->testbed.host_count; host++) {
+    for (size_t host = 0; host < round->coordinator->testbed.host_count; host++) {
         json_decref(round->requests[host]);
         json_decref(round->answers[host]);
     }

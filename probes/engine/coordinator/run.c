@@ -1,6 +1,6 @@
 /*
  * Runs flows in steps: prepare, connect, run, finish. Every host of a step answers or falls silent
- * before the next one begins, and no station ever waits for another without a deadline of its own.
+ * before the next one begins, and no agent ever waits for another without a deadline of its own.
  */
 #include <math.h>
 #include <stdio.h>
@@ -38,7 +38,7 @@ struct job {
 };
 
 struct call {
-    struct rm_remote *remote;
+    struct rm_coordinator *coordinator;
     struct job *jobs;
     size_t count;
     struct rm_round round;
@@ -69,7 +69,7 @@ static void fail(struct call *call, struct job *job, int side, enum rm_flow_stat
                  const char *message)
 {
     const struct rm_end *end = end_of(job, side);
-    const struct rm_member *member = &call->remote->testbed.hosts[end->host];
+    const struct rm_member *member = &call->coordinator->testbed.hosts[end->host];
     struct rm_outcome *outcome = &job->flow->outcome;
 
     if (!is_sound(job) && (status != RM_FLOW_SILENT || outcome->status == RM_FLOW_SILENT))
@@ -87,7 +87,7 @@ static void fail(struct call *call, struct job *job, int side, enum rm_flow_stat
 static void check_silence(struct call *call, struct job *job)
 {
     for (int side = 0; side < job->side_count; side++) {
-        if (call->remote->testbed.hosts[end_of(job, side)->host].silent)
+        if (call->coordinator->testbed.hosts[end_of(job, side)->host].silent)
             fail(call, job, side, RM_FLOW_SILENT, NULL);
     }
 }
@@ -105,10 +105,10 @@ static bool same_end(const struct rm_end *a, const struct rm_end *b)
 
 /* Takes over the open QPs of an earlier flow between the same ends, if they have the right depth.
  */
-static void find_link(struct rm_remote *remote, struct rm_link *wanted)
+static void find_link(struct rm_coordinator *coordinator, struct rm_link *wanted)
 {
-    for (size_t at = remote->memos[wanted->from.host].first_link; at;) {
-        struct rm_link *kept = &remote->links[at - 1];
+    for (size_t at = coordinator->memos[wanted->from.host].first_link; at;) {
+        struct rm_link *kept = &coordinator->links[at - 1];
 
         if (!kept->claimed && same_end(&kept->from, &wanted->from) &&
             same_end(&kept->to, &wanted->to) && kept->burst == wanted->burst &&
@@ -120,7 +120,7 @@ static void find_link(struct rm_remote *remote, struct rm_link *wanted)
         }
         at = kept->next;
     }
-    wanted->id = remote->next_id++;
+    wanted->id = coordinator->next_id++;
 }
 
 static bool check_flow(const struct rm_testbed *testbed, const struct rm_flow *flow,
@@ -159,12 +159,12 @@ static void start_job(struct call *call, struct job *job, struct rm_flow *flow)
     check_silence(call, job);
     if (!is_sound(job))
         return;
-    find_link(call->remote, &job->link);
+    find_link(call->coordinator, &job->link);
     job->open_qps = RM_MAX(load->qps + RM_MAX(load->idle_qps, 0), job->link.connected_qps);
     for (int side = 0; side < job->side_count; side++) {
         const struct rm_end *end = end_of(job, side);
 
-        if (call->remote->testbed.hosts[end->host].topology->nics[end->nic].software)
+        if (call->coordinator->testbed.hosts[end->host].topology->nics[end->nic].software)
             job->pace = &software_pace;
     }
 }
@@ -190,11 +190,11 @@ static void exchange(struct call *call, double least_s, answer_reader *read)
         for (int side = 0; side < job->side_count; side++) {
             size_t host = end_of(job, side)->host;
 
-            if (!job->asked[side] || call->remote->testbed.hosts[host].silent)
+            if (!job->asked[side] || call->coordinator->testbed.hosts[host].silent)
                 continue;
 
             json_t *item = rm_round_item(&call->round, host, job->places[side]);
-            struct rm_result result = rm_result_from_json(item, &call->remote->strings);
+            struct rm_result result = rm_result_from_json(item, &call->coordinator->strings);
 
             if (read)
                 read(job, side, &result, item);
@@ -211,7 +211,7 @@ static json_t *write_order(const struct call *call, const struct job *job, int s
 {
     const struct rm_load *load = &job->flow->load;
     const struct rm_end *end = end_of(job, side);
-    struct rm_order order = {
+    struct rm_end_request order = {
         .end = end_id(job, side),
         .nic = (int)end->nic,
         .memory_kind = end->memory.kind,
@@ -230,10 +230,10 @@ static json_t *write_order(const struct call *call, const struct job *job, int s
         .window = job->link.window,
         .duration_s = load->duration_s,
         .warmup_s = load->warmup_s,
-        .seed = call->remote->calls,
+        .seed = call->coordinator->calls,
     };
 
-    return rm_fields_write_known(json_object(), &order, rm_order_fields);
+    return rm_fields_write_known(json_object(), &order, rm_end_request_fields);
 }
 
 static double new_qps_s(const struct job *job)
@@ -266,24 +266,24 @@ static void read_prepared(struct job *job, int side, const struct rm_result *res
 
 static void prepare(struct call *call)
 {
-    struct rm_remote *remote = call->remote;
-    double least_s = remote->stall_s;
+    struct rm_coordinator *coordinator = call->coordinator;
+    double least_s = coordinator->stall_s;
 
     /* A host with no part in this call is asked too, if it has ends to close. */
-    rm_round_begin(&call->round, remote, "prepare");
-    for (size_t host = 0; host < remote->testbed.host_count; host++) {
-        if (remote->memos[host].teardown_s > 0)
-            rm_round_add(&call->round, host, NULL, remote->memos[host].teardown_s);
-        remote->memos[host].teardown_s = 0;
+    rm_round_begin(&call->round, coordinator, "prepare");
+    for (size_t host = 0; host < coordinator->testbed.host_count; host++) {
+        if (coordinator->memos[host].teardown_s > 0)
+            rm_round_add(&call->round, host, NULL, coordinator->memos[host].teardown_s);
+        coordinator->memos[host].teardown_s = 0;
     }
     for (struct job *job = call->jobs; job < call->jobs + call->count; job++) {
         for (int side = 0; is_sound(job) && side < job->side_count; side++) {
             const struct rm_end *end = end_of(job, side);
 
             ask(call, job, side, write_order(call, job, side), new_qps_s(job) + fill_s(job));
-            remote->memos[end->host].teardown_s += job->open_qps * job->pace->qp_s;
+            coordinator->memos[end->host].teardown_s += job->open_qps * job->pace->qp_s;
             if (end->memory.kind == RM_MEMORY_GPU)
-                least_s = remote->stall_s + 2 * RM_GPU_START_S;
+                least_s = coordinator->stall_s + 2 * RM_GPU_START_S;
         }
     }
     exchange(call, least_s, read_prepared);
@@ -297,7 +297,7 @@ static json_t *with_peer(const struct job *job, int side)
 
 static void connect_new(struct call *call)
 {
-    rm_round_begin(&call->round, call->remote, "connect");
+    rm_round_begin(&call->round, call->coordinator, "connect");
     for (struct job *job = call->jobs; job < call->jobs + call->count; job++) {
         if (!is_sound(job) || job->open_qps == job->link.connected_qps)
             continue;
@@ -305,7 +305,7 @@ static void connect_new(struct call *call)
             ask(call, job, side, with_peer(job, side), COMMANDS_TO_CONNECT * new_qps_s(job));
         job->link.connected_qps = job->open_qps;
     }
-    exchange(call, 2 * call->remote->stall_s, NULL);
+    exchange(call, 2 * call->coordinator->stall_s, NULL);
 }
 
 /*
@@ -316,7 +316,7 @@ static double find_margin_s(struct call *call)
 {
     int posting = 0;
 
-    rm_round_begin(&call->round, call->remote, "ready");
+    rm_round_begin(&call->round, call->coordinator, "ready");
     for (struct job *job = call->jobs; job < call->jobs + call->count; job++) {
         for (int side = 0; is_sound(job) && side < job->side_count; side++) {
             if (posts(job, side)) {
@@ -332,7 +332,7 @@ static double find_margin_s(struct call *call)
 
     double start_s = rm_now_s();
 
-    exchange(call, call->remote->stall_s, NULL);
+    exchange(call, call->coordinator->stall_s, NULL);
     return fmin(LEAST_MARGIN_S + 2 * (rm_now_s() - start_s), MOST_MARGIN_S);
 }
 
@@ -363,7 +363,7 @@ static void run(struct call *call)
 {
     double margin_s = find_margin_s(call), longest_s = 0;
 
-    rm_round_begin(&call->round, call->remote, "run");
+    rm_round_begin(&call->round, call->coordinator, "run");
     for (struct job *job = call->jobs; job < call->jobs + call->count; job++) {
         for (int side = 0; is_sound(job) && side < job->side_count; side++) {
             if (!posts(job, side))
@@ -380,20 +380,20 @@ static void run(struct call *call)
     /* On a slow device a drain lasts as long as all the traffic before it, and there are three. */
     double traffic_s = longest_s + 2 * margin_s;
 
-    exchange(call, 2 * call->remote->stall_s + 2 * traffic_s + fmin(6 * traffic_s, 30),
+    exchange(call, 2 * call->coordinator->stall_s + 2 * traffic_s + fmin(6 * traffic_s, 30),
              read_traffic);
 }
 
 static bool verifies(const struct call *call, const struct job *job)
 {
-    return call->remote->memos[job->flow->from.host].verifies &&
-           call->remote->memos[job->flow->to.host].verifies;
+    return call->coordinator->memos[job->flow->from.host].verifies &&
+           call->coordinator->memos[job->flow->to.host].verifies;
 }
 
 /* Asking both ends of a failed flow also shows whether one of the hosts has died. */
 static void finish(struct call *call)
 {
-    rm_round_begin(&call->round, call->remote, "finish");
+    rm_round_begin(&call->round, call->coordinator, "finish");
     for (struct job *job = call->jobs; job < call->jobs + call->count; job++) {
         bool close = !is_sound(job);
 
@@ -405,44 +405,44 @@ static void finish(struct call *call)
                     close ? job->open_qps * job->pace->qp_s : fill_s(job));
         }
     }
-    exchange(call, call->remote->stall_s, NULL);
+    exchange(call, call->coordinator->stall_s, NULL);
 }
 
 static void keep_links(struct call *call)
 {
-    struct rm_remote *remote = call->remote;
+    struct rm_coordinator *coordinator = call->coordinator;
 
-    remote->links = rm_resize(remote->links, call->count, sizeof(*remote->links));
-    remote->link_count = 0;
-    for (size_t host = 0; host < remote->testbed.host_count; host++)
-        remote->memos[host].first_link = 0;
+    coordinator->links = rm_resize(coordinator->links, call->count, sizeof(*coordinator->links));
+    coordinator->link_count = 0;
+    for (size_t host = 0; host < coordinator->testbed.host_count; host++)
+        coordinator->memos[host].first_link = 0;
     for (size_t i = call->count; i-- > 0;) {
         struct job *job = &call->jobs[i];
-        size_t *first = &remote->memos[job->link.from.host].first_link;
+        size_t *first = &coordinator->memos[job->link.from.host].first_link;
 
         if (is_sound(job)) {
             job->link.next = *first;
-            remote->links[remote->link_count++] = job->link;
-            *first = remote->link_count;
+            coordinator->links[coordinator->link_count++] = job->link;
+            *first = coordinator->link_count;
         }
         json_decref(job->cards[FROM]);
         json_decref(job->cards[TO]);
     }
 }
 
-bool rm_remote_run(struct rm_testbed *testbed, struct rm_flow *flows, size_t count,
-                   struct rm_error *err)
+bool rm_coordinator_run(struct rm_testbed *testbed, struct rm_flow *flows, size_t count,
+                        struct rm_error *err)
 {
     for (size_t i = 0; i < count; i++) {
         if (!check_flow(testbed, &flows[i], err))
             return false;
     }
 
-    struct call call = { .remote = (struct rm_remote *)testbed,
+    struct call call = { .coordinator = (struct rm_coordinator *)testbed,
                          .jobs = rm_alloc(count, sizeof(struct job)),
                          .count = count };
 
-    call.remote->calls++;
+    call.coordinator->calls++;
     for (size_t i = 0; i < count; i++)
         start_job(&call, &call.jobs[i], &flows[i]);
     prepare(&call);

@@ -70,7 +70,7 @@ static size_t reserved_bytes(const struct rm_memory *memory)
 
 static bool cuda_allocate(struct rm_memory *memory, struct rm_error *err)
 {
-    const char *pci = memory->site.pci;
+    const char *pci = memory->location.pci;
     void *base;
 
     if (!pci || cudaDeviceGetByPCIBusId(&memory->cuda_device, pci) != cudaSuccess)

@@ -1,4 +1,4 @@
-/* What the station needs of CUDA beside buffers. A build without the toolkit says that it lacks it.
+/* What the agent needs of CUDA beside buffers. A build without the toolkit says that it lacks it.
  */
 #pragma once
 

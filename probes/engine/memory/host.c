@@ -40,7 +40,7 @@ static char *map_large_pages(size_t bytes)
 static bool bind_to_node(const struct rm_memory *memory)
 {
     unsigned long nodes[RM_MAX_NUMA_NODES / WORD_BITS + 1] = { 0 };
-    int node = memory->site.numa;
+    int node = memory->location.numa;
 
     nodes[node / WORD_BITS] = 1UL << node % WORD_BITS;
     return syscall(SYS_mbind, memory->base, mapped_bytes(memory), MPOL_BIND, nodes,
@@ -51,7 +51,7 @@ static void *touch_from_node(void *argument)
 {
     struct rm_memory *memory = argument;
 
-    if (!rm_thread_bind(memory->site.cpus))
+    if (!rm_thread_bind(memory->location.cpus))
         return NULL;
     return memset(memory->base, 0, memory->size_bytes);
 }
@@ -62,7 +62,7 @@ static bool place_by_touching(struct rm_memory *memory)
     pthread_t thread;
     void *touched = NULL;
 
-    if (memory->site.cpus && pthread_create(&thread, NULL, touch_from_node, memory) == 0)
+    if (memory->location.cpus && pthread_create(&thread, NULL, touch_from_node, memory) == 0)
         pthread_join(thread, &touched);
     return touched;
 }
@@ -73,7 +73,7 @@ static bool host_allocate(struct rm_memory *memory, struct rm_error *err)
     if (!memory->base)
         return rm_fail(err, "allocate %s: %s. Use a smaller --size.",
                        rm_show_size((int64_t)memory->size_bytes).text, strerror(errno));
-    if (memory->site.numa < 0 || bind_to_node(memory)) {
+    if (memory->location.numa < 0 || bind_to_node(memory)) {
         memset(memory->base, 0, memory->size_bytes);
         return true;
     }
@@ -85,7 +85,7 @@ static bool host_allocate(struct rm_memory *memory, struct rm_error *err)
     return rm_fail(err,
                    "bind memory to NUMA node %d: %s. Ask for the whole host; in a container, add "
                    "the capability SYS_NICE.",
-                   memory->site.numa, strerror(cause));
+                   memory->location.numa, strerror(cause));
 }
 
 static void host_release(struct rm_memory *memory)

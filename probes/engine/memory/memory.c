@@ -20,31 +20,32 @@ size_t rm_round_up(size_t bytes, size_t unit)
     return (bytes + unit - 1) / unit * unit;
 }
 
-bool rm_site_find(const struct rm_host *host, struct rm_place place, struct rm_site *site,
-                  struct rm_error *err)
+bool rm_memory_location_find(const struct rm_host *host, struct rm_place place,
+                             struct rm_memory_location *location, struct rm_error *err)
 {
-    *site = (struct rm_site){ .kind = place.kind, .numa = -1 };
+    *location = (struct rm_memory_location){ .kind = place.kind, .numa = -1 };
     if (place.kind == RM_MEMORY_GPU) {
         if (place.index < 0 || (size_t)place.index >= host->gpu_count)
             return rm_fail(err, "this host has no GPU %d", place.index);
-        site->pci = host->gpus[place.index].slot.pci;
+        location->pci = host->gpus[place.index].slot.pci;
         return true;
     }
     if (place.index >= 0 && !rm_host_numa(host, place.index))
         return rm_fail(err, "this job step has no NUMA node %d. Ask for the whole host.",
                        place.index);
     if (host->numa_count > 1) {
-        site->numa = place.index;
-        site->cpus = rm_cores_of_node(host, place.index);
+        location->numa = place.index;
+        location->cpus = rm_cores_of_node(host, place.index);
     }
     return true;
 }
 
-bool rm_memory_allocate(struct rm_memory *memory, const struct rm_site *site, size_t size_bytes,
-                        struct rm_error *err)
+bool rm_memory_allocate(struct rm_memory *memory, const struct rm_memory_location *location,
+                        size_t size_bytes, struct rm_error *err)
 {
-    *memory =
-        (struct rm_memory){ .ops = kinds[site->kind], .site = *site, .size_bytes = size_bytes };
+    *memory = (struct rm_memory){ .ops = kinds[location->kind],
+                                  .location = *location,
+                                  .size_bytes = size_bytes };
     if (memory->ops->allocate(memory, err))
         return true;
     rm_memory_release(memory);
@@ -58,7 +59,7 @@ void rm_memory_release(struct rm_memory *memory)
     *memory = (struct rm_memory){ 0 };
 }
 
-static size_t span_bytes(const struct rm_pattern *pattern)
+static size_t span_bytes(const struct rm_byte_pattern *pattern)
 {
     return pattern->count ? (pattern->count - 1) * pattern->stride_bytes + pattern->size_bytes : 0;
 }
@@ -74,7 +75,7 @@ static void *piece_for(size_t span)
     return rm_alloc(RM_MIN(span, PIECE_BYTES) / sizeof(uint64_t) + 1, sizeof(uint64_t));
 }
 
-bool rm_memory_fill(const struct rm_memory *memory, const struct rm_pattern *pattern,
+bool rm_memory_fill(const struct rm_memory *memory, const struct rm_byte_pattern *pattern,
                     bool complement, struct rm_error *err)
 {
     struct rm_random random = { pattern->seed };
@@ -97,7 +98,7 @@ struct differences {
 };
 
 /* `start` is the piece's place in the pattern. The gaps between messages do not count. */
-static void compare(const struct rm_pattern *pattern, size_t start, const uint8_t *got,
+static void compare(const struct rm_byte_pattern *pattern, size_t start, const uint8_t *got,
                     const uint8_t *wanted, size_t bytes, struct differences *found)
 {
     for (size_t at = 0; at < bytes;) {
@@ -115,7 +116,7 @@ static void compare(const struct rm_pattern *pattern, size_t start, const uint8_
     }
 }
 
-bool rm_memory_check(const struct rm_memory *memory, const struct rm_pattern *pattern,
+bool rm_memory_check(const struct rm_memory *memory, const struct rm_byte_pattern *pattern,
                      struct rm_trouble *trouble)
 {
     struct rm_random random = { pattern->seed };

@@ -6,7 +6,7 @@
 struct rm_memory;
 
 /* Where a buffer lies, as the host's own devices know it. Its pointers borrow from the host. */
-struct rm_site {
+struct rm_memory_location {
     enum rm_memory_kind kind;
     int numa;                  /* of host memory; -1 for any */
     hwloc_const_bitmap_t cpus; /* of that node, or NULL */
@@ -16,7 +16,7 @@ struct rm_site {
 struct rm_memory_ops {
     bool cpu_can_touch;
 
-    /* Fills `base`. `size_bytes` and `site` are set. */
+    /* Fills `base`. `size_bytes` and `location` are set. */
     bool (*allocate)(struct rm_memory *memory, struct rm_error *err);
     void (*release)(struct rm_memory *memory);
 
@@ -33,7 +33,7 @@ struct rm_memory_ops {
 /* Starts zeroed. */
 struct rm_memory {
     const struct rm_memory_ops *ops;
-    struct rm_site site;
+    struct rm_memory_location location;
     char *base;
     size_t size_bytes;
     int cuda_device;
@@ -47,25 +47,25 @@ enum { RM_LARGE_PAGE_BYTES = 2 << 20 };
 
 size_t rm_round_up(size_t bytes, size_t unit);
 
-bool rm_site_find(const struct rm_host *host, struct rm_place place, struct rm_site *site,
-                  struct rm_error *err);
+bool rm_memory_location_find(const struct rm_host *host, struct rm_place place,
+                             struct rm_memory_location *location, struct rm_error *err);
 
-bool rm_memory_allocate(struct rm_memory *memory, const struct rm_site *site, size_t size_bytes,
-                        struct rm_error *err);
+bool rm_memory_allocate(struct rm_memory *memory, const struct rm_memory_location *location,
+                        size_t size_bytes, struct rm_error *err);
 
 /* Accepts a zeroed one, and leaves it zeroed. */
 void rm_memory_release(struct rm_memory *memory);
 
 /* `count` messages, `stride_bytes` apart, whose content follows from a seed. */
-struct rm_pattern {
+struct rm_byte_pattern {
     size_t offset, count, size_bytes, stride_bytes;
     uint64_t seed;
 };
 
 /* Writes the pattern, or its complement, in which every byte is wrong. */
-bool rm_memory_fill(const struct rm_memory *memory, const struct rm_pattern *pattern,
+bool rm_memory_fill(const struct rm_memory *memory, const struct rm_byte_pattern *pattern,
                     bool complement, struct rm_error *err);
 
 /* Compares memory that held the complement with the pattern. A difference is RM_FLOW_CORRUPT. */
-bool rm_memory_check(const struct rm_memory *memory, const struct rm_pattern *pattern,
+bool rm_memory_check(const struct rm_memory *memory, const struct rm_byte_pattern *pattern,
                      struct rm_trouble *trouble);

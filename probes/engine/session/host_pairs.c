@@ -1,4 +1,4 @@
-/* Choosing the sites, and what their probes share. Taking the steps is in steps.c. */
+/* Choosing the host pairs, and what their probes share. Taking the steps is in steps.c. */
 #include "probes/engine/host_pairs.h"
 
 #include <limits.h>
@@ -20,64 +20,65 @@ static bool has_usable_nic(const struct rm_session *session, size_t host)
     return false;
 }
 
-bool rm_sites_may_use(const struct rm_session *session, size_t host)
+bool rm_host_pairs_may_use(const struct rm_session *session, size_t host)
 {
     return has_usable_nic(session, host) && !(session->avoided && session->avoided[host]);
 }
 
-static void add_site(struct rm_sites *sites, size_t host, size_t peer)
+static void add_pair(struct rm_host_pairs *pairs, size_t host, size_t peer)
 {
-    const struct rm_session *session = sites->session;
-    struct rm_site site = { host, peer, session->testbed->hosts[host].topology,
-                            .qp_limit = INT_MAX };
+    const struct rm_session *session = pairs->session;
+    struct rm_host_pair pair = { host, peer, session->testbed->hosts[host].topology,
+                                 .qp_limit = INT_MAX };
 
-    for (size_t nic = 0; nic < site.topology->nic_count; nic++) {
+    for (size_t nic = 0; nic < pair.topology->nic_count; nic++) {
         int partner = rm_session_partner(session, host, nic, peer);
 
         if (rm_session_can_use(session, host, nic) && partner >= 0 &&
             rm_session_can_use(session, peer, (size_t)partner))
-            *RM_APPEND(site.nics, site.nic_count) = nic;
+            *RM_APPEND(pair.nics, pair.nic_count) = nic;
     }
-    if (site.nic_count)
-        *RM_APPEND(sites->items, sites->count) = site;
+    if (pair.nic_count)
+        *RM_APPEND(pairs->items, pairs->count) = pair;
 }
 
 /*
  * Neighbours usually share a leaf, so they keep off each other's uplinks. The order depends on the
- * seed alone, so that a resumed run keeps the sites that still answer.
+ * seed alone, so that a resumed run keeps the host pairs that still answer.
  */
-static void add_neighbours(struct rm_sites *sites)
+static void add_neighbours(struct rm_host_pairs *pairs)
 {
-    const struct rm_session *session = sites->session;
+    const struct rm_session *session = pairs->session;
     size_t count = session->testbed->host_count / 2, *order = rm_alloc(count, sizeof(*order));
     struct rm_random random = { session->seed };
 
     for (size_t i = 0; i < count; i++)
         order[i] = 2 * i;
     rm_random_shuffle(&random, order, count, sizeof(*order));
-    for (size_t i = 0; i < count && sites->count < RM_MAX(session->site_limit, 1); i++)
-        if (rm_sites_may_use(session, order[i]) && rm_sites_may_use(session, order[i] + 1))
-            add_site(sites, order[i], order[i] + 1);
+    for (size_t i = 0; i < count && pairs->count < RM_MAX(session->pair_limit, 1); i++)
+        if (rm_host_pairs_may_use(session, order[i]) &&
+            rm_host_pairs_may_use(session, order[i] + 1))
+            add_pair(pairs, order[i], order[i] + 1);
     free(order);
 }
 
-static void add_any(struct rm_sites *sites, bool (*fit)(const struct rm_session *, size_t),
+static void add_any(struct rm_host_pairs *pairs, bool (*fit)(const struct rm_session *, size_t),
                     bool alone)
 {
-    size_t count = sites->session->testbed->host_count;
+    size_t count = pairs->session->testbed->host_count;
 
-    for (size_t host = 0; host < count && !sites->count; host++) {
-        if (!fit(sites->session, host))
+    for (size_t host = 0; host < count && !pairs->count; host++) {
+        if (!fit(pairs->session, host))
             continue;
         if (alone)
-            add_site(sites, host, host);
-        for (size_t peer = host + 1; !alone && peer < count && !sites->count; peer++)
-            if (fit(sites->session, peer))
-                add_site(sites, host, peer);
+            add_pair(pairs, host, host);
+        for (size_t peer = host + 1; !alone && peer < count && !pairs->count; peer++)
+            if (fit(pairs->session, peer))
+                add_pair(pairs, host, peer);
     }
 }
 
-static bool explain_no_site(const struct rm_session *session, struct rm_error *err)
+static bool explain_no_pair(const struct rm_session *session, struct rm_error *err)
 {
     for (size_t host = 0; host < session->testbed->host_count; host++) {
         const struct rm_member *member = &session->testbed->hosts[host];
@@ -94,75 +95,75 @@ static bool explain_no_site(const struct rm_session *session, struct rm_error *e
                         "on one of them");
 }
 
-static bool choose_sites(struct rm_sites *sites, struct rm_error *err)
+static bool choose_pairs(struct rm_host_pairs *pairs, struct rm_error *err)
 {
-    add_neighbours(sites);
-    add_any(sites, rm_sites_may_use, false);
-    add_any(sites, has_usable_nic, false);
-    add_any(sites, has_usable_nic, true);
-    return sites->count || explain_no_site(sites->session, err);
+    add_neighbours(pairs);
+    add_any(pairs, rm_host_pairs_may_use, false);
+    add_any(pairs, has_usable_nic, false);
+    add_any(pairs, has_usable_nic, true);
+    return pairs->count || explain_no_pair(pairs->session, err);
 }
 
-static bool all_lost(const struct rm_sites *sites)
+static bool all_lost(const struct rm_host_pairs *pairs)
 {
-    const struct rm_member *hosts = sites->session->testbed->hosts;
+    const struct rm_member *hosts = pairs->session->testbed->hosts;
 
-    for (size_t i = 0; i < sites->count; i++)
-        if (!hosts[sites->items[i].host].silent && !hosts[sites->items[i].peer].silent)
+    for (size_t i = 0; i < pairs->count; i++)
+        if (!hosts[pairs->items[i].host].silent && !hosts[pairs->items[i].peer].silent)
             return false;
     return true;
 }
 
-static void clear_sites(struct rm_sites *sites)
+static void clear_pairs(struct rm_host_pairs *pairs)
 {
-    for (size_t i = 0; i < sites->count; i++) {
-        struct rm_site *site = &sites->items[i];
+    for (size_t i = 0; i < pairs->count; i++) {
+        struct rm_host_pair *pair = &pairs->items[i];
 
-        for (size_t step = 0; step < site->step_count; step++)
-            free(site->steps[step].flows);
-        free(site->steps);
-        free(site->nics);
-        free(site->failed);
+        for (size_t step = 0; step < pair->step_count; step++)
+            free(pair->steps[step].flows);
+        free(pair->steps);
+        free(pair->nics);
+        free(pair->failed);
     }
-    free(sites->items);
+    free(pairs->items);
 }
 
-bool rm_sites_visit(struct rm_session *session, const void *options,
-                    bool (*measure)(struct rm_sites *sites, const void *options,
-                                    struct rm_error *err),
-                    struct rm_error *err)
+bool rm_host_pairs_visit(struct rm_session *session, const void *options,
+                         bool (*measure)(struct rm_host_pairs *pairs, const void *options,
+                                         struct rm_error *err),
+                         struct rm_error *err)
 {
     bool done, again;
 
     do {
-        struct rm_sites sites = { .session = session };
+        struct rm_host_pairs pairs = { .session = session };
 
-        done = choose_sites(&sites, err) && measure(&sites, options, err) &&
+        done = choose_pairs(&pairs, err) && measure(&pairs, options, err) &&
                rm_session_release(session, err);
-        again = done && all_lost(&sites);
-        if (done && !again && sites.trouble.status != RM_OK)
-            done = rm_fail(err, "%s", sites.trouble.text);
-        clear_sites(&sites);
+        again = done && all_lost(&pairs);
+        if (done && !again && pairs.trouble.status != RM_OK)
+            done = rm_fail(err, "%s", pairs.trouble.text);
+        clear_pairs(&pairs);
     } while (again);
     return done;
 }
 
-struct rm_flow rm_site_flow(const struct rm_sites *sites, const struct rm_site *site,
-                            struct rm_end from, int64_t size_bytes, double duration_s)
+struct rm_flow rm_host_pair_flow(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
+                                 struct rm_end from, int64_t size_bytes, double duration_s)
 {
-    const struct rm_session *session = sites->session;
-    int partner = rm_session_partner(session, site->host, from.nic, site->peer);
+    const struct rm_session *session = pairs->session;
+    int partner = rm_session_partner(session, pair->host, from.nic, pair->peer);
 
     return (struct rm_flow){
         .from = from,
-        .to = rm_session_end(session, site->peer, (size_t)partner),
+        .to = rm_session_end(session, pair->peer, (size_t)partner),
         .load = rm_session_stream(session, &from, size_bytes, duration_s),
     };
 }
 
-struct rm_step *rm_site_step(struct rm_site *site, const char *variant, int repeat)
+struct rm_step *rm_host_pair_step(struct rm_host_pair *pair, const char *variant, int repeat)
 {
-    struct rm_step *step = RM_APPEND(site->steps, site->step_count);
+    struct rm_step *step = RM_APPEND(pair->steps, pair->step_count);
 
     *step = (struct rm_step){
         .variant = variant, .round = -1, .repeat = repeat, .ranks = -1, .nics = -1
@@ -175,35 +176,35 @@ void rm_step_add(struct rm_step *step, struct rm_flow flow)
     *RM_APPEND(step->flows, step->flow_count) = flow;
 }
 
-const struct rm_sample *rm_sites_next(const struct rm_sites *sites, const char *variant,
-                                      const struct rm_sample *previous)
+const struct rm_sample *rm_host_pairs_next(const struct rm_host_pairs *pairs, const char *variant,
+                                           const struct rm_sample *previous)
 {
-    const struct rm_run *run = sites->session->run;
+    const struct rm_run *run = pairs->session->run;
 
     for (size_t i = previous ? (size_t)(previous - run->samples) + 1 : 0; i < run->sample_count;
          i++)
-        if (rm_text_equal(run->samples[i].probe, sites->session->probe) &&
+        if (rm_text_equal(run->samples[i].probe, pairs->session->probe) &&
             rm_text_equal(run->samples[i].variant, variant))
             return &run->samples[i];
     return NULL;
 }
 
-bool rm_sites_are_software(const struct rm_sites *sites)
+bool rm_host_pairs_are_software(const struct rm_host_pairs *pairs)
 {
-    const struct rm_site *site = &sites->items[0];
+    const struct rm_host_pair *pair = &pairs->items[0];
 
-    return site->topology->nics[site->nics[0]].software;
+    return pair->topology->nics[pair->nics[0]].software;
 }
 
-bool rm_sites_conclude(struct rm_sites *sites, const char *id, struct rm_interval figure,
-                       struct rm_error *err, const char *format, ...)
+bool rm_host_pairs_conclude(struct rm_host_pairs *pairs, const char *id, struct rm_interval figure,
+                            struct rm_error *err, const char *format, ...)
 {
     struct rm_note note = rm_note_blank(RM_NOTE_SUMMARY, id);
     char text[1024];
     va_list arguments;
 
-    /* Other sites will be measured in their place. */
-    if (all_lost(sites))
+    /* Other host pairs will be measured in their place. */
+    if (all_lost(pairs))
         return true;
     va_start(arguments, format);
     vsnprintf(text, sizeof(text), format, arguments);
@@ -211,20 +212,21 @@ bool rm_sites_conclude(struct rm_sites *sites, const char *id, struct rm_interva
     note.value = figure.value;
     note.low = figure.low;
     note.high = figure.high;
-    return rm_session_note(sites->session, note, err, "%s%s", text,
-                           rm_sites_are_software(sites) ? " (Software RDMA: no NIC's speed.)" : "");
+    return rm_session_note(pairs->session, note, err, "%s%s", text,
+                           rm_host_pairs_are_software(pairs) ? " (Software RDMA: no NIC's speed.)"
+                                                             : "");
 }
 
-bool rm_sites_skip(struct rm_sites *sites, const char *id, const char *what, const char *reason,
-                   struct rm_error *err)
+bool rm_host_pairs_skip(struct rm_host_pairs *pairs, const char *id, const char *what,
+                        const char *reason, struct rm_error *err)
 {
-    return rm_session_note(sites->session, rm_note_blank(RM_NOTE_SKIP, id), err, "%s: %s%s", what,
+    return rm_session_note(pairs->session, rm_note_blank(RM_NOTE_SKIP, id), err, "%s: %s%s", what,
                            reason, rm_text_ends(reason, ".") ? "" : ".");
 }
 
-const char *rm_site_no_gpu(const struct rm_sites *sites, const struct rm_site *site)
+const char *rm_host_pair_no_gpu(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair)
 {
-    const char *reason = sites->session->testbed->hosts[site->host].no_gpu;
+    const char *reason = pairs->session->testbed->hosts[pair->host].no_gpu;
 
-    return reason || site->topology->gpu_count ? reason : "the host has no GPU";
+    return reason || pair->topology->gpu_count ? reason : "the host has no GPU";
 }

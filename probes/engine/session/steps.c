@@ -1,4 +1,4 @@
-/* Taking the sites' steps together, and turning their flows into samples. */
+/* Taking the host pairs' steps together, and turning their flows into samples. */
 #include "probes/engine/host_pairs.h"
 
 #include <limits.h>
@@ -12,9 +12,9 @@
 /* Each try at a far GPU may cost a stall timeout, and a host has dozens of such routes. */
 enum { MOST_BARRED_TRIES = 2 };
 
-/* One step of every site that has it. */
+/* One step of every host pair that has it. */
 struct turn {
-    struct rm_step **steps; /* by site; NULL for one that sits out */
+    struct rm_step **steps; /* by host pair; NULL for one that sits out */
     struct rm_flow *flows;
     size_t flow_count;
     bool counted;
@@ -148,7 +148,7 @@ static bool is_barred(const struct rm_session *session, const struct rm_flow *fl
            has_carried(session->run, failure);
 }
 
-static bool note_barred(struct rm_session *session, struct rm_site *site,
+static bool note_barred(struct rm_session *session, struct rm_host_pair *pair,
                         const struct rm_flow *flow, const struct rm_sample *failure,
                         struct rm_error *err)
 {
@@ -157,29 +157,30 @@ static bool note_barred(struct rm_session *session, struct rm_site *site,
     note.host = failure->host;
     note.remedy = "Many hosts cannot do this. Keep each GPU on its nearest NIC with `railmap "
                   "exec`, and do not raise NCCL_NET_GDR_LEVEL.";
-    return site->barred[far_gpu_path(session, &flow->from)]++ ||
+    return pair->barred[far_gpu_path(session, &flow->from)]++ ||
            rm_session_note(session, note, err,
                            "On %s, GPUDirect between %s and %s fails over their %s path: %s",
                            failure->host, failure->memory, failure->nic, failure->path,
                            failure->error);
 }
 
-static bool is_hopeless(const struct rm_sites *sites, const struct rm_site *site,
+static bool is_hopeless(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
                         const struct rm_flow *flow)
 {
-    const struct rm_member *hosts = sites->session->testbed->hosts;
+    const struct rm_member *hosts = pairs->session->testbed->hosts;
 
     if (hosts[flow->from.host].silent || hosts[flow->to.host].silent ||
-        site->barred[far_gpu_path(sites->session, &flow->from)] >= MOST_BARRED_TRIES)
+        pair->barred[far_gpu_path(pairs->session, &flow->from)] >= MOST_BARRED_TRIES)
         return true;
-    for (size_t i = 0; i < site->failed_count; i++) {
-        if (repeats_failure(&site->failed[i], flow))
+    for (size_t i = 0; i < pair->failed_count; i++) {
+        if (repeats_failure(&pair->failed[i], flow))
             return true;
     }
     return false;
 }
 
-static bool is_due(struct rm_sites *sites, const struct rm_site *site, const struct rm_step *step)
+static bool is_due(struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
+                   const struct rm_step *step)
 {
     int qps = 0;
 
@@ -189,20 +190,20 @@ static bool is_due(struct rm_sites *sites, const struct rm_site *site, const str
         if (same_port(&flow->from, &step->flows[0].from) ||
             same_port(&flow->to, &step->flows[0].from))
             qps += flow->load.qps + flow->load.idle_qps;
-        if (qps > site->qp_limit || is_hopeless(sites, site, flow))
+        if (qps > pair->qp_limit || is_hopeless(pairs, pair, flow))
             return false;
     }
     for (size_t i = 0; step->flow_count && i < sample_count(step); i++) {
-        struct rm_sample sample = step_sample(sites->session, step, i);
+        struct rm_sample sample = step_sample(pairs->session, step, i);
 
-        if (!rm_session_recall(sites->session, &sample))
+        if (!rm_session_recall(pairs->session, &sample))
             return true;
     }
     return false;
 }
 
-bool rm_site_take_failure(struct rm_sites *sites, struct rm_site *site, const struct rm_flow *flow,
-                          struct rm_error *err)
+bool rm_host_pair_take_failure(struct rm_host_pairs *pairs, struct rm_host_pair *pair,
+                               const struct rm_flow *flow, struct rm_error *err)
 {
     const struct rm_outcome *outcome = &flow->outcome;
     struct rm_note note = rm_note_blank(RM_NOTE_LIMIT, "max-qps");
@@ -210,58 +211,59 @@ bool rm_site_take_failure(struct rm_sites *sites, struct rm_site *site, const st
     if (outcome->status == RM_FLOW_OK || outcome->status == RM_FLOW_SILENT)
         return true;
     if (outcome->status != RM_FLOW_QP_LIMIT || outcome->open_qps < 1) {
-        *RM_APPEND(site->failed, site->failed_count) = *flow;
-        rm_error_set(&sites->trouble, RM_UNFINISHED, "%s", outcome->message);
+        *RM_APPEND(pair->failed, pair->failed_count) = *flow;
+        rm_error_set(&pairs->trouble, RM_UNFINISHED, "%s", outcome->message);
         return true;
     }
     /* Once the limit is known, a step of several flows meets it with only its own part. */
-    if (site->qp_limit != INT_MAX)
+    if (pair->qp_limit != INT_MAX)
         return true;
-    site->qp_limit = outcome->open_qps;
-    note.host = sites->session->testbed->hosts[site->host].name;
-    note.nic = rm_host_nic_label(site->topology, flow->from.nic);
+    pair->qp_limit = outcome->open_qps;
+    note.host = pairs->session->testbed->hosts[pair->host].name;
+    note.nic = rm_host_nic_label(pair->topology, flow->from.nic);
     note.value = outcome->open_qps;
-    return rm_session_note(sites->session, note, err, "%s", outcome->message);
+    return rm_session_note(pairs->session, note, err, "%s", outcome->message);
 }
 
 /* Adds each port's count of what it sent, times `sign`, to `sent`: by host, then by NIC. */
-static bool add_counters(struct rm_sites *sites, double **sent, double sign, struct rm_error *err)
+static bool add_counters(struct rm_host_pairs *pairs, double **sent, double sign,
+                         struct rm_error *err)
 {
-    struct rm_testbed *testbed = sites->session->testbed;
+    struct rm_testbed *testbed = pairs->session->testbed;
     struct rm_counters **counters = rm_alloc(testbed->host_count, sizeof(*counters));
 
-    for (size_t i = 0; i < sites->count; i++)
-        counters[sites->items[i].host] =
-            rm_alloc(sites->items[i].topology->nic_count, sizeof(**counters));
+    for (size_t i = 0; i < pairs->count; i++)
+        counters[pairs->items[i].host] =
+            rm_alloc(pairs->items[i].topology->nic_count, sizeof(**counters));
 
     bool read = testbed->ops->count(testbed, counters, err);
 
-    for (size_t i = 0; i < sites->count; i++) {
-        const struct rm_site *site = &sites->items[i];
+    for (size_t i = 0; i < pairs->count; i++) {
+        const struct rm_host_pair *pair = &pairs->items[i];
 
-        for (size_t nic = 0; nic < site->topology->nic_count; nic++) {
-            sent[i][nic] += sign * counters[site->host][nic].sent;
-            json_decref(counters[site->host][nic].errors);
+        for (size_t nic = 0; nic < pair->topology->nic_count; nic++) {
+            sent[i][nic] += sign * counters[pair->host][nic].sent;
+            json_decref(counters[pair->host][nic].errors);
         }
-        free(counters[site->host]);
+        free(counters[pair->host]);
     }
     free(counters);
     return read;
 }
 
-static double port_share(const struct rm_site *site, const double *sent, size_t nic)
+static double port_share(const struct rm_host_pair *pair, const double *sent, size_t nic)
 {
     double total = 0;
 
-    for (size_t i = 0; i < site->nic_count; i++)
-        total += sent[site->nics[i]];
+    for (size_t i = 0; i < pair->nic_count; i++)
+        total += sent[pair->nics[i]];
     return total > 0 ? sent[nic] / total : NAN;
 }
 
-static bool record_step(struct rm_sites *sites, struct rm_site *site, const struct rm_step *step,
-                        const double *sent, struct rm_error *err)
+static bool record_step(struct rm_host_pairs *pairs, struct rm_host_pair *pair,
+                        const struct rm_step *step, const double *sent, struct rm_error *err)
 {
-    struct rm_session *session = sites->session;
+    struct rm_session *session = pairs->session;
     bool whole = true;
 
     for (size_t i = 0; i < step->flow_count; i++) {
@@ -272,9 +274,9 @@ static bool record_step(struct rm_sites *sites, struct rm_site *site, const stru
             continue;
         whole = false;
         if (!(is_barred(session, flow, &failure)
-                  ? note_barred(session, site, flow, &failure, err)
+                  ? note_barred(session, pair, flow, &failure, err)
                   : rm_session_record(session, &failure, flow->outcome.status, err) &&
-                        rm_site_take_failure(sites, site, flow, err)))
+                        rm_host_pair_take_failure(pairs, pair, flow, err)))
             return false;
     }
     /* Without one of its flows, the others did not run under the step's conditions. */
@@ -282,48 +284,48 @@ static bool record_step(struct rm_sites *sites, struct rm_site *site, const stru
         struct rm_sample sample = step_sample(session, step, i);
 
         if (step->counted)
-            sample.port_share = port_share(site, sent, step->flows[i].from.nic);
+            sample.port_share = port_share(pair, sent, step->flows[i].from.nic);
         if (!rm_session_recall(session, &sample) && !rm_run_add_sample(session->run, &sample, err))
             return false;
     }
     return true;
 }
 
-static bool take_turn(struct rm_sites *sites, struct turn *turn, struct rm_error *err)
+static bool take_turn(struct rm_host_pairs *pairs, struct turn *turn, struct rm_error *err)
 {
-    double **sent = rm_alloc(sites->count, sizeof(*sent));
+    double **sent = rm_alloc(pairs->count, sizeof(*sent));
 
-    for (size_t i = 0; i < sites->count; i++)
-        sent[i] = rm_alloc(sites->items[i].topology->nic_count, sizeof(**sent));
+    for (size_t i = 0; i < pairs->count; i++)
+        sent[i] = rm_alloc(pairs->items[i].topology->nic_count, sizeof(**sent));
 
-    bool going = (!turn->counted || add_counters(sites, sent, -1, err)) &&
-                 rm_session_run(sites->session, turn->flows, turn->flow_count, err) &&
-                 (!turn->counted || add_counters(sites, sent, 1, err));
+    bool going = (!turn->counted || add_counters(pairs, sent, -1, err)) &&
+                 rm_session_run(pairs->session, turn->flows, turn->flow_count, err) &&
+                 (!turn->counted || add_counters(pairs, sent, 1, err));
 
-    for (size_t i = 0, next = 0; i < sites->count; i++) {
+    for (size_t i = 0, next = 0; i < pairs->count; i++) {
         struct rm_step *step = turn->steps[i];
 
         for (size_t flow = 0; step && flow < step->flow_count; flow++)
             step->flows[flow] = turn->flows[next++];
-        going = going && (!step || record_step(sites, &sites->items[i], step, sent[i], err));
+        going = going && (!step || record_step(pairs, &pairs->items[i], step, sent[i], err));
         free(sent[i]);
     }
     free(sent);
     return going;
 }
 
-/* Gives each site its next step that is due, and moves its cursor past that. */
-static void gather_turn(struct rm_sites *sites, size_t *cursors, struct turn *turn)
+/* Gives each host pair its next step that is due, and moves its cursor past that. */
+static void gather_turn(struct rm_host_pairs *pairs, size_t *cursors, struct turn *turn)
 {
-    for (size_t i = 0; i < sites->count; i++) {
-        struct rm_site *site = &sites->items[i];
+    for (size_t i = 0; i < pairs->count; i++) {
+        struct rm_host_pair *pair = &pairs->items[i];
 
-        while (cursors[i] < site->step_count && !is_due(sites, site, &site->steps[cursors[i]]))
+        while (cursors[i] < pair->step_count && !is_due(pairs, pair, &pair->steps[cursors[i]]))
             cursors[i]++;
-        if (cursors[i] == site->step_count)
+        if (cursors[i] == pair->step_count)
             continue;
 
-        struct rm_step *step = turn->steps[i] = &site->steps[cursors[i]++];
+        struct rm_step *step = turn->steps[i] = &pair->steps[cursors[i]++];
 
         turn->counted |= step->counted;
         for (size_t flow = 0; flow < step->flow_count; flow++)
@@ -331,25 +333,25 @@ static void gather_turn(struct rm_sites *sites, size_t *cursors, struct turn *tu
     }
 }
 
-bool rm_sites_play(struct rm_sites *sites, struct rm_error *err)
+bool rm_host_pairs_play(struct rm_host_pairs *pairs, struct rm_error *err)
 {
-    size_t *cursors = rm_alloc(sites->count, sizeof(*cursors));
+    size_t *cursors = rm_alloc(pairs->count, sizeof(*cursors));
     bool going = true;
 
     for (bool more = true; going && more;) {
-        struct turn turn = { .steps = rm_alloc(sites->count, sizeof(*turn.steps)) };
+        struct turn turn = { .steps = rm_alloc(pairs->count, sizeof(*turn.steps)) };
 
-        gather_turn(sites, cursors, &turn);
+        gather_turn(pairs, cursors, &turn);
         more = turn.flow_count > 0;
-        going = !more || take_turn(sites, &turn, err);
+        going = !more || take_turn(pairs, &turn, err);
         free(turn.steps);
         free(turn.flows);
     }
-    for (size_t i = 0; i < sites->count; i++) {
-        struct rm_site *site = &sites->items[i];
+    for (size_t i = 0; i < pairs->count; i++) {
+        struct rm_host_pair *pair = &pairs->items[i];
 
-        while (site->step_count)
-            free(site->steps[--site->step_count].flows);
+        while (pair->step_count)
+            free(pair->steps[--pair->step_count].flows);
     }
     free(cursors);
     return going;

@@ -54,7 +54,7 @@ double rm_sim_nic_msgs_per_s(const struct rm_nic *nic, bool both_ways, int activ
     return peak_msgs_per_s * two_way_share / (1 + stall);
 }
 
-double rm_simulated_knee_qps(void)
+double rm_simulator_knee_qps(void)
 {
     double exponent = -log((RM_KNEE_KEEPS - fall_floor) / (1 - fall_floor));
 

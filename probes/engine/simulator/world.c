@@ -23,7 +23,7 @@ const struct rm_option rm_simulation_option_table[] = {
     { OPTION("simulate", TEXT, machine), .value = "MACHINE",
       .help = "Rehearse on simulated hosts of this kind: a built-in machine such as azure-ndv5, "
               "or a topology file. It needs no launcher and no hardware." },
-    { OPTION("nodes", INT, nodes), .value = "N", .min = 1, .max = RM_SIMULATED_MAX_NODES,
+    { OPTION("nodes", INT, nodes), .value = "N", .min = 1, .max = RM_SIMULATOR_MAX_NODES,
       .help = "How many hosts to simulate: node001, node002 and so on. Default: 2, or those of "
               "--fabric." },
     { OPTION("fault", WORDS, faults), .value = "SPEC",
@@ -235,11 +235,11 @@ static bool populate(struct rm_world *world, const struct rm_simulation *simulat
     return true;
 }
 
-struct rm_testbed *rm_simulated_create(const struct rm_simulation *simulation,
+struct rm_testbed *rm_simulator_create(const struct rm_simulation *simulation,
                                        const struct rm_fabric *fabric, uint64_t seed,
                                        double deadline_s, struct rm_error *err)
 {
-    size_t most = fabric ? RM_MIN(fabric->host_count, RM_SIMULATED_MAX_NODES) : DEFAULT_NODES;
+    size_t most = fabric ? RM_MIN(fabric->host_count, RM_SIMULATOR_MAX_NODES) : DEFAULT_NODES;
     size_t count = simulation->nodes ? (size_t)simulation->nodes : most;
 
     if (fabric && count > most) {
@@ -260,7 +260,7 @@ struct rm_testbed *rm_simulated_create(const struct rm_simulation *simulation,
     return NULL;
 }
 
-struct rm_testbed *rm_simulated_twin(const struct rm_testbed *model, const struct rm_fabric *fabric)
+struct rm_testbed *rm_simulator_twin(const struct rm_testbed *model, const struct rm_fabric *fabric)
 {
     struct rm_world *world = world_new(model->host_count, fabric);
 
@@ -285,12 +285,12 @@ struct rm_testbed *rm_simulated_twin(const struct rm_testbed *model, const struc
     return &world->testbed;
 }
 
-const struct rm_fabric *rm_simulated_fabric(const struct rm_testbed *testbed)
+const struct rm_fabric *rm_simulator_fabric(const struct rm_testbed *testbed)
 {
     return ((const struct rm_world *)testbed)->fabric;
 }
 
-const struct rm_host *rm_simulated_truth(const struct rm_testbed *testbed, size_t host)
+const struct rm_host *rm_simulator_truth(const struct rm_testbed *testbed, size_t host)
 {
     return ((const struct rm_world *)testbed)->hosts[host].truth;
 }

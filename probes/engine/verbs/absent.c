@@ -6,7 +6,7 @@
 static const char reason[] = "railmap-probe was built without libibverbs. Install the development "
                              "files of libibverbs and librdmacm, and build it again.";
 
-struct rm_engine *rm_engine_create(const struct rm_station_options *options, int pkey)
+struct rm_engine *rm_engine_create(const struct rm_engine_options *options, int pkey)
 {
     return NULL;
 }
@@ -30,7 +30,7 @@ void rm_engine_add_versions(json_t *versions)
 }
 
 struct rm_endpoint *rm_endpoint_create(const struct rm_engine *engine, const struct rm_nic *nic,
-                                       const struct rm_order *order, int threads,
+                                       const struct rm_end_request *order, int threads,
                                        struct rm_trouble *trouble)
 {
     rm_trouble_set(trouble, RM_FLOW_UNAVAILABLE, "%s", reason);
@@ -41,9 +41,10 @@ void rm_endpoint_destroy(struct rm_endpoint *endpoint)
 {
 }
 
-json_t *rm_endpoint_prepare(struct rm_endpoint *endpoint, const struct rm_order *order,
-                            const struct rm_site *site, const struct rm_bounds *bounds,
-                            struct rm_result *result, struct rm_trouble *trouble)
+json_t *rm_endpoint_prepare(struct rm_endpoint *endpoint, const struct rm_end_request *order,
+                            const struct rm_memory_location *location,
+                            const struct rm_bounds *bounds, struct rm_result *result,
+                            struct rm_trouble *trouble)
 {
     rm_trouble_set(trouble, RM_FLOW_UNAVAILABLE, "%s", reason);
     return NULL;

@@ -92,7 +92,7 @@ static bool by_peermem(struct rm_endpoint *endpoint, struct rm_trouble *trouble)
 static bool by_staging(struct rm_endpoint *endpoint, struct rm_trouble *trouble)
 {
     struct rm_buffers *buffers = &endpoint->buffers;
-    struct rm_site anywhere = { .kind = RM_MEMORY_HOST, .numa = -1 };
+    struct rm_memory_location anywhere = { .kind = RM_MEMORY_HOST, .numa = -1 };
 
     return rm_memory_allocate(&buffers->bounce, &anywhere, buffers->memory.size_bytes,
                               &trouble->err) &&
@@ -124,42 +124,42 @@ static bool register_gpu(struct rm_endpoint *endpoint, struct rm_trouble *troubl
     return false;
 }
 
-static bool reserve(struct rm_endpoint *endpoint, const struct rm_site *site, size_t bytes,
-                    struct rm_trouble *trouble)
+static bool reserve(struct rm_endpoint *endpoint, const struct rm_memory_location *location,
+                    size_t bytes, struct rm_trouble *trouble)
 {
     struct rm_buffers *buffers = &endpoint->buffers;
 
     if (buffers->region && buffers->memory.size_bytes >= bytes)
         return true;
     rm_buffers_clear(buffers);
-    if (!rm_memory_allocate(&buffers->memory, site, rm_round_up(bytes, SMALLEST_BYTES),
+    if (!rm_memory_allocate(&buffers->memory, location, rm_round_up(bytes, SMALLEST_BYTES),
                             &trouble->err))
         return false;
     return buffers->memory.ops->cpu_can_touch ? register_host(endpoint, &buffers->memory, trouble)
                                               : register_gpu(endpoint, trouble);
 }
 
-static bool has_source(const struct rm_order *order)
+static bool has_source(const struct rm_end_request *order)
 {
     return order->op == RM_OP_WRITE ? order->posts : order->peer_posts;
 }
 
-static bool has_sink(const struct rm_order *order)
+static bool has_sink(const struct rm_end_request *order)
 {
     return order->op == RM_OP_WRITE ? order->peer_posts : order->posts;
 }
 
 /* Each end's source has bytes of its own, so a sink cannot be right by receiving the wrong one. */
-static struct rm_pattern pattern_of(const struct rm_endpoint *endpoint, bool sink)
+static struct rm_byte_pattern pattern_of(const struct rm_endpoint *endpoint, bool sink)
 {
-    const struct rm_order *order = &endpoint->order;
+    const struct rm_end_request *order = &endpoint->order;
     int sender = sink && !order->own_peer ? order->end ^ 1 : order->end;
 
-    return (struct rm_pattern){ .offset = sink ? endpoint->buffers.sink_offset : 0,
-                                .count = endpoint->buffers.slots,
-                                .size_bytes = order->size_bytes,
-                                .stride_bytes = endpoint->buffers.stride_bytes,
-                                .seed = (uint64_t)order->seed << 32 | (uint32_t)sender };
+    return (struct rm_byte_pattern){ .offset = sink ? endpoint->buffers.sink_offset : 0,
+                                     .count = endpoint->buffers.slots,
+                                     .size_bytes = order->size_bytes,
+                                     .stride_bytes = endpoint->buffers.stride_bytes,
+                                     .seed = (uint64_t)order->seed << 32 | (uint32_t)sender };
 }
 
 static size_t area_bytes(const struct rm_buffers *buffers)
@@ -171,8 +171,8 @@ static bool fill(const struct rm_endpoint *endpoint, struct rm_error *err)
 {
     const struct rm_buffers *buffers = &endpoint->buffers;
     const struct rm_memory *memory = &buffers->memory;
-    const struct rm_order *order = &endpoint->order;
-    struct rm_pattern source = pattern_of(endpoint, false), sink = pattern_of(endpoint, true);
+    const struct rm_end_request *order = &endpoint->order;
+    struct rm_byte_pattern source = pattern_of(endpoint, false), sink = pattern_of(endpoint, true);
     bool staged = buffers->access == RM_ACCESS_STAGED;
 
     if (has_source(order) && !rm_memory_fill(memory, &source, false, err))
@@ -186,15 +186,16 @@ static bool fill(const struct rm_endpoint *endpoint, struct rm_error *err)
            memory->ops->get(memory, 0, buffers->bounce.base, area_bytes(buffers), err);
 }
 
-bool rm_buffers_prepare(struct rm_endpoint *endpoint, const struct rm_site *site,
+bool rm_buffers_prepare(struct rm_endpoint *endpoint, const struct rm_memory_location *location,
                         struct rm_trouble *trouble)
 {
-    const struct rm_order *order = &endpoint->order;
+    const struct rm_end_request *order = &endpoint->order;
     struct rm_buffers *buffers = &endpoint->buffers;
     size_t stride = rm_round_up(order->size_bytes, LINE_BYTES);
     size_t slots = RM_MIN((size_t)order->qps, RM_MAX(AREA_BYTES / stride, 1));
 
-    if (!reserve(endpoint, site, (has_source(order) + has_sink(order)) * slots * stride, trouble))
+    if (!reserve(endpoint, location, (has_source(order) + has_sink(order)) * slots * stride,
+                 trouble))
         return false;
     buffers->slots = slots;
     buffers->stride_bytes = stride;
@@ -206,7 +207,7 @@ bool rm_buffers_verify(struct rm_endpoint *endpoint, struct rm_trouble *trouble)
 {
     const struct rm_buffers *buffers = &endpoint->buffers;
     const struct rm_memory *memory = &buffers->memory;
-    struct rm_pattern sink = pattern_of(endpoint, true);
+    struct rm_byte_pattern sink = pattern_of(endpoint, true);
 
     if (!has_sink(&endpoint->order))
         return true;

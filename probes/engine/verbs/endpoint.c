@@ -33,7 +33,7 @@ static bool open_endpoint(struct rm_endpoint *endpoint, int threads, struct rm_t
 }
 
 struct rm_endpoint *rm_endpoint_create(const struct rm_engine *engine, const struct rm_nic *nic,
-                                       const struct rm_order *order, int threads,
+                                       const struct rm_end_request *order, int threads,
                                        struct rm_trouble *trouble)
 {
     struct rm_endpoint *endpoint = rm_alloc(1, sizeof(*endpoint));
@@ -87,9 +87,10 @@ static bool read_card(const json_t *card, struct rm_peer *peer, struct rm_troubl
                       "host.");
 }
 
-json_t *rm_endpoint_prepare(struct rm_endpoint *endpoint, const struct rm_order *order,
-                            const struct rm_site *site, const struct rm_bounds *bounds,
-                            struct rm_result *result, struct rm_trouble *trouble)
+json_t *rm_endpoint_prepare(struct rm_endpoint *endpoint, const struct rm_end_request *order,
+                            const struct rm_memory_location *location,
+                            const struct rm_bounds *bounds, struct rm_result *result,
+                            struct rm_trouble *trouble)
 {
     struct rm_queues *queues = &endpoint->queues;
 
@@ -102,7 +103,7 @@ json_t *rm_endpoint_prepare(struct rm_endpoint *endpoint, const struct rm_order 
     }
 
     bool ok = rm_port_check(&endpoint->port, trouble) &&
-              rm_buffers_prepare(endpoint, site, trouble) &&
+              rm_buffers_prepare(endpoint, location, trouble) &&
               rm_queues_grow(endpoint, bounds, trouble);
 
     result->open_qps = queues->count;

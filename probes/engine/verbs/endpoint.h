@@ -36,7 +36,7 @@ struct rm_endpoint {
     struct rm_verbs_port port;
     bool software;
     struct ibv_pd *domain;
-    struct rm_order order;
+    struct rm_end_request order;
     struct rm_queues queues;
     struct rm_buffers buffers;
     struct rm_cm *cm; /* NULL unless it connects through librdmacm */
@@ -58,7 +58,7 @@ bool rm_queues_grow(struct rm_endpoint *endpoint, const struct rm_bounds *bounds
 void rm_queues_clear(struct rm_queues *queues);
 
 /* buffers.c */
-bool rm_buffers_prepare(struct rm_endpoint *endpoint, const struct rm_site *site,
+bool rm_buffers_prepare(struct rm_endpoint *endpoint, const struct rm_memory_location *location,
                         struct rm_trouble *trouble);
 bool rm_buffers_verify(struct rm_endpoint *endpoint, struct rm_trouble *trouble);
 void rm_buffers_clear(struct rm_buffers *buffers);

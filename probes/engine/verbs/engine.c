@@ -20,7 +20,7 @@ static void open_device(struct rm_device *device, struct ibv_device *listed)
     }
 }
 
-struct rm_engine *rm_engine_create(const struct rm_station_options *options, int pkey)
+struct rm_engine *rm_engine_create(const struct rm_engine_options *options, int pkey)
 {
     struct rm_engine *engine = rm_alloc(1, sizeof(*engine));
     int count = 0;

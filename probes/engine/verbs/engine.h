@@ -1,4 +1,4 @@
-/* The verbs engine as the station sees it. A build without libibverbs says that it lacks it. */
+/* The verbs engine as the agent sees it. A build without libibverbs says that it lacks it. */
 #pragma once
 
 #include <stdatomic.h>
@@ -20,7 +20,7 @@ bool rm_bounds_allow(const struct rm_bounds *bounds, double now_s, struct rm_tro
 struct rm_engine;
 
 /* `pkey` is the options' own as a number, or -1. Borrows the options. */
-struct rm_engine *rm_engine_create(const struct rm_station_options *options, int pkey);
+struct rm_engine *rm_engine_create(const struct rm_engine_options *options, int pkey);
 
 /* After its endpoints. Accepts NULL. */
 void rm_engine_destroy(struct rm_engine *engine);
@@ -43,7 +43,7 @@ struct rm_endpoint;
  * Borrows the NIC. NULL on failure.
  */
 struct rm_endpoint *rm_endpoint_create(const struct rm_engine *engine, const struct rm_nic *nic,
-                                       const struct rm_order *order, int threads,
+                                       const struct rm_end_request *order, int threads,
                                        struct rm_trouble *trouble);
 
 /* Accepts NULL. */
@@ -54,9 +54,10 @@ void rm_endpoint_destroy(struct rm_endpoint *endpoint);
  * threads, window and access. Returns a new "card", which tells the peer how to reach them; NULL on
  * failure.
  */
-json_t *rm_endpoint_prepare(struct rm_endpoint *endpoint, const struct rm_order *order,
-                            const struct rm_site *site, const struct rm_bounds *bounds,
-                            struct rm_result *result, struct rm_trouble *trouble);
+json_t *rm_endpoint_prepare(struct rm_endpoint *endpoint, const struct rm_end_request *order,
+                            const struct rm_memory_location *location,
+                            const struct rm_bounds *bounds, struct rm_result *result,
+                            struct rm_trouble *trouble);
 
 /* Connects the new QPs. With rdmacm, the peer must do the same at the same time. */
 bool rm_endpoint_connect(struct rm_endpoint *endpoint, const json_t *peer_card,

@@ -165,7 +165,7 @@ static bool choose_pkey(struct rm_verbs_port *port, int table_length, int wanted
 bool rm_port_choose(const struct rm_engine *engine, const struct rm_nic *nic,
                     struct rm_verbs_port *port, struct rm_trouble *trouble)
 {
-    const struct rm_station_options *options = engine->options;
+    const struct rm_engine_options *options = engine->options;
     struct ibv_port_attr attr = { 0 };
 
     *port = (struct rm_verbs_port){ .device = find_device(engine, nic->name, trouble),

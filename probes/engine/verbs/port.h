@@ -13,7 +13,7 @@ struct rm_device {
 };
 
 struct rm_engine {
-    const struct rm_station_options *options;
+    const struct rm_engine_options *options;
     int pkey;
     struct rm_device *devices;
     size_t device_count;
@@ -32,7 +32,7 @@ struct rm_address {
 
 struct rm_verbs_port {
     const struct rm_device *device;
-    const struct rm_station_options *options;
+    const struct rm_engine_options *options;
     int number, gid_index, pkey_index;
     enum ibv_gid_type gid_type;
     int64_t most_bytes; /* in one message */

@@ -23,13 +23,14 @@ enum {
 static const double TICK_S = 50e-6;
 
 /* Posts one chain. Only its last message is signalled: a completion retires its own QP's alone. */
-typedef int visit_function(const struct rm_message *message, const struct rm_turn *turn,
+typedef int visit_function(const struct rm_request_template *message, const struct rm_turn *turn,
                            uint64_t id);
 
 enum payload { WRITE_INLINE, WRITE, READ };
 
-static ALWAYS_INLINE void add_request(struct ibv_qp_ex *qp, const struct rm_message *message,
-                                      uint32_t offset, enum payload payload)
+static ALWAYS_INLINE void add_request(struct ibv_qp_ex *qp,
+                                      const struct rm_request_template *message, uint32_t offset,
+                                      enum payload payload)
 {
     if (payload == READ)
         ibv_wr_rdma_read(qp, message->remote_key, message->remote + offset);
@@ -42,7 +43,7 @@ static ALWAYS_INLINE void add_request(struct ibv_qp_ex *qp, const struct rm_mess
                        message->size_bytes);
 }
 
-static ALWAYS_INLINE int visit_by_calls(const struct rm_message *message,
+static ALWAYS_INLINE int visit_by_calls(const struct rm_request_template *message,
                                         const struct rm_turn *turn, uint64_t id,
                                         enum payload payload)
 {
@@ -62,26 +63,26 @@ static ALWAYS_INLINE int visit_by_calls(const struct rm_message *message,
     return ibv_wr_complete(qp);
 }
 
-static ALWAYS_INLINE int visit_inline(const struct rm_message *message, const struct rm_turn *turn,
-                                      uint64_t id)
+static ALWAYS_INLINE int visit_inline(const struct rm_request_template *message,
+                                      const struct rm_turn *turn, uint64_t id)
 {
     return visit_by_calls(message, turn, id, WRITE_INLINE);
 }
 
-static ALWAYS_INLINE int visit_write(const struct rm_message *message, const struct rm_turn *turn,
-                                     uint64_t id)
+static ALWAYS_INLINE int visit_write(const struct rm_request_template *message,
+                                     const struct rm_turn *turn, uint64_t id)
 {
     return visit_by_calls(message, turn, id, WRITE);
 }
 
-static ALWAYS_INLINE int visit_read(const struct rm_message *message, const struct rm_turn *turn,
-                                    uint64_t id)
+static ALWAYS_INLINE int visit_read(const struct rm_request_template *message,
+                                    const struct rm_turn *turn, uint64_t id)
 {
     return visit_by_calls(message, turn, id, READ);
 }
 
-static ALWAYS_INLINE int visit_by_list(const struct rm_message *message, const struct rm_turn *turn,
-                                       uint64_t id)
+static ALWAYS_INLINE int visit_by_list(const struct rm_request_template *message,
+                                       const struct rm_turn *turn, uint64_t id)
 {
     struct ibv_send_wr *refused;
 
@@ -96,7 +97,7 @@ static ALWAYS_INLINE int visit_by_list(const struct rm_message *message, const s
 /* QPs strictly take turns: one that lags holds up the round rather than lose its share. */
 static ALWAYS_INLINE int take_turns(struct rm_poster *poster, int most, visit_function *visit)
 {
-    const struct rm_message message = poster->message;
+    const struct rm_request_template message = poster->message;
     struct rm_turn *turns = poster->turns;
     uint32_t next = poster->next, count = poster->turn_count, most_pending = poster->most_pending;
     int made = 0;
@@ -184,7 +185,7 @@ static int post_stream(struct rm_poster *poster, int most)
     return 0;
 }
 
-static void build_chain(struct rm_message *message, enum payload payload)
+static void build_chain(struct rm_request_template *message, enum payload payload)
 {
     message->piece = rm_alloc(1, sizeof(*message->piece));
     message->piece->length = message->size_bytes;
@@ -236,7 +237,7 @@ void rm_poster_init(struct rm_poster *poster, const struct rm_peer *peer, int la
     bool reads = endpoint->order.op == RM_OP_READ;
 
     poster->cq = queues->lanes[lane].cq;
-    poster->message = (struct rm_message){
+    poster->message = (struct rm_request_template){
         .local = rm_buffers_base(buffers) + (reads ? buffers->sink_offset : 0),
         .remote = reads ? peer->source : peer->sink,
         .local_key = buffers->region->lkey,

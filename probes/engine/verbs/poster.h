@@ -11,7 +11,7 @@ struct rm_turn {
 };
 
 /* What all of a poster's messages have in common. */
-struct rm_message {
+struct rm_request_template {
     char *local;
     uint64_t remote;
     uint32_t local_key, remote_key, size_bytes;
@@ -27,7 +27,7 @@ struct rm_poster {
     struct rm_trouble trouble;
 
     struct ibv_cq *cq;
-    struct rm_message message;
+    struct rm_request_template message;
     struct rm_turn *turns;
     uint32_t turn_count, next;
     uint32_t most_pending;                                   /* for one QP */

@@ -18,7 +18,7 @@ static int divide_up(int a, int b)
 void rm_queues_plan(struct rm_endpoint *endpoint, int threads)
 {
     const struct ibv_device_attr *limits = &endpoint->port.device->limits;
-    const struct rm_order *order = &endpoint->order;
+    const struct rm_end_request *order = &endpoint->order;
 
     /* With one QP active it holds the whole window, which therefore fits one QP at every count. */
     int most_visits = RM_MIN(limits->max_qp_wr / order->burst, limits->max_cqe);

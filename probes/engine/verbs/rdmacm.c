@@ -215,7 +215,7 @@ static bool await(const struct meeting *meeting, int status, enum rdma_cm_event_
 /* The manager's path, except where a flag says otherwise. */
 static void override_path(const struct rm_verbs_port *port, struct ibv_qp_attr *attr)
 {
-    const struct rm_station_options *options = port->options;
+    const struct rm_engine_options *options = port->options;
 
     if (options->mtu)
         attr->path_mtu = options->mtu;

@@ -32,7 +32,7 @@ struct member {
 static bool take_part(struct member *member, struct rm_poster *poster)
 {
     struct team *team = member->team;
-    const struct rm_order *order = &team->endpoint->order;
+    const struct rm_end_request *order = &team->endpoint->order;
     struct rm_stretch untimed;
 
     if (!rm_poster_run(poster, fmax(order->warmup_s, team->margin_s), poster->turn_count, &untimed))

@@ -26,7 +26,7 @@ static void *deliver(void *argument)
 
     double start_s = rm_now_s();
 
-    delivery->answer = rm_station_handle(rig->stations[delivery->host], delivery->request);
+    delivery->answer = rm_agent_handle(rig->stations[delivery->host], delivery->request);
     if (rm_text_equal(rm_json_get_string(delivery->request, "do"), "run")) {
         rig->run_s[delivery->host][0] = start_s;
         rig->run_s[delivery->host][1] = rm_now_s();
@@ -34,14 +34,14 @@ static void *deliver(void *argument)
     return NULL;
 }
 
-static void exchange(struct rm_courier *courier, json_t *const *requests, json_t **answers,
+static void exchange(struct rm_transport *transport, json_t *const *requests, json_t **answers,
                      double timeout_s)
 {
-    struct rig *rig = (struct rig *)courier;
+    struct rig *rig = (struct rig *)transport;
     struct delivery deliveries[RIG_MOST_HOSTS] = { 0 };
     double start_s = rm_now_s();
 
-    for (size_t host = 0; host < courier->host_count; host++) {
+    for (size_t host = 0; host < transport->host_count; host++) {
         rig->requests[host] += requests[host] != NULL;
         if (!requests[host] ||
             rm_text_equal(rm_json_get_string(requests[host], "do"), rig->dies_at[host]))
@@ -49,7 +49,7 @@ static void exchange(struct rm_courier *courier, json_t *const *requests, json_t
         deliveries[host] = (struct delivery){ rig, host, json_deep_copy(requests[host]) };
         pthread_create(&deliveries[host].thread, NULL, deliver, &deliveries[host]);
     }
-    for (size_t host = 0; host < courier->host_count; host++) {
+    for (size_t host = 0; host < transport->host_count; host++) {
         if (deliveries[host].request)
             pthread_join(deliveries[host].thread, NULL);
         json_decref(deliveries[host].request);
@@ -66,8 +66,8 @@ int rig_setup(void **state)
 
     nullverbs_reset();
     nullverbs.deliver = true;
-    rig->courier = (struct rm_courier){ .host_names = names, .exchange = exchange };
-    rm_options_preset(rm_station_option_table, &rig->options);
+    rig->transport = (struct rm_transport){ .host_names = names, .exchange = exchange };
+    rm_options_preset(rm_engine_option_table, &rig->options);
     return 0;
 }
 
@@ -75,11 +75,11 @@ void rig_start(struct rig *rig, size_t host_count)
 {
     struct rm_error err = { 0 };
 
-    rig->courier.host_count = host_count;
+    rig->transport.host_count = host_count;
     for (size_t host = 0; host < host_count; host++)
-        rig->stations[host] = rm_station_create(&rig->options, NULL, &err);
+        rig->stations[host] = rm_agent_create(&rig->options, NULL, &err);
     assert_string_equal(err.text, "");
-    rig->testbed = rm_remote_testbed_create(&rig->courier, &err);
+    rig->testbed = rm_coordinator_create(&rig->transport, &err);
     assert_string_equal(err.text, "");
 }
 
@@ -89,7 +89,7 @@ void rig_stop(struct rig *rig)
         rig->testbed->ops->destroy(rig->testbed);
     rig->testbed = NULL;
     for (size_t host = 0; host < RIG_MOST_HOSTS; host++) {
-        rm_station_destroy(rig->stations[host]);
+        rm_agent_destroy(rig->stations[host]);
         rig->stations[host] = NULL;
     }
 }

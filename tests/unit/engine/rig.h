@@ -1,4 +1,4 @@
-/* The real testbed over stations in this process, which all see the null device. */
+/* The real testbed over agents in this process, which all see the null device. */
 #pragma once
 
 #include "probes/engine/agent.h"
@@ -9,9 +9,9 @@
 enum { RIG_MOST_HOSTS = 4 };
 
 struct rig {
-    struct rm_courier courier;
-    struct rm_station_options options;
-    struct rm_station *stations[RIG_MOST_HOSTS];
+    struct rm_transport transport;
+    struct rm_engine_options options;
+    struct rm_agent *stations[RIG_MOST_HOSTS];
     struct rm_testbed *testbed;
 
     const char *dies_at[RIG_MOST_HOSTS]; /* the step from which a host answers no more */

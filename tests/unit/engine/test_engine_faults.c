@@ -153,10 +153,10 @@ static void deadlines_grow_with_the_work(void **state)
     assert_true(rig->longest_wait_s > 4096 * 0.01);
 }
 
-static void *cancel_soon(void *station)
+static void *cancel_soon(void *agent)
 {
     usleep(50000);
-    rm_station_cancel(station);
+    rm_agent_cancel(agent);
     return NULL;
 }
 
@@ -224,7 +224,7 @@ static void *cancel_when_two_cores_are_taken(void *argument)
 
     for (int look = 0; look < 5000; look++) {
         if (count_taken_cores(rig->testbed->hosts[0].topology) == 2) {
-            rm_station_cancel(rig->stations[0]);
+            rm_agent_cancel(rig->stations[0]);
             break;
         }
         usleep(1000);

@@ -114,7 +114,7 @@ static void a_partition_key_that_is_no_number_is_refused(void **state)
         struct rm_error err = { 0 };
 
         rig->options.pkey = bad[i];
-        assert_null(rm_station_create(&rig->options, NULL, &err));
+        assert_null(rm_agent_create(&rig->options, NULL, &err));
         assert_int_equal(err.status, RM_BAD_INPUT);
     }
 }
