@@ -20,7 +20,7 @@ static bool rehearse_collective(struct rm_session *session, const void *options,
 }
 
 static const struct rm_probe simulated_collective = {
-    .name = "collective",
+    .name = RM_PROBE_COLLECTIVE,
     .summary = "all-reduce and all-to-all, which on real hosts need a launch of their own",
     .example = "railmap-probe collective --simulate azure-ndv5 --nodes 16",
     .run = rehearse_collective,

@@ -7,8 +7,6 @@
 
 struct rm_fabric;
 
-enum { RM_RUN_MAX_PORTS = 1 << 18 }; /* hosts times NIC names */
-
 enum rm_cluster_verdict { RM_CLUSTER_INCOMPLETE, RM_CLUSTER_PASS, RM_CLUSTER_FAIL };
 
 enum rm_health {

@@ -111,7 +111,7 @@ static double distance(const struct rm_conditions *curve, const struct rm_condit
 /* These experiments do not vary the active QPs past a knee, so they answer only when named. */
 static bool is_side_experiment(const char *variant)
 {
-    return rm_text_equal(variant, "idle") || rm_text_equal(variant, "few-qps");
+    return rm_text_equal(variant, RM_VARIANT_IDLE) || rm_text_equal(variant, RM_VARIANT_FEW_QPS);
 }
 
 const struct rm_curve *rm_model_nearest(const struct rm_model *model,

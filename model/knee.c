@@ -15,12 +15,6 @@
 #define VERTEX_STEP 0.09
 enum { LEAST_GAP_STEPS = 8 };
 
-bool rm_reading_usable(struct rm_reading reading)
-{
-    return reading.qps > 0 && reading.qps <= RM_READING_MAX_QPS &&
-           reading.rate >= RM_READING_MIN_RATE && reading.rate <= RM_READING_MAX_RATE;
-}
-
 /* One low point between two that agree with the shape, and still near the peak, was disturbed. */
 static bool is_stray(const struct rm_log_point *points, const double *excess, size_t i, double top)
 {

@@ -1,30 +1,12 @@
 /* The robust fit of a rate against a QP count: its knee, and where to measure next. */
 #pragma once
 
-#include <stddef.h>
-
-#include "base/error.h"
+#include "results/sample.h"
 
 /* The knee is the largest QP count that keeps this much of the peak rate. */
 #define RM_KNEE_KEEPS 0.9
 
-/* A rate outside these is no measurement, in any unit. */
-#define RM_READING_MIN_RATE 1e-12
-#define RM_READING_MAX_RATE 1e18
-
-enum {
-    RM_KNEE_MIN_COUNTS = 4, /* different QP counts that a fit needs */
-    RM_READING_MAX_QPS = 1 << 24,
-};
-
-/* One repeat. The rate may be in any unit. */
-struct rm_reading {
-    int qps;
-    double rate;
-};
-
-/* Whether its count and its rate are positive, and within the limits above. */
-bool rm_reading_usable(struct rm_reading reading);
+enum { RM_KNEE_MIN_COUNTS = 4 }; /* different QP counts that a fit needs */
 
 /* The repeats of one QP count. */
 struct rm_point {

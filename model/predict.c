@@ -103,7 +103,8 @@ struct rm_shown rm_curve_show_rate(const struct rm_curve *curve, double rate)
 char *rm_curve_finding(const struct rm_curve *curve)
 {
     const struct rm_fit *fit = &curve->fit;
-    const char *kind = rm_text_equal(curve->conditions.variant, "idle") ? "idle" : "active";
+    const char *kind =
+        rm_text_equal(curve->conditions.variant, RM_VARIANT_IDLE) ? RM_VARIANT_IDLE : "active";
     int last = (int)fit->line[fit->vertex_count - 1].qps;
     struct rm_buffer text = { 0 };
 

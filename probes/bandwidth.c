@@ -46,9 +46,9 @@ static void add_size(struct rm_host_pair *pair, struct rm_flow flow, bool latenc
     flow.load.latency = latency;
     if (latency)
         flow.load.qps = flow.load.burst = flow.load.threads = flow.load.window = 1;
-    rm_step_add(rm_host_pair_step(pair, latency ? "latency" : NULL, repeat), flow);
+    rm_step_add(rm_host_pair_step(pair, latency ? RM_VARIANT_LATENCY : NULL, repeat), flow);
     flow.load.op = RM_OP_READ;
-    rm_step_add(rm_host_pair_step(pair, latency ? "latency" : NULL, repeat), flow);
+    rm_step_add(rm_host_pair_step(pair, latency ? RM_VARIANT_LATENCY : NULL, repeat), flow);
 }
 
 /* Steps with the same window follow each other, largest first, and so share QPs and memory. */
@@ -157,7 +157,7 @@ static bool run(struct rm_session *session, const void *options, struct rm_error
 }
 
 const struct rm_probe rm_bandwidth_probe = {
-    .name = "bandwidth",
+    .name = RM_PROBE_BANDWIDTH,
     .summary = "bandwidth and latency by size, between every NIC and every GPU or NUMA node",
     .description = "Each NIC writes out of each memory, and reads into it. The peer uses host "
                    "memory beside its own NIC. Latency is the round trip of one message.",

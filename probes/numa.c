@@ -28,15 +28,18 @@ static const struct variant {
     const char *words;
     bool gpu, far_memory, far_thread, far_peer;
 } variants[] = {
-    { "near" },
-    { "far-memory", "near", "With its memory far from the NIC", .far_memory = true },
-    { "far-thread", "near", "With its thread far from the NIC", .far_thread = true },
-    { "far-both", "near", "With thread and memory far from the NIC", .far_memory = true,
+    { RM_VARIANT_NEAR },
+    { RM_VARIANT_FAR_MEMORY, RM_VARIANT_NEAR, "With its memory far from the NIC",
+      .far_memory = true },
+    { RM_VARIANT_FAR_THREAD, RM_VARIANT_NEAR, "With its thread far from the NIC",
       .far_thread = true },
+    { RM_VARIANT_FAR_BOTH, RM_VARIANT_NEAR, "With thread and memory far from the NIC",
+      .far_memory = true, .far_thread = true },
     /* A map that is wrong on both hosts slows every other variant alike, and shows only here. */
-    { "far-ends", .far_memory = true, .far_peer = true },
-    { "near-gpu", .gpu = true },
-    { "far-gpu", "near-gpu", "With its GPU far from the NIC", .gpu = true, .far_memory = true },
+    { RM_VARIANT_FAR_ENDS, .far_memory = true, .far_peer = true },
+    { RM_VARIANT_NEAR_GPU, .gpu = true },
+    { RM_VARIANT_FAR_GPU, RM_VARIANT_NEAR_GPU, "With its GPU far from the NIC", .gpu = true,
+      .far_memory = true },
 };
 
 static int far_gpu(const struct rm_host *host, size_t nic, int far_id)
@@ -209,7 +212,7 @@ static bool measure(struct rm_host_pairs *pairs, const void *options, struct rm_
             (!conclude(pairs, variant, size_bytes, err) ||
              (!variant->far_memory && !conclude(pairs, variant, SMALL_BYTES, err))))
             return false;
-    return rm_host_pairs_next(pairs, "far-gpu", NULL) || pairs->trouble.status != RM_OK ||
+    return rm_host_pairs_next(pairs, RM_VARIANT_FAR_GPU, NULL) || pairs->trouble.status != RM_OK ||
            rm_host_pairs_skip(pairs, "gpu", "The penalty of a far GPU",
                               no_gpu ? no_gpu : "no NIC has both a near and a far GPU", err);
 }
@@ -220,7 +223,7 @@ static bool run(struct rm_session *session, const void *options, struct rm_error
 }
 
 const struct rm_probe rm_numa_probe = {
-    .name = "numa",
+    .name = RM_PROBE_NUMA,
     .summary = "what it costs when a thread, its memory or its GPU is far from the NIC",
     .description = "Runs the same stream of writes from near and from far, in shuffled turns, and "
                    "gives each ratio with its 95% interval.",

@@ -73,7 +73,7 @@ static void add_groups(struct rm_host_pairs *pairs, struct rm_host_pair *pair, i
     struct rm_step *step;
 
     for (size_t i = 0; i < pair->nic_count; i++) {
-        step = rm_host_pair_step(pair, "alone", repeat);
+        step = rm_host_pair_step(pair, RM_VARIANT_ALONE, repeat);
         step->group = label(pair, i);
         add_rail(pairs, pair, step, i);
     }
@@ -81,13 +81,13 @@ static void add_groups(struct rm_host_pairs *pairs, struct rm_host_pair *pair, i
         for (size_t j = i + 1; j < pair->nic_count; j++) {
             if (!shared_part(pairs, pair, i, j))
                 continue;
-            step = rm_host_pair_step(pair, "pair", repeat);
+            step = rm_host_pair_step(pair, RM_VARIANT_PAIR, repeat);
             step->group = pair_name(pairs, pair, i, j);
             add_rail(pairs, pair, step, i);
             add_rail(pairs, pair, step, j);
         }
     }
-    step = rm_host_pair_step(pair, "together", repeat);
+    step = rm_host_pair_step(pair, RM_VARIANT_TOGETHER, repeat);
     step->group = "all";
     for (size_t i = 0; i < pair->nic_count; i++)
         add_rail(pairs, pair, step, i);
@@ -171,10 +171,10 @@ static void describe_pairs(struct rm_host_pairs *pairs, const struct rm_host_pai
     for (size_t i = 0; i < pair->nic_count; i++) {
         for (size_t j = i + 1; j < pair->nic_count; j++) {
             const char *group = pair_name(pairs, pair, i, j);
-            double share = (rate_of(pairs, pair, "pair", group, label(pair, i), 0) +
-                            rate_of(pairs, pair, "pair", group, label(pair, j), 0)) /
-                           (rate_of(pairs, pair, "alone", NULL, label(pair, i), 0) +
-                            rate_of(pairs, pair, "alone", NULL, label(pair, j), 0));
+            double share = (rate_of(pairs, pair, RM_VARIANT_PAIR, group, label(pair, i), 0) +
+                            rate_of(pairs, pair, RM_VARIANT_PAIR, group, label(pair, j), 0)) /
+                           (rate_of(pairs, pair, RM_VARIANT_ALONE, NULL, label(pair, i), 0) +
+                            rate_of(pairs, pair, RM_VARIANT_ALONE, NULL, label(pair, j), 0));
 
             losing += share < full_share;
             if (share < worst)
@@ -196,7 +196,8 @@ static void describe_pairs(struct rm_host_pairs *pairs, const struct rm_host_pai
 static bool conclude_ceiling(struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
                              struct rm_error *err)
 {
-    double sum = total_of(pairs, pair, "alone"), ceiling = total_of(pairs, pair, "together");
+    double sum = total_of(pairs, pair, RM_VARIANT_ALONE),
+           ceiling = total_of(pairs, pair, RM_VARIANT_TOGETHER);
     struct rm_buffer advice = { 0 };
 
     if (!rm_host_pairs_are_software(pairs) && ceiling < full_share * sum)
@@ -268,7 +269,8 @@ static double measured_share(const struct rm_run *run, const struct rm_sample *s
 
 static bool check_counters(struct rm_host_pairs *pairs, struct rm_error *err)
 {
-    static const char *const variants[] = { "alone", "pair", "together" };
+    static const char *const variants[] = { RM_VARIANT_ALONE, RM_VARIANT_PAIR,
+                                            RM_VARIANT_TOGETHER };
     struct rm_note note = rm_note_blank(RM_NOTE_WARNING, "rail-share");
     size_t confirmed = 0;
 
@@ -302,7 +304,7 @@ static const struct rm_host_pair *weakest_pair(const struct rm_host_pairs *pairs
     double least = INFINITY;
 
     for (size_t i = 0; i < pairs->count; i++) {
-        double ceiling = total_of(pairs, &pairs->items[i], "together");
+        double ceiling = total_of(pairs, &pairs->items[i], RM_VARIANT_TOGETHER);
 
         if (ceiling < least) {
             least = ceiling;
@@ -345,7 +347,7 @@ static bool run(struct rm_session *session, const void *options, struct rm_error
 }
 
 const struct rm_probe rm_rails_probe = {
-    .name = "rails",
+    .name = RM_PROBE_RAILS,
     .summary = "a host's real ceiling beside the sum of its rails",
     .description =
         "Runs each rail alone, each pair that shares an uplink or a socket, and then all "

@@ -42,7 +42,7 @@ static struct team senders_of_one_nic(const struct rm_host_pairs *pairs,
                                       const struct rm_host_pair *pair)
 {
     struct rm_end end = rm_session_end(pairs->session, pair->host, pair->nics[0]);
-    struct team team = { "shared-nic" };
+    struct team team = { RM_VARIANT_SHARED_NIC };
 
     if (rm_host_pair_no_gpu(pairs, pair)) {
         for (; team.count < (rm_host_pairs_are_software(pairs) ? 2 : 4); team.count++)
@@ -66,7 +66,7 @@ static struct team nics_of_one_sender(const struct rm_host_pairs *pairs,
 {
     const struct rm_host *host = pair->topology;
     struct rm_end end = rm_session_gpu_end(pairs->session, pair->host, pair->nics[0]);
-    struct team team = { "spread", true };
+    struct team team = { RM_VARIANT_SPREAD, true };
 
     for (int distance = 0; distance < RM_PATH_SYS; distance++) {
         for (size_t i = 0; i < pair->nic_count && team.count < MOST_WAYS; i++) {
@@ -121,7 +121,8 @@ static void add_team(const struct rm_host_pairs *pairs, struct rm_host_pair *pai
 static bool conclude_shared(struct rm_host_pairs *pairs, const struct rm_model *model,
                             int64_t size_bytes, struct rm_error *err)
 {
-    const struct rm_shard_point *best = rm_model_shard(model, "shared-nic", MOST_WAYS, size_bytes);
+    const struct rm_shard_point *best =
+        rm_model_shard(model, RM_VARIANT_SHARED_NIC, MOST_WAYS, size_bytes);
 
     return !best || rm_host_pairs_conclude(
                         pairs, "shared-nic", (struct rm_interval){ best->qps_each, NAN, NAN }, err,
@@ -135,10 +136,12 @@ static bool conclude_shared(struct rm_host_pairs *pairs, const struct rm_model *
 static bool conclude_spread(struct rm_host_pairs *pairs, const struct rm_model *model,
                             int64_t size_bytes, struct rm_error *err)
 {
-    const struct rm_shard_point *one = rm_model_shard(model, "spread", 1, size_bytes), *best = one;
+    const struct rm_shard_point *one = rm_model_shard(model, RM_VARIANT_SPREAD, 1, size_bytes),
+                                *best = one;
 
     for (int nics = 2; one && nics <= MOST_WAYS; nics++) {
-        const struct rm_shard_point *point = rm_model_shard(model, "spread", nics, size_bytes);
+        const struct rm_shard_point *point =
+            rm_model_shard(model, RM_VARIANT_SPREAD, nics, size_bytes);
 
         if (point->bytes_per_s > best->bytes_per_s * worth_another_nic)
             best = point;
@@ -211,7 +214,7 @@ static bool run(struct rm_session *session, const void *options, struct rm_error
 }
 
 const struct rm_probe rm_shard_probe = {
-    .name = "shard",
+    .name = RM_PROBE_SHARD,
     .summary = "how many QPs each GPU needs on a shared NIC, and whether more NICs help",
     .description =
         "Runs several GPUs (or ranks, without GPUs) on one NIC, and one over several near "

@@ -50,7 +50,7 @@ static bool add_notes(struct rm_run *run, const struct rm_batch *batch, struct r
 
     broken.remedy = "Save each run's output alone and whole, without NCCL_DEBUG.";
     wrong.remedy = "Data was corrupted: run the test again on fewer hosts to find where.";
-    wrong.probe = "collective";
+    wrong.probe = RM_PROBE_COLLECTIVE;
     if (batch->broken_rows &&
         !add_note(run, broken,
                   rm_format("%s: left out %zu row%s cut short, from line %zu.", batch->input->name,

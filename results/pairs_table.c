@@ -8,7 +8,6 @@
 #include "base/alloc.h"
 #include "base/table.h"
 #include "base/text.h"
-#include "diagnosis/cluster.h"
 
 #define MOST_GBPS 100000.0
 
@@ -115,7 +114,7 @@ static bool add_row(struct rm_run *run, const struct rm_table *table, size_t row
     struct rm_sample sample = rm_sample_blank();
     double round;
 
-    sample.probe = "pairs";
+    sample.probe = RM_PROBE_PAIRS;
     sample.origin = RM_ORIGIN_IMPORTED;
     sample.host = transfer->from.host;
     sample.nic = transfer->from.nic;

@@ -10,6 +10,8 @@
 /* With the size, it bounds what is written too, so that a run always opens again. */
 enum { RM_RUN_MAX_RECORDS = 1000000 };
 
+enum { RM_RUN_MAX_PORTS = 1 << 18 }; /* hosts times NIC names */
+
 struct rm_run_host {
     const char *name;
     json_t *topology; /* a snapshot, shared by the hosts that are alike; may be NULL */

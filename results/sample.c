@@ -114,3 +114,9 @@ char *rm_sample_key(const struct rm_sample *sample)
                      sample->ranks, sample->nics, sample->round, sample->repeat);
     return rm_buffer_take(&key);
 }
+
+bool rm_reading_usable(struct rm_reading reading)
+{
+    return reading.qps > 0 && reading.qps <= RM_READING_MAX_QPS &&
+           reading.rate >= RM_READING_MIN_RATE && reading.rate <= RM_READING_MAX_RATE;
+}

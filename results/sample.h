@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "base/fields.h"
+#include "results/probe_names.h"
 
 enum rm_origin { RM_ORIGIN_MEASURED, RM_ORIGIN_IMPORTED, RM_ORIGIN_PUBLISHED, RM_ORIGIN_SIMULATED };
 
@@ -62,6 +63,20 @@ struct rm_sample rm_sample_blank(void);
 
 /* Equal for two samples if they are the same step of a campaign. The caller frees it. */
 char *rm_sample_key(const struct rm_sample *sample);
+
+/* A rate outside these is no measurement, in any unit. */
+#define RM_READING_MIN_RATE 1e-12
+#define RM_READING_MAX_RATE 1e18
+enum { RM_READING_MAX_QPS = 1 << 24 };
+
+/* One repeat of a sweep over QP counts. The rate may be in any unit. */
+struct rm_reading {
+    int qps;
+    double rate;
+};
+
+/* Whether its count and its rate are positive, and within the limits above. */
+bool rm_reading_usable(struct rm_reading reading);
 
 enum rm_note_kind {
     RM_NOTE_OTHER,   /* of a kind that this release does not know */

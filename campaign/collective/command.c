@@ -77,7 +77,7 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
 }
 
 const struct rm_command rm_collective_command = {
-    .name = "collective",
+    .name = RM_PROBE_COLLECTIVE,
     .summary = "all-reduce and all-to-all by size, through MPI and NCCL",
     .description =
         "Times both operations, checks their results, and gives bus bandwidth as nccl-tests does, "

@@ -85,7 +85,7 @@ static char **command_line(struct trial *trial, enum launch_kind kind)
         add_words(trial, &line, (const char *[]){ "--", NULL });
     }
     add_words(trial, &line,
-              (const char *[]){ probe, "collective", "--json", "--repeats", "1", "--op",
+              (const char *[]){ probe, RM_PROBE_COLLECTIVE, "--json", "--repeats", "1", "--op",
                                 rm_collective_op_names[options->op], "--library",
                                 rm_collective_library_choices[options->library], "--sizes",
                                 rm_names_keepf(strings, "%lld", (long long)options->size_bytes),

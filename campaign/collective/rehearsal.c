@@ -23,7 +23,7 @@ static double slowest_port_rate(const struct rm_run *run)
     for (size_t i = 0; i < run->sample_count; i++) {
         const struct rm_sample *s = &run->samples[i];
 
-        if (!rm_text_equal(s->probe, "pairs") || s->loopback || !s->host || !s->nic)
+        if (!rm_text_equal(s->probe, RM_PROBE_PAIRS) || s->loopback || !s->host || !s->nic)
             continue;
 
         char *name = rm_format("%s %s", s->host, s->nic);
@@ -80,7 +80,7 @@ static bool was_rehearsed(const struct rm_run *run)
 {
     for (size_t i = 0; i < run->note_count; i++)
         if (run->notes[i].kind == RM_NOTE_DONE &&
-            rm_text_equal(run->notes[i].probe, RM_COLLECTIVE_PROBE))
+            rm_text_equal(run->notes[i].probe, RM_PROBE_COLLECTIVE))
             return true;
     return false;
 }

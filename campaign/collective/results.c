@@ -36,7 +36,7 @@ struct rm_sample rm_collective_sample(enum rm_collective_op op, struct rm_collec
 {
     struct rm_sample sample = rm_sample_blank();
 
-    sample.probe = RM_COLLECTIVE_PROBE;
+    sample.probe = RM_PROBE_COLLECTIVE;
     sample.op = rm_collective_op_names[op];
     sample.memory = shape.on_gpus ? "gpu" : "host";
     sample.ranks = shape.ranks;
@@ -87,7 +87,7 @@ double rm_collective_host_rate(const struct rm_host *host, struct rm_collective_
 bool rm_collective_add_note(struct rm_run *run, struct rm_note note, char *message,
                             struct rm_error *err)
 {
-    note.probe = RM_COLLECTIVE_PROBE;
+    note.probe = RM_PROBE_COLLECTIVE;
     note.message = message;
 
     bool added = rm_run_add_note(run, &note, err);
@@ -184,7 +184,7 @@ bool rm_collective_conclude(struct rm_run *run, size_t first, const struct rm_ho
 struct rm_run *rm_collective_open_run(const char *folder, struct rm_error *err)
 {
     char *path = rm_format("%s/" RM_RUN_FILE, folder ? folder : "");
-    json_t *settings = json_pack("{s:s}", "probe", RM_COLLECTIVE_PROBE);
+    json_t *settings = json_pack("{s:s}", "probe", RM_PROBE_COLLECTIVE);
     struct rm_run *run = folder && rm_file_exists(path)
                              ? rm_run_reopen(folder, err)
                              : rm_run_create(folder, RM_ORIGIN_MEASURED, settings, err);

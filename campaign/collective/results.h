@@ -7,7 +7,6 @@
 #include "results/run.h"
 #include "topologies/host.h"
 
-#define RM_COLLECTIVE_PROBE "collective"
 #define RM_COLLECTIVE_FORMAT "railmap-collective"
 
 enum rm_collective_op { RM_ALLREDUCE, RM_ALLTOALL, RM_COLLECTIVE_OP_COUNT };

@@ -187,7 +187,7 @@ static int add_transfers(json_t *list, const struct rm_sample *samples, size_t c
         bool received = sample->peer_count > 0 && rm_text_equal(sample->peers->host, port.host) &&
                         rm_text_equal(sample->peers->nic, port.nic);
 
-        if (!(sent || received) || !rm_text_equal(sample->probe, "pairs"))
+        if (!(sent || received) || !rm_text_equal(sample->probe, RM_PROBE_PAIRS))
             continue;
         found++;
         if (json_array_size(list) < MOST_TRANSFERS)

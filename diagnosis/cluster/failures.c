@@ -84,7 +84,7 @@ void rm_find_other_failures(struct rm_cluster_context *context)
         if (from.host && has_key(&corrupt, from.host, failure->error, false)) {
             has_key(&taken, from.host, failure->error, true);
             take_corruption(context, from, to);
-        } else if (!rm_text_equal(failure->probe, "pairs") && !is_blamed(context, from) &&
+        } else if (!rm_text_equal(failure->probe, RM_PROBE_PAIRS) && !is_blamed(context, from) &&
                    !is_blamed(context, to) && !unexplained++) {
             first = failure;
         }

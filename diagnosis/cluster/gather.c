@@ -11,7 +11,7 @@
 
 static bool is_pair_test(const struct rm_sample *sample)
 {
-    return rm_text_equal(sample->probe, "pairs") && sample->host && sample->nic &&
+    return rm_text_equal(sample->probe, RM_PROBE_PAIRS) && sample->host && sample->nic &&
            sample->peer_count == 1 && sample->peers[0].nic;
 }
 
@@ -65,7 +65,7 @@ static void collect_names(struct rm_cluster_context *context)
 
         if (note->host && (note->kind == RM_NOTE_SILENT || note->kind == RM_NOTE_FINDING))
             rm_names_add(&context->hosts, note->host);
-        if (note->nic && rm_text_equal(note->probe, "pairs"))
+        if (note->nic && rm_text_equal(note->probe, RM_PROBE_PAIRS))
             rm_names_add(&context->rails, note->nic);
     }
 }
@@ -120,7 +120,7 @@ static void add_test(struct rm_cluster_context *context, const struct rm_sample 
     int from = rm_context_port(context, sample->host, sample->nic);
     int to = rm_context_port(context, sample->peers[0].host, sample->peers[0].nic);
     double bytes_per_s = sample->error ? 0 : sample->bytes_per_s;
-    bool aside = rm_text_equal(sample->variant, "cross");
+    bool aside = rm_text_equal(sample->variant, RM_VARIANT_CROSS);
 
     context->ports[from].present = context->ports[to].present = true;
     if (from == to || isnan(bytes_per_s) || (aside && bytes_per_s == 0))
@@ -132,7 +132,7 @@ static void add_test(struct rm_cluster_context *context, const struct rm_sample 
     *RM_APPEND(context->tests, context->test_count) = (struct rm_test){
         .ends = { from, to },
         .cause = -1,
-        .gentle = aside || rm_text_equal(sample->variant, "retest"),
+        .gentle = aside || rm_text_equal(sample->variant, RM_VARIANT_RETEST),
         .aside = aside,
         .bytes_per_s = bytes_per_s,
         .expected = 1,

@@ -49,7 +49,7 @@ static void gather_loopbacks(const struct rm_cluster_context *context, struct lo
                              const struct rm_sample *samples, size_t count)
 {
     for (const struct rm_sample *sample = samples; count--; sample++) {
-        if (!sample->loopback || !rm_text_equal(sample->probe, "pairs") ||
+        if (!sample->loopback || !rm_text_equal(sample->probe, RM_PROBE_PAIRS) ||
             in_gpu(sample->memory) != loopbacks->gpu)
             continue;
 
@@ -190,7 +190,7 @@ static size_t gather_copies(const struct rm_run *run, bool from_gpu, const struc
     for (size_t i = 0; i < run->sample_count; i++) {
         const struct rm_sample *sample = &run->samples[i];
 
-        if (!rm_text_equal(sample->probe, "peer") || !sample->host || !sample->memory ||
+        if (!rm_text_equal(sample->probe, RM_PROBE_PEER) || !sample->host || !sample->memory ||
             sample->size_bytes < LEAST_COPY_BYTES || !(sample->bytes_per_s > 0) ||
             !in_gpu(sample->peer_memory) || in_gpu(sample->memory) != from_gpu)
             continue;

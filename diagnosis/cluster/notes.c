@@ -143,7 +143,7 @@ void rm_find_in_notes(struct rm_cluster_context *context)
             take_skip(context, note, &skips);
         else if (note->kind == RM_NOTE_SILENT)
             take_silence(context, note, &silent);
-        else if (note->kind == RM_NOTE_WARNING && rm_text_equal(note->probe, "pairs") &&
+        else if (note->kind == RM_NOTE_WARNING && rm_text_equal(note->probe, RM_PROBE_PAIRS) &&
                  warnings->count < RM_MOST_WARNINGS)
             rm_warn(warnings, note->id, note->remedy, "%s", note->message);
     }

@@ -293,7 +293,7 @@ static void check_maps(struct rm_cluster_context *context)
     bool told = false;
 
     for (size_t i = 0; i < run->sample_count; i++)
-        if (run->samples[i].host && rm_text_equal(run->samples[i].probe, "bandwidth") &&
+        if (run->samples[i].host && rm_text_equal(run->samples[i].probe, RM_PROBE_BANDWIDTH) &&
             rm_run_host(run, run->samples[i].host))
             rm_names_add(&measured, run->samples[i].host);
     for (size_t i = 0; i < measured.count; i++) {

@@ -12,12 +12,13 @@
 /* NULL if the sample has no figure with a logarithm. */
 static const char *read_speed(const struct rm_sample *sample, double *log_speed)
 {
-    bool counts_messages = rm_text_equal(sample->probe, "msgrate");
+    bool counts_messages = rm_text_equal(sample->probe, RM_PROBE_MSGRATE);
     const struct {
         const char *unit;
         double speed;
     } choices[] = {
-        { "latency_ns", rm_text_equal(sample->variant, "latency") ? 1 / sample->latency_ns : NAN },
+        { "latency_ns",
+          rm_text_equal(sample->variant, RM_VARIANT_LATENCY) ? 1 / sample->latency_ns : NAN },
         /* nccl-tests rounds a small message's rate to a digit or two, and never its time. */
         { "latency_ns",
           sample->tool && sample->bus_bytes_per_s < 1e9 ? 1 / sample->latency_ns : NAN },
@@ -41,9 +42,9 @@ static const char *read_speed(const struct rm_sample *sample, double *log_speed)
 /* Two ports and nothing else: which rounds a port is tested in depends on what was suspected. */
 static bool is_pair_test(const struct rm_sample *sample)
 {
-    return rm_text_equal(sample->probe, "pairs") && !sample->loopback &&
-           !rm_text_equal(sample->variant, "loopback") &&
-           !rm_text_equal(sample->variant, "bisection");
+    return rm_text_equal(sample->probe, RM_PROBE_PAIRS) && !sample->loopback &&
+           !rm_text_equal(sample->variant, RM_VARIANT_LOOPBACK) &&
+           !rm_text_equal(sample->variant, RM_VARIANT_BISECTION);
 }
 
 /* Threads, window, transport and GPU access are left out: a change in them may be the regression.
@@ -101,14 +102,14 @@ static void add_sample(struct rm_figure_pairs *figures, const struct rm_sample *
 
     char *family = rm_format("%s\n%s\n%s\n%s", figure.unit, rm_or_empty(sample->probe),
                              rm_or_empty(sample->tool),
-                             rm_text_equal(sample->variant, "bisection") ? "shared" : "");
+                             rm_text_equal(sample->variant, RM_VARIANT_BISECTION) ? "shared" : "");
 
     figure.family = (size_t)rm_names_add(&figures->families, family);
     free(family);
     figure.overall =
         (int)add_value(figures, measurement_key(sample, figure.unit), figure, side, log_speed);
     /* Under the bisection's load, a flow's rate is the luck of its route and not its port's. */
-    if (rm_text_equal(sample->variant, "bisection"))
+    if (rm_text_equal(sample->variant, RM_VARIANT_BISECTION))
         return;
     figure.host = sample->host;
     figure.nic = sample->nic;

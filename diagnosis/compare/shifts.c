@@ -271,7 +271,7 @@ static void compare_knee(struct rm_comparison *comparison, const struct rm_curve
     char *conditions = rm_conditions_text(&new_curve->conditions);
     char *what = rm_format("the knee (%s)", conditions);
 
-    rm_comparison_add_shift(comparison, (struct rm_shift){ .probe = "msgrate",
+    rm_comparison_add_shift(comparison, (struct rm_shift){ .probe = RM_PROBE_MSGRATE,
                                                            .what = what,
                                                            .unit = "qps",
                                                            .before = a.value,

@@ -29,10 +29,10 @@ static bool tells_of_memory(const struct rm_sample *sample, const char *kind)
 {
     if (!sample->nic || !(sample->bytes_per_s > 0) || rm_memory_index(sample->memory, kind) < 0)
         return false;
-    if (rm_text_equal(sample->probe, "numa"))
-        return !rm_text_equal(sample->variant, "far-thread") &&
-               !rm_text_equal(sample->variant, "far-both");
-    return rm_text_equal(sample->probe, "bandwidth") && !sample->variant;
+    if (rm_text_equal(sample->probe, RM_PROBE_NUMA))
+        return !rm_text_equal(sample->variant, RM_VARIANT_FAR_THREAD) &&
+               !rm_text_equal(sample->variant, RM_VARIANT_FAR_BOTH);
+    return rm_text_equal(sample->probe, RM_PROBE_BANDWIDTH) && !sample->variant;
 }
 
 static int row_of(struct rm_affinity *affinity, int device)
@@ -152,7 +152,7 @@ struct rm_affinity *rm_affinity_measure(const struct rm_sample_list *samples, co
         size_t layer = rm_bins_add(&layer_bins, s, NAN, "%s\n%s\n%s\n%lld", s->nic, s->probe,
                                    rm_or_empty(s->op), (long long)s->size_bytes);
         size_t cell = rm_bins_add(&cells, s, log(s->bytes_per_s), "%zu %s%s", layer, s->memory,
-                                  rm_text_equal(s->variant, "far-ends") ? BOTH_ENDS : "");
+                                  rm_text_equal(s->variant, RM_VARIANT_FAR_ENDS) ? BOTH_ENDS : "");
 
         if (cell == layer_of.count)
             rm_values_add(&layer_of, (double)layer);

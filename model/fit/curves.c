@@ -102,8 +102,8 @@ static struct sweep *sweep_for(struct sorter *sorter, const struct rm_curve *lik
 static void add_sample(struct sorter *sorter, const struct rm_run *run,
                        const struct rm_sample *sample)
 {
-    bool asked_for = rm_text_equal(sample->probe, "msgrate");
-    bool idle = rm_text_equal(sample->variant, "idle");
+    bool asked_for = rm_text_equal(sample->probe, RM_PROBE_MSGRATE);
+    bool idle = rm_text_equal(sample->variant, RM_VARIANT_IDLE);
     struct rm_curve like = { .origin = sample->origin, .link_bytes_per_s = NAN };
     /* No idle QP at all has no logarithm, and one costs no more. */
     struct rm_reading reading = { idle ? RM_MAX(sample->idle_qps, 1) : sample->qps,
@@ -172,7 +172,7 @@ static void judge_use(struct rm_model *model, struct rm_curve *curve)
           "In loopback one NIC is both ends of every QP and no cable is crossed, so this curve "
           "sets no budget.",
           "loopback-curve", "Run the sweep between two hosts, under mpirun or srun." },
-        { rm_text_equal(conditions->variant, "idle"),
+        { rm_text_equal(conditions->variant, RM_VARIANT_IDLE),
           "This curve varies the idle QPs, and a budget counts the active ones.", NULL, NULL },
     };
 

@@ -52,8 +52,8 @@ static void join_blocks(struct evidence *evidence, const struct rm_split *split)
 
 static bool is_rails(const struct rm_sample *sample, const char *variant)
 {
-    return rm_text_equal(sample->probe, "rails") && rm_text_equal(sample->variant, variant) &&
-           sample->nic && sample->bytes_per_s > 0;
+    return rm_text_equal(sample->probe, RM_PROBE_RAILS) &&
+           rm_text_equal(sample->variant, variant) && sample->nic && sample->bytes_per_s > 0;
 }
 
 /* For each pair of rails, the column of each NIC that it slowed. */
@@ -64,9 +64,9 @@ static void find_slowed(struct evidence *evidence, struct rm_bins *slowed)
     for (size_t i = 0; i < evidence->samples.count; i++) {
         const struct rm_sample *s = evidence->samples.items[i];
 
-        if (is_rails(s, "alone"))
+        if (is_rails(s, RM_VARIANT_ALONE))
             rm_bins_add(&alone, s, s->bytes_per_s, "%s", s->nic);
-        else if (is_rails(s, "pair") && s->group)
+        else if (is_rails(s, RM_VARIANT_PAIR) && s->group)
             rm_bins_add(&paired, s, s->bytes_per_s, "%s\n%s", s->group, s->nic);
     }
     for (size_t i = 0; i < paired.count; i++) {
@@ -224,8 +224,9 @@ static const char *weigh_evidence(struct rm_groups *groups, struct evidence *evi
 
 static bool is_evidence(const struct rm_sample *sample)
 {
-    return rm_text_equal(sample->probe, "bandwidth") || rm_text_equal(sample->probe, "numa") ||
-           rm_text_equal(sample->probe, "rails");
+    return rm_text_equal(sample->probe, RM_PROBE_BANDWIDTH) ||
+           rm_text_equal(sample->probe, RM_PROBE_NUMA) ||
+           rm_text_equal(sample->probe, RM_PROBE_RAILS);
 }
 
 static void decline(struct rm_groups *groups, const char *reason)

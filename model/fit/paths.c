@@ -11,10 +11,10 @@
 
 static double bandwidth_of(const struct rm_sample *sample)
 {
-    if (rm_text_equal(sample->variant, "latency"))
+    if (rm_text_equal(sample->variant, RM_VARIANT_LATENCY))
         return NAN;
-    return rm_text_equal(sample->probe, "collective") ? sample->bus_bytes_per_s
-                                                      : sample->bytes_per_s;
+    return rm_text_equal(sample->probe, RM_PROBE_COLLECTIVE) ? sample->bus_bytes_per_s
+                                                             : sample->bytes_per_s;
 }
 
 static char *pairing_key(const struct rm_sample *sample)
@@ -166,11 +166,11 @@ static int64_t largest_size(const struct rm_sample_list *samples)
 /* NULL for a sample that belongs to no path fit. */
 static const char *memory_of(const struct rm_sample *sample)
 {
-    if (sample->variant && !rm_text_equal(sample->variant, "latency"))
+    if (sample->variant && !rm_text_equal(sample->variant, RM_VARIANT_LATENCY))
         return NULL;
-    if (rm_text_equal(sample->probe, "bandwidth"))
+    if (rm_text_equal(sample->probe, RM_PROBE_BANDWIDTH))
         return sample->memory ? rm_memory_kind(sample->memory) : "host";
-    if (rm_text_equal(sample->probe, "peer")) {
+    if (rm_text_equal(sample->probe, RM_PROBE_PEER)) {
         bool between_gpus = rm_memory_index(sample->memory, "gpu") >= 0 &&
                             rm_memory_index(sample->peer_memory, "gpu") >= 0;
 
@@ -272,7 +272,7 @@ static struct rm_sample_list numa_samples(const struct rm_sample_list *samples, 
     struct rm_sample_list found = { 0 };
 
     for (size_t i = 0; i < samples->count; i++) {
-        if (rm_text_equal(samples->items[i]->probe, "numa") &&
+        if (rm_text_equal(samples->items[i]->probe, RM_PROBE_NUMA) &&
             rm_text_equal(samples->items[i]->variant, variant))
             rm_sample_list_add(&found, samples->items[i]);
     }
@@ -284,10 +284,10 @@ void rm_fit_penalties(struct rm_model *model, const struct rm_sample_list *sampl
     static const struct {
         const char *far, *near;
     } pairs[] = {
-        { "far-thread", "near" },
-        { "far-memory", "near" },
-        { "far-both", "near" },
-        { "far-gpu", "near-gpu" },
+        { RM_VARIANT_FAR_THREAD, RM_VARIANT_NEAR },
+        { RM_VARIANT_FAR_MEMORY, RM_VARIANT_NEAR },
+        { RM_VARIANT_FAR_BOTH, RM_VARIANT_NEAR },
+        { RM_VARIANT_FAR_GPU, RM_VARIANT_NEAR_GPU },
     };
 
     for (size_t i = 0; i < RM_COUNT(pairs); i++) {

@@ -66,8 +66,8 @@ void rm_fit_shards(struct rm_model *model, const struct rm_sample_list *samples)
         const struct rm_sample *s = samples->items[i];
         double rate = s->msgs_per_s > 0 ? s->msgs_per_s : s->bytes_per_s / (double)s->size_bytes;
 
-        if (!rm_text_equal(s->probe, "shard") || !s->variant || s->qps < 1 || s->size_bytes < 1 ||
-            !(rate > 0))
+        if (!rm_text_equal(s->probe, RM_PROBE_SHARD) || !s->variant || s->qps < 1 ||
+            s->size_bytes < 1 || !(rate > 0))
             continue;
 
         size_t bin = rm_bins_add(&rates, s, rate, "%s\n%d %d %lld %d", s->variant, s->ranks,

@@ -26,10 +26,10 @@ static void count_sharers(const struct rm_judge *judge, struct rm_sharding *shar
 static const struct rm_shard_point *measured_point(const struct rm_judge *judge,
                                                    const struct rm_sharding *sharding)
 {
-    const struct rm_shard_point *shared =
-        rm_model_shard(judge->model, "shared-nic", sharding->ranks_per_nic, judge->size_bytes);
+    const struct rm_shard_point *shared = rm_model_shard(
+        judge->model, RM_VARIANT_SHARED_NIC, sharding->ranks_per_nic, judge->size_bytes);
     const struct rm_shard_point *spread =
-        rm_model_shard(judge->model, "spread", sharding->nics_per_rank, judge->size_bytes);
+        rm_model_shard(judge->model, RM_VARIANT_SPREAD, sharding->nics_per_rank, judge->size_bytes);
 
     return spread && (!shared || sharding->ranks_per_nic == 1) ? spread : shared;
 }
@@ -38,7 +38,7 @@ static const struct rm_shard_point *measured_point(const struct rm_judge *judge,
 static const struct rm_fit *rise_of(const struct rm_model *model, const struct rm_curve *curve)
 {
     for (size_t i = 0; i < model->curve_count; i++)
-        if (rm_text_equal(model->curves[i].conditions.variant, "few-qps"))
+        if (rm_text_equal(model->curves[i].conditions.variant, RM_VARIANT_FEW_QPS))
             return &model->curves[i].fit;
     return &curve->fit;
 }

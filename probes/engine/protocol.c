@@ -97,3 +97,13 @@ struct rm_result rm_result_from_json(const json_t *item, struct rm_names *string
     }
     return result;
 }
+
+bool rm_bounds_allow(const struct rm_bounds *bounds, double now_s, struct rm_trouble *trouble)
+{
+    if (atomic_load_explicit(bounds->cancelled, memory_order_relaxed))
+        return rm_trouble(trouble, UNAVAILABLE, "the measurement was interrupted.");
+    return now_s < bounds->deadline_s ||
+           rm_trouble(trouble, BROKEN,
+                      "it is too slow to finish in the time allowed. Check the port's rate and "
+                      "error counters, and the load on the host.");
+}

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "probes/engine/testbed.h"
 
 /* What one end of a flow has to set up, and then do. */
@@ -69,3 +71,13 @@ json_t *rm_result_to_json(struct rm_result result, const struct rm_trouble *trou
 
 /* A missing or malformed answer reads as RM_FLOW_UNAVAILABLE. Text is kept in `strings`. */
 struct rm_result rm_result_from_json(const json_t *item, struct rm_names *strings);
+
+/* What bounds a step. */
+struct rm_bounds {
+    double deadline_s; /* on rm_now_s's clock */
+    double stall_s;    /* the longest wait for any progress */
+    const atomic_bool *cancelled;
+};
+
+/* False, with the trouble set, once the step is cancelled or past its deadline. */
+bool rm_bounds_allow(const struct rm_bounds *bounds, double now_s, struct rm_trouble *trouble);

@@ -43,4 +43,4 @@ const struct rm_fabric *rm_simulator_fabric(const struct rm_testbed *testbed);
 
 /* For tests, and never for an analysis: a host as it really is, and the planted knee. */
 const struct rm_host *rm_simulator_truth(const struct rm_testbed *testbed, size_t host);
-double rm_simulator_knee_qps(void);
+double rm_simulator_knee_qps(double kept); /* where that share of the peak rate remains */

@@ -55,8 +55,8 @@ static const struct experiment {
     { "size-256", "With 256 B messages", .size_bytes = 256 },
     { "size-4096", "With 4 KiB messages", .size_bytes = 4096 },
     { "op", "With the other operation", .other_op = true },
-    { "idle", "With 64 active QPs beside the idle ones counted here", RM_SWEEP_IDLE },
-    { "peers", "Over several peers", RM_SWEEP_PEERS },
+    { RM_VARIANT_IDLE, "With 64 active QPs beside the idle ones counted here", RM_SWEEP_IDLE },
+    { RM_VARIANT_PEERS, "Over several peers", RM_SWEEP_PEERS },
 };
 
 /* The counts for each direction in arXiv:2610.01380's experiment with host verbs, after a base. */
@@ -186,7 +186,7 @@ static bool run_paper(struct rm_host_pairs *pairs, struct rm_sweep sweep, int ma
                       struct rm_error *err)
 {
     struct experiment one = { "paper-one-way", "In the published experiment, with one sender" };
-    struct experiment two = { "paper",
+    struct experiment two = { RM_VARIANT_PAPER,
                               "In the published experiment, counting both directions' QPs" };
     int64_t items[RM_COUNT(paper_counts)];
     struct rm_counts counts = { items, 0 };
@@ -250,7 +250,7 @@ static bool run(struct rm_session *session, const void *values, struct rm_error 
 }
 
 const struct rm_probe rm_msgrate_probe = {
-    .name = "msgrate",
+    .name = RM_PROBE_MSGRATE,
     .summary = "a NIC's message rate against its active QP count",
     .description =
         "Finds how many threads and outstanding messages load the NIC, holds both fixed, "

@@ -8,7 +8,7 @@
 
 enum { MOST_PEERS = 4, ACTIVE_BESIDE_IDLE = 64 };
 
-static const char *const variants[] = { NULL, "idle", "paper", "peers" };
+static const char *const variants[] = { NULL, RM_VARIANT_IDLE, RM_VARIANT_PAPER, RM_VARIANT_PEERS };
 
 struct rm_flow rm_sweep_flow(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
                              const struct rm_sweep *sweep, int qps)

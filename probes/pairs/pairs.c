@@ -172,7 +172,7 @@ static bool note_staging(struct rm_pairs *pairs, const struct rm_meeting *meetin
 
 static bool test_loopback(struct rm_pairs *pairs, struct rm_error *err)
 {
-    struct rm_trial labels = { .variant = "loopback" };
+    struct rm_trial labels = { .variant = RM_VARIANT_LOOPBACK };
     struct rm_meetings meetings = { 0 };
     bool going = true;
 
@@ -260,7 +260,7 @@ static bool test_cluster(struct rm_pairs *pairs, bool all_pairs, struct rm_error
         return test_rounds(pairs, rm_pair_all, "cover", cover, &unused, err);
     return test_rounds(pairs, rm_pair_inside_leaves, "leaf", LEAF_ROUNDS, &unused, err) &&
            test_rounds(pairs, rm_pair_across_leaves, "spine", SPINE_ROUNDS, &unused, err) &&
-           test_rounds(pairs, rm_pair_halves, "bisection", 1, &note.value, err) &&
+           test_rounds(pairs, rm_pair_halves, RM_VARIANT_BISECTION, 1, &note.value, err) &&
            rm_session_note(pairs->session, note, err,
                            "One half of the hosts sends %s Gb/s to the other half.",
                            rm_show_count(llround(note.value * 8 / 1e9)).text) &&
@@ -277,7 +277,7 @@ static bool soak(struct rm_pairs *pairs, double soak_s, struct rm_error *err)
 {
     const struct rm_testbed *testbed = pairs->session->testbed;
     double steps = 2.0 * (double)pairs->shift_count, usual_s = pairs->duration_s, unused;
-    struct rm_trial labels = { .variant = "soak" };
+    struct rm_trial labels = { .variant = RM_VARIANT_SOAK };
     bool going = true;
 
     pairs->duration_s = fmax(usual_s, soak_s / most_soak_rounds(pairs) / steps);
@@ -423,7 +423,7 @@ static bool run_pairs(struct rm_session *session, const void *options, struct rm
 }
 
 const struct rm_probe rm_pairs_probe = {
-    .name = "pairs",
+    .name = RM_PROBE_PAIRS,
     .summary = "test every port against a few others, and find the bad ones",
     .description =
         "Each port sends to itself, then meets others of its rail in rounds of disjoint pairs, in "

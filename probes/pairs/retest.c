@@ -57,7 +57,7 @@ static struct standing *find(const struct review *review, struct rm_port_name na
 static void count_retests(struct review *review, const struct rm_sample *samples, size_t count)
 {
     for (const struct rm_sample *sample = samples; count--; sample++) {
-        if (!rm_text_equal(sample->variant, "retest"))
+        if (!rm_text_equal(sample->variant, RM_VARIANT_RETEST))
             continue;
 
         struct standing *port = find(review, (struct rm_port_name){ sample->host, sample->nic });
@@ -280,9 +280,9 @@ static bool look_around(struct review *review, struct rm_error *err)
     size_t made;
 
     for (int round = 1; going && round <= LOOPBACK_RETESTS; round++)
-        going = run_step(review, repeat_loopbacks, "loopback", round, &made, err);
-    return going && run_step(review, try_other_rails, "cross", 0, &made, err) &&
-           run_step(review, try_neighbours, "cross", 1, &made, err);
+        going = run_step(review, repeat_loopbacks, RM_VARIANT_LOOPBACK, round, &made, err);
+    return going && run_step(review, try_other_rails, RM_VARIANT_CROSS, 0, &made, err) &&
+           run_step(review, try_neighbours, RM_VARIANT_CROSS, 1, &made, err);
 }
 
 bool rm_pairs_retest(struct rm_pairs *pairs, struct rm_error *err)
@@ -296,7 +296,7 @@ bool rm_pairs_retest(struct rm_pairs *pairs, struct rm_error *err)
     for (int pass = 0; going && made && pass < MOST_PASSES; pass++) {
         take_stock(&review);
         going = (pass > 0 || look_around(&review, err)) &&
-                run_step(&review, choose_retests, "retest", review.next_round, &made, err);
+                run_step(&review, choose_retests, RM_VARIANT_RETEST, review.next_round, &made, err);
         review.next_round++;
         rm_diagnosis_destroy(review.diagnosis);
         free(review.ports);

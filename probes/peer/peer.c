@@ -243,7 +243,8 @@ static bool measure(struct survey *survey, int64_t size_bytes, struct rm_error *
     double duration_s = rm_session_duration_s(survey->session, 0.02, 0.05);
     int repeats = rm_session_repeats(survey->session, 1, 3);
     struct pass first = { is_any, NULL, size_bytes, duration_s, .round = -1 };
-    struct pass latency = { is_detailed, "latency", LATENCY_BYTES, duration_s, .round = -1 };
+    struct pass latency = { is_detailed, RM_VARIANT_LATENCY, LATENCY_BYTES, duration_s,
+                            .round = -1 };
     struct pass again = { is_suspect, NULL, size_bytes, duration_s, .round = 1 };
 
     if (!make_passes(survey, first, 1, err))
@@ -273,7 +274,7 @@ static bool run(struct rm_session *session, const void *values, struct rm_error 
 }
 
 const struct rm_probe rm_peer_probe = {
-    .name = "peer",
+    .name = RM_PROBE_PEER,
     .summary = "bandwidth and latency between a host's GPUs, and between them and host memory",
     .description = "Copies between every two GPUs in each direction, and to and from near and far "
                    "host memory, timed with CUDA events. It flags missing peer access, a pair that "

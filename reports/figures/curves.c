@@ -39,8 +39,9 @@ static struct rm_chart chart_over(const struct rm_figure *figure, struct span sp
     struct rm_chart chart = rm_chart_make(figure->name, figure->title, figure->origin);
 
     chart.height = 300;
-    chart.x.label = rm_text_equal(curve->conditions.variant, "idle") ? "Idle QPs on one NIC"
-                                                                     : "Active QPs on one NIC";
+    chart.x.label = rm_text_equal(curve->conditions.variant, RM_VARIANT_IDLE)
+                        ? "Idle QPs on one NIC"
+                        : "Active QPs on one NIC";
     chart.y.high = fmin(fmax(span.top, 100), 150) + 20;
     for (int at = 0; at <= 100; at += 25)
         rm_chart_tick(&chart, &chart.y, at, rm_show_share(at / 100.0).text);

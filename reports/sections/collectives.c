@@ -37,7 +37,7 @@ static void add_predictions(struct rm_report *report)
     for (size_t i = 1; i < report->run->note_count; i++) {
         const struct rm_note *result = &notes[i - 1];
 
-        if (!rm_text_equal(notes[i].probe, "collective") || !notes[i].id || !result->id ||
+        if (!rm_text_equal(notes[i].probe, RM_PROBE_COLLECTIVE) || !notes[i].id || !result->id ||
             !rm_text_starts(notes[i].id, "predicted-") || !isfinite(result->value + notes[i].value))
             continue;
         *RM_APPEND(bars, count) =
@@ -56,9 +56,9 @@ void rm_section_collectives(struct rm_report *report)
     struct rm_pivot rates = { 0 };
     struct rm_figure figure;
 
-    if (!rm_begin_probe(report, "collective", "Collectives"))
+    if (!rm_begin_probe(report, RM_PROBE_COLLECTIVE, "Collectives"))
         return;
-    for (const struct rm_sample *s = NULL; (s = rm_next_sample(report, "collective", s));)
+    for (const struct rm_sample *s = NULL; (s = rm_next_sample(report, RM_PROBE_COLLECTIVE, s));)
         rm_pivot_add_at(&rates, s->size_bytes, series_of(report, s), s->bus_bytes_per_s);
     figure = rm_run_figure(report, "collectives", "Collectives, by message size", "Bus bandwidth",
                            RM_MEMORY_RATE);

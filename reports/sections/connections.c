@@ -96,9 +96,9 @@ static const char *name_of(struct rm_report *report, const struct rm_curve *curv
     const char *kept;
 
     note_change(&name,
-                rm_text_equal(own->variant, "idle")    ? "idle QPs"
-                : rm_text_equal(own->variant, "peers") ? "several peers"
-                                                       : own->variant,
+                rm_text_equal(own->variant, RM_VARIANT_IDLE)    ? "idle QPs"
+                : rm_text_equal(own->variant, RM_VARIANT_PEERS) ? "several peers"
+                                                                : own->variant,
                 usual->variant);
     note_change(&name, own->nic, usual->nic);
     note_change(&name, own->firmware, usual->firmware);
@@ -120,7 +120,7 @@ static const char *name_of(struct rm_report *report, const struct rm_curve *curv
 
 static bool is_paper(const struct rm_curve *curve)
 {
-    return rm_text_equal(curve->conditions.variant, "paper");
+    return rm_text_equal(curve->conditions.variant, RM_VARIANT_PAPER);
 }
 
 static void add_variant_row(struct rm_sheet *table, const char *name, const struct rm_curve *curve)
@@ -193,7 +193,7 @@ static void add_unfitted(struct rm_report *report)
         report, "connections", "Message rate against active connections", "Rate", RM_MESSAGE_RATE);
     struct rm_pivot rates = { 0 };
 
-    for (const struct rm_sample *s = NULL; (s = rm_next_sample(report, "msgrate", s));)
+    for (const struct rm_sample *s = NULL; (s = rm_next_sample(report, RM_PROBE_MSGRATE, s));)
         if (!s->variant)
             rm_pivot_add_at(&rates, s->qps,
                             rm_say(report, "%s %s %s", s->direction ? s->direction : "",
@@ -213,7 +213,7 @@ void rm_section_connections(struct rm_report *report)
     char *finding;
 
     if (!curve) {
-        if (rm_begin_probe(report, "msgrate", "Connections"))
+        if (rm_begin_probe(report, RM_PROBE_MSGRATE, "Connections"))
             add_unfitted(report);
         return;
     }
@@ -232,7 +232,7 @@ void rm_section_connections(struct rm_report *report)
                     rm_budget_verdict_names[budget->at.verdict], budget->summary);
     rm_add_curve_plot(report, curve);
     add_variants(report);
-    rm_add_conclusions(report, "msgrate");
+    rm_add_conclusions(report, RM_PROBE_MSGRATE);
     add_paper(report);
     free(finding);
 }

@@ -87,8 +87,9 @@ bool rm_is_unfinished(const struct rm_report *report)
 
 void rm_section_omissions(struct rm_report *report)
 {
-    static const char *const probes[] = { "pairs", "msgrate", "bandwidth", "numa",
-                                          "rails", "shard",   "peer",      "collective" };
+    static const char *const probes[] = { RM_PROBE_PAIRS, RM_PROBE_MSGRATE,   RM_PROBE_BANDWIDTH,
+                                          RM_PROBE_NUMA,  RM_PROBE_RAILS,     RM_PROBE_SHARD,
+                                          RM_PROBE_PEER,  RM_PROBE_COLLECTIVE };
     const struct rm_diagnosis *diagnosis = report->diagnosis;
     struct rm_buffer absent = { 0 };
 

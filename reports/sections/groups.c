@@ -44,7 +44,8 @@ void rm_section_groups(struct rm_report *report)
     char *contradiction;
 
     if (!groups || report->run->origin == RM_ORIGIN_IMPORTED ||
-        (groups->count == 0 && (!groups->declined || !rm_next_sample(report, "bandwidth", NULL))))
+        (groups->count == 0 &&
+         (!groups->declined || !rm_next_sample(report, RM_PROBE_BANDWIDTH, NULL))))
         return;
     rm_doc_section(&report->doc, "Inferred groups (experimental)");
     rm_doc_text(&report->doc, "Which devices belong together, judged by the samples alone and held "

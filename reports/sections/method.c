@@ -9,22 +9,27 @@
 enum { MOST_ROWS = 100 };
 
 static const char *const methods[][2] = {
-    { "pairs", "Ports exchange RDMA writes in rounds of disjoint pairs, both ways. Suspects are "
-               "tested again with partners known to be good, and the fewest causes that explain "
-               "the results are named." },
-    { "msgrate", "One NIC's rate is taken at each QP count in shuffled repeats, with threads and "
-                 "outstanding messages held fixed. The fit is robust and never extrapolated; the "
-                 "bracket runs between the nearest points surely above and below the knee." },
-    { "bandwidth", "Each NIC writes out of and reads into each memory, by message size. Rates "
-                   "count payload only." },
-    { "numa", "One transfer runs from near and from far in shuffled turns. Each ratio has a 95% "
-              "interval." },
-    { "rails",
+    { RM_PROBE_PAIRS,
+      "Ports exchange RDMA writes in rounds of disjoint pairs, both ways. Suspects are "
+      "tested again with partners known to be good, and the fewest causes that explain "
+      "the results are named." },
+    { RM_PROBE_MSGRATE,
+      "One NIC's rate is taken at each QP count in shuffled repeats, with threads and "
+      "outstanding messages held fixed. The fit is robust and never extrapolated; the "
+      "bracket runs between the nearest points surely above and below the knee." },
+    { RM_PROBE_BANDWIDTH,
+      "Each NIC writes out of and reads into each memory, by message size. Rates "
+      "count payload only." },
+    { RM_PROBE_NUMA,
+      "One transfer runs from near and from far in shuffled turns. Each ratio has a 95% "
+      "interval." },
+    { RM_PROBE_RAILS,
       "Each rail runs alone, in the pairs that share something, and with all the others." },
-    { "shard", "Senders share one NIC, or one sender spreads over several. Fairness is Jain's "
-               "index, where 1 is an even split." },
-    { "peer", "Copies go through the CUDA runtime, and are timed with events." },
-    { "collective", "Bus bandwidth follows the convention of nccl-tests." },
+    { RM_PROBE_SHARD,
+      "Senders share one NIC, or one sender spreads over several. Fairness is Jain's "
+      "index, where 1 is an even split." },
+    { RM_PROBE_PEER, "Copies go through the CUDA runtime, and are timed with events." },
+    { RM_PROBE_COLLECTIVE, "Bus bandwidth follows the convention of nccl-tests." },
 };
 
 static void add_methods(struct rm_report *report)

@@ -74,7 +74,7 @@ static void add_by_size(struct rm_report *report)
     const struct rm_sample **samples = NULL;
     size_t count = 0;
 
-    for (const struct rm_sample *s = NULL; (s = rm_next_sample(report, "bandwidth", s));)
+    for (const struct rm_sample *s = NULL; (s = rm_next_sample(report, RM_PROBE_BANDWIDTH, s));)
         *RM_APPEND(samples, count) = s;
     rm_sort(samples, count, sizeof(*samples), by_nearness);
     for (size_t i = 0; i < count; i++) {
@@ -84,7 +84,7 @@ static void add_by_size(struct rm_report *report)
 
         if (!inwards)
             rm_pivot_add_at(&pivots[LATENCY], s->size_bytes, series, s->latency_ns);
-        if (!rm_text_equal(s->variant, "latency"))
+        if (!rm_text_equal(s->variant, RM_VARIANT_LATENCY))
             rm_pivot_add_at(&pivots[inwards ? IN : OUT], s->size_bytes, series, s->bytes_per_s);
     }
     for (int kind = 0; kind < KINDS; kind++) {
@@ -134,10 +134,10 @@ static int64_t largest_size(const struct rm_report *report, const char *probe)
 
 static void add_nic_matrix(struct rm_report *report)
 {
-    int64_t size_bytes = largest_size(report, "bandwidth");
+    int64_t size_bytes = largest_size(report, RM_PROBE_BANDWIDTH);
     struct cells cells = { 0 };
 
-    for (const struct rm_sample *s = NULL; (s = rm_next_sample(report, "bandwidth", s));)
+    for (const struct rm_sample *s = NULL; (s = rm_next_sample(report, RM_PROBE_BANDWIDTH, s));)
         if (s->size_bytes == size_bytes && rm_text_equal(s->op, "write") && !s->variant && !s->tool)
             add_cell(&cells, s->memory, s->nic, s->path, s->bytes_per_s);
     add_cells(report,
@@ -177,7 +177,7 @@ static void add_path_fits(struct rm_report *report)
 
 void rm_section_bandwidth(struct rm_report *report)
 {
-    if (!rm_begin_probe(report, "bandwidth", "Bandwidth and latency"))
+    if (!rm_begin_probe(report, RM_PROBE_BANDWIDTH, "Bandwidth and latency"))
         return;
     if (report->run->origin != RM_ORIGIN_IMPORTED)
         rm_doc_aside(
@@ -193,11 +193,11 @@ void rm_section_bandwidth(struct rm_report *report)
 void rm_section_sockets(struct rm_report *report)
 {
     static const char *const cases[][2] = {
-        { "far-memory", "Memory far" },
-        { "far-thread", "Thread far" },
+        { RM_VARIANT_FAR_MEMORY, "Memory far" },
+        { RM_VARIANT_FAR_THREAD, "Thread far" },
         { "far-thread-small", "Thread far, small messages" },
-        { "far-both", "Thread and memory far" },
-        { "far-gpu", "GPU far" },
+        { RM_VARIANT_FAR_BOTH, "Thread and memory far" },
+        { RM_VARIANT_FAR_GPU, "GPU far" },
     };
     struct rm_figure figure = rm_run_figure(report, "sockets", "The cost of crossing sockets",
                                             "Rate, as a share of the near case", RM_SHARE);
@@ -206,10 +206,10 @@ void rm_section_sockets(struct rm_report *report)
     };
     size_t count = 1;
 
-    if (!rm_begin_probe(report, "numa", "Crossing sockets"))
+    if (!rm_begin_probe(report, RM_PROBE_NUMA, "Crossing sockets"))
         return;
     for (size_t i = 0; i < RM_COUNT(cases); i++) {
-        const struct rm_note *note = rm_conclusion(report, "numa", cases[i][0]);
+        const struct rm_note *note = rm_conclusion(report, RM_PROBE_NUMA, cases[i][0]);
         struct rm_interval ratio = { NAN };
 
         for (size_t p = 0; report->model && p < report->model->penalty_count; p++)
@@ -232,11 +232,11 @@ static void add_copies(struct rm_report *report, const char *host, const char *t
         { "host-gpu", "Copies from host memory to each GPU" },
         { "gpu-latency", "Latency from each GPU (rows) to each other" },
     };
-    int64_t size_bytes = largest_size(report, "peer");
+    int64_t size_bytes = largest_size(report, RM_PROBE_PEER);
     char *shown = host ? rm_text_shorten(host, 20) : NULL;
     struct cells cells[KINDS] = { 0 };
 
-    for (const struct rm_sample *s = NULL; (s = rm_next_sample(report, "peer", s));) {
+    for (const struct rm_sample *s = NULL; (s = rm_next_sample(report, RM_PROBE_PEER, s));) {
         if (!is_gpu(s->peer_memory) || (host && !rm_text_equal(s->host, host)))
             continue;
         if (is_gpu(s->memory) && !host)
@@ -262,13 +262,14 @@ void rm_section_peers(struct rm_report *report)
     enum { MOST_HOSTS = 3 };
     struct rm_names faulty = { 0 };
 
-    if (!rm_begin_probe(report, "peer", "GPU to GPU"))
+    if (!rm_begin_probe(report, RM_PROBE_PEER, "GPU to GPU"))
         return;
     add_copies(report, NULL, "");
     for (size_t i = 0; i < report->run->note_count && report->run->host_count > 1; i++) {
         const struct rm_note *note = &report->run->notes[i];
 
-        if (note->kind == RM_NOTE_FINDING && note->host && rm_text_equal(note->probe, "peer"))
+        if (note->kind == RM_NOTE_FINDING && note->host &&
+            rm_text_equal(note->probe, RM_PROBE_PEER))
             rm_names_add(&faulty, note->host);
     }
     for (size_t i = 0; i < RM_MIN(faulty.count, MOST_HOSTS); i++) {

@@ -63,10 +63,10 @@ static const char *round_name(const struct rm_sample *sample)
         { "cover", "Covering every port" },
         { "leaf", "Inside a leaf" },
         { "spine", "Across the spine" },
-        { "bisection", "Loading the bisection" },
-        { "retest", "Suspects, with good partners" },
-        { "soak", "Soak" },
-        { "loopback", "A NIC to itself" },
+        { RM_VARIANT_BISECTION, "Loading the bisection" },
+        { RM_VARIANT_RETEST, "Suspects, with good partners" },
+        { RM_VARIANT_SOAK, "Soak" },
+        { RM_VARIANT_LOOPBACK, "A NIC to itself" },
     };
 
     for (size_t i = 0; i < RM_COUNT(names); i++)
@@ -81,7 +81,7 @@ static void add_rounds(struct rm_report *report)
     struct rm_sheet table = rm_sheet_make("Rounds|Results|Slowest|5th percentile|Median|Fastest");
     struct rm_pivot rates = { 0 };
 
-    for (const struct rm_sample *s = NULL; (s = rm_next_sample(report, "pairs", s));)
+    for (const struct rm_sample *s = NULL; (s = rm_next_sample(report, RM_PROBE_PAIRS, s));)
         rm_pivot_add(&rates, round_name(s), "", s->bytes_per_s);
     for (size_t i = 0; i < RM_MIN(rates.rows.count, MOST_ROWS); i++) {
         const struct rm_values *values = rm_pivot_values(&rates, rates.rows.items[i], "");
@@ -157,12 +157,12 @@ void rm_section_ports(struct rm_report *report)
         rm_run_figure(report, "ports", "Every port, by host and rail", "Rate", RM_NETWORK_RATE);
 
     if (diagnosis->test_count == 0 && report->run->failure_count == 0 &&
-        !rm_next_sample(report, "pairs", NULL))
+        !rm_next_sample(report, RM_PROBE_PAIRS, NULL))
         return;
     rm_doc_section(&report->doc, "Ports");
     if (diagnosis->basis.text)
         rm_doc_text(&report->doc, "%s", diagnosis->basis.text);
-    rm_add_conclusions(report, "pairs");
+    rm_add_conclusions(report, RM_PROBE_PAIRS);
     rm_add_heat_map(&report->doc, &figure, diagnosis);
     add_troubled_ports(report);
     add_rounds(report);

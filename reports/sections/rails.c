@@ -14,15 +14,15 @@ static bool is(const struct rm_sample *sample, const char *variant)
 static void add_alone_and_together(struct rm_report *report)
 {
     static const struct rm_legend_entry kinds[] = { { "alone", { RM_SHADE + 2 } },
-                                                    { "together", { RM_BLUE } } };
+                                                    { RM_VARIANT_TOGETHER, { RM_BLUE } } };
     struct rm_figure figure = rm_run_figure(report, "rails", "Each rail alone, and all together",
                                             "Bandwidth", RM_NETWORK_RATE);
     struct rm_pivot rates = { 0 };
     struct rm_bar *bars = NULL;
     size_t count = 0;
 
-    for (const struct rm_sample *s = NULL; (s = rm_next_sample(report, "rails", s));)
-        if (s->nic && (is(s, "alone") || is(s, "together")))
+    for (const struct rm_sample *s = NULL; (s = rm_next_sample(report, RM_PROBE_RAILS, s));)
+        if (s->nic && (is(s, RM_VARIANT_ALONE) || is(s, RM_VARIANT_TOGETHER)))
             rm_pivot_add(&rates, s->nic, s->variant, s->bytes_per_s);
     rm_names_sort(&rates.rows);
     for (size_t i = 0; i < rates.rows.count * RM_COUNT(kinds); i++) {
@@ -45,10 +45,10 @@ static void add_rail_pairs(struct rm_report *report)
     struct rm_sheet table = rm_sheet_make("Rails|Each alone, summed|Both at once|Kept");
     struct rm_pivot paired = { 0 }, alone = { 0 };
 
-    for (const struct rm_sample *s = NULL; (s = rm_next_sample(report, "rails", s));) {
-        if (s->nic && s->group && is(s, "pair"))
+    for (const struct rm_sample *s = NULL; (s = rm_next_sample(report, RM_PROBE_RAILS, s));) {
+        if (s->nic && s->group && is(s, RM_VARIANT_PAIR))
             rm_pivot_add(&paired, s->group, s->nic, s->bytes_per_s);
-        else if (s->nic && is(s, "alone"))
+        else if (s->nic && is(s, RM_VARIANT_ALONE))
             rm_pivot_add(&alone, s->nic, "", s->bytes_per_s);
     }
     for (size_t i = 0; i < RM_MIN(paired.rows.count, 256); i++) {
@@ -78,11 +78,11 @@ void rm_section_rails(struct rm_report *report)
     struct rm_pivot totals = { 0 };
     struct rm_figure figure;
 
-    if (!rm_begin_probe(report, "rails", "Rails"))
+    if (!rm_begin_probe(report, RM_PROBE_RAILS, "Rails"))
         return;
     add_alone_and_together(report);
     add_rail_pairs(report);
-    for (const struct rm_sample *s = NULL; (s = rm_next_sample(report, "rails", s));)
+    for (const struct rm_sample *s = NULL; (s = rm_next_sample(report, RM_PROBE_RAILS, s));)
         if (is(s, "striped") || is(s, "rail-per-rank"))
             rm_pivot_add_at(&totals, s->size_bytes,
                             is(s, "striped") ? "striped over all rails" : "a rail for each rank",
@@ -96,15 +96,15 @@ void rm_section_rails(struct rm_report *report)
 /* Sharing a NIC shows in the rate of small messages, and more NICs in the bandwidth of large. */
 static void add_shard_plot(struct rm_report *report, bool spread)
 {
-    const char *variant = spread ? "spread" : "shared-nic";
+    const char *variant = spread ? RM_VARIANT_SPREAD : RM_VARIANT_SHARED_NIC;
     struct rm_pivot rates = { 0 };
     struct rm_figure figure;
     int64_t size = -1;
 
-    for (const struct rm_sample *s = NULL; (s = rm_next_sample(report, "shard", s));)
+    for (const struct rm_sample *s = NULL; (s = rm_next_sample(report, RM_PROBE_SHARD, s));)
         if (is(s, variant) && (size < 0 || (spread ? s->size_bytes > size : s->size_bytes < size)))
             size = s->size_bytes;
-    for (const struct rm_sample *s = NULL; (s = rm_next_sample(report, "shard", s));) {
+    for (const struct rm_sample *s = NULL; (s = rm_next_sample(report, RM_PROBE_SHARD, s));) {
         if (!is(s, variant) || s->size_bytes != size || s->ranks < 1 || s->nics < 1)
             continue;
         rm_pivot_add_at(&rates, spread ? s->qps : s->qps / s->ranks,
@@ -127,7 +127,7 @@ void rm_section_shards(struct rm_report *report)
 {
     struct rm_sheet table;
 
-    if (!rm_begin_probe(report, "shard", "Sharding"))
+    if (!rm_begin_probe(report, RM_PROBE_SHARD, "Sharding"))
         return;
     add_shard_plot(report, false);
     add_shard_plot(report, true);

@@ -65,13 +65,13 @@ static void add_best_results(struct rm_report *report)
 {
     const struct rm_sample *widest = NULL, *quickest = NULL, *collective = NULL, *s = NULL;
 
-    while ((s = rm_next_sample(report, "bandwidth", s))) {
+    while ((s = rm_next_sample(report, RM_PROBE_BANDWIDTH, s))) {
         if (s->size_bytes > 0 && s->bytes_per_s > (widest ? widest->bytes_per_s : 0))
             widest = s;
         if (s->size_bytes > 0 && s->latency_ns < (quickest ? quickest->latency_ns : INFINITY))
             quickest = s;
     }
-    while ((s = rm_next_sample(report, "collective", s)))
+    while ((s = rm_next_sample(report, RM_PROBE_COLLECTIVE, s)))
         if (s->size_bytes > 0 &&
             s->bus_bytes_per_s > (collective ? collective->bus_bytes_per_s : 0))
             collective = s;
@@ -92,8 +92,8 @@ static void add_best_results(struct rm_report *report)
 static void add_tiles(struct rm_report *report)
 {
     const struct rm_diagnosis *diagnosis = report->diagnosis;
-    const struct rm_note *ceiling = rm_conclusion(report, "rails", "ceiling");
-    const struct rm_note *sum = rm_conclusion(report, "rails", "sum-of-rails");
+    const struct rm_note *ceiling = rm_conclusion(report, RM_PROBE_RAILS, "ceiling");
+    const struct rm_note *sum = rm_conclusion(report, RM_PROBE_RAILS, "sum-of-rails");
     struct rm_document *doc = &report->doc;
 
     if (diagnosis->test_count > 0)

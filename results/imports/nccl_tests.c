@@ -79,7 +79,7 @@ static bool read_line(struct rm_batch *batch, struct rm_stream *stream, const ch
     if (!rm_line_has(line, "algbw") || !rm_line_has(line, "busbw") || !rm_line_has(line, "type"))
         return false;
     read_columns(stream, line);
-    stream->test = rm_batch_blank("collective", NCCL_TESTS);
+    stream->test = rm_batch_blank(RM_PROBE_COLLECTIVE, NCCL_TESTS);
     stream->test.op = stream->nccl.op;
     /* People trim the list of ranks, and then it says nothing of their number. */
     if (stream->nccl.rank_lines > 1 && stream->nccl.rank_lines == stream->nccl.most_ranks)

@@ -12,21 +12,21 @@
 static const struct {
     const char *words, *probe, *op;
 } titles[] = {
-    { "Allreduce", "collective", "allreduce" },
-    { "All-to-Allv", "collective", "alltoallv" },
-    { "All-to-All", "collective", "alltoall" },
-    { "Allgather", "collective", "allgather" },
-    { "Reduce_scatter", "collective", "reducescatter" },
-    { "Broadcast", "collective", "broadcast" },
-    { "Reduce", "collective", "reduce" },
-    { "Scatter", "collective", "scatter" },
-    { "Gather", "collective", "gather" },
-    { "Accumulate", "bandwidth", "atomic" },
-    { "Compare_and_swap", "bandwidth", "atomic" },
-    { "Fetch_and_op", "bandwidth", "atomic" },
-    { "Put", "bandwidth", "write" },
-    { "Get", "bandwidth", "read" },
-    { "", "bandwidth", "send" },
+    { "Allreduce", RM_PROBE_COLLECTIVE, "allreduce" },
+    { "All-to-Allv", RM_PROBE_COLLECTIVE, "alltoallv" },
+    { "All-to-All", RM_PROBE_COLLECTIVE, "alltoall" },
+    { "Allgather", RM_PROBE_COLLECTIVE, "allgather" },
+    { "Reduce_scatter", RM_PROBE_COLLECTIVE, "reducescatter" },
+    { "Broadcast", RM_PROBE_COLLECTIVE, "broadcast" },
+    { "Reduce", RM_PROBE_COLLECTIVE, "reduce" },
+    { "Scatter", RM_PROBE_COLLECTIVE, "scatter" },
+    { "Gather", RM_PROBE_COLLECTIVE, "gather" },
+    { "Accumulate", RM_PROBE_BANDWIDTH, "atomic" },
+    { "Compare_and_swap", RM_PROBE_BANDWIDTH, "atomic" },
+    { "Fetch_and_op", RM_PROBE_BANDWIDTH, "atomic" },
+    { "Put", RM_PROBE_BANDWIDTH, "write" },
+    { "Get", RM_PROBE_BANDWIDTH, "read" },
+    { "", RM_PROBE_BANDWIDTH, "send" },
 };
 
 static void read_title(struct rm_stream *stream, const char *line)
@@ -38,7 +38,7 @@ static void read_title(struct rm_stream *stream, const char *line)
     stream->test = rm_batch_blank(titles[row].probe, OSU);
     stream->test.op = titles[row].op;
     stream->test.both_ways_summed = rm_line_has(line, "Bi-Directional");
-    if (rm_text_equal(titles[row].probe, "bandwidth"))
+    if (rm_text_equal(titles[row].probe, RM_PROBE_BANDWIDTH))
         stream->test.direction = stream->test.both_ways_summed ? "two-way" : "one-way";
     stream->tool = NULL;
 }
@@ -51,7 +51,7 @@ static bool read_columns(struct rm_stream *stream, const char *names)
     if (!bandwidth && !(rm_line_has(names, "Latency") && rm_line_has(names, "(us)")))
         return false;
     if (!rm_text_equal(stream->test.tool, OSU))
-        stream->test = rm_batch_blank("bandwidth", OSU);
+        stream->test = rm_batch_blank(RM_PROBE_BANDWIDTH, OSU);
     rm_stream_start_table(stream);
     stream->doubled = false;
     if (!bandwidth)
@@ -84,8 +84,8 @@ static void finish(struct rm_batch *batch, struct rm_stream *stream, const struc
                    struct rm_sample *sample)
 {
     (void)batch, (void)stream, (void)row;
-    if (!isnan(sample->latency_ns) && rm_text_equal(sample->probe, "bandwidth"))
-        sample->variant = "latency";
+    if (!isnan(sample->latency_ns) && rm_text_equal(sample->probe, RM_PROBE_BANDWIDTH))
+        sample->variant = RM_VARIANT_LATENCY;
     if (isnan(sample->msgs_per_s) && sample->size_bytes > 0)
         sample->msgs_per_s = sample->bytes_per_s / (double)sample->size_bytes;
 }

@@ -22,7 +22,7 @@ bool rm_perftest_read_title(struct rm_sample *test, const char *title)
         return false;
     for (size_t i = 0; i < RM_COUNT(verbs); i++) {
         if (!strncasecmp(title, verbs[i].start, strlen(verbs[i].start))) {
-            *test = rm_batch_blank("bandwidth", RM_PERFTEST);
+            *test = rm_batch_blank(RM_PROBE_BANDWIDTH, RM_PERFTEST);
             test->op = verbs[i].op;
             test->both_ways_summed = rm_line_has(title, "Bidirectional");
             test->direction = test->both_ways_summed ? "two-way" : "one-way";
@@ -46,7 +46,7 @@ void rm_perftest_finish(struct rm_sample *sample)
     double size = (double)sample->size_bytes;
 
     if (!isnan(sample->latency_ns)) {
-        sample->variant = "latency";
+        sample->variant = RM_VARIANT_LATENCY;
     } else if (!(sample->bytes_per_s > 0) && sample->msgs_per_s > 0) {
         sample->bytes_per_s = sample->msgs_per_s * size;
     } else if (!(sample->msgs_per_s > 0) && size > 0) {
@@ -147,7 +147,7 @@ static bool read_line(struct rm_batch *batch, struct rm_stream *stream, const ch
     if (strncasecmp(line, "#bytes", 6) != 0 || !rm_line_has(line, "#iterations"))
         return false;
     if (!in_test)
-        stream->test = rm_batch_blank("bandwidth", RM_PERFTEST);
+        stream->test = rm_batch_blank(RM_PROBE_BANDWIDTH, RM_PERFTEST);
     stream->doubled |= again && stream->tool == &rm_perftest_tool;
     read_columns(stream, line);
     stream->tool = NULL;

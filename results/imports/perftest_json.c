@@ -62,7 +62,7 @@ static bool read_bandwidth(struct reader *reader, struct rm_sample *sample, stru
 static bool end_result(struct reader *reader, struct rm_error *err)
 {
     const double *figures = reader->figures;
-    struct rm_sample sample = rm_batch_blank("bandwidth", RM_PERFTEST);
+    struct rm_sample sample = rm_batch_blank(RM_PROBE_BANDWIDTH, RM_PERFTEST);
 
     if (isnan(figures[SIZE]))
         return true;

@@ -4,7 +4,6 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "model/knee.h"
 #include "results/imports/batch.h"
 
 enum { QPS, RATE, SIZE, BURST, DIRECTION, OP, POSTER, HOST, NIC };
@@ -102,7 +101,7 @@ static bool read_row(struct rm_batch *batch, const struct rm_table *table, size_
 {
     static const char *const words[] = { "one-way", "two-way", "write", "read",
                                          "send",    "cpu",     "gpu",   NULL };
-    struct rm_sample sample = rm_batch_blank("msgrate", NULL);
+    struct rm_sample sample = rm_batch_blank(RM_PROBE_MSGRATE, NULL);
     const char *size = name_in(table, row, SIZE);
 
     sample.direction = choice_in(table, row, DIRECTION, words);

@@ -1,5 +1,5 @@
 #include "campaign/option_json.h"
-#include "probes/engine/agent.h"
+#include "probes/engine/options.h"
 #include "probes/engine/simulator.h"
 #include "tests/fuzz/fuzz.h"
 

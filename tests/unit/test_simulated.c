@@ -133,7 +133,7 @@ static void only_small_two_way_messages_lose_to_many_qps(void **state)
     struct rm_testbed *testbed = cluster(2, NULL);
     double peak = small_rate(testbed, true, 64, 1, 8);
 
-    assert_near(small_rate(testbed, true, (int)rm_simulator_knee_qps(), 1, 8), 0.9 * peak, 1e-3);
+    assert_near(small_rate(testbed, true, (int)rm_simulator_knee_qps(0.9), 1, 8), 0.9 * peak, 1e-3);
     assert_true(small_rate(testbed, true, 4096, 1, 8) < 0.3 * peak);
     assert_true(small_rate(testbed, true, 4096, 8192, 8) > 0.85 * peak);
     assert_true(small_rate(testbed, true, 1, 1, 8) < 0.1 * peak);

@@ -12,51 +12,6 @@
 #include "topologies/facts.h"
 #include "topologies/source.h"
 
-#define OPTION(name, kind, member) RM_OPTION(name, kind, struct rm_engine_options, member)
-
-enum { MOST_SERVICE_LEVEL = 15, MOST_TRAFFIC_CLASS = 255 };
-
-static const char *const connect_names[] = { "mpi", "rdmacm", NULL };
-static const char *const mtu_names[] = { "auto", "256", "512", "1024", "2048", "4096", NULL };
-static const char *const access_names[] = { "auto", "dmabuf", "peermem", "staged", NULL };
-static const char *const post_names[] = { "calls", "list", NULL };
-
-const struct rm_option rm_engine_option_table[] = {
-    { OPTION("connect", CHOICE, connect), .value = "WAY", .choices = connect_names, .preset = "mpi",
-      .help = "Exchange addresses over MPI, or connect through librdmacm." },
-    { OPTION("port", INT, port), .value = "N", .min = 1, .max = 255,
-      .help = "Use only this port of each device." },
-    { OPTION("gid-index", INT, gid_index), .value = "N", .preset = "-1", .min = -1, .max = 255,
-      .help = "Use this GID. -1 prefers RoCE v2, then a routable address, then IPv4." },
-    { OPTION("pkey", TEXT, pkey), .value = "KEY",
-      .help = "Use this InfiniBand partition, such as 0x8001, and not the first full member." },
-    { OPTION("mtu", CHOICE, mtu), .value = "BYTES", .choices = mtu_names, .preset = "auto",
-      .help = "The path MTU; auto is the smaller of the two ports'." },
-    { OPTION("sl", INT, service_level), .value = "N", .preset = "-1", .min = -1,
-      .max = MOST_SERVICE_LEVEL,
-      .help = "The service level, which may select adaptive routing. -1 takes NCCL_IB_SL, or 0." },
-    { OPTION("traffic-class", INT, traffic_class), .value = "N", .preset = "-1", .min = -1,
-      .max = MOST_TRAFFIC_CLASS, .help = "The traffic class on RoCE. -1 takes NCCL_IB_TC, or 0." },
-    { OPTION("gpu-access", CHOICE, gpu_access), .value = "WAY", .choices = access_names,
-      .preset = "auto", .help = "How the NIC reaches GPU memory; auto tries each in this order." },
-    { OPTION("post", CHOICE, post), .value = "API", .choices = post_names, .preset = "calls",
-      .help = "Post with ibv_wr_* calls where the device has them, or with ibv_post_send lists." },
-    { OPTION("stall-timeout", TIME, stall_timeout_s), .value = "TIME", .preset = "6s", .min = 0.01,
-      .max = 3600, .help = "Call a path dead when nothing completes for this long." },
-    { OPTION("no-verify", FLAG, no_verify), .help = "Do not compare the delivered bytes." },
-    { NULL },
-};
-
-bool rm_bounds_allow(const struct rm_bounds *bounds, double now_s, struct rm_trouble *trouble)
-{
-    if (atomic_load_explicit(bounds->cancelled, memory_order_relaxed))
-        return rm_trouble(trouble, UNAVAILABLE, "the measurement was interrupted.");
-    return now_s < bounds->deadline_s ||
-           rm_trouble(trouble, BROKEN,
-                      "it is too slow to finish in the time allowed. Check the port's rate and "
-                      "error counters, and the load on the host.");
-}
-
 static bool parse_pkey(const char *text, int *pkey, struct rm_error *err)
 {
     char *end;
@@ -94,8 +49,8 @@ static json_t *gather_details(struct rm_agent *agent, rm_agent_doctor *doctor)
     struct rm_facts *facts = rm_facts_gather(agent->host);
     json_t *details = rm_facts_to_json(facts), *checks = doctor ? doctor(agent->host) : NULL;
 
-    follow_nccl(&agent->options.service_level, facts, "NCCL_IB_SL", MOST_SERVICE_LEVEL);
-    follow_nccl(&agent->options.traffic_class, facts, "NCCL_IB_TC", MOST_TRAFFIC_CLASS);
+    follow_nccl(&agent->options.service_level, facts, "NCCL_IB_SL", RM_MAX_SERVICE_LEVEL);
+    follow_nccl(&agent->options.traffic_class, facts, "NCCL_IB_TC", RM_MAX_TRAFFIC_CLASS);
     rm_facts_destroy(facts);
     if (checks)
         json_object_set_new(details, "doctor", checks);

@@ -5,7 +5,6 @@
  */
 #include <math.h>
 
-#include "model/knee.h"
 #include "probes/engine/simulator/world.h"
 
 static const double peak_msgs_per_s = 242e6, two_way_share = 0.63, qp_msgs_per_s = 25e6;
@@ -54,9 +53,9 @@ double rm_sim_nic_msgs_per_s(const struct rm_nic *nic, bool both_ways, int activ
     return peak_msgs_per_s * two_way_share / (1 + stall);
 }
 
-double rm_simulator_knee_qps(void)
+double rm_simulator_knee_qps(double kept)
 {
-    double exponent = -log((RM_KNEE_KEEPS - fall_floor) / (1 - fall_floor));
+    double exponent = -log((kept - fall_floor) / (1 - fall_floor));
 
     return fall_scale_qps * pow(exponent, 1 / fall_shape);
 }

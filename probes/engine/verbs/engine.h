@@ -1,20 +1,8 @@
 /* The verbs engine as the agent sees it. A build without libibverbs says that it lacks it. */
 #pragma once
 
-#include <stdatomic.h>
-
-#include "probes/engine/agent.h"
 #include "probes/engine/memory/memory.h"
-
-/* What bounds a step. */
-struct rm_bounds {
-    double deadline_s; /* on rm_now_s's clock */
-    double stall_s;    /* the longest wait for any progress */
-    const atomic_bool *cancelled;
-};
-
-/* False, with the trouble set, once the step is cancelled or past its deadline. */
-bool rm_bounds_allow(const struct rm_bounds *bounds, double now_s, struct rm_trouble *trouble);
+#include "probes/engine/options.h"
 
 /* The host's open devices. */
 struct rm_engine;

@@ -1,0 +1,35 @@
+#include "probes/engine/options.h"
+
+#define OPTION(name, kind, member) RM_OPTION(name, kind, struct rm_engine_options, member)
+
+static const char *const connect_names[] = { "mpi", "rdmacm", NULL };
+static const char *const mtu_names[] = { "auto", "256", "512", "1024", "2048", "4096", NULL };
+static const char *const access_names[] = { "auto", "dmabuf", "peermem", "staged", NULL };
+static const char *const post_names[] = { "calls", "list", NULL };
+
+const struct rm_option rm_engine_option_table[] = {
+    { OPTION("connect", CHOICE, connect), .value = "WAY", .choices = connect_names, .preset = "mpi",
+      .help = "Exchange addresses over MPI, or connect through librdmacm." },
+    { OPTION("port", INT, port), .value = "N", .min = 1, .max = 255,
+      .help = "Use only this port of each device." },
+    { OPTION("gid-index", INT, gid_index), .value = "N", .preset = "-1", .min = -1, .max = 255,
+      .help = "Use this GID. -1 prefers RoCE v2, then a routable address, then IPv4." },
+    { OPTION("pkey", TEXT, pkey), .value = "KEY",
+      .help = "Use this InfiniBand partition, such as 0x8001, and not the first full member." },
+    { OPTION("mtu", CHOICE, mtu), .value = "BYTES", .choices = mtu_names, .preset = "auto",
+      .help = "The path MTU; auto is the smaller of the two ports'." },
+    { OPTION("sl", INT, service_level), .value = "N", .preset = "-1", .min = -1,
+      .max = RM_MAX_SERVICE_LEVEL,
+      .help = "The service level, which may select adaptive routing. -1 takes NCCL_IB_SL, or 0." },
+    { OPTION("traffic-class", INT, traffic_class), .value = "N", .preset = "-1", .min = -1,
+      .max = RM_MAX_TRAFFIC_CLASS,
+      .help = "The traffic class on RoCE. -1 takes NCCL_IB_TC, or 0." },
+    { OPTION("gpu-access", CHOICE, gpu_access), .value = "WAY", .choices = access_names,
+      .preset = "auto", .help = "How the NIC reaches GPU memory; auto tries each in this order." },
+    { OPTION("post", CHOICE, post), .value = "API", .choices = post_names, .preset = "calls",
+      .help = "Post with ibv_wr_* calls where the device has them, or with ibv_post_send lists." },
+    { OPTION("stall-timeout", TIME, stall_timeout_s), .value = "TIME", .preset = "6s", .min = 0.01,
+      .max = 3600, .help = "Call a path dead when nothing completes for this long." },
+    { OPTION("no-verify", FLAG, no_verify), .help = "Do not compare the delivered bytes." },
+    { NULL },
+};

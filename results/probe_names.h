@@ -1,0 +1,48 @@
+/*
+ * The names under which samples are stored, for the probes that write them and the code that reads
+ * them. A name that only its own probe uses can stay in that probe's file.
+ */
+#pragma once
+
+#define RM_PROBE_PAIRS "pairs"
+#define RM_PROBE_MSGRATE "msgrate"
+#define RM_PROBE_BANDWIDTH "bandwidth"
+#define RM_PROBE_NUMA "numa"
+#define RM_PROBE_RAILS "rails"
+#define RM_PROBE_SHARD "shard"
+#define RM_PROBE_PEER "peer"
+#define RM_PROBE_COLLECTIVE "collective"
+
+/* Variants of bandwidth and peer. */
+#define RM_VARIANT_LATENCY "latency"
+
+/* Variants of pairs. */
+#define RM_VARIANT_LOOPBACK "loopback"
+#define RM_VARIANT_RETEST "retest"
+#define RM_VARIANT_CROSS "cross"
+#define RM_VARIANT_BISECTION "bisection"
+#define RM_VARIANT_SOAK "soak"
+
+/* Variants of msgrate. */
+#define RM_VARIANT_IDLE "idle"
+#define RM_VARIANT_PAPER "paper"
+#define RM_VARIANT_PEERS "peers"
+#define RM_VARIANT_FEW_QPS "few-qps"
+
+/* Variants of numa. */
+#define RM_VARIANT_NEAR "near"
+#define RM_VARIANT_NEAR_GPU "near-gpu"
+#define RM_VARIANT_FAR_THREAD "far-thread"
+#define RM_VARIANT_FAR_MEMORY "far-memory"
+#define RM_VARIANT_FAR_BOTH "far-both"
+#define RM_VARIANT_FAR_GPU "far-gpu"
+#define RM_VARIANT_FAR_ENDS "far-ends"
+
+/* Variants of rails. */
+#define RM_VARIANT_ALONE "alone"
+#define RM_VARIANT_PAIR "pair"
+#define RM_VARIANT_TOGETHER "together"
+
+/* Variants of shard. */
+#define RM_VARIANT_SHARED_NIC "shared-nic"
+#define RM_VARIANT_SPREAD "spread"
