@@ -1,15 +1,11 @@
-add_subdirectory(collective)
-
-file(GLOB sources CONFIGURE_DEPENDS *.c control/*.c)
-list(FILTER sources EXCLUDE REGEX "/main\\.c$")
-add_library(rm_campaign STATIC ${sources})
-target_link_libraries(rm_campaign PUBLIC rm_collective rm_probes rm_reports rm_planner)
 if(RAILMAP_HAVE_MPI)
-  target_sources(rm_campaign PRIVATE control/mpi/mca_params.c control/mpi/channel.c)
-  target_link_libraries(rm_campaign PUBLIC MPI::MPI_C)
+  set(back_end mpi)
+  set(mpi MPI::MPI_C)
 else()
-  target_sources(rm_campaign PRIVATE control/no_mpi/channel.c)
+  set(back_end no_mpi)
 endif()
+rm_library(rm_campaign FOLDERS control control/${back_end} collective collective/${back_end}
+           USES rm_probes rm_reports ${mpi} HEADERS mpi)
 
 add_executable(railmap-probe main.c)
 target_link_libraries(railmap-probe PRIVATE rm_campaign)

@@ -1,7 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c commands/*.c launch/*.c)
-list(FILTER sources EXCLUDE REGEX "/main\\.c$")
-add_library(rm_cli OBJECT ${sources})
-target_link_libraries(rm_cli PUBLIC rm_reports)
+rm_library(rm_cli FOLDERS commands launch USES rm_reports HEADERS microhttpd)
 
 add_executable(railmap main.c)
 target_link_libraries(railmap PRIVATE rm_cli)

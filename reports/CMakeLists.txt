@@ -1,2 +1,3 @@
-rm_library(rm_reports FOLDERS document figures sections USES rm_diagnosis cmark PkgConfig::expat m)
+rm_library(rm_reports FOLDERS document figures sections
+           USES rm_diagnosis cmark PkgConfig::expat HEADERS cmark)
 rm_embed(rm_reports rm_report_assets assets/*)

@@ -1,5 +1,0 @@
-if(RAILMAP_HAVE_MPI)
-  rm_library(rm_collective FOLDERS mpi USES rm_planner rm_probes MPI::MPI_C ${CMAKE_DL_LIBS})
-else()
-  rm_library(rm_collective FOLDERS no_mpi USES rm_planner)
-endif()
