@@ -25,9 +25,10 @@ struct rm_field {
     const char *const *names; /* NULL-terminated */
 };
 
-/* Rows whose key is the member's name. */
+/* Rows. The key is the member's name, unless it is given. */
 // clang-format off
 #define RM_FIELD(type, member, kind) { #member, RM_FIELD_##kind, offsetof(type, member), NULL }
+#define RM_KEYED_FIELD(key, type, member, kind) { key, RM_FIELD_##kind, offsetof(type, member), NULL }
 #define RM_ENUM_FIELD(type, member, names) { #member, RM_FIELD_ENUM, offsetof(type, member), names }
 // clang-format on
 

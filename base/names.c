@@ -38,18 +38,22 @@ const char *rm_names_keep(struct rm_names *names, const char *name)
     return names->items[number];
 }
 
-const char *rm_names_keepf(struct rm_names *names, const char *format, ...)
+const char *rm_names_vkeepf(struct rm_names *names, const char *format, va_list arguments)
 {
-    va_list arguments;
-    char *text;
-
-    va_start(arguments, format);
-    text = rm_vformat(format, arguments);
-    va_end(arguments);
-
+    char *text = rm_vformat(format, arguments);
     const char *kept = rm_names_keep(names, text);
 
     free(text);
+    return kept;
+}
+
+const char *rm_names_keepf(struct rm_names *names, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    const char *kept = rm_names_vkeepf(names, format, arguments);
+    va_end(arguments);
     return kept;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdarg.h>
 #include <stddef.h>
 
 #include "base/error.h"
@@ -22,5 +23,7 @@ int rm_names_add(struct rm_names *names, const char *name);
 /* A copy that lives until rm_names_clear. Equal strings give one pointer, and NULL gives NULL. */
 const char *rm_names_keep(struct rm_names *names, const char *name);
 RM_PRINTF(2) const char *rm_names_keepf(struct rm_names *names, const char *format, ...);
+__attribute__((format(printf, 2, 0))) const char *
+rm_names_vkeepf(struct rm_names *names, const char *format, va_list arguments);
 
 void rm_names_clear(struct rm_names *names);

@@ -176,7 +176,7 @@ static bool note_duration(struct rm_campaign *campaign, struct rm_error *err)
                   campaign->run->origin == RM_ORIGIN_SIMULATED ? "would take" : "took", cost);
 
     note.probe = "campaign";
-    note.message = message;
+    note.finding.message = message;
     printf("%s%s\n", rm_progress_label(campaign->run->origin), message);
 
     bool added = rm_run_add_note(campaign->run, &note, err);

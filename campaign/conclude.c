@@ -24,10 +24,10 @@ enum { MOST_FINDINGS_SHOWN = 12 };
 
 static const double watch_s = 0.1;
 
-static void print_warnings(const struct rm_warnings *warnings, enum rm_origin origin)
+static void print_warnings(const struct rm_findings *warnings, enum rm_origin origin)
 {
     for (size_t i = 0; i < RM_MIN(warnings->count, MOST_FINDINGS_SHOWN); i++) {
-        const struct rm_warning *warning = &warnings->items[i];
+        const struct rm_finding *warning = &warnings->items[i];
 
         fprintf(stderr, "%swarning [%s]: %s%s%s\n", rm_progress_label(origin), warning->id,
                 warning->message, warning->remedy ? " " : "",
@@ -38,7 +38,7 @@ static void print_warnings(const struct rm_warnings *warnings, enum rm_origin or
 static void print_verdict(const struct rm_diagnosis *diagnosis)
 {
     const char *label = rm_progress_label(diagnosis->origin);
-    size_t shown = RM_MIN(diagnosis->finding_count, MOST_FINDINGS_SHOWN);
+    size_t shown = RM_MIN(diagnosis->findings.count, MOST_FINDINGS_SHOWN);
 
     print_warnings(&diagnosis->warnings, diagnosis->origin);
     printf("%s", label);
@@ -46,10 +46,11 @@ static void print_verdict(const struct rm_diagnosis *diagnosis)
         putchar(toupper(*letter));
     printf(": %s\n", diagnosis->headline);
     for (size_t i = 0; i < shown; i++)
-        printf("%s  %s: %s\n", label, diagnosis->findings[i].id, diagnosis->findings[i].message);
-    if (shown < diagnosis->finding_count)
+        printf("%s  %s: %s\n", label, diagnosis->findings.items[i].id,
+               diagnosis->findings.items[i].message);
+    if (shown < diagnosis->findings.count)
         printf("%s  and %zu more; `railmap diagnose` lists them.\n", label,
-               diagnosis->finding_count - shown);
+               diagnosis->findings.count - shown);
     fflush(stdout);
 }
 
@@ -64,17 +65,17 @@ int rm_conclude_verdict(const struct rm_run *run)
 }
 
 /* A run that cannot be fitted still gets its report. */
-static struct rm_model *fit(const struct rm_run *run, struct rm_warnings *notices)
+static struct rm_model *fit(const struct rm_run *run, struct rm_findings *notices)
 {
     struct rm_error fault = { 0 };
     struct rm_model *model = rm_model_fit(&run, 1, &fault);
 
     if (!model)
-        rm_warn(notices, "no-model", NULL, "No model was fitted: %s.", fault.text);
+        rm_warn(notices, RM_ID_NO_MODEL, "No model was fitted: %s.", fault.text);
     return model;
 }
 
-static bool write_results(const struct rm_run_results *results, struct rm_warnings *notices,
+static bool write_results(const struct rm_run_results *results, struct rm_findings *notices,
                           struct rm_error *err)
 {
     const char *folder = results->run->folder, *label = rm_progress_label(results->run->origin);
@@ -93,7 +94,7 @@ static bool write_results(const struct rm_run_results *results, struct rm_warnin
 
 static int conclude(const struct rm_run *run, struct rm_error *err)
 {
-    struct rm_warnings notices = { 0 };
+    struct rm_findings notices = { 0 };
     struct rm_diagnosis *diagnosis = rm_diagnose(run, NULL);
     enum rm_status status = rm_diagnosis_status(diagnosis);
 
@@ -104,7 +105,7 @@ static int conclude(const struct rm_run *run, struct rm_error *err)
     if (!write_results(&(struct rm_run_results){ run, diagnosis, model }, &notices, err))
         status = RM_UNFINISHED;
     print_warnings(&notices, run->origin);
-    rm_warnings_clear(&notices);
+    rm_findings_clear(&notices);
     rm_model_destroy(model);
     rm_diagnosis_destroy(diagnosis);
     return (int)status;

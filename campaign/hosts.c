@@ -223,7 +223,7 @@ bool rm_hosts_note_silent(struct rm_campaign *campaign, const char *probe, struc
     bool added = true;
 
     note.probe = probe;
-    note.remedy = "Look at the host's console and kernel log. --resume goes on without it.";
+    note.finding.remedy = "Look at the host's console and kernel log. --resume goes on without it.";
     for (size_t i = 0; added && i < campaign->testbed->host_count; i++) {
         const struct rm_member *member = &campaign->testbed->hosts[i];
 
@@ -233,8 +233,8 @@ bool rm_hosts_note_silent(struct rm_campaign *campaign, const char *probe, struc
         char *message = probe ? rm_format("%s stopped answering during %s.", member->name, probe)
                               : rm_format("%s did not answer at the start.", member->name);
 
-        note.host = member->name;
-        note.message = message;
+        note.finding.host = member->name;
+        note.finding.message = message;
         rm_names_add(&campaign->silent, member->name);
         added = rm_run_add_note(campaign->run, &note, err);
         rm_progress_say(campaign, "%s It is left out from here on.", message);

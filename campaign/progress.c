@@ -121,8 +121,8 @@ void rm_progress_print_notes(const struct rm_campaign *campaign)
 
         if (!note_headings[note->kind] || !rm_text_equal(note->probe, probe) || ++count > most)
             continue;
-        printf("%s%s: %s%s%s%s\n", label, probe, note_headings[note->kind], note->message,
-               note->remedy ? " " : "", note->remedy ? note->remedy : "");
+        printf("%s%s: %s%s%s%s\n", label, probe, note_headings[note->kind], note->finding.message,
+               note->finding.remedy ? " " : "", note->finding.remedy ? note->finding.remedy : "");
     }
     if (count > most)
         printf("%s%s: the run has %zu more notes.\n", label, probe, count - most);

@@ -150,8 +150,8 @@ static bool adopt_hosts(struct rm_campaign *campaign, struct rm_error *err)
     for (size_t i = 0; i < run->host_count; i++)
         rm_names_add(&campaign->roster, run->hosts[i].name);
     for (size_t i = 0; i < run->note_count; i++)
-        if (run->notes[i].kind == RM_NOTE_SILENT && run->notes[i].host)
-            rm_names_add(&campaign->silent, run->notes[i].host);
+        if (run->notes[i].kind == RM_NOTE_SILENT && run->notes[i].finding.host)
+            rm_names_add(&campaign->silent, run->notes[i].finding.host);
     if (campaign->options->simulation.machine || !(run->sample_count + run->note_count))
         return true;
     for (size_t i = 0; i < launched->count; i++)

@@ -109,7 +109,7 @@ static bool estimate_step(const struct rm_campaign *campaign, struct rm_stage *s
     step->expected_s = twin->ops->clock_s(twin) - timing.started_s;
     for (size_t i = 0; i < run->note_count && !run->sample_count && !step->skip; i++)
         if (run->notes[i].kind == RM_NOTE_SKIP)
-            step->skip = rm_strdup(run->notes[i].message);
+            step->skip = rm_strdup(run->notes[i].finding.message);
     rm_session_clear(&session);
     rm_run_destroy(run);
     return fault.status != RM_BAD_INPUT || rm_reject(err, "%s", fault.text);

@@ -39,7 +39,7 @@ static struct rm_note gap(const char *id)
 {
     struct rm_note note = rm_note_blank(RM_NOTE_GAP, id);
 
-    note.remedy = resume_remedy;
+    note.finding.remedy = resume_remedy;
     return note;
 }
 
@@ -138,7 +138,7 @@ static bool note_done(struct runner *runner, size_t first_note, double spent_s)
     for (size_t i = first_note; i < run->note_count; i++) {
         if (run->notes[i].kind == RM_NOTE_GAP && whole)
             rm_progress_say(runner->campaign, "%s: %s", runner->session.probe,
-                            run->notes[i].message);
+                            run->notes[i].finding.message);
         whole &= run->notes[i].kind != RM_NOTE_GAP;
     }
     note.value = spent_s;

@@ -1,7 +1,7 @@
 /* What `audit` and `observe` found, for a terminal. */
 #pragma once
 
-#include "base/warning.h"
+#include "findings/finding.h"
 
 /* Each after an empty line, with its id and its remedy. */
-void rm_findings_print(const struct rm_warnings *findings, FILE *stream);
+void rm_faults_print(const struct rm_findings *findings, FILE *stream);

@@ -71,7 +71,7 @@ static bool load_host(struct rm_plan_sources *sources, struct rm_error *err)
         return sources->host != NULL;
     }
     if (holder && !sources->options.topo)
-        rm_warn(&sources->warnings, "topology-live", "Name the job's machine with --topo.",
+        rm_warn(&sources->warnings, RM_ID_TOPOLOGY_LIVE,
                 "%s records no machine, so the plan is for this host.", holder);
     sources->host = rm_host_load(sources->options.topo, err);
     return sources->host != NULL;
@@ -92,13 +92,13 @@ void rm_plan_sources_clear(struct rm_plan_sources *sources)
     rm_run_destroy(sources->run);
     free(sources->model_source);
     rm_names_clear(&sources->good_hosts);
-    rm_warnings_clear(&sources->warnings);
+    rm_findings_clear(&sources->warnings);
     *sources = (struct rm_plan_sources){ 0 };
 }
 
 /* Of the hosts that the user named, or else of all in the run, only the good ones are kept. */
 static bool keep_good_hosts(struct rm_job *job, const struct rm_plan_sources *sources,
-                            struct rm_warnings *warnings, struct rm_error *err)
+                            struct rm_findings *warnings, struct rm_error *err)
 {
     const struct rm_names *offered = job->hosts.count ? &job->hosts : &sources->run->host_names;
     struct rm_names kept = { 0 }, dropped = { 0 };
@@ -114,7 +114,7 @@ static bool keep_good_hosts(struct rm_job *job, const struct rm_plan_sources *so
     if (dropped.count) {
         char *list = rm_hostlist_fold((const char *const *)dropped.items, dropped.count);
 
-        rm_warn(warnings, "hosts-left-out", "`railmap diagnose` on the run says why.",
+        rm_warn(warnings, RM_ID_HOSTS_LEFT_OUT,
                 "The plan leaves out %zu host%s that the run did not find good: %s.", dropped.count,
                 rm_plural(dropped.count), list);
         free(list);
@@ -132,12 +132,12 @@ static bool keep_good_hosts(struct rm_job *job, const struct rm_plan_sources *so
 }
 
 static bool apply_run(struct rm_job *job, const struct rm_plan_sources *sources,
-                      struct rm_warnings *warnings, struct rm_error *err)
+                      struct rm_findings *warnings, struct rm_error *err)
 {
     const json_t *fabric = rm_run_other(sources->run, "fabric");
 
     if (sources->good_hosts.count == 0) {
-        rm_warn(warnings, "no-good-hosts", "`railmap diagnose` on the run says what is missing.",
+        rm_warn(warnings, RM_ID_NO_GOOD_HOSTS,
                 "The run shows no host to be good, so the plan does not choose hosts by it.");
         return true;
     }
@@ -152,11 +152,11 @@ bool rm_plan_request_resolve(struct rm_plan_request *request, const struct rm_pl
                              const struct rm_host *host, const struct rm_job_options *job,
                              struct rm_error *err)
 {
-    struct rm_warnings warnings = { 0 };
+    struct rm_findings warnings = { 0 };
 
     request->job = rm_alloc(1, sizeof(*request->job));
     if (!host)
-        rm_warnings_add_all(&warnings, &sources->warnings);
+        rm_findings_add_all(&warnings, &sources->warnings);
     if (rm_job_options_resolve(job, request->job, err) &&
         (!sources->run || apply_run(request->job, sources, &warnings, err)))
         request->plan =
@@ -165,8 +165,8 @@ bool rm_plan_request_resolve(struct rm_plan_request *request, const struct rm_pl
                                                   sources->options.cpu_only },
                          err);
     if (request->plan)
-        rm_warnings_add_all(&request->plan->warnings, &warnings);
-    rm_warnings_clear(&warnings);
+        rm_findings_add_all(&request->plan->warnings, &warnings);
+    rm_findings_clear(&warnings);
     return request->plan != NULL;
 }
 

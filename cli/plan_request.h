@@ -23,7 +23,7 @@ struct rm_plan_sources {
     char *model_source;         /* NULL for the published one */
     struct rm_run *run;         /* NULL without --run */
     struct rm_names good_hosts; /* those that the run's diagnosis found sound */
-    struct rm_warnings warnings;
+    struct rm_findings warnings;
 };
 
 /* Clear the sources whether or not this succeeds. The options' text is borrowed. */

@@ -251,7 +251,7 @@ bool rm_watch(const struct rm_watch_options *options, struct rm_observation *obs
         take_traffic(&watch);
     }
     if (watch.fault.status)
-        rm_warn(&observation->warnings, "qps-unknown", NULL, "QPs could not be counted: %s.",
+        rm_warn(&observation->warnings, RM_ID_QPS_UNKNOWN, "QPs could not be counted: %s.",
                 watch.fault.text);
     free(watch.before.ports);
     free(watch.before.interfaces);

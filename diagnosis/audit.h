@@ -3,7 +3,7 @@
 
 #include "base/input.h"
 #include "base/names.h"
-#include "base/warning.h"
+#include "findings/finding.h"
 
 #define RM_LOG_LIMIT_BYTES (256 * RM_MIB)
 
@@ -18,7 +18,7 @@ struct rm_audit_nic {
 struct rm_audit {
     enum rm_status status; /* a fault was found, or no log shows a connection, or all is well */
     const char *headline;
-    struct rm_warnings findings, warnings;
+    struct rm_findings findings, warnings;
     size_t host_count;
     size_t rdma_connections, tcp_connections, local_connections; /* as the logs list them */
     struct rm_audit_nic *nics;

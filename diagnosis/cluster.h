@@ -1,42 +1,16 @@
 /* The verdict on a cluster, and the fewest causes that explain a run's results. */
 #pragma once
 
-#include "base/warning.h"
 #include "diagnosis/marks.h"
+#include "findings/finding.h"
 #include "results/run.h"
 
 struct rm_fabric;
 
 enum rm_cluster_verdict { RM_CLUSTER_INCOMPLETE, RM_CLUSTER_PASS, RM_CLUSTER_FAIL };
 
-enum rm_health {
-    RM_HEALTH_ABSENT, /* the host has no such port, or it was not chosen for testing */
-    RM_HEALTH_UNTESTED,
-    RM_HEALTH_GOOD,
-    RM_HEALTH_SUSPECT, /* in doubt, or held back by a fault in the fabric */
-    RM_HEALTH_SLOW,
-    RM_HEALTH_FAULTY, /* it flaps, counts errors, is miswired, or differs from the others */
-    RM_HEALTH_DEAD,
-};
-
 /* Both are indexed by their enum: "pass", "slow". */
 extern const char *const rm_cluster_verdict_names[], *const rm_health_names[];
-
-struct rm_finding {
-    const char *id;                 /* stable, for scripts: "slow-port" */
-    enum rm_cluster_verdict effect; /* on the verdict: fail or incomplete */
-    const char *host;               /* NULL unless it blames that host */
-    const char *nic;                /* NULL for a whole host; with no host, a rail */
-    const char *place;              /* a switch, or NULL */
-    struct rm_port_name *suspects;  /* what it casts doubt on without blaming; a NIC may be NULL */
-    size_t suspect_count;
-
-    const char *message;                      /* a sentence that names what is at fault */
-    const char *evidence;                     /* these three may be NULL */
-    const char *cause;                        /* the likely one */
-    const char *command;                      /* to run next, as a line for a shell */
-    double bytes_per_s, expected_bytes_per_s; /* NaN where they do not apply */
-};
 
 struct rm_port_health {
     enum rm_health health;
@@ -72,9 +46,8 @@ struct rm_diagnosis {
     bool software; /* software RDMA: judged on whether it works, never on its speed */
     struct rm_baseline basis;
 
-    struct rm_finding *findings; /* those that fail come first */
-    size_t finding_count;
-    struct rm_warnings warnings;
+    struct rm_findings findings; /* those that fail, then those that leave it incomplete */
+    struct rm_findings warnings;
     struct rm_skip *skipped;
     size_t skipped_count;
 
@@ -111,6 +84,7 @@ enum rm_status rm_diagnosis_status(const struct rm_diagnosis *diagnosis);
 
 /* The caller releases the first, and frees the second. */
 json_t *rm_diagnosis_to_json(const struct rm_diagnosis *diagnosis);
+json_t *rm_diagnosis_findings_json(const struct rm_diagnosis *diagnosis);
 char *rm_diagnosis_to_junit(const struct rm_diagnosis *diagnosis);
 
 /* Writes diagnosis.json, junit.xml and the host lists for Slurm and mpirun into `folder`. */

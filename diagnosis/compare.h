@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/stats.h"
-#include "base/warning.h"
+#include "findings/finding.h"
 #include "results/run.h"
 
 enum rm_compare_verdict {
@@ -24,11 +24,6 @@ struct rm_shift {
     struct rm_interval speed; /* after / before, and the inverse for a latency: below 1 is worse */
 };
 
-/* A fault that the second run has and the first has not, or the reverse. */
-struct rm_fault_change {
-    const char *id, *host, *nic, *message;
-};
-
 /* One difference in the machines or the settings, with everywhere that it was seen. */
 struct rm_change {
     const char *what, *before, *after; /* the last two are NULL where there is none */
@@ -43,11 +38,11 @@ struct rm_comparison {
     size_t compared_count; /* figures that both runs have, with a known noise */
 
     struct rm_shift *slower, *faster; /* the largest first */
-    struct rm_fault_change *new_faults, *mended_faults, *gaps;
+    struct rm_findings new_faults, mended_faults, gaps;
     struct rm_change *changes;
-    size_t slower_count, faster_count, new_fault_count, mended_fault_count, gap_count, change_count;
+    size_t slower_count, faster_count, change_count;
 
-    struct rm_warnings warnings;
+    struct rm_findings warnings;
     struct rm_names strings; /* owns all of the text above */
 };
 

@@ -5,25 +5,10 @@
 
 #include "topologies/facts.h"
 
-/* From best to worst. */
-enum rm_doctor_status { RM_DOCTOR_PASS, RM_DOCTOR_UNKNOWN, RM_DOCTOR_WARN, RM_DOCTOR_FAIL };
-
-/* "pass", "unknown", "warn", "fail". */
-extern const char *const rm_doctor_status_names[];
-
-struct rm_doctor_check {
-    const char *id;      /* stable, for scripts: "port-state" */
-    const char *subject; /* a port, a GPU or a variable; NULL for the whole host */
-    enum rm_doctor_status status;
-    const char *message; /* a sentence */
-    const char *remedy;  /* a sentence; NULL for a pass */
-};
-
 struct rm_doctor {
-    struct rm_doctor_check *checks;
-    size_t count;
-    enum rm_doctor_status verdict; /* the worst of them */
-    struct rm_names strings;
+    struct rm_findings
+        checks;               /* the subject is a port, a GPU or a variable; a pass has no remedy */
+    enum rm_severity verdict; /* the worst of them */
 };
 
 /*

@@ -65,8 +65,7 @@ static void judge_rails(struct rm_observation *observation)
         }
     }
     if (count)
-        rm_warn(&observation->findings, "idle-rail",
-                "Start each rank with `railmap exec --`, which gives it its own NIC.",
+        rm_warn(&observation->findings, RM_ID_IDLE_RAIL,
                 "%zu of %zu rails carried next to nothing: %s.", count, rails, idle.text);
     rm_buffer_clear(&idle);
 }
@@ -77,16 +76,14 @@ static void judge_sockets(struct rm_observation *observation, double rdma_bytes,
                            : observation->peak_qps == 0 || !observation->nic_count;
 
     if (observation->tcp && observation->interface_bytes >= LEAST_BYTES && no_rdma)
-        rm_warn(&observation->findings, "tcp-fallback",
-                "Run `railmap doctor` inside the job, and `railmap audit` on its log.",
-                "The job used TCP, and not RDMA: %s left through %s, and %s.",
-                bytes_text(observation->interface_bytes).text, observation->interface,
-                observation->nic_count ? "next to nothing by RDMA"
-                                       : "this host has no RDMA device");
+        rm_warn_with(&observation->findings, RM_ID_TCP_FALLBACK,
+                     "Run `railmap doctor` inside the job, and `railmap audit` on its log.",
+                     "The job used TCP, and not RDMA: %s left through %s, and %s.",
+                     bytes_text(observation->interface_bytes).text, observation->interface,
+                     observation->nic_count ? "next to nothing by RDMA"
+                                            : "this host has no RDMA device");
     if (observation->ipoib_bytes >= fmax(LEAST_BYTES, NEGLIGIBLE * rdma_bytes))
-        rm_warn(&observation->findings, "ipoib-traffic",
-                "Unless storage uses IPoIB here, look at NCCL_IB_DISABLE, UCX_TLS and the MPI's "
-                "transports.",
+        rm_warn(&observation->findings, RM_ID_IPOIB_TRAFFIC,
                 "%s went over IPoIB, which crosses the fast cables through the kernel's TCP.",
                 bytes_text(observation->ipoib_bytes).text);
 }
@@ -94,14 +91,12 @@ static void judge_sockets(struct rm_observation *observation, double rdma_bytes,
 static void judge_count(struct rm_observation *observation, double rdma_bytes)
 {
     if (observation->peak_qps == 0 && rdma_bytes >= LEAST_BYTES)
-        rm_warn(&observation->warnings, "qps-unseen",
-                "Put observe inside the launcher: srun railmap observe -- CMD.",
+        rm_warn(&observation->warnings, RM_ID_QPS_UNSEEN,
                 "The NICs carried traffic, but the kernel lists no QP of this job. Its ranks may "
                 "be no children of the command, or may make their QPs through mlx5's DEVX.");
     else if (observation->predicted_qps >= 0 && observation->peak_qps >= 0 &&
              observation->predicted_qps != observation->peak_qps)
-        rm_warn(&observation->warnings, "prediction-differs",
-                "Check the job's flags, and pass its variables with --env.",
+        rm_warn(&observation->warnings, RM_ID_PREDICTION_DIFFERS,
                 "The job opened %s QPs on its busiest NIC, and %s were predicted.",
                 rm_show_count(observation->peak_qps).text,
                 rm_show_count(observation->predicted_qps).text);
@@ -148,8 +143,8 @@ json_t *rm_observation_to_json(const struct rm_observation *observation)
 void rm_observation_clear(struct rm_observation *observation)
 {
     free(observation->nics);
-    rm_warnings_clear(&observation->findings);
-    rm_warnings_clear(&observation->warnings);
+    rm_findings_clear(&observation->findings);
+    rm_findings_clear(&observation->warnings);
     rm_names_clear(&observation->strings);
     *observation = (struct rm_observation){ 0 };
 }

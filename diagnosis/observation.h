@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 #include "base/names.h"
-#include "base/warning.h"
+#include "findings/finding.h"
 
 struct rm_observed_nic {
     const char *name;
@@ -33,7 +33,7 @@ struct rm_observation {
     const char *prediction; /* the job that it is for; NULL if none was described */
 
     int peak_qps; /* on the busiest NIC */
-    struct rm_warnings findings, warnings;
+    struct rm_findings findings, warnings;
     struct rm_names strings;
 };
 

@@ -43,11 +43,6 @@ int rm_groups_of_numa(const struct rm_groups *groups, int numa);
 /* PIX for the closest, NODE inside a group, SYS between groups, else unknown. */
 enum rm_path rm_groups_path(const struct rm_groups *groups, int gpu, const char *nic);
 
-#define RM_WRONG_MAP_ID "wrong-topology"
-#define RM_WRONG_MAP_REMEDY                                                                        \
-    "Correct the NUMA nodes in the topology file (NCCL_TOPO_FILE) or the VM's definition, and "    \
-    "check the result with `railmap doctor`."
-
 /* What the topology has wrong, as a sentence that the caller frees; NULL if nothing. */
 char *rm_groups_contradiction(const struct rm_groups *groups, const struct rm_host *declared);
 

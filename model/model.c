@@ -35,7 +35,7 @@ void rm_model_destroy(struct rm_model *model)
     free(model->shards);
     json_decref(model->topology);
     rm_groups_clear(&model->groups);
-    rm_warnings_clear(&model->warnings);
+    rm_findings_clear(&model->warnings);
     rm_names_clear(&model->strings);
     free(model);
 }

@@ -3,14 +3,13 @@
 
 #include "base/stats.h"
 #include "base/units.h"
-#include "base/warning.h"
+#include "findings/finding.h"
 #include "model/groups.h"
 #include "model/knee.h"
 #include "results/run.h"
 
 #define RM_MODEL_FILE "fitted.json"
 #define RM_MODEL_FORMAT "railmap-model"
-#define RM_TOO_FEW_POINTS_ID "too-few-points" /* the warning for a sweep that gave no curve */
 #define RM_MODEL_LIMIT_BYTES (16 * RM_MIB)
 
 enum { RM_MODEL_MOST_CURVES = 500, RM_MODEL_MOST_ENTRIES = 4096 /* in each other list */ };
@@ -100,7 +99,7 @@ struct rm_model {
     size_t curve_count, path_count, penalty_count, shard_count;
     struct rm_groups groups;
 
-    struct rm_warnings warnings;
+    struct rm_findings warnings;
     struct rm_names strings; /* owns all of the text above */
 };
 

@@ -97,7 +97,7 @@ struct rm_budget {
     const char **notes;           /* sentences: how the factors came about, what was assumed */
     size_t line_count, remedy_count, limit_count, setting_count, note_count;
 
-    struct rm_warnings warnings;
+    struct rm_findings warnings;
     struct rm_names strings; /* owns all of the text above */
 };
 

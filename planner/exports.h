@@ -13,7 +13,7 @@ struct rm_export {
 struct rm_exports {
     struct rm_export *items;
     size_t count;
-    struct rm_warnings omitted; /* the id is a file that is not among them, and the message why */
+    struct rm_names omitted; /* a sentence for each file that is not among them, with the reason */
 };
 
 /* plan.json, and each other file that the plan has the facts for. */

@@ -52,7 +52,7 @@ struct rm_layout {
     int leaf_groups, pods; /* that the hosts lie in; -1 without a fabric */
     const char *summary;   /* a sentence; NULL if there is nothing to lay out */
 
-    struct rm_warnings warnings;
+    struct rm_findings warnings;
     struct rm_names strings; /* owns all of the text above but the files' */
 };
 

@@ -39,7 +39,7 @@ struct rm_placement {
     size_t *rails; /* every NIC that the job may use, in the host's order */
     size_t rail_count;
     const char *nccl_hca; /* NCCL_IB_HCA for the whole host, or NULL */
-    struct rm_warnings warnings;
+    struct rm_findings warnings;
     struct rm_names strings;
 };
 

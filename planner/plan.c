@@ -41,15 +41,15 @@ static void check_model(struct rm_plan *plan)
                          "fitted.json to --model.";
 
     if (plan->model->software)
-        rm_warn(&plan->warnings, "model-software", remedy,
-                "The model comes from software RDMA, which says nothing of any NIC's speed.");
+        rm_warn_with(&plan->warnings, RM_ID_MODEL_SOFTWARE, remedy,
+                     "The model comes from software RDMA, which says nothing of any NIC's speed.");
     else if (unlike)
-        rm_warn(&plan->warnings, "model-other-nic", remedy,
-                "The model is of another NIC: %s, where %s is %s.", plan->model->nic, unlike->name,
-                unlike->model);
+        rm_warn_with(&plan->warnings, RM_ID_MODEL_OTHER_NIC, remedy,
+                     "The model is of another NIC: %s, where %s is %s.", plan->model->nic,
+                     unlike->name, unlike->model);
     if (plan->model->origin == RM_ORIGIN_SIMULATED)
-        rm_warn(&plan->warnings, "model-simulated", remedy,
-                "The model comes from a simulated rehearsal, and not from hardware.");
+        rm_warn_with(&plan->warnings, RM_ID_MODEL_SIMULATED, remedy,
+                     "The model comes from a simulated rehearsal, and not from hardware.");
 }
 
 static struct rm_placement *place(const struct rm_plan_input *input, struct rm_error *err)
@@ -84,11 +84,11 @@ struct rm_plan *rm_plan_make(const struct rm_plan_input *input, struct rm_error 
         rm_plan_destroy(plan);
         return NULL;
     }
-    rm_warnings_add_all(&plan->warnings, &plan->host->warnings);
-    rm_warnings_add_all(&plan->warnings, &plan->placement->warnings);
+    rm_findings_add_all(&plan->warnings, &plan->host->warnings);
+    rm_findings_add_all(&plan->warnings, &plan->placement->warnings);
     check_model(plan);
-    rm_warnings_add_all(&plan->warnings, &plan->layout->warnings);
-    rm_warnings_add_all(&plan->warnings, &plan->budget->warnings);
+    rm_findings_add_all(&plan->warnings, &plan->layout->warnings);
+    rm_findings_add_all(&plan->warnings, &plan->budget->warnings);
     return plan;
 }
 
@@ -99,7 +99,7 @@ void rm_plan_destroy(struct rm_plan *plan)
     rm_budget_destroy(plan->budget);
     rm_layout_destroy(plan->layout);
     rm_placement_destroy(plan->placement);
-    rm_warnings_clear(&plan->warnings);
+    rm_findings_clear(&plan->warnings);
     rm_names_clear(&plan->strings);
     free(plan);
 }

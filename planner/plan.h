@@ -32,7 +32,7 @@ struct rm_plan {
     struct rm_budget *budget; /* planner/budget.h; NULL if there is none */
     struct rm_layout *layout; /* planner/layout.h; NULL if there is none */
 
-    struct rm_warnings warnings; /* all of them: the host's, the model's and those of each part */
+    struct rm_findings warnings; /* all of them: the host's, the model's and those of each part */
     struct rm_names strings;
 };
 

@@ -271,18 +271,19 @@ static bool check_counters(struct rm_host_pairs *pairs, struct rm_error *err)
 {
     static const char *const variants[] = { RM_VARIANT_ALONE, RM_VARIANT_PAIR,
                                             RM_VARIANT_TOGETHER };
-    struct rm_note note = rm_note_blank(RM_NOTE_WARNING, "rail-share");
+    struct rm_note note = rm_note_warning(RM_ID_RAIL_SHARE);
     size_t confirmed = 0;
 
-    note.remedy = "Check for other jobs on the host, and for routes or a bond that move traffic to "
-                  "another port.";
+    note.finding.remedy =
+        "Check for other jobs on the host, and for routes or a bond that move traffic to "
+        "another port.";
     for (size_t i = 0; i < RM_COUNT(variants); i++) {
         for (const struct rm_sample *s = NULL; (s = rm_host_pairs_next(pairs, variants[i], s));) {
             double share = measured_share(pairs->session->run, s);
 
             confirmed += !isnan(s->port_share);
-            note.host = s->host;
-            note.nic = s->nic;
+            note.finding.host = s->host;
+            note.finding.nic = s->nic;
             if (s->port_share * counter_slack < share || s->port_share > share * counter_slack)
                 return rm_session_note(pairs->session, note, err,
                                        "On %s, the counters give %s %.0f%% of the traffic, and the "

@@ -47,7 +47,7 @@ static void clear(struct rm_report *report, struct derived *derived)
 }
 
 static void compose_run(struct rm_report *report, struct derived *derived,
-                        const struct rm_run_results *results, struct rm_warnings *notices)
+                        const struct rm_run_results *results, struct rm_findings *notices)
 {
     static void (*const sections[])(struct rm_report *) = {
         rm_section_findings,  rm_section_ports,       rm_section_connections, rm_section_placement,
@@ -106,7 +106,7 @@ static bool write_files(const struct rm_document *doc, const char *folder, struc
 }
 
 bool rm_report_write_run(const struct rm_run_results *results, const char *folder,
-                         struct rm_warnings *notices, struct rm_error *err)
+                         struct rm_findings *notices, struct rm_error *err)
 {
     struct derived derived = { 0 };
     struct rm_report report;
@@ -131,7 +131,7 @@ char *rm_report_run_page(const struct rm_run_results *results)
 }
 
 bool rm_report_write_plan(const struct rm_plan *plan, const char *command, const char *folder,
-                          struct rm_warnings *notices, struct rm_error *err)
+                          struct rm_findings *notices, struct rm_error *err)
 {
     struct derived derived = { .published = rm_model_published() };
     struct rm_report report = { .model = plan->model,

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/warning.h"
+#include "findings/finding.h"
 
 #define RM_REPORT_MARKDOWN "report.md"
 #define RM_REPORT_HTML "report.html"
@@ -25,11 +25,11 @@ struct rm_run_results {
 
 /* Takes any run: whole or cut, measured, imported or simulated. It fails only if a write does. */
 bool rm_report_write_run(const struct rm_run_results *results, const char *folder,
-                         struct rm_warnings *notices, struct rm_error *err);
+                         struct rm_findings *notices, struct rm_error *err);
 
 /* The text of that report.html, which the caller frees. */
 char *rm_report_run_page(const struct rm_run_results *results);
 
 /* `command` is the line that repeats the plan, or NULL. */
 bool rm_report_write_plan(const struct rm_plan *plan, const char *command, const char *folder,
-                          struct rm_warnings *notices, struct rm_error *err);
+                          struct rm_findings *notices, struct rm_error *err);

@@ -79,7 +79,7 @@ struct rm_anonymizer *rm_anonymizer_create(const struct rm_run *run)
     for (size_t i = 0; i < run->host_count; i++)
         learn(anonymizer, &anonymizer->hosts, run->hosts[i].name);
     for (size_t i = 0; i < run->note_count; i++)
-        learn(anonymizer, &anonymizer->hosts, run->notes[i].host);
+        learn(anonymizer, &anonymizer->hosts, run->notes[i].finding.host);
     learn_samples(anonymizer, run->samples, run->sample_count);
     learn_samples(anonymizer, run->failures, run->failure_count);
     learn_fabric(anonymizer, rm_run_other(run, "fabric"));

@@ -35,7 +35,7 @@ static bool read_batch(struct rm_batch *batch, struct rm_error *err)
 /* Takes `message`, and frees it. */
 static bool add_note(struct rm_run *run, struct rm_note note, char *message, struct rm_error *err)
 {
-    note.message = message;
+    note.finding.message = message;
 
     bool added = rm_run_add_note(run, &note, err);
 
@@ -45,11 +45,11 @@ static bool add_note(struct rm_run *run, struct rm_note note, char *message, str
 
 static bool add_notes(struct rm_run *run, const struct rm_batch *batch, struct rm_error *err)
 {
-    struct rm_note broken = rm_note_blank(RM_NOTE_WARNING, "rows-left-out");
-    struct rm_note wrong = rm_note_blank(RM_NOTE_FINDING, "wrong-results");
+    struct rm_note broken = rm_note_warning(RM_ID_ROWS_LEFT_OUT);
+    struct rm_note wrong = rm_note_finding(RM_ID_WRONG_RESULTS);
 
-    broken.remedy = "Save each run's output alone and whole, without NCCL_DEBUG.";
-    wrong.remedy = "Data was corrupted: run the test again on fewer hosts to find where.";
+    broken.finding.remedy = "Save each run's output alone and whole, without NCCL_DEBUG.";
+    wrong.finding.remedy = "Data was corrupted: run the test again on fewer hosts to find where.";
     wrong.probe = RM_PROBE_COLLECTIVE;
     if (batch->broken_rows &&
         !add_note(run, broken,

@@ -109,14 +109,18 @@ static bool take_sample(struct rm_run *run, const json_t *record, bool failed, s
 
 static bool take_note(struct rm_run *run, json_t *record, struct rm_error *err)
 {
-    struct rm_note note;
+    struct rm_note note = { .finding = rm_finding_of(RM_ID_NONE) };
 
     /* The kind comes first, and one from a later release is no error. */
     rm_fields_read(record, &note, (struct rm_field[]){ rm_note_fields[0], { 0 } }, NULL, NULL);
     if (!rm_fields_read(record, &note, rm_note_fields + 1, &run->strings, err))
         return false;
-    note.id = note.id ? note.id : "";
-    note.message = note.message ? note.message : "";
+    note.finding.id = note.finding.id ? note.finding.id : "";
+    note.finding.message = note.finding.message ? note.finding.message : "";
+    if (note.kind == RM_NOTE_FINDING || note.kind == RM_NOTE_WARNING) {
+        note.finding.kind = rm_finding_id_named(note.finding.id);
+        note.finding.severity = note.kind == RM_NOTE_FINDING ? RM_SEVERITY_FAIL : RM_SEVERITY_WARN;
+    }
     *RM_APPEND(run->notes, run->note_count) = note;
     return true;
 }

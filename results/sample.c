@@ -1,6 +1,7 @@
 #include "results/sample.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/buffer.h"
 
@@ -60,12 +61,12 @@ const struct rm_field rm_sample_fields[] = {
 
 const struct rm_field rm_note_fields[] = {
     RM_ENUM_FIELD(struct rm_note, kind, note_kinds),
-    NOTE(id, TEXT),
+    RM_KEYED_FIELD("id", struct rm_note, finding.id, TEXT),
     NOTE(probe, TEXT),
-    NOTE(host, TEXT),
-    NOTE(nic, TEXT),
-    NOTE(message, TEXT),
-    NOTE(remedy, TEXT),
+    RM_KEYED_FIELD("host", struct rm_note, finding.host, TEXT),
+    RM_KEYED_FIELD("nic", struct rm_note, finding.nic, TEXT),
+    RM_KEYED_FIELD("message", struct rm_note, finding.message, TEXT),
+    RM_KEYED_FIELD("remedy", struct rm_note, finding.remedy, TEXT),
     NOTE(value, REAL),
     NOTE(low, REAL),
     NOTE(high, REAL),
@@ -82,12 +83,17 @@ struct rm_sample rm_sample_blank(void)
 
 struct rm_note rm_note_blank(enum rm_note_kind kind, const char *id)
 {
-    struct rm_note note;
+    return (struct rm_note){ kind, .finding.id = id, .value = NAN, .low = NAN, .high = NAN };
+}
 
-    rm_fields_reset(&note, rm_note_fields);
-    note.kind = kind;
-    note.id = id;
-    return note;
+struct rm_note rm_note_finding(enum rm_finding_id kind)
+{
+    return (struct rm_note){ RM_NOTE_FINDING, NULL, rm_finding_of(kind), NAN, NAN, NAN };
+}
+
+struct rm_note rm_note_warning(enum rm_finding_id kind)
+{
+    return (struct rm_note){ RM_NOTE_WARNING, NULL, rm_finding_of(kind), NAN, NAN, NAN };
 }
 
 static void add_part(struct rm_buffer *key, const char *text)

@@ -4,15 +4,12 @@
 #include <stdint.h>
 
 #include "base/fields.h"
+#include "findings/finding.h"
 #include "results/probe_names.h"
 
 enum rm_origin { RM_ORIGIN_MEASURED, RM_ORIGIN_IMPORTED, RM_ORIGIN_PUBLISHED, RM_ORIGIN_SIMULATED };
 
 extern const char *const rm_origin_names[];
-
-struct rm_port_name {
-    const char *host, *nic; /* the NIC may be NULL */
-};
 
 /* What does not apply is NULL, -1 or NaN. docs/formats.md gives each probe's use of the fields. */
 struct rm_sample {
@@ -93,13 +90,16 @@ enum rm_note_kind {
 
 struct rm_note {
     enum rm_note_kind kind;
-    const char *id; /* stable, for scripts */
-    const char *probe, *host, *nic;
-    const char *message, *remedy;
-    double value, low, high; /* a figure and its 95% interval */
+    const char *probe;
+    struct rm_finding finding; /* what it says; only a finding or a warning has a kind */
+    double value, low, high;   /* a figure and its 95% interval */
 };
 
-/* A note with everything else unknown. */
+/* A fault or a warning that a probe saw. Its message is the caller's to set. */
+struct rm_note rm_note_finding(enum rm_finding_id kind);
+struct rm_note rm_note_warning(enum rm_finding_id kind);
+
+/* A note of another kind, with everything else unknown. */
 struct rm_note rm_note_blank(enum rm_note_kind kind, const char *id);
 
 /* The JSON keys of both. A sample's peers are not among them. */

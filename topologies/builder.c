@@ -156,7 +156,7 @@ struct rm_host *rm_host_copy(const struct rm_host *host)
     for (size_t i = 0; i < host->core_count; i++)
         rm_host_add_core(copy, host->cores[i].logical, host->cores[i].cpus);
     copy_devices(copy, host);
-    rm_warnings_add_all(&copy->warnings, &host->warnings);
+    rm_findings_add_all(&copy->warnings, &host->warnings);
     return copy;
 }
 

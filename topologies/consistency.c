@@ -10,7 +10,7 @@ static const char remedy[] = "Get the file's newest version from the vendor, or 
                              "host with `railmap plan -o DIR`.";
 
 static void warn_of_shared_cpus(const struct rm_host *file, const char *name,
-                                struct rm_warnings *warnings)
+                                struct rm_findings *warnings)
 {
     hwloc_bitmap_t seen = rm_allocated(hwloc_bitmap_alloc());
 
@@ -24,9 +24,9 @@ static void warn_of_shared_cpus(const struct rm_host *file, const char *name,
 
             char *cpus = rm_cpu_list_text(seen);
 
-            rm_warn(warnings, RM_INCONSISTENT, remedy,
-                    "%s puts CPUs %.100s on both NUMA node %d and NUMA node %d.", name, cpus,
-                    earlier->id, numa->id);
+            rm_warn_with(warnings, RM_ID_TOPOLOGY_INCONSISTENT, remedy,
+                         "%s puts CPUs %.100s on both NUMA node %d and NUMA node %d.", name, cpus,
+                         earlier->id, numa->id);
             free(cpus);
             break;
         }
@@ -36,25 +36,26 @@ static void warn_of_shared_cpus(const struct rm_host *file, const char *name,
 }
 
 static void warn_of_repeats(const struct rm_host *file, const char *name,
-                            struct rm_warnings *warnings)
+                            struct rm_findings *warnings)
 {
     for (size_t i = 0; i < file->gpu_count; i++) {
         const char *pci = file->gpus[i].slot.pci;
 
         if (pci && (rm_host_find_gpu(file, pci) != (int)i || rm_host_nic_at(file, pci)))
-            rm_warn(warnings, RM_INCONSISTENT, remedy, "%s has two devices at %s.", name, pci);
+            rm_warn_with(warnings, RM_ID_TOPOLOGY_INCONSISTENT, remedy, "%s has two devices at %s.",
+                         name, pci);
     }
     for (size_t i = 0; i < file->nic_count; i++) {
         const char *label = rm_host_nic_label(file, i);
 
         if (rm_host_find_nic(file, label) != (int)i)
-            rm_warn(warnings, RM_INCONSISTENT, remedy, "%s has two ports called %.100s.", name,
-                    label);
+            rm_warn_with(warnings, RM_ID_TOPOLOGY_INCONSISTENT, remedy,
+                         "%s has two ports called %.100s.", name, label);
     }
 }
 
 void rm_check_against_itself(const struct rm_host *file, const char *name,
-                             struct rm_warnings *warnings)
+                             struct rm_findings *warnings)
 {
     warn_of_shared_cpus(file, name, warnings);
     warn_of_repeats(file, name, warnings);
@@ -80,7 +81,7 @@ bool rm_host_tells_device_numa(const struct rm_host *host)
 
 /* A mask may hold more or fewer CPUs, as when hardware threads are off, but not another node's. */
 static void compare_cpus(const struct rm_host *file, const char *name, const struct rm_host *truth,
-                         const char *truth_name, struct rm_warnings *warnings)
+                         const char *truth_name, struct rm_findings *warnings)
 {
     for (size_t i = 0; i < file->numa_count; i++) {
         for (size_t j = 0; j < truth->numa_count; j++) {
@@ -91,9 +92,10 @@ static void compare_cpus(const struct rm_host *file, const char *name, const str
 
             char *said_cpus = rm_cpu_list_text(said->cpus), *cpus = rm_cpu_list_text(real->cpus);
 
-            rm_warn(warnings, RM_INCONSISTENT, remedy,
-                    "%s gives NUMA node %d the CPUs %.100s, but on %s CPUs %.100s are node %d's.",
-                    name, said->id, said_cpus, truth_name, cpus, real->id);
+            rm_warn_with(
+                warnings, RM_ID_TOPOLOGY_INCONSISTENT, remedy,
+                "%s gives NUMA node %d the CPUs %.100s, but on %s CPUs %.100s are node %d's.", name,
+                said->id, said_cpus, truth_name, cpus, real->id);
             free(said_cpus);
             free(cpus);
             return;
@@ -103,7 +105,7 @@ static void compare_cpus(const struct rm_host *file, const char *name, const str
 
 static void compare_devices(const struct rm_host *file, const char *name,
                             const struct rm_host *truth, const char *truth_name,
-                            struct rm_warnings *warnings)
+                            struct rm_findings *warnings)
 {
     const struct rm_slot *first = NULL;
     size_t misplaced = 0;
@@ -122,15 +124,15 @@ static void compare_devices(const struct rm_host *file, const char *name,
         }
     }
     if (first)
-        rm_warn(warnings, RM_INCONSISTENT, remedy,
-                "%s puts %zu device%s on the wrong NUMA node: it has %s on node %d, and %s has it "
-                "on node %d.",
-                name, misplaced, rm_plural(misplaced), first->pci, first->numa, truth_name,
-                real_numa);
+        rm_warn_with(
+            warnings, RM_ID_TOPOLOGY_INCONSISTENT, remedy,
+            "%s puts %zu device%s on the wrong NUMA node: it has %s on node %d, and %s has it "
+            "on node %d.",
+            name, misplaced, rm_plural(misplaced), first->pci, first->numa, truth_name, real_numa);
 }
 
 void rm_check_against(const struct rm_host *file, const char *name, const struct rm_host *truth,
-                      const char *truth_name, struct rm_warnings *warnings)
+                      const char *truth_name, struct rm_findings *warnings)
 {
     compare_cpus(file, name, truth, truth_name, warnings);
     if (rm_host_tells_device_numa(truth))

@@ -3,15 +3,13 @@
 
 #include "topologies/host.h"
 
-#define RM_INCONSISTENT "topology-inconsistent"
-
 /* `name` is what messages call the file. */
 void rm_check_against_itself(const struct rm_host *file, const char *name,
-                             struct rm_warnings *warnings);
+                             struct rm_findings *warnings);
 
 /* Compares the NUMA nodes of the CPUs and of the devices that both have. */
 void rm_check_against(const struct rm_host *file, const char *name, const struct rm_host *truth,
-                      const char *truth_name, struct rm_warnings *warnings);
+                      const char *truth_name, struct rm_findings *warnings);
 
 /* False where a hypervisor has put every device on one of several NUMA nodes, or on none. */
 bool rm_host_tells_device_numa(const struct rm_host *host);

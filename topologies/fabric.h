@@ -6,7 +6,7 @@
 
 #include "base/input.h"
 #include "base/names.h"
-#include "base/warning.h"
+#include "findings/finding.h"
 
 #define RM_FABRIC_LIMIT_BYTES (256 * RM_MIB)
 
@@ -74,7 +74,7 @@ struct rm_fabric {
     int levels;       /* of zones */
     int domain_hosts; /* in the largest domain; 0 if there are none */
 
-    struct rm_warnings warnings;
+    struct rm_findings warnings;
     struct rm_names strings, host_names, switch_names;
     json_t *short_names; /* hosts by their name up to its first dot */
 };

@@ -25,7 +25,7 @@ void rm_host_destroy(struct rm_host *host)
     free(host->bridges);
     free(host->gpus);
     free(host->nics);
-    rm_warnings_clear(&host->warnings);
+    rm_findings_clear(&host->warnings);
     rm_names_clear(&host->strings);
     free(host);
 }

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "base/names.h"
-#include "base/warning.h"
+#include "findings/finding.h"
 
 /* The largest host that any source may describe. */
 enum {
@@ -124,7 +124,7 @@ struct rm_host {
     struct rm_nic *nics;
     size_t numa_count, core_count, bridge_count, gpu_count, nic_count;
 
-    struct rm_warnings warnings;
+    struct rm_findings warnings;
     struct rm_names strings; /* owns all of the text above */
 };
 

@@ -31,7 +31,7 @@ static struct rm_host *parse_json(const struct rm_input *input, struct rm_error 
     if (document && !(host = rm_host_from_json(json_is_object(carried) ? carried : document, err)))
         rm_error_prefix(err, "%s", input->name);
     json_decref(document);
-    if (host && !rm_warnings_have(&host->warnings, RM_INCONSISTENT))
+    if (host && !rm_findings_have(&host->warnings, RM_ID_TOPOLOGY_INCONSISTENT))
         rm_check_against_itself(host, input->name, &host->warnings);
     if (host && rm_text_starts(host->source, RM_LIVE_SOURCE))
         host->source =

@@ -55,8 +55,7 @@ static void filter(struct rm_host *host, struct order *order, const struct rm_va
     if (!variable)
         return;
     if (!can_resolve(host, order, variable->value)) {
-        rm_warn(&host->warnings, "gpu-visibility-unknown",
-                "List the GPUs by index, or make NVML (libnvidia-ml.so.1) available.",
+        rm_warn(&host->warnings, RM_ID_GPU_VISIBILITY_UNKNOWN,
                 "%s names devices by UUID, and nothing here says which GPUs they are.",
                 variable->name);
         return;
@@ -88,7 +87,7 @@ static void warn_of_mixed_gpus(struct rm_host *host, const struct order *order)
                             *gpu = &host->gpus[order->gpus[i]];
 
         if (!rm_text_equal(first->model, gpu->model)) {
-            rm_warn(&host->warnings, "gpu-order-unknown", "Set CUDA_DEVICE_ORDER=PCI_BUS_ID.",
+            rm_warn(&host->warnings, RM_ID_GPU_ORDER_UNKNOWN,
                     "The GPUs are not all alike, so CUDA may number them in another order than "
                     "that of their PCI addresses.");
             return;

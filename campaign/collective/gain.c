@@ -144,7 +144,7 @@ static bool keep_notes(struct trial *trial, const json_t *document, struct rm_er
         bool wanted = note.kind != RM_NOTE_SUMMARY && note.kind != RM_NOTE_DONE;
 
         for (size_t k = trial->since.notes; k < trial->run->note_count; k++)
-            wanted = wanted && !rm_text_equal(trial->run->notes[k].id, note.id);
+            wanted = wanted && !rm_text_equal(trial->run->notes[k].finding.id, note.finding.id);
         trial->faulty |= note.kind == RM_NOTE_FINDING;
         if (wanted && !rm_run_add_note(trial->run, &note, err))
             return false;
@@ -237,7 +237,7 @@ static bool all_carried_by(const struct rm_run *run, size_t first, enum rm_carri
 static bool prove_rdma(struct trial *trial, struct rm_error *err)
 {
     struct rm_run *run = trial->run;
-    struct rm_note unproven = rm_note_blank(RM_NOTE_WARNING, "rdma-not-engaged");
+    struct rm_note unproven = rm_note_warning(RM_ID_RDMA_NOT_ENGAGED);
     struct rm_error cause = { 0 };
     size_t first = run->sample_count;
 
@@ -258,7 +258,7 @@ static bool prove_rdma(struct trial *trial, struct rm_error *err)
                                   "RDMA is engaged: with TCP excluded the results were right, and "
                                   "the RDMA ports' counters moved.");
     trial->faulty = true;
-    unproven.remedy =
+    unproven.finding.remedy =
         "Choose an RDMA transport (Open MPI: --mca pml ucx), and run `railmap doctor` "
         "inside the job.";
     return rm_collective_note(run, unproven, err,

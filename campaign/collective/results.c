@@ -88,7 +88,7 @@ bool rm_collective_add_note(struct rm_run *run, struct rm_note note, char *messa
                             struct rm_error *err)
 {
     note.probe = RM_PROBE_COLLECTIVE;
-    note.message = message;
+    note.finding.message = message;
 
     bool added = rm_run_add_note(run, &note, err);
 
@@ -142,8 +142,9 @@ static bool conclude_op(struct rm_run *run, const struct rm_sample *peak, double
     measured.value = peak->bus_bytes_per_s;
     prediction.value = predicted;
     if (share < EXPECTED_SHARE)
-        prediction.remedy = "Try a larger size, look for a slow port with `railmap diagnose`, and "
-                            "try the plan's binding with `railmap-probe gain`.";
+        prediction.finding.remedy =
+            "Try a larger size, look for a slow port with `railmap diagnose`, and "
+            "try the plan's binding with `railmap-probe gain`.";
     return rm_collective_note(
                run, measured, err, "%s on %d ranks (%s) reaches %s of bus bandwidth at %s.%s",
                peak->op, peak->ranks, peak->transport,
@@ -161,7 +162,7 @@ bool rm_collective_conclude(struct rm_run *run, size_t first, const struct rm_ho
                             struct rm_collective_shape shape, struct rm_error *err)
 {
     double host_rate = rm_collective_host_rate(host, shape);
-    struct rm_note fallback = rm_note_blank(RM_NOTE_WARNING, "tcp-fallback");
+    struct rm_note fallback = rm_note_warning(RM_ID_TCP_FALLBACK);
     bool used_tcp = false;
 
     for (enum rm_collective_op op = 0; op < RM_COLLECTIVE_OP_COUNT; op++) {
@@ -172,10 +173,10 @@ bool rm_collective_conclude(struct rm_run *run, size_t first, const struct rm_ho
             return false;
         used_tcp |= rm_sample_has_carrier(&peak, RM_CARRIER_TCP);
     }
-    fallback.remedy = shape.on_gpus
-                          ? "Run with NCCL_DEBUG=INFO, and give the log to `railmap audit`."
-                          : "Choose an RDMA transport (Open MPI: --mca pml ucx), and prove it with "
-                            "--no-tcp.";
+    fallback.finding.remedy =
+        shape.on_gpus ? "Run with NCCL_DEBUG=INFO, and give the log to `railmap audit`."
+                      : "Choose an RDMA transport (Open MPI: --mca pml ucx), and prove it with "
+                        "--no-tcp.";
     return !used_tcp || shape.hosts == 1 ||
            rm_collective_note(run, fallback, err, "%s carried the collective over TCP, not RDMA.",
                               shape.on_gpus ? "NCCL" : "MPI");
@@ -228,9 +229,9 @@ void rm_collective_print_notes(const struct rm_run *run, struct rm_run_mark sinc
             fputs("Skipped ", stream);
         else if (note->kind != RM_NOTE_SUMMARY)
             fprintf(stream, "%s [%s]: ", note->kind == RM_NOTE_FINDING ? "fault" : "warning",
-                    note->id);
-        fprintf(stream, "%s\n", note->message);
-        if (note->remedy)
-            fprintf(stream, "    %s\n", note->remedy);
+                    note->finding.id);
+        fprintf(stream, "%s\n", note->finding.message);
+        if (note->finding.remedy)
+            fprintf(stream, "    %s\n", note->finding.remedy);
     }
 }

@@ -15,7 +15,7 @@ static void print_audit(const struct rm_audit *audit)
     struct rm_columns columns = { 0 };
 
     printf("%s: %s\n", verdicts[audit->status], audit->headline);
-    rm_findings_print(&audit->findings, stdout);
+    rm_faults_print(&audit->findings, stdout);
     printf("\nConnections in the logs of %zu host%s: %zu over RDMA, %zu over TCP, %zu inside a "
            "node.\n",
            audit->host_count, rm_plural(audit->host_count), audit->rdma_connections,

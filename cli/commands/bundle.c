@@ -56,13 +56,13 @@ static bool write_findings(const char *folder, struct rm_error *err)
     struct rm_run *run = rm_run_load(folder, err);
     struct rm_model *model = run ? rm_model_fit(&(const struct rm_run *){ run }, 1, err) : NULL;
     char *model_path = rm_format("%s/" RM_MODEL_FILE, folder);
-    struct rm_warnings notices = { 0 };
+    struct rm_findings notices = { 0 };
     bool written = model && rm_model_save(model, model_path, err) &&
                    rm_report_write_run(&(struct rm_run_results){ .run = run, .model = model },
                                        folder, &notices, err);
 
     rm_warnings_print(&notices, stderr);
-    rm_warnings_clear(&notices);
+    rm_findings_clear(&notices);
     free(model_path);
     rm_model_destroy(model);
     rm_run_destroy(run);

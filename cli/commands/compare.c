@@ -81,7 +81,7 @@ static void print_shifts(const char *title, const struct rm_shift *shifts, size_
     rm_columns_print(&table, 2, stdout);
 }
 
-static void print_faults(const char *title, const struct rm_fault_change *faults, size_t count,
+static void print_faults(const char *title, const struct rm_finding *faults, size_t count,
                          const struct options *options)
 {
     count = start_list(title, count, options);
@@ -113,12 +113,13 @@ static void print_text(const struct rm_comparison *comparison, const struct opti
     if (comparison->verdict != RM_COMPARE_INCOMPARABLE) {
         printf("%s The numbers are %s.\n", comparison->headline,
                rm_origin_names[comparison->origin]);
-        print_faults("New faults", comparison->new_faults, comparison->new_fault_count, options);
+        print_faults("New faults", comparison->new_faults.items, comparison->new_faults.count,
+                     options);
         print_shifts("Slower", comparison->slower, comparison->slower_count, options);
-        print_faults("Left untested", comparison->gaps, comparison->gap_count, options);
+        print_faults("Left untested", comparison->gaps.items, comparison->gaps.count, options);
         print_shifts("Faster", comparison->faster, comparison->faster_count, options);
-        print_faults("Faults that are gone", comparison->mended_faults,
-                     comparison->mended_fault_count, options);
+        print_faults("Faults that are gone", comparison->mended_faults.items,
+                     comparison->mended_faults.count, options);
     }
 
     size_t count = start_list("What changed", comparison->change_count, options);

@@ -64,19 +64,19 @@ static void print_line(const char *label, const char *text)
 static void print_findings(const struct rm_diagnosis *diagnosis, bool all)
 {
     size_t shown =
-        all ? diagnosis->finding_count : RM_MIN(diagnosis->finding_count, FINDINGS_SHOWN);
+        all ? diagnosis->findings.count : RM_MIN(diagnosis->findings.count, FINDINGS_SHOWN);
 
     for (size_t i = 0; i < shown; i++) {
-        const struct rm_finding *finding = &diagnosis->findings[i];
+        const struct rm_finding *finding = &diagnosis->findings.items[i];
 
         printf("\n%s [%s]\n", finding->message, finding->id);
         print_line("Evidence:", finding->evidence);
         print_line("Cause:", finding->cause);
         print_line("Next:", finding->command);
     }
-    if (shown < diagnosis->finding_count)
+    if (shown < diagnosis->findings.count)
         printf("\n%zu more findings are not shown: give --all.\n",
-               diagnosis->finding_count - shown);
+               diagnosis->findings.count - shown);
 }
 
 static void print_hosts(const char *title, const struct rm_host_list *list)

@@ -28,29 +28,29 @@ static const struct rm_option_group groups[] = {
     { 0 },
 };
 
-static bool say_the_same(const struct rm_doctor_check *a, const struct rm_doctor_check *b)
+static bool say_the_same(const struct rm_finding *a, const struct rm_finding *b)
 {
-    return rm_text_equal(a->id, b->id) && a->status == b->status &&
+    return rm_text_equal(a->id, b->id) && a->severity == b->severity &&
            rm_text_equal(a->message, b->message);
 }
 
 /* Prints one line for the check and for all later ones that say the same, unless an earlier did. */
 static void print_check(const struct rm_doctor *doctor, size_t index)
 {
-    const struct rm_doctor_check *check = &doctor->checks[index];
+    const struct rm_finding *check = &doctor->checks.items[index];
     struct rm_names subjects = { 0 };
 
     for (size_t i = 0; i < index; i++)
-        if (say_the_same(check, &doctor->checks[i]))
+        if (say_the_same(check, &doctor->checks.items[i]))
             return;
-    for (size_t i = index; i < doctor->count; i++)
-        if (doctor->checks[i].subject && say_the_same(check, &doctor->checks[i]))
-            rm_names_add(&subjects, doctor->checks[i].subject);
+    for (size_t i = index; i < doctor->checks.count; i++)
+        if (doctor->checks.items[i].subject && say_the_same(check, &doctor->checks.items[i]))
+            rm_names_add(&subjects, doctor->checks.items[i].subject);
 
     char *list = rm_hostlist_fold((const char *const *)subjects.items, subjects.count);
 
-    printf("%-*s%-*s", STATUS_WIDTH, rm_doctor_status_names[check->status], ID_WIDTH, check->id);
-    if (check->status == RM_DOCTOR_PASS && strlen(list) > MOST_SUBJECT_CHARACTERS)
+    printf("%-*s%-*s", STATUS_WIDTH, rm_severity_names[check->severity], ID_WIDTH, check->id);
+    if (check->severity == RM_SEVERITY_PASS && strlen(list) > MOST_SUBJECT_CHARACTERS)
         printf("%zu devices: ", subjects.count);
     else if (subjects.count)
         printf("%s: ", list);
@@ -63,18 +63,17 @@ static void print_check(const struct rm_doctor *doctor, size_t index)
 
 static void print_doctor(const struct rm_doctor *doctor, const char *host, bool quiet)
 {
-    size_t counts[RM_DOCTOR_FAIL + 1] = { 0 };
+    size_t counts[RM_SEVERITY_FAIL + 1] = { 0 };
 
-    for (size_t i = 0; i < doctor->count; i++)
-        counts[doctor->checks[i].status]++;
+    for (size_t i = 0; i < doctor->checks.count; i++)
+        counts[doctor->checks.items[i].severity]++;
     printf("%s: %s (%zu failed, %zu warned, %zu unknown, %zu passed)\n\n",
-           host ? host : "This host", rm_doctor_status_names[doctor->verdict],
-           counts[RM_DOCTOR_FAIL], counts[RM_DOCTOR_WARN], counts[RM_DOCTOR_UNKNOWN],
-           counts[RM_DOCTOR_PASS]);
-    for (int status = RM_DOCTOR_FAIL; status >= (quiet ? RM_DOCTOR_UNKNOWN : RM_DOCTOR_PASS);
+           host ? host : "This host", rm_severity_names[doctor->verdict], counts[RM_SEVERITY_FAIL],
+           counts[RM_SEVERITY_WARN], counts[RM_SEVERITY_UNKNOWN], counts[RM_SEVERITY_PASS]);
+    for (int status = RM_SEVERITY_FAIL; status >= (quiet ? RM_SEVERITY_UNKNOWN : RM_SEVERITY_PASS);
          status--)
-        for (size_t i = 0; i < doctor->count; i++)
-            if ((int)doctor->checks[i].status == status)
+        for (size_t i = 0; i < doctor->checks.count; i++)
+            if ((int)doctor->checks.items[i].severity == status)
                 print_check(doctor, i);
 }
 
@@ -90,7 +89,7 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
 
     struct rm_facts *facts = rm_facts_gather(host);
     struct rm_doctor *doctor = rm_doctor_examine(host, facts);
-    bool faulty = doctor->verdict >= (options->strict ? RM_DOCTOR_WARN : RM_DOCTOR_FAIL);
+    bool faulty = doctor->verdict >= (options->strict ? RM_SEVERITY_WARN : RM_SEVERITY_FAIL);
 
     if (options->json)
         rm_json_print_new(rm_doctor_to_json(doctor));

@@ -57,7 +57,7 @@ static void stand_aside(struct rm_binding *binding, const char *launcher)
     binding->gpu = binding->memory_numa = -1;
     binding->planned_cpus = NULL;
     rm_variables_clear(&binding->env);
-    rm_warnings_clear(&binding->warnings);
+    rm_findings_clear(&binding->warnings);
     binding->unplaced = (struct rm_error){ 0 };
     rm_fail(&binding->unplaced,
             "%s starts the ranks, so `railmap exec --` belongs after it, in front of the program%s",
@@ -107,10 +107,9 @@ static bool judge(struct rm_binding *binding, bool strict, struct rm_error *err)
     if (!binding->speaks && !binding->complains)
         return true;
     if (!binding->speaks)
-        rm_warnings_clear(&binding->warnings);
-    rm_warn(&binding->warnings, "not-placed",
-            "The command runs all the same; --strict would stop it.", "Cannot place %s on %s: %s.",
-            rank, host, binding->unplaced.text);
+        rm_findings_clear(&binding->warnings);
+    rm_warn(&binding->warnings, RM_ID_NOT_PLACED, "Cannot place %s on %s: %s.", rank, host,
+            binding->unplaced.text);
     return true;
 }
 

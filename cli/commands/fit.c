@@ -28,9 +28,9 @@ static bool check_useful(const struct rm_model *model, const char *input, struct
         model->topology)
         return true;
     for (size_t i = 0; i < model->warnings.count; i++) {
-        const struct rm_warning *warning = &model->warnings.items[i];
+        const struct rm_finding *warning = &model->warnings.items[i];
 
-        if (model->origin == RM_ORIGIN_IMPORTED && rm_text_equal(warning->id, RM_TOO_FEW_POINTS_ID))
+        if (model->origin == RM_ORIGIN_IMPORTED && warning->kind == RM_ID_TOO_FEW_POINTS)
             return rm_reject(err, "%s: %s %s", input, warning->message, warning->remedy);
     }
     return true;

@@ -4,9 +4,9 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "base/warning.h"
 #include "cli/commands.h"
 #include "cli/json_option.h"
+#include "findings/finding.h"
 #include "results/import.h"
 
 struct options {
@@ -91,13 +91,13 @@ static void print_text(const struct rm_run *run, const char *folder, const json_
 
 static void print_result(const struct rm_run *run, const struct options *options, json_t *files)
 {
-    struct rm_warnings warnings = { 0 };
+    struct rm_findings warnings = { 0 };
 
     for (size_t i = 0; i < run->note_count; i++) {
         const struct rm_note *note = &run->notes[i];
 
-        if (note->message)
-            rm_warn(&warnings, note->id, note->remedy, "%s", note->message);
+        if (note->finding.message)
+            rm_findings_add_once(&warnings, &note->finding);
     }
     if (options->json) {
         json_t *document = rm_json_document("railmap-import", 1);
@@ -111,7 +111,7 @@ static void print_result(const struct rm_run *run, const struct options *options
         print_text(run, options->output, files);
     }
     rm_warnings_print(&warnings, stderr);
-    rm_warnings_clear(&warnings);
+    rm_findings_clear(&warnings);
 }
 
 static int run_import(const struct rm_command *command, void *values,

@@ -120,7 +120,7 @@ static void print_observation(const struct rm_observation *observation)
         fprintf(stderr, "  Sent over IPoIB: %s\n",
                 rm_show_size((int64_t)observation->ipoib_bytes).text);
     }
-    rm_findings_print(&observation->findings, stderr);
+    rm_faults_print(&observation->findings, stderr);
     rm_warnings_print(&observation->warnings, stderr);
 }
 

@@ -109,7 +109,7 @@ static bool write_folder(const struct rm_plan *plan, const char *folder, FILE *s
                          struct rm_error *err)
 {
     struct rm_exports exports = { 0 };
-    struct rm_warnings notices = { 0 };
+    struct rm_findings notices = { 0 };
     struct rm_columns table = { 0 };
     char *command = rm_command_line();
     bool written = true;
@@ -126,12 +126,11 @@ static bool write_folder(const struct rm_plan *plan, const char *folder, FILE *s
         fprintf(stream, "\nWrote in %s\n", folder);
         rm_columns_print(&table, 2, stream);
         for (size_t i = 0; i < exports.omitted.count; i++)
-            fprintf(stream, "There is no %s: %s.\n", exports.omitted.items[i].id,
-                    exports.omitted.items[i].message);
+            fprintf(stream, "%s\n", exports.omitted.items[i]);
         rm_warnings_print(&notices, stderr);
     }
     free(command);
-    rm_warnings_clear(&notices);
+    rm_findings_clear(&notices);
     rm_exports_clear(&exports);
     return written;
 }

@@ -43,13 +43,13 @@ struct answer {
     struct rm_demand demand;
     struct rm_prediction prediction;
     int64_t harmless_size_bytes;
-    struct rm_warnings warnings;
+    struct rm_findings warnings;
 };
 
 /* What the user leaves open is as on the main curve, so a flag changes only what it names. */
 static const struct rm_curve *choose_curve(const struct rm_model *model,
                                            const struct options *options,
-                                           struct rm_warnings *warnings)
+                                           struct rm_findings *warnings)
 {
     struct rm_conditions asked = rm_conditions_blank(), wanted = model->curves[0].conditions;
 
@@ -69,9 +69,7 @@ static const struct rm_curve *choose_curve(const struct rm_model *model,
     char *difference = rm_conditions_difference(&curve->conditions, &asked);
 
     if (difference)
-        rm_warn(warnings, "curve-differs",
-                "Measure under these conditions with `railmap-probe msgrate`.",
-                "The nearest curve has %s.", difference);
+        rm_warn(warnings, RM_ID_CURVE_DIFFERS, "The nearest curve has %s.", difference);
     free(difference);
     return curve;
 }
@@ -82,22 +80,21 @@ static void add_warnings(struct answer *answer)
     const struct rm_fit *fit = &curve->fit;
 
     if (curve->caveat)
-        rm_warn(&answer->warnings, "no-budget", NULL, "%s", curve->caveat);
+        rm_warn(&answer->warnings, RM_ID_NO_BUDGET, "%s", curve->caveat);
     if (answer->prediction.extrapolated) {
-        rm_warn(&answer->warnings, "extrapolated", "Measure there with `railmap-probe msgrate`.",
+        rm_warn(&answer->warnings, RM_ID_EXTRAPOLATED,
                 "The curve covers %s to %s QPs at one size. Outside that its nearest value stands "
                 "in, and the rate may well be lower.",
                 rm_show_count((int64_t)fit->line[0].qps).text,
                 rm_show_count((int64_t)fit->line[fit->vertex_count - 1].qps).text);
     }
     if (answer->prediction.link_assumed) {
-        rm_warn(&answer->warnings, "link-assumed", "Give it with --link-gbps.",
+        rm_warn(&answer->warnings, RM_ID_LINK_ASSUMED,
                 "The model does not have the link's rate, so this assumes %d Gb/s.",
                 RM_ASSUMED_LINK_GBPS);
     }
     if (answer->prediction.size_unknown) {
-        rm_warn(&answer->warnings, "size-ignored",
-                "Fit a table whose rate column is msgs_per_s or mpps.",
+        rm_warn(&answer->warnings, RM_ID_SIZE_IGNORED,
                 "The curve has no message rate to hold against the link's, so the size changes "
                 "nothing here. Large messages lose less.");
     }
@@ -170,7 +167,7 @@ static void answer_with(const struct rm_model *model, const struct options *opti
         print_text(&answer);
     fflush(stdout);
     rm_warnings_print(&answer.warnings, stderr);
-    rm_warnings_clear(&answer.warnings);
+    rm_findings_clear(&answer.warnings);
 }
 
 static int run_predict(const struct rm_command *command, void *values,

@@ -55,7 +55,7 @@ static bool plan_job(struct rm_plan_request *request, const struct rm_plan_sourc
 }
 
 static void present(const struct rm_diagnosis *diagnosis, const char *folder,
-                    const struct rm_warnings *notices, bool json)
+                    const struct rm_findings *notices, bool json)
 {
     const char *verdict = rm_cluster_verdict_names[diagnosis->verdict];
     char *page = rm_format("%s/" RM_REPORT_HTML, folder);
@@ -88,14 +88,14 @@ static int write_report(struct rm_run_results results, const struct options *opt
                                                : ".";
     struct rm_diagnosis *diagnosis = rm_diagnose(results.run, NULL);
     int status = options->strict ? rm_diagnosis_status(diagnosis) : RM_OK;
-    struct rm_warnings notices = { 0 };
+    struct rm_findings notices = { 0 };
 
     results.diagnosis = diagnosis;
     if (rm_report_write_run(&results, folder, &notices, err))
         present(diagnosis, folder, &notices, options->json);
     else
         status = err->status;
-    rm_warnings_clear(&notices);
+    rm_findings_clear(&notices);
     rm_diagnosis_destroy(diagnosis);
     return status;
 }

@@ -29,9 +29,10 @@ const struct rm_option rm_binding_option_table[] = {
 };
 
 /* What a job's log should show. The plan's other warnings are of how the machine was built. */
-static const char *const worth_saying[] = {
-    "topology-inconsistent", "port-down", "cross-socket", "narrow-uplink", "paths-unknown",
-    "cpus-shared",           "cpus-far",  "cpus-unknown", "too-many-nics", NULL,
+static const enum rm_finding_id worth_saying[] = {
+    RM_ID_TOPOLOGY_INCONSISTENT, RM_ID_PORT_DOWN,   RM_ID_CROSS_SOCKET, RM_ID_NARROW_UPLINK,
+    RM_ID_PATHS_UNKNOWN,         RM_ID_CPUS_SHARED, RM_ID_CPUS_FAR,     RM_ID_CPUS_UNKNOWN,
+    RM_ID_TOO_MANY_NICS,
 };
 
 static const char *const visibility_variables[] = { "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
@@ -45,14 +46,12 @@ struct search {
     struct rm_allocation allocation;
 };
 
-static void add_worth_saying(struct rm_binding *binding, const struct rm_warnings *warnings)
+static void add_worth_saying(struct rm_binding *binding, const struct rm_findings *warnings)
 {
-    for (size_t i = 0; i < warnings->count; i++) {
-        const struct rm_warning *w = &warnings->items[i];
-
-        if (rm_text_choice(w->id, worth_saying) >= 0)
-            rm_warn(&binding->warnings, w->id, w->remedy, "%s", w->message);
-    }
+    for (size_t i = 0; i < warnings->count; i++)
+        for (size_t k = 0; k < RM_COUNT(worth_saying); k++)
+            if (warnings->items[i].kind == worth_saying[k])
+                rm_findings_add_once(&binding->warnings, &warnings->items[i]);
 }
 
 /* Takes one of `count` ranks. With `local`, its CPUs are this host's, and are kept to the job's. */
@@ -398,7 +397,7 @@ void rm_binding_clear(struct rm_binding *binding)
 {
     hwloc_bitmap_free(binding->cpus);
     rm_variables_clear(&binding->env);
-    rm_warnings_clear(&binding->warnings);
+    rm_findings_clear(&binding->warnings);
     rm_names_clear(&binding->strings);
     *binding = (struct rm_binding){ 0 };
 }

@@ -5,8 +5,8 @@
 
 #include "base/options.h"
 #include "base/variables.h"
-#include "base/warning.h"
 #include "cli/launch/launcher.h"
+#include "findings/finding.h"
 
 struct rm_binding_options {
     const char *topo, *plan;
@@ -29,7 +29,7 @@ struct rm_binding {
     const char *planned_cpus; /* before they were cut down to what the job may use; may be NULL */
     struct rm_variables env;  /* to set: the plan's, but for those that the user has set */
 
-    struct rm_warnings warnings; /* the same for every rank of the host */
+    struct rm_findings warnings; /* the same for every rank of the host */
     struct rm_error unplaced;    /* why it has no place, or only a part of one */
     struct rm_names strings;
 };

@@ -102,17 +102,17 @@ static bool defeats_a_rank(const struct override *override, const char *value,
 }
 
 void rm_check_overrides(const struct rm_variables *settings, const struct rm_rank *ranks,
-                        size_t count, struct rm_warnings *warnings)
+                        size_t count, struct rm_findings *warnings)
 {
     for (const struct override *row = overrides; row < overrides + RM_COUNT(overrides); row++) {
         const struct rm_variable *set = user_setting(settings, row->variable);
 
         if (set && defeats_a_rank(row, set->value, ranks, count))
-            rm_warn(warnings, "variable-kept",
-                    getenv(row->variable)
-                        ? "Unset it to follow the plan."
-                        : "Remove it from that file, or override it in the job's environment.",
-                    "%s=%s (%s) is kept, but %s.", row->variable, set->value, set->source,
-                    row->effect);
+            rm_warn_with(warnings, RM_ID_VARIABLE_KEPT,
+                         getenv(row->variable)
+                             ? "Unset it to follow the plan."
+                             : "Remove it from that file, or override it in the job's environment.",
+                         "%s=%s (%s) is kept, but %s.", row->variable, set->value, set->source,
+                         row->effect);
     }
 }

@@ -8,4 +8,4 @@ bool rm_variable_is_kept(const struct rm_variables *settings, const char *name);
 
 /* Warns of each setting that defeats the plan for one of these ranks. */
 void rm_check_overrides(const struct rm_variables *settings, const struct rm_rank *ranks,
-                        size_t count, struct rm_warnings *warnings);
+                        size_t count, struct rm_findings *warnings);

@@ -43,26 +43,6 @@ static json_t *shown_or_null(struct rm_shown shown, double value)
     return isnan(value) ? json_null() : json_string(shown.text);
 }
 
-static json_t *findings_json(const struct rm_diagnosis *diagnosis)
-{
-    static const struct rm_field fields[] = {
-        RM_FIELD(struct rm_finding, host, TEXT),
-        RM_FIELD(struct rm_finding, nic, TEXT),
-        RM_FIELD(struct rm_finding, message, TEXT),
-        RM_FIELD(struct rm_finding, evidence, TEXT),
-        RM_FIELD(struct rm_finding, cause, TEXT),
-        RM_FIELD(struct rm_finding, command, TEXT),
-        RM_ENUM_FIELD(struct rm_finding, effect, rm_cluster_verdict_names),
-        { 0 },
-    };
-    json_t *array = json_array();
-
-    for (size_t i = 0; i < diagnosis->finding_count; i++)
-        json_array_append_new(array,
-                              rm_fields_write(json_object(), &diagnosis->findings[i], fields));
-    return array;
-}
-
 /* Each port's class by its name, row after row, and the colour of each such name. */
 static void add_classes(json_t *view, const struct rm_diagnosis *diagnosis)
 {
@@ -90,8 +70,8 @@ static json_t *conclusions_json(const struct rm_run *run)
         if (note->kind == RM_NOTE_SUMMARY || note->kind == RM_NOTE_SKIP)
             json_array_append_new(array,
                                   json_pack("{s:o, s:o, s:b}", "probe", rm_json_string(note->probe),
-                                            "message", rm_json_string(note->message), "skipped",
-                                            note->kind == RM_NOTE_SKIP));
+                                            "message", rm_json_string(note->finding.message),
+                                            "skipped", note->kind == RM_NOTE_SKIP));
     }
     return array;
 }
@@ -108,16 +88,16 @@ json_t *rm_ui_run(const struct rm_ui *ui, const json_t *body, struct rm_error *e
         return json_object();
     rm_buffer_add(&command, "railmap diagnose ");
     rm_buffer_add_shell_word(&command, ui->sources.options.run);
-    view =
-        json_pack("{s:s, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "verdict",
-                  rm_cluster_verdict_names[diagnosis->verdict], "headline",
-                  rm_json_string(diagnosis->headline), "origin",
-                  rm_origin_line(diagnosis->origin, diagnosis->software), "caveat",
-                  rm_json_string(rm_origin_caveat(diagnosis->origin, diagnosis->software)), "basis",
-                  rm_json_string(diagnosis->basis.text), "command", rm_json_string(command.text),
-                  "hosts", names_json(diagnosis->hosts, diagnosis->host_count), "rails",
-                  names_json(diagnosis->rails, diagnosis->rail_count), "findings",
-                  findings_json(diagnosis), "conclusions", conclusions_json(ui->sources.run));
+    view = json_pack(
+        "{s:s, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "verdict",
+        rm_cluster_verdict_names[diagnosis->verdict], "headline",
+        rm_json_string(diagnosis->headline), "origin",
+        rm_origin_line(diagnosis->origin, diagnosis->software), "caveat",
+        rm_json_string(rm_origin_caveat(diagnosis->origin, diagnosis->software)), "basis",
+        rm_json_string(diagnosis->basis.text), "command", rm_json_string(command.text), "hosts",
+        names_json(diagnosis->hosts, diagnosis->host_count), "rails",
+        names_json(diagnosis->rails, diagnosis->rail_count), "findings",
+        rm_diagnosis_findings_json(diagnosis), "conclusions", conclusions_json(ui->sources.run));
     add_classes(view, diagnosis);
     rm_buffer_clear(&command);
     return view;

@@ -16,25 +16,26 @@
 enum { MOST_KEYS = 1000000, MOST_NICS = 4096, LONGEST_HOST_LIST = 200, LONGEST_DETAIL = 200 };
 
 static const struct {
-    const char *id, *sentence, *remedy;
+    enum rm_finding_id id;
+    const char *sentence, *remedy;
     bool harmless;
 } symptom_texts[RM_SYMPTOM_COUNT] = {
-    [RM_SYMPTOM_NCCL_TCP] = { "tcp-fallback", "NCCL sends over TCP, and not RDMA,",
+    [RM_SYMPTOM_NCCL_TCP] = { RM_ID_TCP_FALLBACK, "NCCL sends over TCP, and not RDMA,",
                               "Run `railmap doctor` inside the job: it looks at the devices, the "
                               "verbs library, memlock and NCCL_IB_HCA." },
-    [RM_SYMPTOM_UCX_TCP] = { "tcp-fallback", "UCX sends over TCP, and not RDMA,",
+    [RM_SYMPTOM_UCX_TCP] = { RM_ID_TCP_FALLBACK, "UCX sends over TCP, and not RDMA,",
                              "Run `railmap doctor` inside the job, and look at UCX_TLS and "
                              "UCX_NET_DEVICES." },
-    [RM_SYMPTOM_STAGED] = { "no-gpudirect",
+    [RM_SYMPTOM_STAGED] = { RM_ID_NO_GPUDIRECT,
                             "GPU data is copied through host memory, without GPUDirect,",
                             "Load nvidia-peermem or use dma-buf, and give each GPU a NIC on its "
                             "own PCIe switch: `railmap doctor` checks both." },
-    [RM_SYMPTOM_DETOUR] = { "local-over-network", "Peers in one node talk over the network",
+    [RM_SYMPTOM_DETOUR] = { RM_ID_LOCAL_OVER_NETWORK, "Peers in one node talk over the network",
                             "Let the ranks share /dev/shm and see each other's GPUs, and look at "
                             "NCCL_P2P_DISABLE, NCCL_SHM_DISABLE and UCX_TLS." },
-    [RM_SYMPTOM_UNUSED_NICS] = { "unused-nics", "GPUs share NICs while others carry nothing",
+    [RM_SYMPTOM_UNUSED_NICS] = { RM_ID_UNUSED_NICS, "GPUs share NICs while others carry nothing",
                                  "Compare NCCL_IB_HCA and NCCL_TOPO_FILE with `railmap plan`." },
-    [RM_SYMPTOM_COMPLAINT] = { "library-warning", "The library itself warns", NULL, true },
+    [RM_SYMPTOM_COMPLAINT] = { RM_ID_LIBRARY_WARNING, "The library itself warns", NULL, true },
 };
 
 int64_t rm_ledger_get(const struct rm_ledger *ledger, const char *key)
@@ -111,9 +112,9 @@ bool rm_audit_read(struct rm_audit *audit, struct rm_input *input, struct rm_err
         if (facts->hosts.count > RM_MAX_HOSTS)
             return rm_input_reject(input, err, "the logs name more than %d hosts", RM_MAX_HOSTS);
     }
-    if (facts->library_lines == before && !rm_warnings_have(&audit->warnings, "not-a-log"))
-        rm_warn(&audit->warnings, "not-a-log", HOW_TO_LOG, "%s has no line of NCCL or UCX.",
-                input->name);
+    if (facts->library_lines == before && !rm_findings_have(&audit->warnings, RM_ID_NOT_A_LOG))
+        rm_warn_with(&audit->warnings, RM_ID_NOT_A_LOG, HOW_TO_LOG,
+                     "%s has no line of NCCL or UCX.", input->name);
     return true;
 }
 
@@ -134,13 +135,13 @@ static void tell(struct rm_audit *audit, enum rm_symptom symptom)
     char *folded = rm_hostlist_fold(hosts, seen->hosts.count);
     const char *why = symptom == RM_SYMPTOM_NCCL_TCP ? audit->facts->why_tcp : NULL;
 
-    rm_warn(symptom_texts[symptom].harmless ? &audit->warnings : &audit->findings,
-            symptom_texts[symptom].id, symptom_texts[symptom].remedy,
-            "%s on %.*s%s. Seen %s time%s, first at %s:%zu: %s.%s%s",
-            symptom_texts[symptom].sentence, LONGEST_HOST_LIST, folded,
-            strlen(folded) > LONGEST_HOST_LIST ? "..." : "",
-            rm_show_count((int64_t)seen->count).text, rm_plural(seen->count), seen->first.file,
-            seen->first.number, seen->detail, why ? " " : "", why ? why : "");
+    rm_warn_with(symptom_texts[symptom].harmless ? &audit->warnings : &audit->findings,
+                 symptom_texts[symptom].id, symptom_texts[symptom].remedy,
+                 "%s on %.*s%s. Seen %s time%s, first at %s:%zu: %s.%s%s",
+                 symptom_texts[symptom].sentence, LONGEST_HOST_LIST, folded,
+                 strlen(folded) > LONGEST_HOST_LIST ? "..." : "",
+                 rm_show_count((int64_t)seen->count).text, rm_plural(seen->count), seen->first.file,
+                 seen->first.number, seen->detail, why ? " " : "", why ? why : "");
     free(folded);
     free((void *)hosts);
 }
@@ -230,8 +231,8 @@ void rm_audit_clear(struct rm_audit *audit)
     }
     free(facts);
     free(audit->nics);
-    rm_warnings_clear(&audit->findings);
-    rm_warnings_clear(&audit->warnings);
+    rm_findings_clear(&audit->findings);
+    rm_findings_clear(&audit->warnings);
     rm_names_clear(&audit->strings);
     *audit = (struct rm_audit){ 0 };
 }

@@ -170,9 +170,9 @@ static double judge_level(struct rm_cluster_context *context, double usual)
         if (context->ports[port].accused)
             return fmax(least, HEALTHY_OF_LINK * basis->link_gbps * GBPS);
 
-    struct rm_finding *finding = rm_finding_add(context, "slow-cluster", NULL, NULL,
-                                                "The whole cluster is slow: its usual rate is %s.",
-                                                rm_show_gbps(usual).text);
+    struct rm_finding *finding = rm_cluster_report(
+        context, RM_ID_SLOW_CLUSTER, NULL, NULL, "The whole cluster is slow: its usual rate is %s.",
+        rm_show_gbps(usual).text);
 
     finding->evidence = RM_TEXT(context, "A pair should reach %s.%s", floor_text(context),
                                 other_ceiling(context, least));

@@ -66,13 +66,13 @@ static void describe_swap(struct rm_cluster_context *context, int port, int twin
     if (reached_rail(context, witness, &unused) != rm_rail_of(context, port) ||
         !has_one_partner(context, port, rm_host_of(context, witness))) {
         finding =
-            rm_finding_add(context, "swapped-cables", one.host, one.nic,
-                           "%s %s is cabled to the rail of %s.", one.host, one.nic, other.nic);
+            rm_cluster_report(context, RM_ID_SWAPPED_CABLES, one.host, one.nic,
+                              "%s %s is cabled to the rail of %s.", one.host, one.nic, other.nic);
     } else if (port < twin && port < witness) {
-        finding = rm_finding_add(context, "swapped-cables", NULL, NULL,
-                                 "The cables of %s and %s are swapped on %s or on %s: these "
-                                 "results cannot tell which.",
-                                 one.nic, other.nic, one.host, far);
+        finding = rm_cluster_report(context, RM_ID_SWAPPED_CABLES, NULL, NULL,
+                                    "The cables of %s and %s are swapped on %s or on %s: these "
+                                    "results cannot tell which.",
+                                    one.nic, other.nic, one.host, far);
         rm_finding_suspect(finding, one);
         rm_finding_suspect(finding, other);
         rm_finding_suspect(finding, (struct rm_port_name){ far, one.nic });
@@ -125,8 +125,9 @@ static void find_by_fabric(struct rm_cluster_context *context)
                        leaf->votes * 4 >= leaf->ports * 3) {
                 const char *rail_name = context->diagnosis->rails[leaf->rail];
 
-                rm_finding_add(context, "swapped-cables", name.host, name.nic,
-                               "%s %s is cabled to the rail of %s.", name.host, name.nic, rail_name)
+                rm_cluster_report(context, RM_ID_SWAPPED_CABLES, name.host, name.nic,
+                                  "%s %s is cabled to the rail of %s.", name.host, name.nic,
+                                  rail_name)
                     ->evidence = RM_TEXT(context,
                                          "The fabric puts it on %s, where %d of %d "
                                          "ports are %s.",

@@ -18,7 +18,7 @@ static void (*const stages[])(struct rm_cluster_context *context) = {
     rm_find_in_notes,       rm_find_odd_hosts,      rm_find_slow_intra_node, rm_baseline_apply,
     rm_find_swapped_cables, rm_find_steady_causes,  rm_find_erratic_causes,  rm_describe_causes,
     rm_find_bad_pairs,      rm_find_doubtful_ports, rm_find_other_failures,  rm_health_assess,
-    rm_findings_finish,     rm_health_list_hosts,
+    rm_cluster_finish,      rm_health_list_hosts,
 };
 
 static const char *passing_headline(struct rm_cluster_context *context)
@@ -44,14 +44,16 @@ static void conclude(struct rm_cluster_context *context)
     struct rm_diagnosis *diagnosis = context->diagnosis;
     size_t alike = 0;
 
-    if (!diagnosis->finding_count) {
+    if (!diagnosis->findings.count) {
         diagnosis->verdict = RM_CLUSTER_PASS;
         diagnosis->headline = passing_headline(context);
         return;
     }
-    diagnosis->verdict = diagnosis->findings[0].effect;
-    for (size_t i = 0; i < diagnosis->finding_count; i++)
-        alike += diagnosis->findings[i].effect == diagnosis->verdict;
+    enum rm_severity worst = diagnosis->findings.items[0].severity;
+
+    diagnosis->verdict = worst == RM_SEVERITY_FAIL ? RM_CLUSTER_FAIL : RM_CLUSTER_INCOMPLETE;
+    for (size_t i = 0; i < diagnosis->findings.count; i++)
+        alike += diagnosis->findings.items[i].severity == worst;
 
     const char *hosts =
         !diagnosis->port_count
@@ -103,8 +105,8 @@ struct rm_diagnosis *rm_diagnose(const struct rm_run *run, const struct rm_crite
     context.diagnosis->origin = run->origin;
     rm_context_gather(&context);
     if (err.status)
-        rm_finding_add(&context, "unreadable-record", NULL, NULL,
-                       "The run's fabric cannot be read: %s.", err.text);
+        rm_cluster_report(&context, RM_ID_UNREADABLE_RECORD, NULL, NULL,
+                          "The run's fabric cannot be read: %s.", err.text);
     rm_baseline_choose(&context, &chosen);
     for (size_t i = 0; i < RM_COUNT(stages); i++)
         stages[i](&context);
@@ -118,9 +120,7 @@ void rm_diagnosis_destroy(struct rm_diagnosis *diagnosis)
 {
     if (!diagnosis)
         return;
-    for (size_t i = 0; i < diagnosis->finding_count; i++)
-        free(diagnosis->findings[i].suspects);
-    free(diagnosis->findings);
+    rm_findings_clear(&diagnosis->findings);
     free(diagnosis->skipped);
     free((void *)diagnosis->hosts);
     free((void *)diagnosis->rails);
@@ -129,7 +129,7 @@ void rm_diagnosis_destroy(struct rm_diagnosis *diagnosis)
     free((void *)diagnosis->good.names);
     free((void *)diagnosis->bad.names);
     free((void *)diagnosis->unproven.names);
-    rm_warnings_clear(&diagnosis->warnings);
+    rm_findings_clear(&diagnosis->warnings);
     rm_names_clear(&diagnosis->strings);
     free(diagnosis);
 }

@@ -156,11 +156,11 @@ void rm_cause_find_rival(struct rm_cluster_context *context, int number);
 /* findings.c. A finding gets its effect, cause and command from its id, and holds until the next.
  */
 RM_PRINTF(5)
-struct rm_finding *rm_finding_add(struct rm_cluster_context *context, const char *id,
-                                  const char *host, const char *nic, const char *format, ...);
+struct rm_finding *rm_cluster_report(struct rm_cluster_context *context, enum rm_finding_id kind,
+                                     const char *host, const char *nic, const char *format, ...);
 void rm_finding_suspect(struct rm_finding *finding, struct rm_port_name suspect);
-void rm_findings_mark_ports(struct rm_cluster_context *context);
-void rm_findings_finish(struct rm_cluster_context *context);
+void rm_cluster_mark_ports(struct rm_cluster_context *context);
+void rm_cluster_finish(struct rm_cluster_context *context);
 void rm_health_worsen(struct rm_cluster_context *context, int port, enum rm_health health);
 
 /* Text that lives as long as the diagnosis. */

@@ -127,26 +127,28 @@ static struct rm_finding *describe_port(struct rm_cluster_context *context,
     struct rm_finding *finding;
 
     if (leaf >= 0) {
-        finding = rm_finding_add(
-            context, "unclear-port", NULL, NULL,
+        finding = rm_cluster_report(
+            context, RM_ID_UNCLEAR_PORT, NULL, NULL,
             "Either %s %s or its way to leaf %s %s. These results cannot tell the two apart.",
             port.host, port.nic, context->fabric->switches[leaf].name, record->state);
         rm_finding_suspect(finding, port);
         return finding;
     }
     if (cause->erratic)
-        return rm_finding_add(context, "flapping-port", port.host, port.nic,
-                              "%s %s comes and goes.", port.host, port.nic);
+        return rm_cluster_report(context, RM_ID_FLAPPING_PORT, port.host, port.nic,
+                                 "%s %s comes and goes.", port.host, port.nic);
     if (cause->rival < 0)
-        return rm_finding_add(context, record->dead ? "dead-port" : "slow-port", port.host,
-                              port.nic, "%s %s %s%s%s.", port.host, port.nic, record->state,
-                              cause->scope && !record->dead ? "," : "", ways[cause->scope]);
+        return rm_cluster_report(context, record->dead ? RM_ID_DEAD_PORT : RM_ID_SLOW_PORT,
+                                 port.host, port.nic, "%s %s %s%s%s.", port.host, port.nic,
+                                 record->state, cause->scope && !record->dead ? "," : "",
+                                 ways[cause->scope]);
 
     struct rm_port_name rival = rm_context_port_name(context, cause->rival);
 
-    finding = rm_finding_add(context, "unclear-port", NULL, NULL,
-                             "Either %s %s or %s %s %s. These results cannot tell the two apart.",
-                             port.host, port.nic, rival.host, rival.nic, record->state);
+    finding =
+        rm_cluster_report(context, RM_ID_UNCLEAR_PORT, NULL, NULL,
+                          "Either %s %s or %s %s %s. These results cannot tell the two apart.",
+                          port.host, port.nic, rival.host, rival.nic, record->state);
 
     rm_finding_suspect(finding, port);
     rm_finding_suspect(finding, rival);
@@ -160,13 +162,13 @@ static struct rm_finding *describe_host(struct rm_cluster_context *context,
     int rival = record->cause->rival;
 
     if (rival < 0)
-        return rm_finding_add(context, record->dead ? "dead-host" : "slow-host", host, NULL,
-                              "Every port of %s %s.", host, record->state);
+        return rm_cluster_report(context, record->dead ? RM_ID_DEAD_HOST : RM_ID_SLOW_HOST, host,
+                                 NULL, "Every port of %s %s.", host, record->state);
 
-    struct rm_finding *finding =
-        rm_finding_add(context, "unclear-host", NULL, NULL,
-                       "Every port of either %s or %s %s. These results cannot tell the two apart.",
-                       host, hosts[rival], record->state);
+    struct rm_finding *finding = rm_cluster_report(
+        context, RM_ID_UNCLEAR_HOST, NULL, NULL,
+        "Every port of either %s or %s %s. These results cannot tell the two apart.", host,
+        hosts[rival], record->state);
 
     rm_finding_suspect(finding, (struct rm_port_name){ host, NULL });
     rm_finding_suspect(finding, (struct rm_port_name){ hosts[rival], NULL });
@@ -179,11 +181,12 @@ static struct rm_finding *describe_rail(struct rm_cluster_context *context,
     const char *rail = context->diagnosis->rails[record->cause->index];
 
     if (record->cause->erratic)
-        return rm_finding_add(context, "uneven-rail", NULL, rail,
-                              "On rail %s, the way between many pairs %s. No few ports explain it.",
-                              rail, record->state);
-    return rm_finding_add(context, record->dead ? "dead-rail" : "slow-rail", NULL, rail,
-                          "The whole of rail %s %s.", rail, record->state);
+        return rm_cluster_report(
+            context, RM_ID_UNEVEN_RAIL, NULL, rail,
+            "On rail %s, the way between many pairs %s. No few ports explain it.", rail,
+            record->state);
+    return rm_cluster_report(context, record->dead ? RM_ID_DEAD_RAIL : RM_ID_SLOW_RAIL, NULL, rail,
+                             "The whole of rail %s %s.", rail, record->state);
 }
 
 static struct rm_finding *describe_switch(struct rm_cluster_context *context,
@@ -192,15 +195,16 @@ static struct rm_finding *describe_switch(struct rm_cluster_context *context,
     const struct rm_cause *cause = record->cause;
     const char *name = context->fabric->switches[cause->index].name;
     bool uplink = cause->scope == RM_SCOPE_UPLINK;
-    const char *ids[][2] = { { "slow-leaf", "dead-leaf" }, { "slow-uplink", "dead-uplink" } };
-    struct rm_finding *finding = rm_finding_add(
+    const enum rm_finding_id ids[][2] = { { RM_ID_SLOW_LEAF, RM_ID_DEAD_LEAF },
+                                          { RM_ID_SLOW_UPLINK, RM_ID_DEAD_UPLINK } };
+    struct rm_finding *finding = rm_cluster_report(
         context, ids[uplink][record->dead], NULL, NULL, "%s %s%s%s %s%s.%s",
         uplink ? "The uplink of leaf" : "Leaf", name, cause->rival < 0 ? "" : " or of ",
         cause->rival < 0 ? "" : context->fabric->switches[cause->rival].name, record->state,
         cause->erratic ? ", for some pairs" : "",
         cause->rival < 0 ? "" : " These results cannot tell the two apart.");
 
-    finding->place = RM_TEXT(context, "%s", name);
+    finding->subject = RM_TEXT(context, "%s", name);
     return finding;
 }
 
@@ -211,7 +215,7 @@ static struct rm_finding *describe_spine(struct rm_cluster_context *context,
     const char *rail =
         cause->scope == RM_SCOPE_RAIL_SPINE ? context->diagnosis->rails[cause->index] : NULL;
 
-    const char *id = record->dead ? "dead-spine" : "slow-spine";
+    enum rm_finding_id id = record->dead ? RM_ID_DEAD_SPINE : RM_ID_SLOW_SPINE;
     int two[] = { -1, -1 };
     bool more = false;
     const struct rm_test *test;
@@ -225,13 +229,13 @@ static struct rm_finding *describe_spine(struct rm_cluster_context *context,
         }
     }
     if (!more)
-        return rm_finding_add(context, id, NULL, rail,
-                              "The way between leaves %s and %s %s. "
-                              "With only two leaves, their uplinks cannot be told apart.",
-                              context->fabric->switches[two[0]].name,
-                              context->fabric->switches[two[1]].name, record->state);
-    return rm_finding_add(context, id, NULL, rail, "The way between leaves%s%s %s.",
-                          rail ? " on rail " : "", rail ? rail : "", record->state);
+        return rm_cluster_report(context, id, NULL, rail,
+                                 "The way between leaves %s and %s %s. "
+                                 "With only two leaves, their uplinks cannot be told apart.",
+                                 context->fabric->switches[two[0]].name,
+                                 context->fabric->switches[two[1]].name, record->state);
+    return rm_cluster_report(context, id, NULL, rail, "The way between leaves%s%s %s.",
+                             rail ? " on rail " : "", rail ? rail : "", record->state);
 }
 
 /* What the fabric's own cables leave of the rate when all of a leaf's ports send across it. */
@@ -259,12 +263,10 @@ static double designed_share(const struct rm_cluster_context *context, const str
 static bool is_by_design(struct rm_cluster_context *context, const struct record *record)
 {
     const struct rm_cause *cause = record->cause;
-    struct rm_warnings *warnings = &context->diagnosis->warnings;
+    struct rm_findings *warnings = &context->diagnosis->warnings;
 
     if (cause->scope == RM_SCOPE_BETWEEN_RAILS) {
-        rm_warn(warnings, "rails-apart",
-                "Set NCCL_CROSS_NIC=0, so that each NIC stays on its rail.",
-                "The way from one rail to another %s.", record->state);
+        rm_warn(warnings, RM_ID_RAILS_APART, "The way from one rail to another %s.", record->state);
         return true;
     }
     if (cause->scope != RM_SCOPE_SPINE && cause->scope != RM_SCOPE_RAIL_SPINE)
@@ -274,8 +276,7 @@ static bool is_by_design(struct rm_cluster_context *context, const struct record
 
     if (!(designed < 1 && cause->level >= 0.9 * designed))
         return false;
-    rm_warn(warnings, "oversubscribed",
-            "Keep all-to-all groups inside a leaf: railmap plan --fabric.",
+    rm_warn(warnings, RM_ID_OVERSUBSCRIBED,
             "The way between leaves %s. The fabric is built so, at %.1f to 1.", record->state,
             1 / designed);
     return true;
@@ -311,8 +312,7 @@ static void hint_at_leaves(struct rm_cluster_context *context)
 
         if (cause->scope == RM_SCOPE_PORT && !cause->dropped &&
             ++blamed[rail] == PORTS_THAT_HINT_AT_A_LEAF)
-            rm_warn(&context->diagnosis->warnings, "maybe-a-leaf",
-                    "Give --fabric, so that a switch is told from its ports.",
+            rm_warn(&context->diagnosis->warnings, RM_ID_MAYBE_A_LEAF,
                     "Many ports of rail %s are bad: they may share one switch.",
                     context->diagnosis->rails[rail]);
     }

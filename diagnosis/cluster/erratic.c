@@ -217,10 +217,10 @@ static void describe_pair(struct rm_cluster_context *context, const struct rm_te
 {
     struct rm_port_name from = rm_context_port_name(context, test->ends[0]);
     struct rm_port_name to = rm_context_port_name(context, test->ends[1]);
-    const char *id = record->failed    ? "failed-pair"
-                     : record->bad > 1 ? "slow-pair"
-                                       : "doubtful-pair";
-    struct rm_finding *finding = rm_finding_add(
+    enum rm_finding_id id = record->failed    ? RM_ID_FAILED_PAIR
+                            : record->bad > 1 ? RM_ID_SLOW_PAIR
+                                              : RM_ID_DOUBTFUL_PAIR;
+    struct rm_finding *finding = rm_cluster_report(
         context, id, NULL, NULL,
         "Transfers between %s %s and %s %s %s, and neither end alone "
         "explains it.",
@@ -261,8 +261,7 @@ void rm_find_bad_pairs(struct rm_cluster_context *context)
 
     struct rm_port_name from = rm_context_port_name(context, first_dip->ends[0]);
 
-    rm_warn(&context->diagnosis->warnings, "passing-dip",
-            "Keep other jobs off the fabric, and look for a pattern with --soak.",
+    rm_warn(&context->diagnosis->warnings, RM_ID_PASSING_DIP,
             "%zu pair%s had a slow transfer that was fast when repeated; the first was from %s %s "
             "to %s, at %s.",
             dips, rm_plural(dips), from.host, from.nic,
@@ -302,9 +301,9 @@ void rm_find_doubtful_ports(struct rm_cluster_context *context)
 
         struct rm_port_name name = rm_context_port_name(context, port);
         struct rm_finding *finding =
-            rm_finding_add(context, "doubtful-port", NULL, NULL,
-                           "%s %s may be slow: it averages %.0f%% of the usual rate.", name.host,
-                           name.nic, 100 * mean);
+            rm_cluster_report(context, RM_ID_DOUBTFUL_PORT, NULL, NULL,
+                              "%s %s may be slow: it averages %.0f%% of the usual rate.", name.host,
+                              name.nic, 100 * mean);
 
         finding->evidence = RM_TEXT(
             context, "At a spread of %.1f%%, its %d transfer%s can neither blame nor clear it.",

@@ -30,14 +30,14 @@ static void take_corruption(struct rm_cluster_context *context, struct rm_port_n
     if (inside || is_blamed(context, from) || is_blamed(context, to)) {
         struct rm_port_name culprit = is_blamed(context, to) ? to : from;
 
-        rm_finding_add(context, "data-corrupt", culprit.host, culprit.nic,
-                       "Wrong bytes arrive through %s %s.", culprit.host,
-                       culprit.nic ? culprit.nic : "");
+        rm_cluster_report(context, RM_ID_DATA_CORRUPT, culprit.host, culprit.nic,
+                          "Wrong bytes arrive through %s %s.", culprit.host,
+                          culprit.nic ? culprit.nic : "");
         return;
     }
 
-    struct rm_finding *finding = rm_finding_add(
-        context, "data-corrupt", NULL, NULL,
+    struct rm_finding *finding = rm_cluster_report(
+        context, RM_ID_DATA_CORRUPT, NULL, NULL,
         "Wrong bytes arrived from %s at %s. These results cannot tell which is at fault.",
         from.host, to.host);
 
@@ -63,7 +63,7 @@ static bool has_key(struct rm_names *keys, const char *host, const char *message
 
 static bool notes_corruption(const struct rm_note *note)
 {
-    return note->kind == RM_NOTE_FINDING && strcmp(note->id, "data-corrupt") == 0;
+    return note->kind == RM_NOTE_FINDING && note->finding.kind == RM_ID_DATA_CORRUPT;
 }
 
 void rm_find_other_failures(struct rm_cluster_context *context)
@@ -75,7 +75,7 @@ void rm_find_other_failures(struct rm_cluster_context *context)
 
     for (size_t i = 0; i < run->note_count; i++)
         if (notes_corruption(&run->notes[i]))
-            has_key(&corrupt, run->notes[i].host, run->notes[i].message, true);
+            has_key(&corrupt, run->notes[i].finding.host, run->notes[i].finding.message, true);
     for (size_t i = 0; i < run->failure_count; i++) {
         const struct rm_sample *failure = &run->failures[i];
         struct rm_port_name from = { failure->host, failure->nic };
@@ -92,13 +92,14 @@ void rm_find_other_failures(struct rm_cluster_context *context)
     for (size_t i = 0; i < run->note_count; i++) {
         const struct rm_note *note = &run->notes[i];
 
-        if (notes_corruption(note) && !has_key(&taken, note->host, note->message, true))
-            rm_finding_add(context, note->id, NULL, NULL, "%s", note->message);
+        if (notes_corruption(note) &&
+            !has_key(&taken, note->finding.host, note->finding.message, true))
+            rm_cluster_report(context, RM_ID_DATA_CORRUPT, NULL, NULL, "%s", note->finding.message);
     }
     if (first)
-        rm_finding_add(context, "failed-transfers", NULL, NULL,
-                       "%zu transfer%s of other probes failed, on ports that no finding blames.",
-                       unexplained, rm_plural(unexplained))
+        rm_cluster_report(context, RM_ID_FAILED_TRANSFERS, NULL, NULL,
+                          "%zu transfer%s of other probes failed, on ports that no finding blames.",
+                          unexplained, rm_plural(unexplained))
             ->evidence = RM_TEXT(context, "The first, in %s: %s", first->probe, first->error);
     rm_names_clear(&corrupt);
     rm_names_clear(&taken);

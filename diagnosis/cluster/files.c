@@ -42,12 +42,14 @@ static void open_case(struct suite *suite, const char *group, const char *name, 
 static void add_finding(struct suite *suite, const struct rm_finding *finding)
 {
     const char *lines[] = { finding->evidence, finding->cause, finding->command };
-    const char *element = finding->effect == RM_CLUSTER_FAIL ? "failure" : "error";
+    const char *element = finding->severity == RM_SEVERITY_FAIL ? "failure" : "error";
     char *subject =
         rm_format("%s%s%s", finding->nic ? finding->nic : "", finding->nic ? " " : "", finding->id);
-    const char *owner = finding->host ? finding->host : finding->place ? finding->place : "cluster";
+    const char *owner = finding->host      ? finding->host
+                        : finding->subject ? finding->subject
+                                           : "cluster";
 
-    ++*(finding->effect == RM_CLUSTER_FAIL ? &suite->failures : &suite->errors);
+    ++*(finding->severity == RM_SEVERITY_FAIL ? &suite->failures : &suite->errors);
     open_case(suite, finding->host ? "hosts" : "cluster", owner, subject);
     rm_buffer_printf(&suite->cases, "<%s type=\"", element);
     add_xml(&suite->cases, finding->id);
@@ -76,8 +78,8 @@ char *rm_diagnosis_to_junit(const struct rm_diagnosis *diagnosis)
     const char *origin = rm_origin_names[diagnosis->origin];
     struct suite suite = { 0 };
 
-    for (size_t i = 0; i < diagnosis->finding_count; i++)
-        add_finding(&suite, &diagnosis->findings[i]);
+    for (size_t i = 0; i < diagnosis->findings.count; i++)
+        add_finding(&suite, &diagnosis->findings.items[i]);
     for (size_t i = 0; i < diagnosis->good.count; i++) {
         open_case(&suite, "hosts", diagnosis->good.names[i], NULL);
         rm_buffer_add(&suite.cases, "</testcase>\n");

@@ -9,7 +9,6 @@
 #include "base/buffer.h"
 #include "base/text.h"
 #include "diagnosis/cluster/cluster_internal.h"
-#include "diagnosis/cluster/kinds.h"
 
 enum { MOST_JOINED = 3 };
 
@@ -24,34 +23,23 @@ static void find_ports(const struct rm_cluster_context *context, struct rm_port_
     *end = *first < 0 ? *first : *first + (name.nic ? 1 : rails);
 }
 
-struct rm_finding *rm_finding_add(struct rm_cluster_context *context, const char *id,
-                                  const char *host, const char *nic, const char *format, ...)
+struct rm_finding *rm_cluster_report(struct rm_cluster_context *context, enum rm_finding_id kind,
+                                     const char *host, const char *nic, const char *format, ...)
 {
-    struct rm_diagnosis *diagnosis = context->diagnosis;
-    struct rm_finding *finding = RM_APPEND(diagnosis->findings, diagnosis->finding_count);
-    const struct rm_finding_kind *kind = rm_finding_kind(id);
+    struct rm_findings *findings = &context->diagnosis->findings;
+    struct rm_finding finding = rm_finding_of(kind);
     va_list arguments;
-    char *message;
     int port, end;
 
     va_start(arguments, format);
-    message = rm_vformat(format, arguments);
+    finding.message = rm_names_vkeepf(&findings->strings, format, arguments);
     va_end(arguments);
-    *finding = (struct rm_finding){
-        .id = rm_names_keep(&diagnosis->strings, id),
-        .effect = kind->incomplete ? RM_CLUSTER_INCOMPLETE : RM_CLUSTER_FAIL,
-        .host = rm_names_keep(&diagnosis->strings, host),
-        .nic = rm_names_keep(&diagnosis->strings, nic),
-        .message = rm_names_keep(&diagnosis->strings, message),
-        .cause = kind->cause,
-        .bytes_per_s = NAN,
-        .expected_bytes_per_s = NAN,
-    };
-    free(message);
+    finding.host = host;
+    finding.nic = nic;
     find_ports(context, (struct rm_port_name){ host, nic }, &port, &end);
-    for (; kind->rank && port < end; port++)
+    for (; rm_finding_kinds[kind].rank && port < end; port++)
         context->ports[port].accused = true;
-    return finding;
+    return rm_findings_add(findings, &finding);
 }
 
 void rm_finding_suspect(struct rm_finding *finding, struct rm_port_name suspect)
@@ -80,7 +68,7 @@ static void add_suspect_hosts(struct rm_buffer *command, const struct rm_finding
 static const char *next_command(struct rm_cluster_context *context,
                                 const struct rm_finding *finding)
 {
-    const char *form = rm_finding_kind(finding->id)->command;
+    const char *form = rm_finding_kinds[finding->kind].command;
     struct rm_buffer command = { 0 }, line = { 0 };
 
     if (!form)
@@ -119,17 +107,17 @@ static int by_name(const char *a, const char *b)
 
 static int rank_of(const struct rm_finding *finding)
 {
-    return finding->suspect_count ? 0 : rm_finding_kind(finding->id)->rank;
+    return finding->suspect_count ? 0 : rm_finding_kinds[finding->kind].rank;
 }
 
 /* Faults before gaps; in each, the fabric, then host by host, a whole host before its ports. */
 static int in_order(const void *a, const void *b)
 {
     const struct rm_finding *one = a, *other = b;
-    int order = (int)other->effect - (int)one->effect;
+    int order = (int)other->severity - (int)one->severity;
 
     if (!order && !one->host != !other->host)
-        order = (one->effect == RM_CLUSTER_FAIL) == !one->host ? -1 : 1;
+        order = (one->severity == RM_SEVERITY_FAIL) == !one->host ? -1 : 1;
     order = order ? order : by_name(one->host, other->host);
     order = order ? order : by_name(one->nic, other->nic);
     order = order ? order : rank_of(one) - rank_of(other);
@@ -157,8 +145,8 @@ static void fold(struct rm_cluster_context *context)
     int joined_host = 0, joined_port = 0;
     size_t kept = 0;
 
-    for (size_t i = 0; i < diagnosis->finding_count; i++) {
-        struct rm_finding finding = diagnosis->findings[i];
+    for (size_t i = 0; i < diagnosis->findings.count; i++) {
+        struct rm_finding finding = diagnosis->findings.items[i];
         int rank = rank_of(&finding);
 
         if (rank && of_port && of_port->host == finding.host && of_port->nic == finding.nic) {
@@ -167,14 +155,14 @@ static void fold(struct rm_cluster_context *context)
                    (!finding.nic || (rank >= RM_RANK_MINOR && rank_of(of_host) < RM_RANK_MINOR))) {
             join(context, of_host, &finding, &joined_host);
         } else {
-            diagnosis->findings[kept++] = finding;
+            diagnosis->findings.items[kept++] = finding;
             if (rank) {
-                *(finding.nic ? &of_port : &of_host) = &diagnosis->findings[kept - 1];
+                *(finding.nic ? &of_port : &of_host) = &diagnosis->findings.items[kept - 1];
                 *(finding.nic ? &joined_port : &joined_host) = 0;
             }
         }
     }
-    diagnosis->finding_count = kept;
+    diagnosis->findings.count = kept;
 }
 
 void rm_health_worsen(struct rm_cluster_context *context, int port, enum rm_health health)
@@ -194,13 +182,13 @@ static void mark(struct rm_cluster_context *context, struct rm_port_name name,
             rm_health_worsen(context, port, health);
 }
 
-void rm_findings_mark_ports(struct rm_cluster_context *context)
+void rm_cluster_mark_ports(struct rm_cluster_context *context)
 {
     const struct rm_diagnosis *diagnosis = context->diagnosis;
 
-    for (size_t i = 0; i < diagnosis->finding_count; i++) {
-        const struct rm_finding *finding = &diagnosis->findings[i];
-        const struct rm_finding_kind *kind = rm_finding_kind(finding->id);
+    for (size_t i = 0; i < diagnosis->findings.count; i++) {
+        const struct rm_finding *finding = &diagnosis->findings.items[i];
+        const struct rm_finding_kind *kind = &rm_finding_kinds[finding->kind];
 
         /* A fault of a host's GPUs or firmware leaves the colour of its ports to their results. */
         if (finding->nic || kind->rank)
@@ -210,12 +198,13 @@ void rm_findings_mark_ports(struct rm_cluster_context *context)
     }
 }
 
-void rm_findings_finish(struct rm_cluster_context *context)
+void rm_cluster_finish(struct rm_cluster_context *context)
 {
     struct rm_diagnosis *diagnosis = context->diagnosis;
 
-    rm_sort(diagnosis->findings, diagnosis->finding_count, sizeof(*diagnosis->findings), in_order);
+    rm_sort(diagnosis->findings.items, diagnosis->findings.count, sizeof(struct rm_finding),
+            in_order);
     fold(context);
-    for (size_t i = 0; i < diagnosis->finding_count; i++)
-        diagnosis->findings[i].command = next_command(context, &diagnosis->findings[i]);
+    for (size_t i = 0; i < diagnosis->findings.count; i++)
+        diagnosis->findings.items[i].command = next_command(context, &diagnosis->findings.items[i]);
 }

@@ -63,10 +63,10 @@ static void collect_names(struct rm_cluster_context *context)
     for (size_t i = 0; i < run->note_count; i++) {
         const struct rm_note *note = &run->notes[i];
 
-        if (note->host && (note->kind == RM_NOTE_SILENT || note->kind == RM_NOTE_FINDING))
-            rm_names_add(&context->hosts, note->host);
-        if (note->nic && rm_text_equal(note->probe, RM_PROBE_PAIRS))
-            rm_names_add(&context->rails, note->nic);
+        if (note->finding.host && (note->kind == RM_NOTE_SILENT || note->kind == RM_NOTE_FINDING))
+            rm_names_add(&context->hosts, note->finding.host);
+        if (note->finding.nic && rm_text_equal(note->probe, RM_PROBE_PAIRS))
+            rm_names_add(&context->rails, note->finding.nic);
     }
 }
 
@@ -93,8 +93,8 @@ static void read_topologies(struct rm_cluster_context *context)
             *RM_APPEND(context->machines, context->machine_count) =
                 rm_host_from_json(host->topology, &err);
         if (err.status)
-            rm_finding_add(context, "unreadable-record", NULL, NULL,
-                           "The topology of %s cannot be read: %s.", host->name, err.text);
+            rm_cluster_report(context, RM_ID_UNREADABLE_RECORD, NULL, NULL,
+                              "The topology of %s cannot be read: %s.", host->name, err.text);
         context->topologies[rm_names_find(&context->hosts, host->name)] =
             context->machines[machine];
     }
@@ -193,9 +193,8 @@ static void find_leaves(struct rm_cluster_context *context)
         context->ports[port].leaf =
             placed ? rm_fabric_leaf(context->fabric, name.host, name.nic) : -1;
         if (placed && context->ports[port].leaf < 0 &&
-            !rm_warnings_have(&context->diagnosis->warnings, "not-in-fabric"))
-            rm_warn(&context->diagnosis->warnings, "not-in-fabric",
-                    "Give a fabric file that has every host, by the names that the results use.",
+            !rm_findings_have(&context->diagnosis->warnings, RM_ID_NOT_IN_FABRIC))
+            rm_warn(&context->diagnosis->warnings, RM_ID_NOT_IN_FABRIC,
                     "The fabric does not say where every port plugs in; the first is %s %s.",
                     name.host, name.nic);
     }
@@ -222,12 +221,12 @@ void rm_context_gather(struct rm_cluster_context *context)
     diagnosis->ports = rm_alloc(context->port_count, sizeof(*diagnosis->ports));
     context->silent = rm_alloc(context->hosts.count, sizeof(*context->silent));
     if (!fits)
-        rm_finding_add(context, "unreadable-record", NULL, NULL,
-                       "No pair test was judged: hosts times NIC names is past the limit of %s.",
-                       rm_show_count(RM_RUN_MAX_PORTS).text);
+        rm_cluster_report(context, RM_ID_UNREADABLE_RECORD, NULL, NULL,
+                          "No pair test was judged: hosts times NIC names is past the limit of %s.",
+                          rm_show_count(RM_RUN_MAX_PORTS).text);
     for (size_t i = 0; i < run->note_count; i++)
-        if (run->notes[i].kind == RM_NOTE_SILENT && run->notes[i].host)
-            context->silent[rm_names_find(&context->hosts, run->notes[i].host)] = true;
+        if (run->notes[i].kind == RM_NOTE_SILENT && run->notes[i].finding.host)
+            context->silent[rm_names_find(&context->hosts, run->notes[i].finding.host)] = true;
     read_topologies(context);
     for (size_t i = 0; fits && (sample = result(run, i)); i++)
         if (is_pair_test(sample))

@@ -64,9 +64,9 @@ static void tell_untested(struct rm_cluster_context *context)
     if (count > PORTS_NAMED)
         rm_buffer_printf(&list, " and %zu more", count - PORTS_NAMED);
     if (count)
-        rm_finding_add(context, "untested-ports", NULL, NULL,
-                       "%zu port%s no result with a sound partner: %s.", count,
-                       count == 1 ? " has" : "s have", list.text);
+        rm_cluster_report(context, RM_ID_UNTESTED_PORTS, NULL, NULL,
+                          "%zu port%s no result with a sound partner: %s.", count,
+                          count == 1 ? " has" : "s have", list.text);
     rm_buffer_clear(&list);
 }
 
@@ -75,7 +75,7 @@ void rm_health_assess(struct rm_cluster_context *context)
     struct rm_diagnosis *diagnosis = context->diagnosis;
     size_t one_way = 0;
 
-    rm_findings_mark_ports(context);
+    rm_cluster_mark_ports(context);
     for (int port = 0; port < (int)context->port_count; port++) {
         one_way += !assess_port(context, port);
         diagnosis->port_count += diagnosis->ports[port].health != RM_HEALTH_ABSENT;
@@ -85,10 +85,11 @@ void rm_health_assess(struct rm_cluster_context *context)
     }
     tell_untested(context);
     if (!diagnosis->port_count)
-        rm_finding_add(context, "no-pair-test", NULL, NULL,
-                       "No port was tested against another, so nothing is known of the network.");
+        rm_cluster_report(
+            context, RM_ID_NO_PAIR_TEST, NULL, NULL,
+            "No port was tested against another, so nothing is known of the network.");
     if (one_way)
-        rm_warn(&diagnosis->warnings, "one-way", "Test each pair in both directions.",
+        rm_warn(&diagnosis->warnings, RM_ID_ONE_WAY,
                 "%zu port%s only sent or only received, so a fault of the other direction would "
                 "not show.",
                 one_way, rm_plural(one_way));
@@ -113,8 +114,8 @@ void rm_health_list_hosts(struct rm_cluster_context *context)
     struct rm_diagnosis *diagnosis = context->diagnosis;
     bool *blamed = rm_alloc(diagnosis->host_count, sizeof(*blamed));
 
-    for (size_t i = 0; i < diagnosis->finding_count; i++) {
-        const char *name = diagnosis->findings[i].host;
+    for (size_t i = 0; i < diagnosis->findings.count; i++) {
+        const char *name = diagnosis->findings.items[i].host;
         int host = name ? rm_names_find(&context->hosts, name) : -1;
 
         if (host >= 0)

@@ -25,12 +25,13 @@ static double surely_below(double level, const struct rm_spread *spread, size_t 
     return level * (1 - fmin(RM_SURE_DEVIATIONS * spread->cautious / sqrt(fmax(repeats, 1)), 0.5));
 }
 
-static void tell_all_below(struct rm_cluster_context *context, const char *id, const char *what,
-                           double usual, double mark, struct rm_shown (*show)(double))
+static void tell_all_below(struct rm_cluster_context *context, enum rm_finding_id id,
+                           const char *what, double usual, double mark,
+                           struct rm_shown (*show)(double))
 {
-    struct rm_finding *finding =
-        rm_finding_add(context, id, NULL, NULL, "%s usually reaches %s, below the pass mark of %s.",
-                       what, show(usual).text, show(mark).text);
+    struct rm_finding *finding = rm_cluster_report(
+        context, id, NULL, NULL, "%s usually reaches %s, below the pass mark of %s.", what,
+        show(usual).text, show(mark).text);
 
     finding->bytes_per_s = usual;
     finding->expected_bytes_per_s = mark;
@@ -117,12 +118,12 @@ static void judge_loopback(struct rm_cluster_context *context, const struct loop
 
     context->ports[port].looped |= rate > 0;
     if (rate == 0) {
-        rm_finding_add(context, "failed-loopback", name.host, name.nic,
-                       "%s %s cannot send to itself.", name.host, name.nic)
+        rm_cluster_report(context, RM_ID_FAILED_LOOPBACK, name.host, name.nic,
+                          "%s %s cannot send to itself.", name.host, name.nic)
             ->evidence = rm_names_keep(&context->diagnosis->strings, loopbacks->errors[port]);
     } else if (is_slow(context, loopbacks, rate, usual, (loopbacks->by_port[port].count + 1) / 2)) {
-        finding = rm_finding_add(
-            context, "slow-loopback", name.host, name.nic,
+        finding = rm_cluster_report(
+            context, RM_ID_SLOW_LOOPBACK, name.host, name.nic,
             "%s %s reaches %s when it sends to itself, against the usual %s%s.", name.host,
             name.nic, rm_show_gbps(rate * scale).text, rm_show_gbps(usual * scale).text,
             rate < loopbacks->mark
@@ -150,11 +151,12 @@ static void judge_rail(struct rm_cluster_context *context, const struct loopback
         if (loopbacks->by_port[port].count)
             judge_loopback(context, loopbacks, (int)port, usual);
     if (usual < loopbacks->mark && loopbacks->spread.usual >= loopbacks->mark)
-        rm_finding_add(context, "loopback-below-mark", NULL, context->rails.items[rail],
-                       "On every host, %s reaches about %s when it sends to itself, below the pass "
-                       "mark of %s.",
-                       context->rails.items[rail], rm_show_gbps(usual).text,
-                       rm_show_gbps(loopbacks->mark).text);
+        rm_cluster_report(
+            context, RM_ID_LOOPBACK_BELOW_MARK, NULL, context->rails.items[rail],
+            "On every host, %s reaches about %s when it sends to itself, below the pass "
+            "mark of %s.",
+            context->rails.items[rail], rm_show_gbps(usual).text,
+            rm_show_gbps(loopbacks->mark).text);
 }
 
 static void judge_loopbacks(struct rm_cluster_context *context, bool gpu)
@@ -172,8 +174,9 @@ static void judge_loopbacks(struct rm_cluster_context *context, bool gpu)
     gather_loopbacks(context, &loopbacks, context->run->failures, context->run->failure_count);
     loopbacks.spread = spread_over(context, &loopbacks, 0, 1, &ports);
     if (loopbacks.spread.usual < surely_below(loopbacks.mark, &loopbacks.spread, ports))
-        tell_all_below(context, "loopback-below-mark", "A NIC that sends to itself in GPU memory",
-                       loopbacks.spread.usual, loopbacks.mark, rm_show_gbps);
+        tell_all_below(context, RM_ID_LOOPBACK_BELOW_MARK,
+                       "A NIC that sends to itself in GPU memory", loopbacks.spread.usual,
+                       loopbacks.mark, rm_show_gbps);
     for (size_t rail = 0; ports && rail < context->rails.count; rail++)
         judge_rail(context, &loopbacks, rail);
     for (size_t port = 0; port < context->port_count; port++)
@@ -219,8 +222,9 @@ static void judge_copies(struct rm_cluster_context *context, bool from_gpu, doub
 
     /* One finding a host is enough, and the probe's own already names every slow pair. */
     for (size_t i = 0; from_gpu && i < context->run->note_count; i++)
-        if (context->run->notes[i].host && rm_text_equal(context->run->notes[i].id, "peer-slow"))
-            rm_names_add(&told, context->run->notes[i].host);
+        if (context->run->notes[i].finding.host &&
+            context->run->notes[i].finding.kind == RM_ID_PEER_SLOW)
+            rm_names_add(&told, context->run->notes[i].finding.host);
     for (size_t i = 0; i < count; i++)
         rm_values_add(&rates, copies[i]->bytes_per_s);
 
@@ -228,7 +232,7 @@ static void judge_copies(struct rm_cluster_context *context, bool from_gpu, doub
     bool all_below = spread.usual < surely_below(mark, &spread, count);
 
     if (all_below)
-        tell_all_below(context, "copy-below-mark",
+        tell_all_below(context, RM_ID_COPY_BELOW_MARK,
                        from_gpu ? "A copy between GPUs" : "A copy from the host to a GPU",
                        spread.usual, mark, rm_show_bandwidth);
     for (size_t i = 0; !all_below && i < count; i++) {
@@ -239,8 +243,8 @@ static void judge_copies(struct rm_cluster_context *context, bool from_gpu, doub
             continue;
         rm_names_add(&told, best->host);
 
-        struct rm_finding *finding = rm_finding_add(
-            context, from_gpu ? "slow-gpu-to-gpu" : "slow-host-to-gpu", best->host, NULL,
+        struct rm_finding *finding = rm_cluster_report(
+            context, from_gpu ? RM_ID_SLOW_GPU_TO_GPU : RM_ID_SLOW_HOST_TO_GPU, best->host, NULL,
             "On %s, a copy from %s to %s reaches %s, below the pass mark of %s.", best->host,
             best->memory, best->peer_memory, rm_show_bandwidth(best->bytes_per_s).text,
             rm_show_bandwidth(mark).text);

@@ -14,12 +14,15 @@ static const struct rm_field diagnosis_fields[] = {
     { 0 },
 };
 
+/* What a finding of each severity does to the verdict. */
+static const char *const effect_names[] = { "pass", "incomplete", "pass", "fail", NULL };
+
 static const struct rm_field finding_fields[] = {
     FINDING(id, TEXT),
-    RM_ENUM_FIELD(struct rm_finding, effect, rm_cluster_verdict_names),
+    { "effect", RM_FIELD_ENUM, offsetof(struct rm_finding, severity), effect_names },
     FINDING(host, TEXT),
     FINDING(nic, TEXT),
-    FINDING(place, TEXT),
+    RM_KEYED_FIELD("place", struct rm_finding, subject, TEXT),
     FINDING(message, TEXT),
     FINDING(evidence, TEXT),
     FINDING(cause, TEXT),
@@ -70,12 +73,12 @@ static json_t *host_names(const struct rm_host_list *list)
     return array;
 }
 
-static json_t *findings(const struct rm_diagnosis *diagnosis)
+json_t *rm_diagnosis_findings_json(const struct rm_diagnosis *diagnosis)
 {
     json_t *array = json_array();
 
-    for (size_t i = 0; i < diagnosis->finding_count; i++) {
-        const struct rm_finding *finding = &diagnosis->findings[i];
+    for (size_t i = 0; i < diagnosis->findings.count; i++) {
+        const struct rm_finding *finding = &diagnosis->findings.items[i];
         json_t *object = rm_fields_write(json_object(), finding, finding_fields);
 
         json_object_set_new(object, "suspects",
@@ -116,7 +119,7 @@ json_t *rm_diagnosis_to_json(const struct rm_diagnosis *diagnosis)
 
     json_object_set_new(basis, "marks", rm_marks_write(json_object(), &diagnosis->basis.marks));
     rm_fields_write(document, diagnosis, diagnosis_fields);
-    json_object_set_new(document, "findings", findings(diagnosis));
+    json_object_set_new(document, "findings", rm_diagnosis_findings_json(diagnosis));
     json_object_set_new(document, "warnings", rm_warnings_to_json(&diagnosis->warnings));
     json_object_set_new(document, "skipped", skipped(diagnosis));
     json_object_set_new(document, "basis", basis);

@@ -14,15 +14,16 @@
  * of sequence) and discards rise just as well on the sound partner of a bad port.
  */
 static const struct {
-    const char *name, *id;
+    const char *name;
+    enum rm_finding_id kind;
     double least; /* a link in good order may show a stray error */
 } link_counters[] = {
-    { "link_downed", "flapping-port", 1 },
-    { "link_error_recovery", "port-errors", 1 },
-    { "local_link_integrity_errors", "port-errors", 1 },
-    { "excessive_buffer_overrun_errors", "port-errors", 1 },
-    { "symbol_error", "port-errors", 10 },
-    { "port_rcv_errors", "port-errors", 10 },
+    { "link_downed", RM_ID_FLAPPING_PORT, 1 },
+    { "link_error_recovery", RM_ID_PORT_ERRORS, 1 },
+    { "local_link_integrity_errors", RM_ID_PORT_ERRORS, 1 },
+    { "excessive_buffer_overrun_errors", RM_ID_PORT_ERRORS, 1 },
+    { "symbol_error", RM_ID_PORT_ERRORS, 10 },
+    { "port_rcv_errors", RM_ID_PORT_ERRORS, 10 },
 };
 
 static const char *probe_of(const struct rm_note *note)
@@ -33,34 +34,45 @@ static const char *probe_of(const struct rm_note *note)
 static void take_counter(struct rm_cluster_context *context, const struct rm_note *note,
                          struct rm_names *others)
 {
-    for (size_t i = 0; note->host && note->nic && i < RM_COUNT(link_counters); i++) {
-        if (strcmp(note->id, link_counters[i].name) != 0 ||
+    for (size_t i = 0; note->finding.host && note->finding.nic && i < RM_COUNT(link_counters);
+         i++) {
+        if (strcmp(note->finding.id, link_counters[i].name) != 0 ||
             !(note->value >= link_counters[i].least))
             continue;
-        rm_finding_add(context, link_counters[i].id, note->host, note->nic,
-                       "%s %s %s: %s rose by %.0f during the tests.", note->host, note->nic,
-                       i ? "counts errors" : "lost its link", note->id, note->value);
+        rm_cluster_report(context, link_counters[i].kind, note->finding.host, note->finding.nic,
+                          "%s %s %s: %s rose by %.0f during the tests.", note->finding.host,
+                          note->finding.nic, i ? "counts errors" : "lost its link",
+                          note->finding.id, note->value);
         return;
     }
     if (others->count < 8)
-        rm_names_add(others, note->id);
+        rm_names_add(others, note->finding.id);
 }
 
 static void take_finding(struct rm_cluster_context *context, const struct rm_note *note)
 {
-    struct rm_finding *finding = rm_finding_add(context, *note->id ? note->id : "fault", note->host,
-                                                note->nic, "%s", note->message);
+    bool known = note->finding.kind != RM_ID_NONE;
+    struct rm_finding *finding =
+        rm_cluster_report(context, known ? note->finding.kind : RM_ID_FAULT, note->finding.host,
+                          note->finding.nic, "%s", note->finding.message);
 
-    finding->effect = RM_CLUSTER_FAIL;
-    if (note->remedy)
+    finding->severity = RM_SEVERITY_FAIL;
+    if (!known && *note->finding.id) {
+        finding->id = RM_TEXT(context, "%s", note->finding.id);
+        finding->evidence =
+            "The run records this fault under an id that this release does not know.";
+    }
+    if (note->finding.remedy)
         finding->cause = RM_TEXT(context, "%s%s%s", finding->cause ? finding->cause : "",
-                                 finding->cause ? " " : "", note->remedy);
-    for (size_t host = 0; !note->host && note->nic && host < context->hosts.count; host++) {
-        int port = rm_context_port(context, context->hosts.items[host], note->nic);
+                                 finding->cause ? " " : "", note->finding.remedy);
+    for (size_t host = 0; !note->finding.host && note->finding.nic && host < context->hosts.count;
+         host++) {
+        int port = rm_context_port(context, context->hosts.items[host], note->finding.nic);
 
         if (port >= 0 && context->ports[port].present)
             rm_health_worsen(context, port,
-                             strcmp(note->id, "dead-rail") ? RM_HEALTH_SUSPECT : RM_HEALTH_DEAD);
+                             note->finding.kind != RM_ID_DEAD_RAIL ? RM_HEALTH_SUSPECT
+                                                                   : RM_HEALTH_DEAD);
     }
 }
 
@@ -70,10 +82,10 @@ static void take_skip(struct rm_cluster_context *context, const struct rm_note *
     struct rm_diagnosis *diagnosis = context->diagnosis;
     size_t known = seen->count;
 
-    if ((size_t)rm_names_add(seen, note->message) == known)
+    if ((size_t)rm_names_add(seen, note->finding.message) == known)
         *RM_APPEND(diagnosis->skipped, diagnosis->skipped_count) =
             (struct rm_skip){ RM_TEXT(context, "%s", probe_of(note)),
-                              RM_TEXT(context, "%s", note->message) };
+                              RM_TEXT(context, "%s", note->finding.message) };
 }
 
 /* A probe's end cancels its earlier gaps, and any later gap replaces the one that said "pending".
@@ -89,13 +101,14 @@ static void take_gaps(struct rm_cluster_context *context)
         if (note->kind == RM_NOTE_DONE)
             rm_names_add(&done, probe);
         if (note->kind != RM_NOTE_GAP || rm_names_find(&done, probe) >= 0 ||
-            rm_names_find(&messages, note->message) >= 0 ||
-            (strcmp(note->id, "pending") == 0 && rm_names_find(&told, probe) >= 0))
+            rm_names_find(&messages, note->finding.message) >= 0 ||
+            (strcmp(note->finding.id, "pending") == 0 && rm_names_find(&told, probe) >= 0))
             continue;
         rm_names_add(&told, probe);
-        rm_names_add(&messages, note->message);
-        rm_finding_add(context, "unfinished", NULL, NULL, "%s%s%s", note->message,
-                       note->remedy ? " " : "", note->remedy ? note->remedy : "");
+        rm_names_add(&messages, note->finding.message);
+        rm_cluster_report(context, RM_ID_UNFINISHED, NULL, NULL, "%s%s%s", note->finding.message,
+                          note->finding.remedy ? " " : "",
+                          note->finding.remedy ? note->finding.remedy : "");
     }
     rm_names_clear(&done);
     rm_names_clear(&told);
@@ -107,10 +120,11 @@ static void take_silence(struct rm_cluster_context *context, const struct rm_not
 {
     size_t known = told->count;
 
-    if (note->host && (size_t)rm_names_add(told, note->host) == known)
-        rm_finding_add(context, "silent-host", note->host, NULL, "%s stopped answering.",
-                       note->host)
-            ->evidence = *note->message ? RM_TEXT(context, "%s", note->message) : NULL;
+    if (note->finding.host && (size_t)rm_names_add(told, note->finding.host) == known)
+        rm_cluster_report(context, RM_ID_SILENT_HOST, note->finding.host, NULL,
+                          "%s stopped answering.", note->finding.host)
+            ->evidence =
+            *note->finding.message ? RM_TEXT(context, "%s", note->finding.message) : NULL;
 }
 
 static void warn_of_counters(struct rm_cluster_context *context, const struct rm_names *counters)
@@ -120,8 +134,7 @@ static void warn_of_counters(struct rm_cluster_context *context, const struct rm
     for (size_t i = 0; i < counters->count; i++)
         rm_buffer_join(&list, ", ", counters->items[i]);
     if (list.text)
-        rm_warn(&context->diagnosis->warnings, "counters-rose",
-                "The run's notes of kind \"counter\" give each port's figures.",
+        rm_warn(&context->diagnosis->warnings, RM_ID_COUNTERS_ROSE,
                 "Counters that blame no port by themselves rose during the tests: %s.", list.text);
     rm_buffer_clear(&list);
 }
@@ -129,13 +142,13 @@ static void warn_of_counters(struct rm_cluster_context *context, const struct rm
 void rm_find_in_notes(struct rm_cluster_context *context)
 {
     struct rm_names counters = { 0 }, skips = { 0 }, silent = { 0 };
-    struct rm_warnings *warnings = &context->diagnosis->warnings;
+    struct rm_findings *warnings = &context->diagnosis->warnings;
 
     for (size_t i = 0; i < context->run->note_count; i++) {
         const struct rm_note *note = &context->run->notes[i];
 
         /* A sender notes wrong bytes, but either end may have spoilt them: see other failures. */
-        if (note->kind == RM_NOTE_FINDING && strcmp(note->id, "data-corrupt") != 0)
+        if (note->kind == RM_NOTE_FINDING && note->finding.kind != RM_ID_DATA_CORRUPT)
             take_finding(context, note);
         else if (note->kind == RM_NOTE_COUNTER)
             take_counter(context, note, &counters);
@@ -145,12 +158,12 @@ void rm_find_in_notes(struct rm_cluster_context *context)
             take_silence(context, note, &silent);
         else if (note->kind == RM_NOTE_WARNING && rm_text_equal(note->probe, RM_PROBE_PAIRS) &&
                  warnings->count < RM_MOST_WARNINGS)
-            rm_warn(warnings, note->id, note->remedy, "%s", note->message);
+            rm_findings_add_once(warnings, &note->finding);
     }
     take_gaps(context);
     warn_of_counters(context, &counters);
     if (context->run->cut)
-        rm_warn(warnings, "cut-run", NULL,
+        rm_warn(warnings, RM_ID_CUT_RUN,
                 "The run ends in the middle of a line, which is left out.");
     rm_names_clear(&counters);
     rm_names_clear(&skips);

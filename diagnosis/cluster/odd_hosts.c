@@ -15,13 +15,14 @@
 enum { REFERENCES_TRIED = 9 };
 
 static const struct {
-    const char *what, *id; /* any other change is only a warning */
+    const char *what;
+    enum rm_finding_id id; /* any other change is only a warning */
     bool only_lower;
 } change_kinds[] = {
-    { "rail", "missing-nic", true },         { "PCIe width", "odd-pcie-link", true },
-    { "PCIe speed", "odd-pcie-link", true }, { "port rate", "odd-port-rate", true },
-    { "firmware", "odd-firmware" },          { "GPU count", "odd-hardware", true },
-    { "link layer", "odd-hardware" },
+    { "rail", RM_ID_MISSING_NIC, true },         { "PCIe width", RM_ID_ODD_PCIE_LINK, true },
+    { "PCIe speed", RM_ID_ODD_PCIE_LINK, true }, { "port rate", RM_ID_ODD_PORT_RATE, true },
+    { "firmware", RM_ID_ODD_FIRMWARE },          { "GPU count", RM_ID_ODD_HARDWARE, true },
+    { "link layer", RM_ID_ODD_HARDWARE },
 };
 
 /* How many hosts have each trait. Starts zeroed. */
@@ -105,7 +106,7 @@ static bool is_lower(const struct rm_host_change *change)
            strtod(change->after, NULL) < strtod(change->before, NULL);
 }
 
-static const char *finding_for(const struct rm_host_change *change, bool rare, size_t hosts)
+static enum rm_finding_id finding_for(const struct rm_host_change *change, bool rare, size_t hosts)
 {
     for (size_t i = 0; i < RM_COUNT(change_kinds); i++) {
 
@@ -113,7 +114,7 @@ static const char *finding_for(const struct rm_host_change *change, bool rare, s
             (change_kinds[i].only_lower ? is_lower(change) && (rare || hosts == 2) : rare))
             return change_kinds[i].id;
     }
-    return NULL;
+    return RM_ID_NONE;
 }
 
 /* Firmware and drivers are updated a host at a time, so the same on several NICs is one change. */
@@ -142,7 +143,7 @@ static void tell_change(struct rm_cluster_context *context, size_t host,
 {
     size_t alike = trait(census, change->subject, change->what, change->after)->hosts;
     const char *name = context->hosts.items[host], *subject = change->subject;
-    const char *id = finding_for(change, is_rare(alike, all), all);
+    enum rm_finding_id id = finding_for(change, is_rare(alike, all), all);
     const char *nic = subject && rm_host_find_nic(reference, subject) >= 0 ? subject : NULL;
     const char *sentence = strcmp(change->after, "missing") == 0
                                ? RM_TEXT(context, "%s has no %s, unlike the others.", name, subject)
@@ -155,10 +156,10 @@ static void tell_change(struct rm_cluster_context *context, size_t host,
     if (strcmp(change->what, "port state") == 0)
         return;
     if (id && (!nic || !context->rails.count || rm_names_find(&context->rails, nic) >= 0))
-        rm_finding_add(context, id, name, nic, "%s", sentence)->evidence =
+        rm_cluster_report(context, id, name, nic, "%s", sentence)->evidence =
             RM_TEXT(context, "This holds for %zu of %zu hosts.", alike, all);
     else if (may_warn(context, trait(census, NULL, change->what, NULL)))
-        rm_warn(&context->diagnosis->warnings, "hosts-differ", NULL,
+        rm_warn(&context->diagnosis->warnings, RM_ID_HOSTS_DIFFER,
                 "%s This holds for %zu of %zu hosts.", sentence, alike, all);
 }
 
@@ -173,7 +174,7 @@ static const struct rm_host *better_of_two(const struct rm_cluster_context *cont
     if (other)
         rm_host_compare(other, reference, ASPECTS, &changes);
     for (size_t i = 0; i < changes.count; i++)
-        worse |= finding_for(&changes.items[i], false, 2) != NULL;
+        worse |= finding_for(&changes.items[i], false, 2) != RM_ID_NONE;
     rm_host_changes_clear(&changes);
     return worse ? other : reference;
 }
@@ -223,7 +224,7 @@ static void survey_value(struct survey *survey, const char *host, const char *ke
     if (seen && !survey->all)
         seen->hosts++;
     else if (seen && seen->hosts * 2 <= survey->all && may_warn(survey->context, seen))
-        rm_warn(&survey->context->diagnosis->warnings, "hosts-differ", NULL,
+        rm_warn(&survey->context->diagnosis->warnings, RM_ID_HOSTS_DIFFER,
                 "%s has %s %s. This holds for %zu of %zu hosts.", host, key, text, seen->hosts,
                 survey->all);
 }
@@ -250,14 +251,14 @@ static void survey_check(struct survey *survey, const char *host, const json_t *
     if (!survey->all) {
         seen->hosts++;
     } else if (failed && rare && !on_other_nic) {
-        rm_finding_add(context, "odd-doctor", host, on_rail ? subject : NULL,
-                       "Doctor's check %s fails on %s, unlike on the others: %s%s%s", id, host,
-                       subject ? subject : "", subject ? ": " : "", message)
+        rm_cluster_report(context, RM_ID_ODD_DOCTOR, host, on_rail ? subject : NULL,
+                          "Doctor's check %s fails on %s, unlike on the others: %s%s%s", id, host,
+                          subject ? subject : "", subject ? ": " : "", message)
             ->cause = rm_names_keep(&context->diagnosis->strings, remedy);
     } else if ((failed || rare) && may_warn(context, seen)) {
-        rm_warn(&context->diagnosis->warnings, "doctor", remedy, "On %s (%zu of %zu hosts): %s%s%s",
-                host, seen->hosts, survey->all, subject ? subject : "", subject ? ": " : "",
-                message);
+        rm_warn_with(&context->diagnosis->warnings, RM_ID_DOCTOR, remedy,
+                     "On %s (%zu of %zu hosts): %s%s%s", host, seen->hosts, survey->all,
+                     subject ? subject : "", subject ? ": " : "", message);
     }
 }
 
@@ -308,7 +309,8 @@ static void check_maps(struct rm_cluster_context *context)
         char *wrong = shared && told ? NULL : rm_groups_check_host(run, host);
 
         if (wrong)
-            rm_finding_add(context, RM_WRONG_MAP_ID, shared ? NULL : host, NULL, "%s", wrong)
+            rm_cluster_report(context, RM_ID_WRONG_TOPOLOGY, shared ? NULL : host, NULL, "%s",
+                              wrong)
                 ->evidence = RM_TEXT(context, "Measured on %s; %zu host%s this topology.", host,
                                      alike, alike == 1 ? " has" : "s have");
         told |= wrong && shared;

@@ -29,10 +29,10 @@ static const struct rm_field shift_fields[] = {
 };
 
 static const struct rm_field fault_fields[] = {
-    RM_FIELD(struct rm_fault_change, id, TEXT),
-    RM_FIELD(struct rm_fault_change, host, TEXT),
-    RM_FIELD(struct rm_fault_change, nic, TEXT),
-    RM_FIELD(struct rm_fault_change, message, TEXT),
+    RM_FIELD(struct rm_finding, id, TEXT),
+    RM_FIELD(struct rm_finding, host, TEXT),
+    RM_FIELD(struct rm_finding, nic, TEXT),
+    RM_FIELD(struct rm_finding, message, TEXT),
     { 0 },
 };
 
@@ -63,59 +63,46 @@ static int by_size_of_shift(const void *a, const void *b)
 static char *finding_key(const struct rm_finding *finding)
 {
     return rm_format("%s\n%s\n%s\n%s", finding->id, rm_or_empty(finding->host),
-                     rm_or_empty(finding->nic), rm_or_empty(finding->place));
+                     rm_or_empty(finding->nic), rm_or_empty(finding->subject));
 }
 
 /*
- * The findings with that effect that `diagnosis` has and `other` lacks. Slowness is left to the
- * figures, because a port at the very edge of a pass mark would come and go with the noise.
+ * Adds the findings of that severity that `diagnosis` has and `other` lacks. Slowness is left to
+ * the figures, because a port at the very edge of a pass mark would come and go with the noise.
  */
-static struct rm_fault_change *findings_only_in(const struct rm_diagnosis *diagnosis,
-                                                const struct rm_diagnosis *other,
-                                                enum rm_cluster_verdict effect, size_t *count,
-                                                struct rm_names *strings)
+static void add_only_in(struct rm_findings *list, const struct rm_diagnosis *diagnosis,
+                        const struct rm_diagnosis *other, enum rm_severity severity)
 {
-    struct rm_fault_change *faults = NULL;
     struct rm_names known = { 0 };
 
-    for (size_t i = 0; i < other->finding_count; i++) {
-        char *key = finding_key(&other->findings[i]);
+    for (size_t i = 0; i < other->findings.count; i++) {
+        char *key = finding_key(&other->findings.items[i]);
 
         rm_names_add(&known, key);
         free(key);
     }
-    for (size_t i = 0; i < diagnosis->finding_count; i++) {
-        const struct rm_finding *finding = &diagnosis->findings[i];
-        struct rm_fault_change fault = { finding->id, finding->host, finding->nic,
-                                         finding->message };
+    for (size_t i = 0; i < diagnosis->findings.count; i++) {
+        const struct rm_finding *finding = &diagnosis->findings.items[i];
         bool marginal = finding->bytes_per_s > 0.8 * finding->expected_bytes_per_s;
         char *key = finding_key(finding);
 
-        if (finding->effect == effect && !marginal && rm_names_find(&known, key) < 0) {
-            rm_fields_keep(&fault, fault_fields, strings);
-            *RM_APPEND(faults, *count) = fault;
-        }
+        if (finding->severity == severity && !marginal && rm_names_find(&known, key) < 0)
+            rm_findings_add(list, finding);
         free(key);
     }
     rm_names_clear(&known);
-    return faults;
 }
 
 static void compare_faults(struct rm_comparison *comparison, const struct rm_run *const runs[SIDES])
 {
     struct rm_diagnosis *before = rm_diagnose(runs[BEFORE], NULL),
                         *after = rm_diagnose(runs[AFTER], NULL);
-    struct rm_names *strings = &comparison->strings;
 
-    comparison->new_faults =
-        findings_only_in(after, before, RM_CLUSTER_FAIL, &comparison->new_fault_count, strings);
-    comparison->gaps =
-        findings_only_in(after, before, RM_CLUSTER_INCOMPLETE, &comparison->gap_count, strings);
+    add_only_in(&comparison->new_faults, after, before, RM_SEVERITY_FAIL);
+    add_only_in(&comparison->gaps, after, before, RM_SEVERITY_UNKNOWN);
     /* A fault that was not looked for has not been mended. */
-    if (!comparison->gap_count) {
-        comparison->mended_faults = findings_only_in(before, after, RM_CLUSTER_FAIL,
-                                                     &comparison->mended_fault_count, strings);
-    }
+    if (!comparison->gaps.count)
+        add_only_in(&comparison->mended_faults, before, after, RM_SEVERITY_FAIL);
     rm_diagnosis_destroy(before);
     rm_diagnosis_destroy(after);
 }
@@ -165,7 +152,7 @@ static void warn_of_unmatched_probes(struct rm_comparison *comparison,
     }
     for (size_t i = 0; i < probes[BEFORE].count; i++) {
         if (rm_names_find(&probes[AFTER], probes[BEFORE].items[i]) < 0) {
-            rm_warn(&comparison->warnings, "not-repeated", "Give both runs the same settings.",
+            rm_warn(&comparison->warnings, RM_ID_NOT_REPEATED,
                     "The second run has no %s samples, so that is not compared.",
                     probes[BEFORE].items[i]);
         }
@@ -179,7 +166,7 @@ static const char *compare_speeds(struct rm_comparison *comparison,
                                   const struct rm_run *const runs[SIDES])
 {
     if (is_software(runs[BEFORE])) {
-        rm_warn(&comparison->warnings, "software-rdma", NULL,
+        rm_warn(&comparison->warnings, RM_ID_SOFTWARE_RDMA,
                 "Software RDMA is judged on whether it works, so no speeds were compared.");
         return NULL;
     }
@@ -191,7 +178,7 @@ static const char *compare_speeds(struct rm_comparison *comparison,
     if (!judged)
         return "they have too few repeats to show their noise. Measure each figure twice or more";
     if (judged < shared) {
-        rm_warn(&comparison->warnings, "noise-unknown", "Measure each figure twice or more.",
+        rm_warn(&comparison->warnings, RM_ID_NOISE_UNKNOWN,
                 "%zu figures have too few repeats to show their noise, and were left out.",
                 shared - judged);
     }
@@ -205,7 +192,7 @@ static const char *compare_speeds(struct rm_comparison *comparison,
 
 static const char *sum_up(struct rm_comparison *comparison)
 {
-    size_t slower = comparison->slower_count, faults = comparison->new_fault_count;
+    size_t slower = comparison->slower_count, faults = comparison->new_faults.count;
     struct rm_shown compared = rm_show_count((int64_t)comparison->compared_count);
 
     if (slower || faults) {
@@ -214,8 +201,8 @@ static const char *sum_up(struct rm_comparison *comparison)
                               "Regression: %zu of %s figures got slower, with %zu new fault%s.",
                               slower, compared.text, faults, rm_plural(faults));
     }
-    comparison->verdict = comparison->gap_count ? RM_COMPARE_INCOMPLETE : RM_COMPARE_NO_REGRESSION;
-    if (comparison->gap_count)
+    comparison->verdict = comparison->gaps.count ? RM_COMPARE_INCOMPLETE : RM_COMPARE_NO_REGRESSION;
+    if (comparison->gaps.count)
         return "Incomplete: nothing got worse, but the second run left something untested.";
     if (!comparison->compared_count)
         return "No regression: there is no new fault.";
@@ -241,7 +228,7 @@ struct rm_comparison *rm_compare(const struct rm_run *before, const struct rm_ru
         warn_of_unmatched_probes(comparison, runs);
         reason = compare_speeds(comparison, runs);
     }
-    if (reason && !comparison->new_fault_count)
+    if (reason && !comparison->new_faults.count)
         comparison->headline =
             rm_names_keepf(&comparison->strings, "The runs cannot be compared: %s.", reason);
     else
@@ -271,7 +258,7 @@ static json_t *names_to_json(const struct rm_names *names)
 
 json_t *rm_comparison_to_json(const struct rm_comparison *c)
 {
-    const size_t shift = sizeof(struct rm_shift), fault = sizeof(struct rm_fault_change);
+    const size_t shift = sizeof(struct rm_shift), fault = sizeof(struct rm_finding);
     json_t *document = rm_json_document("railmap-comparison", 1);
     json_t *changes = list_to_json(c->changes, c->change_count, sizeof(*c->changes), change_fields);
     const struct {
@@ -285,10 +272,11 @@ json_t *rm_comparison_to_json(const struct rm_comparison *c)
         { "compared", rm_json_count((int64_t)c->compared_count) },
         { "slower", list_to_json(c->slower, c->slower_count, shift, shift_fields) },
         { "faster", list_to_json(c->faster, c->faster_count, shift, shift_fields) },
-        { "new_faults", list_to_json(c->new_faults, c->new_fault_count, fault, fault_fields) },
+        { "new_faults",
+          list_to_json(c->new_faults.items, c->new_faults.count, fault, fault_fields) },
         { "mended_faults",
-          list_to_json(c->mended_faults, c->mended_fault_count, fault, fault_fields) },
-        { "gaps", list_to_json(c->gaps, c->gap_count, fault, fault_fields) },
+          list_to_json(c->mended_faults.items, c->mended_faults.count, fault, fault_fields) },
+        { "gaps", list_to_json(c->gaps.items, c->gaps.count, fault, fault_fields) },
         { "changes", changes },
         { "warnings", rm_warnings_to_json(&c->warnings) },
     };
@@ -326,11 +314,11 @@ void rm_comparison_destroy(struct rm_comparison *comparison)
     }
     free(comparison->slower);
     free(comparison->faster);
-    free(comparison->new_faults);
-    free(comparison->mended_faults);
-    free(comparison->gaps);
+    rm_findings_clear(&comparison->new_faults);
+    rm_findings_clear(&comparison->mended_faults);
+    rm_findings_clear(&comparison->gaps);
     free(comparison->changes);
-    rm_warnings_clear(&comparison->warnings);
+    rm_findings_clear(&comparison->warnings);
     rm_names_clear(&comparison->strings);
     free(comparison);
 }

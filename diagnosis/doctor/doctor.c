@@ -8,25 +8,21 @@
 #include "base/json.h"
 #include "diagnosis/doctor/doctor_internal.h"
 
-const char *const rm_doctor_status_names[] = { "pass", "unknown", "warn", "fail", NULL };
-
-void rm_check_say(struct rm_doctor_context *context, enum rm_doctor_status status,
-                  const char *format, ...)
+void rm_check_say(struct rm_doctor_context *context, enum rm_severity status, const char *format,
+                  ...)
 {
     struct rm_doctor *doctor = context->doctor;
-    char message[1024];
+    struct rm_finding check = rm_finding_of(context->row->kind);
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(message, sizeof(message), format, arguments);
+    check.message = rm_names_vkeepf(&doctor->checks.strings, format, arguments);
     va_end(arguments);
-    *RM_APPEND(doctor->checks, doctor->count) = (struct rm_doctor_check){
-        .id = context->row->id,
-        .subject = rm_names_keep(&doctor->strings, context->subject),
-        .status = status,
-        .message = rm_names_keep(&doctor->strings, message),
-        .remedy = status == RM_DOCTOR_PASS ? NULL : context->row->remedy,
-    };
+    check.subject = context->subject;
+    check.severity = status;
+    if (status == RM_SEVERITY_PASS)
+        check.cause = check.remedy = NULL;
+    rm_findings_add(&doctor->checks, &check);
     doctor->verdict = RM_MAX(doctor->verdict, status);
 }
 
@@ -34,7 +30,8 @@ void rm_check_remedy(struct rm_doctor_context *context, const char *remedy)
 {
     struct rm_doctor *doctor = context->doctor;
 
-    doctor->checks[doctor->count - 1].remedy = rm_names_keep(&doctor->strings, remedy);
+    doctor->checks.items[doctor->checks.count - 1].remedy =
+        rm_names_keep(&doctor->checks.strings, remedy);
 }
 
 const char *rm_check_setting(const struct rm_doctor_context *context, const char *name)
@@ -44,7 +41,7 @@ const char *rm_check_setting(const struct rm_doctor_context *context, const char
 
 static void check_host(struct rm_doctor_context *context, const struct rm_check_row *rows)
 {
-    for (context->row = rows; context->row->id; context->row++) {
+    for (context->row = rows; context->row->run; context->row++) {
         context->subject = context->row->variable;
         context->value = context->subject ? rm_check_setting(context, context->subject) : NULL;
         if (context->value || !context->subject)
@@ -57,7 +54,7 @@ static void check_ports(struct rm_doctor_context *context)
 {
     const struct rm_host *host = context->host;
 
-    for (context->row = rm_port_checks; context->row->id; context->row++) {
+    for (context->row = rm_port_checks; context->row->run; context->row++) {
         for (size_t i = 0; i < host->nic_count; i++) {
             context->nic = &host->nics[i];
             context->port = &context->facts->ports[i];
@@ -85,9 +82,9 @@ static bool link_carries_data(const struct rm_host *host, const struct rm_gpu *g
 static void check_links(struct rm_doctor_context *context)
 {
     const struct rm_host *host = context->host;
-    struct rm_names *strings = &context->doctor->strings;
+    struct rm_names *strings = &context->doctor->checks.strings;
 
-    for (context->row = rm_link_checks; context->row->id; context->row++) {
+    for (context->row = rm_link_checks; context->row->run; context->row++) {
         for (size_t i = 0; i < host->gpu_count; i++)
             if (link_carries_data(host, &host->gpus[i]))
                 check_link(context, &host->gpus[i].slot, rm_names_keepf(strings, "GPU%zu", i));
@@ -125,22 +122,21 @@ void rm_doctor_destroy(struct rm_doctor *doctor)
 {
     if (!doctor)
         return;
-    free(doctor->checks);
-    rm_names_clear(&doctor->strings);
+    rm_findings_clear(&doctor->checks);
     free(doctor);
 }
 
-static json_t *checks_to_json(const struct rm_doctor *doctor, enum rm_doctor_status least)
+static json_t *checks_to_json(const struct rm_doctor *doctor, enum rm_severity least)
 {
     json_t *checks = json_array();
 
-    for (size_t i = 0; i < doctor->count; i++) {
-        const struct rm_doctor_check *check = &doctor->checks[i];
+    for (size_t i = 0; i < doctor->checks.count; i++) {
+        const struct rm_finding *check = &doctor->checks.items[i];
 
-        if (check->status >= least)
+        if (check->severity >= least)
             json_array_append_new(checks, json_pack("{s:s, s:o, s:s, s:o, s:o}", "id", check->id,
                                                     "subject", rm_json_string(check->subject),
-                                                    "status", rm_doctor_status_names[check->status],
+                                                    "status", rm_severity_names[check->severity],
                                                     "message", rm_json_string(check->message),
                                                     "remedy", rm_json_string(check->remedy)));
     }
@@ -151,12 +147,12 @@ json_t *rm_doctor_to_json(const struct rm_doctor *doctor)
 {
     json_t *document = rm_json_document("railmap-doctor", 1);
 
-    json_object_set_new(document, "verdict", json_string(rm_doctor_status_names[doctor->verdict]));
-    json_object_set_new(document, "checks", checks_to_json(doctor, RM_DOCTOR_PASS));
+    json_object_set_new(document, "verdict", json_string(rm_severity_names[doctor->verdict]));
+    json_object_set_new(document, "checks", checks_to_json(doctor, RM_SEVERITY_PASS));
     return document;
 }
 
 json_t *rm_doctor_problems_to_json(const struct rm_doctor *doctor)
 {
-    return checks_to_json(doctor, RM_DOCTOR_UNKNOWN);
+    return checks_to_json(doctor, RM_SEVERITY_UNKNOWN);
 }

@@ -19,21 +19,20 @@ struct rm_doctor_context {
     const char *subject;
 };
 
-/* A table of these ends with a NULL id. A check that does not apply says nothing. */
+/* A table of these ends with a zeroed row. A check that does not apply says nothing. */
 struct rm_check_row {
-    const char *id;
+    enum rm_finding_id kind;
     void (*run)(struct rm_doctor_context *context);
-    const char *remedy;
     const char *variable; /* of a setting's check, which runs only when that is set */
 };
 
 extern const struct rm_check_row rm_host_checks[], rm_port_checks[], rm_link_checks[],
     rm_gpu_checks[], rm_nccl_checks[], rm_launch_checks[];
 
-/* Adds a line, with the row's remedy. The message does not repeat the subject. */
+/* Adds a line, with the remedy of the row's kind. The message does not repeat the subject. */
 RM_PRINTF(3)
-void rm_check_say(struct rm_doctor_context *context, enum rm_doctor_status status,
-                  const char *format, ...);
+void rm_check_say(struct rm_doctor_context *context, enum rm_severity status, const char *format,
+                  ...);
 
 /* Gives the line that was added last another remedy. */
 void rm_check_remedy(struct rm_doctor_context *context, const char *remedy);

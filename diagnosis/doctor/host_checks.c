@@ -12,9 +12,9 @@ static const double default_limit_bytes = 64.0 * RM_MIB, ample_bytes = 1024.0 * 
 static void check_verbs_library(struct rm_doctor_context *context)
 {
     if (context->facts->verbs_library)
-        rm_check_say(context, RM_DOCTOR_PASS, "libibverbs loads.");
+        rm_check_say(context, RM_SEVERITY_PASS, "libibverbs loads.");
     else
-        rm_check_say(context, RM_DOCTOR_FAIL, "libibverbs does not load: %s.",
+        rm_check_say(context, RM_SEVERITY_FAIL, "libibverbs does not load: %s.",
                      context->facts->verbs_fault ? context->facts->verbs_fault
                                                  : "it was not found");
 }
@@ -27,17 +27,17 @@ static void check_devices(struct rm_doctor_context *context)
     for (size_t i = 0; i < host->nic_count; i++)
         software += host->nics[i].software && host->nics[i].role == RM_ROLE_FABRIC;
     if (!host->nic_count && bare) {
-        rm_check_say(context, RM_DOCTOR_FAIL, "No verbs device is seen on the %zu RDMA adapter%s.",
-                     bare, rm_plural(bare));
+        rm_check_say(context, RM_SEVERITY_FAIL,
+                     "No verbs device is seen on the %zu RDMA adapter%s.", bare, rm_plural(bare));
         rm_check_remedy(context, "Load the driver (`modprobe mlx5_ib` or `modprobe efa`); in a "
                                  "container, use the host's network or an RDMA device plug-in.");
     } else if (!host->nic_count) {
-        rm_check_say(context, RM_DOCTOR_FAIL, "There is no RDMA device.");
+        rm_check_say(context, RM_SEVERITY_FAIL, "There is no RDMA device.");
     } else if (!context->rails) {
-        rm_check_say(context, RM_DOCTOR_FAIL, "No RDMA port can serve as a rail (%s: %s).",
+        rm_check_say(context, RM_SEVERITY_FAIL, "No RDMA port can serve as a rail (%s: %s).",
                      host->nics[0].name, host->nics[0].role_reason);
     } else {
-        rm_check_say(context, RM_DOCTOR_PASS, "%zu rail%s%s.", context->rails,
+        rm_check_say(context, RM_SEVERITY_PASS, "%zu rail%s%s.", context->rails,
                      rm_plural(context->rails),
                      software ? " of software RDMA, which shows behaviour and not speed" : "");
     }
@@ -48,7 +48,7 @@ static void check_hidden_ports(struct rm_doctor_context *context)
     for (size_t i = 0; i < context->host->nic_count && context->rails; i++) {
         context->subject = rm_host_nic_label(context->host, i);
         if (context->host->nics[i].hidden)
-            rm_check_say(context, RM_DOCTOR_WARN,
+            rm_check_say(context, RM_SEVERITY_WARN,
                          "It is listed, but its file in /dev/infiniband is missing or forbidden.");
     }
 }
@@ -58,16 +58,16 @@ static void check_memlock(struct rm_doctor_context *context)
     double bytes = context->facts->memlock_bytes;
 
     if (isnan(bytes))
-        rm_check_say(context, RM_DOCTOR_UNKNOWN, "The limit on locked memory could not be read.");
+        rm_check_say(context, RM_SEVERITY_UNKNOWN, "The limit on locked memory could not be read.");
     else if (isinf(bytes))
-        rm_check_say(context, RM_DOCTOR_PASS, "Locked memory is unlimited.");
+        rm_check_say(context, RM_SEVERITY_PASS, "Locked memory is unlimited.");
     else if (context->facts->memlock_exempt)
-        rm_check_say(context, RM_DOCTOR_WARN,
+        rm_check_say(context, RM_SEVERITY_WARN,
                      "Locked memory is limited to %s. This process is privileged and exempt, but a "
                      "user's job is not.",
                      rm_show_size((int64_t)bytes).text);
     else
-        rm_check_say(context, bytes < ample_bytes ? RM_DOCTOR_FAIL : RM_DOCTOR_WARN,
+        rm_check_say(context, bytes < ample_bytes ? RM_SEVERITY_FAIL : RM_SEVERITY_WARN,
                      "Locked memory is limited to %s, and queues and registered buffers count "
                      "against that.",
                      rm_show_size((int64_t)bytes).text);
@@ -78,12 +78,12 @@ static void check_shm(struct rm_doctor_context *context)
     double bytes = context->facts->shm_free_bytes;
 
     if (bytes >= ample_bytes)
-        rm_check_say(context, RM_DOCTOR_PASS, "/dev/shm has at least 1 GiB free.");
+        rm_check_say(context, RM_SEVERITY_PASS, "/dev/shm has at least 1 GiB free.");
     else
         rm_check_say(
             context,
-            bytes <= default_limit_bytes && context->host->gpu_count > 1 ? RM_DOCTOR_FAIL
-                                                                         : RM_DOCTOR_WARN,
+            bytes <= default_limit_bytes && context->host->gpu_count > 1 ? RM_SEVERITY_FAIL
+                                                                         : RM_SEVERITY_WARN,
             "/dev/shm has %s free, and NCCL and MPI pass messages within a host through it.",
             rm_show_size((int64_t)bytes).text);
 }
@@ -94,39 +94,29 @@ static void check_topology(struct rm_doctor_context *context)
     bool sound = true;
 
     for (size_t i = 0; i < host->warnings.count; i++) {
-        const struct rm_warning *warning = &host->warnings.items[i];
+        const struct rm_finding *warning = &host->warnings.items[i];
 
         if (!rm_text_starts(warning->id, "topology-"))
             continue;
         rm_check_say(context,
-                     rm_text_equal(warning->id, "topology-flat") ? RM_DOCTOR_UNKNOWN
-                                                                 : RM_DOCTOR_WARN,
+                     warning->kind == RM_ID_TOPOLOGY_FLAT ? RM_SEVERITY_UNKNOWN : RM_SEVERITY_WARN,
                      "%s", warning->message);
         rm_check_remedy(context, warning->remedy);
         sound = false;
     }
     if (host->overlay && !host->paths_hidden && sound)
-        rm_check_say(context, RM_DOCTOR_PASS, "The PCI tree is hidden, and %s describes it.",
+        rm_check_say(context, RM_SEVERITY_PASS, "The PCI tree is hidden, and %s describes it.",
                      host->overlay);
     else if (host->gpu_count && !host->paths_hidden && sound)
-        rm_check_say(context, RM_DOCTOR_PASS, "The PCI tree can be seen.");
+        rm_check_say(context, RM_SEVERITY_PASS, "The PCI tree can be seen.");
 }
 
 const struct rm_check_row rm_host_checks[] = {
-    { "verbs-library", check_verbs_library,
-      "Install rdma-core (on Debian, libibverbs1 and ibverbs-providers)." },
-    { "rdma-devices", check_devices,
-      "Run this on a compute node; give a container --device /dev/infiniband." },
-    { "device-hidden", check_hidden_ports,
-      "If the job should use it, pass the device in; if not, keep it out of NCCL_IB_HCA and "
-      "UCX_NET_DEVICES." },
-    { "memlock", check_memlock,
-      "Use `ulimit -l unlimited`; for Docker, --ulimit memlock=-1; for Slurm, "
-      "LimitMEMLOCK=infinity "
-      "on slurmd and PropagateResourceLimitsExcept=MEMLOCK." },
-    { "shm", check_shm,
-      "For Docker, use --shm-size=1g or --ipc=host; for Kubernetes, mount an emptyDir with "
-      "medium: Memory on /dev/shm." },
-    { "topology", check_topology, "Compare `railmap show` with the vendor's description." },
+    { RM_ID_VERBS_LIBRARY, check_verbs_library },
+    { RM_ID_RDMA_DEVICES, check_devices },
+    { RM_ID_DEVICE_HIDDEN, check_hidden_ports },
+    { RM_ID_MEMLOCK, check_memlock },
+    { RM_ID_SHM, check_shm },
+    { RM_ID_TOPOLOGY, check_topology },
     { 0 },
 };

@@ -49,14 +49,14 @@ static void check_device_entry(struct rm_doctor_context *context, const char *en
     const struct rm_nic *nic = found < 0 ? NULL : &context->host->nics[found];
 
     if (!nic && !has_interface(context->facts, entry))
-        rm_check_say(context, RM_DOCTOR_FAIL, "This host has no %.100s.", entry);
+        rm_check_say(context, RM_SEVERITY_FAIL, "This host has no %.100s.", entry);
     else if (nic && !strchr(entry, ':'))
-        rm_check_say(context, RM_DOCTOR_FAIL, "%.100s lacks its port: UCX knows it as %s:%d.",
+        rm_check_say(context, RM_SEVERITY_FAIL, "%.100s lacks its port: UCX knows it as %s:%d.",
                      entry, nic->name, nic->port);
     else if (nic && nic->role != RM_ROLE_FABRIC)
-        rm_check_say(context, RM_DOCTOR_WARN, "%.100s is no rail (%s).", entry, nic->role_reason);
+        rm_check_say(context, RM_SEVERITY_WARN, "%.100s is no rail (%s).", entry, nic->role_reason);
     else if (nic && !rm_nic_is_usable(nic))
-        rm_check_say(context, RM_DOCTOR_FAIL, "%.100s is not active.", entry);
+        rm_check_say(context, RM_SEVERITY_FAIL, "%.100s is not active.", entry);
 }
 
 static size_t count_selected(const struct rm_doctor_context *context, size_t *lanes)
@@ -79,18 +79,18 @@ static size_t count_selected(const struct rm_doctor_context *context, size_t *la
 static void check_devices(struct rm_doctor_context *context)
 {
     char *list = rm_strdup(context->value), *rest = *list == '^' ? NULL : list;
-    size_t lines = context->doctor->count, lanes, ports = count_selected(context, &lanes);
+    size_t lines = context->doctor->checks.count, lanes, ports = count_selected(context, &lanes);
 
     for (char *entry; (entry = strsep(&rest, ","));)
         if (*entry && strcasecmp(entry, "all") != 0)
             check_device_entry(context, entry);
     free(list);
-    if (context->doctor->count > lines)
+    if (context->doctor->checks.count > lines)
         return;
     if (!ports && context->usable_rails)
-        rm_check_say(context, RM_DOCTOR_WARN, "It selects no rail, so UCX will use TCP.");
+        rm_check_say(context, RM_SEVERITY_WARN, "It selects no rail, so UCX will use TCP.");
     else
-        rm_check_say(context, RM_DOCTOR_PASS, "It selects %zu active rail%s.", ports,
+        rm_check_say(context, RM_SEVERITY_PASS, "It selects %zu active rail%s.", ports,
                      rm_plural(ports));
 }
 
@@ -100,21 +100,21 @@ static void check_rendezvous_rails(struct rm_doctor_context *context)
     int64_t wanted;
 
     if (!rm_parse_int(context->value, &wanted) || wanted < 1)
-        rm_check_say(context, RM_DOCTOR_WARN, "\"%.100s\" is not a number of lanes.",
+        rm_check_say(context, RM_SEVERITY_WARN, "\"%.100s\" is not a number of lanes.",
                      context->value);
     else if (!ports)
         return; /* UCX_NET_DEVICES or the rails are at fault, and have their own lines */
     else if ((size_t)wanted > RM_MAX(lanes, 2))
-        rm_check_say(context, RM_DOCTOR_WARN,
+        rm_check_say(context, RM_SEVERITY_WARN,
                      "It asks for %s lanes, and the selected ports offer %zu.", context->value,
                      lanes);
     else if (lanes > ports && (size_t)wanted == ports)
-        rm_check_say(context, RM_DOCTOR_WARN,
+        rm_check_say(context, RM_SEVERITY_WARN,
                      "It counts lanes, not adapters, and an NDR port offers two: %s may use only "
                      "half of the %zu that are selected.",
                      context->value, lanes);
     else
-        rm_check_say(context, RM_DOCTOR_PASS,
+        rm_check_say(context, RM_SEVERITY_PASS,
                      "Up to %s lanes, of the %zu that the selected ports offer.", context->value,
                      lanes);
 }
@@ -139,23 +139,23 @@ static void check_transports(struct rm_doctor_context *context)
     const char *list = context->value;
     bool has_rdma =
         *list == '^' ? !lists(list, "ib") : keeps_any(list, rdma) || keeps_any(list, dc);
-    size_t lines = context->doctor->count;
+    size_t lines = context->doctor->checks.count;
 
     if (!has_rdma && context->rails)
-        rm_check_say(context, RM_DOCTOR_WARN, "It leaves out every RDMA transport.");
+        rm_check_say(context, RM_SEVERITY_WARN, "It leaves out every RDMA transport.");
     else if (has_rdma && !keeps_any(list, dc))
-        rm_check_say(context, RM_DOCTOR_WARN,
+        rm_check_say(context, RM_SEVERITY_WARN,
                      "It leaves out DC, so a large job opens QPs for every peer.");
     if (context->host->gpu_count && !keeps_any(list, gpu))
-        rm_check_say(context, RM_DOCTOR_WARN,
+        rm_check_say(context, RM_SEVERITY_WARN,
                      "It leaves out the transports for GPU memory (cuda, rocm).");
-    if (context->doctor->count == lines)
-        rm_check_say(context, RM_DOCTOR_PASS, "It keeps the transports that this host needs.");
+    if (context->doctor->checks.count == lines)
+        rm_check_say(context, RM_SEVERITY_PASS, "It keeps the transports that this host needs.");
 }
 
 static void check_switches(struct rm_doctor_context *context)
 {
-    rm_check_say(context, RM_DOCTOR_WARN,
+    rm_check_say(context, RM_SEVERITY_WARN,
                  "--switches counts leaf switches, not hops, and lapses after its timeout.");
 }
 
@@ -190,25 +190,19 @@ static void check_local_rank(struct rm_doctor_context *context)
 
     if (nearest != (size_t)nic)
         rm_check_say(
-            context, RM_DOCTOR_WARN,
+            context, RM_SEVERITY_WARN,
             "Task %s was given %s, though %s is nearer to its GPU. srun does not set "
             "OMPI_COMM_WORLD_LOCAL_SIZE, so a wrapper that uses it picks one rail for all.",
             context->value, device, rm_host_nic_label(host, nearest));
 }
 
-static const char choose_hosts[] = "Choose the hosts with `railmap plan --nodes N --fabric FILE`.";
-
 const struct rm_check_row rm_launch_checks[] = {
-    { "ucx-net-devices", check_devices,
-      "List active rails as NAME:PORT, or let `railmap exec` set it.", "UCX_NET_DEVICES" },
-    { "ucx-max-rndv-rails", check_rendezvous_rails,
-      "Unset it, or count two lanes for each NDR port and one for each slower port.",
-      "UCX_MAX_RNDV_RAILS" },
-    { "ucx-tls", check_transports, "Unset it, and let UCX choose.", "UCX_TLS" },
-    { "slurm-switches", check_switches, choose_hosts, "SBATCH_REQ_SWITCH" },
-    { "slurm-switches", check_switches, choose_hosts, "SALLOC_REQ_SWITCH" },
-    { "slurm-switches", check_switches, choose_hosts, "SLURM_REQ_SWITCH" },
-    { "slurm-local-rank", check_local_rank, "Replace the wrapper with `railmap exec`.",
-      "SLURM_LOCALID" },
+    { RM_ID_UCX_NET_DEVICES, check_devices, "UCX_NET_DEVICES" },
+    { RM_ID_UCX_MAX_RNDV_RAILS, check_rendezvous_rails, "UCX_MAX_RNDV_RAILS" },
+    { RM_ID_UCX_TLS, check_transports, "UCX_TLS" },
+    { RM_ID_SLURM_SWITCHES, check_switches, "SBATCH_REQ_SWITCH" },
+    { RM_ID_SLURM_SWITCHES, check_switches, "SALLOC_REQ_SWITCH" },
+    { RM_ID_SLURM_SWITCHES, check_switches, "SLURM_REQ_SWITCH" },
+    { RM_ID_SLURM_LOCAL_RANK, check_local_rank, "SLURM_LOCALID" },
     { 0 },
 };

@@ -93,32 +93,33 @@ static size_t count_entries(const char *list)
 static void check_hca(struct rm_doctor_context *context)
 {
     struct selection s = select_ports(context->host, context->value);
-    size_t lines = context->doctor->count;
+    size_t lines = context->doctor->checks.count;
 
     if (!s.rails)
-        rm_check_say(context, RM_DOCTOR_FAIL, "\"%.200s\" selects no active rail%s.",
+        rm_check_say(context, RM_SEVERITY_FAIL, "\"%.200s\" selects no active rail%s.",
                      context->value, s.not_rails.length ? "" : ", so NCCL falls back to TCP");
     else if (s.rails == 1 && s.left_out.length)
         rm_check_say(
-            context, RM_DOCTOR_WARN,
+            context, RM_SEVERITY_WARN,
             "It selects one rail of %zu. If each rank is given its own, NCCL takes them all "
             "for one NIC, and loses channels and PXN.",
             context->usable_rails);
     else if (s.left_out.length)
-        rm_check_say(context, RM_DOCTOR_WARN, "It leaves out %s.", s.left_out.text);
+        rm_check_say(context, RM_SEVERITY_WARN, "It leaves out %s.", s.left_out.text);
     if (s.rails && s.unknown.length)
-        rm_check_say(context, RM_DOCTOR_WARN, "This host has no %s.", s.unknown.text);
+        rm_check_say(context, RM_SEVERITY_WARN, "This host has no %s.", s.unknown.text);
     if (s.by_prefix.length)
-        rm_check_say(context, RM_DOCTOR_WARN,
+        rm_check_say(context, RM_SEVERITY_WARN,
                      "With no leading =, its names are prefixes and also match %s.",
                      s.by_prefix.text);
     if (s.not_rails.length)
-        rm_check_say(context, RM_DOCTOR_WARN, "It selects what is no rail: %s.", s.not_rails.text);
+        rm_check_say(context, RM_SEVERITY_WARN, "It selects what is no rail: %s.",
+                     s.not_rails.text);
     if (count_entries(context->value) > MOST_LIST_ENTRIES)
-        rm_check_say(context, RM_DOCTOR_WARN, "NCCL reads only its first %d entries.",
+        rm_check_say(context, RM_SEVERITY_WARN, "NCCL reads only its first %d entries.",
                      MOST_LIST_ENTRIES);
-    if (context->doctor->count == lines)
-        rm_check_say(context, RM_DOCTOR_PASS, "It selects every active rail, and nothing else.");
+    if (context->doctor->checks.count == lines)
+        rm_check_say(context, RM_SEVERITY_PASS, "It selects every active rail, and nothing else.");
     clear_selection(&s);
 }
 
@@ -132,10 +133,10 @@ static void check_hca_unset(struct rm_doctor_context *context)
 
     context->subject = "NCCL_IB_HCA";
     if (s.not_rails.length)
-        rm_check_say(context, RM_DOCTOR_WARN, "It is not set, so NCCL may use what is no rail: %s.",
-                     s.not_rails.text);
+        rm_check_say(context, RM_SEVERITY_WARN,
+                     "It is not set, so NCCL may use what is no rail: %s.", s.not_rails.text);
     else
-        rm_check_say(context, RM_DOCTOR_PASS, "It is not set, and every active port is a rail.");
+        rm_check_say(context, RM_SEVERITY_PASS, "It is not set, and every active port is a rail.");
     clear_selection(&s);
 }
 
@@ -160,17 +161,17 @@ static void check_socket_interface(struct rm_doctor_context *context)
             break;
     }
     if (!context->facts->interface_count)
-        rm_check_say(context, RM_DOCTOR_UNKNOWN, "The network interfaces could not be listed.");
+        rm_check_say(context, RM_SEVERITY_UNKNOWN, "The network interfaces could not be listed.");
     else if (!matched)
-        rm_check_say(context, RM_DOCTOR_FAIL, "\"%.200s\" matches no interface.", context->value);
+        rm_check_say(context, RM_SEVERITY_FAIL, "\"%.200s\" matches no interface.", context->value);
     else if (!matched->up || !matched->has_address)
-        rm_check_say(context, RM_DOCTOR_FAIL, "It selects %s, which %s.", matched->name,
+        rm_check_say(context, RM_SEVERITY_FAIL, "It selects %s, which %s.", matched->name,
                      matched->up ? "has no IP address" : "is down");
     else if (stays_on_host(matched->name))
-        rm_check_say(context, RM_DOCTOR_WARN, "It selects %s, which reaches no other host.",
+        rm_check_say(context, RM_SEVERITY_WARN, "It selects %s, which reaches no other host.",
                      matched->name);
     else
-        rm_check_say(context, RM_DOCTOR_PASS, "It selects %s.", matched->name);
+        rm_check_say(context, RM_SEVERITY_PASS, "It selects %s.", matched->name);
 }
 
 static void check_cross_nic(struct rm_doctor_context *context)
@@ -178,16 +179,16 @@ static void check_cross_nic(struct rm_doctor_context *context)
     int choice = rm_text_choice(context->value, (const char *const[]){ "0", "1", "2", NULL });
 
     if (choice < 0)
-        rm_check_say(context, RM_DOCTOR_WARN, "\"%.200s\" is not 0, 1 or 2.", context->value);
+        rm_check_say(context, RM_SEVERITY_WARN, "\"%.200s\" is not 0, 1 or 2.", context->value);
     else if (choice == 0 && context->usable_rails < context->rails)
-        rm_check_say(context, RM_DOCTOR_WARN,
+        rm_check_say(context, RM_SEVERITY_WARN,
                      "0 pairs NICs by their number, and a rail that is down shifts this host's.");
     else if (choice == 1 && context->usable_rails > 1)
         rm_check_say(
-            context, RM_DOCTOR_WARN,
+            context, RM_SEVERITY_WARN,
             "1 lets rings change rails, which crosses the spine of a rail-optimised fabric.");
     else
-        rm_check_say(context, RM_DOCTOR_PASS, "%s suits this host's rails.", context->value);
+        rm_check_say(context, RM_SEVERITY_PASS, "%s suits this host's rails.", context->value);
 }
 
 static void check_gid_index(struct rm_doctor_context *context)
@@ -204,19 +205,19 @@ static void check_gid_index(struct rm_doctor_context *context)
         if (port->chosen_gid == RM_GID_UNSEEN ||
             port->chosen_gid >= RM_MAX(port->gid, RM_GID_LINK_LOCAL))
             continue;
-        rm_check_say(context, port->chosen_gid == RM_GID_NONE ? RM_DOCTOR_FAIL : RM_DOCTOR_WARN,
+        rm_check_say(context, port->chosen_gid == RM_GID_NONE ? RM_SEVERITY_FAIL : RM_SEVERITY_WARN,
                      "GID %.20s of %s is %s.", context->value, rm_host_nic_label(host, i),
                      port->chosen_gid == RM_GID_NONE ? "empty" : "link-local or RoCE v1");
         return;
     }
-    rm_check_say(context, RM_DOCTOR_PASS,
+    rm_check_say(context, RM_SEVERITY_PASS,
                  roce ? "No rail has a better GID." : "No rail is RoCE, so NCCL ignores it.");
 }
 
 static void check_topology_file(struct rm_doctor_context *context)
 {
     if (context->facts->topology_file_fault)
-        rm_check_say(context, RM_DOCTOR_FAIL,
+        rm_check_say(context, RM_SEVERITY_FAIL,
                      "%.200s cannot be read (%s), and NCCL goes on without it.", context->value,
                      context->facts->topology_file_fault);
     if (!context->facts->topology_file)
@@ -225,11 +226,11 @@ static void check_topology_file(struct rm_doctor_context *context)
     struct rm_nccl_xml_fault fault = rm_nccl_xml_check(context->facts->topology_file);
 
     if (fault.cause)
-        rm_check_say(context, fault.fatal ? RM_DOCTOR_FAIL : RM_DOCTOR_WARN, "%.200s:%zu has %s%s.",
-                     context->value, fault.line, fault.cause,
+        rm_check_say(context, fault.fatal ? RM_SEVERITY_FAIL : RM_SEVERITY_WARN,
+                     "%.200s:%zu has %s%s.", context->value, fault.line, fault.cause,
                      fault.fatal ? ": NCCL's parser stops there" : "");
     else
-        rm_check_say(context, RM_DOCTOR_PASS,
+        rm_check_say(context, RM_SEVERITY_PASS,
                      "NCCL can parse it. Detection still runs, and drops devices that are absent.");
 }
 
@@ -242,7 +243,7 @@ static void check_topology_file_unset(struct rm_doctor_context *context)
         rm_text_starts(host->machine, "aws-") || rm_check_setting(context, "NCCL_TOPO_FILE"))
         return;
     context->subject = "NCCL_TOPO_FILE";
-    rm_check_say(context, RM_DOCTOR_WARN,
+    rm_check_say(context, RM_SEVERITY_WARN,
                  "It is not set, so NCCL sees this VM's flat tree and not the layout of %s.",
                  host->machine);
 }
@@ -252,13 +253,13 @@ static void check_dump_file(struct rm_doctor_context *context)
     const char *input = rm_check_setting(context, "NCCL_TOPO_FILE");
 
     if (!input)
-        rm_check_say(context, RM_DOCTOR_WARN,
+        rm_check_say(context, RM_SEVERITY_WARN,
                      "NCCL only writes this file, and never reads it back.");
     else if (rm_text_equal(input, context->value))
-        rm_check_say(context, RM_DOCTOR_WARN,
+        rm_check_say(context, RM_SEVERITY_WARN,
                      "It overwrites NCCL_TOPO_FILE with the GPUs of one communicator.");
     else
-        rm_check_say(context, RM_DOCTOR_PASS,
+        rm_check_say(context, RM_SEVERITY_PASS,
                      "It is output only, and NCCL_TOPO_FILE is another file.");
 }
 
@@ -284,7 +285,7 @@ static const char *conf_mistake(const struct rm_variable *setting)
 static void check_conf(struct rm_doctor_context *context)
 {
     const struct rm_variables *settings = &context->facts->settings;
-    size_t lines = context->doctor->count;
+    size_t lines = context->doctor->checks.count;
     bool any = false;
 
     for (size_t i = 0; i < settings->count; i++) {
@@ -295,38 +296,38 @@ static void check_conf(struct rm_doctor_context *context)
             continue;
         any = true;
         if (rm_text_equal(name, RM_NCCL_CONF_IN_UTF16))
-            rm_check_say(context, RM_DOCTOR_WARN,
+            rm_check_say(context, RM_SEVERITY_WARN,
                          "NCCL finds no setting in %.200s, which is in UTF-16: save it as UTF-8.",
                          setting->source);
         else if (conf_mistake(setting))
-            rm_check_say(context, RM_DOCTOR_WARN, "In %.200s, the line of %.100s has %s.",
+            rm_check_say(context, RM_SEVERITY_WARN, "In %.200s, the line of %.100s has %s.",
                          setting->source, name, conf_mistake(setting));
     }
-    if (any && context->doctor->count == lines)
-        rm_check_say(context, RM_DOCTOR_PASS,
+    if (any && context->doctor->checks.count == lines)
+        rm_check_say(context, RM_SEVERITY_PASS,
                      "NCCL reads the lines of nccl.conf as they are meant.");
 }
 
 static void check_socket_tuning(struct rm_doctor_context *context)
 {
     if (context->rails && !is_on(rm_check_setting(context, "NCCL_IB_DISABLE")))
-        rm_check_say(context, RM_DOCTOR_WARN,
+        rm_check_say(context, RM_SEVERITY_WARN,
                      "Only NCCL's TCP transport reads it: it does nothing for RDMA.");
     else
-        rm_check_say(context, RM_DOCTOR_PASS,
+        rm_check_say(context, RM_SEVERITY_PASS,
                      "It tunes only TCP, which is what NCCL will use here.");
 }
 
 static void check_ib_disabled(struct rm_doctor_context *context)
 {
     if (is_on(context->value) && context->rails)
-        rm_check_say(context, RM_DOCTOR_WARN, "NCCL will use TCP, and leave the rails idle.");
+        rm_check_say(context, RM_SEVERITY_WARN, "NCCL will use TCP, and leave the rails idle.");
 }
 
 static void check_ignored_affinity(struct rm_doctor_context *context)
 {
     if (is_on(context->value))
-        rm_check_say(context, RM_DOCTOR_WARN,
+        rm_check_say(context, RM_SEVERITY_WARN,
                      "NCCL's threads will leave each rank's cores (from %.200s).",
                      rm_variables_find(&context->facts->settings, context->subject)->source);
 }
@@ -336,7 +337,7 @@ static void check_pxn(struct rm_doctor_context *context)
     bool off = is_on(context->value) == rm_text_ends(context->subject, "_DISABLE");
 
     if (off && context->host->gpu_count > 1)
-        rm_check_say(context, RM_DOCTOR_WARN,
+        rm_check_say(context, RM_SEVERITY_WARN,
                      "Without PXN an all-to-all opens %zu times as many QPs on each NIC.",
                      context->host->gpu_count);
 }
@@ -345,40 +346,25 @@ static void check_gdr_level(struct rm_doctor_context *context)
 {
     if (rm_text_choice(context->value, (const char *const[]){ "0", "LOC", NULL }) >= 0 &&
         context->host->gpu_count && context->rails)
-        rm_check_say(context, RM_DOCTOR_WARN, "%s turns GPUDirect RDMA off.", context->value);
+        rm_check_say(context, RM_SEVERITY_WARN, "%s turns GPUDirect RDMA off.", context->value);
 }
 
-static const char one_list[] =
-    "Give every rank the same exact list, \"=NAME:1,...\"; `railmap env` prints it.";
-static const char write_file[] =
-    "Point NCCL_TOPO_FILE at the vendor's file, or at the one that `railmap plan -o DIR` writes.";
-static const char keep_pxn[] = "Unset it, or see with `railmap plan --nodes N` what it costs.";
-
 const struct rm_check_row rm_nccl_checks[] = {
-    { "nccl-ib-hca", check_hca, one_list, "NCCL_IB_HCA" },
-    { "nccl-ib-hca", check_hca_unset, one_list },
-    { "nccl-socket-ifname", check_socket_interface,
-      "Name the front-end interface, which `ip route show default` gives.", "NCCL_SOCKET_IFNAME" },
-    { "nccl-cross-nic", check_cross_nic,
-      "Unset it: the default keeps to one rail where it can. 1 suits a host whose NICs share a "
-      "switch.",
-      "NCCL_CROSS_NIC" },
-    { "nccl-gid-index", check_gid_index, "Unset it: NCCL finds the RoCE v2 GID by itself.",
-      "NCCL_IB_GID_INDEX" },
-    { "nccl-topo-file", check_topology_file, write_file, "NCCL_TOPO_FILE" },
-    { "nccl-topo-file", check_topology_file_unset, write_file },
-    { "nccl-topo-dump-file", check_dump_file,
-      "Give NCCL a topology with NCCL_TOPO_FILE, and dump to another path.",
-      "NCCL_TOPO_DUMP_FILE" },
-    { "nccl-conf", check_conf,
-      "Write NAME=VALUE alone on a line; a comment starts in column one." },
-    { "nccl-socket-tuning", check_socket_tuning, "Unset it.", "NCCL_SOCKET_NTHREADS" },
-    { "nccl-socket-tuning", check_socket_tuning, "Unset it.", "NCCL_NSOCKS_PERTHREAD" },
-    { "nccl-ib-disable", check_ib_disabled, "Unset it.", "NCCL_IB_DISABLE" },
-    { "nccl-cpu-affinity", check_ignored_affinity,
-      "Set it to 0 in the job's environment when ranks are bound.", "NCCL_IGNORE_CPU_AFFINITY" },
-    { "nccl-pxn", check_pxn, keep_pxn, "NCCL_PXN_DISABLE" },
-    { "nccl-pxn", check_pxn, keep_pxn, "NCCL_P2P_PXN_LEVEL" },
-    { "nccl-gdr-level", check_gdr_level, "Unset it.", "NCCL_NET_GDR_LEVEL" },
+    { RM_ID_NCCL_IB_HCA, check_hca, "NCCL_IB_HCA" },
+    { RM_ID_NCCL_IB_HCA, check_hca_unset },
+    { RM_ID_NCCL_SOCKET_IFNAME, check_socket_interface, "NCCL_SOCKET_IFNAME" },
+    { RM_ID_NCCL_CROSS_NIC, check_cross_nic, "NCCL_CROSS_NIC" },
+    { RM_ID_NCCL_GID_INDEX, check_gid_index, "NCCL_IB_GID_INDEX" },
+    { RM_ID_NCCL_TOPO_FILE, check_topology_file, "NCCL_TOPO_FILE" },
+    { RM_ID_NCCL_TOPO_FILE, check_topology_file_unset },
+    { RM_ID_NCCL_TOPO_DUMP_FILE, check_dump_file, "NCCL_TOPO_DUMP_FILE" },
+    { RM_ID_NCCL_CONF, check_conf },
+    { RM_ID_NCCL_SOCKET_TUNING, check_socket_tuning, "NCCL_SOCKET_NTHREADS" },
+    { RM_ID_NCCL_SOCKET_TUNING, check_socket_tuning, "NCCL_NSOCKS_PERTHREAD" },
+    { RM_ID_NCCL_IB_DISABLE, check_ib_disabled, "NCCL_IB_DISABLE" },
+    { RM_ID_NCCL_CPU_AFFINITY, check_ignored_affinity, "NCCL_IGNORE_CPU_AFFINITY" },
+    { RM_ID_NCCL_PXN, check_pxn, "NCCL_PXN_DISABLE" },
+    { RM_ID_NCCL_PXN, check_pxn, "NCCL_P2P_PXN_LEVEL" },
+    { RM_ID_NCCL_GDR_LEVEL, check_gdr_level, "NCCL_NET_GDR_LEVEL" },
     { 0 },
 };

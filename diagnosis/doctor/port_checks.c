@@ -9,30 +9,31 @@
 static void check_open(struct rm_doctor_context *context)
 {
     if (context->port->opens == RM_YES)
-        rm_check_say(context, RM_DOCTOR_PASS, "The device opens.");
+        rm_check_say(context, RM_SEVERITY_PASS, "The device opens.");
     else if (context->port->opens == RM_NO)
-        rm_check_say(context, RM_DOCTOR_FAIL, "The device is listed but cannot be opened: %s.",
+        rm_check_say(context, RM_SEVERITY_FAIL, "The device is listed but cannot be opened: %s.",
                      context->port->open_fault);
     else
-        rm_check_say(context, RM_DOCTOR_UNKNOWN, "Without libibverbs the device cannot be tried.");
+        rm_check_say(context, RM_SEVERITY_UNKNOWN,
+                     "Without libibverbs the device cannot be tried.");
 }
 
 static void check_state(struct rm_doctor_context *context)
 {
     switch (context->nic->state) {
     case RM_PORT_ACTIVE:
-        rm_check_say(context, RM_DOCTOR_PASS, "The port is active.");
+        rm_check_say(context, RM_SEVERITY_PASS, "The port is active.");
         break;
     case RM_PORT_DOWN:
-        rm_check_say(context, RM_DOCTOR_FAIL, "The port is down.");
+        rm_check_say(context, RM_SEVERITY_FAIL, "The port is down.");
         break;
     case RM_PORT_INIT:
-        rm_check_say(context, RM_DOCTOR_FAIL,
+        rm_check_say(context, RM_SEVERITY_FAIL,
                      "The link is up, but the port has not been made active.");
         rm_check_remedy(context, "See with `sminfo` that a subnet manager runs on this fabric.");
         break;
     case RM_PORT_UNKNOWN:
-        rm_check_say(context, RM_DOCTOR_UNKNOWN, "The port's state could not be read.");
+        rm_check_say(context, RM_SEVERITY_UNKNOWN, "The port's state could not be read.");
         break;
     }
 }
@@ -59,14 +60,15 @@ static void check_rate(struct rm_doctor_context *context)
         if (context->host->nics[i].role == RM_ROLE_FABRIC)
             fastest = fmax(fastest, context->host->nics[i].gbps);
     if (isnan(gbps))
-        rm_check_say(context, RM_DOCTOR_UNKNOWN, "The port's rate could not be read.");
+        rm_check_say(context, RM_SEVERITY_UNKNOWN, "The port's rate could not be read.");
     else if (gbps < published)
-        rm_check_say(context, RM_DOCTOR_FAIL, "%g Gb/s, where %s has %g.", gbps,
+        rm_check_say(context, RM_SEVERITY_FAIL, "%g Gb/s, where %s has %g.", gbps,
                      context->host->machine, published);
     else if (gbps < fastest)
-        rm_check_say(context, RM_DOCTOR_WARN, "%g Gb/s, where another rail has %g.", gbps, fastest);
+        rm_check_say(context, RM_SEVERITY_WARN, "%g Gb/s, where another rail has %g.", gbps,
+                     fastest);
     else
-        rm_check_say(context, RM_DOCTOR_PASS, "%g Gb/s.", gbps);
+        rm_check_say(context, RM_SEVERITY_PASS, "%g Gb/s.", gbps);
 }
 
 static void check_gid(struct rm_doctor_context *context)
@@ -76,16 +78,16 @@ static void check_gid(struct rm_doctor_context *context)
     if (context->nic->state == RM_PORT_DOWN)
         return;
     if (port->gid == RM_GID_UNSEEN)
-        rm_check_say(context, RM_DOCTOR_UNKNOWN, "The GID table could not be read.");
+        rm_check_say(context, RM_SEVERITY_UNKNOWN, "The GID table could not be read.");
     else if (port->gid == RM_GID_NONE)
-        rm_check_say(context, RM_DOCTOR_FAIL, "The port has no GID.");
+        rm_check_say(context, RM_SEVERITY_FAIL, "The port has no GID.");
     else if (port->gid == RM_GID_INFINIBAND || context->nic->layer != RM_LAYER_ETHERNET)
-        rm_check_say(context, RM_DOCTOR_PASS, "The port has a GID.");
+        rm_check_say(context, RM_SEVERITY_PASS, "The port has a GID.");
     else if (port->gid == RM_GID_LINK_LOCAL)
-        rm_check_say(context, RM_DOCTOR_WARN,
+        rm_check_say(context, RM_SEVERITY_WARN,
                      "Its GIDs are link-local or RoCE v1, which no router passes.");
     else
-        rm_check_say(context, RM_DOCTOR_PASS, "GID %d is RoCE v2, with an IP address.",
+        rm_check_say(context, RM_SEVERITY_PASS, "GID %d is RoCE v2, with an IP address.",
                      port->gid_index);
 }
 
@@ -94,25 +96,20 @@ static void check_headroom(struct rm_doctor_context *context)
     double link = rm_slot_bytes_per_s(&context->nic->slot);
 
     if (context->nic->slot.lanes > 0 && link < context->nic->gbps * 1e9 / 8)
-        rm_check_say(context, RM_DOCTOR_WARN,
+        rm_check_say(context, RM_SEVERITY_WARN,
                      "Its PCIe link carries %s, less than the port's %g Gb/s.",
                      rm_show_gbps(link).text, context->nic->gbps);
 }
 
 const struct rm_check_row rm_port_checks[] = {
-    { "device-open", check_open,
-      "Install ibverbs-providers and load ib_uverbs; give a container --device /dev/infiniband." },
-    { "port-state", check_state, "Check the cable, the switch port and, on RoCE, `ip link`." },
-    { "port-rate", check_rate, "Reseat or replace the cable; `mlxlink -d DEVICE` shows why." },
-    { "port-gid", check_gid,
-      "Give the port's interface an IP address, in this network namespace." },
-    { "pcie-headroom", check_headroom, "Move the card to a wider or faster slot." },
-    { 0 },
+    { RM_ID_DEVICE_OPEN, check_open },       { RM_ID_PORT_STATE, check_state },
+    { RM_ID_PORT_RATE, check_rate },         { RM_ID_PORT_GID, check_gid },
+    { RM_ID_PCIE_HEADROOM, check_headroom }, { 0 },
 };
 
 static void say_unreadable(struct rm_doctor_context *context, const char *what)
 {
-    rm_check_say(context, RM_DOCTOR_UNKNOWN, "The link's %s cannot be seen from here.", what);
+    rm_check_say(context, RM_SEVERITY_UNKNOWN, "The link's %s cannot be seen from here.", what);
     rm_check_remedy(context, "A virtual machine hides it: measure with `railmap-probe bandwidth`.");
 }
 
@@ -123,10 +120,10 @@ static void check_width(struct rm_doctor_context *context)
     if (slot->lanes <= 0 || slot->max_lanes <= 0)
         say_unreadable(context, "width");
     else if (slot->lanes < slot->max_lanes)
-        rm_check_say(context, RM_DOCTOR_WARN, "x%d, and it can do x%d.", slot->lanes,
+        rm_check_say(context, RM_SEVERITY_WARN, "x%d, and it can do x%d.", slot->lanes,
                      slot->max_lanes);
     else
-        rm_check_say(context, RM_DOCTOR_PASS, "x%d, its maximum.", slot->lanes);
+        rm_check_say(context, RM_SEVERITY_PASS, "x%d, its maximum.", slot->lanes);
 }
 
 static void check_speed(struct rm_doctor_context *context)
@@ -136,14 +133,14 @@ static void check_speed(struct rm_doctor_context *context)
     if (isnan(slot->gt_per_s) || isnan(slot->max_gt_per_s))
         say_unreadable(context, "speed");
     else if (slot->gt_per_s < slot->max_gt_per_s)
-        rm_check_say(context, RM_DOCTOR_WARN, "%g GT/s, and it can do %g.", slot->gt_per_s,
+        rm_check_say(context, RM_SEVERITY_WARN, "%g GT/s, and it can do %g.", slot->gt_per_s,
                      slot->max_gt_per_s);
     else
-        rm_check_say(context, RM_DOCTOR_PASS, "%g GT/s, its maximum.", slot->gt_per_s);
+        rm_check_say(context, RM_SEVERITY_PASS, "%g GT/s, its maximum.", slot->gt_per_s);
 }
 
 const struct rm_check_row rm_link_checks[] = {
-    { "pcie-width", check_width, "Reseat the card, or use a wider slot." },
-    { "pcie-speed", check_speed, "Reseat the card, and check the slot's generation in the BIOS." },
+    { RM_ID_PCIE_WIDTH, check_width },
+    { RM_ID_PCIE_SPEED, check_speed },
     { 0 },
 };

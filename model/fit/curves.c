@@ -160,27 +160,27 @@ static void judge_use(struct rm_model *model, struct rm_curve *curve)
     const struct rm_conditions *conditions = &curve->conditions;
     const struct {
         bool holds;
-        const char *caveat, *warning_id, *remedy;
+        const char *caveat;
+        enum rm_finding_id warning;
     } caveats[] = {
-        { conditions->software, "Software RDMA has no NIC's limits, so this curve sets no budget.",
-          NULL, NULL },
+        { conditions->software,
+          "Software RDMA has no NIC's limits, so this curve sets no budget." },
         { rm_text_equal(conditions->tool, "perftest"),
           "perftest's own loop slows as its QPs grow in number, which bends the curve, so it sets "
           "no budget.",
-          "perftest-loop", "Measure the curve with `railmap-probe msgrate`." },
+          RM_ID_PERFTEST_LOOP },
         { conditions->loopback,
           "In loopback one NIC is both ends of every QP and no cable is crossed, so this curve "
           "sets no budget.",
-          "loopback-curve", "Run the sweep between two hosts, under mpirun or srun." },
+          RM_ID_LOOPBACK_CURVE },
         { rm_text_equal(conditions->variant, RM_VARIANT_IDLE),
-          "This curve varies the idle QPs, and a budget counts the active ones.", NULL, NULL },
+          "This curve varies the idle QPs, and a budget counts the active ones." },
     };
 
     for (size_t i = 0; i < RM_COUNT(caveats) && !curve->caveat; i++) {
         curve->caveat = caveats[i].holds ? caveats[i].caveat : NULL;
-        if (curve->caveat && caveats[i].warning_id)
-            rm_warn(&model->warnings, caveats[i].warning_id, caveats[i].remedy, "%s",
-                    curve->caveat);
+        if (curve->caveat && caveats[i].warning)
+            rm_warn(&model->warnings, caveats[i].warning, "%s", curve->caveat);
     }
     curve->sets_budget = !curve->caveat;
 }
@@ -191,17 +191,16 @@ static void warn_of_doubts(struct rm_model *model, const struct rm_curve *curve,
     const struct rm_point *last = &fit->points[fit->point_count - 1];
 
     if (curve->cpu_limited) {
-        rm_warn(&model->warnings, "cpu-limited", "Give the probe more cores, or a longer --burst.",
+        rm_warn(&model->warnings, RM_ID_CPU_LIMITED,
                 "The CPU held the rate down, so the NIC may lose more than the curve shows.");
     }
     if (fit->misfit > POOR_MISFIT) {
-        rm_warn(&model->warnings, "poor-fit",
-                "Repeat the sweep on an idle host, with more repeats.",
+        rm_warn(&model->warnings, RM_ID_POOR_FIT,
                 "The points lie %.0f%% from any smooth curve (%s), so the line follows them.",
                 100 * fit->misfit, name);
     }
     if (fit->knee.qps >= last[-1].qps && last->repeats == 1) {
-        rm_warn(&model->warnings, "thin-evidence", "Repeat that count, and measure larger ones.",
+        rm_warn(&model->warnings, RM_ID_THIN_EVIDENCE,
                 "The knee rests on a single reading, at %s QPs (%s).",
                 rm_show_count(last->qps).text, name);
     }
@@ -222,8 +221,7 @@ static void fit_sweep(struct rm_model *model, struct sweep *sweep)
         judge_use(model, curve);
         warn_of_doubts(model, curve, name);
     } else if (sweep->asked_for && !curve->conditions.variant) {
-        rm_warn(&model->warnings, RM_TOO_FEW_POINTS_ID, "Measure more QP counts.",
-                "A sweep (%s) has %s.", name, why.text);
+        rm_warn(&model->warnings, RM_ID_TOO_FEW_POINTS, "A sweep (%s) has %s.", name, why.text);
     }
     free(name);
 }

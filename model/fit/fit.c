@@ -28,7 +28,7 @@ static bool gather(struct rm_sample_list *samples, struct rm_model *model, const
                          run_name(run), rm_origin_names[stranger], rm_origin_names[model->origin]);
     }
     if (run->cut) {
-        rm_warn(&model->warnings, "run-cut", NULL,
+        rm_warn(&model->warnings, RM_ID_RUN_CUT,
                 "%s ends in the middle of a line, which was left out.", run_name(run));
     }
     return true;
@@ -40,8 +40,8 @@ static void note_qp_limit(struct rm_model *model, const struct rm_run *run)
     for (size_t i = 0; i < run->note_count; i++) {
         const struct rm_note *note = &run->notes[i];
 
-        if (note->kind == RM_NOTE_LIMIT && rm_text_equal(note->id, "max-qps") && note->value >= 0 &&
-            note->value < (model->max_qps < 0 ? INT_MAX : model->max_qps))
+        if (note->kind == RM_NOTE_LIMIT && rm_text_equal(note->finding.id, "max-qps") &&
+            note->value >= 0 && note->value < (model->max_qps < 0 ? INT_MAX : model->max_qps))
             model->max_qps = (int)note->value;
     }
 }
@@ -72,7 +72,7 @@ static void describe_machine(struct rm_model *model, const struct rm_run *const 
         if (!model->topology)
             model->topology = json_incref(topology);
         if (topology && !json_equal(topology, model->topology)) {
-            rm_warn(&model->warnings, "machines-differ", "Fit each machine's runs separately.",
+            rm_warn(&model->warnings, RM_ID_MACHINES_DIFFER,
                     "The runs come from unlike machines; the model carries the first one's.");
         } else if (!model->groups.count) {
             rm_groups_clear(&model->groups);
@@ -93,8 +93,8 @@ struct rm_model *rm_model_fit(const struct rm_run *const *runs, size_t count, st
     for (size_t i = 0; i < count && fitted; i++)
         fitted = gather(&samples, model, runs[i], err);
     if (fitted && model->software) {
-        rm_warn(&model->warnings, "software-rdma", "Measure on the cluster's own NICs.",
-                "These rates are software RDMA's, and say nothing of any NIC's speed.");
+        rm_warn_with(&model->warnings, RM_ID_SOFTWARE_RDMA, "Measure on the cluster's own NICs.",
+                     "These rates are software RDMA's, and say nothing of any NIC's speed.");
     }
     fitted = fitted && rm_fit_curves(model, runs, count, err);
     if (fitted) {

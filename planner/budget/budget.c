@@ -144,7 +144,8 @@ static void warn_of_verdict(struct rm_budget *budget)
     else if (budget->remedy_count)
         remedy =
             rm_names_keepf(&budget->strings, "The best remedy is %s.", budget->remedies[0].setting);
-    rm_warn(&budget->warnings, over ? "budget-over" : "budget-near", remedy, "%s", budget->summary);
+    rm_warn_with(&budget->warnings, over ? RM_ID_BUDGET_OVER : RM_ID_BUDGET_NEAR, remedy, "%s",
+                 budget->summary);
 }
 
 /* A job of no size, or of one node, opens nothing: a larger one tells who would post. */
@@ -156,8 +157,8 @@ static bool count_for_curve(const struct rm_judge *judge, int nodes, struct rm_c
 
     *count = (struct rm_count){ 0 };
     if (largest && !rm_count_job(&judge->counter, largest, NULL, NULL, count, &fault) && !nodes)
-        rm_warn(&budget->warnings, "setting-ignored", "Correct it, or unset it.",
-                "%s; the budget uses its default.", fault.text);
+        rm_warn_with(&budget->warnings, RM_ID_SETTING_IGNORED, "Correct it, or unset it.",
+                     "%s; the budget uses its default.", fault.text);
     return count->gpu_posts;
 }
 
@@ -219,7 +220,7 @@ void rm_budget_destroy(struct rm_budget *budget)
     free(budget->limits);
     free(budget->settings);
     free(budget->notes);
-    rm_warnings_clear(&budget->warnings);
+    rm_findings_clear(&budget->warnings);
     rm_names_clear(&budget->strings);
     free(budget);
 }

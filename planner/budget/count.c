@@ -57,12 +57,13 @@ static bool find_rules(const struct rm_library *library, const char *version, in
     *release = parse_release(library, version ? version : library->newest);
     if (*release >= library->first_release && *release <= library->last_release)
         return true;
-    rm_warn(&budget->warnings, "no-rules",
-            "Name the nearest version that has rules, or count the real job's QPs with "
-            "`railmap observe`.",
-            "There are no rules for %s %.40s, only for %d.%d to %d.%d, so its QPs are unknown.",
-            library->name, version, library->first_release / 1000, library->first_release % 1000,
-            library->last_release / 1000, library->last_release % 1000);
+    rm_warn_with(
+        &budget->warnings, RM_ID_NO_RULES,
+        "Name the nearest version that has rules, or count the real job's QPs with "
+        "`railmap observe`.",
+        "There are no rules for %s %.40s, only for %d.%d to %d.%d, so its QPs are unknown.",
+        library->name, version, library->first_release / 1000, library->first_release % 1000,
+        library->last_release / 1000, library->last_release % 1000);
     return false;
 }
 
@@ -230,9 +231,10 @@ static void check_fabric(struct rm_tally *tally)
     if (!foreign || tally->uncertain)
         return;
     tally->uncertain = true;
-    rm_warn(rm_tally_warnings(tally), "no-rules",
-            "Count the real job's QPs with `railmap observe`.",
-            "%s has no RC or DC QPs. The counts are those of a verbs NIC in its place.", foreign);
+    rm_warn_with(rm_tally_warnings(tally), RM_ID_NO_RULES,
+                 "Count the real job's QPs with `railmap observe`.",
+                 "%s has no RC or DC QPs. The counts are those of a verbs NIC in its place.",
+                 foreign);
 }
 
 bool rm_count_job(const struct rm_counter *counter, int nodes, const struct rm_variables *changes,

@@ -137,10 +137,11 @@ static void find_devices(struct rm_tally *tally, struct rm_nccl_host *view)
     if (view->device_count)
         return;
     if (list)
-        rm_warn(rm_tally_warnings(tally), "setting-ignored", "Correct the list, or unset it.",
-                "NCCL_IB_HCA=%.80s names no working NIC of this topology, so the budget counts the "
-                "plan's NICs.",
-                list);
+        rm_warn_with(
+            rm_tally_warnings(tally), RM_ID_SETTING_IGNORED, "Correct the list, or unset it.",
+            "NCCL_IB_HCA=%.80s names no working NIC of this topology, so the budget counts the "
+            "plan's NICs.",
+            list);
     for (size_t i = 0; i < tally->placement->rail_count; i++)
         add_port(tally, view, tally->placement->rails[i]);
 }
@@ -209,20 +210,22 @@ static void check_transport(struct rm_tally *tally, const struct rm_nic *nic)
 
     if (foreign) {
         tally->uncertain = true;
-        rm_warn(rm_tally_warnings(tally), "nccl-plugin", remedy,
-                "On %s, NCCL needs an external network plug-in and opens no RC QPs. The counts "
-                "are those of NCCL's own verbs transport on a machine of this shape.",
-                foreign);
+        rm_warn_with(
+            rm_tally_warnings(tally), RM_ID_NCCL_PLUGIN, remedy,
+            "On %s, NCCL needs an external network plug-in and opens no RC QPs. The counts "
+            "are those of NCCL's own verbs transport on a machine of this shape.",
+            foreign);
     } else if ((plugin && strcasecmp(plugin, "none") != 0) || (net && strcasecmp(net, "IB") != 0) ||
                (!plugin && !net &&
                 names_any(rm_variables_get(&tally->job->variables, "LD_LIBRARY_PATH"),
                           plugin_folders))) {
-        rm_warn(rm_tally_warnings(tally), "nccl-plugin", remedy,
-                "%s points to an external NCCL network plug-in. The counts are those of NCCL's "
-                "own verbs transport, and the plug-in's may differ.",
-                plugin ? "NCCL_NET_PLUGIN"
-                : net  ? "NCCL_NET"
-                       : "LD_LIBRARY_PATH");
+        rm_warn_with(
+            rm_tally_warnings(tally), RM_ID_NCCL_PLUGIN, remedy,
+            "%s points to an external NCCL network plug-in. The counts are those of NCCL's "
+            "own verbs transport, and the plug-in's may differ.",
+            plugin ? "NCCL_NET_PLUGIN"
+            : net  ? "NCCL_NET"
+                   : "LD_LIBRARY_PATH");
     } else if (!plugin && !net && rm_text_starts(machine, "azure-")) {
         rm_tally_note(tally, "Azure's images install an external NCCL network plug-in, whose "
                              "counts may differ; NCCL_NET_PLUGIN=none turns it off.");
@@ -236,8 +239,8 @@ static bool uses_verbs(struct rm_tally *tally)
     if (!rm_setting_int(tally, "NCCL_IB_DISABLE", 0, 0, 1) &&
         !(net && strcasecmp(net, "Socket") == 0))
         return true;
-    rm_warn(rm_tally_warnings(tally), "no-rdma", "Unset NCCL_IB_DISABLE and NCCL_NET.",
-            "These settings put NCCL on TCP: it opens no QPs, and is far slower.");
+    rm_warn_with(rm_tally_warnings(tally), RM_ID_NO_RDMA, "Unset NCCL_IB_DISABLE and NCCL_NET.",
+                 "These settings put NCCL on TCP: it opens no QPs, and is far slower.");
     return false;
 }
 
@@ -272,8 +275,9 @@ static struct rm_nccl_host *create(struct rm_tally *tally)
 
     if (tally->grid.per_node > MOST_LOCAL_RANKS) {
         tally->uncounted = true;
-        rm_warn(rm_tally_warnings(tally), "no-rules", "For an MPI job, use --stack ucx.",
-                "NCCL takes one rank for each GPU, and not %d on a host.", tally->grid.per_node);
+        rm_warn_with(rm_tally_warnings(tally), RM_ID_NO_RULES, "For an MPI job, use --stack ucx.",
+                     "NCCL takes one rank for each GPU, and not %d on a host.",
+                     tally->grid.per_node);
         return view;
     }
     if (!uses_verbs(tally))

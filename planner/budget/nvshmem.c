@@ -43,10 +43,11 @@ static size_t nic_for(struct rm_tally *tally, int rank)
     for (size_t i = 0, turn = listed ? (size_t)rank % listed : 0; i < tally->host->nic_count; i++)
         if (is_listed(list, &tally->host->nics[i]) && !turn--)
             return i;
-    rm_warn(rm_tally_warnings(tally), "setting-ignored", "Correct the list, or unset it.",
-            "NVSHMEM_HCA_LIST=%.80s names no NIC of this topology, so the budget counts the plan's "
-            "NICs.",
-            list);
+    rm_warn_with(
+        rm_tally_warnings(tally), RM_ID_SETTING_IGNORED, "Correct the list, or unset it.",
+        "NVSHMEM_HCA_LIST=%.80s names no NIC of this topology, so the budget counts the plan's "
+        "NICs.",
+        list);
     return planned;
 }
 
@@ -106,9 +107,10 @@ static struct transports read_transports(struct rm_tally *tally, int forced_rc_p
             rm_setting_int(tally, "NVSHMEM_IB_NUM_RC_PER_DEVICE", 1, 1, MOST_PER_PEER);
     } else if (strcasecmp(remote, "none") != 0) {
         tally->uncounted = true;
-        rm_warn(rm_tally_warnings(tally), "no-rules",
-                "Count the real job's QPs with `railmap observe`.",
-                "There are no rules for NVSHMEM_REMOTE_TRANSPORT=%.40s, only for ibrc.", remote);
+        rm_warn_with(rm_tally_warnings(tally), RM_ID_NO_RULES,
+                     "Count the real job's QPs with `railmap observe`.",
+                     "There are no rules for NVSHMEM_REMOTE_TRANSPORT=%.40s, only for ibrc.",
+                     remote);
     }
     if (!use.ibgda)
         return use;

@@ -127,7 +127,7 @@ void rm_tally_note(struct rm_tally *tally, const char *format, ...)
         *RM_APPEND(budget->notes, budget->note_count) = rm_names_keep(&budget->strings, note);
 }
 
-struct rm_warnings *rm_tally_warnings(struct rm_tally *tally)
+struct rm_findings *rm_tally_warnings(struct rm_tally *tally)
 {
     return tally->budget ? &tally->budget->warnings : NULL;
 }

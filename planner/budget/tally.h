@@ -72,7 +72,7 @@ void rm_tally_add(struct rm_tally *tally, size_t nic, struct rm_item item, const
 RM_PRINTF(2) void rm_tally_note(struct rm_tally *tally, const char *format, ...);
 
 /* For rm_warn: NULL while only counting. */
-struct rm_warnings *rm_tally_warnings(struct rm_tally *tally);
+struct rm_findings *rm_tally_warnings(struct rm_tally *tally);
 
 /* NULL if the variable is unset or empty. The budget lists those that were found. */
 const char *rm_setting(struct rm_tally *tally, const char *name);

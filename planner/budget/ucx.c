@@ -227,10 +227,11 @@ static void count_ranks(struct rm_tally *tally, const struct rm_comm *comm)
     for (int i = 0; i < comm->local_count; i++)
         rdma |= count_rank(tally, &tally->placement->ranks[comm->local[i]], peers, endpoints);
     if (!rdma)
-        rm_warn(rm_tally_warnings(tally), "no-rdma",
-                "Unset UCX_TLS and UCX_NET_DEVICES, or name devices with their port: mlx5_0:1.",
-                "These settings leave UCX no RDMA transport on this topology: it opens no QPs, "
-                "and falls back to TCP or fails.");
+        rm_warn_with(
+            rm_tally_warnings(tally), RM_ID_NO_RDMA,
+            "Unset UCX_TLS and UCX_NET_DEVICES, or name devices with their port: mlx5_0:1.",
+            "These settings leave UCX no RDMA transport on this topology: it opens no QPs, "
+            "and falls back to TCP or fails.");
     else if (rm_tally_pattern(tally) == RM_PATTERN_ALLTOALL)
         rm_tally_note(tally, "Every pair is taken to talk. For small messages an MPI may use "
                              "Bruck's algorithm, which contacts fewer peers.");

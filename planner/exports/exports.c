@@ -196,7 +196,7 @@ void rm_plan_export(const struct rm_plan *plan, struct rm_exports *exports)
             *RM_APPEND(exports->items, exports->count) =
                 (struct rm_export){ format->name, format->purpose, text };
         else if (err.status != RM_OK)
-            rm_warn(&exports->omitted, format->name, NULL, "%s", err.text);
+            rm_names_keepf(&exports->omitted, "There is no %s: %s.", format->name, err.text);
     }
     for (size_t i = 0; i < plan->layout->file_count; i++) {
         const struct rm_layout_file *file = &plan->layout->files[i];
@@ -211,6 +211,6 @@ void rm_exports_clear(struct rm_exports *exports)
     for (size_t i = 0; i < exports->count; i++)
         free(exports->items[i].text);
     free(exports->items);
-    rm_warnings_clear(&exports->omitted);
+    rm_names_clear(&exports->omitted);
     *exports = (struct rm_exports){ 0 };
 }

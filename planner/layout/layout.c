@@ -142,8 +142,7 @@ static void warn_of_fragments(const struct rm_cluster *cluster, struct rm_layout
     int enough = (cluster->grid.ranks + gpus - 1) / gpus;
 
     rm_warn(
-        &layout->warnings, "fragmented-allocation",
-        "Ask for whole nodes: --exclusive, and --gpus-per-node with all of a node's GPUs.",
+        &layout->warnings, RM_ID_FRAGMENTED_ALLOCATION,
         "The job takes %d of %d GPUs on each of %d nodes, and would fit on %d. What NVLink could "
         "carry then crosses the network, beside other jobs' traffic.",
         each, gpus, layout->nodes, enough);
@@ -189,7 +188,7 @@ static bool lay_out(struct rm_cluster *cluster, struct rm_layout *layout, struct
     warn_of_fragments(cluster, layout);
     rm_layout_find_tiers(cluster, layout);
     if (cluster->fabric) {
-        rm_warnings_add_all(&layout->warnings, &cluster->fabric->warnings);
+        rm_findings_add_all(&layout->warnings, &cluster->fabric->warnings);
         rm_layout_find_uplinks(cluster, layout);
     }
     rm_layout_make_files(cluster, layout);
@@ -208,7 +207,7 @@ struct rm_layout *rm_layout_create(const struct rm_host *host, const struct rm_p
     layout->nodes = rm_job_nodes(job, layout->ranks_per_node);
     layout->leaf_groups = layout->pods = -1;
     if (!layout->nodes && (job->fabric || rm_job_has_degrees(job)))
-        rm_warn(&layout->warnings, "no-job-size", "Give --nodes, --dp or --hosts.",
+        rm_warn(&layout->warnings, RM_ID_NO_JOB_SIZE,
                 "The job has no size, so it is not laid out.");
     if (layout->nodes && !lay_out(&cluster, layout, err)) {
         rm_layout_destroy(layout);
@@ -228,7 +227,7 @@ void rm_layout_destroy(struct rm_layout *layout)
     free(layout->hosts);
     free(layout->groups);
     free(layout->uplinks);
-    rm_warnings_clear(&layout->warnings);
+    rm_findings_clear(&layout->warnings);
     rm_names_clear(&layout->strings);
     free(layout);
 }

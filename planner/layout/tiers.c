@@ -122,12 +122,12 @@ static void warn_of_tensor_groups(const struct rm_cluster *cluster, enum rm_axis
         cost = rm_names_keepf(&layout->strings, "at most %.0f GB/s a GPU, %.0f times less",
                               gb_per_s, nvlink_gb_per_s / gb_per_s);
     if (mig)
-        rm_warn(&layout->warnings, "tp-on-mig", "Give tensor groups whole GPUs.",
+        rm_warn(&layout->warnings, RM_ID_TP_ON_MIG,
                 "%s %d lands on MIG slices, which have no NVLink and no peer access, so every "
                 "layer's all-reduce is staged through host memory.",
                 rm_axis_titles[axis], groups->size);
-    rm_warn(
-        &layout->warnings, "tp-leaves-nvlink", mig ? NULL : remedy,
+    rm_warn_with(
+        &layout->warnings, RM_ID_TP_LEAVES_NVLINK, mig ? NULL : remedy,
         "%s %d leaves NVLink in %d of %d groups. Every layer's all-reduce then crosses %s, which "
         "carries %s than the %.0f GB/s commonly quoted for an H100's NVLink.",
         rm_axis_titles[axis], groups->size, groups->outside, groups->count, route, cost,
@@ -138,25 +138,24 @@ static void warn_of_groups(const struct rm_cluster *cluster, enum rm_axis axis,
                            const struct rm_layout_group *groups, struct rm_layout *layout)
 {
     if (groups->tier == RM_TIER_NVLINK && groups->nodes > 1 && !cluster->has_domains)
-        rm_warn(
-            &layout->warnings, "nvlink-domain-assumed",
-            "Give --fabric a block topology.conf, or nodes with the label nvidia.com/gpu.clique.",
-            "Nothing says which hosts share NVLink, so each %d in rank order are taken to.",
-            cluster->grid.domain_nodes);
+        rm_warn(&layout->warnings, RM_ID_NVLINK_DOMAIN_ASSUMED,
+                "Nothing says which hosts share NVLink, so each %d in rank order are taken to.",
+                cluster->grid.domain_nodes);
     if (groups->outside <= 0)
         return;
     if (groups->wanted == RM_TIER_NVLINK)
         warn_of_tensor_groups(cluster, axis, groups, layout);
     else if (axis == RM_AXIS_EP)
         rm_warn(
-            &layout->warnings, "ep-leaves-leaf", "Offer more hosts, or choose a smaller --ep.",
+            &layout->warnings, RM_ID_EP_LEAVES_LEAF,
             "%d of %d expert groups cross leaves: the hosts on offer do not make enough sets of "
             "%d that share their leaves.",
             groups->outside, groups->count, groups->nodes);
     else
-        rm_warn(&layout->warnings, axis == RM_AXIS_PP ? "pp-leaves-pod" : "cp-leaves-pod",
-                "Offer more hosts, or choose smaller degrees.", "%d of %d %s groups cross pods.",
-                groups->outside, groups->count, rm_axis_titles[axis]);
+        rm_warn_with(
+            &layout->warnings, axis == RM_AXIS_PP ? RM_ID_PP_LEAVES_POD : RM_ID_CP_LEAVES_POD,
+            "Offer more hosts, or choose smaller degrees.", "%d of %d %s groups cross pods.",
+            groups->outside, groups->count, rm_axis_titles[axis]);
 }
 
 void rm_layout_find_tiers(const struct rm_cluster *cluster, struct rm_layout *layout)

@@ -339,8 +339,7 @@ static void warn_of_overload(struct rm_layout *layout)
             worst = &layout->uplinks[i];
     }
     if (overloaded)
-        rm_warn(&layout->warnings, "uplink-oversubscribed",
-                "Keep the heaviest groups within a leaf, or take fewer hosts of each leaf.",
+        rm_warn(&layout->warnings, RM_ID_UPLINK_OVERSUBSCRIBED,
                 "The job asks more of %zu shared link%s than they carry. The worst is %s, where "
                 "%s traffic gets %.0f%% of its NICs' rate.",
                 overloaded, rm_plural(overloaded), worst->name, worst->axis, 100 / load_of(worst));
@@ -353,8 +352,7 @@ void rm_layout_find_uplinks(const struct rm_cluster *cluster, struct rm_layout *
     layout->leaf_groups = count_parts(cluster, 0);
     layout->pods = count_parts(cluster, 1);
     if (count_parts(cluster, top) > 1)
-        rm_warn(&layout->warnings, "fabric-split",
-                "Add the missing switches to the file, or choose fewer nodes.",
+        rm_warn(&layout->warnings, RM_ID_FABRIC_SPLIT,
                 "The chosen hosts lie in %d parts of the fabric that no switch joins.",
                 count_parts(cluster, top));
     while (levels <= top && count_parts(cluster, levels) > 1)

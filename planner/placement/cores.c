@@ -225,8 +225,7 @@ static void share_pools(const struct pools *pools)
         const struct pool *pool = &pools->items[i];
 
         if (pool->ranks > pool->core_count)
-            rm_warn(&placement->warnings, "cpus-shared",
-                    "Give the job a core for each rank, or run fewer ranks.",
+            rm_warn(&placement->warnings, RM_ID_CPUS_SHARED,
                     "%zu ranks share the %zu usable core%s of NUMA node %d.", pool->ranks,
                     pool->core_count, rm_plural(pool->core_count), pool->numa->id);
     }
@@ -251,8 +250,7 @@ void rm_place_cores(struct rm_placing *placing)
         rank->cpu_reason = "the topology names no usable CPU";
     }
     if (pools.count == 0)
-        rm_warn(&placement->warnings, "cpus-unknown",
-                "Plan on the host itself, or from `railmap show --json` run there.",
+        rm_warn(&placement->warnings, RM_ID_CPUS_UNKNOWN,
                 "The topology names no usable CPU, so no rank is bound to cores.");
     else if (!placing->uses_gpus && placement->rank_count < pools.count)
         spread_over_nodes(&pools);

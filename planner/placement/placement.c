@@ -122,7 +122,7 @@ void rm_placement_destroy(struct rm_placement *placement)
     }
     free(placement->ranks);
     free(placement->rails);
-    rm_warnings_clear(&placement->warnings);
+    rm_findings_clear(&placement->warnings);
     rm_names_clear(&placement->strings);
     free(placement);
 }

@@ -48,14 +48,12 @@ static void list_for_nccl(struct rm_placing *placing)
     if (list && placement->rail_count <= NCCL_MAX_LISTED)
         placement->nccl_hca = rm_names_keepf(&placement->strings, "=%s", list);
     else if (list)
-        rm_warn(&placement->warnings, "too-many-nics",
-                "Name the ports that NCCL should use in NCCL_IB_HCA yourself.",
+        rm_warn(&placement->warnings, RM_ID_TOO_MANY_NICS,
                 "NCCL reads at most %d ports from NCCL_IB_HCA and this host has %zu rails, so it "
                 "is not set.",
                 NCCL_MAX_LISTED, placement->rail_count);
     else if (placement->rail_count)
-        rm_warn(&placement->warnings, "nic-unnamed",
-                "Plan on the host itself, or from `railmap show --json` run there.",
+        rm_warn(&placement->warnings, RM_ID_NIC_UNNAMED,
                 "The topology does not name every rail's verbs device, so variables that would "
                 "name one are left out.");
 }

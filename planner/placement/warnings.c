@@ -64,28 +64,30 @@ static bool has_unknown_node(const struct rm_placing *placing, const struct rm_r
 }
 
 static const struct rank_check {
-    const char *id;
+    enum rm_finding_id id;
     bool (*applies)(const struct rm_placing *placing, const struct rm_rank *rank);
     const char *message, *remedy;
 } rank_checks[] = {
-    { "cross-socket", crosses_sockets, "traffic to the NIC crosses between sockets (SYS).",
+    { RM_ID_CROSS_SOCKET, crosses_sockets, "traffic to the NIC crosses between sockets (SYS).",
       "Prefer the ranks on the NIC's socket, or add a NIC to the other. `railmap-probe numa` "
       "measures the cost." },
-    { "cross-numa", crosses_nodes, "traffic to the NIC crosses NUMA nodes within a socket (SYS).",
+    { RM_ID_CROSS_NUMA, crosses_nodes,
+      "traffic to the NIC crosses NUMA nodes within a socket (SYS).",
       "`railmap-probe numa` measures the cost, which is usually less than between sockets." },
-    { "no-gpudirect", is_past_gpudirect,
+    { RM_ID_NO_GPUDIRECT, is_past_gpudirect,
       "the path from GPU to NIC passes through a CPU, so by default NCCL stages data in host "
       "memory.",
       "Measure that path with `railmap-probe bandwidth`; if it is fast, raise "
       "NCCL_NET_GDR_LEVEL." },
-    { "no-gpudirect", lacks_gpudirect, "the NIC cannot reach GPU memory, so data is staged.",
+    { RM_ID_NO_GPUDIRECT, lacks_gpudirect, "the NIC cannot reach GPU memory, so data is staged.",
       "Load nvidia-peermem, or use a kernel and driver with dma-buf; see `railmap doctor`." },
-    { "paths-unknown", has_unknown_path,
+    { RM_ID_PATHS_UNKNOWN, has_unknown_path,
       "the path to the NIC is unknown, so the NICs were only shared out evenly.",
       "Give the vendor's file in NCCL_TOPO_FILE or --topo, or plan from a campaign with --run." },
-    { "cpus-far", has_far_cores, "the GPU's NUMA node has no free core, so a farther one is used.",
+    { RM_ID_CPUS_FAR, has_far_cores,
+      "the GPU's NUMA node has no free core, so a farther one is used.",
       "Give the job cores on every NUMA node that has one of its GPUs." },
-    { "numa-unknown", has_unknown_node,
+    { RM_ID_NUMA_UNKNOWN, has_unknown_node,
       "the GPU's NUMA node is unknown, so cores were shared out in bus order.",
       "Give the vendor's file in NCCL_TOPO_FILE or --topo." },
 };
@@ -100,8 +102,8 @@ static void check_ranks(const struct rm_placing *placing, const struct rank_chec
         if (check->applies(placing, &placement->ranks[i]))
             hwloc_bitmap_set(ranks, i);
     if (hwloc_bitmap_list_asprintf(&list, ranks) > 0)
-        rm_warn(&placement->warnings, check->id, check->remedy, "Rank%s %s: %s",
-                rm_plural((size_t)hwloc_bitmap_weight(ranks)), list, check->message);
+        rm_warn_with(&placement->warnings, check->id, check->remedy, "Rank%s %s: %s",
+                     rm_plural((size_t)hwloc_bitmap_weight(ranks)), list, check->message);
     free(list);
     hwloc_bitmap_free(ranks);
 }
@@ -109,20 +111,21 @@ static void check_ranks(const struct rm_placing *placing, const struct rank_chec
 static void check_ports(const struct rm_placing *placing)
 {
     const struct rm_host *host = placing->host;
-    struct rm_warnings *warnings = &placing->placement->warnings;
+    struct rm_findings *warnings = &placing->placement->warnings;
 
     for (size_t i = 0; i < host->nic_count; i++)
         if (host->nics[i].role == RM_ROLE_FABRIC && !rm_nic_is_usable(&host->nics[i]))
-            rm_warn(warnings, "port-down",
-                    host->nics[i].state == RM_PORT_INIT
-                        ? "Check that a subnet manager runs. Until then, rails may not line up "
-                          "with other hosts'."
-                        : "Check its cable and switch port. Until then, rails may not line up with "
-                          "other hosts'.",
-                    "%s is %s, so no rank uses it.", rm_host_nic_label(host, i),
-                    host->nics[i].state == RM_PORT_INIT ? "not active yet" : "down");
+            rm_warn_with(
+                warnings, RM_ID_PORT_DOWN,
+                host->nics[i].state == RM_PORT_INIT
+                    ? "Check that a subnet manager runs. Until then, rails may not line up "
+                      "with other hosts'."
+                    : "Check its cable and switch port. Until then, rails may not line up with "
+                      "other hosts'.",
+                "%s is %s, so no rank uses it.", rm_host_nic_label(host, i),
+                host->nics[i].state == RM_PORT_INIT ? "not active yet" : "down");
     if (placing->placement->rail_count == 0)
-        rm_warn(warnings, "no-nic", "If the host has one, run `railmap doctor` on it.",
+        rm_warn(warnings, RM_ID_NO_NIC,
                 "The topology has no usable RDMA NIC, so only cores and memory are placed.");
 }
 
@@ -154,13 +157,14 @@ static void check_switch(const struct rm_placing *placing, int bridge)
         }
     }
     if (routes > 1 && capacity < ENOUGH * demand)
-        rm_warn(&placement->warnings, "shared-uplink",
-                "Expect less from those ranks together than apart; `railmap-probe rails` measures "
-                "how much.",
-                "%zu ranks share the link above PCIe switch %s, which carries %s of the %s that "
-                "they could send.",
-                routes, uplink->pci ? uplink->pci : "(no address)", rm_show_gbps(capacity).text,
-                rm_show_gbps(demand).text);
+        rm_warn_with(
+            &placement->warnings, RM_ID_SHARED_UPLINK,
+            "Expect less from those ranks together than apart; `railmap-probe rails` measures "
+            "how much.",
+            "%zu ranks share the link above PCIe switch %s, which carries %s of the %s that "
+            "they could send.",
+            routes, uplink->pci ? uplink->pci : "(no address)", rm_show_gbps(capacity).text,
+            rm_show_gbps(demand).text);
 }
 
 /* Speaks once for each card, at its first rail. */
@@ -182,8 +186,8 @@ static void check_card(const struct rm_placing *placing, size_t rail)
         ports++;
     }
     if (ports > 1 && capacity < ENOUGH * demand)
-        rm_warn(
-            &placement->warnings, "shared-uplink",
+        rm_warn_with(
+            &placement->warnings, RM_ID_SHARED_UPLINK,
             "Count the card as one rail of its PCIe link's rate.",
             "The %zu ports on the card of %s share one PCIe link, which carries %s of their %s.",
             ports, nic->name, rm_show_gbps(capacity).text, rm_show_gbps(demand).text);
@@ -194,9 +198,7 @@ static void check_route_width(const struct rm_placing *placing, const struct rm_
     const struct rm_nic *nic = main_nic(placing, rank);
 
     if (nic && rank->bytes_per_s < ENOUGH * nic->gbps * 1e9 / 8)
-        rm_warn(&placing->placement->warnings, "narrow-uplink",
-                "`railmap doctor` shows whether a link trained below its maximum; if so, reseat "
-                "the card.",
+        rm_warn(&placing->placement->warnings, RM_ID_NARROW_UPLINK,
                 "A PCIe link on the way to %s carries %s, and the port %.0f Gb/s.",
                 rm_host_nic_label(placing->host, rank->nics[0]),
                 rm_show_gbps(rank->bytes_per_s).text, nic->gbps);
@@ -218,8 +220,7 @@ void rm_place_warnings(struct rm_placing *placing)
         if (host->bridges[i].is_switch)
             check_switch(placing, (int)i);
     if (placing->groups)
-        rm_warn(&placement->warnings, "groups-inferred",
-                "This is experimental. A vendor's topology file, in --topo, is surer.",
+        rm_warn(&placement->warnings, RM_ID_GROUPS_INFERRED,
                 "The host hides its PCI tree, so NICs and cores follow groups inferred from "
                 "measurements. NCCL is told nothing of them.");
 }

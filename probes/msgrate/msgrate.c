@@ -81,12 +81,13 @@ static bool find_drive(struct rm_host_pairs *pairs, struct rm_sweep *sweep, stru
     recall_drive(pairs, &sweep->drive);
 
     bool found = rm_calibrate(pairs, flows, &sweep->drive, err);
-    struct rm_note note = rm_note_blank(RM_NOTE_WARNING, "cpu-limited");
+    struct rm_note note = rm_note_warning(RM_ID_CPU_LIMITED);
 
     free(flows);
     if (!found || !sweep->drive.cpu_limited || rm_host_pairs_are_software(pairs))
         return found;
-    note.remedy = "Give the job more cores on the NIC's NUMA node, or post in chains with --burst.";
+    note.finding.remedy =
+        "Give the job more cores on the NIC's NUMA node, or post in chains with --burst.";
     return rm_session_note(pairs->session, note, err,
                            "The CPU was the limit: the rate still rose at %d thread%s, all that "
                            "the host could give, so the real knee may lie at fewer QPs.",

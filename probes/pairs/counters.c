@@ -41,12 +41,12 @@ static bool note_port(struct rm_pairs *pairs, const struct rm_end *end, const js
         const json_t *earlier = json_object_get(before, name);
         struct rm_note note = rm_note_blank(RM_NOTE_COUNTER, name);
 
-        note.host = member->name;
-        note.nic = rm_host_nic_label(member->topology, end->nic);
+        note.finding.host = member->name;
+        note.finding.nic = rm_host_nic_label(member->topology, end->nic);
         note.value = json_number_value(count) - json_number_value(earlier);
         if (earlier && note.value > 0 &&
-            !rm_session_note(pairs->session, note, err, "%s %s: %s rose by %.0f.", note.host,
-                             note.nic, name, note.value))
+            !rm_session_note(pairs->session, note, err, "%s %s: %s rose by %.0f.",
+                             note.finding.host, note.finding.nic, name, note.value))
             return false;
     }
     return true;

@@ -148,23 +148,23 @@ static bool note_staging(struct rm_pairs *pairs, const struct rm_meeting *meetin
                          struct rm_error *err)
 {
     const struct rm_member *member = &pairs->session->testbed->hosts[meetings->from_host];
-    struct rm_note note = rm_note_blank(RM_NOTE_FINDING, "no-gpudirect");
+    struct rm_note note = rm_note_finding(RM_ID_NO_GPUDIRECT);
     size_t staged = 0;
 
-    note.host = member->name;
+    note.finding.host = member->name;
     for (size_t i = 0; i < count; i++)
         staged += meetings[i].staged;
     if (staged == count)
         return rm_session_note(pairs->session, note, err,
                                "On %s, transfers from GPU memory are staged through the host.",
-                               note.host);
+                               note.finding.host);
     for (size_t i = 0; i < count; i++) {
-        note.nic = rm_host_nic_label(
+        note.finding.nic = rm_host_nic_label(
             member->topology, pairs->rails[meetings[i].from_rail].ends[meetings->from_host].nic);
         if (meetings[i].staged &&
             !rm_session_note(pairs->session, note, err,
                              "On %s %s, transfers from GPU memory are staged through the host.",
-                             note.host, note.nic))
+                             note.finding.host, note.finding.nic))
             return false;
     }
     return true;
@@ -305,7 +305,7 @@ static bool note_skips(struct rm_pairs *pairs, struct rm_error *err)
         if (member->topology && (member->no_gpu || !member->topology->gpu_count) && !without++)
             reason = member->no_gpu ? member->no_gpu : "there is no GPU";
     }
-    alone.remedy = "Run it on two hosts or more.";
+    alone.finding.remedy = "Run it on two hosts or more.";
     return (pairs->host_count > 1 ||
             rm_session_note(session, alone, err, "Pair tests: there is only one host.")) &&
            (!without ||
@@ -332,7 +332,7 @@ static bool summarise(struct rm_pairs *pairs, struct rm_error *err)
     note.value = diagnosis->basis.usual_bytes_per_s;
     rm_diagnosis_destroy(diagnosis);
     if (pairs->refused &&
-        !rm_session_note(pairs->session, rm_note_blank(RM_NOTE_WARNING, "not-set-up"), err,
+        !rm_session_note(pairs->session, rm_note_warning(RM_ID_NOT_SET_UP), err,
                          "%zu pair test%s could not be set up. The first: %s%s", pairs->refused,
                          rm_plural(pairs->refused), pairs->refusal, rm_full_stop(pairs->refusal)))
         return false;

@@ -184,13 +184,14 @@ bool rm_pairs_can_meet(const struct rm_pairs *pairs, size_t host, size_t other, 
            same_network(port_of(pairs, host, rail), port_of(pairs, other, rail));
 }
 
-static struct rm_note finding_on(const struct rm_pairs *pairs, const char *id, size_t host,
+static struct rm_note finding_on(const struct rm_pairs *pairs, enum rm_finding_id id, size_t host,
                                  size_t rail)
 {
-    struct rm_note note = rm_note_blank(RM_NOTE_FINDING, id);
+    struct rm_note note = rm_note_finding(id);
 
-    note.host = member(pairs, host)->name;
-    note.nic = rm_host_nic_label(member(pairs, host)->topology, pairs->rails[rail].ends[host].nic);
+    note.finding.host = member(pairs, host)->name;
+    note.finding.nic =
+        rm_host_nic_label(member(pairs, host)->topology, pairs->rails[rail].ends[host].nic);
     return note;
 }
 
@@ -204,7 +205,7 @@ static bool is_down(const struct rm_pairs *pairs, size_t host, size_t rail)
 
 static bool note_unusable(struct rm_pairs *pairs, size_t rail, struct rm_error *err)
 {
-    struct rm_note whole = rm_note_blank(RM_NOTE_FINDING, "dead-rail");
+    struct rm_note whole = rm_note_finding(RM_ID_DEAD_RAIL);
     size_t held = 0, down = 0;
 
     for (size_t host = 0; host < pairs->host_count; host++) {
@@ -212,21 +213,21 @@ static bool note_unusable(struct rm_pairs *pairs, size_t rail, struct rm_error *
         down += pairs->rails[rail].held[host] && port_of(pairs, host, rail)->unusable &&
                 is_down(pairs, host, rail);
     }
-    whole.nic = pairs->rails[rail].name;
-    whole.remedy = "If it is not meant to be cabled, leave it out with --exclude-nics.";
+    whole.finding.nic = pairs->rails[rail].name;
+    whole.finding.remedy = "If it is not meant to be cabled, leave it out with --exclude-nics.";
     if (down == held && held > 1)
         return rm_session_note(pairs->session, whole, err, "%s is down on all %zu hosts.",
-                               whole.nic, held);
+                               whole.finding.nic, held);
     for (size_t host = 0; host < pairs->host_count; host++) {
         if (!pairs->rails[rail].held[host] || !port_of(pairs, host, rail)->unusable)
             continue;
 
         struct rm_note note = finding_on(
-            pairs, is_down(pairs, host, rail) ? "port-down" : "unusable-port", host, rail);
+            pairs, is_down(pairs, host, rail) ? RM_ID_PORT_DOWN : RM_ID_UNUSABLE_PORT, host, rail);
         const char *reason = port_of(pairs, host, rail)->unusable;
 
-        if (!rm_session_note(pairs->session, note, err, "%s %s: %s%s", note.host, note.nic, reason,
-                             rm_full_stop(reason)))
+        if (!rm_session_note(pairs->session, note, err, "%s %s: %s%s", note.finding.host,
+                             note.finding.nic, reason, rm_full_stop(reason)))
             return false;
     }
     return true;
@@ -253,21 +254,21 @@ static bool note_stranger(struct rm_pairs *pairs, size_t host, size_t rail,
     const struct rm_port *own = port_of(pairs, host, rail);
     bool partition = !same_partition(own, usual);
     struct rm_note note =
-        finding_on(pairs, partition ? "wrong-partition" : "wrong-subnet", host, rail);
+        finding_on(pairs, partition ? RM_ID_WRONG_PARTITION : RM_ID_WRONG_SUBNET, host, rail);
 
     if (partition)
-        return rm_session_note(pairs->session, note, err,
-                               "%s %s has P_Key 0x%04x, and the rest of its rail 0x%04x.",
-                               note.host, note.nic, (unsigned)own->pkey, (unsigned)usual->pkey);
+        return rm_session_note(
+            pairs->session, note, err, "%s %s has P_Key 0x%04x, and the rest of its rail 0x%04x.",
+            note.finding.host, note.finding.nic, (unsigned)own->pkey, (unsigned)usual->pkey);
     return rm_session_note(pairs->session, note, err,
-                           "%s %s is in subnet %s, and the rest of its rail in %s.", note.host,
-                           note.nic, own->subnet, usual->subnet);
+                           "%s %s is in subnet %s, and the rest of its rail in %s.",
+                           note.finding.host, note.finding.nic, own->subnet, usual->subnet);
 }
 
 static bool note_strangers(struct rm_pairs *pairs, size_t rail, struct rm_error *err)
 {
     const struct rm_port *usual = likely_majority(pairs, rail);
-    struct rm_note split = rm_note_blank(RM_NOTE_FINDING, "split-rail");
+    struct rm_note split = rm_note_finding(RM_ID_SPLIT_RAIL);
     size_t usable = 0, alike = 0;
 
     for (size_t host = 0; usual && host < pairs->host_count; host++) {
@@ -275,12 +276,12 @@ static bool note_strangers(struct rm_pairs *pairs, size_t rail, struct rm_error 
         alike +=
             rm_pairs_can_use(pairs, host, rail) && same_network(usual, port_of(pairs, host, rail));
     }
-    split.nic = pairs->rails[rail].name;
+    split.finding.nic = pairs->rails[rail].name;
     if (alike < usable && alike * 2 <= usable)
         return rm_session_note(pairs->session, split, err,
                                "The ports of rail %s have different P_Keys or subnets, and no "
                                "majority shows which is right.",
-                               split.nic);
+                               split.finding.nic);
     for (size_t host = 0; usual && host < pairs->host_count; host++)
         if (rm_pairs_can_use(pairs, host, rail) &&
             !same_network(usual, port_of(pairs, host, rail)) &&

@@ -105,8 +105,8 @@ static void take_stock(struct review *review)
         port->doubted = health->health == RM_HEALTH_UNTESTED ||
                         (health->health == RM_HEALTH_GOOD && health->tests < ENOUGH_TESTS);
     }
-    for (size_t i = 0; i < diagnosis->finding_count; i++) {
-        const struct rm_finding *finding = &diagnosis->findings[i];
+    for (size_t i = 0; i < diagnosis->findings.count; i++) {
+        const struct rm_finding *finding = &diagnosis->findings.items[i];
 
         doubt(review, (struct rm_port_name){ finding->host, finding->nic }, finding);
         for (size_t j = 0; j < finding->suspect_count; j++)
@@ -157,8 +157,8 @@ static void engage(struct review *review, struct rm_meetings *meetings, size_t o
 /* A pair that was bad although both its ends are good elsewhere meets again. */
 static void repeat_bad_pairs(struct review *review, struct rm_meetings *meetings)
 {
-    for (size_t i = 0; i < review->diagnosis->finding_count; i++) {
-        const struct rm_finding *finding = &review->diagnosis->findings[i];
+    for (size_t i = 0; i < review->diagnosis->findings.count; i++) {
+        const struct rm_finding *finding = &review->diagnosis->findings.items[i];
 
         if (!rm_text_ends(finding->id, "-pair") || finding->suspect_count != 2)
             continue;

@@ -115,24 +115,26 @@ static bool is_slow_to_host(const struct rm_route *route)
 static const struct fault {
     bool (*shows)(const struct rm_route *route);
     enum rm_note_kind kind;
-    const char *id, *what;
+    enum rm_finding_id id;
+    const char *what;
     const char *against; /* what the expected rate is; NULL if there is none */
     const char *remedy;
 } faults[] = {
-    { lacks_access, RM_NOTE_FINDING, "peer-access-missing",
+    { lacks_access, RM_NOTE_FINDING, RM_ID_PEER_ACCESS_MISSING,
       "GPUs lack peer access, so copies go through host memory", NULL,
       "Check nvidia-smi topo -p2p r, the fabric manager on an NVSwitch host, and ACS and the IOMMU "
       "with railmap doctor." },
-    { lacks_access_across_sockets, RM_NOTE_WARNING, "peer-access-across-sockets",
+    { lacks_access_across_sockets, RM_NOTE_WARNING, RM_ID_PEER_ACCESS_ACROSS_SOCKETS,
       "GPUs on different sockets lack peer access, so copies go through host memory", NULL,
       "Keep ranks that exchange much on one socket." },
-    { is_asymmetric, RM_NOTE_FINDING, "peer-asymmetric", "a GPU pair is slower in one direction",
-      "the other way", "Check nvidia-smi nvlink -e for errors, and for other work on these GPUs." },
-    { is_slow_pair, RM_NOTE_FINDING, "peer-slow", "a GPU pair is slow for its link class",
+    { is_asymmetric, RM_NOTE_FINDING, RM_ID_PEER_ASYMMETRIC,
+      "a GPU pair is slower in one direction", "the other way",
+      "Check nvidia-smi nvlink -e for errors, and for other work on these GPUs." },
+    { is_slow_pair, RM_NOTE_FINDING, RM_ID_PEER_SLOW, "a GPU pair is slow for its link class",
       "for its like",
       "Check nvidia-smi nvlink -s for links that are down, and the PCIe widths with railmap "
       "doctor." },
-    { is_slow_to_host, RM_NOTE_FINDING, "host-gpu-slow", "a GPU's link to host memory is slow",
+    { is_slow_to_host, RM_NOTE_FINDING, RM_ID_HOST_GPU_SLOW, "a GPU's link to host memory is slow",
       "for its like", "Check the GPU's PCIe width and speed with railmap doctor, and reseat it." },
 };
 
@@ -151,7 +153,8 @@ static void name_route(struct rm_session *session, const struct fault *fault,
 static bool note_fault(struct rm_session *session, const struct fault *fault,
                        const struct rm_route *own, size_t count, bool *found, struct rm_error *err)
 {
-    struct rm_note note = rm_note_blank(fault->kind, fault->id);
+    struct rm_note note =
+        fault->kind == RM_NOTE_FINDING ? rm_note_finding(fault->id) : rm_note_warning(fault->id);
     struct rm_buffer text = { 0 };
     size_t shown = 0;
 
@@ -163,11 +166,11 @@ static bool note_fault(struct rm_session *session, const struct fault *fault,
         return true;
     if (shown > MOST_NAMED)
         rm_buffer_printf(&text, "; and %zu more", shown - MOST_NAMED);
-    note.host = session->testbed->hosts[own->host].name;
-    note.remedy = fault->remedy;
+    note.finding.host = session->testbed->hosts[own->host].name;
+    note.finding.remedy = fault->remedy;
     *found |= fault->kind == RM_NOTE_FINDING;
 
-    bool ok = rm_session_note(session, note, err, "On %s, %s: %s.", note.host, fault->what,
+    bool ok = rm_session_note(session, note, err, "On %s, %s: %s.", note.finding.host, fault->what,
                               rm_buffer_text(&text));
 
     rm_buffer_clear(&text);

@@ -214,7 +214,7 @@ void rm_doc_drawing(struct rm_document *doc, const char *name, const char *title
     add_figure(doc, name, title, svg, NULL);
 }
 
-void rm_doc_finish(struct rm_document *doc, struct rm_warnings *notices)
+void rm_doc_finish(struct rm_document *doc, struct rm_findings *notices)
 {
     static const char remedy[] = "Install gnuplot 5.4 or later (the package gnuplot-nox or "
                                  "gnuplot), and write the report again.";
@@ -224,8 +224,8 @@ void rm_doc_finish(struct rm_document *doc, struct rm_warnings *notices)
 
     if (doc->no_plots.status == RM_OK)
         return;
-    rm_warn(notices, "no-plots", remedy, "The report has tables in place of plots: %s.",
-            doc->no_plots.text);
+    rm_warn_with(notices, RM_ID_NO_PLOTS, remedy, "The report has tables in place of plots: %s.",
+                 doc->no_plots.text);
     text = rm_format("%s, so tables stand in for them. %s", doc->no_plots.text, remedy);
     rm_doc_notice(doc, "No plots:", text);
     free(text);

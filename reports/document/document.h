@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/warning.h"
+#include "findings/finding.h"
 #include "reports/document/chart.h"
 #include "reports/document/sheet.h"
 
@@ -76,7 +76,7 @@ void rm_doc_data(struct rm_document *doc, const char *name, const char *title,
 void rm_doc_drawing(struct rm_document *doc, const char *name, const char *title, char *svg);
 
 /* Puts a notice under the first banner if plots are missing, and adds it to `notices`. */
-void rm_doc_finish(struct rm_document *doc, struct rm_warnings *notices);
+void rm_doc_finish(struct rm_document *doc, struct rm_findings *notices);
 
 /* The caller frees these. */
 char *rm_doc_markdown(const struct rm_document *doc);

@@ -37,13 +37,15 @@ static void add_predictions(struct rm_report *report)
     for (size_t i = 1; i < report->run->note_count; i++) {
         const struct rm_note *result = &notes[i - 1];
 
-        if (!rm_text_equal(notes[i].probe, RM_PROBE_COLLECTIVE) || !notes[i].id || !result->id ||
-            !rm_text_starts(notes[i].id, "predicted-") || !isfinite(result->value + notes[i].value))
+        if (!rm_text_equal(notes[i].probe, RM_PROBE_COLLECTIVE) || !notes[i].finding.id ||
+            !result->finding.id || !rm_text_starts(notes[i].finding.id, "predicted-") ||
+            !isfinite(result->value + notes[i].value))
             continue;
+        *RM_APPEND(bars, count) = (struct rm_bar){ result->finding.id,
+                                                   { result->value, NAN, NAN },
+                                                   { "reached", { RM_BLUE } } };
         *RM_APPEND(bars, count) =
-            (struct rm_bar){ result->id, { result->value, NAN, NAN }, { "reached", { RM_BLUE } } };
-        *RM_APPEND(bars, count) =
-            (struct rm_bar){ rm_say(report, "%s, predicted", result->id),
+            (struct rm_bar){ rm_say(report, "%s, predicted", result->finding.id),
                              { notes[i].value, NAN, NAN },
                              { "predicted from link rates", { RM_SHADE + 2 } } };
     }

@@ -28,7 +28,7 @@ static void add_card(struct rm_report *report, const struct rm_finding *finding)
 {
     struct rm_document *doc = &report->doc;
 
-    rm_doc_card(doc, finding->effect == RM_CLUSTER_FAIL ? RM_TONE_BAD : RM_TONE_WARN,
+    rm_doc_card(doc, finding->severity == RM_SEVERITY_FAIL ? RM_TONE_BAD : RM_TONE_WARN,
                 finding->message);
     rm_doc_card_line(doc, "Evidence:", finding->evidence);
     rm_doc_card_line(doc, "Likely cause:", finding->cause);
@@ -40,16 +40,16 @@ static void add_card(struct rm_report *report, const struct rm_finding *finding)
 void rm_section_findings(struct rm_report *report)
 {
     const struct rm_diagnosis *diagnosis = report->diagnosis;
-    struct rm_warnings warnings = { 0 };
+    struct rm_findings warnings = { 0 };
     struct rm_sheet rest = rm_sheet_make("Finding|Evidence|Likely cause|Run next");
 
-    rm_warnings_add_all(&warnings, &diagnosis->warnings);
+    rm_findings_add_all(&warnings, &diagnosis->warnings);
     if (report->model)
-        rm_warnings_add_all(&warnings, &report->model->warnings);
-    if (diagnosis->finding_count + warnings.count > 0)
-        rm_doc_section(&report->doc, diagnosis->finding_count ? "Findings" : "Warnings");
-    for (size_t i = 0; i < diagnosis->finding_count; i++) {
-        const struct rm_finding *finding = &diagnosis->findings[i];
+        rm_findings_add_all(&warnings, &report->model->warnings);
+    if (diagnosis->findings.count + warnings.count > 0)
+        rm_doc_section(&report->doc, diagnosis->findings.count ? "Findings" : "Warnings");
+    for (size_t i = 0; i < diagnosis->findings.count; i++) {
+        const struct rm_finding *finding = &diagnosis->findings.items[i];
 
         if (i < MOST_CARDS) {
             add_card(report, finding);
@@ -63,10 +63,10 @@ void rm_section_findings(struct rm_report *report)
     if (rm_sheet_rows(&rest) > 0)
         rm_doc_subsection(&report->doc, rm_counted(report, rm_sheet_rows(&rest), "more finding"));
     rm_doc_table(&report->doc, &rest);
-    if (warnings.count > 0 && diagnosis->finding_count > 0)
+    if (warnings.count > 0 && diagnosis->findings.count > 0)
         rm_doc_subsection(&report->doc, "Warnings, which do not change the verdict");
     rm_add_warnings(report, &warnings);
-    rm_warnings_clear(&warnings);
+    rm_findings_clear(&warnings);
 }
 
 static bool was_skipped(const struct rm_diagnosis *diagnosis, const char *probe)
@@ -79,8 +79,8 @@ static bool was_skipped(const struct rm_diagnosis *diagnosis, const char *probe)
 
 bool rm_is_unfinished(const struct rm_report *report)
 {
-    for (size_t i = 0; i < report->diagnosis->finding_count; i++)
-        if (rm_text_equal(report->diagnosis->findings[i].id, "unfinished"))
+    for (size_t i = 0; i < report->diagnosis->findings.count; i++)
+        if (rm_text_equal(report->diagnosis->findings.items[i].id, "unfinished"))
             return true;
     return false;
 }
@@ -107,9 +107,9 @@ void rm_section_omissions(struct rm_report *report)
                     diagnosis->skipped[i].probe ? rm_say(report, "%s:", diagnosis->skipped[i].probe)
                                                 : NULL,
                     "%s", diagnosis->skipped[i].message ? diagnosis->skipped[i].message : "");
-    for (size_t i = 0; i < diagnosis->finding_count; i++)
-        if (rm_text_equal(diagnosis->findings[i].id, "unfinished"))
-            rm_doc_item(&report->doc, "Unfinished:", "%s", diagnosis->findings[i].message);
+    for (size_t i = 0; i < diagnosis->findings.count; i++)
+        if (rm_text_equal(diagnosis->findings.items[i].id, "unfinished"))
+            rm_doc_item(&report->doc, "Unfinished:", "%s", diagnosis->findings.items[i].message);
     if (diagnosis->untested_count > 0)
         rm_doc_item(&report->doc, "Untested:", "%s, marked under Ports.",
                     rm_counted(report, diagnosis->untested_count, "port"));

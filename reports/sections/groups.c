@@ -58,8 +58,8 @@ void rm_section_groups(struct rm_report *report)
                 rm_show_share(groups->far_ratio).text);
     contradiction = report->plan ? rm_groups_contradiction(groups, report->plan->host) : NULL;
     if (contradiction)
-        rm_doc_item(&report->doc, "The topology is wrong:", "%s " RM_WRONG_MAP_REMEDY,
-                    contradiction);
+        rm_doc_item(&report->doc, "The topology is wrong:", "%s %s", contradiction,
+                    rm_finding_kinds[RM_ID_WRONG_TOPOLOGY].cause);
     else if (report->plan)
         rm_doc_item(&report->doc, NULL, "Nothing in the declared topology contradicts them.");
     add_groups(report, groups);

@@ -268,9 +268,9 @@ void rm_section_peers(struct rm_report *report)
     for (size_t i = 0; i < report->run->note_count && report->run->host_count > 1; i++) {
         const struct rm_note *note = &report->run->notes[i];
 
-        if (note->kind == RM_NOTE_FINDING && note->host &&
+        if (note->kind == RM_NOTE_FINDING && note->finding.host &&
             rm_text_equal(note->probe, RM_PROBE_PEER))
-            rm_names_add(&faulty, note->host);
+            rm_names_add(&faulty, note->finding.host);
     }
     for (size_t i = 0; i < RM_MIN(faulty.count, MOST_HOSTS); i++) {
         rm_doc_subsection(&report->doc, rm_say(report, "%s, which has a finding", faulty.items[i]));

@@ -129,9 +129,9 @@ static void add_counters(struct rm_report *report)
 
         if (note->kind != RM_NOTE_COUNTER)
             continue;
-        rm_sheet_text(&table, note->host);
-        rm_sheet_text(&table, note->nic);
-        rm_sheet_text(&table, note->id);
+        rm_sheet_text(&table, note->finding.host);
+        rm_sheet_text(&table, note->finding.nic);
+        rm_sheet_text(&table, note->finding.id);
         rm_sheet_number(&table, note->value);
     }
     rm_doc_folded_table(&report->doc, "Table: error counters that rose during the run", &table);

@@ -68,7 +68,7 @@ void rm_add_conclusions(struct rm_report *report, const char *probe);
 const struct rm_note *rm_conclusion(const struct rm_report *report, const char *probe,
                                     const char *id);
 
-void rm_add_warnings(struct rm_report *report, const struct rm_warnings *warnings);
+void rm_add_warnings(struct rm_report *report, const struct rm_findings *warnings);
 
 /* The curve that the summary and the main plot are of, or NULL. */
 const struct rm_curve *rm_main_curve(const struct rm_report *report);

@@ -42,8 +42,8 @@ const struct rm_sample *rm_next_sample(const struct rm_report *report, const cha
 
 static bool concludes(const struct rm_note *note, const char *probe)
 {
-    return (note->kind == RM_NOTE_SUMMARY || note->kind == RM_NOTE_LIMIT) && note->message &&
-           rm_text_equal(note->probe, probe);
+    return (note->kind == RM_NOTE_SUMMARY || note->kind == RM_NOTE_LIMIT) &&
+           note->finding.message && rm_text_equal(note->probe, probe);
 }
 
 void rm_add_conclusions(struct rm_report *report, const char *probe)
@@ -55,14 +55,15 @@ void rm_add_conclusions(struct rm_report *report, const char *probe)
     for (size_t i = 0; i < report->run->note_count; i++) {
         const struct rm_note *note = &report->run->notes[i];
 
-        if (!concludes(note, probe) || rm_names_find(&said, note->message) >= 0)
+        if (!concludes(note, probe) || rm_names_find(&said, note->finding.message) >= 0)
             continue;
-        if (rm_names_add(&said, note->message) < MOST_LISTED) {
-            rm_doc_item(&report->doc, NULL, "%s%s%s", note->message, note->remedy ? " " : "",
-                        note->remedy ? note->remedy : "");
+        if (rm_names_add(&said, note->finding.message) < MOST_LISTED) {
+            rm_doc_item(&report->doc, NULL, "%s%s%s", note->finding.message,
+                        note->finding.remedy ? " " : "",
+                        note->finding.remedy ? note->finding.remedy : "");
         } else {
-            rm_sheet_text(&rest, note->host);
-            rm_sheet_text(&rest, note->message);
+            rm_sheet_text(&rest, note->finding.host);
+            rm_sheet_text(&rest, note->finding.message);
         }
     }
     rm_doc_folded_table(&report->doc, "Table: further conclusions", &rest);
@@ -82,15 +83,16 @@ const struct rm_note *rm_conclusion(const struct rm_report *report, const char *
                                     const char *id)
 {
     for (size_t i = report->run->note_count; i-- > 0;)
-        if (concludes(&report->run->notes[i], probe) && rm_text_equal(report->run->notes[i].id, id))
+        if (concludes(&report->run->notes[i], probe) &&
+            rm_text_equal(report->run->notes[i].finding.id, id))
             return &report->run->notes[i];
     return NULL;
 }
 
-void rm_add_warnings(struct rm_report *report, const struct rm_warnings *warnings)
+void rm_add_warnings(struct rm_report *report, const struct rm_findings *warnings)
 {
     for (size_t i = 0; i < warnings->count; i++) {
-        const struct rm_warning *warning = &warnings->items[i];
+        const struct rm_finding *warning = &warnings->items[i];
 
         rm_doc_item(&report->doc, rm_say(report, "%s:", warning->id), "%s%s%s", warning->message,
                     warning->remedy ? " " : "", warning->remedy ? warning->remedy : "");

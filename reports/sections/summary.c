@@ -52,7 +52,7 @@ static void add_verdict(struct rm_report *report)
                   rm_say(report, "Verdict: %s.", rm_cluster_verdict_names[diagnosis->verdict]),
                   diagnosis->headline ? diagnosis->headline : "");
     if (duration && report->run->origin == RM_ORIGIN_SIMULATED)
-        caveat = rm_say(report, "%s %s", caveat, duration->message);
+        caveat = rm_say(report, "%s %s", caveat, duration->finding.message);
     if (caveat)
         rm_doc_notice(&report->doc, rm_say(report, "%s.", origin), caveat);
     if (report->run->cut)
@@ -123,17 +123,17 @@ static void add_culprits(struct rm_report *report)
 {
     const struct rm_diagnosis *diagnosis = report->diagnosis;
     size_t shown =
-        diagnosis->finding_count > MOST_CULPRITS ? MOST_CULPRITS - 1 : diagnosis->finding_count;
+        diagnosis->findings.count > MOST_CULPRITS ? MOST_CULPRITS - 1 : diagnosis->findings.count;
 
     if (shown == 0)
         return;
     rm_doc_subsection(&report->doc,
                       diagnosis->verdict == RM_CLUSTER_FAIL ? "What is wrong" : "What is missing");
     for (size_t i = 0; i < shown; i++)
-        rm_doc_item(&report->doc, NULL, "%s", diagnosis->findings[i].message);
-    if (shown < diagnosis->finding_count)
+        rm_doc_item(&report->doc, NULL, "%s", diagnosis->findings.items[i].message);
+    if (shown < diagnosis->findings.count)
         rm_doc_item(&report->doc, NULL, "And %zu more, under Findings.",
-                    diagnosis->finding_count - shown);
+                    diagnosis->findings.count - shown);
 }
 
 static void advise_exclusion(struct rm_report *report, const char *lead,

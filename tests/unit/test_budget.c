@@ -384,7 +384,7 @@ static void what_has_no_rules_is_unknown_and_says_so(void **state)
         assert_int_equal(budget->at.verdict, RM_BUDGET_UNKNOWN);
         assert_int_equal(budget->at.qps.open, -1);
         assert_int_equal(budget->largest.nodes, -1);
-        assert_true(rm_warnings_have(&budget->warnings, "no-rules"));
+        assert_true(rm_findings_have(&budget->warnings, RM_ID_NO_RULES));
         rm_budget_destroy(budget);
     }
 }
@@ -396,9 +396,9 @@ static void a_plug_in_and_an_inference_are_named(void **state)
     struct rm_budget *plugged = budget_of(ndv5, (struct rm_job){ 16 }, "NCCL_NET_PLUGIN=sharp");
     struct rm_budget *efa = budget_of(p4d, (struct rm_job){ 16 }, "");
 
-    assert_false(plain->inferred || rm_warnings_have(&plain->warnings, "nccl-plugin"));
-    assert_true(rm_warnings_have(&plugged->warnings, "nccl-plugin"));
-    assert_true(efa->inferred && rm_warnings_have(&efa->warnings, "nccl-plugin"));
+    assert_false(plain->inferred || rm_findings_have(&plain->warnings, RM_ID_NCCL_PLUGIN));
+    assert_true(rm_findings_have(&plugged->warnings, RM_ID_NCCL_PLUGIN));
+    assert_true(efa->inferred && rm_findings_have(&efa->warnings, RM_ID_NCCL_PLUGIN));
     assert_int_equal(efa->at.qps.open, 2 * 45);
     assert_int_equal(efa->at.verdict, RM_BUDGET_UNKNOWN);
     rm_budget_destroy(plain);

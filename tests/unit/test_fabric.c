@@ -75,7 +75,7 @@ static void ibnetdiscover_gives_each_rail_its_leaf_and_each_leaf_its_uplinks(voi
     assert_int_equal(rm_fabric_leaf(fabric, "gpu03", "mlx5_7"), -1);
     /* A management host does not make a leaf of the spine. */
     assert_int_equal(fabric->switches[rm_fabric_leaf(fabric, "manager", "mlx5_0")].level, 1);
-    assert_true(rm_warnings_have(&fabric->warnings, "fabric-unnamed-ports"));
+    assert_true(rm_findings_have(&fabric->warnings, RM_ID_FABRIC_UNNAMED_PORTS));
     rm_fabric_destroy(fabric);
 }
 

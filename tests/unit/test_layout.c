@@ -181,14 +181,14 @@ static void tensor_groups_stay_in_their_rack(void **state)
     layout = lay_out(four, job, NULL);
     four->gpus[0].c2c = false;
     assert_int_equal(axis_of(layout, "tp")->outside, 1);
-    assert_true(rm_warnings_have(&layout->warnings, "tp-leaves-nvlink"));
+    assert_true(rm_findings_have(&layout->warnings, RM_ID_TP_LEAVES_NVLINK));
     rm_layout_destroy(layout);
 }
 
-static bool warns(const struct rm_host *host, struct rm_job job, const char *id)
+static bool warns(const struct rm_host *host, struct rm_job job, enum rm_finding_id id)
 {
     struct rm_layout *layout = lay_out(host, job, NULL);
-    bool found = rm_warnings_have(&layout->warnings, id);
+    bool found = rm_findings_have(&layout->warnings, id);
 
     rm_layout_destroy(layout);
     return found;
@@ -200,14 +200,14 @@ static void costly_shapes_are_flagged(void **state)
     struct rm_host *sliced = unit_machine((struct unit_machine){ 4, 1, 1, 1, 400, true });
 
     sliced->gpus[1].mig = true;
-    assert_false(warns(eight, (struct rm_job){ 4, .tp = 8 }, "tp-leaves-nvlink"));
-    assert_true(warns(eight, (struct rm_job){ 4, .tp = 16 }, "tp-leaves-nvlink"));
-    assert_true(warns(eight, (struct rm_job){ 3, .tp = 6 }, "tp-leaves-nvlink"));
-    assert_true(warns(pcie, (struct rm_job){ 1, .tp = 2 }, "tp-leaves-nvlink"));
-    assert_true(warns(sliced, (struct rm_job){ 1, .tp = 2 }, "tp-on-mig"));
-    assert_true(warns(eight, (struct rm_job){ 8, 2 }, "fragmented-allocation"));
-    assert_false(warns(eight, (struct rm_job){ 8 }, "fragmented-allocation"));
-    assert_false(warns(eight, (struct rm_job){ 1, 2 }, "fragmented-allocation"));
+    assert_false(warns(eight, (struct rm_job){ 4, .tp = 8 }, RM_ID_TP_LEAVES_NVLINK));
+    assert_true(warns(eight, (struct rm_job){ 4, .tp = 16 }, RM_ID_TP_LEAVES_NVLINK));
+    assert_true(warns(eight, (struct rm_job){ 3, .tp = 6 }, RM_ID_TP_LEAVES_NVLINK));
+    assert_true(warns(pcie, (struct rm_job){ 1, .tp = 2 }, RM_ID_TP_LEAVES_NVLINK));
+    assert_true(warns(sliced, (struct rm_job){ 1, .tp = 2 }, RM_ID_TP_ON_MIG));
+    assert_true(warns(eight, (struct rm_job){ 8, 2 }, RM_ID_FRAGMENTED_ALLOCATION));
+    assert_false(warns(eight, (struct rm_job){ 8 }, RM_ID_FRAGMENTED_ALLOCATION));
+    assert_false(warns(eight, (struct rm_job){ 1, 2 }, RM_ID_FRAGMENTED_ALLOCATION));
     rm_host_destroy(pcie);
     rm_host_destroy(sliced);
 }
@@ -225,7 +225,7 @@ static void uplinks_carry_what_leaves_a_leaf(void **state)
     assert_near(layout->uplinks[0].capacity_gbps, 2 * 400, 0);
     assert_near(layout->uplinks[1].demand_gbps, 2 * 400 * 2 / 3.0, 1e-9);
     assert_near(layout->uplinks[1].capacity_gbps, 400, 0);
-    assert_true(rm_warnings_have(&layout->warnings, "uplink-oversubscribed"));
+    assert_true(rm_findings_have(&layout->warnings, RM_ID_UPLINK_OVERSUBSCRIBED));
     rm_layout_destroy(layout);
 
     /* A ring leaves each leaf group through one host. */
@@ -236,7 +236,7 @@ static void uplinks_carry_what_leaves_a_leaf(void **state)
     assert_near(layout->uplinks[1].demand_gbps, 8 * 400, 1e-9);
     assert_near(layout->uplinks[1].capacity_gbps, 2 * 8 * 400 / 2.0, 1e-9);
     assert_true(isnan(layout->uplinks[0].capacity_gbps));
-    assert_false(rm_warnings_have(&layout->warnings, "uplink-oversubscribed"));
+    assert_false(rm_findings_have(&layout->warnings, RM_ID_UPLINK_OVERSUBSCRIBED));
     rm_layout_destroy(layout);
 }
 

@@ -99,10 +99,10 @@ static void partitions_and_subnets_are_compared_before_blame(void **state)
         struct rm_run *run = rehearse(6, cases[i].odd, cases[i].port);
         struct rm_diagnosis *diagnosis = rm_diagnose(run, NULL);
 
-        assert_int_equal(diagnosis->finding_count, cases[i].id != NULL);
+        assert_int_equal(diagnosis->findings.count, cases[i].id != NULL);
         assert_int_equal(diagnosis->bad.count, cases[i].bad_hosts);
         if (cases[i].id)
-            assert_string_equal(diagnosis->findings[0].id, cases[i].id);
+            assert_string_equal(diagnosis->findings.items[0].id, cases[i].id);
         rm_diagnosis_destroy(diagnosis);
         rm_run_destroy(run);
     }

@@ -259,10 +259,10 @@ static void cores_come_from_farther_before_they_are_shared(void **state)
     struct rm_placement *three = place(host, (struct rm_placement_input){ .ranks = 3 });
 
     assert_rank(two, host, 1, NULL, "1");
-    assert_true(rm_warnings_have(&two->warnings, "cpus-far"));
-    assert_false(rm_warnings_have(&two->warnings, "cpus-shared"));
+    assert_true(rm_findings_have(&two->warnings, RM_ID_CPUS_FAR));
+    assert_false(rm_findings_have(&two->warnings, RM_ID_CPUS_SHARED));
     assert_rank(three, host, 2, NULL, "0");
-    assert_true(rm_warnings_have(&three->warnings, "cpus-shared"));
+    assert_true(rm_findings_have(&three->warnings, RM_ID_CPUS_SHARED));
     rm_placement_destroy(two);
     finish(three, host);
 }
@@ -347,12 +347,12 @@ static void inferred_groups_place_ranks_and_reach_no_nccl_variable(void **state)
     struct rm_placement *blind = place(host, (struct rm_placement_input){ 0 });
     struct rm_placement *guided = place(host, (struct rm_placement_input){ .groups = &groups });
 
-    assert_true(rm_warnings_have(&blind->warnings, "paths-unknown"));
+    assert_true(rm_findings_have(&blind->warnings, RM_ID_PATHS_UNKNOWN));
     assert_rank(guided, host, 0, "nic2", "4-7");
     assert_rank(guided, host, 1, "nic0", "0-3");
     assert_int_equal(guided->basis, RM_BASIS_INFERRED);
     assert_int_equal(guided->ranks[0].path, RM_PATH_UNKNOWN);
-    assert_true(rm_warnings_have(&guided->warnings, "groups-inferred"));
+    assert_true(rm_findings_have(&guided->warnings, RM_ID_GROUPS_INFERRED));
     assert_string_equal(guided->nccl_hca, blind->nccl_hca);
     rm_placement_destroy(blind);
     finish(guided, host);
@@ -372,10 +372,10 @@ static void shared_and_narrow_links_are_named(void **state)
     struct rm_placement *two = place(host, (struct rm_placement_input){ 0 });
     struct rm_placement *one = place(host, (struct rm_placement_input){ .ranks = 1 });
 
-    assert_true(rm_warnings_have(&two->warnings, "shared-uplink"));
-    assert_true(rm_warnings_have(&two->warnings, "no-gpudirect"));
-    assert_false(rm_warnings_have(&one->warnings, "shared-uplink"));
-    assert_true(rm_warnings_have(&one->warnings, "narrow-uplink"));
+    assert_true(rm_findings_have(&two->warnings, RM_ID_SHARED_UPLINK));
+    assert_true(rm_findings_have(&two->warnings, RM_ID_NO_GPUDIRECT));
+    assert_false(rm_findings_have(&one->warnings, RM_ID_SHARED_UPLINK));
+    assert_true(rm_findings_have(&one->warnings, RM_ID_NARROW_UPLINK));
     rm_placement_destroy(one);
     finish(two, host);
 }

@@ -71,7 +71,7 @@ static size_t count_notes(const struct rm_run *run, const char *id)
     size_t count = 0;
 
     for (size_t i = 0; i < run->note_count; i++)
-        count += rm_text_equal(run->notes[i].id, id);
+        count += rm_text_equal(run->notes[i].finding.id, id);
     return count;
 }
 
@@ -191,11 +191,11 @@ static void hosts_may_number_their_nics_differently(void **state)
         struct rm_diagnosis *diagnosis = rm_diagnose(run, NULL);
         size_t faults = cases[i].fault != NULL;
 
-        assert_int_equal(diagnosis->finding_count, faults);
+        assert_int_equal(diagnosis->findings.count, faults);
         assert_int_equal(diagnosis->good.count, cases[i].hosts - faults);
-        assert_true(rm_warnings_have(&diagnosis->warnings, "hosts-differ"));
+        assert_true(rm_findings_have(&diagnosis->warnings, RM_ID_HOSTS_DIFFER));
         if (faults) /* the second host's front-end NIC is mlx5_4, so its sixth rail is mlx5_6 */
-            assert_contains(diagnosis->findings->message, "node002 mlx5_6");
+            assert_contains(diagnosis->findings.items->message, "node002 mlx5_6");
         rm_diagnosis_destroy(diagnosis);
         rm_run_destroy(run);
     }

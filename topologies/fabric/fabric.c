@@ -33,7 +33,7 @@ void rm_fabric_destroy(struct rm_fabric *fabric)
     free(fabric->links);
     free(fabric->zones);
     json_decref(fabric->short_names);
-    rm_warnings_clear(&fabric->warnings);
+    rm_findings_clear(&fabric->warnings);
     rm_names_clear(&fabric->strings);
     rm_names_clear(&fabric->host_names);
     rm_names_clear(&fabric->switch_names);

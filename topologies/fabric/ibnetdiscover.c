@@ -227,14 +227,12 @@ static bool conclude(struct reader *reader, struct rm_error *err)
                          "mlx5_0\": run rdma-ndd on the hosts",
                          reader->input->name);
     if (reader->answered < reader->awaited.count)
-        rm_warn(&fabric->warnings, "fabric-incomplete",
-                "Run ibnetdiscover again, and keep all of its output.",
+        rm_warn(&fabric->warnings, RM_ID_FABRIC_INCOMPLETE,
                 "%zu cables between switches are listed from one end only, so hosts may be missing "
                 "too.",
                 reader->awaited.count - reader->answered);
     if (reader->unnamed)
-        rm_warn(&fabric->warnings, "fabric-unnamed-ports",
-                "Run rdma-ndd on those hosts, so that their NICs carry their names.",
+        rm_warn(&fabric->warnings, RM_ID_FABRIC_UNNAMED_PORTS,
                 "%zu port%s of the fabric name no host, or a name that several share, and are left "
                 "out.",
                 reader->unnamed, rm_plural(reader->unnamed));

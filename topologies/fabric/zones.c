@@ -109,7 +109,7 @@ static void warn_of_swapped_rails(struct rm_fabric *fabric)
             first = fabric->hosts[i].name;
     if (first)
         rm_warn(
-            &fabric->warnings, "fabric-swapped-rails", "Check the cables against the neighbours'.",
+            &fabric->warnings, RM_ID_FABRIC_SWAPPED_RAILS,
             "%zu host%s of the fabric, first %s, plug%s into the same leaves as the neighbours but "
             "on other rails, and so count%s as apart from them.",
             count, rm_plural(count), first, count == 1 ? "s" : "", count == 1 ? "s" : "");

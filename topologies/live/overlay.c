@@ -42,9 +42,8 @@ static struct rm_host *load_file(struct rm_host *host, const char *path)
 
     if (!rm_input_load(&input, strcmp(path, "-") ? path : "./-", RM_TOPOLOGY_LIMIT_BYTES, &err) ||
         !rm_xml_parse(&xml, &input, &err) || !rm_read_nccl_xml(file, &xml, host, &err)) {
-        rm_warn(&host->warnings, "topology-file-unusable",
-                "Mend the file, or unset NCCL_TOPO_FILE.", "NCCL's topology file is not used: %s.",
-                err.text);
+        rm_warn(&host->warnings, RM_ID_TOPOLOGY_FILE_UNUSABLE,
+                "NCCL's topology file is not used: %s.", err.text);
         rm_host_destroy(file);
         file = NULL;
     }
@@ -61,11 +60,12 @@ static bool covers_host(struct rm_host *host, const struct rm_host *file)
     for (size_t i = 0; i < host->gpu_count; i++)
         found += rm_host_find_gpu(file, host->gpus[i].slot.pci) >= 0;
     if (file->gpu_count && (found < host->gpu_count || found < file->gpu_count))
-        rm_warn(&host->warnings, RM_INCONSISTENT,
-                "Use the file for this size of machine; if it is the right one, a GPU is missing.",
-                "%s describes %zu GPU%s and this host has %zu, with %zu at the same address.",
-                file->source, file->gpu_count, rm_plural(file->gpu_count), host->gpu_count, found);
-    rm_warnings_add_all(&host->warnings, &file->warnings);
+        rm_warn_with(
+            &host->warnings, RM_ID_TOPOLOGY_INCONSISTENT,
+            "Use the file for this size of machine; if it is the right one, a GPU is missing.",
+            "%s describes %zu GPU%s and this host has %zu, with %zu at the same address.",
+            file->source, file->gpu_count, rm_plural(file->gpu_count), host->gpu_count, found);
+    rm_findings_add_all(&host->warnings, &file->warnings);
     rm_check_against_itself(file, file->source, &host->warnings);
     rm_check_against(file, file->source, host, "this host", &host->warnings);
     return found == host->gpu_count;
@@ -138,10 +138,11 @@ static void admit_ignorance(struct rm_host *host)
             host->bridges[i].slot.numa = -1;
     }
     if (host->nic_count)
-        rm_warn(&host->warnings, "topology-flat",
-                "Set NCCL_TOPO_FILE to the vendor's topology file for this machine.",
-                "This virtual machine hides its PCIe switches and nothing describes them, so the "
-                "paths between its GPUs and NICs are unknown.");
+        rm_warn_with(
+            &host->warnings, RM_ID_TOPOLOGY_FLAT,
+            "Set NCCL_TOPO_FILE to the vendor's topology file for this machine.",
+            "This virtual machine hides its PCIe switches and nothing describes them, so the "
+            "paths between its GPUs and NICs are unknown.");
 }
 
 void rm_discover_layout(struct rm_host *host, const char *root, const struct rm_variables *settings,

@@ -360,11 +360,12 @@ bool rm_read_hwloc_xml(struct rm_host *host, const struct rm_xml *xml, struct rm
     bool read = read_machine(&reader);
 
     if (host->gpu_count && host->nic_count && reader.gpus_on_root_bus == host->gpu_count)
-        rm_warn(&host->warnings, "topology-flat",
-                "Plan from the vendor's NCCL topology file, or from a built-in machine.",
-                "%s comes from a virtual machine, which hides its PCIe switches: the paths are "
-                "the hypervisor's, and the real ones may be shorter.",
-                xml->name);
+        rm_warn_with(
+            &host->warnings, RM_ID_TOPOLOGY_FLAT,
+            "Plan from the vendor's NCCL topology file, or from a built-in machine.",
+            "%s comes from a virtual machine, which hides its PCIe switches: the paths are "
+            "the hypervisor's, and the real ones may be shorter.",
+            xml->name);
     hwloc_bitmap_free(reader.scratch);
     return read;
 }

@@ -353,9 +353,10 @@ static bool read_all(struct reader *r)
     for (size_t i = 0; i < r->host->nic_count; i++)
         place_nic(r->host, &r->host->nics[i]);
     if (r->asymmetric)
-        rm_warn(&r->host->warnings, RM_INCONSISTENT, "Run `nvidia-smi topo -m` again.",
-                "%s gives two devices another path in one direction than in the other.",
-                r->input->name);
+        rm_warn_with(&r->host->warnings, RM_ID_TOPOLOGY_INCONSISTENT,
+                     "Run `nvidia-smi topo -m` again.",
+                     "%s gives two devices another path in one direction than in the other.",
+                     r->input->name);
     return name_nics(r, ends_in_mid_line);
 }
 

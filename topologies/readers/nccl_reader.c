@@ -195,12 +195,12 @@ static void read_affinity(struct reader *r, const struct rm_element *cpu, struct
     if (rm_cpu_mask_parse(affinity, cpus))
         hwloc_bitmap_or(numa->cpus, numa->cpus, cpus);
     else
-        rm_warn(&r->host->warnings, RM_INCONSISTENT,
-                "Write it as 32-bit hexadecimal words, the highest first: CPUs 0-47 are "
-                "0000ffff,ffffffff.",
-                "%s gives NUMA node %d the affinity \"%.40s\", which is no CPU mask, and NCCL "
-                "misreads it.",
-                r->xml->name, numa->id, affinity);
+        rm_warn_with(&r->host->warnings, RM_ID_TOPOLOGY_INCONSISTENT,
+                     "Write it as 32-bit hexadecimal words, the highest first: CPUs 0-47 are "
+                     "0000ffff,ffffffff.",
+                     "%s gives NUMA node %d the affinity \"%.40s\", which is no CPU mask, and NCCL "
+                     "misreads it.",
+                     r->xml->name, numa->id, affinity);
     hwloc_bitmap_free(cpus);
 }
 
@@ -219,8 +219,9 @@ static bool read_cpu(struct reader *r, const struct rm_element *cpu)
         return rm_xml_reject(r->xml, cpu, r->err, "numaid=\"%.40s\" is not a number from 0 to %d",
                              rm_element_get(cpu, "numaid"), RM_MAX_NUMA_NODES - 1);
     if (rm_host_numa(r->host, id))
-        rm_warn(&r->host->warnings, RM_INCONSISTENT, "Give each <cpu> its own numaid.",
-                "%s describes NUMA node %d twice.", r->xml->name, id);
+        rm_warn_with(&r->host->warnings, RM_ID_TOPOLOGY_INCONSISTENT,
+                     "Give each <cpu> its own numaid.", "%s describes NUMA node %d twice.",
+                     r->xml->name, id);
     read_affinity(r, cpu, rm_host_add_numa(r->host, id));
     return read_children(r, cpu, id, -1);
 }
@@ -258,10 +259,11 @@ static void check_first_cpu(struct reader *r)
         return;
     for (size_t i = 0; i < r->host->numa_count; i++)
         if (hwloc_bitmap_isset(r->host->numas[i].cpus, 0))
-            rm_warn(&r->host->warnings, RM_INCONSISTENT,
-                    "Compare the file's masks with `lscpu` on the host.",
-                    "%s puts CPU 0 on NUMA node %d and not on node 0: its CPU masks look flipped.",
-                    r->xml->name, r->host->numas[i].id);
+            rm_warn_with(
+                &r->host->warnings, RM_ID_TOPOLOGY_INCONSISTENT,
+                "Compare the file's masks with `lscpu` on the host.",
+                "%s puts CPU 0 on NUMA node %d and not on node 0: its CPU masks look flipped.",
+                r->xml->name, r->host->numas[i].id);
 }
 
 bool rm_read_nccl_xml(struct rm_host *host, const struct rm_xml *xml, const struct rm_host *live,

@@ -67,7 +67,7 @@ static bool record(struct launch *launch, const struct rm_bench *bench,
     struct rm_sample sample =
         rm_collective_sample(bench->op, shape_of(launch, bench->library->on_gpus),
                              (int64_t)(bench->count * sizeof(float)), timing->op_s);
-    struct rm_note corrupt = rm_note_blank(RM_NOTE_FINDING, "data-corrupt");
+    struct rm_note corrupt = rm_note_finding(RM_ID_DATA_CORRUPT);
     char transport[32], host[MPI_MAX_PROCESSOR_NAME];
     int length;
 
@@ -83,7 +83,8 @@ static bool record(struct launch *launch, const struct rm_bench *bench,
     sample.verified = true;
     if (timing->wrong_ranks == 0)
         return rm_run_add_sample(launch->run, &sample, err);
-    corrupt.remedy = "Train on none of these hosts until `mpirun campaign/run.sh` has passed them.";
+    corrupt.finding.remedy =
+        "Train on none of these hosts until `mpirun campaign/run.sh` has passed them.";
     return rm_collective_note(launch->run, corrupt, err,
                               "%s of %s (%s) gave a wrong result on %d of %d ranks.", sample.op,
                               rm_show_size(sample.size_bytes).text, transport, timing->wrong_ranks,

@@ -47,8 +47,7 @@ static void drop_hidden_gpus(struct rm_host *host)
 
         if (!host->gpus[gpu].hidden)
             continue;
-        rm_warn(&host->warnings, "gpu-missing",
-                "Ask the scheduler for all of the host's GPUs, and unset CUDA_VISIBLE_DEVICES.",
+        rm_warn(&host->warnings, RM_ID_GPU_MISSING,
                 "This job step cannot use the GPU at %s, so it is not measured.",
                 pci ? pci : "an unknown address");
         rm_host_remove_gpu(host, gpu);
@@ -61,8 +60,7 @@ static void warn_of_missing_cores(struct rm_host *host)
         int numa = host->nics[i].slot.numa;
 
         if (host->nics[i].role == RM_ROLE_FABRIC && numa >= 0 && !rm_cores_count(host, numa))
-            rm_warn(&host->warnings, "cores-missing",
-                    "Ask the scheduler for the whole host, as with srun --exclusive.",
+            rm_warn(&host->warnings, RM_ID_CORES_MISSING,
                     "This job step has no core on NUMA node %d, beside its NICs.", numa);
     }
 }

@@ -202,13 +202,14 @@ static struct rm_outcome outcome_of(const struct rm_sample *sample)
 bool rm_session_record(struct rm_session *session, const struct rm_sample *sample,
                        enum rm_flow_status status, struct rm_error *err)
 {
-    struct rm_note corrupt = rm_note_blank(RM_NOTE_FINDING, "data-corrupt");
+    struct rm_note corrupt = rm_note_finding(RM_ID_DATA_CORRUPT);
 
     if (status != RM_FLOW_OK && status != RM_FLOW_BROKEN && status != RM_FLOW_CORRUPT)
         return true;
-    corrupt.host = sample->host;
-    corrupt.nic = sample->nic;
-    corrupt.remedy = "Take both hosts out of service, and check their memory and PCIe error logs.";
+    corrupt.finding.host = sample->host;
+    corrupt.finding.nic = sample->nic;
+    corrupt.finding.remedy =
+        "Take both hosts out of service, and check their memory and PCIe error logs.";
     return (status != RM_FLOW_CORRUPT ||
             rm_session_note(session, corrupt, err, "%s", sample->error)) &&
            rm_run_add_sample(session->run, sample, err);
@@ -252,10 +253,11 @@ static bool is_noted(const struct rm_run *run, const struct rm_note *note)
     for (size_t i = 0; note->kind != RM_NOTE_GAP && i < run->note_count; i++) {
         const struct rm_note *other = &run->notes[i];
 
-        if (other->kind == note->kind && rm_text_equal(other->host, note->host) &&
-            rm_text_equal(other->nic, note->nic) && rm_text_equal(other->id, note->id) &&
+        if (other->kind == note->kind && rm_text_equal(other->finding.host, note->finding.host) &&
+            rm_text_equal(other->finding.nic, note->finding.nic) &&
+            rm_text_equal(other->finding.id, note->finding.id) &&
             rm_text_equal(other->probe, note->probe) &&
-            rm_text_equal(other->message, note->message))
+            rm_text_equal(other->finding.message, note->finding.message))
             return true;
     }
     return false;
@@ -271,7 +273,7 @@ bool rm_session_note(struct rm_session *session, struct rm_note note, struct rm_
     message = rm_vformat(format, arguments);
     va_end(arguments);
     note.probe = session->probe;
-    note.message = message;
+    note.finding.message = message;
 
     bool added = is_noted(session->run, &note) || rm_run_add_note(session->run, &note, err);
 

@@ -152,11 +152,12 @@ static bool note_barred(struct rm_session *session, struct rm_host_pair *pair,
                         const struct rm_flow *flow, const struct rm_sample *failure,
                         struct rm_error *err)
 {
-    struct rm_note note = rm_note_blank(RM_NOTE_WARNING, "far-gpu-unreachable");
+    struct rm_note note = rm_note_warning(RM_ID_FAR_GPU_UNREACHABLE);
 
-    note.host = failure->host;
-    note.remedy = "Many hosts cannot do this. Keep each GPU on its nearest NIC with `railmap "
-                  "exec`, and do not raise NCCL_NET_GDR_LEVEL.";
+    note.finding.host = failure->host;
+    note.finding.remedy =
+        "Many hosts cannot do this. Keep each GPU on its nearest NIC with `railmap "
+        "exec`, and do not raise NCCL_NET_GDR_LEVEL.";
     return pair->barred[far_gpu_path(session, &flow->from)]++ ||
            rm_session_note(session, note, err,
                            "On %s, GPUDirect between %s and %s fails over their %s path: %s",
@@ -219,8 +220,8 @@ bool rm_host_pair_take_failure(struct rm_host_pairs *pairs, struct rm_host_pair 
     if (pair->qp_limit != INT_MAX)
         return true;
     pair->qp_limit = outcome->open_qps;
-    note.host = pairs->session->testbed->hosts[pair->host].name;
-    note.nic = rm_host_nic_label(pair->topology, flow->from.nic);
+    note.finding.host = pairs->session->testbed->hosts[pair->host].name;
+    note.finding.nic = rm_host_nic_label(pair->topology, flow->from.nic);
     note.value = outcome->open_qps;
     return rm_session_note(pairs->session, note, err, "%s", outcome->message);
 }

@@ -1,0 +1,1 @@
+rm_library(rm_findings USES rm_base)
