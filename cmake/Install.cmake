@@ -39,7 +39,7 @@ add_custom_target(programs ALL DEPENDS ${programs} ${pages})
 install(PROGRAMS campaign/run.sh DESTINATION "${share}/railmap/campaign")
 install(DIRECTORY campaign/recipes DESTINATION "${share}/railmap/campaign" USE_SOURCE_PERMISSIONS)
 # The programs have these built in. The copies are for reading, and for a site to start from.
-install(DIRECTORY topologies/machines diagnosis/cluster/marks DESTINATION "${share}/railmap")
+install(DIRECTORY topologies/machines diagnosis/marks DESTINATION "${share}/railmap")
 install(FILES README.md LICENSE NOTICE DESTINATION "${share}/doc/railmap")
 install(DIRECTORY docs DESTINATION "${share}/doc/railmap")
 
