@@ -175,7 +175,7 @@ static bool note_duration(struct rm_campaign *campaign, struct rm_error *err)
         rm_format("%s %s %s.", campaign->options->resume ? "The resumed part" : "Measuring",
                   campaign->run->origin == RM_ORIGIN_SIMULATED ? "would take" : "took", cost);
 
-    note.probe = "campaign";
+    note.probe = RM_PROBE_CAMPAIGN;
     note.finding.message = message;
     printf("%s%s\n", rm_progress_label(campaign->run->origin), message);
 

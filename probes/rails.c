@@ -110,7 +110,8 @@ static bool is_first_of_its_node(const struct rm_host_pair *pair, size_t i)
 static void add_striping(const struct rm_host_pairs *pairs, struct rm_host_pair *pair,
                          int64_t size_bytes, bool striped, int repeat)
 {
-    struct rm_step *step = rm_host_pair_step(pair, striped ? "striped" : "rail-per-rank", repeat);
+    struct rm_step *step =
+        rm_host_pair_step(pair, striped ? RM_VARIANT_STRIPED : RM_VARIANT_RAIL_PER_RANK, repeat);
     int64_t piece_bytes = striped ? size_bytes / (int64_t)pair->nic_count : size_bytes;
 
     step->summed = true;
@@ -228,8 +229,8 @@ static bool conclude_striping(struct rm_host_pairs *pairs, const struct rm_host_
     for (size_t i = 0; i < striping_size_count(pairs); i++) {
         int64_t size = striping_sizes[i];
 
-        share = rate_of(pairs, pair, "striped", NULL, NULL, size) /
-                rate_of(pairs, pair, "rail-per-rank", NULL, NULL, size);
+        share = rate_of(pairs, pair, RM_VARIANT_STRIPED, NULL, NULL, size) /
+                rate_of(pairs, pair, RM_VARIANT_RAIL_PER_RANK, NULL, NULL, size);
         if (isnan(share))
             continue;
         rm_buffer_printf(&shares, "%s%.0f%% at %s", shares.text ? ", " : "", 100 * share,

@@ -13,11 +13,17 @@
 #define RM_PROBE_PEER "peer"
 #define RM_PROBE_COLLECTIVE "collective"
 
+/* No probe: the notes on a campaign as a whole have this name. */
+#define RM_PROBE_CAMPAIGN "campaign"
+
 /* Variants of bandwidth and peer. */
 #define RM_VARIANT_LATENCY "latency"
 
 /* Variants of pairs. */
 #define RM_VARIANT_LOOPBACK "loopback"
+#define RM_VARIANT_COVER "cover"
+#define RM_VARIANT_LEAF "leaf"
+#define RM_VARIANT_SPINE "spine"
 #define RM_VARIANT_RETEST "retest"
 #define RM_VARIANT_CROSS "cross"
 #define RM_VARIANT_BISECTION "bisection"
@@ -38,11 +44,21 @@
 #define RM_VARIANT_FAR_GPU "far-gpu"
 #define RM_VARIANT_FAR_ENDS "far-ends"
 
+/* Follows a variant of numa in the id of its summary for small messages: "far-thread-small". */
+#define RM_SUFFIX_SMALL "-small"
+
 /* Variants of rails. */
 #define RM_VARIANT_ALONE "alone"
 #define RM_VARIANT_PAIR "pair"
 #define RM_VARIANT_TOGETHER "together"
+#define RM_VARIANT_STRIPED "striped"
+#define RM_VARIANT_RAIL_PER_RANK "rail-per-rank"
 
 /* Variants of shard. */
 #define RM_VARIANT_SHARED_NIC "shared-nic"
 #define RM_VARIANT_SPREAD "spread"
+
+/* Variants of collective, which `gain` sets. */
+#define RM_VARIANT_UNPLANNED "unplanned"
+#define RM_VARIANT_PLANNED "planned"
+#define RM_VARIANT_NO_TCP "no-tcp"

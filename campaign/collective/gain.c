@@ -49,7 +49,8 @@ static const struct rm_option option_table[] = {
 
 enum launch_kind { UNPLANNED, PLANNED, WITHOUT_TCP };
 
-static const char *const variants[] = { "unplanned", "planned", "no-tcp" };
+static const char *const variants[] = { RM_VARIANT_UNPLANNED, RM_VARIANT_PLANNED,
+                                        RM_VARIANT_NO_TCP };
 
 struct trial {
     const struct options *options;

@@ -257,14 +257,15 @@ static bool test_cluster(struct rm_pairs *pairs, bool all_pairs, struct rm_error
     double unused;
 
     if (!spans_leaves(pairs))
-        return test_rounds(pairs, rm_pair_all, "cover", cover, &unused, err);
-    return test_rounds(pairs, rm_pair_inside_leaves, "leaf", LEAF_ROUNDS, &unused, err) &&
-           test_rounds(pairs, rm_pair_across_leaves, "spine", SPINE_ROUNDS, &unused, err) &&
+        return test_rounds(pairs, rm_pair_all, RM_VARIANT_COVER, cover, &unused, err);
+    return test_rounds(pairs, rm_pair_inside_leaves, RM_VARIANT_LEAF, LEAF_ROUNDS, &unused, err) &&
+           test_rounds(pairs, rm_pair_across_leaves, RM_VARIANT_SPINE, SPINE_ROUNDS, &unused,
+                       err) &&
            test_rounds(pairs, rm_pair_halves, RM_VARIANT_BISECTION, 1, &note.value, err) &&
            rm_session_note(pairs->session, note, err,
                            "One half of the hosts sends %s Gb/s to the other half.",
                            rm_show_count(llround(note.value * 8 / 1e9)).text) &&
-           test_rounds(pairs, rm_pair_all, "cover", cover, &unused, err);
+           test_rounds(pairs, rm_pair_all, RM_VARIANT_COVER, cover, &unused, err);
 }
 
 static double most_soak_rounds(const struct rm_pairs *pairs)
