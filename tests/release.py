@@ -10,7 +10,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from harness import CAMPAIGN, FIXTURES, ask, run
+from fake_host import bare_metal
+from harness import BIN, CAMPAIGN, FIXTURES, ask, run
 
 RELEASES = FIXTURES / "releases"
 FLAG = r"(?<![\w-])--?[a-z][a-z0-9-]*"
@@ -68,6 +69,31 @@ def answers(folder: Path) -> dict[str, list[str]]:
                 for question in QUESTIONS}
 
 
+def action_keys(folder: Path) -> dict[str, list[str]]:
+    """The keys that the commands which launch or write something print."""
+    mpirun = ["mpirun", "--oversubscribe", "-x", "ASAN_OPTIONS=detect_leaks=0", "-np", "2"]
+    brief = ["--duration", "0.01", "--repeats", "2", "--json"]
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        host = bare_metal(scratch / "host")
+        ports = [host.write(f"sys/class/infiniband/mlx5_{i}/ports/1/counters", port_xmit_data=0)
+                 for i in range(4)]
+        cut_short = (FIXTURES / "import/nccl-tests.txt").read_text().rsplit("float", 1)[0] + "float"
+        done = {
+            "observe": run("railmap", "observe", "--json", "--topo", "azure-ndv5", "--nodes", 2,
+                           "--", "sh", "-c", f"echo {1 << 30} > {ports[0]}/port_xmit_data",
+                           env=host.env),
+            "import": run("railmap", "import", "-", "--json", "-o", scratch / "run",
+                          stdin=cut_short),
+            "report": run(BIN / "railmap", "report", folder / "run", "--json", "-o",
+                          scratch / "report", env={"PATH": ""}),  # warns that gnuplot is missing
+            "collective": run(*mpirun, "railmap-probe", "collective", "--sizes", "8,64K", *brief),
+            "gain": run("railmap-probe", "gain", "--size", "64K", "--cpu-only", *brief, "--",
+                        *mpirun),
+        }
+    return {command: sorted(keys(json.loads(result.stdout))) for command, result in done.items()}
+
+
 def rehearse(folder: Path) -> None:
     """A small run with every probe and every kind of record."""
     run(CAMPAIGN, "--simulate", "azure-ndv5", "--nodes", 4, "--sites", 1, "--repeats", 1,
@@ -97,6 +123,7 @@ def main() -> None:
     interface = {"flags": {name: flags(text) for name, text in helps().items()},
                  "keys": answers(folder), "record_keys": record_keys(folder)}
     (folder / "interface.json").write_text(json.dumps(interface, indent=1) + "\n")
+    (folder / "action_keys.json").write_text(json.dumps(action_keys(folder), indent=1) + "\n")
 
 
 if __name__ == "__main__":

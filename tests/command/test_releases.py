@@ -6,6 +6,7 @@ import pytest
 
 import release
 from harness import ask
+from ranks import needs_two_cores
 
 pytestmark = pytest.mark.parametrize(
     "folder", sorted(release.RELEASES.iterdir()), ids=lambda folder: folder.name
@@ -28,6 +29,13 @@ def test_every_answer_keeps_its_keys(folder):
         assert keys and set(keys) <= set(answers[question]), question
 
 
+@needs_two_cores
+def test_commands_that_launch_or_write_keep_their_keys(folder):
+    printed = release.action_keys(folder)
+    for command, keys in stored(folder, "action_keys.json").items():
+        assert keys and set(keys) <= set(printed[command]), command
+
+
 def test_a_new_run_keeps_the_keys_of_its_records(folder, tmp_path):
     release.rehearse(tmp_path)
     assert set(stored(folder, "interface.json")["record_keys"]) <= set(
@@ -46,5 +54,5 @@ def test_the_run_gives_its_fault_and_its_knee(folder, tmp_path):
 
 def test_the_plan_gives_every_rank_its_settings(folder):
     for rank in stored(folder, "plan.json")["ranks"]:
-        seat = ask("env", "--plan", folder / "plan.json", "--local-rank", rank["local_rank"])
-        assert seat["cpus"] == rank["cpus"] and rank["env"].items() <= seat["env"].items()
+        given = ask("env", "--plan", folder / "plan.json", "--local-rank", rank["local_rank"])
+        assert given["cpus"] == rank["cpus"] and rank["env"].items() <= given["env"].items()
