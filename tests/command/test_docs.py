@@ -6,7 +6,7 @@ import pytest
 
 from harness import CAMPAIGN, FIXTURES, ROOT, refusal, run
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 FLAG = r"(?<![\w-])--[a-z][a-z0-9-]*"
 
 
@@ -60,7 +60,8 @@ def test_the_links_of_a_page_lead_to_files(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [p.name for p in PAGES[1:] if f"(docs/{p.name})" not in PAGES[0].read_text()] == []
+    readme = PAGES[0].read_text()
+    assert [p.name for p in PAGES[1:] if f"({p.relative_to(ROOT)})" not in readme] == []
 
 
 def test_every_help_has_an_example(helps):
