@@ -69,11 +69,20 @@ struct rm_path_fit {
     int sample_count;
 };
 
+/* Far memory costs bandwidth, but a far thread shows only in the rate of small messages. */
+enum { RM_PENALTY_SMALL_BYTES = 8 };
+
 /* The cost of crossing sockets: a far variant of the numa probe, as a share of its near one. */
 struct rm_penalty {
-    const char *id; /* far-thread, far-memory, far-both, far-gpu */
-    struct rm_interval ratio;
+    const char *id;                 /* far-thread, far-memory, far-both, far-gpu */
+    int64_t size_bytes;             /* the largest that was measured */
+    struct rm_interval ratio;       /* at that size */
+    struct rm_interval small_ratio; /* at RM_PENALTY_SMALL_BYTES */
 };
+
+/* The penalty of one far variant in these runs, as rm_model_fit gives it. Borrows `variant`. */
+struct rm_penalty rm_penalty_fit(const struct rm_run *const *runs, size_t count,
+                                 const char *variant);
 
 /* The best way to shard that was measured, for one number of ranks, NICs and message size. */
 struct rm_shard_point {

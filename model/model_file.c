@@ -10,10 +10,6 @@
 
 enum { VERSION = 1 };
 
-// clang-format off
-#define NESTED(type, key, member, kind) { key, RM_FIELD_##kind, offsetof(type, member), NULL }
-// clang-format on
-
 static const char *const unit_names[] = { "relative", "msgs_per_s", "bytes_per_s", NULL };
 
 static const struct rm_field model_fields[] = {
@@ -35,10 +31,10 @@ static const struct rm_field curve_fields[] = {
     RM_ENUM_FIELD(struct rm_curve, unit, unit_names),
     RM_FIELD(struct rm_curve, peak_msgs_per_s, REAL),
     RM_FIELD(struct rm_curve, link_bytes_per_s, REAL),
-    NESTED(struct rm_curve, "shape", fit.shape, TEXT),
-    NESTED(struct rm_curve, "noise", fit.noise, REAL),
-    NESTED(struct rm_curve, "misfit", fit.misfit, REAL),
-    NESTED(struct rm_curve, "r_squared", fit.r_squared, REAL),
+    RM_KEYED_FIELD("shape", struct rm_curve, fit.shape, TEXT),
+    RM_KEYED_FIELD("noise", struct rm_curve, fit.noise, REAL),
+    RM_KEYED_FIELD("misfit", struct rm_curve, fit.misfit, REAL),
+    RM_KEYED_FIELD("r_squared", struct rm_curve, fit.r_squared, REAL),
     { 0 },
 };
 
@@ -76,18 +72,22 @@ static const struct rm_field path_fields[] = {
     RM_FIELD(struct rm_path_fit, bytes_per_s, REAL),
     RM_FIELD(struct rm_path_fit, half_size_bytes, REAL),
     RM_FIELD(struct rm_path_fit, latency_ns, REAL),
-    NESTED(struct rm_path_fit, "ratio", penalty.value, REAL),
-    NESTED(struct rm_path_fit, "ratio_low", penalty.low, REAL),
-    NESTED(struct rm_path_fit, "ratio_high", penalty.high, REAL),
+    RM_KEYED_FIELD("ratio", struct rm_path_fit, penalty.value, REAL),
+    RM_KEYED_FIELD("ratio_low", struct rm_path_fit, penalty.low, REAL),
+    RM_KEYED_FIELD("ratio_high", struct rm_path_fit, penalty.high, REAL),
     RM_FIELD(struct rm_path_fit, sample_count, INT),
     { 0 },
 };
 
 static const struct rm_field penalty_fields[] = {
     RM_FIELD(struct rm_penalty, id, TEXT),
-    NESTED(struct rm_penalty, "ratio", ratio.value, REAL),
-    NESTED(struct rm_penalty, "ratio_low", ratio.low, REAL),
-    NESTED(struct rm_penalty, "ratio_high", ratio.high, REAL),
+    RM_KEYED_FIELD("ratio", struct rm_penalty, ratio.value, REAL),
+    RM_KEYED_FIELD("ratio_low", struct rm_penalty, ratio.low, REAL),
+    RM_KEYED_FIELD("ratio_high", struct rm_penalty, ratio.high, REAL),
+    RM_FIELD(struct rm_penalty, size_bytes, COUNT),
+    RM_KEYED_FIELD("small_ratio", struct rm_penalty, small_ratio.value, REAL),
+    RM_KEYED_FIELD("small_ratio_low", struct rm_penalty, small_ratio.low, REAL),
+    RM_KEYED_FIELD("small_ratio_high", struct rm_penalty, small_ratio.high, REAL),
     { 0 },
 };
 

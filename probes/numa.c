@@ -1,16 +1,11 @@
-/* The cross-socket penalty: one transfer with its thread, memory and GPU near to and far from the
- * NIC. */
+/* The cross-socket penalty: one transfer with its thread, memory or GPU near the NIC, and far. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/alloc.h"
-#include "base/text.h"
 #include "base/units.h"
+#include "model/model.h"
 #include "probes/engine/host_pairs.h"
 #include "probes/probe.h"
-
-/* Far memory costs bandwidth, but a far thread shows only in the rate of small messages. */
-enum { SMALL_BYTES = 8 };
 
 struct options {
     int64_t size_bytes;
@@ -24,22 +19,20 @@ static const struct rm_option option_table[] = {
 };
 
 static const struct variant {
-    const char *name, *near; /* `near` is what it is compared with */
-    const char *words;
+    const char *name;
+    const char *words; /* that begin the note of its penalty; NULL if it has none */
     bool gpu, far_memory, far_thread, far_peer;
 } variants[] = {
     { RM_VARIANT_NEAR },
-    { RM_VARIANT_FAR_MEMORY, RM_VARIANT_NEAR, "With its memory far from the NIC",
-      .far_memory = true },
-    { RM_VARIANT_FAR_THREAD, RM_VARIANT_NEAR, "With its thread far from the NIC",
+    { RM_VARIANT_FAR_MEMORY, "With its memory far from the NIC", .far_memory = true },
+    { RM_VARIANT_FAR_THREAD, "With its thread far from the NIC", .far_thread = true },
+    { RM_VARIANT_FAR_BOTH, "With thread and memory far from the NIC", .far_memory = true,
       .far_thread = true },
-    { RM_VARIANT_FAR_BOTH, RM_VARIANT_NEAR, "With thread and memory far from the NIC",
-      .far_memory = true, .far_thread = true },
-    /* A map that is wrong on both hosts slows every other variant alike, and shows only here. */
+    /* A topology that is wrong on both hosts slows the other variants equally, so only this one
+       shows it. */
     { RM_VARIANT_FAR_ENDS, .far_memory = true, .far_peer = true },
     { RM_VARIANT_NEAR_GPU, .gpu = true },
-    { RM_VARIANT_FAR_GPU, RM_VARIANT_NEAR_GPU, "With its GPU far from the NIC", .gpu = true,
-      .far_memory = true },
+    { RM_VARIANT_FAR_GPU, "With its GPU far from the NIC", .gpu = true, .far_memory = true },
 };
 
 static int far_gpu(const struct rm_host *host, size_t nic, int far_id)
@@ -90,7 +83,7 @@ static int64_t large_size(const struct rm_host_pairs *pairs, const struct option
     return options->size_bytes ? options->size_bytes : rm_session_large_size(pairs->session, &end);
 }
 
-/* The variants take turns in a shuffled order, so that drift favours none of them. */
+/* The variants run in a shuffled order, so that drift favours none of them. */
 static void add_nic(const struct rm_host_pairs *pairs, struct rm_host_pair *pair, size_t nic,
                     int64_t size_bytes)
 {
@@ -110,7 +103,8 @@ static void add_nic(const struct rm_host_pairs *pairs, struct rm_host_pair *pair
                 continue;
 
             struct rm_flow large = rm_host_pair_flow(pairs, pair, from, size_bytes, duration_s);
-            struct rm_flow small = rm_host_pair_flow(pairs, pair, from, SMALL_BYTES, duration_s);
+            struct rm_flow small =
+                rm_host_pair_flow(pairs, pair, from, RM_PENALTY_SMALL_BYTES, duration_s);
 
             if (variant->far_peer && !move_far(pairs, &large.to))
                 continue;
@@ -122,7 +116,7 @@ static void add_nic(const struct rm_host_pairs *pairs, struct rm_host_pair *pair
     }
 }
 
-/* One NIC stands for each NUMA node. */
+/* Measures one NIC of each NUMA node. */
 static void add_pair(const struct rm_host_pairs *pairs, struct rm_host_pair *pair,
                      int64_t size_bytes)
 {
@@ -138,17 +132,6 @@ static void add_pair(const struct rm_host_pairs *pairs, struct rm_host_pair *pai
     }
 }
 
-static struct rm_values rates_of(const struct rm_host_pairs *pairs, const char *variant,
-                                 int64_t size_bytes)
-{
-    struct rm_values rates = { 0 };
-
-    for (const struct rm_sample *s = NULL; (s = rm_host_pairs_next(pairs, variant, s));)
-        if (s->size_bytes == size_bytes)
-            rm_values_add(&rates, s->bytes_per_s);
-    return rates;
-}
-
 static const char *advice(const struct rm_host_pairs *pairs, struct rm_interval ratio)
 {
     if (isnan(ratio.low))
@@ -156,30 +139,34 @@ static const char *advice(const struct rm_host_pairs *pairs, struct rm_interval 
     if (rm_host_pairs_are_software(pairs))
         return "";
     return ratio.high < 0.98 ? ": bind each rank beside its NIC with `railmap exec`"
-                             : ": no penalty to speak of was seen";
+                             : ": no significant penalty was seen";
 }
 
-static bool conclude(struct rm_host_pairs *pairs, const struct variant *variant, int64_t size_bytes,
+static bool note_penalty(struct rm_host_pairs *pairs, const struct variant *variant, const char *id,
+                         int64_t size_bytes, struct rm_interval ratio, struct rm_error *err)
+{
+    const char *interval = isnan(ratio.low)
+                               ? ""
+                               : rm_names_keepf(&pairs->session->strings, " (%.0f%% to %.0f%%)",
+                                                100 * ratio.low, 100 * ratio.high);
+
+    return isnan(ratio.value) ||
+           rm_host_pairs_conclude(pairs, id, ratio, err,
+                                  "%s, a stream of %s writes keeps %.0f%%%s of its rate%s.",
+                                  variant->words, rm_show_size(size_bytes).text, 100 * ratio.value,
+                                  interval, advice(pairs, ratio));
+}
+
+static bool conclude(struct rm_host_pairs *pairs, const struct variant *variant,
                      struct rm_error *err)
 {
-    struct rm_values far = rates_of(pairs, variant->name, size_bytes);
-    struct rm_values near = rates_of(pairs, variant->near, size_bytes);
-    struct rm_interval ratio = rm_ratio(&far, &near);
-    char *id = rm_format("%s%s", variant->name, size_bytes == SMALL_BYTES ? "-small" : "");
-    char *interval = isnan(ratio.low)
-                         ? rm_strdup("")
-                         : rm_format(" (%.0f%% to %.0f%%)", 100 * ratio.low, 100 * ratio.high);
-    bool noted = isnan(ratio.value) ||
-                 rm_host_pairs_conclude(pairs, id, ratio, err,
-                                        "%s, a stream of %s writes keeps %.0f%%%s of its rate%s.",
-                                        variant->words, rm_show_size(size_bytes).text,
-                                        100 * ratio.value, interval, advice(pairs, ratio));
+    const struct rm_run *run = pairs->session->run;
+    struct rm_penalty penalty = rm_penalty_fit(&run, 1, variant->name);
 
-    free(interval);
-    free(id);
-    rm_values_clear(&far);
-    rm_values_clear(&near);
-    return noted;
+    if (!note_penalty(pairs, variant, variant->name, penalty.size_bytes, penalty.ratio, err))
+        return false;
+    return variant->far_memory || note_penalty(pairs, variant, RM_VARIANT_FAR_THREAD "-small",
+                                               RM_PENALTY_SMALL_BYTES, penalty.small_ratio, err);
 }
 
 static const char *why_no_far_side(const struct rm_host_pair *pair)
@@ -206,11 +193,8 @@ static bool measure(struct rm_host_pairs *pairs, const void *options, struct rm_
                                   why_no_far_side(&pairs->items[0]), err);
     if (!rm_host_pairs_play(pairs, err))
         return false;
-    for (const struct variant *variant = variants; variant < variants + RM_COUNT(variants);
-         variant++)
-        if (variant->near &&
-            (!conclude(pairs, variant, size_bytes, err) ||
-             (!variant->far_memory && !conclude(pairs, variant, SMALL_BYTES, err))))
+    for (size_t i = 0; i < RM_COUNT(variants); i++)
+        if (variants[i].words && !conclude(pairs, &variants[i], err))
             return false;
     return rm_host_pairs_next(pairs, RM_VARIANT_FAR_GPU, NULL) || pairs->trouble.status != RM_OK ||
            rm_host_pairs_skip(pairs, "gpu", "The penalty of a far GPU",
@@ -225,7 +209,7 @@ static bool run(struct rm_session *session, const void *options, struct rm_error
 const struct rm_probe rm_numa_probe = {
     .name = RM_PROBE_NUMA,
     .summary = "what it costs when a thread, its memory or its GPU is far from the NIC",
-    .description = "Runs the same stream of writes from near and from far, in shuffled turns, and "
+    .description = "Runs the same stream of writes from near and from far, in shuffled order, and "
                    "gives each ratio with its 95% interval.",
     .example = "mpirun -H node1,node2 railmap-probe numa --repeats 10 -o runs/sockets",
     .options = option_table,

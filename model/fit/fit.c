@@ -99,7 +99,7 @@ struct rm_model *rm_model_fit(const struct rm_run *const *runs, size_t count, st
     fitted = fitted && rm_fit_curves(model, runs, count, err);
     if (fitted) {
         rm_fit_paths(model, &samples);
-        rm_fit_penalties(model, &samples);
+        rm_fit_penalties(model, runs, count);
         rm_fit_shards(model, &samples);
         describe_machine(model, runs, count);
     }

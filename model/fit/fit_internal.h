@@ -7,5 +7,5 @@
 bool rm_fit_curves(struct rm_model *model, const struct rm_run *const *runs, size_t run_count,
                    struct rm_error *err);
 void rm_fit_paths(struct rm_model *model, const struct rm_sample_list *samples);
-void rm_fit_penalties(struct rm_model *model, const struct rm_sample_list *samples);
+void rm_fit_penalties(struct rm_model *model, const struct rm_run *const *runs, size_t count);
 void rm_fit_shards(struct rm_model *model, const struct rm_sample_list *samples);

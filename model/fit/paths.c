@@ -267,37 +267,51 @@ void rm_fit_paths(struct rm_model *model, const struct rm_sample_list *samples)
     free(classes);
 }
 
-static struct rm_sample_list numa_samples(const struct rm_sample_list *samples, const char *variant)
+/* The numa probe's samples of one variant, up to a size. */
+static struct rm_sample_list numa_samples(const struct rm_run *const *runs, size_t count,
+                                          const char *variant, int64_t most_bytes)
 {
     struct rm_sample_list found = { 0 };
 
-    for (size_t i = 0; i < samples->count; i++) {
-        if (rm_text_equal(samples->items[i]->probe, RM_PROBE_NUMA) &&
-            rm_text_equal(samples->items[i]->variant, variant))
-            rm_sample_list_add(&found, samples->items[i]);
+    for (size_t run = 0; run < count; run++) {
+        for (size_t i = 0; i < runs[run]->sample_count; i++) {
+            const struct rm_sample *sample = &runs[run]->samples[i];
+
+            if (rm_text_equal(sample->probe, RM_PROBE_NUMA) &&
+                rm_text_equal(sample->variant, variant) && sample->size_bytes <= most_bytes)
+                rm_sample_list_add(&found, sample);
+        }
     }
     return found;
 }
 
-void rm_fit_penalties(struct rm_model *model, const struct rm_sample_list *samples)
+struct rm_penalty rm_penalty_fit(const struct rm_run *const *runs, size_t count,
+                                 const char *variant)
 {
-    static const struct {
-        const char *far, *near;
-    } pairs[] = {
-        { RM_VARIANT_FAR_THREAD, RM_VARIANT_NEAR },
-        { RM_VARIANT_FAR_MEMORY, RM_VARIANT_NEAR },
-        { RM_VARIANT_FAR_BOTH, RM_VARIANT_NEAR },
-        { RM_VARIANT_FAR_GPU, RM_VARIANT_NEAR_GPU },
-    };
+    const char *base =
+        rm_text_equal(variant, RM_VARIANT_FAR_GPU) ? RM_VARIANT_NEAR_GPU : RM_VARIANT_NEAR;
+    struct rm_sample_list far = numa_samples(runs, count, variant, INT64_MAX);
+    struct rm_sample_list near = numa_samples(runs, count, base, INT64_MAX);
+    struct rm_sample_list small = numa_samples(runs, count, base, RM_PENALTY_SMALL_BYTES);
+    struct rm_penalty penalty = { variant, largest_size(&far) };
 
-    for (size_t i = 0; i < RM_COUNT(pairs); i++) {
-        struct rm_sample_list far = numa_samples(samples, pairs[i].far);
-        struct rm_sample_list near = numa_samples(samples, pairs[i].near);
-        struct rm_penalty penalty = { pairs[i].far, paired_ratio(&far, &near, largest_size(&far)) };
+    penalty.ratio = paired_ratio(&far, &near, penalty.size_bytes);
+    penalty.small_ratio = paired_ratio(&far, &small, RM_PENALTY_SMALL_BYTES);
+    free(far.items);
+    free(near.items);
+    free(small.items);
+    return penalty;
+}
+
+void rm_fit_penalties(struct rm_model *model, const struct rm_run *const *runs, size_t count)
+{
+    static const char *const variants[] = { RM_VARIANT_FAR_THREAD, RM_VARIANT_FAR_MEMORY,
+                                            RM_VARIANT_FAR_BOTH, RM_VARIANT_FAR_GPU };
+
+    for (size_t i = 0; i < RM_COUNT(variants); i++) {
+        struct rm_penalty penalty = rm_penalty_fit(runs, count, variants[i]);
 
         if (penalty.ratio.value > 0)
             *RM_APPEND(model->penalties, model->penalty_count) = penalty;
-        free(far.items);
-        free(near.items);
     }
 }

@@ -1,8 +1,10 @@
 """railmap fit and railmap predict."""
+import csv
 import json
 from pathlib import Path
 from typing import Any
 
+import harness
 import pytest
 from harness import FIXTURES, ask, refusal, run
 from written_runs import Record, host, sample, sweep, write_run
@@ -114,14 +116,36 @@ def test_each_path_class_gets_its_bandwidth_latency_and_penalty(tmp_path: Path) 
     assert (far["ratio_low"], far["ratio_high"]) == pytest.approx((0.5, 0.5))
 
 
-def test_the_cross_socket_penalty_is_that_of_the_large_size(tmp_path: Path) -> None:
-    rates = {("near", 8): 1e8, ("far-memory", 8): 1e8, ("near", 2**20): 4e10,
+def test_the_cross_socket_penalty_is_given_for_large_and_small_messages(tmp_path: Path) -> None:
+    rates = {("near", 8): 1e8, ("far-memory", 8): 9e7, ("near", 2**20): 4e10,
              ("far-memory", 2**20): 3e10}
     records = [sample("numa", variant=variant, size_bytes=size, bytes_per_s=rate * wobble)
                for (variant, size), rate in rates.items() for wobble in (0.99, 1.01)]
     (penalty,) = fit(tmp_path, records)["penalties"]
     assert (penalty["id"], penalty["ratio"]) == ("far-memory", pytest.approx(0.75))
     assert 0.65 < penalty["ratio_low"] < 0.75 < penalty["ratio_high"] < 0.85
+    assert (penalty["size_bytes"], penalty["small_ratio"]) == (2**20, pytest.approx(0.9))
+
+
+def test_the_probe_the_model_and_the_report_give_one_penalty(tmp_path: Path) -> None:
+    run("railmap-probe", "numa", "--simulate", "azure-ndv5", "--nodes", 4, "-o", tmp_path)
+    run("railmap", "fit", tmp_path, "-o", tmp_path / "fitted.json")
+    run("railmap", "report", tmp_path)
+    model = {p["id"]: p for p in json.loads((tmp_path / "fitted.json").read_text())["penalties"]}
+    notes = {note["id"]: note for note in harness.records(tmp_path, "note", kind="summary")}
+    bars = list(csv.reader((tmp_path / "report-sockets.csv").read_text().splitlines()))[2:]
+    cases = [("far-memory", "far-memory", "ratio"), ("far-thread", "far-thread", "ratio"),
+             ("far-thread-small", "far-thread", "small_ratio"), ("far-both", "far-both", "ratio"),
+             ("far-gpu", "far-gpu", "ratio")]
+
+    assert len(bars) == len(notes) == len(cases)
+    for (note, variant, key), bar in zip(cases, bars):
+        fitted = pytest.approx([model[variant][key + end] for end in ("", "_low", "_high")], 1e-5)
+        assert [notes[note][end] for end in ("value", "low", "high")] == fitted
+        assert [float(cell) for cell in bar[2:]] == fitted
+    # The simulator makes a far thread's posting cost 1.3 times as much.
+    assert model["far-thread"]["small_ratio"] == pytest.approx(1 / 1.3, abs=0.02)
+    assert model["far-gpu"]["small_ratio"] is None
 
 
 def test_the_best_sharding_is_the_fewest_qps_near_the_best_rate(tmp_path: Path) -> None:
