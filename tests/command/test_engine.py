@@ -54,7 +54,8 @@ def test_wrong_bytes_are_a_fault_and_no_sample(tmp_path: Path) -> None:
 ])
 def test_a_fault_gives_one_message_with_its_cause(tmp_path: Path, knob: str, cause: str,
                                                   remedy: str) -> None:
-    said = msgrate(tmp_path, "--qps", 1, "--stall-timeout", 0.2, status=3, **{knob: 1})
+    # Every step's deadline includes the stall timeout, so a short one fails on a loaded machine.
+    said = msgrate(tmp_path, "--qps", 1, status=3, **{knob: 1})
     lines = [line for line in said.splitlines() if cause in line]
 
     assert len(lines) == 1 and remedy in lines[0] and "null0" in lines[0]

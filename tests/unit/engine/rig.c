@@ -3,16 +3,29 @@
 #include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "base/units.h"
+
+static _Thread_local double thread_clock_s;
+
+/* Replaces the C library's function in the whole test program. */
+int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    if (clock != CLOCK_MONOTONIC)
+        return (int)syscall(SYS_clock_gettime, clock, now);
+    thread_clock_s += RIG_TICK_S;
+    now->tv_sec = (time_t)thread_clock_s;
+    now->tv_nsec = (long)((thread_clock_s - (double)now->tv_sec) * 1e9);
+    return 0;
+}
 
 struct delivery {
-    struct rig *rig;
-    size_t host;
+    struct rm_agent *agent;
     json_t *request, *answer;
     pthread_t thread;
 };
@@ -20,17 +33,8 @@ struct delivery {
 static void *deliver(void *argument)
 {
     struct delivery *delivery = argument;
-    struct rig *rig = delivery->rig;
 
-    usleep((useconds_t)(rig->delay_s[delivery->host] * 1e6));
-
-    double start_s = rm_now_s();
-
-    delivery->answer = rm_agent_handle(rig->stations[delivery->host], delivery->request);
-    if (rm_text_equal(rm_json_get_string(delivery->request, "do"), "run")) {
-        rig->run_s[delivery->host][0] = start_s;
-        rig->run_s[delivery->host][1] = rm_now_s();
-    }
+    delivery->answer = rm_agent_handle(delivery->agent, delivery->request);
     return NULL;
 }
 
@@ -39,14 +43,19 @@ static void exchange(struct rm_transport *transport, json_t *const *requests, js
 {
     struct rig *rig = (struct rig *)transport;
     struct delivery deliveries[RIG_MOST_HOSTS] = { 0 };
-    double start_s = rm_now_s();
 
     for (size_t host = 0; host < transport->host_count; host++) {
+        const char *step = rm_json_get_string(requests[host], "do");
+
         rig->requests[host] += requests[host] != NULL;
-        if (!requests[host] ||
-            rm_text_equal(rm_json_get_string(requests[host], "do"), rig->dies_at[host]))
+        if (!requests[host] || rm_text_equal(step, rig->dies_at[host]))
             continue;
-        deliveries[host] = (struct delivery){ rig, host, json_deep_copy(requests[host]) };
+
+        /* An agent that uses its whole budget still has time to answer. */
+        assert_true(rm_json_get_real(requests[host], "budget_s") < timeout_s);
+        deliveries[host] = (struct delivery){ rig->agents[host], json_deep_copy(requests[host]) };
+        if (rig->run_budget_s && rm_text_equal(step, "run"))
+            json_object_set_new(deliveries[host].request, "budget_s", json_real(rig->run_budget_s));
         pthread_create(&deliveries[host].thread, NULL, deliver, &deliveries[host]);
     }
     for (size_t host = 0; host < transport->host_count; host++) {
@@ -56,7 +65,7 @@ static void exchange(struct rm_transport *transport, json_t *const *requests, js
         answers[host] = deliveries[host].answer;
     }
     rig->longest_wait_s = fmax(rig->longest_wait_s, timeout_s);
-    assert_true(rm_now_s() - start_s < timeout_s);
+    thread_clock_s += rig->round_trip_s;
 }
 
 int rig_setup(void **state)
@@ -77,7 +86,7 @@ void rig_start(struct rig *rig, size_t host_count)
 
     rig->transport.host_count = host_count;
     for (size_t host = 0; host < host_count; host++)
-        rig->stations[host] = rm_agent_create(&rig->options, NULL, &err);
+        rig->agents[host] = rm_agent_create(&rig->options, NULL, &err);
     assert_string_equal(err.text, "");
     rig->testbed = rm_coordinator_create(&rig->transport, &err);
     assert_string_equal(err.text, "");
@@ -89,8 +98,8 @@ void rig_stop(struct rig *rig)
         rig->testbed->ops->destroy(rig->testbed);
     rig->testbed = NULL;
     for (size_t host = 0; host < RIG_MOST_HOSTS; host++) {
-        rm_agent_destroy(rig->stations[host]);
-        rig->stations[host] = NULL;
+        rm_agent_destroy(rig->agents[host]);
+        rig->agents[host] = NULL;
     }
 }
 

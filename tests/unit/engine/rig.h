@@ -1,4 +1,8 @@
-/* The real testbed over agents in this process, which all see the null device. */
+/*
+ * The real testbed over agents in this process, which all see the null device. The clock is
+ * simulated, so no result depends on the machine's load: each thread's clock starts at zero and
+ * advances by RIG_TICK_S whenever that thread reads it.
+ */
 #pragma once
 
 #include "probes/engine/agent.h"
@@ -8,16 +12,20 @@
 
 enum { RIG_MOST_HOSTS = 4 };
 
+/* At this rate a posting thread reads the clock after every burst. */
+#define RIG_TICK_S 1e-4
+
 struct rig {
     struct rm_transport transport;
     struct rm_engine_options options;
-    struct rm_agent *stations[RIG_MOST_HOSTS];
+    struct rm_agent *agents[RIG_MOST_HOSTS];
     struct rm_testbed *testbed;
 
     const char *dies_at[RIG_MOST_HOSTS]; /* the step from which a host answers no more */
     int requests[RIG_MOST_HOSTS];
-    double delay_s[RIG_MOST_HOSTS];                  /* before a host receives each request */
-    double run_s[RIG_MOST_HOSTS][2], longest_wait_s; /* when its last traffic began and ended */
+    double round_trip_s;   /* added to every exchange */
+    double run_budget_s;   /* if set, replaces the time that the coordinator allows for traffic */
+    double longest_wait_s; /* the longest timeout of any exchange */
 };
 
 /* `*state` is a rig that has not started, so that a test can set knobs and options first. */

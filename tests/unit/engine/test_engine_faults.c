@@ -77,14 +77,14 @@ static void a_dead_path_ends_with_its_qps_closed(void **state)
 {
     struct rig *rig = *state;
 
-    rig->options.stall_timeout_s = 2;
+    rig->options.stall_timeout_s = 0.01;
     rig_start(rig, 2);
     nullverbs.refuse = true;
     assert_contains(rig_run(rig, rig_flow(rig, 0, 1), RM_FLOW_BROKEN).message, "retry counter");
     nullverbs.refuse = false;
     nullverbs.stall = true;
     assert_contains(rig_run(rig, rig_flow(rig, 0, 1), RM_FLOW_BROKEN).message,
-                    "nothing completed for 2");
+                    "nothing completed for 10.0 ms");
     assert_int_equal(nullverbs_counts.open_qps, 0);
     assert_false(rig->testbed->hosts[0].silent || rig->testbed->hosts[1].silent);
 }
@@ -129,12 +129,30 @@ static void a_late_host_is_timed_under_its_partner_s_traffic(void **state)
 
     flow.load.two_way = true;
     flow.load.duration_s = 0.02;
-    rig->delay_s[0] = 0.15;
-    rig_run(rig, flow, RM_FLOW_OK);
+    rig->round_trip_s = 0.15;
 
-    /* The first host warms up for twice its delay, and only then starts its clock. */
-    assert_true(rig->run_s[1][0] < rig->run_s[0][0]);
-    assert_true(rig->run_s[1][1] > rig->run_s[0][0] + 2 * 0.15 + 0.02);
+    struct rm_outcome outcome = rig_run(rig, flow, RM_FLOW_OK);
+
+    rig_release(rig);
+
+    /* Each of the two ends posts for two round trips before its timed part, and for two after it.
+     */
+    assert_near(outcome.elapsed_s, 0.02, 0.02);
+    assert_near(nullverbs_counts.posted * RIG_TICK_S, 2 * (0.3 + 0.02 + 0.3), 0.02);
+}
+
+static void an_agent_gives_up_when_its_budget_is_spent(void **state)
+{
+    struct rig *rig = *state;
+
+    rig_start(rig, 1);
+
+    struct rm_flow flow = rig_flow(rig, 0, 0);
+
+    flow.load.duration_s = 1;
+    rig->run_budget_s = 0.5;
+    assert_contains(rig_run(rig, flow, RM_FLOW_BROKEN).message, "too slow to finish");
+    assert_near(nullverbs_counts.posted * RIG_TICK_S, 0.5, 0.01);
 }
 
 static void deadlines_grow_with_the_work(void **state)
@@ -169,9 +187,9 @@ static void cancelling_ends_a_long_sample_without_a_result(void **state)
 
     struct rm_flow flow = rig_flow(rig, 0, 0);
 
-    flow.load.duration_s = 3600;
+    flow.load.duration_s = 1e6;
     flow.load.threads = flow.load.qps = 2;
-    pthread_create(&thread, NULL, cancel_soon, rig->stations[0]);
+    pthread_create(&thread, NULL, cancel_soon, rig->agents[0]);
     assert_contains(rig_run(rig, flow, RM_FLOW_UNAVAILABLE).message, "interrupted");
     pthread_join(thread, NULL);
 }
@@ -218,18 +236,18 @@ static int count_taken_cores(const struct rm_host *host)
     return count;
 }
 
+/* Returns its argument if it saw two cores taken, else NULL. It cancels the traffic either way. */
 static void *cancel_when_two_cores_are_taken(void *argument)
 {
     struct rig *rig = argument;
+    bool seen = false;
 
-    for (int look = 0; look < 5000; look++) {
-        if (count_taken_cores(rig->testbed->hosts[0].topology) == 2) {
-            rm_agent_cancel(rig->stations[0]);
-            break;
-        }
+    for (int look = 0; !seen && look < 20000; look++) {
+        seen = count_taken_cores(rig->testbed->hosts[0].topology) == 2;
         usleep(1000);
     }
-    return NULL;
+    rm_agent_cancel(rig->agents[0]);
+    return seen ? rig : NULL;
 }
 
 static void flows_that_run_together_get_a_core_each(void **state)
@@ -242,12 +260,13 @@ static void flows_that_run_together_get_a_core_each(void **state)
         skip();
 
     struct rm_flow flows[] = { rig_flow(rig, 0, 0), rig_flow(rig, 0, 0) };
+    void *seen;
 
-    flows[0].load.duration_s = flows[1].load.duration_s = 10;
+    flows[0].load.duration_s = flows[1].load.duration_s = 1e6;
     pthread_create(&thread, NULL, cancel_when_two_cores_are_taken, rig);
     rig_run_all(rig, flows, RM_COUNT(flows));
-    pthread_join(thread, NULL);
-    assert_contains(flows[0].outcome.message, "interrupted");
+    pthread_join(thread, &seen);
+    assert_non_null(seen);
 }
 
 static void a_node_that_the_job_lacks_is_named(void **state)
@@ -272,6 +291,7 @@ int main(void)
         rig_test(a_dead_path_ends_with_its_qps_closed),
         rig_test(a_host_that_dies_in_any_step_silences_only_itself),
         rig_test(a_late_host_is_timed_under_its_partner_s_traffic),
+        rig_test(an_agent_gives_up_when_its_budget_is_spent),
         rig_test(deadlines_grow_with_the_work),
         rig_test(cancelling_ends_a_long_sample_without_a_result),
         rig_test(the_launcher_s_binding_is_undone),

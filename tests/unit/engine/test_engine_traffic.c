@@ -128,9 +128,8 @@ static void every_active_qp_and_no_idle_one_carries_traffic(void **state)
     assert_true(messages > 2999 && messages < nullverbs_counts.posted - 2999);
 }
 
-/* In strict turns, QPs that fit the cache miss it once each, and more QPs miss it on every visit.
- */
-static void qps_take_turns_a_burst_at_a_time(void **state)
+/* In round-robin order, QPs that fit the cache miss it once; more QPs miss it on every burst. */
+static void qps_post_round_robin_a_burst_at_a_time(void **state)
 {
     static const struct {
         int qps, burst;
@@ -152,11 +151,11 @@ static void qps_take_turns_a_burst_at_a_time(void **state)
         rig_run(rig, flow, RM_FLOW_OK);
         rig_release(rig);
 
-        long visits = nullverbs_counts.posted / cases[i].burst;
+        long bursts = nullverbs_counts.posted / cases[i].burst;
 
-        assert_true(visits >= 2 * cases[i].qps);
+        assert_true(bursts >= 2 * cases[i].qps);
         assert_int_equal(nullverbs_counts.misses,
-                         cases[i].qps < nullverbs.cache ? cases[i].qps : visits);
+                         cases[i].qps < nullverbs.cache ? cases[i].qps : bursts);
     }
 }
 
@@ -174,7 +173,7 @@ static void a_qp_that_lags_holds_up_small_messages_but_no_stream(void **state)
         flow.load.size_bytes = large ? 1 << 20 : 8;
         flow.load.qps = 4;
         flow.load.window = 8;
-        flow.load.duration_s = 0.005;
+        flow.load.duration_s = 1;
         nullverbs_counts.posted = nullverbs_counts.lagged = 0;
         while (nullverbs_counts.lagged < 500)
             rig_run(rig, flow, RM_FLOW_OK);
@@ -200,6 +199,7 @@ static void latency_is_one_message_at_a_time(void **state)
     struct rm_outcome outcome = rig_run(rig, flow, RM_FLOW_OK);
 
     assert_int_equal(outcome.window, 1);
+    assert_near(outcome.latency_ns, 1e9 * RIG_TICK_S, 1e-3);
     assert_near(outcome.latency_ns, 1e9 / outcome.msgs_per_s, 1e-9);
 }
 
@@ -249,7 +249,7 @@ int main(void)
         rig_test(without_verifying_nothing_is_called_verified),
         rig_test(a_shuffled_sweep_creates_each_qp_once),
         rig_test(every_active_qp_and_no_idle_one_carries_traffic),
-        rig_test(qps_take_turns_a_burst_at_a_time),
+        rig_test(qps_post_round_robin_a_burst_at_a_time),
         rig_test(a_qp_that_lags_holds_up_small_messages_but_no_stream),
         rig_test(latency_is_one_message_at_a_time),
         rig_test(a_window_past_the_device_s_depth_is_cut),
