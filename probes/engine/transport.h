@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 struct rm_transport {
@@ -15,4 +16,7 @@ struct rm_transport {
      */
     void (*exchange)(struct rm_transport *transport, json_t *const *requests, json_t **answers,
                      double timeout_s);
+
+    /* Stays set once an exchange has been cut short on purpose. No host is at fault. */
+    bool interrupted;
 };

@@ -60,7 +60,6 @@ static bool copy(struct rm_testbed *testbed, struct rm_copy *copies, size_t coun
     size_t *places = rm_alloc(count, sizeof(*places));
     struct rm_round round;
 
-    (void)err;
     rm_round_begin(&round, remote_of(testbed), "copy");
     for (size_t i = 0; i < count; i++) {
         double work_s = COPY_SETUP_S + 2 * copies[i].duration_s +
@@ -73,14 +72,13 @@ static bool copy(struct rm_testbed *testbed, struct rm_copy *copies, size_t coun
         read_copy(round.coordinator, rm_round_item(&round, copies[i].host, places[i]), &copies[i]);
     rm_round_end(&round);
     free(places);
-    return true;
+    return rm_coordinator_completed(round.coordinator, err);
 }
 
 static bool count(struct rm_testbed *testbed, struct rm_counters **by_host, struct rm_error *err)
 {
     struct rm_round round;
 
-    (void)err;
     rm_round_begin(&round, remote_of(testbed), "count");
     for (size_t host = 0; host < testbed->host_count; host++) {
         if (by_host[host])
@@ -102,7 +100,7 @@ static bool count(struct rm_testbed *testbed, struct rm_counters **by_host, stru
         }
     }
     rm_round_end(&round);
-    return true;
+    return rm_coordinator_completed(round.coordinator, err);
 }
 
 static double clock_s(const struct rm_testbed *testbed)

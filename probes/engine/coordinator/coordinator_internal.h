@@ -54,6 +54,9 @@ json_t *rm_round_item(const struct rm_round *round, size_t host, size_t place);
 
 void rm_round_end(struct rm_round *round);
 
+/* False if the transport was interrupted, which voids the call's results. */
+bool rm_coordinator_completed(const struct rm_coordinator *coordinator, struct rm_error *err);
+
 /* The time that starting CUDA on one GPU may take. */
 enum { RM_GPU_START_S = 10 };
 

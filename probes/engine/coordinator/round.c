@@ -58,7 +58,8 @@ void rm_round_exchange(struct rm_round *round, double least_s)
                                             round->answers,
                                             budget_s + GRACE_S + GRACE_PER_HOST_S * round->asked);
     for (size_t host = 0; host < testbed->host_count; host++) {
-        if (round->requests[host] && !round->answers[host])
+        if (round->requests[host] && !round->answers[host] &&
+            !round->coordinator->transport->interrupted)
             testbed->hosts[host].silent = true;
     }
 }
@@ -77,4 +78,9 @@ void rm_round_end(struct rm_round *round)
     free(round->requests);
     free(round->answers);
     free(round->work_s);
+}
+
+bool rm_coordinator_completed(const struct rm_coordinator *coordinator, struct rm_error *err)
+{
+    return !coordinator->transport->interrupted || rm_fail(err, "it was stopped");
 }

@@ -451,5 +451,5 @@ bool rm_coordinator_run(struct rm_testbed *testbed, struct rm_flow *flows, size_
     finish(&call);
     keep_links(&call);
     free(call.jobs);
-    return true;
+    return rm_coordinator_completed(call.coordinator, err);
 }

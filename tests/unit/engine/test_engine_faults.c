@@ -119,6 +119,22 @@ static void a_host_that_dies_in_any_step_silences_only_itself(void **state)
     }
 }
 
+static void an_interrupted_exchange_fails_the_call_and_blames_no_host(void **state)
+{
+    struct rig *rig = *state;
+    struct rm_error err = { 0 };
+
+    rig_start(rig, 2);
+
+    struct rm_flow flow = rig_flow(rig, 0, 1);
+
+    rig->dies_at[1] = "prepare";
+    rig->transport.interrupted = true;
+    assert_false(rig->testbed->ops->run(rig->testbed, &flow, 1, &err));
+    assert_contains(err.text, "stopped");
+    assert_false(rig->testbed->hosts[1].silent);
+}
+
 static void a_late_host_is_timed_under_its_partner_s_traffic(void **state)
 {
     struct rig *rig = *state;
@@ -290,6 +306,7 @@ int main(void)
         rig_test(memory_that_cannot_be_locked_is_the_host_s_fault),
         rig_test(a_dead_path_ends_with_its_qps_closed),
         rig_test(a_host_that_dies_in_any_step_silences_only_itself),
+        rig_test(an_interrupted_exchange_fails_the_call_and_blames_no_host),
         rig_test(a_late_host_is_timed_under_its_partner_s_traffic),
         rig_test(an_agent_gives_up_when_its_budget_is_spent),
         rig_test(deadlines_grow_with_the_work),
