@@ -15,7 +15,6 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "results/run_records.h"
-#include "results/sample_line.h"
 
 static const struct rm_field header_fields[] = {
     RM_ENUM_FIELD(struct rm_run, origin, rm_origin_names),
@@ -193,17 +192,12 @@ static bool read_lines(struct rm_run *run, struct rm_input *input, struct rm_err
     size_t kept_bytes = 0; /* of the records that stay as JSON */
 
     for (char *line; (line = rm_run_line(input));) {
-        size_t records = record_count(run);
+        size_t records = record_count(run), parsed_bytes = rm_json_parsed_bytes(line);
         bool unended = input->offset > input->length;
         json_error_t fault;
 
         if (records > RM_RUN_MAX_RECORDS)
             return rm_input_reject(input, err, "it has over a million records, which is the limit");
-        if (rm_run_take_plain_sample(run, line))
-            continue;
-
-        size_t parsed_bytes = rm_json_parsed_bytes(line);
-
         if (kept_bytes + parsed_bytes > RM_JSON_LIMIT_BYTES)
             return rm_input_reject(
                 input, err,

@@ -1,8 +1,5 @@
-#include <stdlib.h>
-
 #include "results/run.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/sample_readers.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -11,11 +8,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     if (rm_input_from_bytes(&input, "fuzz", (const char *)data, size, &err))
         rm_run_destroy(rm_run_parse(&input, &err));
-    rm_input_clear(&input);
-    if (rm_input_from_bytes(&input, "fuzz", (const char *)data, size, &err))
-        for (const char *line; (line = rm_run_line(&input));)
-            if (compare_sample_readers(line) == DISAGREED)
-                abort();
     rm_input_clear(&input);
     return 0;
 }

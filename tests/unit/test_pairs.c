@@ -7,8 +7,6 @@
 #include "probes/engine/simulator.h"
 #include "probes/pairs/schedule.h"
 #include "probes/probe.h"
-#include "results/run_records.h"
-#include "results/sample_line.h"
 #include "tests/unit/unit.h"
 
 enum { MOST_HOSTS = 24 };
@@ -108,38 +106,12 @@ static void partitions_and_subnets_are_compared_before_blame(void **state)
     }
 }
 
-static void its_lines_take_the_short_cut_and_lose_nothing(void **state)
-{
-    struct rm_run *run = rehearse(2, 0, (struct rm_port){ 0 });
-    struct rm_run *copy = rm_run_create(NULL, RM_ORIGIN_SIMULATED, NULL, NULL);
-
-    for (size_t i = 0; i < run->sample_count; i++) {
-        json_t *written = rm_sample_record(&run->samples[i]);
-        char *line = json_dumps(written, JSON_COMPACT);
-
-        assert_true(rm_run_take_plain_sample(copy, line));
-
-        json_t *read = rm_sample_record(&copy->samples[i]);
-
-        assert_true(json_equal(written, read));
-        line[strlen(line) - 1] = '\0';
-        assert_false(rm_run_take_plain_sample(copy, line));
-        json_decref(read);
-        json_decref(written);
-        free(line);
-    }
-    assert_true(copy->sample_count > 0);
-    rm_run_destroy(copy);
-    rm_run_destroy(run);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_pair_meets_exactly_once),
         cmocka_unit_test(rounds_are_disjoint_and_keep_to_their_tier),
         cmocka_unit_test(partitions_and_subnets_are_compared_before_blame),
-        cmocka_unit_test(its_lines_take_the_short_cut_and_lose_nothing),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
