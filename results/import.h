@@ -5,8 +5,6 @@
 
 #define RM_IMPORT_LIMIT_BYTES (64 * RM_MIB)
 
-enum { RM_IMPORT_MOST_SAMPLES = 200000 };
-
 /* What the file does not say. Each may be NULL, and none overrides the file. */
 struct rm_import_hints {
     const char *host, *nic, *op;

@@ -1,4 +1,5 @@
-#include "results/run_records.h"
+/* A run in memory: its records, from and to JSON. run_file.c keeps them on disk. */
+#include "results/run.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -6,6 +7,8 @@
 #include "base/alloc.h"
 #include "base/hostlist.h"
 #include "base/json.h"
+#include "base/text.h"
+#include "results/run_records.h"
 
 enum { MOST_MACHINES = 16384 };
 
@@ -179,4 +182,41 @@ bool rm_run_take_record(struct rm_run *run, json_t *record, struct rm_error *err
         return take_host(run, record, err);
     json_array_append(run->others, record);
     return true;
+}
+
+const struct rm_run_host *rm_run_host(const struct rm_run *run, const char *name)
+{
+    int i = name ? rm_names_find(&run->host_names, name) : -1;
+
+    return i < 0 ? NULL : &run->hosts[i];
+}
+
+json_t *rm_run_usual_topology(const struct rm_run *run)
+{
+    json_t *usual = NULL;
+    size_t most = 0;
+
+    for (size_t machine = 0; machine < json_array_size(run->machines); machine++) {
+        json_t *topology = json_array_get(run->machines, machine);
+        size_t count = 0;
+
+        for (size_t i = 0; i < run->host_count; i++)
+            count += run->hosts[i].topology == topology;
+        if (count > most) {
+            most = count;
+            usual = topology;
+        }
+    }
+    return usual;
+}
+
+json_t *rm_run_other(const struct rm_run *run, const char *kind)
+{
+    for (size_t i = json_array_size(run->others); i-- > 0;) {
+        json_t *record = json_array_get(run->others, i);
+
+        if (rm_text_equal(rm_json_get_string(record, "record"), kind))
+            return record;
+    }
+    return NULL;
 }

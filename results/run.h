@@ -12,6 +12,8 @@ enum { RM_RUN_MAX_RECORDS = 1000000 };
 
 enum { RM_RUN_MAX_PORTS = 1 << 18 }; /* hosts times NIC names */
 
+enum { RM_IMPORT_MOST_SAMPLES = 200000 };
+
 struct rm_run_host {
     const char *name;
     json_t *topology; /* a snapshot, shared by the hosts that are alike; may be NULL */

@@ -1,5 +1,4 @@
-#include "results/run.h"
-
+/* Creates, reads and appends to a run's samples.jsonl. */
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -14,6 +13,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "results/run.h"
 #include "results/run_records.h"
 
 static const struct rm_field header_fields[] = {
@@ -348,41 +348,4 @@ bool rm_run_add_host(struct rm_run *run, const char *name, json_t *topology, jso
                              rm_json_string(name), "machine",
                              rm_json_count(topology ? (int64_t)machine : -1), "details", details),
                    err);
-}
-
-const struct rm_run_host *rm_run_host(const struct rm_run *run, const char *name)
-{
-    int i = name ? rm_names_find(&run->host_names, name) : -1;
-
-    return i < 0 ? NULL : &run->hosts[i];
-}
-
-json_t *rm_run_usual_topology(const struct rm_run *run)
-{
-    json_t *usual = NULL;
-    size_t most = 0;
-
-    for (size_t machine = 0; machine < json_array_size(run->machines); machine++) {
-        json_t *topology = json_array_get(run->machines, machine);
-        size_t count = 0;
-
-        for (size_t i = 0; i < run->host_count; i++)
-            count += run->hosts[i].topology == topology;
-        if (count > most) {
-            most = count;
-            usual = topology;
-        }
-    }
-    return usual;
-}
-
-json_t *rm_run_other(const struct rm_run *run, const char *kind)
-{
-    for (size_t i = json_array_size(run->others); i-- > 0;) {
-        json_t *record = json_array_get(run->others, i);
-
-        if (rm_text_equal(rm_json_get_string(record, "record"), kind))
-            return record;
-    }
-    return NULL;
 }

@@ -1,7 +1,9 @@
 /* The records of samples.jsonl, to and from a run's arrays. Private to the run. */
 #pragma once
 
-#include "results/run.h"
+#include "results/sample.h"
+
+struct rm_run;
 
 #define RM_RUN_FORMAT "railmap-run"
 #define RM_RUN_VERSION 1

@@ -1,7 +1,7 @@
 /* One file's samples, held back until all of it has been read, and the readers that fill it. */
 #pragma once
 
-#include "results/import.h"
+#include "results/run.h"
 
 struct rm_batch {
     struct rm_input *input;
