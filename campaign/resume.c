@@ -7,8 +7,8 @@
 #include "base/buffer.h"
 #include "base/hostlist.h"
 #include "base/json.h"
+#include "base/option_json.h"
 #include "base/text.h"
-#include "campaign/option_json.h"
 #include "topologies/difference.h"
 #include "topologies/snapshot.h"
 

@@ -6,11 +6,11 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/option_json.h"
 #include "base/units.h"
 #include "campaign/control/agent_thread.h"
 #include "campaign/control/stop.h"
 #include "campaign/control/worker.h"
-#include "campaign/option_json.h"
 #include "probes/engine/cores.h"
 
 /* Open MPI's mpirun kills a second after it has sent SIGTERM. */

@@ -5,10 +5,10 @@
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "base/option_json.h"
 #include "base/units.h"
 #include "campaign/control/agent_thread.h"
 #include "campaign/control/stop.h"
-#include "campaign/option_json.h"
 
 static const double first_patience_s = 120, hush_s = 30;
 

@@ -1,4 +1,4 @@
-#include "campaign/option_json.h"
+#include "base/option_json.h"
 #include "probes/engine/options.h"
 #include "probes/engine/simulator.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,4 +1,4 @@
-#include "campaign/option_json.h"
+#include "base/option_json.h"
 
 #include <stdlib.h>
 
