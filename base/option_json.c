@@ -1,7 +1,5 @@
 #include "base/option_json.h"
 
-#include <stdlib.h>
-
 #include "base/buffer.h"
 #include "base/json.h"
 
@@ -19,7 +17,7 @@ static json_t *list_to_json(const struct rm_option *option, const void *member)
     return list;
 }
 
-/* A zero that could not have been typed stands for an option that was not given. */
+/* In an option with no default, zero means that it was not given. */
 static json_t *number_to_json(const struct rm_option *option, double number, bool whole)
 {
     if (number == 0 && !option->preset)
@@ -61,38 +59,32 @@ static void add_number(struct rm_buffer *text, const json_t *number)
         rm_buffer_printf(text, "%s%.17g", text->length ? "," : "", json_number_value(number));
 }
 
-static bool words_from_json(const struct rm_option *option, void *values, const json_t *list,
-                            struct rm_error *err)
+static bool set_text(const struct rm_option *option, void *values, const json_t *text,
+                     struct rm_error *err)
 {
-    bool valid = json_is_array(list);
-
-    for (size_t i = 0; valid && i < json_array_size(list); i++) {
-        const char *word = json_string_value(json_array_get(list, i));
-
-        valid = word && rm_option_set(option, values, word, err);
-    }
-    return valid || rm_reject(err, "--%s takes a list of words", option->name);
+    return json_is_string(text) ? rm_option_set(option, values, json_string_value(text), err)
+                                : rm_reject(err, "--%s takes text", option->name);
 }
 
 bool rm_option_from_json(const struct rm_option *option, void *values, const json_t *value,
                          struct rm_error *err)
 {
     struct rm_buffer text = { 0 };
+    bool valid = true;
 
     if (!value || json_is_null(value) || json_is_false(value))
         return true;
-    if (option->kind == RM_OPTION_WORDS)
-        return words_from_json(option, values, value, err);
-    if (json_is_string(value))
-        return rm_option_set(option, values, json_string_value(value), err);
-    if (option->kind == RM_OPTION_TEXT)
-        return rm_reject(err, "--%s takes text", option->name);
+    if (option->kind == RM_OPTION_WORDS && json_is_array(value)) {
+        for (size_t i = 0; valid && i < json_array_size(value); i++)
+            valid = set_text(option, values, json_array_get(value, i), err);
+        return valid;
+    }
+    if (json_is_string(value) || option->kind == RM_OPTION_TEXT || option->kind == RM_OPTION_WORDS)
+        return set_text(option, values, value, err);
     add_number(&text, value);
     for (size_t i = 0; i < json_array_size(value); i++)
         add_number(&text, json_array_get(value, i));
-
-    bool valid = rm_option_set(option, values, rm_buffer_text(&text), err);
-
+    valid = rm_option_set(option, values, rm_buffer_text(&text), err);
     rm_buffer_clear(&text);
     return valid;
 }

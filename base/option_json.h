@@ -1,11 +1,11 @@
-/* Options as a JSON object with their names for keys: for a run's settings, and for other hosts. */
+/* Options as JSON, keyed by name: for a run's settings, other hosts' agents and the UI's form. */
 #pragma once
 
 #include <jansson.h>
 
 #include "base/options.h"
 
-/* A new value; null for text that was not given. */
+/* A new value; null for an option that was not given. */
 json_t *rm_option_to_json(const struct rm_option *option, const void *values);
 
 /* Checks it as the command line would. Text is borrowed from `value`. Null changes nothing. */

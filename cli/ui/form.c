@@ -1,11 +1,8 @@
 #include "cli/ui/form.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "base/alloc.h"
-#include "base/json.h"
+#include "base/option_json.h"
 #include "base/text.h"
 
 enum { MOST_WORDS = 256 };
@@ -20,43 +17,21 @@ static bool is_in_form(const struct rm_option *option)
     return true;
 }
 
-static const void *member_of(const struct rm_job_options *job, const struct rm_option *option)
-{
-    return (const char *)job + option->offset;
-}
-
 /* As a user would type it: a string, a list of them, true, or null for a flag that is not set. */
 static json_t *value_of(const struct rm_job_options *job, const struct rm_option *option)
 {
-    const void *member = member_of(job, option);
-    const struct rm_words *words = member;
-    json_t *list;
+    json_t *value = rm_option_to_json(option, job), *typed;
 
-    switch (option->kind) {
-    case RM_OPTION_FLAG:
-        return *(const bool *)member ? json_true() : json_null();
-    case RM_OPTION_TEXT:
-        return rm_json_string(*(const char *const *)member);
-    case RM_OPTION_INT:
-        return *(const int *)member ? json_sprintf("%d", *(const int *)member) : json_null();
-    case RM_OPTION_SIZE:
-        return *(const int64_t *)member ? json_sprintf("%" PRId64, *(const int64_t *)member)
-                                        : json_null();
-    case RM_OPTION_REAL:
-    case RM_OPTION_TIME:
-        return *(const double *)member != 0 ? json_sprintf("%.15g", *(const double *)member)
-                                            : json_null();
-    case RM_OPTION_CHOICE:
-        return *(const int *)member ? json_string(option->choices[*(const int *)member])
-                                    : json_null();
-    case RM_OPTION_WORDS:
-        list = json_array();
-        for (size_t i = 0; i < words->count; i++)
-            json_array_append_new(list, rm_json_string(words->items[i]));
-        return list;
-    default:
-        return json_null();
-    }
+    if (json_is_number(value))
+        typed = json_sprintf(json_is_integer(value) ? "%.0f" : "%.15g", json_number_value(value));
+    else if (option->choices && rm_text_equal(json_string_value(value), option->choices[0]))
+        typed = json_null();
+    else if (option->kind == RM_OPTION_WORDS && json_is_null(value))
+        typed = json_array();
+    else
+        return value;
+    json_decref(value);
+    return typed;
 }
 
 json_t *rm_form_describe(const struct rm_job_options *job)
@@ -84,25 +59,12 @@ json_t *rm_form_describe(const struct rm_job_options *job)
     return fields;
 }
 
-static bool set_field(struct rm_job_options *job, const struct rm_option *option, json_t *value,
-                      struct rm_error *err)
+static bool is_form_value(const struct rm_option *option, const json_t *value)
 {
-    json_t *word;
-    size_t i;
-
-    if (json_is_null(value) || json_is_false(value))
-        return true;
-    if (option->kind == RM_OPTION_FLAG ? json_is_true(value) : json_is_string(value))
-        return rm_option_set(option, job, json_string_value(value), err);
-    if (option->kind != RM_OPTION_WORDS || !json_is_array(value) ||
-        json_array_size(value) > MOST_WORDS)
-        return rm_reject(err, "--%s cannot take that value", option->name);
-    json_array_foreach (value, i, word) {
-        if (!json_is_string(word))
-            return rm_reject(err, "--%s takes text", option->name);
-        rm_option_set(option, job, json_string_value(word), err);
-    }
-    return true;
+    if (json_is_array(value))
+        return option->kind == RM_OPTION_WORDS && json_array_size(value) <= MOST_WORDS;
+    return json_is_null(value) || json_is_false(value) ||
+           (option->kind == RM_OPTION_FLAG ? json_is_true(value) : json_is_string(value));
 }
 
 bool rm_form_read(struct rm_job_options *job, const json_t *form,
@@ -115,7 +77,7 @@ bool rm_form_read(struct rm_job_options *job, const json_t *form,
     *job = (struct rm_job_options){ 0 };
     rm_options_preset(rm_job_option_table, job);
     for (option = rm_job_option_table; option->name; option++) {
-        const char *const *text = member_of(fixed, option);
+        const char *const *text = (const void *)((const char *)fixed + option->offset);
 
         if (!is_in_form(option) && option->kind == RM_OPTION_TEXT && *text)
             rm_option_set(option, job, *text, err);
@@ -125,7 +87,9 @@ bool rm_form_read(struct rm_job_options *job, const json_t *form,
             option++;
         if (!option->name || !is_in_form(option))
             return rm_reject(err, "the page cannot set --%.40s", name);
-        if (!set_field(job, option, value, err))
+        if (!is_form_value(option, value))
+            return rm_reject(err, "--%s cannot take that value", option->name);
+        if (!rm_option_from_json(option, job, value, err))
             return false;
     }
     return true;

@@ -10,7 +10,7 @@
 json_t *rm_form_describe(const struct rm_job_options *job);
 
 /*
- * Fills `job` from an object of flags, and takes the flags that are no part of the form from
+ * Fills `job` from an object of flags, and takes the flags that are not part of the form from
  * `fixed`. It borrows from both. Release it with rm_options_clear, also on failure.
  */
 bool rm_form_read(struct rm_job_options *job, const json_t *form,
