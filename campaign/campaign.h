@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/stats.h"
-#include "campaign/catalog.h"
+#include "campaign/command.h"
 #include "topologies/fabric.h"
 
 struct rm_stage {

@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "campaign/catalog.h"
+#include "campaign/command.h"
 #include "campaign/collective/collective.h"
 #include "campaign/conclude.h"
 

@@ -1,4 +1,4 @@
-#include "campaign/catalog.h"
+#include "campaign/command.h"
 
 #include <stdalign.h>
 #include <stdlib.h>
