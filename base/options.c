@@ -113,14 +113,14 @@ bool rm_option_set(const struct rm_option *option, void *values, const char *tex
 
 void rm_options_preset(const struct rm_option *options, void *values)
 {
-    for (; options->name; options++)
+    for (; options && options->name; options++)
         if (options->preset)
             rm_option_set(options, values, options->preset, NULL);
 }
 
 void rm_options_clear(const struct rm_option *options, void *values)
 {
-    for (; options->name; options++) {
+    for (; options && options->name; options++) {
         void *member = (char *)values + options->offset;
 
         if (options->kind == RM_OPTION_WORDS) {

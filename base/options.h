@@ -54,7 +54,7 @@ struct rm_option_group {
     size_t offset;
 };
 
-/* Gives zeroed `values` their presets. */
+/* Gives zeroed `values` their presets. Accepts a NULL table. */
 void rm_options_preset(const struct rm_option *options, void *values);
 
 /* Sets one option from its text, as the command line would. `text` is borrowed, or NULL for a flag.
@@ -62,7 +62,7 @@ void rm_options_preset(const struct rm_option *options, void *values);
 bool rm_option_set(const struct rm_option *option, void *values, const char *text,
                    struct rm_error *err);
 
-/* Frees the lists that options made. */
+/* Frees the lists that options made. Accepts a NULL table. */
 void rm_options_clear(const struct rm_option *options, void *values);
 
 /*

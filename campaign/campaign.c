@@ -193,7 +193,7 @@ static int lone_status(const struct rm_campaign *campaign)
     const struct rm_catalog_entry *entry = campaign->command->alone;
     int status = RM_OK;
 
-    if (entry->judges)
+    if (entry->finds_faults)
         return rm_conclude_verdict(run);
     if (!run->sample_count || campaign->silent.count || !rm_stages_is_done(run, entry->probe->name))
         status = RM_UNFINISHED;

@@ -29,7 +29,7 @@ struct rm_progress {
 struct rm_campaign {
     const struct rm_measure_command *command;
     struct rm_measure_options *options;
-    struct rm_stage steps[RM_MAX_PROBES];
+    struct rm_stage steps[RM_CATALOG_SIZE];
     size_t step_count;
 
     struct rm_run *run;

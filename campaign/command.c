@@ -1,50 +1,6 @@
 #include "campaign/command.h"
 
 #include <stdalign.h>
-#include <stdlib.h>
-
-#include "base/alloc.h"
-#include "base/json.h"
-#include "base/text.h"
-#include "campaign/campaign.h"
-#include "campaign/collective/collective.h"
-
-static bool rehearse_collective(struct rm_session *session, const void *options,
-                                struct rm_error *err)
-{
-    double noise = rm_json_get_real(json_object_get(session->run->header, "settings"), "noise");
-
-    (void)options;
-    return !session->run->host_count ||
-           rm_collective_rehearse(session->run, session->seed, noise, err);
-}
-
-static const struct rm_probe simulated_collective = {
-    .name = RM_PROBE_COLLECTIVE,
-    .summary = "all-reduce and all-to-all, which on real hosts need a launch of their own",
-    .example = "railmap-probe collective --simulate azure-ndv5 --nodes 16",
-    .run = rehearse_collective,
-};
-
-#define FLAGS(...)                                                                                 \
-    .campaign_flags = (const char *const[])                                                        \
-    {                                                                                              \
-        __VA_ARGS__, NULL                                                                          \
-    }
-
-const struct rm_catalog_entry rm_catalog[] = {
-    { &rm_pairs_probe, .quick = true, .judges = true, FLAGS("all-pairs", "soak") },
-    { &rm_msgrate_probe, .quick = true, FLAGS("max-qps", "qps", "threads") },
-    { &rm_bandwidth_probe, .quick = true },
-    { &rm_numa_probe, .quick = true },
-    { &rm_rails_probe },
-    { &rm_peer_probe, .needs_no_nic = true },
-    { &rm_shard_probe },
-    { &simulated_collective, .rehearsal_only = true },
-    { 0 },
-};
-
-_Static_assert(RM_COUNT(rm_catalog) <= RM_MAX_PROBES + 1, "raise RM_MAX_PROBES");
 
 #define OPTION(name, kind, member) RM_OPTION(name, kind, struct rm_measure_options, member)
 
@@ -116,40 +72,28 @@ static const struct rm_command campaign_command = {
                "--fault slow-port:node047:mlx5_ib3:0.8",
 };
 
-static bool is_lent(const struct rm_catalog_entry *entry, const struct rm_option *option)
+/* Where a probe's options lie: after the common ones, and those of the probes before it. */
+static size_t options_offset(const struct rm_catalog_entry *entry)
 {
-    return entry->campaign_flags && rm_text_choice(option->name, entry->campaign_flags) >= 0;
+    size_t offset = sizeof(struct rm_measure_options), unit = alignof(max_align_t);
+
+    for (const struct rm_catalog_entry *before = rm_catalog; before < entry; before++)
+        offset += (before->probe->options_size + unit - 1) / unit * unit;
+    return (offset + unit - 1) / unit * unit;
 }
 
-/* NULL if the campaign takes none of this probe's options. */
-static struct rm_option *lend_options(const struct rm_catalog_entry *entry)
+static struct rm_option_group *add_probe_groups(struct rm_option_group *group,
+                                                const struct rm_catalog_entry *entry, bool alone)
 {
-    struct rm_option *rows = NULL;
-    size_t count = 0;
+    const struct rm_probe *probe = entry->probe;
+    struct rm_option_group *first = group;
 
-    for (const struct rm_option *option = entry->probe->options; option && option->name; option++)
-        if (is_lent(entry, option))
-            *RM_APPEND(rows, count) = *option;
-    return rows ? rm_grow(rows, count, sizeof(*rows)) : NULL;
-}
-
-static struct rm_option_group *add_probe_groups(struct rm_measure_command *command,
-                                                struct rm_option_group *group)
-{
-    size_t size = sizeof(struct rm_measure_options), unit = alignof(max_align_t);
-
-    for (size_t i = 0; rm_catalog[i].probe; i++) {
-        const struct rm_probe *probe = rm_catalog[i].probe;
-
-        command->offsets[i] = (size + unit - 1) / unit * unit;
-        size = command->offsets[i] + probe->options_size;
-        if (command->alone == &rm_catalog[i] && probe->options)
-            *group++ =
-                (struct rm_option_group){ "This probe", probe->options, command->offsets[i] };
-        else if (!command->alone && (command->lent[i] = lend_options(&rm_catalog[i])))
-            *group++ = (struct rm_option_group){ NULL, command->lent[i], command->offsets[i] };
-    }
-    command->command.options_size = size;
+    if (probe->campaign_options)
+        *group++ = (struct rm_option_group){ NULL, probe->campaign_options, options_offset(entry) };
+    if (probe->options && alone)
+        *group++ = (struct rm_option_group){ NULL, probe->options, options_offset(entry) };
+    if (group > first && alone)
+        first->title = "This probe";
     return group;
 }
 
@@ -166,35 +110,30 @@ void rm_measure_command_init(struct rm_measure_command *command,
     command->command.max_operands = 1;
     command->command.groups = command->groups;
     command->command.context = command;
-    command->command.run = rm_campaign_run;
+    command->command.options_size = options_offset(rm_catalog + RM_CATALOG_SIZE);
 
     *group++ = (struct rm_option_group){ "The run", run_options };
     command->settings = group;
     *group++ = (struct rm_option_group){ "What to measure", measure_options };
     if (!alone)
         *group++ = (struct rm_option_group){ NULL, step_options };
-    group = add_probe_groups(command, group);
+    for (size_t i = 0; i < RM_CATALOG_SIZE; i++)
+        if (!alone || alone == &rm_catalog[i])
+            group = add_probe_groups(group, &rm_catalog[i], alone);
     *group++ = (struct rm_option_group){ "Connections", rm_engine_option_table,
                                          offsetof(struct rm_measure_options, agent) };
     *group = (struct rm_option_group){ "Rehearsal", rm_simulation_option_table,
                                        offsetof(struct rm_measure_options, simulation) };
 }
 
-void rm_measure_command_clear(struct rm_measure_command *command)
-{
-    for (size_t i = 0; i < RM_MAX_PROBES; i++)
-        free(command->lent[i]);
-}
-
 void *rm_probe_options(const struct rm_measure_command *command, struct rm_measure_options *options,
                        const struct rm_catalog_entry *entry)
 {
-    void *values = (char *)options + command->offsets[entry - rm_catalog];
+    void *values = (char *)options + options_offset(entry);
 
-    for (const struct rm_option *option = entry->probe->options; option && option->name; option++) {
-        if (command->alone ? command->alone == entry : is_lent(entry, option))
-            continue;
-        rm_options_preset((struct rm_option[]){ *option, { 0 } }, values);
-    }
+    if (command->alone != entry)
+        rm_options_preset(entry->probe->options, values);
+    if (command->alone != entry && command->alone)
+        rm_options_preset(entry->probe->campaign_options, values);
     return values;
 }

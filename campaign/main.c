@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "campaign/command.h"
+#include "campaign/campaign.h"
 #include "campaign/collective/collective.h"
 #include "campaign/conclude.h"
 
@@ -37,7 +37,7 @@ static bool asks_for_rehearsal(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    struct rm_measure_command measuring[1 + RM_MAX_PROBES];
+    struct rm_measure_command measuring[1 + RM_CATALOG_SIZE];
     const struct rm_command *commands[RM_COUNT(measuring) + RM_COUNT(other_commands) + 1] = { 0 };
     struct invocation invocation = {
         .program = { .name = "railmap-probe",
@@ -52,20 +52,16 @@ int main(int argc, char **argv)
     size_t count = 0;
 
     rm_measure_command_init(&measuring[count++], NULL);
-    for (const struct rm_catalog_entry *entry = rm_catalog; entry->probe; entry++)
-        if (!entry->rehearsal_only || asks_for_rehearsal(argc, argv))
-            rm_measure_command_init(&measuring[count++], entry);
+    for (size_t i = 0; i < RM_CATALOG_SIZE; i++)
+        if (!rm_catalog[i].rehearsal_only || asks_for_rehearsal(argc, argv))
+            rm_measure_command_init(&measuring[count++], &rm_catalog[i]);
     for (size_t i = 0; i < count; i++) {
+        measuring[i].command.run = rm_campaign_run;
         commands[i] = &measuring[i].command;
         if (argc > 1 && strcmp(argv[1], commands[i]->name) == 0)
             invocation.chosen = &measuring[i];
     }
     memcpy(&commands[count], other_commands, sizeof(other_commands));
-
-    int status = invocation.chosen ? rm_control_main(coordinate, &invocation)
-                                   : rm_program_main(&invocation.program, argc, argv);
-
-    for (size_t i = 0; i < count; i++)
-        rm_measure_command_clear(&measuring[i]);
-    return status;
+    return invocation.chosen ? rm_control_main(coordinate, &invocation)
+                             : rm_program_main(&invocation.program, argc, argv);
 }

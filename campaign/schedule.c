@@ -28,11 +28,11 @@ static bool is_offered(const struct rm_campaign *campaign, const struct rm_catal
 static bool read_list(const struct rm_campaign *campaign, bool *wanted, struct rm_error *err)
 {
     char *copy = rm_strdup(campaign->options->probes), *rest = copy;
-    const char *names[RM_MAX_PROBES + 1] = { 0 };
+    const char *names[RM_CATALOG_SIZE + 1] = { 0 };
     struct rm_buffer offered = { 0 };
     bool valid = true;
 
-    for (size_t i = 0; rm_catalog[i].probe; i++) {
+    for (size_t i = 0; i < RM_CATALOG_SIZE; i++) {
         names[i] = rm_catalog[i].probe->name;
         if (is_offered(campaign, &rm_catalog[i]))
             rm_buffer_join(&offered, ", ", names[i]);
@@ -58,18 +58,17 @@ bool rm_schedule_choose(struct rm_campaign *campaign, struct rm_error *err)
 {
     const struct rm_measure_options *options = campaign->options;
     const struct rm_catalog_entry *alone = campaign->command->alone;
-    bool wanted[RM_MAX_PROBES] = { 0 };
+    bool wanted[RM_CATALOG_SIZE] = { 0 };
 
     if (options->probes && !read_list(campaign, wanted, err))
         return false;
-    for (size_t i = 0; rm_catalog[i].probe; i++) {
+    for (size_t i = 0; i < RM_CATALOG_SIZE; i++) {
         const struct rm_catalog_entry *entry = &rm_catalog[i];
 
         if (alone)
-            wanted[i] = entry == alone || (alone->rehearsal_only && entry->judges);
+            wanted[i] = entry == alone || (alone->rehearsal_only && entry->finds_faults);
         else if (!options->probes)
-            wanted[i] =
-                is_offered(campaign, entry) && (entry->quick || options->preset == RM_PRESET_FULL);
+            wanted[i] = is_offered(campaign, entry) && entry->preset <= options->preset;
         if (wanted[i])
             campaign->steps[campaign->step_count++] =
                 (struct rm_stage){ entry,
@@ -247,8 +246,8 @@ void rm_schedule_clear(struct rm_campaign *campaign)
     for (size_t i = 0; i < campaign->step_count; i++) {
         struct rm_stage *step = &campaign->steps[i];
 
-        if (step->entry->probe->options)
-            rm_options_clear(step->entry->probe->options, step->options);
+        rm_options_clear(step->entry->probe->options, step->options);
+        rm_options_clear(step->entry->probe->campaign_options, step->options);
         rm_values_clear(&step->marks_s);
         free(step->skip);
     }

@@ -202,7 +202,7 @@ static bool take_steps(struct runner *runner)
         rm_progress_begin_step(campaign, i);
         if (!step->done && !(fits(runner, step) ? run_step(runner, step) : leave_out(runner)))
             return false;
-        if (step->entry->judges && i + 1 < campaign->step_count && !is_over(runner))
+        if (step->entry->finds_faults && i + 1 < campaign->step_count && !is_over(runner))
             avoid_faulty_hosts(runner);
     }
     return true;

@@ -9,7 +9,10 @@ struct rm_probe {
     const char *summary;     /* one line, with no full stop */
     const char *description; /* for its help */
     const char *example;
-    const struct rm_option *options; /* its own; NULL if it has none */
+
+    /* Both fill one struct, and may be NULL. Its own command takes both, the campaign the second.
+     */
+    const struct rm_option *options, *campaign_options;
     size_t options_size;
 
     /*
@@ -19,5 +22,6 @@ struct rm_probe {
     bool (*run)(struct rm_session *session, const void *options, struct rm_error *err);
 };
 
-extern const struct rm_probe rm_msgrate_probe, rm_bandwidth_probe, rm_numa_probe, rm_pairs_probe,
-    rm_rails_probe, rm_shard_probe, rm_peer_probe;
+#define PROBE(name, ...) extern const struct rm_probe rm_##name##_probe;
+#include "probes/probes.def"
+#undef PROBE

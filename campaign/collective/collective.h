@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/command.h"
-#include "results/run.h"
+#include "probes/probe.h"
 
 /* Starts MPI itself, so nothing may have tuned or started it before. */
 extern const struct rm_command rm_collective_command;
@@ -11,4 +11,4 @@ extern const struct rm_command rm_collective_command;
 extern const struct rm_command rm_gain_command;
 
 /* Adds simulated samples to a rehearsal, from its topology and the rates of its pairs. */
-bool rm_collective_rehearse(struct rm_run *run, uint64_t seed, double noise, struct rm_error *err);
+extern const struct rm_probe rm_simulated_collective;

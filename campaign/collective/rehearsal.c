@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "base/random.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "campaign/collective/collective.h"
 #include "campaign/collective/results.h"
@@ -76,24 +76,19 @@ static bool add_samples(struct rm_run *run, struct rm_collective_shape shape, do
     return true;
 }
 
-static bool was_rehearsed(const struct rm_run *run)
+static bool rehearse(struct rm_session *session, const void *options, struct rm_error *err)
 {
-    for (size_t i = 0; i < run->note_count; i++)
-        if (run->notes[i].kind == RM_NOTE_DONE &&
-            rm_text_equal(run->notes[i].probe, RM_PROBE_COLLECTIVE))
-            return true;
-    return false;
-}
+    struct rm_run *run = session->run;
 
-bool rm_collective_rehearse(struct rm_run *run, uint64_t seed, double noise, struct rm_error *err)
-{
-    if (was_rehearsed(run))
-        return true;
+    (void)options;
+    if (!run->host_count)
+        return true; /* the run that estimates a campaign's time has no host records */
 
+    double noise = rm_json_get_real(json_object_get(run->header, "settings"), "noise");
     const json_t *snapshot = rm_run_usual_topology(run);
     struct rm_host *host = snapshot ? rm_host_from_json(snapshot, NULL) : NULL;
     struct rm_collective_shape shape = { .on_gpus = host && host->gpu_count };
-    struct rm_random random = { seed };
+    struct rm_random random = { session->seed };
     size_t first = run->sample_count;
     bool added;
 
@@ -112,3 +107,10 @@ bool rm_collective_rehearse(struct rm_run *run, uint64_t seed, double noise, str
     rm_host_destroy(host);
     return added && rm_collective_note(run, rm_note_blank(RM_NOTE_DONE, "done"), err, "Done.");
 }
+
+const struct rm_probe rm_simulated_collective = {
+    .name = RM_PROBE_COLLECTIVE,
+    .summary = "all-reduce and all-to-all, which on real hosts need a launch of their own",
+    .example = "railmap-probe collective --simulate azure-ndv5 --nodes 16",
+    .run = rehearse,
+};

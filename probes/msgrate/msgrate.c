@@ -21,15 +21,19 @@ struct options {
 
 #define OPTION(name, kind, member) RM_OPTION(name, kind, struct options, member)
 
-static const struct rm_option option_table[] = {
+static const struct rm_option campaign_options[] = {
     { OPTION("qps", COUNTS, qps), .value = "LIST", .min = 1, .max = RM_READING_MAX_QPS,
       .help = "Measure these QP counts, instead of the adaptive sweep." },
     { OPTION("max-qps", INT, max_qps), .value = "N", .min = 1, .max = RM_READING_MAX_QPS,
       .help = "End the adaptive sweep here. Default: 16384, or 256 on software RDMA." },
-    { OPTION("size", SIZE, size_bytes), .value = "BYTES", .preset = "8", .min = 1, .max = 1 << 30,
-      .help = "The size of a message." },
     { OPTION("threads", INT, threads), .value = "N", .min = 1, .max = 1024,
       .help = "Post from this many threads. Default: as many as it takes to load the NIC." },
+    { 0 },
+};
+
+static const struct rm_option option_table[] = {
+    { OPTION("size", SIZE, size_bytes), .value = "BYTES", .preset = "8", .min = 1, .max = 1 << 30,
+      .help = "The size of a message." },
     { OPTION("window", INT, window), .value = "N", .min = 1, .max = 1 << 20,
       .help = "Keep this many messages outstanding in all. Default: as many as load the NIC." },
     { OPTION("burst", INT, burst), .value = "N", .preset = "1", .min = 1, .max = 8192,
@@ -262,6 +266,7 @@ const struct rm_probe rm_msgrate_probe = {
     .example = "mpirun -H node1,node2 railmap-probe msgrate --nic mlx5_ib0 -o runs/knee\n"
                "railmap-probe msgrate --qps 1,64,4096 --size 256",
     .options = option_table,
+    .campaign_options = campaign_options,
     .options_size = sizeof(struct options),
     .run = run,
 };

@@ -434,7 +434,7 @@ const struct rm_probe rm_pairs_probe = {
         "`railmap diagnose RUN` gives the verdict.",
     .example = "mpirun railmap-probe pairs -o runs/accept\n"
                "mpirun railmap-probe pairs --soak 30m --nics mlx5_ib3 -o runs/soak",
-    .options = option_table,
+    .campaign_options = option_table,
     .options_size = sizeof(struct options),
     .run = run_pairs,
 };
