@@ -1,4 +1,5 @@
-/* One run of the campaign, or of a single probe, as the parts of this folder share it. */
+/* The state of one launch of the campaign, or of a single probe, which this folder's files share.
+ */
 #pragma once
 
 #include "base/stats.h"
@@ -43,13 +44,11 @@ struct rm_campaign {
     struct rm_progress progress;
 };
 
-/* The `run` of every struct rm_measure_command. */
-int rm_campaign_run(const struct rm_command *command, void *options,
-                    const struct rm_words *operands, struct rm_error *err);
-
 /* A session with the user's choices, which the caller clears. */
 struct rm_session rm_campaign_session(const struct rm_campaign *campaign,
                                       struct rm_testbed *testbed, struct rm_run *run);
 
 /* Since the launch; in a rehearsal, on the simulated cluster. */
 double rm_campaign_clock_s(const struct rm_campaign *campaign);
+
+void rm_campaign_clear(struct rm_campaign *campaign);

@@ -1,5 +1,4 @@
-/* From a command's options to its exit status. */
-#include "campaign/campaign.h"
+#include "campaign/driver.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -10,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "campaign/conclude.h"
+#include "campaign/dry_run.h"
 #include "campaign/hosts.h"
 #include "campaign/progress.h"
 #include "campaign/resume.h"
@@ -19,31 +19,6 @@
 
 #define RUNS_FOLDER "runs"
 #define STAND_IN_MACHINE "azure-ndv5"
-
-struct rm_session rm_campaign_session(const struct rm_campaign *campaign,
-                                      struct rm_testbed *testbed, struct rm_run *run)
-{
-    const struct rm_measure_options *options = campaign->options;
-
-    return (struct rm_session){
-        .testbed = testbed,
-        .run = run,
-        .fabric = campaign->fabric,
-        .preset = options->preset,
-        .duration_s = options->duration_s,
-        .repeats = options->repeats,
-        .seed = (uint64_t)options->seed,
-        .nics = options->nics,
-        .excluded_nics = options->excluded_nics,
-        .pair_limit = (size_t)options->host_pairs,
-        .avoided = campaign->avoided,
-    };
-}
-
-double rm_campaign_clock_s(const struct rm_campaign *campaign)
-{
-    return campaign->testbed->ops->clock_s(campaign->testbed);
-}
 
 static bool take_operand(struct rm_measure_options *options, const struct rm_words *operands,
                          struct rm_error *err)
@@ -251,18 +226,10 @@ int rm_campaign_run(const struct rm_command *command, void *options,
 
     if (take_operand(options, operands, err) && prepare(&campaign, err)) {
         if (campaign.options->dry_run)
-            rm_schedule_print(&campaign);
+            rm_dry_run_print(&campaign);
         else
             status = measure(&campaign, err);
     }
-    rm_schedule_clear(&campaign);
-    if (campaign.testbed)
-        campaign.testbed->ops->destroy(campaign.testbed);
-    rm_run_destroy(campaign.run);
-    rm_fabric_destroy(campaign.own_fabric);
-    json_decref(campaign.marks);
-    rm_names_clear(&campaign.roster);
-    rm_names_clear(&campaign.silent);
-    free(campaign.avoided);
+    rm_campaign_clear(&campaign);
     return status;
 }

@@ -3,9 +3,10 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "campaign/campaign.h"
 #include "campaign/collective/collective.h"
+#include "campaign/command.h"
 #include "campaign/conclude.h"
+#include "campaign/driver.h"
 
 /* These start MPI in their own way, or not at all. */
 static const struct rm_command *const other_commands[] = { &rm_collective_command, &rm_gain_command,

@@ -1,9 +1,11 @@
 #include "campaign/progress.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/alloc.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "campaign/schedule.h"
@@ -12,6 +14,9 @@ enum { MOST_NOTES_SHOWN = 12 };
 
 /* A terminal's line is redrawn; a log, or a launcher's pipe, gets a new one now and then. */
 static const double terminal_interval_s = 0.25, log_interval_s = 15;
+
+/* The pace counts this much time as having gone to plan, so that one transfer cannot set it. */
+static const double steadying_s = 5;
 
 static const char *const note_headings[] = {
     [RM_NOTE_SUMMARY] = "",       [RM_NOTE_FINDING] = "FAULT: ", [RM_NOTE_WARNING] = "warning: ",
@@ -42,7 +47,27 @@ void rm_progress_say(struct rm_campaign *campaign, const char *format, ...)
     fprintf(stderr, "%s%s\n", rm_progress_label(campaign->testbed->origin), text);
 }
 
-/* Parts of a second would claim more than the estimate knows. */
+double rm_progress_adjust_s(const struct rm_progress *progress, double expected_s)
+{
+    return expected_s * (progress->spent_s + steadying_s) / (progress->expected_s + steadying_s);
+}
+
+/* The time that the rest of the current stage and all later ones should take. */
+static double time_left_s(const struct rm_campaign *campaign)
+{
+    const struct rm_progress *progress = &campaign->progress;
+    const struct rm_values *marks_s = &campaign->steps[progress->step].marks_s;
+    size_t reached = RM_MIN(progress->transfers, marks_s->count);
+    double left_s = reached ? -marks_s->items[reached - 1] : 0;
+    double cutoff_s = rm_schedule_cutoff_s(campaign, campaign->testbed->host_count);
+
+    for (size_t i = progress->step; i < campaign->step_count; i++)
+        left_s += campaign->steps[i].expected_s;
+    return fmax(
+        0, fmin(rm_progress_adjust_s(progress, left_s), cutoff_s - rm_campaign_clock_s(campaign)));
+}
+
+/* The estimate is too rough for fractions of a second. */
 static struct rm_shown show_left(double seconds)
 {
     struct rm_shown shown = rm_show_time(seconds);
@@ -66,7 +91,7 @@ static void show(struct rm_campaign *campaign)
     fprintf(stderr, "%s%s%s: %s samples so far, %s %s left%s",
             rm_progress_label(campaign->testbed->origin), step->entry->probe->name, place,
             rm_show_count((int64_t)campaign->run->sample_count).text,
-            step->open_ended ? "over" : "about", show_left(rm_schedule_left_s(campaign)).text,
+            step->open_ended ? "over" : "about", show_left(time_left_s(campaign)).text,
             progress->line_open ? "" : "\n");
 }
 

@@ -186,7 +186,7 @@ static bool run_step(struct runner *runner, const struct rm_stage *step)
 static bool fits(const struct runner *runner, const struct rm_stage *step)
 {
     double needed_s =
-        runner->measured ? rm_schedule_adjust_s(runner->campaign, step->expected_s) : 0;
+        runner->measured ? rm_progress_adjust_s(&runner->campaign->progress, step->expected_s) : 0;
 
     return !is_over(runner) && rm_campaign_clock_s(runner->campaign) + needed_s < runner->cutoff_s;
 }

@@ -55,7 +55,7 @@ void rm_pairs_free_counters(const struct rm_pairs *pairs, struct rm_counters **c
 bool rm_pairs_note_counters(struct rm_pairs *pairs, struct rm_counters **before,
                             struct rm_error *err);
 
-/* pairs.c: runs the meetings under those labels, in one direction and then in the other. */
+/* transfers.c: `send` runs them with those labels; `exchange` then reverses and runs them again. */
 void rm_meetings_add(struct rm_meetings *meetings, size_t from_host, size_t from_rail,
                      size_t to_host, size_t to_rail);
 bool rm_pairs_send(struct rm_pairs *pairs, struct rm_meetings *meetings, struct rm_trial labels,

@@ -1,0 +1,48 @@
+#include "campaign/campaign.h"
+
+#include <stdlib.h>
+
+struct rm_session rm_campaign_session(const struct rm_campaign *campaign,
+                                      struct rm_testbed *testbed, struct rm_run *run)
+{
+    const struct rm_measure_options *options = campaign->options;
+
+    return (struct rm_session){
+        .testbed = testbed,
+        .run = run,
+        .fabric = campaign->fabric,
+        .preset = options->preset,
+        .duration_s = options->duration_s,
+        .repeats = options->repeats,
+        .seed = (uint64_t)options->seed,
+        .nics = options->nics,
+        .excluded_nics = options->excluded_nics,
+        .pair_limit = (size_t)options->host_pairs,
+        .avoided = campaign->avoided,
+    };
+}
+
+double rm_campaign_clock_s(const struct rm_campaign *campaign)
+{
+    return campaign->testbed->ops->clock_s(campaign->testbed);
+}
+
+void rm_campaign_clear(struct rm_campaign *campaign)
+{
+    for (size_t i = 0; i < campaign->step_count; i++) {
+        struct rm_stage *step = &campaign->steps[i];
+
+        rm_options_clear(step->entry->probe->options, step->options);
+        rm_options_clear(step->entry->probe->campaign_options, step->options);
+        rm_values_clear(&step->marks_s);
+        free(step->skip);
+    }
+    if (campaign->testbed)
+        campaign->testbed->ops->destroy(campaign->testbed);
+    rm_run_destroy(campaign->run);
+    rm_fabric_destroy(campaign->own_fabric);
+    json_decref(campaign->marks);
+    rm_names_clear(&campaign->roster);
+    rm_names_clear(&campaign->silent);
+    free(campaign->avoided);
+}

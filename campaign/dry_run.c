@@ -1,0 +1,69 @@
+#include "campaign/dry_run.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/columns.h"
+#include "base/units.h"
+#include "campaign/progress.h"
+#include "campaign/schedule.h"
+
+static void add_row(struct rm_columns *table, const char *name, const char *time, const char *what)
+{
+    rm_columns_row(table, (const char *[]){ name, time, what, NULL });
+}
+
+/* Returns the time that the step adds, when it starts at `at_s`. */
+static double add_step_row(struct rm_columns *table, const struct rm_stage *step, double at_s,
+                           double cutoff_s, bool first)
+{
+    const struct rm_probe *probe = step->entry->probe;
+    bool fits = at_s + step->expected_s <= cutoff_s;
+    double takes_s = fits ? step->expected_s : first ? fmax(cutoff_s - at_s, 0) : 0;
+    char *time = rm_format("%s%s", step->open_ended ? "over " : "",
+                           rm_show_time(fits ? takes_s : step->expected_s).text);
+
+    if (step->done)
+        add_row(table, probe->name, "done", probe->summary);
+    else if (step->skip)
+        add_row(table, probe->name, "skipped", step->skip);
+    else if (!fits)
+        add_row(table, probe->name, time,
+                first ? "cut short by the time limit" : "left out by the time limit");
+    else
+        add_row(table, probe->name, time, probe->summary);
+    free(time);
+    return takes_s;
+}
+
+void rm_dry_run_print(const struct rm_campaign *campaign)
+{
+    size_t hosts = campaign->testbed->host_count;
+    double started_s = rm_campaign_clock_s(campaign), total_s = started_s;
+    double cutoff_s = rm_schedule_cutoff_s(campaign, hosts);
+    struct rm_columns table = { 0 };
+    bool open_ended = false;
+
+    add_row(&table, "start", rm_show_time(total_s).text,
+            "launch, topology and doctor of each host");
+    for (size_t i = 0; i < campaign->step_count; i++) {
+        total_s +=
+            add_step_row(&table, &campaign->steps[i], total_s, cutoff_s, total_s == started_s);
+        open_ended |= campaign->steps[i].open_ended;
+    }
+    if (!campaign->command->alone) {
+        add_row(&table, "report", rm_show_time(rm_schedule_report_s(hosts)).text,
+                "the model, the diagnosis and the report");
+        total_s += rm_schedule_report_s(hosts);
+    }
+
+    char *total = rm_schedule_cost_text(campaign, total_s);
+
+    printf("%sThis would take %s %s.\n\n", rm_progress_label(campaign->testbed->origin),
+           open_ended ? "over" : "about", total);
+    rm_columns_print(&table, 2, stdout);
+    printf("\nThe times come from simulated hosts with the same topology, and no fault. Nothing "
+           "was measured or written.\n");
+    free(total);
+}
