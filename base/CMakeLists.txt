@@ -1,1 +1,1 @@
-rm_library(rm_base USES PkgConfig::jansson Iconv::Iconv m)
+rm_library(rm_base USES PkgConfig::jansson unistring m)

@@ -2,92 +2,49 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <iconv.h>
-#include <stdarg.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <uniconv.h>
 
 #include "base/alloc.h"
 #include "base/buffer.h"
 #include "base/text.h"
 #include "base/units.h"
 
-/* The length of the UTF-8 sequence at `bytes`, which ends with a NUL; 0 if it is not one. */
-static size_t utf8_length(const unsigned char *bytes)
+#define UTF8_MARK "\xef\xbb\xbf"
+
+/* Appends `bytes` as UTF-8, for which `text` has room. A cut last character is left out. */
+static bool convert(struct rm_buffer *text, const char *encoding, const char *bytes, size_t length)
 {
-    static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
-    size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
-    uint32_t point = bytes[0] & (0x7fu >> length);
+    size_t size = text->capacity - text->length;
 
-    if (bytes[0] < 0x80)
-        return 1;
-    if (bytes[0] < 0xc2 || bytes[0] > 0xf4)
-        return 0;
-    for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
-        point = point << 6 | (bytes[i] & 0x3f);
-    }
-    return point < least[length] || point > 0x10ffff || (point >> 11) == 0x1b ? 0 : length;
-}
-
-static const char *utf16_kind(const struct rm_buffer *raw)
-{
-    const unsigned char *bytes = (const unsigned char *)raw->text;
-
-    if (raw->length < 4)
-        return NULL;
-    if ((bytes[0] == 0xff && bytes[1] == 0xfe) || (bytes[0] && !bytes[1] && bytes[2] && !bytes[3]))
-        return "UTF-16LE";
-    if ((bytes[0] == 0xfe && bytes[1] == 0xff) || (!bytes[0] && bytes[1] && !bytes[2] && bytes[3]))
-        return "UTF-16BE";
-    return NULL;
-}
-
-static bool convert_to_utf8(struct rm_buffer *raw, const char *encoding)
-{
-    iconv_t converter = iconv_open("UTF-8", encoding);
-
-    if ((intptr_t)converter == -1)
+    if (!u8_conv_from_encoding(encoding, iconveh_error, bytes, length, NULL,
+                               (uint8_t *)text->text + text->length, &size))
         return false;
-
-    size_t capacity = raw->length / 2 * 3 + 1, in_left = raw->length, out_left = capacity - 1;
-    char *text = rm_alloc(capacity, 1), *in = raw->text, *out = text;
-    bool whole = iconv(converter, &in, &in_left, &out, &out_left) != (size_t)-1;
-
-    iconv_close(converter);
-    free(raw->text);
-    *raw = (struct rm_buffer){ .text = text, .length = (size_t)(out - text), .capacity = capacity };
-    return whole;
+    text->length += size;
+    return true;
 }
 
-/* Takes each byte that is no part of a UTF-8 sequence as Latin-1. */
-static void mend_utf8(struct rm_buffer *raw)
+/* A byte-order mark names UTF-16. For any other file, libunistring takes UTF-8, or else Latin-1. */
+static bool to_utf8(struct rm_buffer *text, const struct rm_buffer *raw, bool utf16)
 {
-    struct rm_buffer mended = { 0 };
-    size_t copied = 0;
+    const char *start = raw->text + (rm_text_starts(raw->text, UTF8_MARK) ? 3 : 0);
+    const char *end = raw->text + raw->length, *last = end;
 
-    for (size_t i = 0, length; i < raw->length; i += length) {
-        const unsigned char *at = (const unsigned char *)raw->text + i;
-
-        if ((length = utf8_length(at)))
-            continue;
-
-        const char pair[] = { (char)(0xc0 | *at >> 6), (char)(0x80 | (*at & 0x3f)) };
-
-        rm_buffer_add_bytes(&mended, raw->text + copied, i - copied);
-        rm_buffer_add_bytes(&mended, pair, 2);
-        length = 1;
-        copied = i + 1;
-    }
-    if (!copied)
-        return;
-    rm_buffer_add_bytes(&mended, raw->text + copied, raw->length - copied);
-    free(raw->text);
-    *raw = mended;
+    text->capacity = 2 * raw->length + 16;
+    text->text = rm_resize(NULL, text->capacity, 1);
+    if (utf16)
+        return convert(text, "UTF-16", raw->text, raw->length);
+    while (last > start && last[-1] != '\n' && last[-1] != '\r')
+        last--;
+    /*
+     * An unfinished last line goes separately, so that a cut character cannot make the whole file
+     * Latin-1. It includes the NUL, so that a last Latin-1 letter is not taken for a cut character.
+     */
+    return convert(text, "autodetect_utf8", start, (size_t)(last - start)) &&
+           (last == end || convert(text, "autodetect_utf8", last, (size_t)(end - last) + 1));
 }
 
 /* The length of the terminal escape sequence at `text`. */
@@ -128,7 +85,7 @@ static size_t drop_decoration(char *text)
             in += strspn(in, "\r");
             if (*in != '\n')
                 *out++ = '\n';
-        } else if (*in == '\xef' && rm_text_starts(in, "\xef\xbb\xbf")) {
+        } else if (*in == '\xef' && rm_text_starts(in, UTF8_MARK)) {
             in += 3;
         } else if (*in == '`' && (out == text || out[-1] == '\n') && fence_length(in)) {
             in += fence_length(in);
@@ -136,20 +93,23 @@ static size_t drop_decoration(char *text)
             *out++ = ' ';
             in += 2;
         } else {
-            *out++ = *in++;
+            size_t plain = 1 + strcspn(in + 1, "\033\r\xef`\xc2");
+
+            out = (char *)memmove(out, in, plain) + plain;
+            in += plain;
         }
     }
     *out = '\0';
     return (size_t)(out - text);
 }
 
-/* Zeroes may only pad the end, as they do in a file whose machine stopped while writing it. */
-static bool is_text(const struct rm_buffer *raw)
+/* Zeroes may only pad the end, as they do when a machine stops while writing the file. */
+static bool is_text(const struct rm_buffer *text)
 {
-    size_t length = strlen(raw->text);
+    size_t length = strnlen(text->text, text->length);
 
-    for (size_t i = length; i < raw->length; i++)
-        if (raw->text[i] || length == 0)
+    for (size_t i = length; i < text->length; i++)
+        if (text->text[i] || length == 0)
             return false;
     return true;
 }
@@ -158,24 +118,28 @@ static bool is_text(const struct rm_buffer *raw)
 static bool decode(struct rm_input *input, const char *name, struct rm_buffer *raw,
                    struct rm_error *err)
 {
-    const char *encoding = utf16_kind(raw), *fault = NULL;
+    bool utf16 = rm_text_starts(raw->text, "\xff\xfe") || rm_text_starts(raw->text, "\xfe\xff");
+    struct rm_buffer text = { 0 };
+    const char *fault = NULL;
 
     if (rm_text_starts(raw->text, "\x1f\x8b"))
         fault = "it is compressed: unpack it with gunzip first";
     else if (rm_text_starts(raw->text, "PK\x03\x04"))
         fault = "it is a workbook or a zip archive: save it as text or CSV first";
-    else if (encoding && !convert_to_utf8(raw, encoding))
-        fault = "its UTF-16 is cut or damaged: save it as UTF-8";
-    else if (!is_text(raw))
-        fault = "it is not a text file";
+    else if (!to_utf8(&text, raw, utf16))
+        fault = errno == EILSEQ ? "its UTF-16 is damaged: save it as UTF-8"
+                                : "this system's iconv cannot convert it: save it as UTF-8";
+    else if (!is_text(&text))
+        fault = "it is not a text file, or is UTF-16 with no byte-order mark: save it as UTF-8";
+    rm_buffer_clear(raw);
     if (fault) {
-        rm_buffer_clear(raw);
+        rm_buffer_clear(&text);
         return rm_reject(err, "%s: %s", name, fault);
     }
-    mend_utf8(raw);
+    text.text[text.length] = '\0';
+    input->length = drop_decoration(text.text);
+    input->text = rm_resize(text.text, input->length + 1, 1);
     input->name = rm_strdup(name);
-    input->text = raw->text;
-    input->length = drop_decoration(raw->text);
     return true;
 }
 
@@ -242,17 +206,6 @@ char *rm_input_line(struct rm_input *input)
     input->offset += (size_t)(end - line) + 1;
     input->line++;
     return line;
-}
-
-void rm_input_blame(const struct rm_input *input, struct rm_error *err, const char *format, ...)
-{
-    char cause[sizeof(err->text)];
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(cause, sizeof(cause), format, arguments);
-    va_end(arguments);
-    rm_error_set(err, RM_BAD_INPUT, "%s:%zu: %s", input->name, RM_MAX(input->line, 1), cause);
 }
 
 void rm_input_clear(struct rm_input *input)

@@ -1,7 +1,7 @@
 /*
- * A user's text file, however it was saved. Every reader starts here, and so sees UTF-8 with
- * plain line feeds: UTF-16, Latin-1, byte-order marks, CRLF, colour codes, no-break spaces and
- * Markdown's fences are dealt with once.
+ * A user's text file, however it was saved. Every reader starts here, and sees UTF-8 with plain
+ * line feeds. The file may be UTF-8, Latin-1, or UTF-16 with a byte-order mark, and may have CRLF,
+ * colour codes, no-break spaces and Markdown fences.
  */
 #pragma once
 
@@ -31,10 +31,9 @@ bool rm_input_from_bytes(struct rm_input *input, const char *name, const char *b
 char *rm_input_line(struct rm_input *input);
 
 /* Rejects the input with "NAME:LINE: ...", at the line that was read last. Returns false. */
-#define rm_input_reject(input, err, ...)                                                           \
-    (rm_input_blame(input, err, __VA_ARGS__), rm_error_failed())
-RM_PRINTF(3)
-void rm_input_blame(const struct rm_input *input, struct rm_error *err, const char *format, ...);
+#define rm_input_reject(input, err, format, ...)                                                   \
+    rm_reject(err, "%s:%zu: " format, (input)->name, (input)->line ? (input)->line : 1,            \
+              ##__VA_ARGS__)
 
 /* Accepts a zeroed input, and one that failed to load. */
 void rm_input_clear(struct rm_input *input);

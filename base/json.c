@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistr.h>
 
 #include "base/alloc.h"
 #include "base/buffer.h"
@@ -156,17 +157,17 @@ void rm_json_print_new(json_t *value)
 
 json_t *rm_json_string(const char *text)
 {
-    json_t *value = text ? json_string(text) : json_null();
-
-    if (value)
-        return value;
+    if (!text)
+        return json_null();
 
     char *plain = rm_strdup(text);
+    uint8_t *bad = (uint8_t *)plain, *end = bad + strlen(plain);
 
-    for (char *at = plain; *at; at++)
-        if (*at & 0x80)
-            *at = '?';
-    value = json_string(plain);
+    while ((bad = (uint8_t *)u8_check(bad, (size_t)(end - bad))))
+        *bad = '?';
+
+    json_t *value = json_string_nocheck(plain);
+
     free(plain);
     return rm_allocated(value);
 }

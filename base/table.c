@@ -2,8 +2,6 @@
 
 #include <ctype.h>
 #include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,10 +11,6 @@
 #include "base/units.h"
 
 enum { MOST_CELLS = 1024, LONGEST_HEADER = 16384, MOST_TITLE_LINES = 1000 };
-
-struct rm_table_cell {
-    const char *text;
-};
 
 struct row {
     char *cells[MOST_CELLS];
@@ -255,7 +249,7 @@ static bool add_row(struct rm_table *table, const struct header *header, struct 
                                    header->found[i], RM_TABLE_LONGEST_CELL);
         if (present && table->columns[i].unit)
             drop_unit(row->cells[header->positions[i]], table->columns[i].unit);
-        table->cells[at * table->column_count + i].text = text;
+        table->cells[at * table->column_count + i] = text;
     }
     return true;
 }
@@ -337,7 +331,7 @@ bool rm_table_read(struct rm_table *table, struct rm_input *input,
 
 const char *rm_table_text(const struct rm_table *table, size_t row, size_t column)
 {
-    return table->cells[row * table->column_count + column].text;
+    return table->cells[row * table->column_count + column];
 }
 
 /* The decimal mark by which to read a number such as 1,234; 0 if nothing tells. */
@@ -376,18 +370,6 @@ bool rm_table_number(const struct rm_table *table, size_t row, size_t column, do
     if (table->columns[column].kind == RM_TABLE_WHOLE && *value != floor(*value))
         return rm_table_reject(table, row, err, "%s \"%s\" is not a whole number", name, text);
     return true;
-}
-
-void rm_table_blame(const struct rm_table *table, size_t row, struct rm_error *err,
-                    const char *format, ...)
-{
-    char cause[sizeof(err->text)];
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(cause, sizeof(cause), format, arguments);
-    va_end(arguments);
-    rm_error_set(err, RM_BAD_INPUT, "%s:%zu: %s", table->input_name, table->lines[row], cause);
 }
 
 void rm_table_clear(struct rm_table *table)

@@ -7,8 +7,6 @@
 #include "base/buffer.h"
 #include "base/input.h"
 
-#define RM_TABLE_LIMIT_BYTES (96 * RM_MIB)
-
 enum { RM_TABLE_MOST_ROWS = 1000000, RM_TABLE_MOST_WANTED = 16, RM_TABLE_LONGEST_CELL = 255 };
 
 enum rm_table_kind { RM_TABLE_TEXT, RM_TABLE_REAL, RM_TABLE_WHOLE };
@@ -30,7 +28,7 @@ struct rm_table {
     const char *input_name;
     const struct rm_table_column *columns;
     size_t column_count, header_line;
-    struct rm_table_cell *cells;
+    const char **cells;
     size_t *lines;
     char separator, decimal_marks[RM_TABLE_MOST_WANTED];
 };
@@ -53,11 +51,8 @@ bool rm_table_number(const struct rm_table *table, size_t row, size_t column, do
                      struct rm_error *err);
 
 /* Rejects the table with "NAME:LINE: ...", at the line of that row. Returns false. */
-#define rm_table_reject(table, row, err, ...)                                                      \
-    (rm_table_blame(table, row, err, __VA_ARGS__), rm_error_failed())
-RM_PRINTF(4)
-void rm_table_blame(const struct rm_table *table, size_t row, struct rm_error *err,
-                    const char *format, ...);
+#define rm_table_reject(table, row, err, format, ...)                                              \
+    rm_reject(err, "%s:%zu: " format, (table)->input_name, (table)->lines[row], ##__VA_ARGS__)
 
 /* Accepts a zeroed table, and one that failed to read. */
 void rm_table_clear(struct rm_table *table);

@@ -9,6 +9,17 @@ pkg_check_modules(expat REQUIRED IMPORTED_TARGET expat)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(cminpack REQUIRED IMPORTED_TARGET cminpack)
 
+# Programs link libunistring statically where they can, because loading it would add 0.2 ms to the
+# start of every rank. A shared library links it dynamically, since the archive may not be PIC.
+find_path(UNISTRING_INCLUDE_DIR uniconv.h REQUIRED)
+find_library(UNISTRING_LIBRARY unistring REQUIRED)
+find_library(UNISTRING_PROGRAM_LIBRARY NAMES libunistring.a unistring REQUIRED)
+add_library(unistring INTERFACE IMPORTED)
+target_include_directories(unistring INTERFACE "${UNISTRING_INCLUDE_DIR}")
+set(in_program "$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>")
+target_link_libraries(unistring INTERFACE
+  "$<IF:${in_program},${UNISTRING_PROGRAM_LIBRARY},${UNISTRING_LIBRARY}>" Iconv::Iconv)
+
 find_path(CMARK_INCLUDE_DIR cmark-gfm.h REQUIRED)
 find_library(CMARK_LIBRARY cmark-gfm REQUIRED)
 find_library(CMARK_EXTENSIONS_LIBRARY cmark-gfm-extensions REQUIRED)

@@ -6,7 +6,8 @@ set -euo pipefail
 declare -A groups=(
     [build]="gcc libc6-dev make cmake pkg-config libjansson-dev libexpat1-dev libyaml-dev
         libhwloc-dev libcminpack-dev libcmark-gfm-dev libcmark-gfm-extensions-dev libmicrohttpd-dev
-        libibverbs-dev librdmacm-dev libopenmpi-dev openmpi-bin ibverbs-providers gnuplot-nox"
+        libibverbs-dev librdmacm-dev libopenmpi-dev openmpi-bin ibverbs-providers gnuplot-nox
+        libunistring-dev"
     [package]="dpkg-dev file"
     [slurm]="slurmctld slurmd slurm-client"
     [lab]="qemu-system-x86 busybox-static cpio kmod iproute2 xz-utils zstd ibverbs-utils"

@@ -10,6 +10,7 @@ dependencies:
   - jansson
   - expat
   - yaml
+  - libunistring
   - libhwloc
   - libxml2-devel # hwloc.pc names it
   - cminpack

@@ -79,7 +79,7 @@ static bool append(struct rm_run *run, json_t *record, struct rm_error *err)
                 run->folder, RM_RUN_LIMIT_BYTES / RM_MIB);
         else
             written = rm_file_append(run->descriptor, run->folder, line, strlen(line), err);
-        /* A part of a line would spoil the next one, so stop writing if it cannot be removed. */
+        /* A part of a line would corrupt the next one, so stop writing if it cannot be removed. */
         if (!written && ftruncate(run->descriptor, end) != 0) {
             close(run->descriptor);
             run->descriptor = open("/dev/full", O_WRONLY | O_CLOEXEC);
@@ -262,14 +262,13 @@ struct rm_run *rm_run_load(const char *path, struct rm_error *err)
 }
 
 /* Makes the file end with a whole line, so that the next record starts on its own. */
-static bool mend_end(struct rm_run *run, struct rm_error *err)
+static bool prepare_to_append(struct rm_run *run, struct rm_error *err)
 {
     off_t end = lseek(run->descriptor, 0, SEEK_END);
-    char last = '\n', start[4];
+    unsigned char first = 0, last = '\n';
 
-    /* UTF-16 has a zero among its first bytes, and lines in UTF-8 would make it unreadable. */
-    if (pread(run->descriptor, start, sizeof(start), 0) == sizeof(start) &&
-        memchr(start, 0, sizeof(start)))
+    /* Only UTF-16's byte-order mark starts with these bytes. Lines in UTF-8 would corrupt it. */
+    if (pread(run->descriptor, &first, 1, 0) == 1 && first >= 0xfe)
         return rm_reject(err,
                          "%s/" RM_RUN_FILE ": nothing can be added to UTF-16: save it as UTF-8",
                          run->folder);
@@ -295,7 +294,7 @@ struct rm_run *rm_run_reopen(const char *folder, struct rm_error *err)
         return NULL;
     }
     run->descriptor = descriptor;
-    if (mend_end(run, err))
+    if (prepare_to_append(run, err))
         return run;
     rm_run_destroy(run);
     return NULL;

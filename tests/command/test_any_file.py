@@ -30,7 +30,8 @@ ANY_TEXT = {
     "CRLF": lambda text: text.replace("\n", "\r\n"),
     "a byte-order mark": lambda text: "\ufeff" + text,
     "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "UTF-16, big-endian and unmarked": lambda text: text.encode("utf-16-be"),
+    "UTF-16, big-endian": lambda text: ("\ufeff" + text).encode("utf-16-be"),
+    "Latin-1": lambda text: ("Résultats de la salle 2\n" + text).encode("latin-1"),
     "no last line feed": lambda text: text.rstrip("\n"),
     "colour codes": each_line("\033[1;32m%s\033[0m"),
     "empty rows": lambda text: "\n \n" + re.sub(r"(?<!\\)\n", "\n\n", text),
@@ -145,9 +146,9 @@ def test_each_way_of_saving_gives_the_clean_result(tmp_path, source, command, wa
 
 
 @pytest.mark.parametrize("way", ["CRLF", "a byte-order mark", "UTF-16", "colour codes",
-                                 "UTF-16, big-endian and unmarked", "srun's labels"])
+                                 "UTF-16, big-endian", "srun's labels"])
 def test_doctor_names_an_nccl_conf_that_nccl_would_misread(tmp_path, way):
-    """This one file is read as NCCL reads it, which mends nothing."""
+    """This one file is read as NCCL reads it, with no conversion."""
     conf, text = tmp_path / "nccl.conf", "NCCL_DEBUG=WARN\n"
     env = bare_metal(tmp_path / "root").env | {"NCCL_CONF_FILE": str(conf)}
 
@@ -172,13 +173,21 @@ def test_a_damaged_record_is_no_title_and_two_documents_are_not_one(tmp_path):
     assert "saved.txt:3: " in result(tmp_path, BY_MARKS, marks)[1]
 
 
-def test_a_run_that_was_saved_as_utf16_is_not_spoilt_by_resuming(tmp_path):
+def test_a_run_that_was_saved_as_utf16_is_not_corrupted_by_resuming(tmp_path):
     run(CAMPAIGN, "--simulate", "azure-ndv2", "--nodes", 2, "--time-limit", 5, "-o", tmp_path,
         status=3)
     path = tmp_path / "samples.jsonl"
     path.write_bytes(saved := path.read_text().encode("utf-16"))
     assert "save it as UTF-8" in run(CAMPAIGN, "--resume", tmp_path, status=2).stderr
     assert path.read_bytes() == saved
+
+
+@pytest.mark.parametrize("padding", [0, 100])
+def test_a_run_that_was_cut_inside_a_character_keeps_its_names(tmp_path, padding):
+    text = re.sub('"b(?=[":])', '"nœud', (FIXTURES / "run/two-hosts.jsonl").read_text())
+    cut = (text + '{"record":"sample","host":"nœ').encode()
+    assert "nœud" in (clean := result(tmp_path, DIAGNOSE, cut[:-2]))[2]
+    assert result(tmp_path, DIAGNOSE, cut[:-1] + bytes(padding)) == clean
 
 
 def test_every_fuzz_target_has_seeds():

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/json.h"
 
 #define BYTES(literal) literal, sizeof(literal) - 1
 
@@ -24,7 +25,10 @@ static void every_way_of_saving_gives_the_same_text(void **state)
         { BYTES("\033[1;32ma\033[0m \xc3\xa9\033(B\nb\n") },
         { BYTES("\xff\xfe"
                 "a\0 \0\xe9\0\r\0\n\0b\0\n\0") },
-        { BYTES("\0a\0 \0\xe9\0\n\0b\0\n") },
+        { BYTES("\xfe\xff\0a\0 \0\xe9\0\n\0b\0\n") },
+        { BYTES("\xfe\xff\0a\0 \0\xe9\0\n\0b\0") },
+        { BYTES("\xef\xbb\xbf"
+                "a \xe9\nb") },
         { BYTES("a \xc3\xa9\nb\n\0\0\0") },
     };
 
@@ -40,6 +44,48 @@ static void every_way_of_saving_gives_the_same_text(void **state)
     }
 }
 
+static void the_last_byte_neither_vanishes_nor_changes_the_lines_before_it(void **state)
+{
+    static const struct {
+        const char *bytes;
+        size_t length;
+        const char *want;
+    } cases[] = {
+        { BYTES("a\ncaf\xe9"), "a\ncafé" }, { BYTES("\xe9\xe9\n\xe9"), "éé\né" },
+        { BYTES("é\nx\xc3"), "é\nxÃ" },     { BYTES("é\rx\xc3\0\0"), "é\nxÃ" },
+        { BYTES("é\né"), "é\né" },          { BYTES(""), "" },
+    };
+
+    for (size_t i = 0; i < RM_COUNT(cases); i++) {
+        struct rm_input input;
+
+        assert_true(rm_input_from_bytes(&input, "test", cases[i].bytes, cases[i].length, NULL));
+        assert_string_equal(input.text, cases[i].want);
+        assert_int_equal(input.length, strlen(cases[i].want));
+        rm_input_clear(&input);
+    }
+}
+
+static void text_that_doubles_in_size_is_converted_whole(void **state)
+{
+    enum { LENGTH = 100000 };
+    char *bytes = memset(rm_alloc(LENGTH, 1), 0xe9, LENGTH);
+    struct rm_input input;
+
+    assert_true(rm_input_from_bytes(&input, "test", bytes, LENGTH, NULL));
+    assert_int_equal(strspn(input.text, "é"), 2 * LENGTH);
+    rm_input_clear(&input);
+    free(bytes);
+}
+
+static void json_keeps_the_valid_characters_around_a_bad_byte(void **state)
+{
+    json_t *value = rm_json_string("é\xff é\xc3");
+
+    assert_string_equal(json_string_value(value), "é? é?");
+    json_decref(value);
+}
+
 static void what_is_not_text_is_refused_with_its_cause(void **state)
 {
     static const struct {
@@ -50,9 +96,9 @@ static void what_is_not_text_is_refused_with_its_cause(void **state)
         { BYTES("\x1f\x8b\x08\x01"), "gunzip" },
         { BYTES("PK\x03\x04"), "workbook" },
         { BYTES("\177ELF\0\0\1"), "not a text file" },
-        { BYTES("\xff\xfe"
-                "a\0b"),
-          "UTF-16" },
+        { BYTES("\0\0\0"), "not a text file" },
+        { BYTES("a\0b\0\n\0"), "UTF-16 with no byte-order mark: save it as UTF-8" },
+        { BYTES("\xfe\xff\xdc\0\0a"), "its UTF-16 is damaged" },
     };
 
     for (size_t i = 0; i < RM_COUNT(cases); i++) {
@@ -105,6 +151,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_way_of_saving_gives_the_same_text),
+        cmocka_unit_test(the_last_byte_neither_vanishes_nor_changes_the_lines_before_it),
+        cmocka_unit_test(text_that_doubles_in_size_is_converted_whole),
+        cmocka_unit_test(json_keeps_the_valid_characters_around_a_bad_byte),
         cmocka_unit_test(what_is_not_text_is_refused_with_its_cause),
         cmocka_unit_test_setup_teardown(a_file_is_read_up_to_its_limit_and_no_further,
                                         unit_make_folder, unit_remove_folder),
