@@ -2,53 +2,10 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <unistr.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
-
-static bool continues(char byte)
-{
-    return ((unsigned char)byte & 0xc0) == 0x80;
-}
-
-/* The length of the character at `text`, or 0 if it is not UTF-8 or XML forbids it. */
-static size_t character_length(const char *text)
-{
-    static const unsigned smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
-    unsigned char first = (unsigned char)text[0];
-    size_t length = first >= 0xf8   ? 0
-                    : first >= 0xf0 ? 4
-                    : first >= 0xe0 ? 3
-                    : first >= 0xc0 ? 2
-                                    : 0;
-    unsigned code = first & (0xffU >> (length + 1));
-
-    if (first < 0x80)
-        return 1;
-    for (size_t i = 1; i < length; i++) {
-        if (!continues(text[i]))
-            return 0;
-        code = code << 6 | ((unsigned char)text[i] & 0x3f);
-    }
-    if (code < smallest[length] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000) ||
-        code == 0xfffe || code == 0xffff)
-        return 0;
-    return length;
-}
-
-/* Adds one character, and returns the next. */
-static const char *add_character(struct rm_buffer *out, const char *at)
-{
-    size_t length = character_length(at);
-
-    if (length == 0)
-        rm_buffer_add(out, "?");
-    else if ((unsigned char)*at < ' ' || *at == 0x7f)
-        rm_buffer_add(out, " ");
-    else
-        rm_buffer_add_bytes(out, at, length);
-    return at + RM_MAX(length, 1);
-}
 
 static bool is_alphanumeric(char character)
 {
@@ -102,7 +59,7 @@ static void add_escaped(struct rm_buffer *out, const char *text, bool with_comma
         }
         if (could_be_markup(text, at))
             rm_buffer_add(out, "\\");
-        at = add_character(out, at);
+        at = rm_add_printable(out, at);
     }
 }
 
@@ -114,23 +71,6 @@ void rm_add_markdown(struct rm_buffer *out, const char *text)
 void rm_add_sentence(struct rm_buffer *out, const char *text)
 {
     add_escaped(out, text, true);
-}
-
-void rm_add_xml(struct rm_buffer *out, const char *text)
-{
-    static const char special[] = "&<>\"'";
-    static const char *const entities[] = { "&amp;", "&lt;", "&gt;", "&quot;", "&#39;" };
-
-    while (*text) {
-        const char *found = strchr(special, *text);
-
-        if (found) {
-            rm_buffer_add(out, entities[found - special]);
-            text++;
-        } else {
-            text = add_character(out, text);
-        }
-    }
 }
 
 /* Adds more backticks than `text` has in a row, and at least `least`. */
@@ -151,7 +91,7 @@ void rm_add_code_span(struct rm_buffer *out, const char *text)
     add_fence(out, text, 1);
     rm_buffer_add(out, padding);
     for (const char *at = text; *at;)
-        at = add_character(out, at);
+        at = rm_add_printable(out, at);
     rm_buffer_add(out, padding);
     add_fence(out, text, 1);
 }
@@ -164,7 +104,7 @@ void rm_add_code_block(struct rm_buffer *out, const char *text)
         if (*at == '\n')
             rm_buffer_add_bytes(out, at++, 1);
         else
-            at = add_character(out, at);
+            at = rm_add_printable(out, at);
     }
     if (!rm_text_ends(text, "\n"))
         rm_buffer_add(out, "\n");
@@ -184,18 +124,13 @@ void rm_add_percent_encoded(struct rm_buffer *out, const char *text)
 
 size_t rm_text_width(const char *text)
 {
-    size_t width = 0;
-
-    for (; *text; text++)
-        width += !continues(*text);
-    return width;
+    return u8_mbsnlen((const uint8_t *)text, strlen(text));
 }
 
 static const char *skip_characters(const char *text, size_t count)
 {
-    for (; *text && count > 0; count--)
-        for (text++; continues(*text);)
-            text++;
+    for (ucs4_t code; *text && count > 0; count--)
+        text += u8_mbtouc(&code, (const uint8_t *)text, strnlen(text, 4));
     return text;
 }
 
