@@ -79,6 +79,17 @@ json_t *rm_fields_write_known(json_t *object, const void *record, const struct r
     return object;
 }
 
+json_t *rm_fields_write_list(const void *records, size_t count, size_t size,
+                             const struct rm_field *fields)
+{
+    json_t *array = json_array();
+
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(
+            array, rm_fields_write(json_object(), (const char *)records + i * size, fields));
+    return array;
+}
+
 static bool read_whole(const json_t *value, const char *key, double most, int64_t *whole,
                        struct rm_error *err)
 {

@@ -39,6 +39,10 @@ void rm_fields_reset(void *record, const struct rm_field *fields);
 json_t *rm_fields_write(json_t *object, const void *record, const struct rm_field *fields);
 json_t *rm_fields_write_known(json_t *object, const void *record, const struct rm_field *fields);
 
+/* A new array with an object for each of `count` records of `size` bytes. */
+json_t *rm_fields_write_list(const void *records, size_t count, size_t size,
+                             const struct rm_field *fields);
+
 /* Missing keys are unknown, and other keys are ignored. Text is kept in `strings`. */
 bool rm_fields_read(const json_t *object, void *record, const struct rm_field *fields,
                     struct rm_names *strings, struct rm_error *err);

@@ -182,6 +182,15 @@ json_t *rm_json_count(int64_t count)
     return count >= 0 ? json_integer(count) : json_null();
 }
 
+json_t *rm_json_strings(const char *const *texts, size_t count)
+{
+    json_t *array = json_array();
+
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(array, rm_json_string(texts[i]));
+    return array;
+}
+
 const char *rm_json_get_string(const json_t *object, const char *key)
 {
     return json_string_value(json_object_get(object, key));

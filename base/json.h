@@ -41,6 +41,9 @@ json_t *rm_json_string(const char *text);
 json_t *rm_json_real(double value);
 json_t *rm_json_count(int64_t count);
 
+/* A new array of these strings. */
+json_t *rm_json_strings(const char *const *texts, size_t count);
+
 /* A member of an object; NULL, NaN or -1 if it is missing or of another type. */
 const char *rm_json_get_string(const json_t *object, const char *key);
 double rm_json_get_real(const json_t *object, const char *key);

@@ -28,6 +28,30 @@ int rm_names_add(struct rm_names *names, const char *name)
     return number;
 }
 
+int rm_names_findf(const struct rm_names *names, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    char *name = rm_vformat(format, arguments);
+    va_end(arguments);
+
+    int number = rm_names_find(names, name);
+
+    free(name);
+    return number;
+}
+
+int rm_names_addf(struct rm_names *names, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    const char *name = rm_names_vkeepf(names, format, arguments);
+    va_end(arguments);
+    return rm_names_find(names, name);
+}
+
 const char *rm_names_keep(struct rm_names *names, const char *name)
 {
     if (!name)

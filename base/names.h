@@ -20,6 +20,10 @@ int rm_names_find(const struct rm_names *names, const char *name);
 /* The name's number; it is added if it is new. */
 int rm_names_add(struct rm_names *names, const char *name);
 
+/* The same two for a name that is formatted, such as a key of several parts. */
+RM_PRINTF(2) int rm_names_findf(const struct rm_names *names, const char *format, ...);
+RM_PRINTF(2) int rm_names_addf(struct rm_names *names, const char *format, ...);
+
 /* A copy that lives until rm_names_clear. Equal strings give one pointer, and NULL gives NULL. */
 const char *rm_names_keep(struct rm_names *names, const char *name);
 RM_PRINTF(2) const char *rm_names_keepf(struct rm_names *names, const char *format, ...);

@@ -47,6 +47,14 @@ double rm_median(const double *values, size_t count)
     return rm_quantile(values, count, 0.5);
 }
 
+double rm_values_take_median(struct rm_values *values)
+{
+    double median = rm_median(values->items, values->count);
+
+    rm_values_clear(values);
+    return median;
+}
+
 double rm_robust_deviation(const double *values, size_t count)
 {
     double *distances = rm_alloc(count, sizeof(*distances)), middle = rm_median(values, count);

@@ -17,6 +17,9 @@ void rm_values_clear(struct rm_values *values);
 double rm_quantile(const double *values, size_t count, double fraction);
 double rm_median(const double *values, size_t count);
 
+/* The median of a list, which it then clears. */
+double rm_values_take_median(struct rm_values *values);
+
 /* The standard deviation, estimated from the median absolute deviation. */
 double rm_robust_deviation(const double *values, size_t count);
 

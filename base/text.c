@@ -30,6 +30,11 @@ int rm_text_natural_order(const char *a, const char *b)
     return strverscmp(a, b);
 }
 
+int rm_text_by_name(const void *a, const void *b)
+{
+    return rm_text_natural_order(*(const char *const *)a, *(const char *const *)b);
+}
+
 char *rm_text_trim(char *text)
 {
     while (isspace((unsigned char)*text))

@@ -12,6 +12,9 @@ bool rm_text_ends(const char *text, const char *suffix);
 /* Like strcmp, but mlx5_2 comes before mlx5_10. */
 int rm_text_natural_order(const char *a, const char *b);
 
+/* The same for rm_sort, over strings or over structs whose first member is a string. */
+int rm_text_by_name(const void *a, const void *b);
+
 /* Cuts white space from both ends, in place. */
 char *rm_text_trim(char *text);
 
