@@ -1,7 +1,7 @@
 /* Help, man pages and shell completion, printed on standard output from the command tables. */
 #pragma once
 
-#include "base/command.h"
+#include "base/command_table.h"
 
 void rm_help_program(const struct rm_program *program);
 void rm_help_command(const char *title, const struct rm_command *command);

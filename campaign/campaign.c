@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/units.h"
+
 struct rm_session rm_campaign_session(const struct rm_campaign *campaign,
                                       struct rm_testbed *testbed, struct rm_run *run)
 {
@@ -24,6 +26,8 @@ struct rm_session rm_campaign_session(const struct rm_campaign *campaign,
 
 double rm_campaign_clock_s(const struct rm_campaign *campaign)
 {
+    if (campaign->testbed->origin != RM_ORIGIN_SIMULATED)
+        return rm_now_s() - rm_control_started_s(campaign->command->control);
     return campaign->testbed->ops->clock_s(campaign->testbed);
 }
 

@@ -7,7 +7,6 @@
 #include "base/buffer.h"
 #include "base/text.h"
 #include "campaign/control/stop.h"
-#include "campaign/guard.h"
 #include "campaign/progress.h"
 #include "campaign/schedule.h"
 #include "probes/engine/coordinator.h"
@@ -46,17 +45,17 @@ static bool open_real(struct rm_campaign *campaign, struct rm_error *err)
     };
     struct rm_transport *transport = rm_control_transport(control, &terms, err);
     struct rm_error fault = { 0 };
-    struct rm_testbed *remote = transport ? rm_coordinator_create(transport, &fault) : NULL;
 
-    if (remote)
-        campaign->testbed = rm_guard_testbed(remote, control);
-    if (rm_control_interrupted(control))
+    if (!transport)
+        return false;
+    campaign->testbed = rm_coordinator_create(transport, &fault);
+    if (transport->interrupted)
         return rm_fail(err,
                        "%s came before the hosts had described themselves; nothing was measured",
                        rm_stop_requested() ? rm_stop_cause() : "the time limit");
-    if (!remote)
+    if (!campaign->testbed)
         rm_error_set(err, fault.status, "%s", fault.text);
-    return remote;
+    return campaign->testbed;
 }
 
 bool rm_hosts_open(struct rm_campaign *campaign, struct rm_error *err)

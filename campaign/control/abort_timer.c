@@ -1,7 +1,6 @@
 /* Keeps mpirun from waiting for a host that has vanished. See rm_launch_bound_abort. */
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -9,6 +8,7 @@
 #include "base/text.h"
 #include "campaign/control/launch.h"
 #include "campaign/control/stop.h"
+#include "topologies/live/sysfs.h"
 
 enum { PATIENCE_S = 15, LOOKS_PER_S = 10, MOST_WRAPPERS = 4, MOST_DESCRIPTORS = 65536 };
 
@@ -22,16 +22,11 @@ static pid_t find_mpirun(void)
     pid_t process = getppid();
 
     for (int depth = 0; depth <= MOST_WRAPPERS && process > 1; depth++) {
-        char text[512] = "", *name, *rest;
+        struct rm_sysfs_text stat =
+            rm_sysfs_read(rm_sysfs_path("/proc/%ld", (long)process).text, "stat");
+        char *name = strchr(stat.text, '('), *rest = strrchr(stat.text, ')');
 
-        snprintf(text, sizeof(text), "/proc/%ld/stat", (long)process);
-
-        FILE *file = fopen(text, "re");
-        bool has_line = file && fgets(text, sizeof(text), file);
-
-        if (file)
-            fclose(file);
-        if (!has_line || !(name = strchr(text, '(')) || !(rest = strrchr(name, ')')))
+        if (!name || !rest)
             return 0;
         *rest = '\0';
         if (rm_text_choice(name + 1, mpirun_names) >= 0)
@@ -68,11 +63,8 @@ static _Noreturn void watch(pid_t mpirun, int folder)
 void rm_launch_bound_abort(void)
 {
     pid_t mpirun = getenv("OMPI_COMM_WORLD_SIZE") ? find_mpirun() : 0;
-    char path[32];
-
-    snprintf(path, sizeof(path), "/proc/%ld", (long)mpirun);
-
-    int folder = mpirun ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    struct rm_sysfs_text path = rm_sysfs_path("/proc/%ld", (long)mpirun);
+    int folder = mpirun ? open(path.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 
     if (folder < 0)
         return;

@@ -4,19 +4,21 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
+#include "base/option_json.h"
 #include "base/units.h"
 #include "diagnosis/doctor.h"
 
-static const double greeting_s = 0.1, parting_s = 2, idle_nap_s = 3600;
+static const double start_wait_s = 0.1, stop_wait_s = 2, idle_wait_s = 3600;
 
 struct rm_agent_thread {
-    const struct rm_engine_options *options;
+    struct rm_engine_options options;
+    json_t *settings; /* holds the options' text */
     struct rm_agent *agent;
     struct rm_error refusal; /* of the options */
     struct rm_condition *condition;
     pthread_t thread;
     char *request, *answer;
-    bool started, dismissed, gone;
+    bool started, stopping, stopped;
 };
 
 static json_t *examine(const struct rm_host *host)
@@ -30,12 +32,11 @@ static json_t *examine(const struct rm_host *host)
     return problems;
 }
 
-static char *serve(const struct rm_agent_thread *agent_thread, char *text)
+static char *serve(const struct rm_agent_thread *self, char *text)
 {
     json_t *request = json_loads(text, 0, NULL);
-    json_t *answer = agent_thread->agent
-                         ? rm_agent_handle(agent_thread->agent, request)
-                         : json_pack("{s:o}", "error", rm_json_string(agent_thread->refusal.text));
+    json_t *answer = self->agent ? rm_agent_handle(self->agent, request)
+                                 : json_pack("{s:o}", "error", rm_json_string(self->refusal.text));
 
     free(text);
     text = rm_allocated(json_dumps(answer, JSON_COMPACT));
@@ -47,99 +48,103 @@ static char *serve(const struct rm_agent_thread *agent_thread, char *text)
 /* The agent changes the environment as it starts. MPI has read what it needs by then. */
 static void *work(void *argument)
 {
-    struct rm_agent_thread *agent_thread = argument;
-    struct rm_agent *agent =
-        rm_agent_create(agent_thread->options, examine, &agent_thread->refusal);
+    struct rm_agent_thread *self = argument;
+    struct rm_agent *agent = rm_agent_create(&self->options, examine, &self->refusal);
 
-    rm_condition_lock(agent_thread->condition);
-    agent_thread->agent = agent;
-    agent_thread->started = true;
-    rm_condition_broadcast(agent_thread->condition);
-    while (!agent_thread->dismissed) {
-        char *text = agent_thread->request;
+    pthread_mutex_lock(&self->condition->mutex);
+    self->agent = agent;
+    self->started = true;
+    pthread_cond_broadcast(&self->condition->changed);
+    while (!self->stopping) {
+        char *text = self->request;
 
         if (!text) {
-            rm_condition_wait(agent_thread->condition, idle_nap_s);
+            rm_condition_wait(self->condition, idle_wait_s);
             continue;
         }
-        agent_thread->request = NULL;
-        rm_condition_unlock(agent_thread->condition);
-        text = serve(agent_thread, text);
-        rm_condition_lock(agent_thread->condition);
-        agent_thread->answer = text;
-        rm_condition_broadcast(agent_thread->condition);
+        self->request = NULL;
+        pthread_mutex_unlock(&self->condition->mutex);
+        text = serve(self, text);
+        pthread_mutex_lock(&self->condition->mutex);
+        self->answer = text;
+        pthread_cond_broadcast(&self->condition->changed);
     }
-    agent_thread->gone = true;
-    rm_condition_broadcast(agent_thread->condition);
-    rm_condition_unlock(agent_thread->condition);
+    self->stopped = true;
+    pthread_cond_broadcast(&self->condition->changed);
+    pthread_mutex_unlock(&self->condition->mutex);
     return NULL;
 }
 
-/* With the bell's lock. */
-static bool wait_for(struct rm_agent_thread *agent_thread, const bool *flag, double seconds)
+/* The caller holds the condition's mutex. */
+static bool wait_for(struct rm_agent_thread *self, const bool *flag, double seconds)
 {
     double deadline_s = rm_now_s() + seconds;
 
     while (!*flag && rm_now_s() < deadline_s)
-        rm_condition_wait(agent_thread->condition, deadline_s - rm_now_s());
+        rm_condition_wait(self->condition, deadline_s - rm_now_s());
     return *flag;
 }
 
-/* Bad options are refused at once, while looking over the host may take long, or hang. */
-struct rm_agent_thread *rm_agent_thread_start(const struct rm_engine_options *options,
-                                              struct rm_condition *condition, struct rm_error *err)
+/* Waits only briefly: bad options fail at once, but examining the host may be slow or hang. */
+struct rm_agent_thread *rm_agent_thread_start(json_t *settings, struct rm_condition *condition,
+                                              struct rm_error *err)
 {
-    struct rm_agent_thread *agent_thread = rm_alloc(1, sizeof(*agent_thread));
+    struct rm_agent_thread *self = rm_alloc(1, sizeof(*self));
 
-    agent_thread->options = options;
-    agent_thread->condition = condition;
-    agent_thread->thread = rm_thread_start(work, agent_thread);
-    rm_condition_lock(condition);
+    rm_options_preset(rm_engine_option_table, &self->options);
+    if (!rm_options_from_json(rm_engine_option_table, &self->options, settings, err)) {
+        free(self);
+        return NULL;
+    }
+    self->settings = json_incref(settings);
+    self->condition = condition;
+    self->thread = rm_thread_start(work, self);
+    pthread_mutex_lock(&condition->mutex);
 
-    bool refused =
-        wait_for(agent_thread, &agent_thread->started, greeting_s) && !agent_thread->agent;
+    bool refused = wait_for(self, &self->started, start_wait_s) && !self->agent;
 
-    rm_condition_unlock(condition);
+    pthread_mutex_unlock(&condition->mutex);
     if (!refused)
-        return agent_thread;
-    rm_error_set(err, agent_thread->refusal.status, "%s", agent_thread->refusal.text);
-    rm_agent_thread_stop(agent_thread);
+        return self;
+    rm_error_set(err, self->refusal.status, "%s", self->refusal.text);
+    rm_agent_thread_stop(self);
     return NULL;
 }
 
-void rm_agent_thread_ask(struct rm_agent_thread *agent_thread, char *request)
+void rm_agent_thread_ask(struct rm_agent_thread *self, char *request)
 {
-    agent_thread->request = request;
-    rm_condition_broadcast(agent_thread->condition);
+    self->request = request;
+    pthread_cond_broadcast(&self->condition->changed);
 }
 
-char *rm_agent_thread_answer(struct rm_agent_thread *agent_thread)
+char *rm_agent_thread_answer(struct rm_agent_thread *self)
 {
-    char *answer = agent_thread->answer;
+    char *answer = self->answer;
 
-    agent_thread->answer = NULL;
+    self->answer = NULL;
     return answer;
 }
 
-bool rm_agent_thread_stop(struct rm_agent_thread *agent_thread)
+bool rm_agent_thread_stop(struct rm_agent_thread *self)
 {
-    if (!agent_thread)
+    if (!self)
         return true;
-    rm_condition_lock(agent_thread->condition);
-    if (agent_thread->agent)
-        rm_agent_cancel(agent_thread->agent);
-    agent_thread->dismissed = true;
-    rm_condition_broadcast(agent_thread->condition);
+    pthread_mutex_lock(&self->condition->mutex);
+    if (self->agent)
+        rm_agent_cancel(self->agent);
+    self->stopping = true;
+    pthread_cond_broadcast(&self->condition->changed);
 
-    bool gone = wait_for(agent_thread, &agent_thread->gone, parting_s);
+    bool stopped = wait_for(self, &self->stopped, stop_wait_s);
 
-    rm_condition_unlock(agent_thread->condition);
-    if (!gone)
+    pthread_mutex_unlock(&self->condition->mutex);
+    if (!stopped)
         return false;
-    pthread_join(agent_thread->thread, NULL);
-    rm_agent_destroy(agent_thread->agent);
-    free(agent_thread->request);
-    free(agent_thread->answer);
-    free(agent_thread);
+    pthread_join(self->thread, NULL);
+    rm_agent_destroy(self->agent);
+    json_decref(self->settings);
+    free(self->request);
+    free(self->answer);
+    free(self);
     return true;
 }

@@ -13,29 +13,14 @@ void rm_condition_init(struct rm_condition *condition)
     pthread_mutex_init(&condition->mutex, NULL);
     pthread_condattr_init(&attributes);
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&condition->rung, &attributes);
+    pthread_cond_init(&condition->changed, &attributes);
     pthread_condattr_destroy(&attributes);
 }
 
 void rm_condition_clear(struct rm_condition *condition)
 {
-    pthread_cond_destroy(&condition->rung);
+    pthread_cond_destroy(&condition->changed);
     pthread_mutex_destroy(&condition->mutex);
-}
-
-void rm_condition_lock(struct rm_condition *condition)
-{
-    pthread_mutex_lock(&condition->mutex);
-}
-
-void rm_condition_unlock(struct rm_condition *condition)
-{
-    pthread_mutex_unlock(&condition->mutex);
-}
-
-void rm_condition_broadcast(struct rm_condition *condition)
-{
-    pthread_cond_broadcast(&condition->rung);
 }
 
 void rm_condition_wait(struct rm_condition *condition, double seconds)
@@ -43,7 +28,7 @@ void rm_condition_wait(struct rm_condition *condition, double seconds)
     double whole, fraction = modf(rm_now_s() + seconds, &whole);
     struct timespec until = { (time_t)whole, (long)(fraction * 1e9) };
 
-    pthread_cond_timedwait(&condition->rung, &condition->mutex, &until);
+    pthread_cond_timedwait(&condition->changed, &condition->mutex, &until);
 }
 
 pthread_t rm_thread_start(void *(*work)(void *), void *argument)

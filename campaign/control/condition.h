@@ -5,14 +5,11 @@
 
 struct rm_condition {
     pthread_mutex_t mutex;
-    pthread_cond_t rung;
+    pthread_cond_t changed;
 };
 
 void rm_condition_init(struct rm_condition *condition);
 void rm_condition_clear(struct rm_condition *condition);
-void rm_condition_lock(struct rm_condition *condition);
-void rm_condition_unlock(struct rm_condition *condition);
-void rm_condition_broadcast(struct rm_condition *condition);
 
 /* With the lock held. It may return early for no reason. */
 void rm_condition_wait(struct rm_condition *condition, double seconds);

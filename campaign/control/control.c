@@ -33,12 +33,10 @@ struct rm_control {
     int *seats; /* for each of the transport's hosts, its post or -1 */
     struct rm_condition condition;
     struct rm_agent_thread *agent_thread;
-    struct rm_engine_options options;
-    json_t *settings; /* holds the options' text */
-    char *unsent;     /* those settings, until the main thread has passed them on */
+    char *unsent; /* the agents' settings, until the main thread has sent them */
     double started_s, deadline_s, end_s;
     double looked_s; /* when the main thread last looked at the channel */
-    bool interrupted, called_last, finished;
+    bool called_last, finished;
 
     int (*coordinate)(struct rm_control *control, void *argument);
     void *argument;
@@ -53,11 +51,6 @@ const struct rm_names *rm_control_hosts(const struct rm_control *control)
 double rm_control_started_s(const struct rm_control *control)
 {
     return control->started_s;
-}
-
-bool rm_control_interrupted(const struct rm_control *control)
-{
-    return control->interrupted;
 }
 
 /* NULL for a host that is not asked, or cannot be. */
@@ -94,7 +87,7 @@ static void post_requests(struct rm_control *control, json_t *const *requests)
     for (size_t i = 0; i < control->transport.host_count; i++)
         if (asked_post(control, requests, i))
             texts[i] = rm_allocated(json_dumps(requests[i], JSON_COMPACT));
-    rm_condition_lock(&control->condition);
+    pthread_mutex_lock(&control->condition.mutex);
     for (size_t i = 0; i < control->transport.host_count; i++) {
         struct post *post = asked_post(control, requests, i);
 
@@ -106,20 +99,20 @@ static void post_requests(struct rm_control *control, json_t *const *requests)
         else
             post->request = texts[i];
     }
-    rm_condition_broadcast(&control->condition);
-    rm_condition_unlock(&control->condition);
+    pthread_cond_broadcast(&control->condition.changed);
+    pthread_mutex_unlock(&control->condition.mutex);
     free(texts);
 }
 
 static json_t *collect(struct rm_control *control, struct post *post)
 {
-    rm_condition_lock(&control->condition);
+    pthread_mutex_lock(&control->condition.mutex);
 
     char *text = post->answer;
 
     post->answer = NULL;
-    post->lost = post->owes && !control->interrupted;
-    rm_condition_unlock(&control->condition);
+    post->lost = post->owes && !control->transport.interrupted;
+    pthread_mutex_unlock(&control->condition.mutex);
 
     json_t *answer = text ? json_loads(text, 0, NULL) : NULL;
 
@@ -129,7 +122,7 @@ static json_t *collect(struct rm_control *control, struct post *post)
 
 static bool must_stop(struct rm_control *control)
 {
-    return control->interrupted |= rm_stop_requested() || rm_now_s() > control->end_s;
+    return control->transport.interrupted |= rm_stop_requested() || rm_now_s() > control->end_s;
 }
 
 static void exchange(struct rm_transport *transport, json_t *const *requests, json_t **answers,
@@ -140,7 +133,7 @@ static void exchange(struct rm_transport *transport, json_t *const *requests, js
 
     if (!must_stop(control))
         post_requests(control, requests);
-    rm_condition_lock(&control->condition);
+    pthread_mutex_lock(&control->condition.mutex);
     while (is_waiting(control, requests) && timeout_s > 0 && !must_stop(control)) {
         rm_condition_wait(&control->condition, watch_s);
 
@@ -149,7 +142,7 @@ static void exchange(struct rm_transport *transport, json_t *const *requests, js
         looked_s += slept_s;
         timeout_s -= slept_s > RM_SUSPENDED_S ? 0 : slept_s;
     }
-    rm_condition_unlock(&control->condition);
+    pthread_mutex_unlock(&control->condition.mutex);
     for (size_t i = 0; i < transport->host_count; i++) {
         struct post *post = asked_post(control, requests, i);
 
@@ -164,12 +157,15 @@ struct rm_transport *rm_control_transport(struct rm_control *control,
     json_t *settings = json_pack("{s:f}", "deadline_s", terms->deadline_s);
 
     rm_options_to_json(rm_engine_option_table, terms->agent, settings);
-    control->settings = settings;
-    rm_options_preset(rm_engine_option_table, &control->options);
-    if (!rm_options_from_json(rm_engine_option_table, &control->options, settings, err) ||
-        !(control->agent_thread =
-              rm_agent_thread_start(&control->options, &control->condition, err)))
+    control->agent_thread = rm_agent_thread_start(settings, &control->condition, err);
+
+    char *text = rm_allocated(json_dumps(settings, JSON_COMPACT));
+
+    json_decref(settings);
+    if (!control->agent_thread) {
+        free(text);
         return NULL;
+    }
     control->transport =
         (struct rm_transport){ terms->hosts->count, (const char *const *)terms->hosts->items,
                                exchange };
@@ -182,9 +178,9 @@ struct rm_transport *rm_control_transport(struct rm_control *control,
     }
     control->deadline_s = terms->deadline_s;
     control->end_s = terms->end_s;
-    rm_condition_lock(&control->condition);
-    control->unsent = rm_allocated(json_dumps(settings, JSON_COMPACT));
-    rm_condition_unlock(&control->condition);
+    pthread_mutex_lock(&control->condition.mutex);
+    control->unsent = text;
+    pthread_mutex_unlock(&control->condition.mutex);
     return &control->transport;
 }
 
@@ -224,7 +220,7 @@ void rm_control_roll_call(struct rm_control *control, bool *missing)
     double called_s = rm_now_s();
     bool torn_down = false;
 
-    rm_condition_lock(&control->condition);
+    pthread_mutex_lock(&control->condition.mutex);
     while (!rm_stop_requested() && rm_now_s() < control->end_s &&
            mark_unheard(control, called_s, missing) > mark_overdue(control, missing))
         rm_condition_wait(&control->condition, watch_s);
@@ -241,7 +237,7 @@ void rm_control_roll_call(struct rm_control *control, bool *missing)
             control->posts[control->seats[i]].lost = true;
         missing[i] &= !torn_down;
     }
-    rm_condition_unlock(&control->condition);
+    pthread_mutex_unlock(&control->condition.mutex);
 }
 
 /* The coordinator speaks only when spoken to: sending to a dead process can make MPI abort. */
@@ -296,11 +292,11 @@ static void *coordinate_aside(void *argument)
     struct rm_control *control = argument;
     int status = control->coordinate(control, control->argument);
 
-    rm_condition_lock(&control->condition);
+    pthread_mutex_lock(&control->condition.mutex);
     control->status = status;
     control->finished = true;
-    rm_condition_broadcast(&control->condition);
-    rm_condition_unlock(&control->condition);
+    pthread_cond_broadcast(&control->condition.changed);
+    pthread_mutex_unlock(&control->condition.mutex);
     return NULL;
 }
 
@@ -310,7 +306,7 @@ static void carry_mail(struct rm_control *control)
     double active_s = rm_now_s();
     struct rm_message message;
 
-    rm_condition_lock(&control->condition);
+    pthread_mutex_lock(&control->condition.mutex);
     while (!control->finished) {
         bool answered = false;
 
@@ -321,12 +317,12 @@ static void carry_mail(struct rm_control *control)
         while (rm_channel_receive(control->channel, &message))
             answered |= take_message(control, message);
         if (answered)
-            rm_condition_broadcast(&control->condition);
+            pthread_cond_broadcast(&control->condition.changed);
         if (send_requests(control) || answered)
             active_s = rm_now_s();
         rm_condition_wait(&control->condition, rm_worker_nap_s(rm_now_s() - active_s));
     }
-    rm_condition_unlock(&control->condition);
+    pthread_mutex_unlock(&control->condition.mutex);
     pthread_join(thread, NULL);
 }
 
@@ -379,7 +375,6 @@ static bool lead(struct rm_control *control)
     free(control->posts);
     free(control->seats);
     free(control->unsent);
-    json_decref(control->settings);
     rm_names_clear(&control->own_name);
     rm_condition_clear(&control->condition);
     return true;

@@ -34,9 +34,6 @@ struct rm_transport *rm_control_transport(struct rm_control *control,
                                           const struct rm_control_terms *terms,
                                           struct rm_error *err);
 
-/* Whether an exchange was cut short by a request to stop or by `end_s`: no host's fault. */
-bool rm_control_interrupted(const struct rm_control *control);
-
 /*
  * Waits for a sign of life from each of the transport's hosts, and sets the entry of those that
  * pass their deadline. A request to stop may be the launcher's answer to a process that died, so

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "base/json.h"
-#include "base/option_json.h"
 #include "base/units.h"
 #include "campaign/control/agent_thread.h"
 #include "campaign/control/stop.h"
@@ -16,9 +15,7 @@ struct worker {
     struct rm_channel *channel;
     struct rm_condition condition;
     struct rm_agent_thread *agent_thread;
-    struct rm_engine_options options;
-    json_t *settings; /* holds the options' text */
-    char *request;    /* waits here if it overtook the settings */
+    char *request; /* waits here if it overtook the settings */
     double patience_s, heard_s, beat_s, active_s;
     bool stop_sent, ended;
 };
@@ -36,12 +33,11 @@ double rm_worker_nap_s(double idle_s)
 static void start_agent(struct worker *worker, const char *text)
 {
     struct rm_error err = { 0 };
+    json_t *settings = json_loads(text, 0, NULL);
 
-    worker->settings = json_loads(text, 0, NULL);
-    worker->patience_s = 2 * rm_json_get_real(worker->settings, "deadline_s");
-    rm_options_preset(rm_engine_option_table, &worker->options);
-    if (rm_options_from_json(rm_engine_option_table, &worker->options, worker->settings, &err))
-        worker->agent_thread = rm_agent_thread_start(&worker->options, &worker->condition, &err);
+    worker->patience_s = 2 * rm_json_get_real(settings, "deadline_s");
+    worker->agent_thread = rm_agent_thread_start(settings, &worker->condition, &err);
+    json_decref(settings);
     if (worker->agent_thread)
         return;
     fprintf(stderr, "railmap-probe: %s; is the same version on every host?\n", err.text);
@@ -78,7 +74,7 @@ static void tend_agent_thread(struct worker *worker)
 {
     char *answer = NULL;
 
-    rm_condition_lock(&worker->condition);
+    pthread_mutex_lock(&worker->condition.mutex);
     if (worker->agent_thread && worker->request) {
         rm_agent_thread_ask(worker->agent_thread, worker->request);
         worker->request = NULL;
@@ -86,7 +82,7 @@ static void tend_agent_thread(struct worker *worker)
     }
     if (!worker->agent_thread || !(answer = rm_agent_thread_answer(worker->agent_thread)))
         rm_condition_wait(&worker->condition, rm_worker_nap_s(rm_now_s() - worker->active_s));
-    rm_condition_unlock(&worker->condition);
+    pthread_mutex_unlock(&worker->condition.mutex);
     if (answer) {
         rm_channel_send(worker->channel, 0, RM_MESSAGE_ANSWER, answer);
         worker->active_s = rm_now_s();
@@ -142,7 +138,6 @@ bool rm_worker_serve(struct rm_channel *channel)
     if (!rm_agent_thread_stop(worker.agent_thread))
         return false;
     free(worker.request);
-    json_decref(worker.settings);
     rm_condition_clear(&worker.condition);
     return true;
 }
