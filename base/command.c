@@ -10,7 +10,7 @@
 #include "base/help.h"
 #include "base/text.h"
 
-/* A result that did not reach standard output is no success. */
+/* A result that did not reach standard output is a failure. */
 static int finish(const char *title, int status, struct rm_error *err)
 {
     if (fflush(stdout) != 0 || ferror(stdout))

@@ -12,7 +12,7 @@ enum { WIDTH = 96, HELP_COLUMN = 28 };
 static const char exit_statuses[] = "0 fine, 1 a fault was found, 2 bad usage or input, "
                                     "3 the work could not be finished.";
 
-/* The cursor stands at `indent` already. */
+/* The cursor is already at `indent`. */
 static void print_wrapped(const char *text, int indent)
 {
     int column = indent;

@@ -175,7 +175,7 @@ static bool is_known(const struct parser *parser, const char *name)
     return found >= 0 && strcmp(parser->names[found], name) == 0;
 }
 
-/* Judges the word that getopt_long has just answered with `code`. */
+/* Checks the word for which getopt_long has just returned `code`. */
 static bool check_word(const struct parser *parser, const char *word, int code,
                        struct rm_error *err)
 {

@@ -57,8 +57,7 @@ struct rm_option_group {
 /* Gives zeroed `values` their presets. Accepts a NULL table. */
 void rm_options_preset(const struct rm_option *options, void *values);
 
-/* Sets one option from its text, as the command line would. `text` is borrowed, or NULL for a flag.
- */
+/* Sets one option as the command line would. `text` is borrowed, or NULL for a flag. */
 bool rm_option_set(const struct rm_option *option, void *values, const char *text,
                    struct rm_error *err);
 

@@ -33,20 +33,20 @@ double rm_campaign_clock_s(const struct rm_campaign *campaign)
 
 void rm_campaign_clear(struct rm_campaign *campaign)
 {
-    for (size_t i = 0; i < campaign->step_count; i++) {
-        struct rm_stage *step = &campaign->steps[i];
+    for (size_t i = 0; i < campaign->stage_count; i++) {
+        struct rm_stage *stage = &campaign->stages[i];
 
-        rm_options_clear(step->entry->probe->options, step->options);
-        rm_options_clear(step->entry->probe->campaign_options, step->options);
-        rm_values_clear(&step->marks_s);
-        free(step->skip);
+        rm_options_clear(stage->entry->probe->options, stage->options);
+        rm_options_clear(stage->entry->probe->campaign_options, stage->options);
+        rm_values_clear(&stage->starts_s);
+        free(stage->skip);
     }
     if (campaign->testbed)
         campaign->testbed->ops->destroy(campaign->testbed);
     rm_run_destroy(campaign->run);
     rm_fabric_destroy(campaign->own_fabric);
     json_decref(campaign->marks);
-    rm_names_clear(&campaign->roster);
+    rm_names_clear(&campaign->host_names);
     rm_names_clear(&campaign->silent);
     free(campaign->avoided);
 }

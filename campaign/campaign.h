@@ -12,32 +12,32 @@ struct rm_stage {
     bool done; /* before this launch */
 
     /* From a run on simulated hosts like these. */
-    struct rm_values marks_s; /* the time into the step at which each transfer starts */
+    struct rm_values starts_s; /* the time into the stage at which each transfer starts */
     double expected_s;
     bool open_ended; /* it was too long to simulate whole, and will take more than that */
     char *skip;      /* why it will be skipped, or NULL */
 };
 
 struct rm_progress {
-    size_t step, transfers;
-    double step_started_s, shown_s;
+    size_t stage, transfers;
+    double stage_started_s, shown_s;
     double transfer_started_s;
-    size_t mishaps;             /* failures and silent hosts, when that transfer started */
-    double spent_s, expected_s; /* by all the transfers that met none: their ratio is the pace */
+    size_t failures;            /* failed transfers and silent hosts, when that one started */
+    double spent_s, expected_s; /* by the transfers with no failure: their ratio is the pace */
     bool line_open;
 };
 
 struct rm_campaign {
     const struct rm_measure_command *command;
     struct rm_measure_options *options;
-    struct rm_stage steps[RM_CATALOG_SIZE];
-    size_t step_count;
+    struct rm_stage stages[RM_CATALOG_SIZE];
+    size_t stage_count;
 
     struct rm_run *run;
     json_t *marks;
     struct rm_fabric *own_fabric;
-    const struct rm_fabric *fabric; /* that one, the simulation's, or NULL */
-    struct rm_names roster, silent; /* the hosts in order; those that the run names as silent */
+    const struct rm_fabric *fabric;     /* own_fabric, the simulation's, or NULL */
+    struct rm_names host_names, silent; /* all, in order; those recorded as silent */
     struct rm_testbed *testbed;
     bool *avoided;
 
@@ -48,7 +48,7 @@ struct rm_campaign {
 struct rm_session rm_campaign_session(const struct rm_campaign *campaign,
                                       struct rm_testbed *testbed, struct rm_run *run);
 
-/* Since the launch; in a rehearsal, on the simulated cluster. */
+/* The time since the launch. In a rehearsal it is the simulated cluster's. */
 double rm_campaign_clock_s(const struct rm_campaign *campaign);
 
 void rm_campaign_clear(struct rm_campaign *campaign);

@@ -9,7 +9,7 @@ static const struct rm_option run_options[] = {
       .help = "The run's folder, on the first host. It must not hold a run yet. Default: a new "
               "one under runs/." },
     { OPTION("resume", FLAG, resume),
-      .help = "Go on with RUN, with its settings and without the hosts that stopped answering. "
+      .help = "Continue RUN, with its settings and without the hosts that stopped answering. "
               "Nothing that it holds is measured again." },
     { OPTION("dry-run", FLAG, dry_run),
       .help = "Print the steps and the time that they will take, and measure nothing." },
@@ -19,17 +19,17 @@ static const struct rm_option run_options[] = {
     { OPTION("price", REAL, price), .value = "DOLLARS", .max = 1e6,
       .help = "What a host costs for an hour, to show times in money as well." },
     { OPTION("deadline", TIME, deadline_s), .value = "TIME", .preset = "20s", .min = 2,
-      .help = "Leave a host out once it has given no sign of life for this long." },
+      .help = "Leave a host out once it has not answered for this long." },
     { OPTION("fabric", TEXT, fabric), .value = "FILE",
       .help = "The switches, from Slurm's topology.conf or topology.yaml, ibnetdiscover or "
-              "kubectl get nodes -o json. With them a bad uplink is told from a bad port." },
+              "kubectl get nodes -o json. They separate a bad uplink from a bad port." },
     { OPTION("marks", TEXT, marks), .value = "FILE",
-      .help = "Your site's pass marks, in place of the built-in ones." },
+      .help = "Your own pass marks, in place of the built-in ones." },
     { OPTION("nic", TEXT, nics), .value = "NAME", .help = "Use this NIC alone." },
     { 0 },
 };
 
-static const struct rm_option step_options[] = {
+static const struct rm_option stage_options[] = {
     { OPTION("probes", TEXT, probes), .value = "LIST",
       .help = "Run these probes, such as pairs,msgrate, in place of the preset's." },
     { 0 },
@@ -116,7 +116,7 @@ void rm_measure_command_init(struct rm_measure_command *command,
     command->settings = group;
     *group++ = (struct rm_option_group){ "What to measure", measure_options };
     if (!alone)
-        *group++ = (struct rm_option_group){ NULL, step_options };
+        *group++ = (struct rm_option_group){ NULL, stage_options };
     for (size_t i = 0; i < RM_CATALOG_SIZE; i++)
         if (!alone || alone == &rm_catalog[i])
             group = add_probe_groups(group, &rm_catalog[i], alone);

@@ -18,7 +18,7 @@
 #include "diagnosis/marks.h"
 
 #define RUNS_FOLDER "runs"
-#define STAND_IN_MACHINE "azure-ndv5"
+#define DRY_RUN_MACHINE "azure-ndv5"
 
 static bool take_operand(struct rm_measure_options *options, const struct rm_words *operands,
                          struct rm_error *err)
@@ -53,26 +53,27 @@ static bool check_rehearsal_flags(const struct rm_simulation *simulation, struct
                          "--nodes needs --simulate MACHINE; real hosts come from mpirun or srun");
     if (simulation->faults.count || simulation->shuffle_devices || simulation->flat_topology ||
         simulation->uniform_paths)
-        return rm_reject(err, "faults and disguises are for a rehearsal: add --simulate MACHINE");
+        return rm_reject(err, "--fault, --shuffle-devices, --flat-topology and --uniform-paths are "
+                              "for a rehearsal: add --simulate MACHINE");
     return true;
 }
 
-/* Someone who tries --dry-run on a login node still wants to see the steps. */
+/* Someone who tries --dry-run on a login node still wants to see the stages. */
 static bool open_hosts(struct rm_campaign *campaign, struct rm_error *err)
 {
     struct rm_measure_options *options = campaign->options;
 
     if (!rm_hosts_open(campaign, err))
         return false;
-    if (!options->dry_run || options->resume || rm_hosts_have_nics(campaign->testbed))
+    if (!options->dry_run || options->resume || rm_hosts_first_with_nic(campaign->testbed))
         return true;
-    rm_progress_say(
-        campaign,
-        "There is no RDMA device here, so these times are for simulated "
-        "hosts. Choose them with --simulate MACHINE --nodes N; this is " STAND_IN_MACHINE ".");
+    rm_progress_log(campaign,
+                    "There is no RDMA device here, so these times are for simulated "
+                    "hosts. Choose them with --simulate MACHINE --nodes N; this is " DRY_RUN_MACHINE
+                    ".");
     campaign->testbed->ops->destroy(campaign->testbed);
     campaign->testbed = NULL;
-    options->simulation.machine = STAND_IN_MACHINE;
+    options->simulation.machine = DRY_RUN_MACHINE;
     return rm_hosts_open(campaign, err);
 }
 
@@ -103,14 +104,14 @@ static bool prepare(struct rm_campaign *campaign, struct rm_error *err)
         !open_hosts(campaign, err) || (options->resume && !rm_resume_check_hosts(campaign, err)) ||
         !check_fabric(campaign, err) || !rm_hosts_check(campaign, err))
         return false;
-    for (size_t i = 0; options->resume && i < campaign->step_count; i++)
-        campaign->steps[i].done =
-            rm_stages_is_done(campaign->run, campaign->steps[i].entry->probe->name);
+    for (size_t i = 0; options->resume && i < campaign->stage_count; i++)
+        campaign->stages[i].done =
+            rm_stages_is_done(campaign->run, campaign->stages[i].entry->probe->name);
     return rm_schedule_estimate(campaign, err);
 }
 
-/* Making the folder is what claims it, so two launches in one second get one each. */
-static char *claim_folder(const struct rm_campaign *campaign)
+/* mkdir is atomic, so two launches in the same second get different folders. */
+static char *create_folder(const struct rm_campaign *campaign)
 {
     const char *kind = campaign->options->simulation.machine ? "simulated-" : "";
     const char *name = campaign->command->command.name;
@@ -123,9 +124,9 @@ static char *claim_folder(const struct rm_campaign *campaign)
 
     char *folder = rm_format(RUNS_FOLDER "/%s-%s%s", stamp, kind, name);
 
-    for (int twin = 2; mkdir(folder, 0777) != 0 && errno == EEXIST; twin++) {
+    for (int suffix = 2; mkdir(folder, 0777) != 0 && errno == EEXIST; suffix++) {
         free(folder);
-        folder = rm_format(RUNS_FOLDER "/%s-%s%s-%d", stamp, kind, name, twin);
+        folder = rm_format(RUNS_FOLDER "/%s-%s%s-%d", stamp, kind, name, suffix);
     }
     return folder;
 }
@@ -133,7 +134,7 @@ static char *claim_folder(const struct rm_campaign *campaign)
 static bool create_run(struct rm_campaign *campaign, struct rm_error *err)
 {
     const char *output = campaign->options->output;
-    char *folder = output ? rm_strdup(output) : claim_folder(campaign);
+    char *folder = output ? rm_strdup(output) : create_folder(campaign);
     json_t *settings = rm_resume_settings(campaign);
 
     campaign->run = rm_run_create(folder, campaign->testbed->origin, settings, err);
@@ -162,7 +163,7 @@ static bool note_duration(struct rm_campaign *campaign, struct rm_error *err)
 }
 
 /* A probe that measured nothing, as when it is skipped, has not passed. */
-static int lone_status(const struct rm_campaign *campaign)
+static int single_probe_status(const struct rm_campaign *campaign)
 {
     const struct rm_run *run = campaign->run;
     const struct rm_catalog_entry *entry = campaign->command->alone;
@@ -191,7 +192,7 @@ static int finish(struct rm_campaign *campaign, struct rm_error *err)
     if (!campaign->command->alone)
         return note_duration(campaign, err) ? rm_conclude(run, err) : RM_UNFINISHED;
 
-    int status = lone_status(campaign);
+    int status = single_probe_status(campaign);
 
     printf("%sSamples: %s/" RM_RUN_FILE "\n", rm_progress_label(run->origin), run->folder);
     return status;
@@ -206,7 +207,7 @@ static int measure(struct rm_campaign *campaign, struct rm_error *err)
     bool reports = !campaign->command->alone && run->origin == RM_ORIGIN_MEASURED;
     pid_t watchdog = reports ? rm_watchdog_start(run->folder) : 0;
 
-    rm_progress_say(campaign, "%s %s", campaign->options->resume ? "Resuming" : "Writing",
+    rm_progress_log(campaign, "%s %s", campaign->options->resume ? "Resuming" : "Writing",
                     run->folder);
 
     int status = rm_stages_run(campaign, err) ? finish(campaign, err) : RM_OK;

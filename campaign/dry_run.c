@@ -14,20 +14,20 @@ static void add_row(struct rm_columns *table, const char *name, const char *time
     rm_columns_row(table, (const char *[]){ name, time, what, NULL });
 }
 
-/* Returns the time that the step adds, when it starts at `at_s`. */
-static double add_step_row(struct rm_columns *table, const struct rm_stage *step, double at_s,
-                           double cutoff_s, bool first)
+/* Returns the time that the stage adds, when it starts at `at_s`. */
+static double add_stage_row(struct rm_columns *table, const struct rm_stage *stage, double at_s,
+                            double cutoff_s, bool first)
 {
-    const struct rm_probe *probe = step->entry->probe;
-    bool fits = at_s + step->expected_s <= cutoff_s;
-    double takes_s = fits ? step->expected_s : first ? fmax(cutoff_s - at_s, 0) : 0;
-    char *time = rm_format("%s%s", step->open_ended ? "over " : "",
-                           rm_show_time(fits ? takes_s : step->expected_s).text);
+    const struct rm_probe *probe = stage->entry->probe;
+    bool fits = at_s + stage->expected_s <= cutoff_s;
+    double takes_s = fits ? stage->expected_s : first ? fmax(cutoff_s - at_s, 0) : 0;
+    char *time = rm_format("%s%s", stage->open_ended ? "over " : "",
+                           rm_show_time(fits ? takes_s : stage->expected_s).text);
 
-    if (step->done)
+    if (stage->done)
         add_row(table, probe->name, "done", probe->summary);
-    else if (step->skip)
-        add_row(table, probe->name, "skipped", step->skip);
+    else if (stage->skip)
+        add_row(table, probe->name, "skipped", stage->skip);
     else if (!fits)
         add_row(table, probe->name, time,
                 first ? "cut short by the time limit" : "left out by the time limit");
@@ -47,10 +47,10 @@ void rm_dry_run_print(const struct rm_campaign *campaign)
 
     add_row(&table, "start", rm_show_time(total_s).text,
             "launch, topology and doctor of each host");
-    for (size_t i = 0; i < campaign->step_count; i++) {
+    for (size_t i = 0; i < campaign->stage_count; i++) {
         total_s +=
-            add_step_row(&table, &campaign->steps[i], total_s, cutoff_s, total_s == started_s);
-        open_ended |= campaign->steps[i].open_ended;
+            add_stage_row(&table, &campaign->stages[i], total_s, cutoff_s, total_s == started_s);
+        open_ended |= campaign->stages[i].open_ended;
     }
     if (!campaign->command->alone) {
         add_row(&table, "report", rm_show_time(rm_schedule_report_s(hosts)).text,

@@ -33,17 +33,17 @@ static bool open_real(struct rm_campaign *campaign, struct rm_error *err)
     const struct rm_names *launched = rm_control_hosts(control);
 
     for (size_t i = 0; i < launched->count; i++)
-        rm_names_add(&campaign->roster, launched->items[i]);
+        rm_names_add(&campaign->host_names, launched->items[i]);
 
-    struct rm_control_terms terms = {
+    struct rm_control_config config = {
         .agent = &campaign->options->agent,
-        .hosts = &campaign->roster,
+        .hosts = &campaign->host_names,
         .left_out = &campaign->silent,
         .deadline_s = campaign->options->deadline_s,
-        .end_s =
-            rm_control_started_s(control) + rm_schedule_cutoff_s(campaign, campaign->roster.count),
+        .end_s = rm_control_started_s(control) +
+                 rm_schedule_cutoff_s(campaign, campaign->host_names.count),
     };
-    struct rm_transport *transport = rm_control_transport(control, &terms, err);
+    struct rm_transport *transport = rm_control_transport(control, &config, err);
     struct rm_error fault = { 0 };
 
     if (!transport)
@@ -69,12 +69,12 @@ static size_t nic_count(const struct rm_member *member)
     return member->topology ? member->topology->nic_count : 0;
 }
 
-bool rm_hosts_have_nics(const struct rm_testbed *testbed)
+const struct rm_member *rm_hosts_first_with_nic(const struct rm_testbed *testbed)
 {
     for (size_t i = 0; i < testbed->host_count; i++)
         if (nic_count(&testbed->hosts[i]))
-            return true;
-    return false;
+            return &testbed->hosts[i];
+    return NULL;
 }
 
 static bool any_host_has(const struct rm_testbed *testbed, const char *nic)
@@ -83,18 +83,6 @@ static bool any_host_has(const struct rm_testbed *testbed, const char *nic)
         if (testbed->hosts[i].topology && rm_host_find_nic(testbed->hosts[i].topology, nic) >= 0)
             return true;
     return false;
-}
-
-/* "node001 has mlx5_0, mlx5_1", of the first host that has any. */
-static void list_nics(const struct rm_testbed *testbed, struct rm_buffer *text)
-{
-    const struct rm_member *member = testbed->hosts;
-
-    while (!nic_count(member))
-        member++;
-    rm_buffer_printf(text, "%s has ", member->name);
-    for (size_t i = 0; i < nic_count(member); i++)
-        rm_buffer_printf(text, "%s%s", i ? ", " : "", rm_host_nic_label(member->topology, i));
 }
 
 static bool check_names(const struct rm_testbed *testbed, const char *flag, const char *list,
@@ -137,8 +125,8 @@ static bool check_ports(const struct rm_campaign *campaign, const char *present,
 
 static bool needs_nic(const struct rm_campaign *campaign)
 {
-    for (size_t i = 0; i < campaign->step_count; i++)
-        if (!campaign->steps[i].entry->needs_no_nic)
+    for (size_t i = 0; i < campaign->stage_count; i++)
+        if (!campaign->stages[i].entry->needs_no_nic)
             return true;
     return false;
 }
@@ -155,25 +143,28 @@ bool rm_hosts_check(const struct rm_campaign *campaign, struct rm_error *err)
 {
     const struct rm_testbed *testbed = campaign->testbed;
     const struct rm_member *first = first_answering(testbed);
+    const struct rm_member *example = rm_hosts_first_with_nic(testbed);
     struct rm_buffer present = { 0 };
 
     if (!first)
         return rm_fail(err, "no host is answering; `railmap doctor` may show what hangs there");
     if (!needs_nic(campaign))
         return true;
-    if (!rm_hosts_have_nics(testbed))
+    if (!example)
         return rm_fail(err, "%s%s: %s To try railmap without hardware, add --simulate azure-ndv5.",
                        first->name, testbed->host_count > 1 ? " and every other host" : "",
                        first->no_nic ? first->no_nic : "no RDMA device; run `railmap doctor`.");
-    list_nics(testbed, &present);
+    rm_buffer_printf(&present, "%s has ", example->name);
+    for (size_t i = 0; i < nic_count(example); i++)
+        rm_buffer_printf(&present, "%s%s", i ? ", " : "", rm_host_nic_label(example->topology, i));
 
-    bool fit = check_names(testbed, "--nics", campaign->options->nics, present.text, err) &&
-               check_names(testbed, "--exclude-nics", campaign->options->excluded_nics,
-                           present.text, err) &&
-               check_ports(campaign, present.text, err);
+    bool usable = check_names(testbed, "--nics", campaign->options->nics, present.text, err) &&
+                  check_names(testbed, "--exclude-nics", campaign->options->excluded_nics,
+                              present.text, err) &&
+                  check_ports(campaign, present.text, err);
 
     rm_buffer_clear(&present);
-    return fit;
+    return usable;
 }
 
 static bool record_fabric(struct rm_campaign *campaign, struct rm_error *err)
@@ -195,7 +186,7 @@ static bool record_fabric(struct rm_campaign *campaign, struct rm_error *err)
 
 bool rm_hosts_record(struct rm_campaign *campaign, struct rm_error *err)
 {
-    const struct rm_host *described = NULL; /* simulated hosts share theirs */
+    const struct rm_host *described = NULL; /* simulated hosts share one topology */
     json_t *snapshot = NULL;
     bool added = true;
 
@@ -236,13 +227,13 @@ bool rm_hosts_note_silent(struct rm_campaign *campaign, const char *probe, struc
         note.finding.message = message;
         rm_names_add(&campaign->silent, member->name);
         added = rm_run_add_note(campaign->run, &note, err);
-        rm_progress_say(campaign, "%s It is left out from here on.", message);
+        rm_progress_log(campaign, "%s It is left out from here on.", message);
         free(message);
     }
     return added;
 }
 
-void rm_hosts_call_roll(struct rm_campaign *campaign)
+void rm_hosts_poll(struct rm_campaign *campaign)
 {
     struct rm_testbed *testbed = campaign->testbed;
 
@@ -251,7 +242,7 @@ void rm_hosts_call_roll(struct rm_campaign *campaign)
 
     bool *missing = rm_alloc(testbed->host_count, sizeof(*missing));
 
-    rm_control_roll_call(campaign->command->control, missing);
+    rm_control_poll(campaign->command->control, missing);
     for (size_t i = 0; i < testbed->host_count; i++)
         testbed->hosts[i].silent |= missing[i];
     free(missing);

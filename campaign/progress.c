@@ -12,11 +12,11 @@
 
 enum { MOST_NOTES_SHOWN = 12 };
 
-/* A terminal's line is redrawn; a log, or a launcher's pipe, gets a new one now and then. */
+/* A terminal's line is redrawn often. A log or a launcher's pipe gets a new line seldom. */
 static const double terminal_interval_s = 0.25, log_interval_s = 15;
 
 /* The pace counts this much time as having gone to plan, so that one transfer cannot set it. */
-static const double steadying_s = 5;
+static const double prior_s = 5;
 
 static const char *const note_headings[] = {
     [RM_NOTE_SUMMARY] = "",       [RM_NOTE_FINDING] = "FAULT: ", [RM_NOTE_WARNING] = "warning: ",
@@ -28,14 +28,14 @@ const char *rm_progress_label(enum rm_origin origin)
     return origin == RM_ORIGIN_SIMULATED ? "[simulated] " : "";
 }
 
-static void wipe_line(struct rm_progress *progress)
+static void erase_line(struct rm_progress *progress)
 {
     if (progress->line_open)
         fputs("\r\033[K", stderr);
     progress->line_open = false;
 }
 
-void rm_progress_say(struct rm_campaign *campaign, const char *format, ...)
+void rm_progress_log(struct rm_campaign *campaign, const char *format, ...)
 {
     char text[1200];
     va_list arguments;
@@ -43,26 +43,26 @@ void rm_progress_say(struct rm_campaign *campaign, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
-    wipe_line(&campaign->progress);
+    erase_line(&campaign->progress);
     fprintf(stderr, "%s%s\n", rm_progress_label(campaign->testbed->origin), text);
 }
 
 double rm_progress_adjust_s(const struct rm_progress *progress, double expected_s)
 {
-    return expected_s * (progress->spent_s + steadying_s) / (progress->expected_s + steadying_s);
+    return expected_s * (progress->spent_s + prior_s) / (progress->expected_s + prior_s);
 }
 
 /* The time that the rest of the current stage and all later ones should take. */
 static double time_left_s(const struct rm_campaign *campaign)
 {
     const struct rm_progress *progress = &campaign->progress;
-    const struct rm_values *marks_s = &campaign->steps[progress->step].marks_s;
-    size_t reached = RM_MIN(progress->transfers, marks_s->count);
-    double left_s = reached ? -marks_s->items[reached - 1] : 0;
+    const struct rm_values *starts_s = &campaign->stages[progress->stage].starts_s;
+    size_t reached = RM_MIN(progress->transfers, starts_s->count);
+    double left_s = reached ? -starts_s->items[reached - 1] : 0;
     double cutoff_s = rm_schedule_cutoff_s(campaign, campaign->testbed->host_count);
 
-    for (size_t i = progress->step; i < campaign->step_count; i++)
-        left_s += campaign->steps[i].expected_s;
+    for (size_t i = progress->stage; i < campaign->stage_count; i++)
+        left_s += campaign->stages[i].expected_s;
     return fmax(
         0, fmin(rm_progress_adjust_s(progress, left_s), cutoff_s - rm_campaign_clock_s(campaign)));
 }
@@ -80,43 +80,43 @@ static struct rm_shown show_left(double seconds)
 static void show(struct rm_campaign *campaign)
 {
     struct rm_progress *progress = &campaign->progress;
-    const struct rm_stage *step = &campaign->steps[progress->step];
+    const struct rm_stage *stage = &campaign->stages[progress->stage];
     char place[48] = "";
 
-    if (campaign->step_count > 1)
-        snprintf(place, sizeof(place), " (%zu of %zu)", progress->step + 1, campaign->step_count);
-    wipe_line(progress);
+    if (campaign->stage_count > 1)
+        snprintf(place, sizeof(place), " (%zu of %zu)", progress->stage + 1, campaign->stage_count);
+    erase_line(progress);
     progress->shown_s = rm_now_s();
     progress->line_open = isatty(STDERR_FILENO);
     fprintf(stderr, "%s%s%s: %s samples so far, %s %s left%s",
-            rm_progress_label(campaign->testbed->origin), step->entry->probe->name, place,
+            rm_progress_label(campaign->testbed->origin), stage->entry->probe->name, place,
             rm_show_count((int64_t)campaign->run->sample_count).text,
-            step->open_ended ? "over" : "about", show_left(time_left_s(campaign)).text,
+            stage->open_ended ? "over" : "about", show_left(time_left_s(campaign)).text,
             progress->line_open ? "" : "\n");
 }
 
-void rm_progress_begin_step(struct rm_campaign *campaign, size_t step)
+void rm_progress_begin_stage(struct rm_campaign *campaign, size_t stage)
 {
-    campaign->progress.step = step;
+    campaign->progress.stage = stage;
     campaign->progress.transfers = 0;
-    campaign->progress.step_started_s = rm_campaign_clock_s(campaign);
+    campaign->progress.stage_started_s = rm_campaign_clock_s(campaign);
 }
 
-/* A transfer that waited for a dead port or host says nothing of how long the others will take. */
-static void keep_pace(struct rm_campaign *campaign)
+/* A transfer that waited for a dead port or host is left out: it does not predict the others. */
+static void update_pace(struct rm_campaign *campaign)
 {
     struct rm_progress *progress = &campaign->progress;
-    const struct rm_values *marks_s = &campaign->steps[progress->step].marks_s;
+    const struct rm_values *starts_s = &campaign->stages[progress->stage].starts_s;
     size_t next = progress->transfers,
-           mishaps = campaign->run->failure_count + campaign->silent.count;
+           failures = campaign->run->failure_count + campaign->silent.count;
     double now_s = rm_campaign_clock_s(campaign);
 
-    if (next > 0 && next < marks_s->count && mishaps == progress->mishaps) {
+    if (next > 0 && next < starts_s->count && failures == progress->failures) {
         progress->spent_s += now_s - progress->transfer_started_s;
-        progress->expected_s += marks_s->items[next] - marks_s->items[next - 1];
+        progress->expected_s += starts_s->items[next] - starts_s->items[next - 1];
     }
     progress->transfer_started_s = now_s;
-    progress->mishaps = mishaps;
+    progress->failures = failures;
 }
 
 void rm_progress_count_transfer(struct rm_campaign *campaign)
@@ -124,20 +124,20 @@ void rm_progress_count_transfer(struct rm_campaign *campaign)
     struct rm_progress *progress = &campaign->progress;
     double interval_s = isatty(STDERR_FILENO) ? terminal_interval_s : log_interval_s;
 
-    keep_pace(campaign);
+    update_pace(campaign);
     if (progress->transfers++ == 0 || rm_now_s() - progress->shown_s > interval_s)
         show(campaign);
 }
 
-double rm_progress_end_step(struct rm_campaign *campaign)
+double rm_progress_end_stage(struct rm_campaign *campaign)
 {
-    wipe_line(&campaign->progress);
-    return rm_campaign_clock_s(campaign) - campaign->progress.step_started_s;
+    erase_line(&campaign->progress);
+    return rm_campaign_clock_s(campaign) - campaign->progress.stage_started_s;
 }
 
 void rm_progress_print_notes(const struct rm_campaign *campaign)
 {
-    const char *probe = campaign->steps[campaign->progress.step].entry->probe->name;
+    const char *probe = campaign->stages[campaign->progress.stage].entry->probe->name;
     const char *label = rm_progress_label(campaign->run->origin);
     size_t count = 0, most = MOST_NOTES_SHOWN * (campaign->command->alone ? 5 : 1);
 

@@ -24,18 +24,18 @@ json_t *rm_resume_settings(const struct rm_campaign *campaign)
     return settings;
 }
 
-/* An option with a default has a value either way, so only the command line can tell. */
+/* An option with a default always has a value, so only the command line shows if it was given. */
 static bool was_given(const struct rm_option *option, const json_t *value)
 {
     if (!option->preset)
         return !json_is_null(value);
 
     char *line = rm_command_line();
-    char *apart = rm_format(" --%s ", option->name), *joined = rm_format("--%s=", option->name);
-    bool given = strstr(line, apart) || strstr(line, joined);
+    char *spaced = rm_format(" --%s ", option->name), *joined = rm_format("--%s=", option->name);
+    bool given = strstr(line, spaced) || strstr(line, joined);
 
     free(line);
-    free(apart);
+    free(spaced);
     free(joined);
     return given;
 }
@@ -105,7 +105,7 @@ static bool adopt_settings(struct rm_campaign *campaign, struct rm_error *err)
     return valid;
 }
 
-/* Without its source, so that a file may have moved. */
+/* Leaves out the file's path, because the file may have moved. */
 static json_t *cabling(const struct rm_fabric *fabric)
 {
     json_t *document = rm_fabric_to_json(fabric);
@@ -140,15 +140,15 @@ static bool adopt_fabric(struct rm_campaign *campaign, struct rm_error *err)
     return same;
 }
 
-/* The same hosts in the same order give the same schedule, whose samples are then recalled. */
+/* The same hosts in the same order give the same schedule, so earlier samples are found again. */
 static bool adopt_hosts(struct rm_campaign *campaign, struct rm_error *err)
 {
     const struct rm_run *run = campaign->run;
     const struct rm_names *launched = rm_control_hosts(campaign->command->control);
-    struct rm_names strangers = { 0 };
+    struct rm_names new_hosts = { 0 };
 
     for (size_t i = 0; i < run->host_count; i++)
-        rm_names_add(&campaign->roster, run->hosts[i].name);
+        rm_names_add(&campaign->host_names, run->hosts[i].name);
     for (size_t i = 0; i < run->note_count; i++)
         if (run->notes[i].kind == RM_NOTE_SILENT && run->notes[i].finding.host)
             rm_names_add(&campaign->silent, run->notes[i].finding.host);
@@ -156,17 +156,17 @@ static bool adopt_hosts(struct rm_campaign *campaign, struct rm_error *err)
         return true;
     for (size_t i = 0; i < launched->count; i++)
         if (!rm_run_host(run, launched->items[i]))
-            rm_names_add(&strangers, launched->items[i]);
-    if (!strangers.count)
+            rm_names_add(&new_hosts, launched->items[i]);
+    if (!new_hosts.count)
         return true;
 
-    char *new = rm_hostlist_fold((const char *const *)strangers.items, strangers.count);
-    char *old = rm_hostlist_fold((const char *const *)campaign->roster.items, run->host_count);
+    char *new = rm_hostlist_fold((const char *const *)new_hosts.items, new_hosts.count);
+    char *old = rm_hostlist_fold((const char *const *)campaign->host_names.items, run->host_count);
 
     rm_reject(err, "it was measured on %.400s, and not on %.400s" REMEDY, old, new);
     free(new);
     free(old);
-    rm_names_clear(&strangers);
+    rm_names_clear(&new_hosts);
     return false;
 }
 
@@ -186,7 +186,7 @@ bool rm_resume_open(struct rm_campaign *campaign, struct rm_error *err)
     return false;
 }
 
-/* A port that has gone down or come up is a result, and not other hardware. */
+/* A port that has gone down or come up is a result, not a change of hardware. */
 static void ignore_port_states(struct rm_host *before, const struct rm_host *now)
 {
     for (size_t i = 0; i < before->nic_count; i++) {

@@ -1,4 +1,4 @@
-/* A run's settings, and going on with it: with the same ones, on the same hardware. */
+/* Records a run's settings, and resumes it only with the same settings and hardware. */
 #pragma once
 
 #include "campaign/campaign.h"
@@ -12,5 +12,5 @@ json_t *rm_resume_settings(const struct rm_campaign *campaign);
  */
 bool rm_resume_open(struct rm_campaign *campaign, struct rm_error *err);
 
-/* Once the hosts have described themselves: refuses one that is no longer what it was. */
+/* Refuses a host whose hardware or kernel has changed. The hosts must be open. */
 bool rm_resume_check_hosts(const struct rm_campaign *campaign, struct rm_error *err);

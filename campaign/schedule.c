@@ -11,7 +11,7 @@
 #include "campaign/control/stop.h"
 
 /* Bounds the memory that an estimate takes. */
-enum { MOST_TWIN_SAMPLES = 150000 };
+enum { MOST_ESTIMATE_SAMPLES = 150000 };
 
 static const double report_s = 8, report_per_host_s = 0.01, report_share = 0.25;
 
@@ -65,7 +65,7 @@ bool rm_schedule_choose(struct rm_campaign *campaign, struct rm_error *err)
         else if (!options->probes)
             wanted[i] = is_offered(campaign, entry) && entry->preset <= options->preset;
         if (wanted[i])
-            campaign->steps[campaign->step_count++] =
+            campaign->stages[campaign->stage_count++] =
                 (struct rm_stage){ entry,
                                    rm_probe_options(campaign->command, campaign->options, entry) };
     }
@@ -73,37 +73,37 @@ bool rm_schedule_choose(struct rm_campaign *campaign, struct rm_error *err)
 }
 
 struct timing {
-    struct rm_stage *step;
+    struct rm_stage *stage;
     double started_s;
 };
 
-static bool mark_transfer(struct rm_session *session)
+static bool time_transfer(struct rm_session *session)
 {
     const struct timing *timing = session->driver;
-    const struct rm_testbed *twin = session->testbed;
+    const struct rm_testbed *simulated = session->testbed;
 
-    rm_values_add(&timing->step->marks_s, twin->ops->clock_s(twin) - timing->started_s);
-    timing->step->open_ended = session->run->sample_count > MOST_TWIN_SAMPLES;
-    return !timing->step->open_ended && !rm_stop_requested();
+    rm_values_add(&timing->stage->starts_s, simulated->ops->clock_s(simulated) - timing->started_s);
+    timing->stage->open_ended = session->run->sample_count > MOST_ESTIMATE_SAMPLES;
+    return !timing->stage->open_ended && !rm_stop_requested();
 }
 
-static bool estimate_step(const struct rm_campaign *campaign, struct rm_stage *step,
-                          struct rm_testbed *twin, struct rm_error *err)
+static bool estimate_stage(const struct rm_campaign *campaign, struct rm_stage *stage,
+                           struct rm_testbed *simulated, struct rm_error *err)
 {
-    struct rm_error fault = { 0 }; /* all but bad usage is left for the real step to report */
+    struct rm_error fault = { 0 }; /* the real stage reports all but bad usage */
     struct rm_run *run = rm_run_create(NULL, RM_ORIGIN_SIMULATED, NULL, &fault);
-    struct rm_session session = rm_campaign_session(campaign, twin, run);
-    struct timing timing = { step, twin->ops->clock_s(twin) };
+    struct rm_session session = rm_campaign_session(campaign, simulated, run);
+    struct timing timing = { stage, simulated->ops->clock_s(simulated) };
 
-    session.probe = step->entry->probe->name;
-    session.proceed = mark_transfer;
+    session.probe = stage->entry->probe->name;
+    session.proceed = time_transfer;
     session.driver = &timing;
-    step->entry->probe->run(&session, step->options, &fault);
-    twin->ops->release(twin, &fault);
-    step->expected_s = twin->ops->clock_s(twin) - timing.started_s;
-    for (size_t i = 0; i < run->note_count && !run->sample_count && !step->skip; i++)
+    stage->entry->probe->run(&session, stage->options, &fault);
+    simulated->ops->release(simulated, &fault);
+    stage->expected_s = simulated->ops->clock_s(simulated) - timing.started_s;
+    for (size_t i = 0; i < run->note_count && !run->sample_count && !stage->skip; i++)
         if (run->notes[i].kind == RM_NOTE_SKIP)
-            step->skip = rm_strdup(run->notes[i].finding.message);
+            stage->skip = rm_strdup(run->notes[i].finding.message);
     rm_session_clear(&session);
     rm_run_destroy(run);
     return fault.status != RM_BAD_INPUT || rm_reject(err, "%s", fault.text);
@@ -111,12 +111,13 @@ static bool estimate_step(const struct rm_campaign *campaign, struct rm_stage *s
 
 bool rm_schedule_estimate(struct rm_campaign *campaign, struct rm_error *err)
 {
-    struct rm_testbed *twin = rm_simulator_twin(campaign->testbed, campaign->fabric);
+    struct rm_testbed *simulated = rm_simulator_twin(campaign->testbed, campaign->fabric);
     bool valid = true;
 
-    for (size_t i = 0; valid && i < campaign->step_count; i++)
-        valid = campaign->steps[i].done || estimate_step(campaign, &campaign->steps[i], twin, err);
-    twin->ops->destroy(twin);
+    for (size_t i = 0; valid && i < campaign->stage_count; i++)
+        valid = campaign->stages[i].done ||
+                estimate_stage(campaign, &campaign->stages[i], simulated, err);
+    simulated->ops->destroy(simulated);
     return valid;
 }
 

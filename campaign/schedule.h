@@ -1,13 +1,13 @@
-/* Which steps a campaign takes, how long they will be, and what fits into its time limit. */
+/* Which stages a campaign takes, how long they will be, and what fits into its time limit. */
 #pragma once
 
 #include "campaign/campaign.h"
 
-/* Sets the steps by the command, the preset and --probes. */
+/* Sets the stages by the command, the preset and --probes. */
 bool rm_schedule_choose(struct rm_campaign *campaign, struct rm_error *err);
 
 /*
- * Times the steps that are not done, by running their probes on a simulated twin of the hosts.
+ * Times the stages that are not done, by running their probes on a simulated copy of the hosts.
  * False if a probe refuses its options: that must be known before any cluster time is spent.
  */
 bool rm_schedule_estimate(struct rm_campaign *campaign, struct rm_error *err);

@@ -43,15 +43,15 @@ static struct rm_note gap(const char *id)
     return note;
 }
 
-/* Written ahead, so that a run whose process is killed outright can never pass for a whole one. */
+/* Written in advance, so that a run whose process is killed never looks complete. */
 static bool note_pending(struct runner *runner)
 {
     const struct rm_campaign *campaign = runner->campaign;
 
-    for (size_t i = 0; i < campaign->step_count; i++) {
-        const char *name = runner->session.probe = campaign->steps[i].entry->probe->name;
+    for (size_t i = 0; i < campaign->stage_count; i++) {
+        const char *name = runner->session.probe = campaign->stages[i].entry->probe->name;
 
-        if (!campaign->steps[i].done &&
+        if (!campaign->stages[i].done &&
             !rm_session_note(&runner->session, gap("pending"), runner->err,
                              "The run ends before %s had finished.", name))
             return false;
@@ -89,12 +89,12 @@ static void avoid_faulty_hosts(struct runner *runner)
     rm_diagnosis_destroy(diagnosis);
 }
 
-/* Says it too. Takes over `message`. */
+/* Also prints the message, and frees it. */
 static bool note_gap(struct runner *runner, const char *id, char *message)
 {
     bool added = rm_session_note(&runner->session, gap(id), runner->err, "%s", message);
 
-    rm_progress_say(runner->campaign, "%s", message);
+    rm_progress_log(runner->campaign, "%s", message);
     free(message);
     return added;
 }
@@ -111,7 +111,7 @@ static bool note_ended_early(struct runner *runner, const char *what)
                               rm_show_time(runner->campaign->options->time_limit_s).text));
 }
 
-/* One cause, such as a low memlock limit, may fail every probe: it is spelt out once. */
+/* One cause, such as a low memlock limit, may fail every probe. It is given only once. */
 static bool note_failure(struct runner *runner, const struct rm_error *fault)
 {
     const char *name = runner->session.probe;
@@ -128,27 +128,27 @@ static bool note_failure(struct runner *runner, const struct rm_error *fault)
                              : rm_format("%s failed: %s", name, fault->text));
 }
 
-/* A gap that the probe reported itself must stand, so it gets no note that would cancel that. */
+/* A probe that reported a gap itself gets no `done` note, which would cancel that gap. */
 static bool note_done(struct runner *runner, size_t first_note, double spent_s)
 {
     struct rm_run *run = runner->campaign->run;
     struct rm_note note = rm_note_blank(RM_NOTE_DONE, "done");
-    bool whole = true;
+    bool complete = true;
 
     for (size_t i = first_note; i < run->note_count; i++) {
-        if (run->notes[i].kind == RM_NOTE_GAP && whole)
-            rm_progress_say(runner->campaign, "%s: %s", runner->session.probe,
+        if (run->notes[i].kind == RM_NOTE_GAP && complete)
+            rm_progress_log(runner->campaign, "%s: %s", runner->session.probe,
                             run->notes[i].finding.message);
-        whole &= run->notes[i].kind != RM_NOTE_GAP;
+        complete &= run->notes[i].kind != RM_NOTE_GAP;
     }
     note.value = spent_s;
-    return !whole || rm_session_note(&runner->session, note, runner->err, "%s took %s.",
-                                     runner->session.probe, rm_show_time(spent_s).text);
+    return !complete || rm_session_note(&runner->session, note, runner->err, "%s took %s.",
+                                        runner->session.probe, rm_show_time(spent_s).text);
 }
 
 static bool check_hosts(struct runner *runner)
 {
-    rm_hosts_call_roll(runner->campaign);
+    rm_hosts_poll(runner->campaign);
     return rm_hosts_note_silent(runner->campaign, runner->session.probe, runner->err);
 }
 
@@ -157,18 +157,18 @@ static bool leave_out(struct runner *runner)
     return check_hosts(runner) && note_ended_early(runner, "left out");
 }
 
-static bool run_step(struct runner *runner, const struct rm_stage *step)
+static bool run_stage(struct runner *runner, const struct rm_stage *stage)
 {
     struct rm_campaign *campaign = runner->campaign;
     struct rm_testbed *testbed = campaign->testbed;
     size_t first_note = campaign->run->note_count;
     struct rm_error fault = { 0 };
-    bool finished = step->entry->probe->run(&runner->session, step->options, &fault);
+    bool finished = stage->entry->probe->run(&runner->session, stage->options, &fault);
 
     if (!is_over(runner))
         testbed->ops->release(testbed, NULL);
 
-    double spent_s = rm_progress_end_step(campaign);
+    double spent_s = rm_progress_end_stage(campaign);
 
     runner->measured = true;
     if (campaign->run->unwritable)
@@ -181,28 +181,27 @@ static bool run_step(struct runner *runner, const struct rm_stage *step)
     return is_over(runner) ? note_ended_early(runner, "cut short") : note_failure(runner, &fault);
 }
 
-/* The most valuable step that is left always starts, because a part of it is better than nothing.
- */
-static bool fits(const struct runner *runner, const struct rm_stage *step)
+/* The first stage to run always starts, because a part of it is better than nothing. */
+static bool fits(const struct runner *runner, const struct rm_stage *stage)
 {
     double needed_s =
-        runner->measured ? rm_progress_adjust_s(&runner->campaign->progress, step->expected_s) : 0;
+        runner->measured ? rm_progress_adjust_s(&runner->campaign->progress, stage->expected_s) : 0;
 
     return !is_over(runner) && rm_campaign_clock_s(runner->campaign) + needed_s < runner->cutoff_s;
 }
 
-static bool take_steps(struct runner *runner)
+static bool run_stages(struct runner *runner)
 {
     struct rm_campaign *campaign = runner->campaign;
 
-    for (size_t i = 0; i < campaign->step_count; i++) {
-        const struct rm_stage *step = &campaign->steps[i];
+    for (size_t i = 0; i < campaign->stage_count; i++) {
+        const struct rm_stage *stage = &campaign->stages[i];
 
-        runner->session.probe = step->entry->probe->name;
-        rm_progress_begin_step(campaign, i);
-        if (!step->done && !(fits(runner, step) ? run_step(runner, step) : leave_out(runner)))
+        runner->session.probe = stage->entry->probe->name;
+        rm_progress_begin_stage(campaign, i);
+        if (!stage->done && !(fits(runner, stage) ? run_stage(runner, stage) : leave_out(runner)))
             return false;
-        if (step->entry->finds_faults && i + 1 < campaign->step_count && !is_over(runner))
+        if (stage->entry->finds_faults && i + 1 < campaign->stage_count && !is_over(runner))
             avoid_faulty_hosts(runner);
     }
     return true;
@@ -222,9 +221,9 @@ bool rm_stages_run(struct rm_campaign *campaign, struct rm_error *err)
     runner.session.proceed = proceed;
     runner.session.driver = &runner;
 
-    bool going =
-        note_pending(&runner) && rm_hosts_note_silent(campaign, NULL, err) && take_steps(&runner);
+    bool ok =
+        note_pending(&runner) && rm_hosts_note_silent(campaign, NULL, err) && run_stages(&runner);
 
     rm_session_clear(&runner.session);
-    return going;
+    return ok;
 }

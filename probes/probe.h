@@ -1,4 +1,4 @@
-/* A probe is a schedule of transfers and a conclusion. It runs on the coordinator alone. */
+/* A probe is a schedule of transfers and a conclusion. Only the coordinator runs it. */
 #pragma once
 
 #include "base/options.h"

@@ -9,7 +9,7 @@
 #include "probes/engine/host_pairs.h"
 #include "probes/probe.h"
 
-/* Rails hold each other back if together they carry less than this of what they carry alone. */
+/* Rails limit each other if together they carry less than this share of what they carry alone. */
 static const double full_share = 0.9;
 
 /* How far a port's counters may be from its part of the measured bytes, as a factor. */
@@ -34,7 +34,7 @@ static const char *shared_part(struct rm_host_pairs *pairs, const struct rm_host
     int bridge = rm_host_common_bridge(host, a, b);
 
     if (a->pci && rm_text_equal(a->pci, b->pci))
-        return rm_names_keepf(strings, "the PCIe link of the card at %s", a->pci);
+        return rm_names_keepf(strings, "the PCIe link of the NIC at %s", a->pci);
     if (bridge >= 0 && host->bridges[bridge].is_switch)
         return "a PCIe switch and its uplink";
     if (numa_a && numa_a == numa_b)
@@ -104,7 +104,7 @@ static bool is_first_of_its_node(const struct rm_host_pair *pair, size_t i)
 }
 
 /*
- * A rank stands beside each rail, and sends from host memory. Striped, each message is cut into a
+ * Each rail has a rank, which sends from host memory. Striped, each message is cut into a
  * piece for every rail; one flow then carries the pieces of all the ranks of a NUMA node.
  */
 static void add_striping(const struct rm_host_pairs *pairs, struct rm_host_pair *pair,
@@ -162,7 +162,7 @@ static double total_of(const struct rm_host_pairs *pairs, const struct rm_host_p
     return total;
 }
 
-/* Says which pair loses most beside its rails alone, and how many lose. */
+/* Says which pair loses most compared with its rails alone, and how many lose. */
 static void describe_pairs(struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
                            struct rm_buffer *text)
 {
@@ -204,7 +204,7 @@ static bool conclude_ceiling(struct rm_host_pairs *pairs, const struct rm_host_p
     if (!rm_host_pairs_are_software(pairs) && ceiling < full_share * sum)
         describe_pairs(pairs, pair, &advice);
     else if (!rm_host_pairs_are_software(pairs))
-        rm_buffer_add(&advice, " Nothing that they share holds them back: use them all.");
+        rm_buffer_add(&advice, " Nothing that they share limits them: use them all.");
 
     bool noted =
         rm_host_pairs_conclude(
@@ -241,18 +241,17 @@ static bool conclude_striping(struct rm_host_pairs *pairs, const struct rm_host_
 
     const char *advice =
         wins_at ? ": stripe where it gains" : ": with every rank busy, keep a rail for each";
-    bool noted =
-        !shares.text ||
-        rm_host_pairs_conclude(pairs, "striping", (struct rm_interval){ share, NAN, NAN }, err,
-                               "Beside a rail for each rank, striping over all rails gives %s%s.",
-                               shares.text, rm_host_pairs_are_software(pairs) ? "" : advice);
+    bool noted = !shares.text ||
+                 rm_host_pairs_conclude(
+                     pairs, "striping", (struct rm_interval){ share, NAN, NAN }, err,
+                     "Compared with a rail for each rank, striping over all rails gives %s%s.",
+                     shares.text, rm_host_pairs_are_software(pairs) ? "" : advice);
 
     rm_buffer_clear(&shares);
     return noted;
 }
 
-/* The sample's part of the bytes that its step moved. Those of one step are neighbours in the run.
- */
+/* The sample's share of the bytes that its step moved. A step's samples are adjacent. */
 static double measured_share(const struct rm_run *run, const struct rm_sample *sample)
 {
     const struct rm_sample *first = sample, *end = run->samples + run->sample_count;
@@ -299,7 +298,7 @@ static bool check_counters(struct rm_host_pairs *pairs, struct rm_error *err)
                                   "The ports' counters confirm that each rail carried its share.");
 }
 
-/* The host pair with the lowest ceiling, or NULL if none was measured whole. */
+/* The host pair with the lowest ceiling, or NULL if none was fully measured. */
 static const struct rm_host_pair *weakest_pair(const struct rm_host_pairs *pairs)
 {
     const struct rm_host_pair *weakest = NULL;
@@ -350,10 +349,10 @@ static bool run(struct rm_session *session, const void *options, struct rm_error
 
 const struct rm_probe rm_rails_probe = {
     .name = RM_PROBE_RAILS,
-    .summary = "a host's real ceiling beside the sum of its rails",
+    .summary = "a host's real ceiling against the sum of its rails",
     .description =
         "Runs each rail alone, each pair that shares an uplink or a socket, and then all "
-        "together, and holds the ports' counters against what was sent. It also compares "
+        "together, and checks the ports' counters against what was sent. It also compares "
         "striping over all rails with a rail for each rank, by message size.",
     .example = "mpirun -H node1,node2 railmap-probe rails -o runs/rails",
     .run = run,

@@ -30,46 +30,46 @@ static int64_t usual_qps[] = { 1, 2, 4, 8, 16, 64, 256 };
 static int64_t usual_sizes[] = { 8, 4 << 10, 1 << 20 };
 
 /* The ends that share the work, nearest first. */
-struct team {
+struct group {
     const char *variant;
     bool spread;
     struct rm_end ends[MOST_WAYS];
     size_t count;
 };
 
-/* The GPUs around the host pair's first NIC; without GPUs, ranks with host memory stand in. */
-static struct team senders_of_one_nic(const struct rm_host_pairs *pairs,
-                                      const struct rm_host_pair *pair)
+/* The GPUs around the host pair's first NIC; without GPUs, ranks with host memory. */
+static struct group senders_of_one_nic(const struct rm_host_pairs *pairs,
+                                       const struct rm_host_pair *pair)
 {
     struct rm_end end = rm_session_end(pairs->session, pair->host, pair->nics[0]);
-    struct team team = { RM_VARIANT_SHARED_NIC };
+    struct group group = { RM_VARIANT_SHARED_NIC };
 
     if (rm_host_pair_no_gpu(pairs, pair)) {
-        for (; team.count < (rm_host_pairs_are_software(pairs) ? 2 : 4); team.count++)
-            team.ends[team.count] = end;
-        return team;
+        for (; group.count < (rm_host_pairs_are_software(pairs) ? 2 : 4); group.count++)
+            group.ends[group.count] = end;
+        return group;
     }
     /* A GPU across the sockets would measure its path, and not the sharing. */
-    for (int distance = 0; distance < (team.count < 2 ? RM_PATH_COUNT : RM_PATH_SYS); distance++) {
-        for (size_t gpu = 0; gpu < pair->topology->gpu_count && team.count < MOST_WAYS; gpu++) {
+    for (int distance = 0; distance < (group.count < 2 ? RM_PATH_COUNT : RM_PATH_SYS); distance++) {
+        for (size_t gpu = 0; gpu < pair->topology->gpu_count && group.count < MOST_WAYS; gpu++) {
             end.memory = (struct rm_place){ RM_MEMORY_GPU, (int)gpu };
             if (rm_session_distance(pairs->session, pair->host, gpu, end.nic) == distance)
-                team.ends[team.count++] = end;
+                group.ends[group.count++] = end;
         }
     }
-    return team;
+    return group;
 }
 
 /* The memory beside the host pair's first NIC, over every NIC on its side of the host. */
-static struct team nics_of_one_sender(const struct rm_host_pairs *pairs,
-                                      const struct rm_host_pair *pair)
+static struct group nics_of_one_sender(const struct rm_host_pairs *pairs,
+                                       const struct rm_host_pair *pair)
 {
     const struct rm_host *host = pair->topology;
     struct rm_end end = rm_session_gpu_end(pairs->session, pair->host, pair->nics[0]);
-    struct team team = { RM_VARIANT_SPREAD, true };
+    struct group group = { RM_VARIANT_SPREAD, true };
 
     for (int distance = 0; distance < RM_PATH_SYS; distance++) {
-        for (size_t i = 0; i < pair->nic_count && team.count < MOST_WAYS; i++) {
+        for (size_t i = 0; i < pair->nic_count && group.count < MOST_WAYS; i++) {
             bool same_node =
                 host->nics[pair->nics[i]].slot.numa == host->nics[pair->nics[0]].slot.numa;
 
@@ -78,23 +78,25 @@ static struct team nics_of_one_sender(const struct rm_host_pairs *pairs,
                     ? rm_session_distance(pairs->session, pair->host, (size_t)end.memory.index,
                                           end.nic) == distance
                     : same_node && distance == 0)
-                team.ends[team.count++] = end;
+                group.ends[group.count++] = end;
         }
     }
-    return team;
+    return group;
 }
 
 static void add_step(const struct rm_host_pairs *pairs, struct rm_host_pair *pair,
-                     const struct team *team, size_t ways, int qps, int64_t size_bytes, int repeat)
+                     const struct group *group, size_t ways, int qps, int64_t size_bytes,
+                     int repeat)
 {
-    struct rm_step *step = rm_host_pair_step(pair, team->variant, repeat);
+    struct rm_step *step = rm_host_pair_step(pair, group->variant, repeat);
     double duration_s = rm_session_duration_s(pairs->session, 0.1, 0.1);
 
     step->summed = true;
-    step->ranks = team->spread ? 1 : (int)ways;
-    step->nics = team->spread ? (int)ways : 1;
+    step->ranks = group->spread ? 1 : (int)ways;
+    step->nics = group->spread ? (int)ways : 1;
     for (size_t i = 0; i < ways; i++) {
-        struct rm_flow flow = rm_host_pair_flow(pairs, pair, team->ends[i], size_bytes, duration_s);
+        struct rm_flow flow =
+            rm_host_pair_flow(pairs, pair, group->ends[i], size_bytes, duration_s);
 
         flow.load.qps = qps;
         flow.load.threads = rm_host_pairs_are_software(pairs) ? 1 : THREADS_PER_SENDER;
@@ -104,17 +106,17 @@ static void add_step(const struct rm_host_pairs *pairs, struct rm_host_pair *pai
     }
 }
 
-static void add_team(const struct rm_host_pairs *pairs, struct rm_host_pair *pair,
-                     const struct team *team, const struct options *options)
+static void add_group(const struct rm_host_pairs *pairs, struct rm_host_pair *pair,
+                      const struct group *group, const struct options *options)
 {
     int repeats = rm_session_repeats(pairs->session, 2, 3);
 
-    for (size_t ways = 1; ways <= team->count;
-         ways = ways < team->count ? RM_MIN(2 * ways, team->count) : ways + 1)
+    for (size_t ways = 1; ways <= group->count;
+         ways = ways < group->count ? RM_MIN(2 * ways, group->count) : ways + 1)
         for (int repeat = 0; repeat < repeats; repeat++)
             for (size_t size = options->sizes.count; size-- > 0;)
                 for (size_t i = 0; i < options->qps.count; i++)
-                    add_step(pairs, pair, team, ways, (int)options->qps.items[i],
+                    add_step(pairs, pair, group, ways, (int)options->qps.items[i],
                              options->sizes.items[size], repeat);
 }
 
@@ -192,15 +194,15 @@ static bool measure(struct rm_host_pairs *pairs, const void *values, struct rm_e
     if (!options.sizes.count)
         options.sizes = (struct rm_counts){ usual_sizes, software ? 2 : RM_COUNT(usual_sizes) };
     for (struct rm_host_pair *pair = pairs->items; pair < pairs->items + pairs->count; pair++) {
-        struct team shared = senders_of_one_nic(pairs, pair),
-                    spread = nics_of_one_sender(pairs, pair);
+        struct group shared = senders_of_one_nic(pairs, pair),
+                     spread = nics_of_one_sender(pairs, pair);
         const char *no_gpu = rm_host_pair_no_gpu(pairs, pair);
 
         if (no_gpu && !rm_host_pairs_skip(pairs, "gpu", "Sharding from GPU memory", no_gpu, err))
             return false;
-        add_team(pairs, pair, &shared, &options);
+        add_group(pairs, pair, &shared, &options);
         if (spread.count > 1)
-            add_team(pairs, pair, &spread, &options);
+            add_group(pairs, pair, &spread, &options);
         else if (!rm_host_pairs_skip(pairs, "spread", "One sender over several NICs",
                                      "it has one near NIC", err))
             return false;

@@ -21,35 +21,35 @@ enum { POLL_MS = 50, GRACE_S = 10 };
 /* Libraries may log to standard output at any length, and only whole lines are of use. */
 #define LINE_LIMIT_BYTES (16 * RM_MIB)
 
-struct listener {
+struct reader {
     const char *format;
     struct rm_buffer line;
     json_t *document;
 };
 
 /* Launchers may put a prefix before each line. */
-static void end_line(struct listener *listener)
+static void end_line(struct reader *reader)
 {
-    const char *start = strchr(rm_buffer_text(&listener->line), '{');
+    const char *start = strchr(rm_buffer_text(&reader->line), '{');
     json_t *value = start ? json_loads(start, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
 
-    if (!listener->document && rm_text_equal(rm_json_get_string(value, "format"), listener->format))
-        listener->document = json_incref(value);
+    if (!reader->document && rm_text_equal(rm_json_get_string(value, "format"), reader->format))
+        reader->document = json_incref(value);
     json_decref(value);
-    rm_buffer_clear(&listener->line);
+    rm_buffer_clear(&reader->line);
 }
 
 /* False at the end of the output. */
-static bool hear(struct listener *listener, int descriptor)
+static bool read_output(struct reader *reader, int descriptor)
 {
     char bytes[4096];
     ssize_t length = read(descriptor, bytes, sizeof(bytes));
 
     for (ssize_t i = 0; i < length; i++) {
         if (bytes[i] == '\n')
-            end_line(listener);
-        else if (listener->line.length < LINE_LIMIT_BYTES)
-            rm_buffer_add_bytes(&listener->line, &bytes[i], 1);
+            end_line(reader);
+        else if (reader->line.length < LINE_LIMIT_BYTES)
+            rm_buffer_add_bytes(&reader->line, &bytes[i], 1);
     }
     return length > 0 || (length < 0 && errno == EINTR);
 }
@@ -76,8 +76,9 @@ static bool start(char *const *argv, pid_t *child, int *output, struct rm_error 
     return rm_reject(err, "cannot run %s: %s", argv[0], strerror(cause));
 }
 
-/* Listens until the child has ended, and gives it a chance to end its ranks if it runs too long. */
-static int attend(struct listener *listener, pid_t child, int output, double deadline_s, bool *late)
+/* Reads until the child ends. One that overruns gets SIGTERM, to end its ranks, then SIGKILL. */
+static int wait_for_child(struct reader *reader, pid_t child, int output, double deadline_s,
+                          bool *late)
 {
     struct pollfd source = { output, POLLIN, 0 };
     int status = 0;
@@ -85,7 +86,7 @@ static int attend(struct listener *listener, pid_t child, int output, double dea
     for (bool ended = false;;) {
         bool readable = poll(&source, 1, ended ? 0 : POLL_MS) > 0;
 
-        if (readable && !hear(listener, output))
+        if (readable && !read_output(reader, output))
             source.fd = -1;
         if (ended && (!readable || rm_now_s() > deadline_s))
             return status;
@@ -101,7 +102,7 @@ static int attend(struct listener *listener, pid_t child, int output, double dea
 json_t *rm_child_document(char *const *argv, const char *format, double timeout_s,
                           struct rm_error *err)
 {
-    struct listener listener = { format };
+    struct reader reader = { format };
     bool late = false;
     pid_t child;
     int output;
@@ -109,12 +110,12 @@ json_t *rm_child_document(char *const *argv, const char *format, double timeout_
     if (!start(argv, &child, &output, err))
         return NULL;
 
-    int status = attend(&listener, child, output, rm_now_s() + timeout_s, &late);
+    int status = wait_for_child(&reader, child, output, rm_now_s() + timeout_s, &late);
 
     close(output);
-    end_line(&listener);
-    if (listener.document)
-        return listener.document;
+    end_line(&reader);
+    if (reader.document)
+        return reader.document;
     if (late)
         rm_fail(err, "%s gave no result in %s, and was stopped", argv[0],
                 rm_show_time(timeout_s).text);

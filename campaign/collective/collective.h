@@ -1,4 +1,4 @@
-/* Collectives, which need a launch of their own: the site's transports, and a rank for each GPU. */
+/* Collectives need their own launch, with the cluster's usual transports and a rank per GPU. */
 #pragma once
 
 #include "base/command.h"

@@ -23,27 +23,28 @@ struct options {
     bool cpu_only, json;
 };
 
+#define OPTION(name, kind, member) RM_OPTION(name, kind, struct options, member)
+
 static const struct rm_option option_table[] = {
-    { RM_OPTION("output", TEXT, struct options, output), .letter = 'o', .value = "RUN",
+    { OPTION("output", TEXT, output), .letter = 'o', .value = "RUN",
       .help = "Add the samples to this run, which is created if it is new." },
-    { RM_OPTION("plan", TEXT, struct options, plan), .value = "FILE",
+    { OPTION("plan", TEXT, plan), .value = "FILE",
       .help = "The plan.json to try, at this path on every host. Without it, each host plans." },
-    { RM_OPTION("cpu-only", FLAG, struct options, cpu_only),
-      .help = "Place the ranks as a job that uses no GPU." },
-    { RM_OPTION("size", SIZE, struct options, size_bytes), .value = "BYTES", .preset = "16M",
-      .min = 1, .max = RM_COLLECTIVE_MAX_BYTES, .help = "A rank's whole buffer." },
-    { RM_OPTION("op", CHOICE, struct options, op), .value = "OP", .preset = "allreduce",
+    { OPTION("cpu-only", FLAG, cpu_only), .help = "Place the ranks as a job that uses no GPU." },
+    { OPTION("size", SIZE, size_bytes), .value = "BYTES", .preset = "16M", .min = 1,
+      .max = RM_COLLECTIVE_MAX_BYTES, .help = "A rank's whole buffer." },
+    { OPTION("op", CHOICE, op), .value = "OP", .preset = "allreduce",
       .choices = rm_collective_op_names, .help = "The operation." },
-    { RM_OPTION("library", CHOICE, struct options, library), .value = "NAME", .preset = "all",
+    { OPTION("library", CHOICE, library), .value = "NAME", .preset = "all",
       .choices = rm_collective_library_choices,
       .help = "MPI in host memory, or NCCL in GPU memory. With all, NCCL runs where it can." },
-    { RM_OPTION("duration", TIME, struct options, duration_s), .value = "TIME", .preset = "1",
-      .min = 1e-3, .help = "The length of one sample." },
-    { RM_OPTION("repeats", INT, struct options, repeats), .value = "N", .preset = "6", .min = 2,
-      .max = 1000, .help = "Launches of each kind." },
-    { RM_OPTION("timeout", TIME, struct options, timeout_s), .value = "TIME", .preset = "5m",
-      .min = 1, .help = "Stop a launch that takes this much longer than its samples." },
-    { RM_OPTION("json", FLAG, struct options, json), .help = "Print one JSON document." },
+    { OPTION("duration", TIME, duration_s), .value = "TIME", .preset = "1", .min = 1e-3,
+      .help = "The length of one sample." },
+    { OPTION("repeats", INT, repeats), .value = "N", .preset = "6", .min = 2, .max = 1000,
+      .help = "Launches of each kind." },
+    { OPTION("timeout", TIME, timeout_s), .value = "TIME", .preset = "5m", .min = 1,
+      .help = "Stop a launch that takes this much longer than its samples." },
+    { OPTION("json", FLAG, json), .help = "Print one JSON document." },
     { 0 },
 };
 
@@ -52,7 +53,7 @@ enum launch_kind { UNPLANNED, PLANNED, WITHOUT_TCP };
 static const char *const variants[] = { RM_VARIANT_UNPLANNED, RM_VARIANT_PLANNED,
                                         RM_VARIANT_NO_TCP };
 
-struct trial {
+struct gain {
     const struct options *options;
     const struct rm_words *launcher;
     struct rm_run *run;
@@ -62,30 +63,30 @@ struct trial {
     bool faulty;
 };
 
-static void add_words(struct trial *trial, struct rm_words *line, const char *const *words)
+static void add_words(struct gain *gain, struct rm_words *line, const char *const *words)
 {
     for (; *words; words++)
-        *RM_APPEND(line->items, line->count) = (char *)rm_names_keep(&trial->strings, *words);
+        *RM_APPEND(line->items, line->count) = (char *)rm_names_keep(&gain->strings, *words);
 }
 
 /* The caller frees the array. */
-static char **command_line(struct trial *trial, enum launch_kind kind)
+static char **command_line(struct gain *gain, enum launch_kind kind)
 {
-    const struct options *options = trial->options;
-    char *binder = rm_sibling_program("railmap"), *probe = rm_sibling_program("railmap-probe");
-    struct rm_names *strings = &trial->strings;
+    const struct options *options = gain->options;
+    char *railmap = rm_sibling_program("railmap"), *probe = rm_sibling_program("railmap-probe");
+    struct rm_names *strings = &gain->strings;
     struct rm_words line = { 0 };
 
-    add_words(trial, &line, (const char *const *)trial->launcher->items);
+    add_words(gain, &line, (const char *const *)gain->launcher->items);
     if (kind != UNPLANNED) {
-        add_words(trial, &line,
-                  (const char *[]){ binder, "exec", "--strict",
+        add_words(gain, &line,
+                  (const char *[]){ railmap, "exec", "--strict",
                                     options->cpu_only ? "--cpu-only" : NULL, NULL });
-        add_words(trial, &line,
+        add_words(gain, &line,
                   (const char *[]){ options->plan ? "--plan" : NULL, options->plan, NULL });
-        add_words(trial, &line, (const char *[]){ "--", NULL });
+        add_words(gain, &line, (const char *[]){ "--", NULL });
     }
-    add_words(trial, &line,
+    add_words(gain, &line,
               (const char *[]){ probe, RM_PROBE_COLLECTIVE, "--json", "--repeats", "1", "--op",
                                 rm_collective_op_names[options->op], "--library",
                                 rm_collective_library_choices[options->library], "--sizes",
@@ -94,25 +95,25 @@ static char **command_line(struct trial *trial, enum launch_kind kind)
                                 "--timeout", rm_names_keepf(strings, "%f", options->timeout_s),
                                 kind == WITHOUT_TCP ? "--no-tcp" : NULL, NULL });
     *RM_APPEND(line.items, line.count) = NULL;
-    free(binder);
+    free(railmap);
     free(probe);
     return line.items;
 }
 
-static json_t *launch(struct trial *trial, enum launch_kind kind, struct rm_error *err)
+static json_t *launch(struct gain *gain, enum launch_kind kind, struct rm_error *err)
 {
-    const struct options *options = trial->options;
-    char **argv = command_line(trial, kind);
+    const struct options *options = gain->options;
+    char **argv = command_line(gain, kind);
     /* Two libraries, each with a warm-up beside its sample. */
     json_t *document = rm_child_document(argv, RM_COLLECTIVE_FORMAT,
                                          options->timeout_s + 4 * options->duration_s, err);
 
-    trial->hosts = RM_MAX(trial->hosts, rm_json_get_count(document, "hosts"));
+    gain->hosts = RM_MAX(gain->hosts, rm_json_get_count(document, "hosts"));
     free(argv);
     return document;
 }
 
-static bool keep_samples(struct trial *trial, const json_t *document, enum launch_kind kind,
+static bool keep_samples(struct gain *gain, const json_t *document, enum launch_kind kind,
                          int repeat, struct rm_error *err)
 {
     const json_t *samples = json_object_get(document, "samples");
@@ -120,73 +121,73 @@ static bool keep_samples(struct trial *trial, const json_t *document, enum launc
     for (size_t i = 0; i < json_array_size(samples); i++) {
         struct rm_sample sample = rm_sample_blank();
 
-        if (!rm_fields_read(json_array_get(samples, i), &sample, rm_sample_fields, &trial->strings,
+        if (!rm_fields_read(json_array_get(samples, i), &sample, rm_sample_fields, &gain->strings,
                             err))
             return false;
         sample.variant = variants[kind];
         sample.repeat = repeat;
-        if (!rm_run_add_sample(trial->run, &sample, err))
+        if (!rm_run_add_sample(gain->run, &sample, err))
             return false;
     }
     return true;
 }
 
-/* Keeps what a launch found wrong or left out, once. Its own summaries are of one sample. */
-static bool keep_notes(struct trial *trial, const json_t *document, struct rm_error *err)
+/* Keeps each finding, warning and skip once. A launch's summaries cover only one sample. */
+static bool keep_notes(struct gain *gain, const json_t *document, struct rm_error *err)
 {
     const json_t *notes = json_object_get(document, "notes");
 
     for (size_t i = 0; i < json_array_size(notes); i++) {
         struct rm_note note = rm_note_blank(RM_NOTE_OTHER, NULL);
 
-        if (!rm_fields_read(json_array_get(notes, i), &note, rm_note_fields, &trial->strings, err))
+        if (!rm_fields_read(json_array_get(notes, i), &note, rm_note_fields, &gain->strings, err))
             return false;
 
         bool wanted = note.kind != RM_NOTE_SUMMARY && note.kind != RM_NOTE_DONE;
 
-        for (size_t k = trial->since.notes; k < trial->run->note_count; k++)
-            wanted = wanted && !rm_text_equal(trial->run->notes[k].finding.id, note.finding.id);
-        trial->faulty |= note.kind == RM_NOTE_FINDING;
-        if (wanted && !rm_run_add_note(trial->run, &note, err))
+        for (size_t k = gain->since.notes; k < gain->run->note_count; k++)
+            wanted = wanted && !rm_text_equal(gain->run->notes[k].finding.id, note.finding.id);
+        gain->faulty |= note.kind == RM_NOTE_FINDING;
+        if (wanted && !rm_run_add_note(gain->run, &note, err))
             return false;
     }
     return true;
 }
 
-/* In the order ABBA, a steady drift falls on both kinds alike. */
-static bool alternate(struct trial *trial, struct rm_error *err)
+/* In the order ABBA, a steady drift affects both kinds equally. */
+static bool alternate(struct gain *gain, struct rm_error *err)
 {
-    int launches = 2 * trial->options->repeats;
+    int launches = 2 * gain->options->repeats;
 
     for (int i = 0; i < launches; i++) {
         enum launch_kind kind = (i + 1) / 2 % 2 ? PLANNED : UNPLANNED;
-        size_t before = trial->run->sample_count;
+        size_t before = gain->run->sample_count;
 
         fprintf(stderr, "launch %d of %d: %s\n", i + 1, launches, variants[kind]);
 
-        json_t *document = launch(trial, kind, err);
-        bool kept = document && keep_samples(trial, document, kind, i / 2, err) &&
-                    keep_notes(trial, document, err);
+        json_t *document = launch(gain, kind, err);
+        bool kept = document && keep_samples(gain, document, kind, i / 2, err) &&
+                    keep_notes(gain, document, err);
 
         json_decref(document);
         if (!kept) {
             rm_error_prefix(err, "the %s launch", variants[kind]);
             return false;
         }
-        if (trial->run->sample_count == before && !trial->faulty)
+        if (gain->run->sample_count == before && !gain->faulty)
             return rm_reject(err, "the launch gave no sample; have it start two ranks or more");
-        if (trial->faulty)
+        if (gain->faulty)
             break;
     }
     return true;
 }
 
-static bool note_gain(struct trial *trial, const struct rm_sample *example,
-                      struct rm_values rates[], struct rm_error *err)
+static bool note_gain(struct gain *gain, const struct rm_sample *example, struct rm_values rates[],
+                      struct rm_error *err)
 {
     struct rm_interval ratio = rm_ratio(&rates[PLANNED], &rates[UNPLANNED]);
     struct rm_note note =
-        rm_note_blank(RM_NOTE_SUMMARY, rm_names_keepf(&trial->strings, "gain-%s", example->memory));
+        rm_note_blank(RM_NOTE_SUMMARY, rm_names_keepf(&gain->strings, "gain-%s", example->memory));
     const char *finding = ratio.low > 1    ? "The plan helps"
                           : ratio.high < 1 ? "The plan hurts"
                                            : "No gain shows beyond the noise";
@@ -196,7 +197,7 @@ static bool note_gain(struct trial *trial, const struct rm_sample *example,
     note.high = ratio.high;
     return isnan(ratio.low) ||
            rm_collective_note(
-               trial->run, note, err,
+               gain->run, note, err,
                "%s: %s of %s in %s memory changes by %+.1f%% (95%% interval %+.1f%% to %+.1f%%), "
                "with a median of %s of bus bandwidth against %s unplanned, over %zu launches each.",
                finding, example->op, rm_show_size(example->size_bytes).text, example->memory,
@@ -206,13 +207,13 @@ static bool note_gain(struct trial *trial, const struct rm_sample *example,
                rates[PLANNED].count);
 }
 
-static bool compare(struct trial *trial, const char *memory, struct rm_error *err)
+static bool compare(struct gain *gain, const char *memory, struct rm_error *err)
 {
-    const struct rm_run *run = trial->run;
+    const struct rm_run *run = gain->run;
     struct rm_values rates[2] = { { 0 } };
     const struct rm_sample *example = NULL;
 
-    for (size_t i = trial->since.samples; i < run->sample_count; i++) {
+    for (size_t i = gain->since.samples; i < run->sample_count; i++) {
         if (rm_text_equal(run->samples[i].memory, memory)) {
             example = &run->samples[i];
             rm_values_add(&rates[rm_text_equal(example->variant, variants[PLANNED])],
@@ -220,7 +221,7 @@ static bool compare(struct trial *trial, const char *memory, struct rm_error *er
         }
     }
 
-    bool added = !example || note_gain(trial, example, rates, err);
+    bool added = !example || note_gain(gain, example, rates, err);
 
     rm_values_clear(&rates[PLANNED]);
     rm_values_clear(&rates[UNPLANNED]);
@@ -235,21 +236,21 @@ static bool all_carried_by(const struct rm_run *run, size_t first, enum rm_carri
     return run->sample_count > first;
 }
 
-static bool prove_rdma(struct trial *trial, struct rm_error *err)
+static bool prove_rdma(struct gain *gain, struct rm_error *err)
 {
-    struct rm_run *run = trial->run;
+    struct rm_run *run = gain->run;
     struct rm_note unproven = rm_note_warning(RM_ID_RDMA_NOT_ENGAGED);
     struct rm_error cause = { 0 };
     size_t first = run->sample_count;
 
-    if (trial->hosts < 2)
+    if (gain->hosts < 2)
         return rm_collective_note(run, rm_note_blank(RM_NOTE_SKIP, "one-host"), err,
                                   "The proof of RDMA: the ranks share one host.");
     fprintf(stderr, "last launch: planned, with TCP excluded\n");
 
-    json_t *document = launch(trial, WITHOUT_TCP, &cause);
+    json_t *document = launch(gain, WITHOUT_TCP, &cause);
     bool kept =
-        keep_samples(trial, document, WITHOUT_TCP, 0, err) && keep_notes(trial, document, err);
+        keep_samples(gain, document, WITHOUT_TCP, 0, err) && keep_notes(gain, document, err);
 
     json_decref(document);
     if (!kept)
@@ -258,7 +259,7 @@ static bool prove_rdma(struct trial *trial, struct rm_error *err)
         return rm_collective_note(run, rm_note_blank(RM_NOTE_SUMMARY, "rdma-engaged"), err,
                                   "RDMA is engaged: with TCP excluded the results were right, and "
                                   "the RDMA ports' counters moved.");
-    trial->faulty = true;
+    gain->faulty = true;
     unproven.finding.remedy =
         "Choose an RDMA transport (Open MPI: --mca pml ucx), and run `railmap doctor` "
         "inside the job.";
@@ -271,23 +272,23 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
                struct rm_error *err)
 {
     const struct options *options = values;
-    struct trial trial = { options, operands, rm_collective_open_run(options->output, err) };
+    struct gain gain = { options, operands, rm_collective_open_run(options->output, err) };
 
     (void)command;
-    if (!trial.run)
+    if (!gain.run)
         return (int)err->status;
-    trial.since = (struct rm_run_mark){ trial.run->sample_count, trial.run->note_count };
+    gain.since = (struct rm_run_mark){ gain.run->sample_count, gain.run->note_count };
 
-    bool done = alternate(&trial, err) && compare(&trial, "gpu", err) &&
-                compare(&trial, "host", err) && (trial.faulty || prove_rdma(&trial, err));
+    bool done = alternate(&gain, err) && compare(&gain, "gpu", err) &&
+                compare(&gain, "host", err) && (gain.faulty || prove_rdma(&gain, err));
 
     if (done && options->json)
-        rm_json_print_new(rm_collective_to_json(trial.run, trial.since, "railmap-gain"));
+        rm_json_print_new(rm_collective_to_json(gain.run, gain.since, "railmap-gain"));
     else if (!options->json)
-        rm_collective_print_notes(trial.run, trial.since, stdout);
-    rm_run_destroy(trial.run);
-    rm_names_clear(&trial.strings);
-    return !done ? (int)err->status : trial.faulty ? RM_FAULT : RM_OK;
+        rm_collective_print_notes(gain.run, gain.since, stdout);
+    rm_run_destroy(gain.run);
+    rm_names_clear(&gain.strings);
+    return !done ? (int)err->status : gain.faulty ? RM_FAULT : RM_OK;
 }
 
 const struct rm_command rm_gain_command = {

@@ -14,7 +14,7 @@ enum { REPEATS = 3 };
 static const double STEP_S = 5e-6;
 static const double PAYLOAD_SHARE = 0.93; /* of a link's rate, where no pair was tested */
 
-/* A port is as good as its best transfer to another host: a bad partner says nothing of it. */
+/* A port's rate is its best to any other host, so that a bad partner does not count against it. */
 static double slowest_port_rate(const struct rm_run *run)
 {
     struct rm_names ports = { 0 };

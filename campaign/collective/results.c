@@ -12,7 +12,7 @@
 #include "base/units.h"
 #include "planner/placement.h"
 
-/* Below this part of the prediction, something other than the links holds a collective back. */
+/* Below this share of the prediction, something other than the links limits a collective. */
 static const double EXPECTED_SHARE = 0.7;
 
 const char *const rm_collective_op_names[] = { "allreduce", "alltoall", NULL };
@@ -104,10 +104,11 @@ static struct rm_sample find_peak(const struct rm_run *run, size_t first, enum r
     for (size_t i = first; i < run->sample_count; i++) {
         struct rm_values rates = { 0 };
 
+        if (!rm_text_equal(run->samples[i].op, rm_collective_op_names[op]))
+            continue;
         for (size_t k = first; k < run->sample_count; k++)
-            if (rm_text_equal(run->samples[k].op, rm_collective_op_names[op]) &&
-                run->samples[k].size_bytes == run->samples[i].size_bytes &&
-                rm_text_equal(run->samples[k].op, run->samples[i].op))
+            if (rm_text_equal(run->samples[k].op, run->samples[i].op) &&
+                run->samples[k].size_bytes == run->samples[i].size_bytes)
                 rm_values_add(&rates, run->samples[k].bus_bytes_per_s);
 
         double median = rm_median(rates.items, rates.count);
@@ -127,7 +128,7 @@ static const char *caveat(const struct rm_sample *peak, double predicted, int ho
         return " They share one host, so this says nothing of the network.";
     if (peak->software)
         return " The rails are software RDMA, so this shows only that it works.";
-    return isnan(predicted) ? " The path map has no link rates to hold that against." : "";
+    return isnan(predicted) ? " The path map has no link rates to compare that with." : "";
 }
 
 static bool conclude_op(struct rm_run *run, const struct rm_sample *peak, double predicted,

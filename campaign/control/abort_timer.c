@@ -10,7 +10,7 @@
 #include "campaign/control/stop.h"
 #include "topologies/live/sysfs.h"
 
-enum { PATIENCE_S = 15, LOOKS_PER_S = 10, MOST_WRAPPERS = 4, MOST_DESCRIPTORS = 65536 };
+enum { TIMEOUT_S = 15, POLLS_PER_S = 10, MOST_WRAPPERS = 4, MOST_DESCRIPTORS = 65536 };
 
 static const char *const mpirun_names[] = { "mpirun",  "mpiexec",        "orterun",
                                             "prterun", "mpirun.openmpi", "mpiexec.openmpi",
@@ -36,7 +36,7 @@ static pid_t find_mpirun(void)
     return 0;
 }
 
-/* `folder` is its entry in /proc, which no later process with the same id can be mistaken for. */
+/* `folder` is its entry in /proc, so a later process with the same id is not mistaken for it. */
 static bool is_running(int folder)
 {
     char target;
@@ -51,10 +51,10 @@ static _Noreturn void watch(pid_t mpirun, int folder)
     for (int descriptor = 0; descriptor < MOST_DESCRIPTORS; descriptor++)
         if (descriptor != folder)
             close(descriptor);
-    for (int look = 0; look < PATIENCE_S * LOOKS_PER_S && is_running(folder); look++)
-        rm_sleep_s(1.0 / LOOKS_PER_S);
+    for (int attempt = 0; attempt < TIMEOUT_S * POLLS_PER_S && is_running(folder); attempt++)
+        rm_sleep_s(1.0 / POLLS_PER_S);
 
-    /* Gentler signals crash version 4.1 at this point. Its daemons end when they lose it. */
+    /* Other signals crash Open MPI 4.1 at this point. Its daemons end when they lose it. */
     if (is_running(folder))
         kill(mpirun, SIGKILL);
     _exit(0);

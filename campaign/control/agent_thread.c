@@ -21,7 +21,7 @@ struct rm_agent_thread {
     bool started, stopping, stopped;
 };
 
-static json_t *examine(const struct rm_host *host)
+static json_t *run_doctor(const struct rm_host *host)
 {
     struct rm_facts *facts = rm_facts_gather(host);
     struct rm_doctor *doctor = rm_doctor_examine(host, facts);
@@ -49,7 +49,7 @@ static char *serve(const struct rm_agent_thread *self, char *text)
 static void *work(void *argument)
 {
     struct rm_agent_thread *self = argument;
-    struct rm_agent *agent = rm_agent_create(&self->options, examine, &self->refusal);
+    struct rm_agent *agent = rm_agent_create(&self->options, run_doctor, &self->refusal);
 
     pthread_mutex_lock(&self->condition->mutex);
     self->agent = agent;

@@ -11,10 +11,10 @@ enum rm_message_kind {
     RM_MESSAGE_SETTINGS, /* to a worker: the options of its agent */
     RM_MESSAGE_REQUEST,
     RM_MESSAGE_ANSWER,
-    RM_MESSAGE_BEAT, /* a sign of life, either way */
-    RM_MESSAGE_STOP, /* to the coordinator: this host got the signal whose number follows */
+    RM_MESSAGE_HEARTBEAT, /* in either direction */
+    RM_MESSAGE_STOP,      /* to the coordinator: this host got the signal whose number follows */
     RM_MESSAGE_END,
-    RM_MESSAGE_HUSH, /* an abort follows: send nothing more, or MPI complains of lost peers */
+    RM_MESSAGE_ABORTING, /* an abort follows: send nothing more, or MPI complains of lost peers */
 };
 
 struct rm_message {
@@ -25,7 +25,7 @@ struct rm_message {
 
 struct rm_channel {
     bool spare;            /* another process works for this host */
-    size_t host, count;    /* this one's number, and how many there are; 0 coordinates */
+    size_t host, count;    /* this host's number, and how many there are; 0 coordinates */
     struct rm_names names; /* of all the hosts, on the coordinator alone */
 };
 
@@ -36,12 +36,12 @@ struct rm_channel *rm_channel_open(const struct rm_launch *launch, struct rm_err
 void rm_channel_send(struct rm_channel *channel, size_t host, enum rm_message_kind kind,
                      const char *text);
 
-/* False if no whole message is there. Call it often: it also moves the others along. */
+/* False if no whole message is there. Call it often: it also advances the other transfers. */
 bool rm_channel_receive(struct rm_channel *channel, struct rm_message *message);
 
 /*
- * Ends the launch in good order, if all its processes do so in time; else it aborts. A spare
- * process sleeps here until its host's working one closes.
+ * Finalizes MPI if every process closes in time, and aborts otherwise. A spare process sleeps here
+ * until its host's working process closes.
  */
 void rm_channel_close(struct rm_channel *channel, int status);
 

@@ -1,4 +1,4 @@
-/* A lock, and a way for its holder to sleep until another thread rings. */
+/* A mutex with a condition variable that waits on the monotonic clock. */
 #pragma once
 
 #include <pthread.h>
@@ -11,7 +11,7 @@ struct rm_condition {
 void rm_condition_init(struct rm_condition *condition);
 void rm_condition_clear(struct rm_condition *condition);
 
-/* With the lock held. It may return early for no reason. */
+/* The caller holds the mutex. It may return early. */
 void rm_condition_wait(struct rm_condition *condition, double seconds);
 
 /* Starts a thread, or ends the program as running out of memory does. */

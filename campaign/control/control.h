@@ -1,7 +1,7 @@
 /*
- * The processes of one launch. On each host one of them works: MPI stays on its main thread, and
- * the agent has another. The first host's also coordinates, on a third. Spare ones sleep.
- * With no launcher the crew is this process alone, and MPI is never started.
+ * The control channel between the processes of one launch. One process works on each host, with MPI
+ * on its main thread and the agent on another; the spare ones sleep. The first host's process runs
+ * the coordinator on a third thread. With no launcher there is one process, and MPI never starts.
  */
 #pragma once
 
@@ -20,23 +20,25 @@ const struct rm_names *rm_control_hosts(const struct rm_control *control);
 /* On the clock of rm_now_s. */
 double rm_control_started_s(const struct rm_control *control);
 
-struct rm_control_terms {
+struct rm_control_config {
     const struct rm_engine_options *agent;
-    const struct rm_names
-        *hosts; /* the transport's, in order; one that the launch lacks is silent */
-    const struct rm_names *left_out; /* silent too, though the launch has them; may be NULL */
-    double deadline_s;               /* a host that gives no sign of life for so long is given up */
+    const struct rm_names *hosts;    /* in order; one that the launch lacks is silent */
+    const struct rm_names *left_out; /* treated as silent; may be NULL */
+    double deadline_s;               /* a host that sends nothing for this long is lost */
     double end_s;                    /* when to stop waiting for anything, on rm_now_s's clock */
 };
 
-/* Starts every host's agent; only once. It borrows the terms' hosts. NULL on failure. */
+/*
+ * Starts every host's agent. Call it once. It borrows the config's hosts. NULL on failure.
+ * A request to stop, or `end_s`, interrupts the transport.
+ */
 struct rm_transport *rm_control_transport(struct rm_control *control,
-                                          const struct rm_control_terms *terms,
+                                          const struct rm_control_config *config,
                                           struct rm_error *err);
 
 /*
- * Waits for a sign of life from each of the transport's hosts, and sets the entry of those that
- * pass their deadline. A request to stop may be the launcher's answer to a process that died, so
- * after one the deadline is less than a second.
+ * Waits for a heartbeat from each of the transport's hosts, and sets `missing` for those that miss
+ * the deadline. After a request to stop, it waits less than a second: the launcher may be ending
+ * the job because a process died.
  */
-void rm_control_roll_call(struct rm_control *control, bool *missing);
+void rm_control_poll(struct rm_control *control, bool *missing);

@@ -81,7 +81,7 @@ static bool is_ipoib(const struct ifaddrs *all, const char *name)
 }
 
 /* How well an address suits MPI's messages; 0 if not at all. */
-static int merit(const struct ifaddrs *all, const struct ifaddrs *address)
+static int suitability(const struct ifaddrs *all, const struct ifaddrs *address)
 {
     if (!address->ifa_addr || address->ifa_addr->sa_family != AF_INET ||
         !(address->ifa_flags & IFF_RUNNING) || address->ifa_flags & IFF_LOOPBACK)
@@ -105,7 +105,7 @@ static void choose_interface(void)
         return;
     if (!best && getifaddrs(&all) == 0) {
         for (const struct ifaddrs *address = all; address; address = address->ifa_next) {
-            int score = merit(all, address);
+            int score = suitability(all, address);
 
             if (score > most) {
                 most = score;
@@ -119,13 +119,13 @@ static void choose_interface(void)
         freeifaddrs(all);
 }
 
-void rm_launch_tune_mpi(bool site_names_interfaces)
+void rm_launch_tune_mpi(bool interfaces_configured)
 {
     struct rlimit files;
 
     for (size_t i = 0; i < RM_COUNT(open_mpi_settings); i++)
         setenv(open_mpi_settings[i].name, open_mpi_settings[i].value, 0);
-    if (!site_names_interfaces)
+    if (!interfaces_configured)
         choose_interface();
 
     /* The coordinator holds a socket for each host. */

@@ -1,4 +1,4 @@
-/* How this process was started, and what must be settled before MPI starts. */
+/* How this process was started, and what must be set up before MPI starts. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,10 +13,10 @@ struct rm_launch rm_launch_detect(void);
 
 /*
  * Keeps MPI's own messages off the fabric that is to be measured: TCP, on one front-end interface.
- * Variables that the user has set stay as they are. So does the site's own choice of interfaces:
+ * It keeps the variables that the user has set, and interfaces that Open MPI's files configure:
  * given both a list to use and one to avoid, Open MPI turns TCP off.
  */
-void rm_launch_tune_mpi(bool site_names_interfaces);
+void rm_launch_tune_mpi(bool interfaces_configured);
 
 /*
  * Call it just before aborting. Open MPI's mpirun then waits for every host's daemon, and for one

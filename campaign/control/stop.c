@@ -32,14 +32,14 @@ static void on_failed_write(int signal_number)
 void rm_stop_catch_signals(void)
 {
     struct sigaction stop = { .sa_handler = on_stop, .sa_flags = SA_RESTART }, hangup;
-    struct sigaction carry_on = { .sa_handler = on_failed_write, .sa_flags = SA_RESTART };
+    struct sigaction ignore = { .sa_handler = on_failed_write, .sa_flags = SA_RESTART };
 
     sigaction(SIGINT, &stop, NULL);
     sigaction(SIGTERM, &stop, NULL);
     if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* nohup */
         sigaction(SIGHUP, &stop, NULL);
-    sigaction(SIGPIPE, &carry_on, NULL);
-    sigaction(SIGXFSZ, &carry_on, NULL);
+    sigaction(SIGPIPE, &ignore, NULL);
+    sigaction(SIGXFSZ, &ignore, NULL);
 }
 
 int rm_stop_requested(void)

@@ -9,7 +9,7 @@
  */
 void rm_stop_catch_signals(void);
 
-/* The first request stands. */
+/* Only the first request counts. */
 void rm_stop_request(int signal_number);
 
 /* The signal that asked for it, or 0. */

@@ -9,23 +9,23 @@
 #include "campaign/control/agent_thread.h"
 #include "campaign/control/stop.h"
 
-static const double first_patience_s = 120, hush_s = 30;
+static const double first_timeout_s = 120, abort_wait_s = 30;
 
 struct worker {
     struct rm_channel *channel;
     struct rm_condition condition;
     struct rm_agent_thread *agent_thread;
-    char *request; /* waits here if it overtook the settings */
-    double patience_s, heard_s, beat_s, active_s;
+    char *request; /* waits here if it arrived before the settings */
+    double timeout_s, heard_s, heartbeat_s, active_s;
     bool stop_sent, ended;
 };
 
-double rm_worker_beat_s(const struct rm_channel *channel)
+double rm_worker_heartbeat_s(const struct rm_channel *channel)
 {
     return fmax(0.2, (double)channel->count / 4000);
 }
 
-double rm_worker_nap_s(double idle_s)
+double rm_worker_sleep_s(double idle_s)
 {
     return fmin(0.005, fmax(0.0005, idle_s / 8));
 }
@@ -35,7 +35,7 @@ static void start_agent(struct worker *worker, const char *text)
     struct rm_error err = { 0 };
     json_t *settings = json_loads(text, 0, NULL);
 
-    worker->patience_s = 2 * rm_json_get_real(settings, "deadline_s");
+    worker->timeout_s = 2 * rm_json_get_real(settings, "deadline_s");
     worker->agent_thread = rm_agent_thread_start(settings, &worker->condition, &err);
     json_decref(settings);
     if (worker->agent_thread)
@@ -46,19 +46,19 @@ static void start_agent(struct worker *worker, const char *text)
 
 static _Noreturn void await_abort(void)
 {
-    for (double end_s = rm_now_s() + hush_s; rm_now_s() < end_s;)
+    for (double end_s = rm_now_s() + abort_wait_s; rm_now_s() < end_s;)
         rm_sleep_s(1);
     rm_channel_abort(RM_UNFINISHED);
 }
 
-static void take_mail(struct worker *worker)
+static void receive_messages(struct worker *worker)
 {
     struct rm_message message;
 
     while (rm_channel_receive(worker->channel, &message)) {
         worker->heard_s = rm_now_s();
         worker->ended |= message.kind == RM_MESSAGE_END;
-        if (message.kind == RM_MESSAGE_HUSH)
+        if (message.kind == RM_MESSAGE_ABORTING)
             await_abort();
         if (message.kind == RM_MESSAGE_SETTINGS)
             start_agent(worker, message.text);
@@ -70,7 +70,7 @@ static void take_mail(struct worker *worker)
 }
 
 /* Hands over the request, sleeps a little, and passes on an answer. */
-static void tend_agent_thread(struct worker *worker)
+static void poll_agent_thread(struct worker *worker)
 {
     char *answer = NULL;
 
@@ -81,7 +81,7 @@ static void tend_agent_thread(struct worker *worker)
         worker->active_s = rm_now_s();
     }
     if (!worker->agent_thread || !(answer = rm_agent_thread_answer(worker->agent_thread)))
-        rm_condition_wait(&worker->condition, rm_worker_nap_s(rm_now_s() - worker->active_s));
+        rm_condition_wait(&worker->condition, rm_worker_sleep_s(rm_now_s() - worker->active_s));
     pthread_mutex_unlock(&worker->condition.mutex);
     if (answer) {
         rm_channel_send(worker->channel, 0, RM_MESSAGE_ANSWER, answer);
@@ -90,8 +90,8 @@ static void tend_agent_thread(struct worker *worker)
     }
 }
 
-/* A signal leaves the agent alone: a transfer cut short would look like a fault. */
-static void report_in(struct worker *worker)
+/* A signal is only forwarded, because a transfer that it cut short would look like a fault. */
+static void send_heartbeat(struct worker *worker)
 {
     char number[16];
 
@@ -100,18 +100,18 @@ static void report_in(struct worker *worker)
         rm_channel_send(worker->channel, 0, RM_MESSAGE_STOP, number);
         worker->stop_sent = true;
     }
-    if (rm_now_s() - worker->beat_s >= rm_worker_beat_s(worker->channel)) {
-        worker->beat_s = rm_now_s();
-        rm_channel_send(worker->channel, 0, RM_MESSAGE_BEAT, "");
+    if (rm_now_s() - worker->heartbeat_s >= rm_worker_heartbeat_s(worker->channel)) {
+        worker->heartbeat_s = rm_now_s();
+        rm_channel_send(worker->channel, 0, RM_MESSAGE_HEARTBEAT, "");
     }
 }
 
-/* The second host speaks for all; the others wait longer, in case it hangs as well. */
+/* Host 1 reports a silent coordinator. The others wait longer, in case host 1 hangs too. */
 static void check_coordinator(const struct worker *worker)
 {
     double silence_s = rm_now_s() - worker->heard_s;
 
-    if (silence_s < worker->patience_s * (worker->channel->host == 1 ? 1 : 1.5))
+    if (silence_s < worker->timeout_s * (worker->channel->host == 1 ? 1 : 1.5))
         return;
     fprintf(stderr,
             "railmap-probe: the first host, which writes the run, has been silent for %s. What it "
@@ -124,16 +124,16 @@ bool rm_worker_serve(struct rm_channel *channel)
 {
     static struct worker worker; /* a stuck agent's thread outlives this call */
 
-    worker = (struct worker){ channel, .patience_s = first_patience_s, .heard_s = rm_now_s() };
+    worker = (struct worker){ channel, .timeout_s = first_timeout_s, .heard_s = rm_now_s() };
     rm_condition_init(&worker.condition);
-    for (double looked_s = rm_now_s(); !worker.ended;) {
-        if (rm_now_s() - looked_s > RM_SUSPENDED_S)
+    for (double checked_s = rm_now_s(); !worker.ended;) {
+        if (rm_now_s() - checked_s > RM_SUSPENDED_S)
             worker.heard_s = rm_now_s();
-        looked_s = rm_now_s();
+        checked_s = rm_now_s();
         check_coordinator(&worker);
-        report_in(&worker);
-        take_mail(&worker);
-        tend_agent_thread(&worker);
+        send_heartbeat(&worker);
+        receive_messages(&worker);
+        poll_agent_thread(&worker);
     }
     if (!rm_agent_thread_stop(worker.agent_thread))
         return false;

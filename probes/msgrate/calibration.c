@@ -72,7 +72,7 @@ static double try_once(struct calibration *state, int threads, int window)
     return rate;
 }
 
-static double try_drive(struct calibration *state, int threads, int window)
+static double try_level(struct calibration *state, int threads, int window)
 {
     double best = NAN;
 
@@ -81,17 +81,17 @@ static double try_drive(struct calibration *state, int threads, int window)
     return best;
 }
 
-static void find_threads(struct calibration *state, struct rm_drive *drive)
+static void find_threads(struct calibration *state, struct rm_load_level *level)
 {
     double best = 0;
 
-    drive->threads = 1;
+    level->threads = 1;
     for (int threads = 1; threads <= MOST_THREADS; threads *= 2) {
         double rate =
-            try_drive(state, threads, drive->window ? drive->window : first_window(state, threads));
+            try_level(state, threads, level->window ? level->window : first_window(state, threads));
         bool short_of_cores = state->threads_given < threads;
 
-        if (short_of_cores && state->threads_given <= drive->threads)
+        if (short_of_cores && state->threads_given <= level->threads)
             break;
         if (!(rate > best * worthwhile_gain)) {
             /*
@@ -99,41 +99,41 @@ static void find_threads(struct calibration *state, struct rm_drive *drive)
              * the NIC would show that as the NIC's knee, so spare ones stay if they cost nothing.
              */
             if (rate * worthwhile_gain > best && !rm_host_pairs_are_software(state->pairs))
-                drive->threads = state->threads_given;
+                level->threads = state->threads_given;
             return;
         }
         best = rate;
-        drive->threads = state->threads_given;
+        level->threads = state->threads_given;
         if (short_of_cores)
             break;
     }
-    drive->cpu_limited = true;
+    level->cpu_limited = true;
 }
 
-static void find_window(struct calibration *state, struct rm_drive *drive)
+static void find_window(struct calibration *state, struct rm_load_level *level)
 {
-    drive->window = first_window(state, drive->threads);
+    level->window = first_window(state, level->threads);
 
-    double best = try_drive(state, drive->threads, drive->window);
+    double best = try_level(state, level->threads, level->window);
 
     for (int i = 0; i < WINDOW_DOUBLINGS; i++) {
-        double rate = try_drive(state, drive->threads, 2 * drive->window);
+        double rate = try_level(state, level->threads, 2 * level->window);
 
         if (!(rate > best * worthwhile_gain))
             return;
         best = rate;
-        drive->window *= 2;
+        level->window *= 2;
     }
 }
 
-bool rm_calibrate(struct rm_host_pairs *pairs, const struct rm_flow *flows, struct rm_drive *drive,
-                  struct rm_error *err)
+bool rm_calibrate(struct rm_host_pairs *pairs, const struct rm_flow *flows,
+                  struct rm_load_level *level, struct rm_error *err)
 {
     struct calibration state = { pairs, flows, err };
 
-    if (!drive->threads)
-        find_threads(&state, drive);
-    if (!drive->window)
-        find_window(&state, drive);
+    if (!level->threads)
+        find_threads(&state, level);
+    if (!level->window)
+        find_window(&state, level);
     return !state.failed && rm_session_release(pairs->session, err);
 }

@@ -3,7 +3,7 @@
 
 #include "probes/engine/host_pairs.h"
 
-struct rm_drive {
+struct rm_load_level {
     int threads, window;
     bool cpu_limited; /* the rate was still rising when the cores ran out */
 };
@@ -12,5 +12,5 @@ struct rm_drive {
  * Doubles the threads, then the window, until the rate stops rising. `flows` has one for each host
  * pair. A member of `drive` that is not zero stays as it is. Nothing is recorded.
  */
-bool rm_calibrate(struct rm_host_pairs *pairs, const struct rm_flow *flows, struct rm_drive *drive,
-                  struct rm_error *err);
+bool rm_calibrate(struct rm_host_pairs *pairs, const struct rm_flow *flows,
+                  struct rm_load_level *level, struct rm_error *err);

@@ -63,39 +63,40 @@ static const struct experiment {
     { RM_VARIANT_PEERS, "Over several peers", RM_SWEEP_PEERS },
 };
 
-/* The counts for each direction in arXiv:2610.01380's experiment with host verbs, after a base. */
+/* The counts for each direction in arXiv:2610.01380's experiment with host verbs, after a baseline.
+ */
 static const int64_t paper_counts[] = { 64, 256, 512, 1024, 2048, 4096, 7168 };
 
 /* A resumed sweep keeps the threads and window that it began with. */
-static void recall_drive(const struct rm_host_pairs *pairs, struct rm_drive *drive)
+static void recall_level(const struct rm_host_pairs *pairs, struct rm_load_level *level)
 {
     for (const struct rm_sample *s = NULL; (s = rm_host_pairs_next(pairs, NULL, s));) {
-        drive->threads = RM_MAX(drive->threads, s->threads);
-        drive->window = RM_MAX(drive->window, s->window);
-        drive->cpu_limited |= s->cpu_limited;
+        level->threads = RM_MAX(level->threads, s->threads);
+        level->window = RM_MAX(level->window, s->window);
+        level->cpu_limited |= s->cpu_limited;
     }
 }
 
-static bool find_drive(struct rm_host_pairs *pairs, struct rm_sweep *sweep, struct rm_error *err)
+static bool find_level(struct rm_host_pairs *pairs, struct rm_sweep *sweep, struct rm_error *err)
 {
     struct rm_flow *flows = rm_alloc(pairs->count, sizeof(*flows));
 
     for (size_t i = 0; i < pairs->count; i++)
         flows[i] = rm_sweep_flow(pairs, &pairs->items[i], sweep, 1);
-    recall_drive(pairs, &sweep->drive);
+    recall_level(pairs, &sweep->level);
 
-    bool found = rm_calibrate(pairs, flows, &sweep->drive, err);
+    bool found = rm_calibrate(pairs, flows, &sweep->level, err);
     struct rm_note note = rm_note_warning(RM_ID_CPU_LIMITED);
 
     free(flows);
-    if (!found || !sweep->drive.cpu_limited || rm_host_pairs_are_software(pairs))
+    if (!found || !sweep->level.cpu_limited || rm_host_pairs_are_software(pairs))
         return found;
     note.finding.remedy =
         "Give the job more cores on the NIC's NUMA node, or post in chains with --burst.";
     return rm_session_note(pairs->session, note, err,
                            "The CPU was the limit: the rate still rose at %d thread%s, all that "
                            "the host could give, so the real knee may lie at fewer QPs.",
-                           sweep->drive.threads, rm_plural((size_t)sweep->drive.threads));
+                           sweep->level.threads, rm_plural((size_t)sweep->level.threads));
 }
 
 static int sweep_end(const struct rm_host_pairs *pairs, const struct options *options)
@@ -226,10 +227,10 @@ static bool measure(struct rm_host_pairs *pairs, const void *values, struct rm_e
         .burst = options->burst,
         .repeats = rm_session_repeats(session, rm_host_pairs_are_software(pairs) ? 3 : 5, 5),
         .duration_s = rm_session_duration_s(session, 0.25, 0.5),
-        .drive = { options->threads, options->window },
+        .level = { options->threads, options->window },
     };
 
-    if (!find_drive(pairs, &sweep, err) ||
+    if (!find_level(pairs, &sweep, err) ||
         !(options->qps.count ? rm_sweep_counts(pairs, &sweep, &options->qps, 0, err)
                              : rm_sweep_adaptive(pairs, &sweep, max_qps, BISECTIONS, err)) ||
         !conclude(pairs, &sweep, NULL, err))

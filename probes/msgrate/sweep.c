@@ -21,8 +21,8 @@ struct rm_flow rm_sweep_flow(const struct rm_host_pairs *pairs, const struct rm_
     flow.load.two_way = sweep->two_way;
     flow.load.qps = qps;
     flow.load.burst = sweep->burst;
-    flow.load.threads = sweep->drive.threads;
-    flow.load.window = sweep->drive.window;
+    flow.load.threads = sweep->level.threads;
+    flow.load.window = sweep->level.window;
     return flow;
 }
 
@@ -80,7 +80,7 @@ static void add_step(const struct rm_host_pairs *pairs, struct rm_host_pair *pai
     struct rm_flow flow = rm_sweep_flow(pairs, pair, sweep, count);
 
     step->round = round;
-    step->cpu_limited = sweep->drive.cpu_limited;
+    step->cpu_limited = sweep->level.cpu_limited;
     step->summed = sweep->kind == RM_SWEEP_PAPER || sweep->kind == RM_SWEEP_PEERS;
     if (sweep->kind == RM_SWEEP_PEERS) {
         spread_over_peers(pairs, step, flow);
@@ -123,15 +123,15 @@ struct rm_reading *rm_sweep_readings(const struct rm_host_pairs *pairs,
                                      const struct rm_sweep *sweep, int round, size_t *count)
 {
     struct rm_flow flow = rm_sweep_flow(pairs, &pairs->items[0], sweep, 1);
-    struct rm_sample like = rm_session_describe(pairs->session, &flow);
+    struct rm_sample example = rm_session_describe(pairs->session, &flow);
     struct rm_reading *readings = NULL;
 
     *count = 0;
     for (const struct rm_sample *s = NULL;
          (s = rm_host_pairs_next(pairs, variants[sweep->kind], s));)
-        if (s->round < round && s->size_bytes == like.size_bytes && s->burst == like.burst &&
-            s->loopback == like.loopback && rm_text_equal(s->op, like.op) &&
-            rm_text_equal(s->direction, like.direction))
+        if (s->round < round && s->size_bytes == example.size_bytes && s->burst == example.burst &&
+            s->loopback == example.loopback && rm_text_equal(s->op, example.op) &&
+            rm_text_equal(s->direction, example.direction))
             *RM_APPEND(readings, *count) =
                 (struct rm_reading){ sweep->kind == RM_SWEEP_IDLE ? s->idle_qps : s->qps,
                                      s->msgs_per_s };
@@ -162,12 +162,12 @@ bool rm_sweep_adaptive(struct rm_host_pairs *pairs, const struct rm_sweep *sweep
         *RM_APPEND(grid.items, grid.count) = qps;
     *RM_APPEND(grid.items, grid.count) = max_qps;
 
-    bool going = rm_sweep_counts(pairs, sweep, &grid, 0, err);
+    bool ok = rm_sweep_counts(pairs, sweep, &grid, 0, err);
 
     free(grid.items);
-    if (going && least_qp_limit(pairs) < max_qps && sweep->kind == RM_SWEEP_PLAIN)
-        going = sweep_one(pairs, sweep, least_qp_limit(pairs), 0, err);
-    for (int round = 1; going && round <= bisections; round++) {
+    if (ok && least_qp_limit(pairs) < max_qps && sweep->kind == RM_SWEEP_PLAIN)
+        ok = sweep_one(pairs, sweep, least_qp_limit(pairs), 0, err);
+    for (int round = 1; ok && round <= bisections; round++) {
         size_t count;
         struct rm_reading *readings = rm_sweep_readings(pairs, sweep, round, &count);
         int next = rm_knee_next_qps(readings, count);
@@ -175,7 +175,7 @@ bool rm_sweep_adaptive(struct rm_host_pairs *pairs, const struct rm_sweep *sweep
         free(readings);
         if (!next)
             break;
-        going = sweep_one(pairs, sweep, next, round, err);
+        ok = sweep_one(pairs, sweep, next, round, err);
     }
-    return going;
+    return ok;
 }

@@ -7,7 +7,7 @@
 
 enum rm_sweep_kind {
     RM_SWEEP_PLAIN,
-    RM_SWEEP_IDLE,  /* few QPs carry traffic, and the count is of silent ones beside them */
+    RM_SWEEP_IDLE,  /* few QPs carry traffic, and the count is of the idle ones */
     RM_SWEEP_PAPER, /* each direction has QPs of its own, and the count is for one direction */
     RM_SWEEP_PEERS, /* the QPs are spread over several peers; the first host pair alone */
 };
@@ -19,7 +19,7 @@ struct rm_sweep {
     int64_t size_bytes;
     int burst, repeats;
     double duration_s;
-    struct rm_drive drive;
+    struct rm_load_level level;
 };
 
 /* The host pair's flow for this sweep, at one QP count. */

@@ -56,18 +56,18 @@ bool rm_pairs_note_counters(struct rm_pairs *pairs, struct rm_counters **before,
                             struct rm_error *err)
 {
     struct rm_counters **after = rm_pairs_read_counters(pairs, err);
-    bool going = after != NULL;
+    bool ok = after != NULL;
 
-    for (size_t host = 0; going && host < pairs->host_count; host++) {
-        for (size_t rail = 0; going && before[host] && after[host] && rail < pairs->rail_count;
+    for (size_t host = 0; ok && host < pairs->host_count; host++) {
+        for (size_t rail = 0; ok && before[host] && after[host] && rail < pairs->rail_count;
              rail++) {
             const struct rm_end *end = &pairs->rails[rail].ends[host];
 
-            if (pairs->rails[rail].held[host])
-                going = note_port(pairs, end, before[host][end->nic].errors,
-                                  after[host][end->nic].errors, err);
+            if (pairs->rails[rail].present[host])
+                ok = note_port(pairs, end, before[host][end->nic].errors,
+                               after[host][end->nic].errors, err);
         }
     }
     rm_pairs_free_counters(pairs, after);
-    return going;
+    return ok;
 }

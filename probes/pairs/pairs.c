@@ -14,11 +14,11 @@
 enum { COVER_ROUNDS = 4, LEAF_ROUNDS = 3, SPINE_ROUNDS = 3 };
 
 /* Every failure makes a whole round wait, so a port that never works is left to the retests. */
-enum { MOST_MISSES = 4 };
+enum { MOST_FAILURES = 4 };
 
 enum { MOST_SOAK_SAMPLES = 100000 };
 
-/* What a run takes on disk: a sample beside its names, a host's record, and all other probes. */
+/* Sizes on disk: a sample without its names, a host's record, and all other probes. */
 enum { SAMPLE_BYTES = 440, HOST_BYTES = 4 << 10, OTHER_BYTES = 24 << 20, RETESTS_A_PORT = 3 };
 
 struct options {
@@ -30,29 +30,29 @@ static const struct rm_option option_table[] = {
     { RM_OPTION("all-pairs", FLAG, struct options, all_pairs),
       .help = "Test every pair of hosts: about as many rounds as there are hosts." },
     { RM_OPTION("soak", TIME, struct options, soak_s), .value = "TIME", .max = 7 * 24 * 3600,
-      .help = "Keep testing for this long, to catch ports that come and go." },
+      .help = "Keep testing for this long, to catch flapping ports." },
     { 0 },
 };
 
-/* The meetings are those of one host. */
-static bool note_staging(struct rm_pairs *pairs, const struct rm_meeting *meetings, size_t count,
+/* The transfers are those of one host. */
+static bool note_staging(struct rm_pairs *pairs, const struct rm_transfer *transfers, size_t count,
                          struct rm_error *err)
 {
-    const struct rm_member *member = &pairs->session->testbed->hosts[meetings->from_host];
+    const struct rm_member *member = &pairs->session->testbed->hosts[transfers->from_host];
     struct rm_note note = rm_note_finding(RM_ID_NO_GPUDIRECT);
     size_t staged = 0;
 
     note.finding.host = member->name;
     for (size_t i = 0; i < count; i++)
-        staged += meetings[i].staged;
+        staged += transfers[i].staged;
     if (staged == count)
         return rm_session_note(pairs->session, note, err,
                                "On %s, transfers from GPU memory are staged through the host.",
                                note.finding.host);
     for (size_t i = 0; i < count; i++) {
         note.finding.nic = rm_host_nic_label(
-            member->topology, pairs->rails[meetings[i].from_rail].ends[meetings->from_host].nic);
-        if (meetings[i].staged &&
+            member->topology, pairs->rails[transfers[i].from_rail].ends[transfers->from_host].nic);
+        if (transfers[i].staged &&
             !rm_session_note(pairs->session, note, err,
                              "On %s %s, transfers from GPU memory are staged through the host.",
                              note.finding.host, note.finding.nic))
@@ -64,23 +64,23 @@ static bool note_staging(struct rm_pairs *pairs, const struct rm_meeting *meetin
 static bool test_loopback(struct rm_pairs *pairs, struct rm_error *err)
 {
     struct rm_trial labels = { .variant = RM_VARIANT_LOOPBACK };
-    struct rm_meetings meetings = { 0 };
-    bool going = true;
+    struct rm_transfers transfers = { 0 };
+    bool ok = true;
 
     for (size_t host = 0; host < pairs->host_count; host++)
         for (size_t rail = 0; rail < pairs->rail_count; rail++)
             if (rm_pairs_can_use(pairs, host, rail))
-                rm_meetings_add(&meetings, host, rail, host, rail);
-    for (; going && labels.repeat < rm_session_repeats(pairs->session, 1, 2); labels.repeat++)
-        going = rm_pairs_send(pairs, &meetings, labels, err);
-    for (size_t first = 0, end = 0; going && first < meetings.count; first = end) {
-        while (end < meetings.count &&
-               meetings.items[end].from_host == meetings.items[first].from_host)
+                rm_transfers_add(&transfers, host, rail, host, rail);
+    for (; ok && labels.repeat < rm_session_repeats(pairs->session, 1, 2); labels.repeat++)
+        ok = rm_pairs_send(pairs, &transfers, labels, err);
+    for (size_t first = 0, end = 0; ok && first < transfers.count; first = end) {
+        while (end < transfers.count &&
+               transfers.items[end].from_host == transfers.items[first].from_host)
             end++;
-        going = note_staging(pairs, &meetings.items[first], end - first, err);
+        ok = note_staging(pairs, &transfers.items[first], end - first, err);
     }
-    free(meetings.items);
-    return going;
+    free(transfers.items);
+    return ok;
 }
 
 /* One round on every rail. `total_bytes_per_s` gets the sum of its last direction. */
@@ -88,26 +88,27 @@ static bool test_round(struct rm_pairs *pairs, rm_pairer *pairer, struct rm_tria
                        double *total_bytes_per_s, struct rm_error *err)
 {
     struct rm_pairing *pairings = rm_alloc(pairs->host_count / 2, sizeof(*pairings));
-    struct rm_meetings meetings = { 0 };
+    struct rm_transfers transfers = { 0 };
 
     for (size_t rail = 0; rail < pairs->rail_count; rail++) {
-        size_t count = pairer(&pairs->rails[rail].seating, (size_t)labels.round, pairings);
-        const int *misses = pairs->rails[rail].misses;
+        size_t count = pairer(&pairs->rails[rail].order, (size_t)labels.round, pairings);
+        const int *failures = pairs->rails[rail].failures;
 
         for (size_t i = 0; i < count; i++)
-            if (rm_pairs_can_meet(pairs, pairings[i].one, pairings[i].other, rail) &&
-                misses[pairings[i].one] < MOST_MISSES && misses[pairings[i].other] < MOST_MISSES)
-                rm_meetings_add(&meetings, pairings[i].one, rail, pairings[i].other, rail);
+            if (rm_pairs_can_connect(pairs, pairings[i].one, pairings[i].other, rail) &&
+                failures[pairings[i].one] < MOST_FAILURES &&
+                failures[pairings[i].other] < MOST_FAILURES)
+                rm_transfers_add(&transfers, pairings[i].one, rail, pairings[i].other, rail);
     }
 
-    bool going = rm_pairs_exchange(pairs, &meetings, labels, err);
+    bool ok = rm_pairs_exchange(pairs, &transfers, labels, err);
 
     *total_bytes_per_s = 0;
-    for (size_t i = 0; i < meetings.count; i++)
-        *total_bytes_per_s += meetings.items[i].bytes_per_s;
+    for (size_t i = 0; i < transfers.count; i++)
+        *total_bytes_per_s += transfers.items[i].bytes_per_s;
     free(pairings);
-    free(meetings.items);
-    return going;
+    free(transfers.items);
+    return ok;
 }
 
 static bool test_rounds(struct rm_pairs *pairs, rm_pairer *pairer, const char *variant,
@@ -126,7 +127,7 @@ static bool test_rounds(struct rm_pairs *pairs, rm_pairer *pairer, const char *v
 static bool spans_leaves(const struct rm_pairs *pairs)
 {
     for (size_t rail = 0; rail < pairs->rail_count; rail++)
-        if (pairs->rails[rail].seating.leaf_count > 1)
+        if (pairs->rails[rail].order.leaf_count > 1)
             return true;
     return false;
 }
@@ -137,7 +138,7 @@ static size_t cover_rounds(const struct rm_pairs *pairs, bool all_pairs)
     size_t least = COVER_ROUNDS + 2 * (pairs->host_count % 2);
 
     if (all_pairs)
-        return RM_MAX(rm_rounds_to_meet_all(pairs->host_count), least);
+        return RM_MAX(rm_rounds_for_all_pairs(pairs->host_count), least);
     return spans_leaves(pairs) ? 0 : least;
 }
 
@@ -168,20 +169,20 @@ static double most_soak_rounds(const struct rm_pairs *pairs)
 static bool soak(struct rm_pairs *pairs, double soak_s, struct rm_error *err)
 {
     const struct rm_testbed *testbed = pairs->session->testbed;
-    double steps = 2.0 * (double)pairs->shift_count, usual_s = pairs->duration_s, unused;
+    double steps = 2.0 * (double)pairs->batch_count, usual_s = pairs->duration_s, unused;
     struct rm_trial labels = { .variant = RM_VARIANT_SOAK };
-    bool going = true;
+    bool ok = true;
 
     pairs->duration_s = fmax(usual_s, soak_s / most_soak_rounds(pairs) / steps);
-    for (double spent_s = 0; going && spent_s < soak_s * (1 - 1e-9); labels.round++) {
+    for (double spent_s = 0; ok && spent_s < soak_s * (1 - 1e-9); labels.round++) {
         double start_s = testbed->ops->clock_s(testbed);
 
-        going = test_round(pairs, rm_pair_all, labels, &unused, err);
+        ok = test_round(pairs, rm_pair_all, labels, &unused, err);
         /* A round that a resumed run already holds takes no time now, but did before. */
         spent_s += fmax(testbed->ops->clock_s(testbed) - start_s, steps * pairs->duration_s);
     }
     pairs->duration_s = usual_s;
-    return going;
+    return ok;
 }
 
 static bool note_skips(struct rm_pairs *pairs, struct rm_error *err)
@@ -230,7 +231,7 @@ static bool summarise(struct rm_pairs *pairs, struct rm_error *err)
         return false;
     return rm_session_note(pairs->session, note, err, "%s of %s ports %s%s%s%s.",
                            rm_show_count((int64_t)good).text, rm_show_count((int64_t)all).text,
-                           pairs->host_count > 1 ? "are sound" : "pass their loopback test",
+                           pairs->host_count > 1 ? "are healthy" : "pass their loopback test",
                            isnan(note.value) ? "" : "; the usual rate is ",
                            isnan(note.value) ? "" : rm_show_gbps(note.value).text,
                            silent       ? "; not every host kept answering"
@@ -302,26 +303,26 @@ static bool run_pairs(struct rm_session *session, const void *options, struct rm
 
     rm_pairs_find_rails(&pairs);
 
-    bool going = check_request(&pairs, options, err) && rm_pairs_note_unfit_ports(&pairs, err) &&
-                 note_skips(&pairs, err) && (before = rm_pairs_read_counters(&pairs, err));
-    bool finished = going && test_all(&pairs, options, err);
+    bool ok = check_request(&pairs, options, err) && rm_pairs_note_untestable_ports(&pairs, err) &&
+              note_skips(&pairs, err) && (before = rm_pairs_read_counters(&pairs, err));
+    bool finished = ok && test_all(&pairs, options, err);
 
-    /* What the counters saw is worth having even from a run that was told to stop. */
-    going = going && !err->status && rm_pairs_note_counters(&pairs, before, err) && finished &&
-            summarise(&pairs, err);
+    /* The counters are recorded even if the run was stopped. */
+    ok = ok && !err->status && rm_pairs_note_counters(&pairs, before, err) && finished &&
+         summarise(&pairs, err);
     rm_pairs_free_counters(&pairs, before);
     rm_pairs_clear(&pairs);
-    return going;
+    return ok;
 }
 
 const struct rm_probe rm_pairs_probe = {
     .name = RM_PROBE_PAIRS,
     .summary = "test every port against a few others, and find the bad ones",
     .description =
-        "Each port sends to itself, then meets others of its rail in rounds of disjoint pairs, in "
+        "Each port sends to itself, then to others of its rail in rounds of disjoint pairs, in "
         "both directions, from the nearest GPU's memory where there is one. Only the suspects are "
         "tested again, so the rounds hardly grow with the cluster.\n\n"
-        "With a fabric, rounds inside the leaves come apart from rounds across the spine. "
+        "With a fabric, rounds inside the leaves are separate from rounds across the spine. "
         "`railmap diagnose RUN` gives the verdict.",
     .example = "mpirun railmap-probe pairs -o runs/accept\n"
                "mpirun railmap-probe pairs --soak 30m --nics mlx5_ib3 -o runs/soak",

@@ -8,33 +8,33 @@
 struct rm_rail {
     const char *name;
     struct rm_end *ends; /* by host */
-    bool *held;          /* by host: it has such a port, usable or not */
-    int *misses; /* by host: its failed transfers over the cable, or -1 once one has worked */
-    int *leaves; /* by host; -1 if unknown */
-    struct rm_seating seating;
-    size_t shift; /* rails that would slow each other down inside a host take turns */
+    bool *present;       /* by host: it has such a port, usable or not */
+    int *failures; /* by host: its failed transfers over the cable, or -1 once one has worked */
+    int *leaves;   /* by host; -1 if unknown */
+    struct rm_host_order order;
+    size_t batch; /* rails that would slow each other inside a host are in different batches */
 };
 
 struct rm_pairs {
     struct rm_session *session;
     struct rm_rail *rails;
-    size_t rail_count, host_count, shift_count;
+    size_t rail_count, host_count, batch_count;
     size_t far_from_gpus; /* ports that share no PCIe switch with a GPU */
     double duration_s;
     size_t carried, refused; /* transfers that gave a result, and those that could not be set up */
-    char refusal[256];       /* the message of the first such */
+    char refusal[256];       /* the message of the first refused one */
 };
 
 /* One transfer to be made. */
-struct rm_meeting {
+struct rm_transfer {
     size_t from_host, from_rail, to_host, to_rail;
     bool staged; /* filled in once it has run */
     double bytes_per_s;
 };
 
 /* Starts zeroed. */
-struct rm_meetings {
-    struct rm_meeting *items;
+struct rm_transfers {
+    struct rm_transfer *items;
     size_t count;
 };
 
@@ -44,10 +44,10 @@ void rm_pairs_clear(struct rm_pairs *pairs);
 bool rm_pairs_can_use(const struct rm_pairs *pairs, size_t host, size_t rail);
 
 /* Whether both ports are usable, and in one partition and subnet. */
-bool rm_pairs_can_meet(const struct rm_pairs *pairs, size_t host, size_t other, size_t rail);
+bool rm_pairs_can_connect(const struct rm_pairs *pairs, size_t host, size_t other, size_t rail);
 
 /* Notes the ports that cannot be tested, and why. */
-bool rm_pairs_note_unfit_ports(struct rm_pairs *pairs, struct rm_error *err);
+bool rm_pairs_note_untestable_ports(struct rm_pairs *pairs, struct rm_error *err);
 
 /* counters.c: the error counters of every port, by host, or NULL on failure. */
 struct rm_counters **rm_pairs_read_counters(struct rm_pairs *pairs, struct rm_error *err);
@@ -56,12 +56,12 @@ bool rm_pairs_note_counters(struct rm_pairs *pairs, struct rm_counters **before,
                             struct rm_error *err);
 
 /* transfers.c: `send` runs them with those labels; `exchange` then reverses and runs them again. */
-void rm_meetings_add(struct rm_meetings *meetings, size_t from_host, size_t from_rail,
-                     size_t to_host, size_t to_rail);
-bool rm_pairs_send(struct rm_pairs *pairs, struct rm_meetings *meetings, struct rm_trial labels,
+void rm_transfers_add(struct rm_transfers *transfers, size_t from_host, size_t from_rail,
+                      size_t to_host, size_t to_rail);
+bool rm_pairs_send(struct rm_pairs *pairs, struct rm_transfers *transfers, struct rm_trial labels,
                    struct rm_error *err);
-bool rm_pairs_exchange(struct rm_pairs *pairs, struct rm_meetings *meetings, struct rm_trial labels,
-                       struct rm_error *err);
+bool rm_pairs_exchange(struct rm_pairs *pairs, struct rm_transfers *transfers,
+                       struct rm_trial labels, struct rm_error *err);
 
 /* retest.c */
 bool rm_pairs_retest(struct rm_pairs *pairs, struct rm_error *err);

@@ -1,4 +1,4 @@
-/* Which ports form each rail, which rails can be loaded together, and which ports are unfit. */
+/* Which ports form each rail, which rails can be loaded together, and which are untestable. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,7 +23,7 @@ static const struct rm_port *port_of(const struct rm_pairs *pairs, size_t host, 
 static bool is_on_a_rail(const struct rm_pairs *pairs, size_t host, size_t nic)
 {
     for (size_t rail = 0; rail < pairs->rail_count; rail++)
-        if (pairs->rails[rail].held[host] && pairs->rails[rail].ends[host].nic == nic)
+        if (pairs->rails[rail].present[host] && pairs->rails[rail].ends[host].nic == nic)
             return true;
     return false;
 }
@@ -49,8 +49,8 @@ static bool share_a_link(const struct rm_host *host, const struct rm_end *a, con
            !(stays_local(host, a) && stays_local(host, b));
 }
 
-static bool fits_shift(const struct rm_pairs *pairs, size_t host, const struct rm_end *end,
-                       size_t shift)
+static bool fits_batch(const struct rm_pairs *pairs, size_t host, const struct rm_end *end,
+                       size_t batch)
 {
     const struct rm_host *topology = member(pairs, host)->topology;
     size_t neighbours = 0;
@@ -58,7 +58,7 @@ static bool fits_shift(const struct rm_pairs *pairs, size_t host, const struct r
     for (size_t rail = 0; rail < pairs->rail_count; rail++) {
         const struct rm_end *other = &pairs->rails[rail].ends[host];
 
-        if (pairs->rails[rail].shift != shift || !pairs->rails[rail].held[host])
+        if (pairs->rails[rail].batch != batch || !pairs->rails[rail].present[host])
             continue;
         if (share_a_link(topology, end, other))
             return false;
@@ -68,8 +68,8 @@ static bool fits_shift(const struct rm_pairs *pairs, size_t host, const struct r
 }
 
 /*
- * Past a host bridge, GPUDirect cannot fill a link and NCCL does not use it. Host memory then
- * shows the state of the port, which the way to the GPU would hide.
+ * Past a host bridge, GPUDirect cannot fill a link and NCCL does not use it. Host memory is
+ * used there, because the slow path to the GPU would hide the state of the port.
  */
 static struct rm_end choose_end(struct rm_pairs *pairs, size_t host, size_t nic)
 {
@@ -93,8 +93,8 @@ static void add_rail(struct rm_pairs *pairs, size_t first, size_t nic)
     struct rm_rail rail = {
         .name = rm_host_nic_label(member(pairs, first)->topology, nic),
         .ends = rm_alloc(pairs->host_count, sizeof(*rail.ends)),
-        .held = rm_alloc(pairs->host_count, sizeof(*rail.held)),
-        .misses = rm_alloc(pairs->host_count, sizeof(*rail.misses)),
+        .present = rm_alloc(pairs->host_count, sizeof(*rail.present)),
+        .failures = rm_alloc(pairs->host_count, sizeof(*rail.failures)),
         .leaves = rm_alloc(pairs->host_count, sizeof(*rail.leaves)),
     };
 
@@ -103,7 +103,7 @@ static void add_rail(struct rm_pairs *pairs, size_t first, size_t nic)
         const char *label = rail.name;
 
         if (own >= 0 && !is_on_a_rail(pairs, host, (size_t)own)) {
-            rail.held[host] = true;
+            rail.present[host] = true;
             rail.ends[host] = choose_end(pairs, host, (size_t)own);
             label = rm_host_nic_label(member(pairs, host)->topology, (size_t)own);
         }
@@ -111,11 +111,11 @@ static void add_rail(struct rm_pairs *pairs, size_t first, size_t nic)
                                 ? rm_fabric_leaf(session->fabric, member(pairs, host)->name, label)
                                 : -1;
     }
-    rm_seating_make(&rail.seating, rail.leaves, pairs->host_count, session->seed);
+    rm_host_order_make(&rail.order, rail.leaves, pairs->host_count, session->seed);
     while (!rm_session_is_software(session, &rail.ends[first]) &&
-           !fits_shift(pairs, first, &rail.ends[first], rail.shift))
-        rail.shift++;
-    pairs->shift_count = RM_MAX(pairs->shift_count, rail.shift + 1);
+           !fits_batch(pairs, first, &rail.ends[first], rail.batch))
+        rail.batch++;
+    pairs->batch_count = RM_MAX(pairs->batch_count, rail.batch + 1);
     *RM_APPEND(pairs->rails, pairs->rail_count) = rail;
 }
 
@@ -134,7 +134,7 @@ static size_t add_rails_of(struct rm_pairs *pairs, size_t host, bool count_only)
     return wanted;
 }
 
-/* The host with the most NICs goes first, so that the shifts are planned for a whole machine. */
+/* The host with the most NICs goes first, so that the batches are planned for a whole machine. */
 void rm_pairs_find_rails(struct rm_pairs *pairs)
 {
     size_t fullest = 0, most = 0;
@@ -154,17 +154,17 @@ void rm_pairs_clear(struct rm_pairs *pairs)
 {
     for (size_t rail = 0; rail < pairs->rail_count; rail++) {
         free(pairs->rails[rail].ends);
-        free(pairs->rails[rail].held);
-        free(pairs->rails[rail].misses);
+        free(pairs->rails[rail].present);
+        free(pairs->rails[rail].failures);
         free(pairs->rails[rail].leaves);
-        rm_seating_clear(&pairs->rails[rail].seating);
+        rm_host_order_clear(&pairs->rails[rail].order);
     }
     free(pairs->rails);
 }
 
 bool rm_pairs_can_use(const struct rm_pairs *pairs, size_t host, size_t rail)
 {
-    return pairs->rails[rail].held[host] && !member(pairs, host)->silent &&
+    return pairs->rails[rail].present[host] && !member(pairs, host)->silent &&
            !port_of(pairs, host, rail)->unusable;
 }
 
@@ -178,7 +178,7 @@ static bool same_network(const struct rm_port *a, const struct rm_port *b)
     return same_partition(a, b) && (!a->subnet || !b->subnet || strcmp(a->subnet, b->subnet) == 0);
 }
 
-bool rm_pairs_can_meet(const struct rm_pairs *pairs, size_t host, size_t other, size_t rail)
+bool rm_pairs_can_connect(const struct rm_pairs *pairs, size_t host, size_t other, size_t rail)
 {
     return rm_pairs_can_use(pairs, host, rail) && rm_pairs_can_use(pairs, other, rail) &&
            same_network(port_of(pairs, host, rail), port_of(pairs, other, rail));
@@ -206,20 +206,20 @@ static bool is_down(const struct rm_pairs *pairs, size_t host, size_t rail)
 static bool note_unusable(struct rm_pairs *pairs, size_t rail, struct rm_error *err)
 {
     struct rm_note whole = rm_note_finding(RM_ID_DEAD_RAIL);
-    size_t held = 0, down = 0;
+    size_t present = 0, down = 0;
 
     for (size_t host = 0; host < pairs->host_count; host++) {
-        held += pairs->rails[rail].held[host];
-        down += pairs->rails[rail].held[host] && port_of(pairs, host, rail)->unusable &&
+        present += pairs->rails[rail].present[host];
+        down += pairs->rails[rail].present[host] && port_of(pairs, host, rail)->unusable &&
                 is_down(pairs, host, rail);
     }
     whole.finding.nic = pairs->rails[rail].name;
     whole.finding.remedy = "If it is not meant to be cabled, leave it out with --exclude-nics.";
-    if (down == held && held > 1)
+    if (down == present && present > 1)
         return rm_session_note(pairs->session, whole, err, "%s is down on all %zu hosts.",
-                               whole.finding.nic, held);
+                               whole.finding.nic, present);
     for (size_t host = 0; host < pairs->host_count; host++) {
-        if (!pairs->rails[rail].held[host] || !port_of(pairs, host, rail)->unusable)
+        if (!pairs->rails[rail].present[host] || !port_of(pairs, host, rail)->unusable)
             continue;
 
         struct rm_note note = finding_on(
@@ -248,8 +248,8 @@ static const struct rm_port *likely_majority(const struct rm_pairs *pairs, size_
     return leader;
 }
 
-static bool note_stranger(struct rm_pairs *pairs, size_t host, size_t rail,
-                          const struct rm_port *usual, struct rm_error *err)
+static bool note_wrong_network(struct rm_pairs *pairs, size_t host, size_t rail,
+                               const struct rm_port *usual, struct rm_error *err)
 {
     const struct rm_port *own = port_of(pairs, host, rail);
     bool partition = !same_partition(own, usual);
@@ -265,7 +265,7 @@ static bool note_stranger(struct rm_pairs *pairs, size_t host, size_t rail,
                            note.finding.host, note.finding.nic, own->subnet, usual->subnet);
 }
 
-static bool note_strangers(struct rm_pairs *pairs, size_t rail, struct rm_error *err)
+static bool note_wrong_networks(struct rm_pairs *pairs, size_t rail, struct rm_error *err)
 {
     const struct rm_port *usual = likely_majority(pairs, rail);
     struct rm_note split = rm_note_finding(RM_ID_SPLIT_RAIL);
@@ -285,15 +285,15 @@ static bool note_strangers(struct rm_pairs *pairs, size_t rail, struct rm_error 
     for (size_t host = 0; usual && host < pairs->host_count; host++)
         if (rm_pairs_can_use(pairs, host, rail) &&
             !same_network(usual, port_of(pairs, host, rail)) &&
-            !note_stranger(pairs, host, rail, usual, err))
+            !note_wrong_network(pairs, host, rail, usual, err))
             return false;
     return true;
 }
 
-bool rm_pairs_note_unfit_ports(struct rm_pairs *pairs, struct rm_error *err)
+bool rm_pairs_note_untestable_ports(struct rm_pairs *pairs, struct rm_error *err)
 {
     for (size_t rail = 0; rail < pairs->rail_count; rail++)
-        if (!note_unusable(pairs, rail, err) || !note_strangers(pairs, rail, err))
+        if (!note_unusable(pairs, rail, err) || !note_wrong_networks(pairs, rail, err))
             return false;
     return true;
 }

@@ -1,4 +1,4 @@
-/* A second look at the ports that the diagnosis of the rounds so far leaves in doubt. */
+/* Tests again the ports that the diagnosis of the rounds so far leaves in doubt. */
 #include <stdlib.h>
 
 #include "base/alloc.h"
@@ -8,28 +8,28 @@
 
 enum { MOST_PASSES = 6, RETESTS = 2, ENOUGH_TESTS = 4, LOOPBACK_RETESTS = 2 };
 
-struct standing {
+struct port_state {
     enum rm_health health;
     int retests;
-    bool doubted;    /* a finding blames or suspects it, or it has too few results */
-    bool mute;       /* its transfers fail */
-    bool undecided;  /* it cannot be told from its only partner */
-    bool bad_inside; /* its loopback test was bad */
-    bool busy;       /* in the round that is being made */
+    bool suspect;      /* a finding blames or suspects it, or it has too few results */
+    bool no_traffic;   /* its transfers fail */
+    bool undecided;    /* the fault is in it or in its only partner */
+    bool bad_loopback; /* its loopback test was bad */
+    bool busy;         /* in the round that is being made */
 };
 
-struct review {
+struct retest {
     struct rm_pairs *pairs;
     struct rm_diagnosis *diagnosis;
-    struct standing *ports; /* by host, then by rail */
+    struct port_state *ports; /* by host, then by rail */
     struct rm_names hosts;
     struct rm_random random;
     int next_round;
 };
 
-static struct standing *standing(const struct review *review, size_t host, size_t rail)
+static struct port_state *port_state(const struct retest *retest, size_t host, size_t rail)
 {
-    return &review->ports[host * review->pairs->rail_count + rail];
+    return &retest->ports[host * retest->pairs->rail_count + rail];
 }
 
 /* The rail of a host's NIC, or rail_count. */
@@ -39,268 +39,271 @@ static size_t rail_of(const struct rm_pairs *pairs, size_t host, const char *nic
     size_t rail = 0;
 
     while (rail < pairs->rail_count &&
-           !(pairs->rails[rail].held[host] &&
+           !(pairs->rails[rail].present[host] &&
              rm_text_equal(nic, rm_host_nic_label(topology, pairs->rails[rail].ends[host].nic))))
         rail++;
     return rail;
 }
 
-static struct standing *find(const struct review *review, struct rm_port_name name)
+static struct port_state *find(const struct retest *retest, struct rm_port_name name)
 {
-    int host = name.host ? rm_names_find(&review->hosts, name.host) : -1;
-    size_t rail = host < 0 ? 0 : rail_of(review->pairs, (size_t)host, name.nic);
+    int host = name.host ? rm_names_find(&retest->hosts, name.host) : -1;
+    size_t rail = host < 0 ? 0 : rail_of(retest->pairs, (size_t)host, name.nic);
 
-    return host < 0 || rail == review->pairs->rail_count ? NULL
-                                                         : standing(review, (size_t)host, rail);
+    return host < 0 || rail == retest->pairs->rail_count ? NULL
+                                                         : port_state(retest, (size_t)host, rail);
 }
 
-static void count_retests(struct review *review, const struct rm_sample *samples, size_t count)
+static void count_retests(struct retest *retest, const struct rm_sample *samples, size_t count)
 {
     for (const struct rm_sample *sample = samples; count--; sample++) {
         if (!rm_text_equal(sample->variant, RM_VARIANT_RETEST))
             continue;
 
-        struct standing *port = find(review, (struct rm_port_name){ sample->host, sample->nic });
+        struct port_state *port = find(retest, (struct rm_port_name){ sample->host, sample->nic });
 
-        review->next_round = RM_MAX(review->next_round, sample->round + 1);
+        retest->next_round = RM_MAX(retest->next_round, sample->round + 1);
         if (port)
             port->retests++;
     }
 }
 
-static void doubt(struct review *review, struct rm_port_name name, const struct rm_finding *finding)
+static void mark_suspect(struct retest *retest, struct rm_port_name name,
+                         const struct rm_finding *finding)
 {
-    const struct rm_diagnosis *diagnosis = review->diagnosis;
+    const struct rm_diagnosis *diagnosis = retest->diagnosis;
 
     for (size_t rail = 0; rail < (name.nic ? 1 : diagnosis->rail_count); rail++) {
-        struct standing *port =
-            find(review,
+        struct port_state *port =
+            find(retest,
                  (struct rm_port_name){ name.host, name.nic ? name.nic : diagnosis->rails[rail] });
 
         if (!port || port->health == RM_HEALTH_GOOD)
             continue;
-        port->doubted = true;
-        port->mute |= finding->bytes_per_s == 0;
+        port->suspect = true;
+        port->no_traffic |= finding->bytes_per_s == 0;
         port->undecided |= rm_text_starts(finding->id, "unclear-");
-        port->bad_inside |= rm_text_ends(finding->id, "-loopback");
+        port->bad_loopback |= rm_text_ends(finding->id, "-loopback");
     }
 }
 
-static void take_stock(struct review *review)
+static void diagnose_ports(struct retest *retest)
 {
-    const struct rm_run *run = review->pairs->session->run;
-    const struct rm_diagnosis *diagnosis = review->diagnosis = rm_diagnose(run, NULL);
+    const struct rm_run *run = retest->pairs->session->run;
+    const struct rm_diagnosis *diagnosis = retest->diagnosis = rm_diagnose(run, NULL);
     size_t rails = diagnosis->rail_count;
 
-    review->ports =
-        rm_alloc(review->pairs->host_count * review->pairs->rail_count, sizeof(*review->ports));
+    retest->ports =
+        rm_alloc(retest->pairs->host_count * retest->pairs->rail_count, sizeof(*retest->ports));
     for (size_t i = 0; i < diagnosis->host_count * rails; i++) {
         const struct rm_port_health *health = &diagnosis->ports[i];
-        struct standing *port = find(review, (struct rm_port_name){ diagnosis->hosts[i / rails],
-                                                                    diagnosis->rails[i % rails] });
+        struct port_state *port =
+            find(retest,
+                 (struct rm_port_name){ diagnosis->hosts[i / rails], diagnosis->rails[i % rails] });
 
         if (!port)
             continue;
         port->health = health->health;
-        port->doubted = health->health == RM_HEALTH_UNTESTED ||
+        port->suspect = health->health == RM_HEALTH_UNTESTED ||
                         (health->health == RM_HEALTH_GOOD && health->tests < ENOUGH_TESTS);
     }
     for (size_t i = 0; i < diagnosis->findings.count; i++) {
         const struct rm_finding *finding = &diagnosis->findings.items[i];
 
-        doubt(review, (struct rm_port_name){ finding->host, finding->nic }, finding);
+        mark_suspect(retest, (struct rm_port_name){ finding->host, finding->nic }, finding);
         for (size_t j = 0; j < finding->suspect_count; j++)
-            doubt(review, finding->suspects[j], finding);
+            mark_suspect(retest, finding->suspects[j], finding);
     }
-    count_retests(review, run->samples, run->sample_count);
-    count_retests(review, run->failures, run->failure_count);
+    count_retests(retest, run->samples, run->sample_count);
+    count_retests(retest, run->failures, run->failure_count);
 }
 
-/* A sound port on the same leaf is best, for nothing else is then in the way. 0 is no partner. */
-static int fitness(const struct review *review, size_t host, size_t rail, size_t other)
+/* A healthy port on the same leaf is best, because no uplink is involved. 0 means unusable. */
+static int partner_score(const struct retest *retest, size_t host, size_t rail, size_t other)
 {
-    const struct standing *port = standing(review, other, rail);
-    const int *leaves = review->pairs->rails[rail].leaves;
+    const struct port_state *port = port_state(retest, other, rail);
+    const int *leaves = retest->pairs->rails[rail].leaves;
 
-    if (other == host || port->busy || !rm_pairs_can_meet(review->pairs, host, other, rail))
+    if (other == host || port->busy || !rm_pairs_can_connect(retest->pairs, host, other, rail))
         return 0;
     if (port->health == RM_HEALTH_GOOD)
         return 2 + (leaves[other] == leaves[host]);
     return port->health <= RM_HEALTH_SUSPECT;
 }
 
-/* Its host, or host_count. */
-static size_t choose_partner(struct review *review, size_t host, size_t rail)
+/* The partner's host, or host_count if there is none. */
+static size_t choose_partner(struct retest *retest, size_t host, size_t rail)
 {
-    size_t hosts = review->pairs->host_count, best = hosts;
-    size_t start = rm_random_below(&review->random, hosts);
+    size_t hosts = retest->pairs->host_count, best = hosts;
+    size_t start = rm_random_below(&retest->random, hosts);
     int most = 0;
 
     for (size_t i = 0; i < hosts && most < 3; i++) {
-        int fit = fitness(review, host, rail, (start + i) % hosts);
+        int score = partner_score(retest, host, rail, (start + i) % hosts);
 
-        best = fit > most ? (start + i) % hosts : best;
-        most = RM_MAX(most, fit);
+        best = score > most ? (start + i) % hosts : best;
+        most = RM_MAX(most, score);
     }
     return best;
 }
 
 /* Ports are numbered as in `ports`. */
-static void engage(struct review *review, struct rm_meetings *meetings, size_t one, size_t other)
+static void add_transfer(struct retest *retest, struct rm_transfers *transfers, size_t one,
+                         size_t other)
 {
-    size_t rails = review->pairs->rail_count;
+    size_t rails = retest->pairs->rail_count;
 
-    review->ports[one].busy = review->ports[other].busy = true;
-    rm_meetings_add(meetings, one / rails, one % rails, other / rails, other % rails);
+    retest->ports[one].busy = retest->ports[other].busy = true;
+    rm_transfers_add(transfers, one / rails, one % rails, other / rails, other % rails);
 }
 
-/* A pair that was bad although both its ends are good elsewhere meets again. */
-static void repeat_bad_pairs(struct review *review, struct rm_meetings *meetings)
+/* Repeats a pair that was bad although both its ends are good with other partners. */
+static void repeat_bad_pairs(struct retest *retest, struct rm_transfers *transfers)
 {
-    for (size_t i = 0; i < review->diagnosis->findings.count; i++) {
-        const struct rm_finding *finding = &review->diagnosis->findings.items[i];
+    for (size_t i = 0; i < retest->diagnosis->findings.count; i++) {
+        const struct rm_finding *finding = &retest->diagnosis->findings.items[i];
 
         if (!rm_text_ends(finding->id, "-pair") || finding->suspect_count != 2)
             continue;
 
-        struct standing *one = find(review, finding->suspects[0]);
-        struct standing *other = find(review, finding->suspects[1]);
+        struct port_state *one = find(retest, finding->suspects[0]);
+        struct port_state *other = find(retest, finding->suspects[1]);
 
         if (one && other && !one->busy && !other->busy && one->retests < 2 * RETESTS)
-            engage(review, meetings, (size_t)(one - review->ports),
-                   (size_t)(other - review->ports));
+            add_transfer(retest, transfers, (size_t)(one - retest->ports),
+                         (size_t)(other - retest->ports));
     }
 }
 
-static void meet_sound_ports(struct review *review, struct rm_meetings *meetings)
+static void pair_with_healthy_ports(struct retest *retest, struct rm_transfers *transfers)
 {
-    size_t rails = review->pairs->rail_count, hosts = review->pairs->host_count;
+    size_t rails = retest->pairs->rail_count, hosts = retest->pairs->host_count;
 
     for (size_t i = 0; i < hosts * rails; i++) {
-        const struct standing *port = &review->ports[i];
+        const struct port_state *port = &retest->ports[i];
 
-        if (!port->doubted || port->busy || port->retests >= RETESTS)
+        if (!port->suspect || port->busy || port->retests >= RETESTS)
             continue;
 
-        size_t partner = choose_partner(review, i / rails, i % rails);
+        size_t partner = choose_partner(retest, i / rails, i % rails);
 
         if (partner < hosts)
-            engage(review, meetings, i, partner * rails + i % rails);
+            add_transfer(retest, transfers, i, partner * rails + i % rails);
     }
 }
 
-/* A port that is mute on its own rail may be plugged into that of another mute port. */
-static void try_other_rails(struct review *review, struct rm_meetings *meetings)
+/* Two ports of a host that pass no traffic on their own rails may have swapped cables. */
+static void try_other_rails(struct retest *retest, struct rm_transfers *transfers)
 {
-    size_t rails = review->pairs->rail_count, hosts = review->pairs->host_count;
+    size_t rails = retest->pairs->rail_count, hosts = retest->pairs->host_count;
 
     for (size_t host = 0; host < hosts; host++) {
         for (size_t to = 0; to < rails; to++) {
             size_t partner =
-                standing(review, host, to)->mute ? choose_partner(review, host, to) : hosts;
+                port_state(retest, host, to)->no_traffic ? choose_partner(retest, host, to) : hosts;
 
             for (size_t from = 0; partner < hosts && from < rails; from++)
-                if (from != to && standing(review, host, from)->mute)
-                    rm_meetings_add(meetings, host, from, partner, to);
+                if (from != to && port_state(retest, host, from)->no_traffic)
+                    rm_transfers_add(transfers, host, from, partner, to);
         }
     }
 }
 
-/* Another free rail of the host, sound if any is; or `rail` itself. */
-static size_t choose_neighbour(const struct review *review, size_t host, size_t rail)
+/* Another free rail of the host, healthy if any is; or `rail` itself. */
+static size_t choose_neighbour(const struct retest *retest, size_t host, size_t rail)
 {
     size_t best = rail;
 
-    for (size_t other = 0; other < review->pairs->rail_count; other++) {
-        const struct standing *port = standing(review, host, other);
+    for (size_t other = 0; other < retest->pairs->rail_count; other++) {
+        const struct port_state *port = port_state(retest, host, other);
 
-        if (other != rail && !port->busy && rm_pairs_can_use(review->pairs, host, other) &&
+        if (other != rail && !port->busy && rm_pairs_can_use(retest->pairs, host, other) &&
             (best == rail || port->health == RM_HEALTH_GOOD))
             best = other;
     }
     return best;
 }
 
-/* With no third host, another port of its own host can vouch for a port, where rails meet. */
-static void try_neighbours(struct review *review, struct rm_meetings *meetings)
+/* With no third host, a port is tested against another of its host, if their rails connect. */
+static void try_neighbours(struct retest *retest, struct rm_transfers *transfers)
 {
-    size_t rails = review->pairs->rail_count;
+    size_t rails = retest->pairs->rail_count;
 
-    for (size_t host = 0; host < review->pairs->host_count; host++) {
+    for (size_t host = 0; host < retest->pairs->host_count; host++) {
         for (size_t rail = 0; rail < rails; rail++) {
-            const struct standing *port = standing(review, host, rail);
+            const struct port_state *port = port_state(retest, host, rail);
             size_t other =
-                port->undecided && !port->busy ? choose_neighbour(review, host, rail) : rail;
+                port->undecided && !port->busy ? choose_neighbour(retest, host, rail) : rail;
 
             if (other != rail)
-                engage(review, meetings, host * rails + rail, host * rails + other);
+                add_transfer(retest, transfers, host * rails + rail, host * rails + other);
         }
     }
 }
 
-static void repeat_loopbacks(struct review *review, struct rm_meetings *meetings)
+static void repeat_loopbacks(struct retest *retest, struct rm_transfers *transfers)
 {
-    size_t rails = review->pairs->rail_count;
+    size_t rails = retest->pairs->rail_count;
 
-    for (size_t i = 0; i < review->pairs->host_count * rails; i++)
-        if (review->ports[i].bad_inside)
-            engage(review, meetings, i, i);
+    for (size_t i = 0; i < retest->pairs->host_count * rails; i++)
+        if (retest->ports[i].bad_loopback)
+            add_transfer(retest, transfers, i, i);
 }
 
-static void choose_retests(struct review *review, struct rm_meetings *meetings)
+static void choose_retests(struct retest *retest, struct rm_transfers *transfers)
 {
-    repeat_bad_pairs(review, meetings);
-    meet_sound_ports(review, meetings);
+    repeat_bad_pairs(retest, transfers);
+    pair_with_healthy_ports(retest, transfers);
 }
 
-static bool run_step(struct review *review, void (*choose)(struct review *, struct rm_meetings *),
+static bool run_step(struct retest *retest, void (*choose)(struct retest *, struct rm_transfers *),
                      const char *variant, int round, size_t *made, struct rm_error *err)
 {
     struct rm_trial labels = { .variant = variant, .round = round, .repeat = -1 };
     bool both_ways = choose == choose_retests || choose == try_neighbours;
-    struct rm_meetings meetings = { 0 };
+    struct rm_transfers transfers = { 0 };
 
-    for (size_t i = 0; i < review->pairs->host_count * review->pairs->rail_count; i++)
-        review->ports[i].busy = false;
+    for (size_t i = 0; i < retest->pairs->host_count * retest->pairs->rail_count; i++)
+        retest->ports[i].busy = false;
     /* A resumed run must choose the same partners again, to find their results in the run. */
-    review->random.state = review->pairs->session->seed + (uint64_t)round;
-    choose(review, &meetings);
+    retest->random.state = retest->pairs->session->seed + (uint64_t)round;
+    choose(retest, &transfers);
 
-    bool going =
-        (both_ways ? rm_pairs_exchange : rm_pairs_send)(review->pairs, &meetings, labels, err);
+    bool ok =
+        (both_ways ? rm_pairs_exchange : rm_pairs_send)(retest->pairs, &transfers, labels, err);
 
-    *made = meetings.count;
-    free(meetings.items);
-    return going;
+    *made = transfers.count;
+    free(transfers.items);
+    return ok;
 }
 
-static bool look_around(struct review *review, struct rm_error *err)
+static bool run_extra_tests(struct retest *retest, struct rm_error *err)
 {
-    bool going = true;
+    bool ok = true;
     size_t made;
 
-    for (int round = 1; going && round <= LOOPBACK_RETESTS; round++)
-        going = run_step(review, repeat_loopbacks, RM_VARIANT_LOOPBACK, round, &made, err);
-    return going && run_step(review, try_other_rails, RM_VARIANT_CROSS, 0, &made, err) &&
-           run_step(review, try_neighbours, RM_VARIANT_CROSS, 1, &made, err);
+    for (int round = 1; ok && round <= LOOPBACK_RETESTS; round++)
+        ok = run_step(retest, repeat_loopbacks, RM_VARIANT_LOOPBACK, round, &made, err);
+    return ok && run_step(retest, try_other_rails, RM_VARIANT_CROSS, 0, &made, err) &&
+           run_step(retest, try_neighbours, RM_VARIANT_CROSS, 1, &made, err);
 }
 
 bool rm_pairs_retest(struct rm_pairs *pairs, struct rm_error *err)
 {
-    struct review review = { .pairs = pairs };
-    bool going = true;
+    struct retest retest = { .pairs = pairs };
+    bool ok = true;
     size_t made = 1;
 
     for (size_t host = 0; host < pairs->host_count; host++)
-        rm_names_add(&review.hosts, pairs->session->testbed->hosts[host].name);
-    for (int pass = 0; going && made && pass < MOST_PASSES; pass++) {
-        take_stock(&review);
-        going = (pass > 0 || look_around(&review, err)) &&
-                run_step(&review, choose_retests, RM_VARIANT_RETEST, review.next_round, &made, err);
-        review.next_round++;
-        rm_diagnosis_destroy(review.diagnosis);
-        free(review.ports);
+        rm_names_add(&retest.hosts, pairs->session->testbed->hosts[host].name);
+    for (int pass = 0; ok && made && pass < MOST_PASSES; pass++) {
+        diagnose_ports(&retest);
+        ok = (pass > 0 || run_extra_tests(&retest, err)) &&
+             run_step(&retest, choose_retests, RM_VARIANT_RETEST, retest.next_round, &made, err);
+        retest.next_round++;
+        rm_diagnosis_destroy(retest.diagnosis);
+        free(retest.ports);
     }
-    rm_names_clear(&review.hosts);
-    return going;
+    rm_names_clear(&retest.hosts);
+    return ok;
 }

@@ -5,61 +5,61 @@
 #include "base/alloc.h"
 #include "base/random.h"
 
-struct seat {
+struct sort_key {
     int leaf;
-    uint64_t lot;
+    uint64_t random;
     size_t host;
 };
 
-static int by_leaf_then_lot(const void *a, const void *b)
+static int by_leaf_then_random(const void *a, const void *b)
 {
-    const struct seat *one = a, *other = b;
+    const struct sort_key *one = a, *other = b;
 
     if (one->leaf != other->leaf)
         return one->leaf < other->leaf ? -1 : 1;
-    return (one->lot > other->lot) - (one->lot < other->lot);
+    return (one->random > other->random) - (one->random < other->random);
 }
 
-void rm_seating_make(struct rm_seating *seating, const int *leaves, size_t host_count,
-                     uint64_t seed)
+void rm_host_order_make(struct rm_host_order *order, const int *leaves, size_t host_count,
+                        uint64_t seed)
 {
-    struct seat *seats = rm_alloc(host_count, sizeof(*seats));
+    struct sort_key *keys = rm_alloc(host_count, sizeof(*keys));
     struct rm_random random = { seed };
 
     for (size_t host = 0; host < host_count; host++)
-        seats[host] = (struct seat){ leaves ? leaves[host] : 0, rm_random_next(&random), host };
-    rm_sort(seats, host_count, sizeof(*seats), by_leaf_then_lot);
-    *seating = (struct rm_seating){ .hosts = rm_alloc(host_count, sizeof(size_t)),
-                                    .starts = rm_alloc(host_count + 1, sizeof(size_t)),
-                                    .host_count = host_count };
+        keys[host] = (struct sort_key){ leaves ? leaves[host] : 0, rm_random_next(&random), host };
+    rm_sort(keys, host_count, sizeof(*keys), by_leaf_then_random);
+    *order = (struct rm_host_order){ .hosts = rm_alloc(host_count, sizeof(size_t)),
+                                     .starts = rm_alloc(host_count + 1, sizeof(size_t)),
+                                     .host_count = host_count };
     for (size_t i = 0; i < host_count; i++) {
-        seating->hosts[i] = seats[i].host;
-        if (i == 0 || seats[i].leaf != seats[i - 1].leaf)
-            seating->starts[seating->leaf_count++] = i;
+        order->hosts[i] = keys[i].host;
+        if (i == 0 || keys[i].leaf != keys[i - 1].leaf)
+            order->starts[order->leaf_count++] = i;
     }
-    seating->starts[seating->leaf_count] = host_count;
-    free(seats);
+    order->starts[order->leaf_count] = host_count;
+    free(keys);
 }
 
-void rm_seating_clear(struct rm_seating *seating)
+void rm_host_order_clear(struct rm_host_order *order)
 {
-    free(seating->hosts);
-    free(seating->starts);
-    *seating = (struct rm_seating){ 0 };
+    free(order->hosts);
+    free(order->starts);
+    *order = (struct rm_host_order){ 0 };
 }
 
-size_t rm_rounds_to_meet_all(size_t count)
+size_t rm_rounds_for_all_pairs(size_t count)
 {
     return count < 2 ? 0 : count - 1 + count % 2;
 }
 
 /*
- * A tournament's circle method: positions whose sum is alike meet, and the one that would meet
- * itself meets the last, or sits out if the count is odd.
+ * A tournament's circle method: positions with the same sum are paired. The one that would be
+ * paired with itself gets the last position, or sits out if the count is odd.
  */
 static size_t circle(size_t count, size_t round, struct rm_pairing *pairs)
 {
-    size_t ring = rm_rounds_to_meet_all(count), made = 0;
+    size_t ring = rm_rounds_for_all_pairs(count), made = 0;
 
     if (!ring)
         return 0;
@@ -80,57 +80,57 @@ static size_t pair_among(const size_t *hosts, size_t count, size_t round, struct
     return made;
 }
 
-size_t rm_pair_all(const struct rm_seating *seating, size_t round, struct rm_pairing *pairs)
+size_t rm_pair_all(const struct rm_host_order *order, size_t round, struct rm_pairing *pairs)
 {
-    return pair_among(seating->hosts, seating->host_count, round, pairs);
+    return pair_among(order->hosts, order->host_count, round, pairs);
 }
 
-static size_t leaf_size(const struct rm_seating *seating, size_t leaf)
+static size_t leaf_size(const struct rm_host_order *order, size_t leaf)
 {
-    return seating->starts[leaf + 1] - seating->starts[leaf];
+    return order->starts[leaf + 1] - order->starts[leaf];
 }
 
-size_t rm_pair_inside_leaves(const struct rm_seating *seating, size_t round,
+size_t rm_pair_inside_leaves(const struct rm_host_order *order, size_t round,
                              struct rm_pairing *pairs)
 {
     size_t made = 0;
 
-    for (size_t leaf = 0; leaf < seating->leaf_count; leaf++)
-        made += pair_among(seating->hosts + seating->starts[leaf], leaf_size(seating, leaf), round,
+    for (size_t leaf = 0; leaf < order->leaf_count; leaf++)
+        made += pair_among(order->hosts + order->starts[leaf], leaf_size(order, leaf), round,
                            pairs + made);
     return made;
 }
 
-static size_t seated(const struct rm_seating *seating, size_t leaf, size_t position)
+static size_t host_at(const struct rm_host_order *order, size_t leaf, size_t position)
 {
-    return seating->hosts[seating->starts[leaf] + position % leaf_size(seating, leaf)];
+    return order->hosts[order->starts[leaf] + position % leaf_size(order, leaf)];
 }
 
-size_t rm_pair_across_leaves(const struct rm_seating *seating, size_t round,
+size_t rm_pair_across_leaves(const struct rm_host_order *order, size_t round,
                              struct rm_pairing *pairs)
 {
-    struct rm_pairing *leaves = rm_alloc(seating->leaf_count / 2, sizeof(*leaves));
-    size_t matches = circle(seating->leaf_count, round, leaves), made = 0;
+    struct rm_pairing *leaves = rm_alloc(order->leaf_count / 2, sizeof(*leaves));
+    size_t matches = circle(order->leaf_count, round, leaves), made = 0;
 
     for (size_t i = 0; i < matches; i++) {
         size_t one = leaves[i].one, other = leaves[i].other;
-        size_t count = RM_MIN(leaf_size(seating, one), leaf_size(seating, other));
+        size_t count = RM_MIN(leaf_size(order, one), leaf_size(order, other));
 
         /* The hosts of the larger leaf take turns, and no pair is the last round's. */
         for (size_t k = 0; k < count; k++)
-            pairs[made++] = (struct rm_pairing){ seated(seating, one, round * count + k),
-                                                 seated(seating, other, round * (count + 1) + k) };
+            pairs[made++] = (struct rm_pairing){ host_at(order, one, round * count + k),
+                                                 host_at(order, other, round * (count + 1) + k) };
     }
     free(leaves);
     return made;
 }
 
-size_t rm_pair_halves(const struct rm_seating *seating, size_t round, struct rm_pairing *pairs)
+size_t rm_pair_halves(const struct rm_host_order *order, size_t round, struct rm_pairing *pairs)
 {
-    size_t half = seating->host_count / 2;
-    const size_t *far = seating->hosts + seating->host_count - half;
+    size_t half = order->host_count / 2;
+    const size_t *far = order->hosts + order->host_count - half;
 
     for (size_t i = 0; i < half; i++)
-        pairs[i] = (struct rm_pairing){ seating->hosts[i], far[(half - 1 - i + round) % half] };
+        pairs[i] = (struct rm_pairing){ order->hosts[i], far[(half - 1 - i + round) % half] };
     return half;
 }

@@ -1,6 +1,6 @@
 /*
- * Who meets whom in each round of one rail. It depends on the hosts' numbers, their leaves and a
- * seed alone, so a resumed run makes the same pairs whichever hosts have gone.
+ * The pairs of hosts in each round of one rail. They depend only on the hosts' numbers, their
+ * leaves and a seed, so a resumed run makes the same pairs whichever hosts have gone.
  */
 #pragma once
 
@@ -12,22 +12,22 @@ struct rm_pairing {
 };
 
 /* The hosts in order of their leaves, and shuffled within each. */
-struct rm_seating {
+struct rm_host_order {
     size_t *hosts;
     size_t *starts; /* of each leaf among the hosts, and then their end */
     size_t host_count, leaf_count;
 };
 
 /* `leaves` has each host's leaf. With NULL, all share one. */
-void rm_seating_make(struct rm_seating *seating, const int *leaves, size_t host_count,
-                     uint64_t seed);
-void rm_seating_clear(struct rm_seating *seating);
+void rm_host_order_make(struct rm_host_order *order, const int *leaves, size_t host_count,
+                        uint64_t seed);
+void rm_host_order_clear(struct rm_host_order *order);
 
-/* The rounds after which each of so many has met every other once. */
-size_t rm_rounds_to_meet_all(size_t count);
+/* The rounds that it takes to pair each of `count` hosts with every other once. */
+size_t rm_rounds_for_all_pairs(size_t count);
 
 /* Each fills `pairs`, which has room for half the hosts, with disjoint pairs, and counts them. */
-typedef size_t rm_pairer(const struct rm_seating *seating, size_t round, struct rm_pairing *pairs);
+typedef size_t rm_pairer(const struct rm_host_order *order, size_t round, struct rm_pairing *pairs);
 
 /* Any host with any other. */
 rm_pairer rm_pair_all;

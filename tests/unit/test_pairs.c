@@ -16,18 +16,18 @@ static void every_pair_meets_exactly_once(void **state)
     for (size_t hosts = 1; hosts <= MOST_HOSTS; hosts++) {
         int met[MOST_HOSTS][MOST_HOSTS] = { { 0 } };
         struct rm_pairing pairs[MOST_HOSTS / 2];
-        struct rm_seating seating;
+        struct rm_host_order order;
 
-        rm_seating_make(&seating, NULL, hosts, hosts);
-        for (size_t round = 0; round < rm_rounds_to_meet_all(hosts); round++) {
-            assert_int_equal(rm_pair_all(&seating, round, pairs), hosts / 2);
+        rm_host_order_make(&order, NULL, hosts, hosts);
+        for (size_t round = 0; round < rm_rounds_for_all_pairs(hosts); round++) {
+            assert_int_equal(rm_pair_all(&order, round, pairs), hosts / 2);
             for (size_t i = 0; i < hosts / 2; i++)
                 met[pairs[i].one][pairs[i].other]++;
         }
         for (size_t a = 0; a < hosts; a++)
             for (size_t b = 0; b < hosts; b++)
                 assert_int_equal(met[a][b] + met[b][a], a != b);
-        rm_seating_clear(&seating);
+        rm_host_order_clear(&order);
     }
 }
 
@@ -40,17 +40,17 @@ static void rounds_are_disjoint_and_keep_to_their_tier(void **state)
         size_t hosts = 1 + rm_random_below(&random, MOST_HOSTS), kind = trial % 3;
         int leaves[MOST_HOSTS], uses[MOST_HOSTS] = { 0 };
         struct rm_pairing pairs[MOST_HOSTS / 2];
-        struct rm_seating seating;
+        struct rm_host_order order;
 
         for (size_t host = 0; host < hosts; host++)
             leaves[host] = (int)rm_random_below(&random, 5) - 1;
-        rm_seating_make(&seating, leaves, hosts, trial);
-        for (size_t i = pairers[kind](&seating, trial % 7, pairs); i-- > 0;) {
+        rm_host_order_make(&order, leaves, hosts, trial);
+        for (size_t i = pairers[kind](&order, trial % 7, pairs); i-- > 0;) {
             assert_int_equal(uses[pairs[i].one]++ + uses[pairs[i].other]++, 0);
             if (pairers[kind] != rm_pair_halves)
                 assert_int_equal(leaves[pairs[i].one] != leaves[pairs[i].other], kind);
         }
-        rm_seating_clear(&seating);
+        rm_host_order_clear(&order);
     }
 }
 

@@ -1,9 +1,9 @@
 /* MPI's own collectives, in host memory. MPI ends the job itself if one of them fails. */
 #include "campaign/collective/mpi/library.h"
 
-bool rm_ranks_agree(const struct rm_ranks *ranks, bool fine, struct rm_error *err)
+bool rm_ranks_agree(const struct rm_ranks *ranks, bool ok, struct rm_error *err)
 {
-    int first = fine ? ranks->size : ranks->rank;
+    int first = ok ? ranks->size : ranks->rank;
 
     MPI_Allreduce(MPI_IN_PLACE, &first, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
     if (first == ranks->size)
@@ -14,7 +14,7 @@ bool rm_ranks_agree(const struct rm_ranks *ranks, bool fine, struct rm_error *er
     return false;
 }
 
-/* No node is named: where the pages land is what a comparison of bindings measures. */
+/* It picks no NUMA node, because `gain` measures where the binding puts the pages. */
 static bool find(const struct rm_ranks *ranks, struct rm_memory_location *location,
                  struct rm_error *err)
 {

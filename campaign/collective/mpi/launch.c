@@ -14,7 +14,7 @@
 #include "topologies/snapshot.h"
 #include "topologies/source.h"
 
-/* Of the default sizes, one whose single operation would outlast this and a sample is left out. */
+/* A default size is skipped if one operation would take longer than both this and a sample. */
 static const double SLOW_OP_S = 1;
 
 struct launch {
@@ -28,7 +28,7 @@ struct launch {
     struct rm_host *host; /* may be NULL */
 };
 
-static void give_up(int signal)
+static void on_deadline(int signal)
 {
     static const char message[] =
         "railmap-probe collective: a step passed its deadline, so a rank or a link is stuck; "
@@ -40,7 +40,7 @@ static void give_up(int signal)
     _exit(RM_UNFINISHED);
 }
 
-/* A blocked collective cannot be cancelled. The first rank gives up first, and so speaks alone. */
+/* A blocked collective cannot be cancelled. Rank 0 times out first, so only it reports. */
 static void renew_deadline(const struct launch *launch)
 {
     const struct rm_collective_options *options = launch->options;
@@ -196,21 +196,21 @@ static bool measure_library(struct launch *launch, const struct rm_bench_library
     if (!rm_ranks_agree(ranks, library->find(ranks, &location, &absence), &absence))
         return skip(launch, &absence, err);
 
-    bool fine = open_bench(launch, &bench, &location, err);
+    bool ok = open_bench(launch, &bench, &location, err);
 
-    for (enum rm_collective_op op = 0; fine && op < RM_COLLECTIVE_OP_COUNT; op++)
+    for (enum rm_collective_op op = 0; ok && op < RM_COLLECTIVE_OP_COUNT; op++)
         if (launch->options->op == 0 || launch->options->op == (int)op + 1)
-            fine = sweep(launch, &bench, op, err);
+            ok = sweep(launch, &bench, op, err);
     /* After a failure the peers may never answer, and a disconnect would wait for them. */
-    if (fine && library->disconnect)
+    if (ok && library->disconnect)
         library->disconnect();
     rm_memory_release(&bench.from);
     rm_memory_release(&bench.to);
-    return fine && rm_ranks_agree(ranks,
-                                  !launch->run || rm_collective_conclude(
-                                                      launch->run, first, launch->host,
-                                                      shape_of(launch, library->on_gpus), err),
-                                  err);
+    return ok && rm_ranks_agree(ranks,
+                                !launch->run ||
+                                    rm_collective_conclude(launch->run, first, launch->host,
+                                                           shape_of(launch, library->on_gpus), err),
+                                err);
 }
 
 static bool measure(struct launch *launch, struct rm_error *err)
@@ -269,7 +269,7 @@ static void print_table(const struct launch *launch)
     rm_columns_print(&table, 2, stdout);
 }
 
-static void present(const struct launch *launch)
+static void print_results(const struct launch *launch)
 {
     if (!launch->options->json) {
         rm_collective_print_notes(launch->run, launch->since, stdout);
@@ -306,18 +306,18 @@ int rm_collective_launch(const struct rm_collective_options *options, struct rm_
 
     /* Discovery changes the environment, which MPI's threads would read. */
     launch.host = rm_host_live(&(struct rm_live_options){ .all_gpus = true, .quick = true }, NULL);
-    signal(SIGALRM, give_up);
+    signal(SIGALRM, on_deadline);
     renew_deadline(&launch);
     join(&launch.ranks);
 
     bool first = launch.ranks.rank == 0;
-    bool fine = rm_ranks_agree(&launch.ranks, !first || open_run(&launch, &shared), &shared) &&
-                measure(&launch, &shared);
+    bool ok = rm_ranks_agree(&launch.ranks, !first || open_run(&launch, &shared), &shared) &&
+              measure(&launch, &shared);
 
-    if (first && fine)
+    if (first && ok)
         rm_collective_note(launch.run, rm_note_blank(RM_NOTE_DONE, "done"), &shared, "Done.");
-    if (launch.run && (fine || !options->json))
-        present(&launch);
+    if (launch.run && (ok || !options->json))
+        print_results(&launch);
     fflush(stdout);
     rm_run_destroy(launch.run);
     rm_host_destroy(launch.host);
@@ -325,7 +325,7 @@ int rm_collective_launch(const struct rm_collective_options *options, struct rm_
     MPI_Comm_free(&launch.ranks.local);
     MPI_Finalize();
     alarm(0);
-    /* Another rank's failure would end the first before it had spoken. */
+    /* Another rank's failure would end rank 0 before it had printed. */
     if (!first)
         return RM_OK;
     *err = shared;

@@ -1,4 +1,4 @@
-/* A library that carries collectives of floats, behind one table. */
+/* A library that runs collectives of floats, behind one table. */
 #pragma once
 
 #include <mpi.h>
@@ -11,8 +11,8 @@ struct rm_ranks {
     MPI_Comm local; /* the ranks of this host */
 };
 
-/* Whether every rank says `fine`. If not, all get the error of the first that does not. */
-bool rm_ranks_agree(const struct rm_ranks *ranks, bool fine, struct rm_error *err);
+/* Whether every rank passes a true `ok`. If not, all get the error of the first that does not. */
+bool rm_ranks_agree(const struct rm_ranks *ranks, bool ok, struct rm_error *err);
 
 struct rm_bench_library {
     const char *name;

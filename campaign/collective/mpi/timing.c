@@ -45,16 +45,16 @@ static bool fill(const struct rm_bench *bench, const struct rm_memory *memory, e
                  struct rm_error *err)
 {
     float *piece = rm_alloc(PIECE_FLOATS, sizeof(float));
-    bool fine = true;
+    bool ok = true;
 
-    for (size_t start = 0; fine && start < bench->count; start += PIECE_FLOATS) {
+    for (size_t start = 0; ok && start < bench->count; start += PIECE_FLOATS) {
         size_t length = RM_MIN(bench->count - start, (size_t)PIECE_FLOATS);
 
         make_piece(bench, content, NULL, start, piece, length);
-        fine = memory->ops->put(memory, start * sizeof(float), piece, length * sizeof(float), err);
+        ok = memory->ops->put(memory, start * sizeof(float), piece, length * sizeof(float), err);
     }
     free(piece);
-    return fine;
+    return ok;
 }
 
 static bool check(const struct rm_bench *bench, int *wrong, struct rm_error *err)
@@ -62,23 +62,23 @@ static bool check(const struct rm_bench *bench, int *wrong, struct rm_error *err
     float *wanted = rm_alloc(PIECE_FLOATS, sizeof(float)),
           *got = rm_alloc(PIECE_FLOATS, sizeof(float));
     float sums[SUMMAND_MODULUS] = { 0 };
-    bool fine = true;
+    bool ok = true;
 
     for (size_t index = 0; index < SUMMAND_MODULUS; index++)
         for (size_t rank = 0; rank < (size_t)bench->ranks->size; rank++)
             sums[index] += summand(rank, index);
-    for (size_t start = 0; fine && start < bench->count; start += PIECE_FLOATS) {
+    for (size_t start = 0; ok && start < bench->count; start += PIECE_FLOATS) {
         size_t length = RM_MIN(bench->count - start, (size_t)PIECE_FLOATS);
 
         make_piece(bench, EXPECTED, sums, start, wanted, length);
-        fine =
+        ok =
             bench->to.ops->get(&bench->to, start * sizeof(float), got, length * sizeof(float), err);
         for (size_t i = 0; i < length; i++)
             *wrong |= got[i] != wanted[i];
     }
     free(wanted);
     free(got);
-    return fine;
+    return ok;
 }
 
 /* Gives the slowest rank's time, and the traffic of all ranks. Nothing else is sent meanwhile. */
@@ -90,8 +90,8 @@ static bool time_operations(const struct rm_bench *bench, int64_t times, double 
     MPI_Barrier(MPI_COMM_WORLD);
 
     double start_s = rm_now_s();
-    bool fine = bench->library->run(bench->ranks, bench->op, &bench->from, &bench->to, bench->count,
-                                    times, err);
+    bool ok = bench->library->run(bench->ranks, bench->op, &bench->from, &bench->to, bench->count,
+                                  times, err);
 
     *elapsed_s = rm_now_s() - start_s;
     *sent = rm_traffic_read();
@@ -101,7 +101,7 @@ static bool time_operations(const struct rm_bench *bench, int64_t times, double 
     MPI_Allreduce(MPI_IN_PLACE, elapsed_s, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
     MPI_Allreduce(MPI_IN_PLACE, sent, sizeof(*sent) / sizeof(double), MPI_DOUBLE, MPI_SUM,
                   MPI_COMM_WORLD);
-    return rm_ranks_agree(bench->ranks, fine, err);
+    return rm_ranks_agree(bench->ranks, ok, err);
 }
 
 bool rm_bench_prepare(struct rm_bench *bench, enum rm_collective_op op, int64_t size_bytes,
@@ -112,7 +112,7 @@ bool rm_bench_prepare(struct rm_bench *bench, enum rm_collective_op op, int64_t 
 
     bench->op = op;
     bench->count = (size_t)size_bytes / sizeof(float);
-    /* Libraries connect on first use, so the first operation is not even a guide. */
+    /* Libraries connect on first use, so the first operation is not timed. */
     if (!rm_ranks_agree(bench->ranks, fill(bench, &bench->from, SENT, err), err) ||
         !time_operations(bench, 1, &elapsed_s, &sent, err))
         return false;
@@ -127,8 +127,8 @@ bool rm_bench_prepare(struct rm_bench *bench, enum rm_collective_op op, int64_t 
 }
 
 /*
- * In each operation every host sends at least one message, and about a buffer's worth. A good part
- * of that is well above a library's heartbeats, and the one barrier.
+ * In each operation every host sends at least one message, and about a buffer's worth. A large
+ * share of that is well above a library's heartbeats, and the one barrier.
  */
 static enum rm_carrier find_carrier(const struct rm_bench *bench, const struct rm_traffic *sent)
 {

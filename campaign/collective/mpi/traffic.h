@@ -1,5 +1,4 @@
-/* What the kernel saw leave this process and its host: evidence that no library's log is needed
- * for. */
+/* The kernel's counts of sent traffic, which show the transport without any library's log. */
 #pragma once
 
 /* Running totals, as doubles so that MPI can sum the struct as an array. */

@@ -16,9 +16,9 @@
 
 enum { NAME_BYTES = RM_HOST_NAME_BYTES, START_DEADLINE_S = 300 };
 
-/* MPI's own waits spin at a full core, so these sleep between their looks. */
-static const double spare_nap_s = 0.1, closing_nap_s = 0.005;
-static const double tick_s = 10, spare_patience_s = 180, closing_deadline_s = 15;
+/* MPI's own waits spin at a full core, so these sleep between polls. */
+static const double spare_sleep_s = 0.1, closing_sleep_s = 0.005;
+static const double spare_heartbeat_s = 10, spare_timeout_s = 180, closing_deadline_s = 15;
 
 struct transfer {
     MPI_Request request;
@@ -28,10 +28,10 @@ struct transfer {
 
 struct mpi_channel {
     struct rm_channel channel;
-    MPI_Comm neighbours, workers; /* the processes of this host; one process of each host */
+    MPI_Comm local, workers; /* the processes of this host; one process of each host */
     struct transfer *transfers;
     size_t transfer_count;
-    double ticked_s;
+    double notified_s;
 };
 
 static void on_slow_start(int signal_number)
@@ -54,14 +54,14 @@ static int name_colour(const char *name)
     return (int)(hash & INT_MAX);
 }
 
-/* Two hosts that go by one name are told apart by a number. */
+/* A second host with the same name gets a number after it. */
 static void add_name(struct rm_names *names, const char *name)
 {
     char *unique = rm_strdup(name);
 
-    for (int twin = 2; rm_names_find(names, unique) >= 0; twin++) {
+    for (int suffix = 2; rm_names_find(names, unique) >= 0; suffix++) {
         free(unique);
-        unique = rm_format("%s+%d", name, twin);
+        unique = rm_format("%s+%d", name, suffix);
     }
     rm_names_add(names, unique);
     free(unique);
@@ -92,9 +92,9 @@ static void elect_workers(struct mpi_channel *mpi, int world_rank)
     int local_rank;
 
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, world_rank, MPI_INFO_NULL, &machine);
-    MPI_Comm_split(machine, name_colour(name), world_rank, &mpi->neighbours);
+    MPI_Comm_split(machine, name_colour(name), world_rank, &mpi->local);
     MPI_Comm_free(&machine);
-    MPI_Comm_rank(mpi->neighbours, &local_rank);
+    MPI_Comm_rank(mpi->local, &local_rank);
     mpi->channel.spare = local_rank != 0;
     MPI_Comm_split(MPI_COMM_WORLD, mpi->channel.spare ? MPI_UNDEFINED : 0, world_rank,
                    &mpi->workers);
@@ -143,14 +143,14 @@ void rm_channel_send(struct rm_channel *channel, size_t host, enum rm_message_ki
               mpi->workers, &transfer->request);
 }
 
-static void tell_spares(const struct mpi_channel *mpi, enum rm_message_kind kind)
+static void notify_spares(const struct mpi_channel *mpi, enum rm_message_kind kind)
 {
     MPI_Request request;
     int size;
 
-    MPI_Comm_size(mpi->neighbours, &size);
+    MPI_Comm_size(mpi->local, &size);
     for (int rank = 1; rank < size; rank++) {
-        MPI_Isend(NULL, 0, MPI_CHAR, rank, (int)kind, mpi->neighbours, &request);
+        MPI_Isend(NULL, 0, MPI_CHAR, rank, (int)kind, mpi->local, &request);
         MPI_Request_free(&request);
     }
 }
@@ -199,13 +199,13 @@ bool rm_channel_receive(struct rm_channel *channel, struct rm_message *message)
 {
     struct mpi_channel *mpi = (struct mpi_channel *)channel;
 
-    if (rm_now_s() - mpi->ticked_s > tick_s) {
-        mpi->ticked_s = rm_now_s();
-        tell_spares(mpi, RM_MESSAGE_BEAT);
+    if (rm_now_s() - mpi->notified_s > spare_heartbeat_s) {
+        mpi->notified_s = rm_now_s();
+        notify_spares(mpi, RM_MESSAGE_HEARTBEAT);
     }
 
-    /* A probe that finds nothing is what fetches the next message, for the second one to find. */
-    for (int look = 0; look < 2; look++) {
+    /* An MPI probe that finds nothing fetches the next message, which a second probe then finds. */
+    for (int attempt = 0; attempt < 2; attempt++) {
         accept_arrival(mpi);
         if (take_finished(mpi, message))
             return true;
@@ -213,31 +213,31 @@ bool rm_channel_receive(struct rm_channel *channel, struct rm_message *message)
     return false;
 }
 
-/* Naps are counted, and not the time, so that a job that was suspended goes on. */
+/* It counts sleeps, not elapsed time, so that a suspended job does not time out. */
 static void sleep_as_spare(const struct mpi_channel *mpi)
 {
-    for (int naps = 0; naps * spare_nap_s < spare_patience_s; naps++) {
+    for (int sleeps = 0; sleeps * spare_sleep_s < spare_timeout_s; sleeps++) {
         MPI_Status status;
         int found = 0;
 
-        for (int look = 0; look < 2 && !found; look++)
-            MPI_Iprobe(0, MPI_ANY_TAG, mpi->neighbours, &found, &status);
+        for (int attempt = 0; attempt < 2 && !found; attempt++)
+            MPI_Iprobe(0, MPI_ANY_TAG, mpi->local, &found, &status);
         if (!found) {
-            rm_sleep_s(spare_nap_s);
+            rm_sleep_s(spare_sleep_s);
             continue;
         }
-        MPI_Recv(NULL, 0, MPI_CHAR, 0, status.MPI_TAG, mpi->neighbours, MPI_STATUS_IGNORE);
+        MPI_Recv(NULL, 0, MPI_CHAR, 0, status.MPI_TAG, mpi->local, MPI_STATUS_IGNORE);
         if (status.MPI_TAG == RM_MESSAGE_END)
             return;
-        naps = 0;
+        sleeps = 0;
     }
     rm_channel_abort(RM_UNFINISHED);
 }
 
 /* MPI_Finalize would wait for ever for a process that hangs. */
-static bool all_are_closing(struct mpi_channel *mpi, double patience_s)
+static bool all_are_closing(struct mpi_channel *mpi, double timeout_s)
 {
-    double deadline_s = rm_now_s() + patience_s;
+    double deadline_s = rm_now_s() + timeout_s;
     struct rm_message late;
     MPI_Request barrier;
     int done = 0;
@@ -247,7 +247,7 @@ static bool all_are_closing(struct mpi_channel *mpi, double patience_s)
         while (!mpi->channel.spare && rm_channel_receive(&mpi->channel, &late))
             free(late.text);
         MPI_Test(&barrier, &done, MPI_STATUS_IGNORE);
-        rm_sleep_s(closing_nap_s);
+        rm_sleep_s(closing_sleep_s);
     }
     return done;
 }
@@ -260,8 +260,8 @@ void rm_channel_close(struct rm_channel *channel, int status)
     if (channel->spare)
         sleep_as_spare(mpi);
     else
-        tell_spares(mpi, RM_MESSAGE_END);
-    mpi->ticked_s = INFINITY;
+        notify_spares(mpi, RM_MESSAGE_END);
+    mpi->notified_s = INFINITY;
 
     /* The coordinator gives up first, because it knows the verdict. */
     if (!all_are_closing(mpi, closing_deadline_s * (coordinates ? 1 : 2)))

@@ -8,7 +8,7 @@
 
 #include "base/alloc.h"
 
-enum { NAMED = 42, PATIENCE_S = 60 };
+enum { NAMED = 42, TIMEOUT_S = 60 };
 
 static bool is_changed(const char *variable, const char *preset)
 {
@@ -34,7 +34,7 @@ bool rm_mpi_names_interfaces(void)
 
     if (child == 0) {
         close(STDERR_FILENO); /* it opens every plug-in, and some complain */
-        alarm(PATIENCE_S);
+        alarm(TIMEOUT_S);
         _exit(MPI_T_init_thread(MPI_THREAD_SINGLE, &provided) == MPI_SUCCESS &&
                       (is_changed("btl_tcp_if_include", "") ||
                        is_changed("btl_tcp_if_exclude", "127.0.0.1/8,sppp"))

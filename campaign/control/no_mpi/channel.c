@@ -5,11 +5,12 @@
 
 struct rm_channel *rm_channel_open(const struct rm_launch *launch, struct rm_error *err)
 {
-    rm_fail(err,
-            "%s started several processes, but this program was built without MPI. Install your "
-            "site's MPI (Debian: libopenmpi-dev) and build it again, or start it alone to measure "
-            "one host",
-            launch->launcher);
+    rm_fail(
+        err,
+        "%s started several processes, but this program was built without MPI. Install your "
+        "cluster's MPI (Debian: libopenmpi-dev) and build it again, or start it alone to measure "
+        "one host",
+        launch->launcher);
     return NULL;
 }
 
