@@ -23,16 +23,14 @@ static double add_stage_row(struct rm_columns *table, const struct rm_stage *sta
     double takes_s = fits ? stage->expected_s : first ? fmax(cutoff_s - at_s, 0) : 0;
     char *time = rm_format("%s%s", stage->open_ended ? "over " : "",
                            rm_show_time(fits ? takes_s : stage->expected_s).text);
+    const char *cut = first ? "cut short by the time limit" : "left out by the time limit";
 
     if (stage->done)
         add_row(table, probe->name, "done", probe->summary);
     else if (stage->skip)
         add_row(table, probe->name, "skipped", stage->skip);
-    else if (!fits)
-        add_row(table, probe->name, time,
-                first ? "cut short by the time limit" : "left out by the time limit");
     else
-        add_row(table, probe->name, time, probe->summary);
+        add_row(table, probe->name, time, fits ? probe->summary : cut);
     free(time);
     return takes_s;
 }

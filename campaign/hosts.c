@@ -173,13 +173,11 @@ static bool record_fabric(struct rm_campaign *campaign, struct rm_error *err)
         return true;
 
     json_t *record = json_pack("{s:s}", "record", "fabric");
-    json_t *document = rm_fabric_to_json(campaign->fabric);
 
-    json_object_update(record, document);
+    json_object_update_new(record, rm_fabric_to_json(campaign->fabric));
 
     bool added = rm_run_add_other(campaign->run, record, err);
 
-    json_decref(document);
     json_decref(record);
     return added;
 }
@@ -233,17 +231,15 @@ bool rm_hosts_note_silent(struct rm_campaign *campaign, const char *probe, struc
     return added;
 }
 
-void rm_hosts_poll(struct rm_campaign *campaign)
+bool rm_hosts_poll(struct rm_campaign *campaign, const char *probe, struct rm_error *err)
 {
     struct rm_testbed *testbed = campaign->testbed;
-
-    if (testbed->origin == RM_ORIGIN_SIMULATED)
-        return;
-
     bool *missing = rm_alloc(testbed->host_count, sizeof(*missing));
 
-    rm_control_poll(campaign->command->control, missing);
+    if (testbed->origin != RM_ORIGIN_SIMULATED)
+        rm_control_poll(campaign->command->control, missing);
     for (size_t i = 0; i < testbed->host_count; i++)
         testbed->hosts[i].silent |= missing[i];
     free(missing);
+    return rm_hosts_note_silent(campaign, probe, err);
 }

@@ -18,5 +18,5 @@ bool rm_hosts_record(struct rm_campaign *campaign, struct rm_error *err);
 /* Records and reports the hosts that have stopped answering since the last call. */
 bool rm_hosts_note_silent(struct rm_campaign *campaign, const char *probe, struct rm_error *err);
 
-/* Between stages: marks a host as silent if its process hangs or has ended. */
-void rm_hosts_poll(struct rm_campaign *campaign);
+/* The same between stages, when it first looks for hosts whose processes hang or have ended. */
+bool rm_hosts_poll(struct rm_campaign *campaign, const char *probe, struct rm_error *err);

@@ -146,15 +146,10 @@ static bool note_done(struct runner *runner, size_t first_note, double spent_s)
                                         runner->session.probe, rm_show_time(spent_s).text);
 }
 
-static bool check_hosts(struct runner *runner)
-{
-    rm_hosts_poll(runner->campaign);
-    return rm_hosts_note_silent(runner->campaign, runner->session.probe, runner->err);
-}
-
 static bool leave_out(struct runner *runner)
 {
-    return check_hosts(runner) && note_ended_early(runner, "left out");
+    return rm_hosts_poll(runner->campaign, runner->session.probe, runner->err) &&
+           note_ended_early(runner, "left out");
 }
 
 static bool run_stage(struct runner *runner, const struct rm_stage *stage)
@@ -173,7 +168,7 @@ static bool run_stage(struct runner *runner, const struct rm_stage *stage)
     runner->measured = true;
     if (campaign->run->unwritable)
         return rm_fail(runner->err, "%s", fault.text);
-    if (!check_hosts(runner))
+    if (!rm_hosts_poll(campaign, runner->session.probe, runner->err))
         return false;
     rm_progress_print_notes(campaign);
     if (finished)

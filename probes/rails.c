@@ -223,7 +223,7 @@ static bool conclude_striping(struct rm_host_pairs *pairs, const struct rm_host_
                               struct rm_error *err)
 {
     struct rm_buffer shares = { 0 };
-    int64_t wins_at = 0;
+    bool wins = false;
     double share = NAN;
 
     for (size_t i = 0; i < striping_size_count(pairs); i++) {
@@ -235,12 +235,11 @@ static bool conclude_striping(struct rm_host_pairs *pairs, const struct rm_host_
             continue;
         rm_buffer_printf(&shares, "%s%.0f%% at %s", shares.text ? ", " : "", 100 * share,
                          rm_show_size(size).text);
-        if (!wins_at && share * full_share > 1)
-            wins_at = size;
+        wins |= share * full_share > 1;
     }
 
     const char *advice =
-        wins_at ? ": stripe where it gains" : ": with every rank busy, keep a rail for each";
+        wins ? ": stripe where it gains" : ": with every rank busy, keep a rail for each";
     bool noted = !shares.text ||
                  rm_host_pairs_conclude(
                      pairs, "striping", (struct rm_interval){ share, NAN, NAN }, err,

@@ -1,12 +1,11 @@
 /* A simulated collective: a latency for each step, and the slowest host's rails for the bytes. */
 #include <math.h>
-#include <stdlib.h>
 
-#include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "campaign/collective/collective.h"
 #include "campaign/collective/results.h"
+#include "results/bins.h"
 #include "topologies/snapshot.h"
 
 enum { REPEATS = 3 };
@@ -17,25 +16,19 @@ static const double PAYLOAD_SHARE = 0.93; /* of a link's rate, where no pair was
 /* A port's rate is its best to any other host, so that a bad partner does not count against it. */
 static double slowest_port_rate(const struct rm_run *run)
 {
-    struct rm_names ports = { 0 };
-    double *best = rm_alloc(run->sample_count, sizeof(*best)), slowest = NAN;
+    struct rm_bins ports = { 0 };
+    double slowest = NAN;
 
     for (size_t i = 0; i < run->sample_count; i++) {
         const struct rm_sample *s = &run->samples[i];
 
-        if (!rm_text_equal(s->probe, RM_PROBE_PAIRS) || s->loopback || !s->host || !s->nic)
-            continue;
-
-        char *name = rm_format("%s %s", s->host, s->nic);
-        size_t port = (size_t)rm_names_add(&ports, name);
-
-        best[port] = fmax(best[port], s->bytes_per_s);
-        free(name);
+        if (rm_text_equal(s->probe, RM_PROBE_PAIRS) && !s->loopback && s->host && s->nic)
+            rm_bins_add(&ports, s, s->bytes_per_s, "%s %s", s->host, s->nic);
     }
     for (size_t i = 0; i < ports.count; i++)
-        slowest = fmin(slowest, best[i]);
-    free(best);
-    rm_names_clear(&ports);
+        slowest =
+            fmin(slowest, rm_quantile(ports.items[i].values.items, ports.items[i].values.count, 1));
+    rm_bins_clear(&ports);
     return slowest;
 }
 

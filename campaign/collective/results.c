@@ -2,15 +2,14 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/json.h"
-#include "base/stats.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "planner/placement.h"
+#include "results/bins.h"
 
 /* Below this share of the prediction, something other than the links limits a collective. */
 static const double EXPECTED_SHARE = 0.7;
@@ -100,25 +99,19 @@ bool rm_collective_add_note(struct rm_run *run, struct rm_note note, char *messa
 static struct rm_sample find_peak(const struct rm_run *run, size_t first, enum rm_collective_op op)
 {
     struct rm_sample peak = rm_sample_blank();
+    struct rm_bins sizes = { 0 };
 
-    for (size_t i = first; i < run->sample_count; i++) {
-        struct rm_values rates = { 0 };
-
-        if (!rm_text_equal(run->samples[i].op, rm_collective_op_names[op]))
-            continue;
-        for (size_t k = first; k < run->sample_count; k++)
-            if (rm_text_equal(run->samples[k].op, run->samples[i].op) &&
-                run->samples[k].size_bytes == run->samples[i].size_bytes)
-                rm_values_add(&rates, run->samples[k].bus_bytes_per_s);
-
-        double median = rm_median(rates.items, rates.count);
-
-        if (median > fmax(peak.bus_bytes_per_s, 0)) {
-            peak = run->samples[i];
-            peak.bus_bytes_per_s = median;
+    for (size_t i = first; i < run->sample_count; i++)
+        if (rm_text_equal(run->samples[i].op, rm_collective_op_names[op]))
+            rm_bins_add(&sizes, &run->samples[i], run->samples[i].bus_bytes_per_s, "%lld",
+                        (long long)run->samples[i].size_bytes);
+    for (size_t i = 0; i < sizes.count; i++) {
+        if (rm_bin_median(&sizes.items[i]) > fmax(peak.bus_bytes_per_s, 0)) {
+            peak = *sizes.items[i].first;
+            peak.bus_bytes_per_s = rm_bin_median(&sizes.items[i]);
         }
-        rm_values_clear(&rates);
     }
+    rm_bins_clear(&sizes);
     return peak;
 }
 

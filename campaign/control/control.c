@@ -158,15 +158,6 @@ struct rm_transport *rm_control_transport(struct rm_control *control,
     json_t *settings = json_pack("{s:f}", "deadline_s", config->deadline_s);
 
     rm_options_to_json(rm_engine_option_table, config->agent, settings);
-    control->agent_thread = rm_agent_thread_start(settings, &control->condition, err);
-
-    char *text = rm_allocated(json_dumps(settings, JSON_COMPACT));
-
-    json_decref(settings);
-    if (!control->agent_thread) {
-        free(text);
-        return NULL;
-    }
     control->transport =
         (struct rm_transport){ config->hosts->count, (const char *const *)config->hosts->items,
                                exchange };
@@ -179,10 +170,13 @@ struct rm_transport *rm_control_transport(struct rm_control *control,
     }
     control->deadline_s = config->deadline_s;
     control->end_s = config->end_s;
+    control->agent_thread = rm_agent_thread_start(settings, &control->condition, err);
     pthread_mutex_lock(&control->condition.mutex);
-    control->unsent = text;
+    if (control->agent_thread)
+        control->unsent = rm_allocated(json_dumps(settings, JSON_COMPACT));
     pthread_mutex_unlock(&control->condition.mutex);
-    return &control->transport;
+    json_decref(settings);
+    return control->agent_thread ? &control->transport : NULL;
 }
 
 static size_t mark_unheard(const struct rm_control *control, double since_s, bool *missing)

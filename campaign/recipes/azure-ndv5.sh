@@ -52,7 +52,7 @@ for host in "${hosts[@]}"; do
         stop 1 "$host is no ND H100 v5 with all of its GPUs and NICs: see 'railmap show' there"
     fi
     if ! "${on_host[@]}" "$railmap" doctor < /dev/null && ((strict)); then
-        stop 1 "doctor found a failure on $host: mend it before you pay for measurements"
+        stop 1 "doctor found a failure on $host: fix it before you pay for measurements"
     fi
 done
 

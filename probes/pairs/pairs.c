@@ -83,9 +83,9 @@ static bool test_loopback(struct rm_pairs *pairs, struct rm_error *err)
     return ok;
 }
 
-/* One round on every rail. `total_bytes_per_s` gets the sum of its last direction. */
+/* One round on every rail. */
 static bool test_round(struct rm_pairs *pairs, rm_pairer *pairer, struct rm_trial labels,
-                       double *total_bytes_per_s, struct rm_error *err)
+                       struct rm_error *err)
 {
     struct rm_pairing *pairings = rm_alloc(pairs->host_count / 2, sizeof(*pairings));
     struct rm_transfers transfers = { 0 };
@@ -103,23 +103,23 @@ static bool test_round(struct rm_pairs *pairs, rm_pairer *pairer, struct rm_tria
 
     bool ok = rm_pairs_exchange(pairs, &transfers, labels, err);
 
-    *total_bytes_per_s = 0;
+    pairs->round_bytes_per_s = 0;
     for (size_t i = 0; i < transfers.count; i++)
-        *total_bytes_per_s += transfers.items[i].bytes_per_s;
+        pairs->round_bytes_per_s += transfers.items[i].bytes_per_s;
     free(pairings);
     free(transfers.items);
     return ok;
 }
 
 static bool test_rounds(struct rm_pairs *pairs, rm_pairer *pairer, const char *variant,
-                        size_t rounds, double *total_bytes_per_s, struct rm_error *err)
+                        size_t rounds, struct rm_error *err)
 {
     struct rm_trial labels = { .variant = variant };
     int repeats = rm_session_repeats(pairs->session, 1, 1);
 
     for (labels.round = 0; (size_t)labels.round < rounds; labels.round++)
         for (labels.repeat = 0; labels.repeat < repeats; labels.repeat++)
-            if (!test_round(pairs, pairer, labels, total_bytes_per_s, err))
+            if (!test_round(pairs, pairer, labels, err))
                 return false;
     return true;
 }
@@ -142,22 +142,18 @@ static size_t cover_rounds(const struct rm_pairs *pairs, bool all_pairs)
     return spans_leaves(pairs) ? 0 : least;
 }
 
-static bool test_cluster(struct rm_pairs *pairs, bool all_pairs, struct rm_error *err)
+static bool test_leaves(struct rm_pairs *pairs, struct rm_error *err)
 {
     struct rm_note note = rm_note_blank(RM_NOTE_SUMMARY, "bisection");
-    size_t cover = cover_rounds(pairs, all_pairs);
-    double unused;
 
-    if (!spans_leaves(pairs))
-        return test_rounds(pairs, rm_pair_all, RM_VARIANT_COVER, cover, &unused, err);
-    return test_rounds(pairs, rm_pair_inside_leaves, RM_VARIANT_LEAF, LEAF_ROUNDS, &unused, err) &&
-           test_rounds(pairs, rm_pair_across_leaves, RM_VARIANT_SPINE, SPINE_ROUNDS, &unused,
-                       err) &&
-           test_rounds(pairs, rm_pair_halves, RM_VARIANT_BISECTION, 1, &note.value, err) &&
-           rm_session_note(pairs->session, note, err,
+    if (!test_rounds(pairs, rm_pair_inside_leaves, RM_VARIANT_LEAF, LEAF_ROUNDS, err) ||
+        !test_rounds(pairs, rm_pair_across_leaves, RM_VARIANT_SPINE, SPINE_ROUNDS, err) ||
+        !test_rounds(pairs, rm_pair_halves, RM_VARIANT_BISECTION, 1, err))
+        return false;
+    note.value = pairs->round_bytes_per_s;
+    return rm_session_note(pairs->session, note, err,
                            "One half of the hosts sends %s Gb/s to the other half.",
-                           rm_show_count(llround(note.value * 8 / 1e9)).text) &&
-           test_rounds(pairs, rm_pair_all, RM_VARIANT_COVER, cover, &unused, err);
+                           rm_show_count(llround(note.value * 8 / 1e9)).text);
 }
 
 static double most_soak_rounds(const struct rm_pairs *pairs)
@@ -169,7 +165,7 @@ static double most_soak_rounds(const struct rm_pairs *pairs)
 static bool soak(struct rm_pairs *pairs, double soak_s, struct rm_error *err)
 {
     const struct rm_testbed *testbed = pairs->session->testbed;
-    double steps = 2.0 * (double)pairs->batch_count, usual_s = pairs->duration_s, unused;
+    double steps = 2.0 * (double)pairs->batch_count, usual_s = pairs->duration_s;
     struct rm_trial labels = { .variant = RM_VARIANT_SOAK };
     bool ok = true;
 
@@ -177,7 +173,7 @@ static bool soak(struct rm_pairs *pairs, double soak_s, struct rm_error *err)
     for (double spent_s = 0; ok && spent_s < soak_s * (1 - 1e-9); labels.round++) {
         double start_s = testbed->ops->clock_s(testbed);
 
-        ok = test_round(pairs, rm_pair_all, labels, &unused, err);
+        ok = test_round(pairs, rm_pair_all, labels, err);
         /* A round that a resumed run already holds takes no time now, but did before. */
         spent_s += fmax(testbed->ops->clock_s(testbed) - start_s, steps * pairs->duration_s);
     }
@@ -289,9 +285,12 @@ static bool test_all(struct rm_pairs *pairs, const struct options *options, stru
         return false;
     if (pairs->refused && !pairs->carried)
         return rm_fail(err, "%s", pairs->refusal);
-    return (pairs->host_count < 2 ||
-            (test_cluster(pairs, options->all_pairs, err) && soak(pairs, options->soak_s, err))) &&
-           rm_pairs_retest(pairs, err);
+    if (pairs->host_count < 2)
+        return rm_pairs_retest(pairs, err);
+    return (!spans_leaves(pairs) || test_leaves(pairs, err)) &&
+           test_rounds(pairs, rm_pair_all, RM_VARIANT_COVER,
+                       cover_rounds(pairs, options->all_pairs), err) &&
+           soak(pairs, options->soak_s, err) && rm_pairs_retest(pairs, err);
 }
 
 static bool run_pairs(struct rm_session *session, const void *options, struct rm_error *err)

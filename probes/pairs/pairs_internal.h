@@ -21,8 +21,9 @@ struct rm_pairs {
     size_t rail_count, host_count, batch_count;
     size_t far_from_gpus; /* ports that share no PCIe switch with a GPU */
     double duration_s;
-    size_t carried, refused; /* transfers that gave a result, and those that could not be set up */
-    char refusal[256];       /* the message of the first refused one */
+    double round_bytes_per_s; /* the sum over the last round's second direction */
+    size_t carried, refused;  /* transfers that gave a result, and those that could not be set up */
+    char refusal[256];        /* the message of the first refused one */
 };
 
 /* One transfer to be made. */
