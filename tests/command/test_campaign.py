@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from harness import BIN, CAMPAIGN, ask, records, run, samples
+from harness import BIN, CAMPAIGN, ROOT, ask, records, run, samples
 
 RESULTS = {"msgs_per_s", "bytes_per_s", "latency_ns", "open_qps"}
 
@@ -64,14 +64,34 @@ def test_the_price_is_for_every_host(healthy: Any) -> None:
     assert f"${cluster_seconds(folder) / 3600 * 8 * 98:.2f}" in done.stdout
 
 
-def test_a_dry_run_foretells_the_time_and_writes_nothing(healthy: Any, tmp_path: Path) -> None:
+def test_a_dry_run_predicts_the_time_and_writes_nothing(healthy: Any, tmp_path: Path) -> None:
     text = rehearse(tmp_path / "run", "--dry-run").stdout
     assert re.findall(r"^  (\w+) ", text, re.M) == [
         "start", "pairs", "msgrate", "bandwidth", "numa", "report"]
-    told = re.search(r"about (?:(\d+) min )?(?:(\d+) s )?on 8 hosts", text)
-    assert told and 60 * int(told[1] or 0) + int(told[2] or 0) == pytest.approx(
+    estimate = re.search(r"about (?:(\d+) min )?(?:(\d+) s )?on 8 hosts", text)
+    assert estimate and 60 * int(estimate[1] or 0) + int(estimate[2] or 0) == pytest.approx(
         cluster_seconds(healthy[0]), rel=0.2)
     assert not list(tmp_path.iterdir())
+
+
+def test_each_row_of_the_probe_table_is_a_command_and_a_step_of_full(tmp_path: Path) -> None:
+    names = re.findall(r"^PROBE\((\w+),", (ROOT / "probes/probes.def").read_text(), re.M)
+    completion = run("railmap-probe", "--completion").stdout
+    for name in names:
+        assert f"Usage: railmap-probe {name} " in run("railmap-probe", name, "--help").stdout
+        assert f"    {name}:*:-*)" in completion
+    rehearse(tmp_path, "--preset", "full", "--nics", "mlx5_ib0,mlx5_ib1", nodes=3)
+    assert [note["probe"] for note in records(tmp_path, "note", id="pending")] == [
+        *names, "collective"]
+    assert {note["probe"] for note in records(tmp_path, "note", kind="done")} == {
+        *names, "collective"}
+
+
+def test_the_campaign_takes_only_the_options_that_a_probe_offers_it(tmp_path: Path) -> None:
+    rehearse(tmp_path, "--probes", "msgrate", "--qps", "1,4", status=3)
+    assert {(sample["qps"], sample["size_bytes"]) for sample in samples(tmp_path)} == {
+        (1, 8), (4, 8)}
+    assert "unknown option --burst" in rehearse(tmp_path, "--burst", 4, status=2).stderr
 
 
 def test_a_run_is_never_overwritten(healthy: Any) -> None:
@@ -116,7 +136,7 @@ def test_a_planted_fault_is_named_and_no_other_host(tmp_path: Path, fault: str, 
                for entry in found)
 
 
-def test_the_long_sweeps_keep_off_faulty_hosts(tmp_path: Path) -> None:
+def test_the_long_sweeps_avoid_faulty_hosts(tmp_path: Path) -> None:
     faults = [word for host in (1, 3, 6) for word in ("--fault", f"slow-host:node00{host}:0.5")]
     rehearse(tmp_path, "--probes", "numa,pairs", *faults, status=1)
     assert {sample["host"] for sample in samples(tmp_path, probe="numa")} == {"node007"}
@@ -158,7 +178,7 @@ def test_the_time_limit_keeps_the_most_valuable_steps(healthy: Any, tmp_path: Pa
     assert max(steps(tmp_path).values()) == 1
 
 
-def test_waiting_for_a_dead_port_does_not_scare_later_steps_out(tmp_path: Path) -> None:
+def test_waiting_for_a_dead_port_does_not_push_later_steps_out(tmp_path: Path) -> None:
     flags = "--probes", "pairs,bandwidth", "--fault", "dead-port:node002:mlx5_ib0"
     rehearse(tmp_path / "free", *flags, status=1)
     rehearse(tmp_path / "held", *flags, "--time-limit", cluster_seconds(tmp_path / "free") + 30,

@@ -33,10 +33,12 @@ def launch(hosts: str, *flags: object) -> list[str]:
 
 
 def wait_until(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + 90
-    while not condition():
-        assert time.monotonic() < deadline
+    """The limit only keeps a hang from blocking the test run."""
+    for _ in range(5000):
+        if condition():
+            return
         time.sleep(0.02)
+    raise TimeoutError("the campaign did not get that far")
 
 
 @contextmanager
@@ -75,7 +77,7 @@ def test_one_rank_works_on_each_host(tmp_path: Path) -> None:
     assert done.stdout.count("Report: run/report.html") == 1 and "MPI_ABORT" not in done.stderr
 
 
-def test_a_site_s_file_may_exclude_interfaces(tmp_path: Path) -> None:
+def test_open_mpi_s_own_file_may_exclude_interfaces(tmp_path: Path) -> None:
     (tmp_path / ".openmpi").mkdir()
     (tmp_path / ".openmpi/mca-params.conf").write_text("btl_tcp_if_exclude = docker0\n")
     over_tcp = {"HOME": str(tmp_path), "OMPI_MCA_btl": "tcp,self"}

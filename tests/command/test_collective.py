@@ -93,18 +93,18 @@ def test_a_fault_is_named_and_earlier_samples_are_kept(tmp_path: Path, fault: st
     assert [sample["memory"] for sample in samples(tmp_path)] == ["host", "host"]
 
 
-def test_a_rehearsal_stands_beside_the_prediction_and_takes_no_measurement(tmp_path: Path) -> None:
+def test_a_rehearsal_is_compared_with_the_prediction_and_takes_no_measurement(tmp_path: Path) -> None:
     rehearsal = (CAMPAIGN, "--simulate", "azure-ndv5", "--nodes", 4, "--preset", "full",
                  "--probes", "pairs,collective")
-    run(*rehearsal, "-o", tmp_path / "sound")
+    run(*rehearsal, "-o", tmp_path / "good")
     run(*rehearsal, "--fault", "slow-port:node002:mlx5_ib1:0.5", "-o", tmp_path / "slow", status=1)
-    sound, slow = notes(tmp_path / "sound"), notes(tmp_path / "slow")
-    assert sound["predicted-allreduce"]["value"] == pytest.approx(8 * 50e9)
-    assert sound["predicted-alltoall"]["value"] == pytest.approx(8 * 50e9 * 31 / (8 * 24))
-    assert slow["allreduce-gpu"]["value"] / sound["allreduce-gpu"]["value"] == pytest.approx(
+    good, slow = notes(tmp_path / "good"), notes(tmp_path / "slow")
+    assert good["predicted-allreduce"]["value"] == pytest.approx(8 * 50e9)
+    assert good["predicted-alltoall"]["value"] == pytest.approx(8 * 50e9 * 31 / (8 * 24))
+    assert slow["allreduce-gpu"]["value"] / good["allreduce-gpu"]["value"] == pytest.approx(
         0.53, abs=0.06)
-    assert {found["origin"] for found in samples(tmp_path / "sound")} == {"simulated"}
-    assert "never mixed" in run(*MPIRUN, 1, "railmap-probe", "collective", "-o", tmp_path / "sound",
+    assert {found["origin"] for found in samples(tmp_path / "good")} == {"simulated"}
+    assert "never mixed" in run(*MPIRUN, 1, "railmap-probe", "collective", "-o", tmp_path / "good",
                                 status=2).stderr
 
 

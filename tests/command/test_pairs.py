@@ -102,7 +102,7 @@ def test_a_dead_port_does_not_hold_up_every_round(tmp_path: Path) -> None:
     assert Counter(s["variant"] for s in records(tmp_path, "failure")) == {"leaf": 4, "retest": 4}
 
 
-def test_all_pairs_meets_every_pair_of_the_chosen_rails(tmp_path: Path) -> None:
+def test_all_pairs_tests_every_pair_of_the_chosen_rails(tmp_path: Path) -> None:
     answer = rehearse(tmp_path, 7, flags=("--all-pairs", "--nics", "mlx5_ib1,mlx5_ib4"))
     assert (answer["verdict"], len(answer["ports"])) == ("pass", 14)
     met = {(s["host"], s["peers"][0]) for s in samples(tmp_path, variant="cover")}
@@ -118,7 +118,7 @@ def test_what_a_run_could_not_hold_is_refused_beforehand(tmp_path: Path, flags: 
     assert not (tmp_path / "run").exists()
 
 
-def test_of_two_hosts_noise_neither_blames_the_sound_nor_passes_the_slow(tmp_path: Path) -> None:
+def test_of_two_hosts_noise_neither_blames_the_healthy_nor_passes_the_slow(tmp_path: Path) -> None:
     for seed in range(1, 11):
         answer = rehearse(tmp_path / str(seed), 2, "slow-port:node002:mlx5_ib1:0.85",
                           flags=("--noise", 0.05, "--seed", seed))
@@ -133,7 +133,7 @@ def test_a_soak_catches_a_port_that_seldom_drops(tmp_path: Path) -> None:
 
 
 def test_one_host_alone_is_judged_by_loopback_and_says_so(tmp_path: Path) -> None:
-    answer = rehearse(tmp_path / "sound", 1)
+    answer = rehearse(tmp_path / "good", 1)
     assert answer["verdict"] == "pass" and "no cable" in answer["headline"] and answer["skipped"]
     assert told(rehearse(tmp_path / "slow", 1, "slow-port:node001:mlx5_ib1:0.7")) == [
         "slow-loopback node001 mlx5_ib1"]

@@ -198,7 +198,7 @@ def test_a_dead_port_costs_one_try_and_loses_no_other_rail(tmp_path):
     assert {s["nic"] for s in samples(tmp_path)} == set(NICS) - {"mlx5_ib2"}
 
 
-def test_other_hosts_take_over_when_the_only_site_hangs(tmp_path):
+def test_other_hosts_take_over_when_the_only_host_pair_hangs(tmp_path):
     probe(tmp_path / "first", "numa", "--sites", 1, nodes=4)
     host = samples(tmp_path / "first")[0]["host"]
 

@@ -11,7 +11,7 @@
 
 enum { MOST_HOSTS = 24 };
 
-static void every_pair_meets_exactly_once(void **state)
+static void every_pair_occurs_exactly_once(void **state)
 {
     for (size_t hosts = 1; hosts <= MOST_HOSTS; hosts++) {
         int met[MOST_HOSTS][MOST_HOSTS] = { { 0 } };
@@ -109,7 +109,7 @@ static void partitions_and_subnets_are_compared_before_blame(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_pair_meets_exactly_once),
+        cmocka_unit_test(every_pair_occurs_exactly_once),
         cmocka_unit_test(rounds_are_disjoint_and_keep_to_their_tier),
         cmocka_unit_test(partitions_and_subnets_are_compared_before_blame),
     };
