@@ -1,29 +1,21 @@
 #include "base/buffer.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
 
-static char *reserve(struct rm_buffer *buffer, size_t more)
-{
-    if (!buffer->text || buffer->length + more >= buffer->capacity) {
-        buffer->capacity = RM_MAX(buffer->capacity * 2, buffer->length + more + 64);
-        buffer->text = rm_resize(buffer->text, buffer->capacity, 1);
-    }
-    return buffer->text + buffer->length;
-}
-
 void rm_buffer_add_bytes(struct rm_buffer *buffer, const char *bytes, size_t length)
 {
-    char *end = reserve(buffer, length);
-
+    if (!buffer->text || buffer->length + length >= buffer->capacity) {
+        buffer->capacity = RM_MAX(buffer->capacity * 2, buffer->length + length + 64);
+        buffer->text = rm_resize(buffer->text, buffer->capacity, 1);
+    }
     if (length)
-        memcpy(end, bytes, length);
-    end[length] = '\0';
+        memcpy(buffer->text + buffer->length, bytes, length);
     buffer->length += length;
+    buffer->text[buffer->length] = '\0';
 }
 
 void rm_buffer_add(struct rm_buffer *buffer, const char *text)
@@ -36,14 +28,10 @@ void rm_buffer_printf(struct rm_buffer *buffer, const char *format, ...)
     va_list arguments;
 
     va_start(arguments, format);
-    int length = vsnprintf(NULL, 0, format, arguments);
+    char *text = rm_vformat(format, arguments);
     va_end(arguments);
-    if (length < 0)
-        return;
-    va_start(arguments, format);
-    vsnprintf(reserve(buffer, (size_t)length), (size_t)length + 1, format, arguments);
-    va_end(arguments);
-    buffer->length += (size_t)length;
+    rm_buffer_add(buffer, text);
+    free(text);
 }
 
 void rm_buffer_join(struct rm_buffer *buffer, const char *separator, const char *item)

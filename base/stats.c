@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/alloc.h"
 
@@ -32,8 +33,7 @@ double rm_quantile(const double *values, size_t count, double fraction)
     double *sorted = rm_alloc(count, sizeof(*sorted)), position = fraction * (double)(count - 1);
     size_t below = (size_t)position, above = RM_MIN(below + 1, count - 1);
 
-    for (size_t i = 0; i < count; i++)
-        sorted[i] = values[i];
+    memcpy(sorted, values, count * sizeof(*sorted));
     rm_sort(sorted, count, sizeof(*sorted), ascending);
 
     double value = sorted[below] + (sorted[above] - sorted[below]) * (position - (double)below);
@@ -68,12 +68,11 @@ double rm_robust_deviation(const double *values, size_t count)
     return deviation;
 }
 
-double rm_student_t95(double degrees)
+/* Student's t that leaves 2.5% above it, for at least one degree of freedom. */
+static double student_t95(double degrees)
 {
     static const double first[] = { 12.706, 4.303, 3.182, 2.776, 2.571 };
 
-    if (!(degrees >= 1))
-        return NAN;
     if (degrees < 6)
         return first[(int)degrees - 1];
     return 1.96 + 2.372 / degrees + 2.823 / pow(degrees, 2) + 2.556 / pow(degrees, 3);
@@ -109,7 +108,7 @@ struct rm_interval rm_ratio(const struct rm_values *above, const struct rm_value
     if (variance > 0) {
         double spread = pow(a.variance, 2) / (a.count - 1) + pow(b.variance, 2) / (b.count - 1);
 
-        margin = rm_student_t95(fmax(1, variance * variance / spread)) * sqrt(variance);
+        margin = student_t95(fmax(1, variance * variance / spread)) * sqrt(variance);
     }
     return (struct rm_interval){ exp(a.mean - b.mean), exp(a.mean - b.mean - margin),
                                  exp(a.mean - b.mean + margin) };

@@ -23,9 +23,6 @@ double rm_values_take_median(struct rm_values *values);
 /* The standard deviation, estimated from the median absolute deviation. */
 double rm_robust_deviation(const double *values, size_t count);
 
-/* Student's t that leaves 2.5% above it. */
-double rm_student_t95(double degrees);
-
 /* An estimate with its 95% interval. The ends are NaN where there are too few repeats. */
 struct rm_interval {
     double value, low, high;

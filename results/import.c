@@ -32,37 +32,22 @@ static bool read_batch(struct rm_batch *batch, struct rm_error *err)
                                      name, batch->format);
 }
 
-/* Takes `message`, and frees it. */
-static bool add_note(struct rm_run *run, struct rm_note note, char *message, struct rm_error *err)
-{
-    note.finding.message = message;
-
-    bool added = rm_run_add_note(run, &note, err);
-
-    free(message);
-    return added;
-}
-
-static bool add_notes(struct rm_run *run, const struct rm_batch *batch, struct rm_error *err)
+static bool add_notes(struct rm_run *run, struct rm_batch *batch, struct rm_error *err)
 {
     struct rm_note broken = rm_note_warning(RM_ID_ROWS_LEFT_OUT);
     struct rm_note wrong = rm_note_finding(RM_ID_WRONG_RESULTS);
 
+    broken.finding.message = rm_names_keepf(
+        &batch->strings, "%s: left out %zu row%s cut short, from line %zu.", batch->input->name,
+        batch->broken_rows, rm_plural(batch->broken_rows), batch->first_broken_line);
     broken.finding.remedy = "Save each run's output alone and whole, without NCCL_DEBUG.";
+    wrong.finding.message =
+        rm_names_keepf(&batch->strings, "%s: nccl-tests found wrong results in %zu row%s.",
+                       batch->input->name, batch->wrong_rows, rm_plural(batch->wrong_rows));
     wrong.finding.remedy = "Data was corrupted: run the test again on fewer hosts to find where.";
     wrong.probe = RM_PROBE_COLLECTIVE;
-    if (batch->broken_rows &&
-        !add_note(run, broken,
-                  rm_format("%s: left out %zu row%s cut short, from line %zu.", batch->input->name,
-                            batch->broken_rows, rm_plural(batch->broken_rows),
-                            batch->first_broken_line),
-                  err))
-        return false;
-    return !batch->wrong_rows ||
-           add_note(run, wrong,
-                    rm_format("%s: nccl-tests found wrong results in %zu row%s.",
-                              batch->input->name, batch->wrong_rows, rm_plural(batch->wrong_rows)),
-                    err);
+    return (!batch->broken_rows || rm_run_add_note(run, &broken, err)) &&
+           (!batch->wrong_rows || rm_run_add_note(run, &wrong, err));
 }
 
 /* A job's log may hold the output of one tool after another's. */

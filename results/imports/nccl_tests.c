@@ -28,16 +28,16 @@ static const struct {
 
 static void read_preamble(struct rm_stream *stream, const char *line)
 {
-    int rank = *line == '#' && rm_line_has(line, " Pid ") ? rm_line_number_after(line, "Rank") : -1;
+    int rank = *line == '#' && strcasestr(line, " Pid ") ? rm_line_number_after(line, "Rank") : -1;
 
     if (rank >= 0) {
         stream->nccl.rank_lines++;
         stream->nccl.most_ranks = RM_MAX(stream->nccl.most_ranks, rank + 1);
     }
-    if (!rm_line_has(line, "_perf") || rm_line_has(line, "concluded"))
+    if (!strcasestr(line, "_perf") || strcasestr(line, "concluded"))
         return;
     for (size_t i = RM_COUNT(programs); i-- > 0;) {
-        if (rm_line_has(line, programs[i].program))
+        if (strcasestr(line, programs[i].program))
             stream->nccl.op = programs[i].op;
     }
 }
@@ -76,7 +76,7 @@ static bool read_line(struct rm_batch *batch, struct rm_stream *stream, const ch
 {
     (void)batch;
     read_preamble(stream, line);
-    if (!rm_line_has(line, "algbw") || !rm_line_has(line, "busbw") || !rm_line_has(line, "type"))
+    if (!strcasestr(line, "algbw") || !strcasestr(line, "busbw") || !strcasestr(line, "type"))
         return false;
     read_columns(stream, line);
     stream->test = rm_batch_blank(RM_PROBE_COLLECTIVE, NCCL_TESTS);
@@ -122,10 +122,10 @@ static bool is_allreduce(const struct rm_stream *stream, const struct rm_row *ro
 
     /* A reduce-scatter counts each rank's part alone. */
     const char *type = row->words[TYPE_WORD];
-    int64_t element_bytes = !strcasecmp(type, "double") || rm_line_has(type, "64") ? 8
-                            : !strcasecmp(type, "half") || rm_line_has(type, "16") ? 2
-                            : strchr(type, '8')                                    ? 1
-                                                                                   : 4;
+    int64_t element_bytes = !strcasecmp(type, "double") || strcasestr(type, "64") ? 8
+                            : !strcasecmp(type, "half") || strcasestr(type, "16") ? 2
+                            : strchr(type, '8')                                   ? 1
+                                                                                  : 4;
 
     return rm_parse_int(row->words[COUNT_WORD], &count) && count > 0 &&
            size_bytes / element_bytes == count;

@@ -33,11 +33,11 @@ static void read_title(struct rm_stream *stream, const char *line)
 {
     size_t row = 0;
 
-    while (!rm_line_has(line, titles[row].words))
+    while (!strcasestr(line, titles[row].words))
         row++;
     stream->test = rm_batch_blank(titles[row].probe, OSU);
     stream->test.op = titles[row].op;
-    stream->test.both_ways_summed = rm_line_has(line, "Bi-Directional");
+    stream->test.both_ways_summed = strcasestr(line, "Bi-Directional");
     if (rm_text_equal(titles[row].probe, RM_PROBE_BANDWIDTH))
         stream->test.direction = stream->test.both_ways_summed ? "two-way" : "one-way";
     stream->tool = NULL;
@@ -46,9 +46,9 @@ static void read_title(struct rm_stream *stream, const char *line)
 /* The average is always the first figure. */
 static bool read_columns(struct rm_stream *stream, const char *names)
 {
-    bool bandwidth = rm_line_has(names, "MB/s");
+    bool bandwidth = strcasestr(names, "MB/s");
 
-    if (!bandwidth && !(rm_line_has(names, "Latency") && rm_line_has(names, "(us)")))
+    if (!bandwidth && !(strcasestr(names, "Latency") && strcasestr(names, "(us)")))
         return false;
     if (!rm_text_equal(stream->test.tool, OSU))
         stream->test = rm_batch_blank(RM_PROBE_BANDWIDTH, OSU);
@@ -58,7 +58,7 @@ static bool read_columns(struct rm_stream *stream, const char *names)
         stream->latency_ns = (struct rm_printed_column){ 1, 1e3 };
     else
         stream->bytes_per_s = (struct rm_printed_column){ 1, 1e6 };
-    if (bandwidth && rm_line_has(names, "Messages/s"))
+    if (bandwidth && strcasestr(names, "Messages/s"))
         stream->msgs_per_s = (struct rm_printed_column){ 2, 1 };
     return true;
 }
@@ -69,12 +69,12 @@ static bool read_line(struct rm_batch *batch, struct rm_stream *stream, const ch
     int pairs = rm_line_number_after(text, "[ pairs");
 
     (void)batch;
-    if (!strncasecmp(text, "OSU ", 4) && rm_line_has(text, "Test"))
+    if (!strncasecmp(text, "OSU ", 4) && strcasestr(text, "Test"))
         read_title(stream, text);
     if (rm_text_equal(stream->test.tool, OSU)) {
         if (pairs > 0)
             stream->test.ranks = 2 * pairs;
-        if (rm_line_has(text, "Send Buffer on DEVICE"))
+        if (strcasestr(text, "Send Buffer on DEVICE"))
             stream->test.memory = "gpu";
     }
     return !strncasecmp(text, "Size", 4) && read_columns(stream, text);

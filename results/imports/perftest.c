@@ -18,13 +18,13 @@ bool rm_perftest_read_title(struct rm_sample *test, const char *title)
         { "RDMA Read", "read" },   { "Send", "send" },        { "Atomic", "atomic" },
     };
 
-    if (!rm_line_has(title, "Test") || !(rm_line_has(title, "BW") || rm_line_has(title, "Latency")))
+    if (!strcasestr(title, "Test") || !(strcasestr(title, "BW") || strcasestr(title, "Latency")))
         return false;
     for (size_t i = 0; i < RM_COUNT(verbs); i++) {
         if (!strncasecmp(title, verbs[i].start, strlen(verbs[i].start))) {
             *test = rm_batch_blank(RM_PROBE_BANDWIDTH, RM_PERFTEST);
             test->op = verbs[i].op;
-            test->both_ways_summed = rm_line_has(title, "Bidirectional");
+            test->both_ways_summed = strcasestr(title, "Bidirectional");
             test->direction = test->both_ways_summed ? "two-way" : "one-way";
             test->burst = 1;
             return true;
@@ -75,7 +75,7 @@ static void read_address(struct rm_batch *batch, struct rm_stream *stream, const
     char address[64];
 
     if (lid)
-        stream->perftest.at_remote = rm_line_has(line, "remote");
+        stream->perftest.at_remote = strcasestr(line, "remote");
     if (sscanf(lid ? lid + strlen("address: ") : line, "%*[LGIDlgid:] %63s", address) != 1 ||
         !(lid || !strncasecmp(line, "GID:", 4)) || !strcmp(address, "0000"))
         return;
@@ -89,9 +89,9 @@ static void read_settings(struct rm_batch *batch, struct rm_stream *stream, cons
 {
     const char *device = strcasestr(line, "Device");
     int qps = rm_line_number_after(line, "Number of qps");
-    int burst = rm_line_has(line, "Recv Post") ? -1 : rm_line_number_after(line, "Post List");
+    int burst = strcasestr(line, "Recv Post") ? -1 : rm_line_number_after(line, "Post List");
 
-    if (device && rm_line_has(line, "Dual-port"))
+    if (device && strcasestr(line, "Dual-port"))
         rm_perftest_set_device(batch, &stream->test, device + strlen("Device"));
     if (qps > 0)
         stream->test.qps = qps;
@@ -102,13 +102,13 @@ static void read_settings(struct rm_batch *batch, struct rm_stream *stream, cons
 
 static void read_column(struct rm_stream *stream, size_t word, const char *name)
 {
-    if (rm_line_has(name, "BW average")) {
+    if (strcasestr(name, "BW average")) {
         stream->bytes_per_s =
-            (struct rm_printed_column){ word, rm_line_has(name, "Gb") ? RM_PERFTEST_GBIT
-                                                                      : RM_PERFTEST_MB };
-    } else if (rm_line_has(name, "MsgRate") && !rm_line_has(name, "Port")) {
+            (struct rm_printed_column){ word, strcasestr(name, "Gb") ? RM_PERFTEST_GBIT
+                                                                     : RM_PERFTEST_MB };
+    } else if (strcasestr(name, "MsgRate") && !strcasestr(name, "Port")) {
         stream->msgs_per_s = (struct rm_printed_column){ word, 1e6 };
-    } else if (rm_line_has(name, "t_avg") || rm_line_has(name, "t_typical")) {
+    } else if (strcasestr(name, "t_avg") || strcasestr(name, "t_typical")) {
         /* The average comes later, and old releases print only the typical. */
         stream->latency_ns = (struct rm_printed_column){ word, 1e3 };
     }
@@ -144,7 +144,7 @@ static bool read_line(struct rm_batch *batch, struct rm_stream *stream, const ch
     read_memory(batch, stream, line);
     if (in_test)
         read_settings(batch, stream, line);
-    if (strncasecmp(line, "#bytes", 6) != 0 || !rm_line_has(line, "#iterations"))
+    if (strncasecmp(line, "#bytes", 6) != 0 || !strcasestr(line, "#iterations"))
         return false;
     if (!in_test)
         stream->test = rm_batch_blank(RM_PROBE_BANDWIDTH, RM_PERFTEST);

@@ -24,11 +24,6 @@ struct reader {
     bool ends_mid_line;
 };
 
-bool rm_line_has(const char *line, const char *part)
-{
-    return strcasestr(line, part);
-}
-
 int rm_line_number_after(const char *line, const char *label)
 {
     const char *at = strcasestr(line, label);

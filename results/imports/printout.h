@@ -57,8 +57,5 @@ extern const struct rm_tool rm_perftest_tool, rm_nccl_tests_tool, rm_osu_tool;
 /* For a tool that has met its column names: forgets the last table's. */
 void rm_stream_start_table(struct rm_stream *stream);
 
-/* Whatever the letter case. */
-bool rm_line_has(const char *line, const char *part);
-
 /* The whole number that follows `label` in the line, past spaces and punctuation; or -1. */
 int rm_line_number_after(const char *line, const char *label);
