@@ -31,7 +31,7 @@ ANY_TEXT = {
     "a byte-order mark": lambda text: "\ufeff" + text,
     "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "UTF-16, big-endian": lambda text: ("\ufeff" + text).encode("utf-16-be"),
-    "Latin-1": lambda text: ("Résultats de la salle 2\n" + text).encode("latin-1"),
+    "Latin-1": lambda text: ("Résultats de la salle B\n" + text).encode("latin-1"),
     "no last line feed": lambda text: text.rstrip("\n"),
     "colour codes": each_line("\033[1;32m%s\033[0m"),
     "empty rows": lambda text: "\n \n" + re.sub(r"(?<!\\)\n", "\n\n", text),
