@@ -1,4 +1,4 @@
-/* Errors travel as text, with the exit status that they deserve. */
+/* An error is a message and the exit status that goes with it. */
 #pragma once
 
 #include <stdbool.h>
@@ -31,6 +31,6 @@ static inline bool rm_error_failed(void)
     return false;
 }
 
-/* Both yield false, so that a function can end with `return rm_fail(...)`. */
+/* Both evaluate to false, so that a function can end with `return rm_fail(...)`. */
 #define rm_fail(err, ...) (rm_error_set(err, RM_UNFINISHED, __VA_ARGS__), rm_error_failed())
 #define rm_reject(err, ...) (rm_error_set(err, RM_BAD_INPUT, __VA_ARGS__), rm_error_failed())

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/names.h"
 
-/* Each kind has a value that stands for unknown, and is null in JSON. */
+/* Each kind's C type, then its value for unknown, which is null in JSON. */
 enum rm_field_kind {
     RM_FIELD_TEXT,  /* const char *; NULL */
     RM_FIELD_INT,   /* int, from 0; -1 */
@@ -25,7 +25,7 @@ struct rm_field {
     const char *const *names; /* NULL-terminated */
 };
 
-/* Rows. The key is the member's name, unless it is given. */
+/* Rows of a table. The key is the member's name, unless it is given. */
 // clang-format off
 #define RM_FIELD(type, member, kind) { #member, RM_FIELD_##kind, offsetof(type, member), NULL }
 #define RM_KEYED_FIELD(key, type, member, kind) { key, RM_FIELD_##kind, offsetof(type, member), NULL }

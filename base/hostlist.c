@@ -15,7 +15,7 @@ static const char digits[] = "0123456789";
 struct expansion {
     struct rm_names *hosts;
     char name[LONGEST_NAME + MOST_DIGITS + 1];
-    size_t made; /* repeats too, so that they cannot cost without bound */
+    size_t made; /* counts repeated names too, to bound the time */
     const char *fault;
 };
 
@@ -66,7 +66,7 @@ static void expand(struct expansion *state, size_t length, const char *pattern)
 
         range = read_range(range + 1, &first, &last, &width);
         if (!range || (*range != ',' && *range != ']')) {
-            state->fault = "a range must rise, and look like [001-004,007]";
+            state->fault = "a range must ascend, and look like [001-004,007]";
             return;
         }
         for (long n = first; n <= last && !state->fault; n++) {

@@ -73,7 +73,7 @@ static size_t fence_length(const char *line)
     return strchr("\r\n", line[length]) ? length : 0;
 }
 
-/* In place; returns the new length. */
+/* Removes colour codes, fences and marks, and normalizes line ends. Returns the new length. */
 static size_t drop_decoration(char *text)
 {
     char *out = text;
@@ -114,7 +114,7 @@ static bool is_text(const struct rm_buffer *text)
     return true;
 }
 
-/* Takes over `raw`. */
+/* Frees `raw`. */
 static bool decode(struct rm_input *input, const char *name, struct rm_buffer *raw,
                    struct rm_error *err)
 {

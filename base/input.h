@@ -46,6 +46,6 @@ void rm_input_drop_prefixes(struct rm_input *input);
 
 /*
  * The first line that opens a JSON object, from its brace on, or NULL. A title or a prompt may
- * stand above it, and a launcher's prefix before it.
+ * come above it, and a launcher's prefix before it.
  */
 const char *rm_input_find_object(const struct rm_input *input);

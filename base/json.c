@@ -72,7 +72,7 @@ static json_t *parse(const struct rm_input *input, struct rm_error *err)
 }
 
 /* Blanks what surrounds the object, so that line numbers stay. */
-static void uncover(struct rm_input *input)
+static void blank_surroundings(struct rm_input *input)
 {
     rm_input_drop_prefixes(input);
 
@@ -94,7 +94,7 @@ json_t *rm_json_parse(const struct rm_input *input, struct rm_error *err)
 
     struct rm_input copy = { input->name, rm_strdup(input->text), input->length };
 
-    uncover(&copy);
+    blank_surroundings(&copy);
 
     json_t *value = parse(&copy, err);
 

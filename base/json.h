@@ -36,7 +36,7 @@ bool rm_json_save(const json_t *value, const char *path, struct rm_error *err);
 /* Prints a new value on standard output, and releases it. */
 void rm_json_print_new(json_t *value);
 
-/* These give null for an unknown: NULL, NaN or a negative count. Bad UTF-8 becomes '?'. */
+/* These give null for an unknown: NULL, NaN or a negative count. Invalid UTF-8 becomes '?'. */
 json_t *rm_json_string(const char *text);
 json_t *rm_json_real(double value);
 json_t *rm_json_count(int64_t count);

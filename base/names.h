@@ -1,4 +1,4 @@
-/* Strings kept once each and numbered in order of arrival: a set, an index and a string pool. */
+/* Unique strings, numbered in the order they were added. Serves as a set, an index or a pool. */
 #pragma once
 
 #include <jansson.h>

@@ -36,7 +36,7 @@ char rm_numeral_proves(const char *text)
     return rm_numeral_parse(text, other_mark(*mark), &value) ? other_mark(*mark) : 0;
 }
 
-/* The length of the mark at `text` if it may stand between thousands; else 0. */
+/* The length of the thousands separator at `text`, or 0. */
 static size_t grouping_length(const char *text, char decimal_mark)
 {
     if (*text == other_mark(decimal_mark) || *text == ' ' || *text == '\'')

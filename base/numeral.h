@@ -3,11 +3,11 @@
 
 #include <stdbool.h>
 
-/* The decimal mark that `text` proves its writer to use, '.' or ','; else 0. */
+/* The decimal mark, '.' or ',', if `text` can be read in only one way; else 0. */
 char rm_numeral_proves(const char *text);
 
-/* For a number such as 1,234, whose one mark could be of either kind: that mark; else 0. */
+/* The mark in a number such as 1,234, where it could be for decimals or thousands; else 0. */
 char rm_numeral_doubtful_mark(const char *text);
 
-/* Takes the whole of `text` or returns false. Any other mark must stand between thousands. */
+/* Parses all of `text` or returns false. Any other mark must be a thousands separator. */
 bool rm_numeral_parse(const char *text, char decimal_mark, double *value);

@@ -79,7 +79,7 @@ static double student_t95(double degrees)
 }
 
 struct log_mean {
-    double mean, variance; /* the variance is the mean's own */
+    double mean, variance; /* the variance of the mean, not of the values */
     double count;
 };
 

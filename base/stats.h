@@ -13,7 +13,7 @@ struct rm_values {
 void rm_values_add(struct rm_values *values, double value);
 void rm_values_clear(struct rm_values *values);
 
-/* These leave their input as it is, and give NaN for none. */
+/* These do not change their input, and give NaN if it is empty. */
 double rm_quantile(const double *values, size_t count, double fraction);
 double rm_median(const double *values, size_t count);
 

@@ -40,7 +40,7 @@ static char *unquote(char **at, char *out, struct row *row)
     return out;
 }
 
-/* In place. Cells past the most are counted and not kept. */
+/* Splits in place. Cells beyond MOST_CELLS are counted but not kept. */
 static void split(char *line, char separator, struct row *row)
 {
     const char *blanks = separator == '\t' ? " " : " \t";
@@ -85,7 +85,8 @@ static int find_cell(const struct row *row, size_t first, const char *name)
 }
 
 /* The first wanted column that the header lacks, or NULL. */
-static const char *lacking(const struct header *header, const struct rm_table_column *columns)
+static const char *missing_column(const struct header *header,
+                                  const struct rm_table_column *columns)
 {
     for (size_t i = 0; columns[i].names[0]; i++)
         if (!header->found[i] && !columns[i].optional)
@@ -131,13 +132,13 @@ static struct header find_header(const struct rm_input *input,
             copy[length] = '\0';
             split(header_text(copy), *at, &row);
             match(&row, columns, &header);
-            /* A title may mention the columns, and a header holds few other words. */
+            /* A title may mention the columns too, so prefer the line with fewer other words. */
             if (header.matched > best.matched ||
                 (header.matched == best.matched && best.separator == ' ' &&
                  header.width < best.width))
                 best = header;
         }
-        if (best.matched && best.separator != ' ' && !lacking(&best, columns))
+        if (best.matched && best.separator != ' ' && !missing_column(&best, columns))
             break;
         offset += length + 1;
     }
@@ -148,7 +149,7 @@ bool rm_table_recognise(const struct rm_input *input, const struct rm_table_colu
 {
     struct header header = find_header(input, columns);
 
-    return header.matched && !lacking(&header, columns);
+    return header.matched && !missing_column(&header, columns);
 }
 
 static bool refuse_header(const struct rm_input *input, const struct header *header,
@@ -161,7 +162,7 @@ static bool refuse_header(const struct rm_input *input, const struct header *hea
             rm_buffer_join(&wanted, ",", columns[i].names[0]);
     if (header->matched)
         rm_reject(err, "%s:%zu: the header has no column \"%s\": it needs %s", input->name,
-                  input->line + header->line + 1, lacking(header, columns), wanted.text);
+                  input->line + header->line + 1, missing_column(header, columns), wanted.text);
     else
         rm_reject(err, "%s:1: there is no header: put the line %s above the rows", input->name,
                   wanted.text);
@@ -169,7 +170,7 @@ static bool refuse_header(const struct rm_input *input, const struct header *hea
     return false;
 }
 
-/* Whether `text` ends between quotes, given whether it starts so. */
+/* Whether `text` ends inside quotes. `quoted` says whether it starts inside them. */
 static bool ends_quoted(const char *text, char separator, bool quoted)
 {
     bool may_open = !quoted;
@@ -185,7 +186,7 @@ static bool ends_quoted(const char *text, char separator, bool quoted)
     return quoted;
 }
 
-/* Joins to `line`, the last that was read, those that a quoted cell runs on into. */
+/* While a quoted cell is open, joins the next lines to `line`, which was the last one read. */
 static void join_quoted_lines(struct rm_input *input, const char *line, char separator)
 {
     char *more;
@@ -277,7 +278,7 @@ static bool read_header(struct rm_table *table, struct rm_input *input, const st
     return true;
 }
 
-/* Two marks that disagree give '?'. */
+/* Merges two decimal marks, of which either may be 0. Two that differ give '?'. */
 static char agree(char known, char mark)
 {
     return !known || known == mark ? mark : mark ? '?' : known;
@@ -306,7 +307,7 @@ bool rm_table_read(struct rm_table *table, struct rm_input *input,
     *table = (struct rm_table){ .input_name = input->name, .columns = columns };
     while (columns[table->column_count].names[0])
         table->column_count++;
-    if (!header.matched || lacking(&header, columns))
+    if (!header.matched || missing_column(&header, columns))
         return refuse_header(input, &header, columns, err);
     if (!read_header(table, input, &header, err))
         return false;
@@ -334,8 +335,9 @@ const char *rm_table_text(const struct rm_table *table, size_t row, size_t colum
     return table->cells[row * table->column_count + column];
 }
 
-/* The decimal mark by which to read a number such as 1,234; 0 if nothing tells. */
-static char settle(const struct rm_table *table, size_t column, const char *text, char mark)
+/* The decimal mark by which to read a number such as 1,234; 0 if it is ambiguous. */
+static char choose_decimal_mark(const struct rm_table *table, size_t column, const char *text,
+                                char mark)
 {
     char known = table->decimal_marks[column];
     bool whole = table->columns[column].kind == RM_TABLE_WHOLE;
@@ -355,16 +357,18 @@ bool rm_table_number(const struct rm_table *table, size_t row, size_t column, do
 {
     const char *text = rm_table_text(table, row, column), *name = table->found[column];
     char doubtful = rm_numeral_doubtful_mark(text);
-    char mark = doubtful ? settle(table, column, text, doubtful) : rm_numeral_proves(text);
+    char mark =
+        doubtful ? choose_decimal_mark(table, column, text, doubtful) : rm_numeral_proves(text);
 
     *value = NAN;
     if (!*text)
         return true;
     if (doubtful && !mark)
-        return rm_table_reject(table, row, err,
-                               "%s \"%s\" is ambiguous, for '%c' may mark decimals or thousands: "
-                               "write a fourth decimal, or no mark between thousands",
-                               name, text, doubtful);
+        return rm_table_reject(
+            table, row, err,
+            "%s \"%s\" is ambiguous, because '%c' may mark decimals or thousands: "
+            "write a fourth decimal, or no thousands separator",
+            name, text, doubtful);
     if (!rm_numeral_parse(text, mark ? mark : '.', value))
         return rm_table_reject(table, row, err, "%s \"%s\" is not a number", name, text);
     if (table->columns[column].kind == RM_TABLE_WHOLE && *value != floor(*value))

@@ -1,5 +1,5 @@
 /*
- * Tables as people keep them: CSV, what a spreadsheet exports, or columns parted by spaces. The
+ * Tables as people keep them: CSV, what a spreadsheet exports, or space-separated columns. The
  * header is found by its names, so titles, comments, empty rows and other columns do no harm.
  */
 #pragma once
@@ -16,7 +16,7 @@ struct rm_table_column {
     const char *names[8]; /* best first; case, spaces, hyphens and underscores do not count */
     enum rm_table_kind kind;
     bool optional;
-    const char *unit; /* that may follow each number, or NULL */
+    const char *unit; /* a unit that may follow each number, or NULL */
 };
 
 /* Everything is indexed by the wanted columns. The text lives in the input. */
@@ -36,7 +36,7 @@ struct rm_table {
 /* Whether a header near the top has every column that is not optional. */
 bool rm_table_recognise(const struct rm_input *input, const struct rm_table_column *columns);
 
-/* Uses up the input, which must outlive the table. Refuses a table with no rows. */
+/* Consumes the input, which must outlive the table. Refuses a table with no rows. */
 bool rm_table_read(struct rm_table *table, struct rm_input *input,
                    const struct rm_table_column *columns, struct rm_error *err);
 
@@ -44,7 +44,7 @@ bool rm_table_read(struct rm_table *table, struct rm_input *input,
 const char *rm_table_text(const struct rm_table *table, size_t row, size_t column);
 
 /*
- * A finite number, or NaN for an empty cell. Decimal commas and marks between thousands are read;
+ * A finite number, or NaN for an empty cell. Decimal commas and thousands separators are read;
  * a number such as 1,234 is refused unless the rest of the table shows which of the two it has.
  */
 bool rm_table_number(const struct rm_table *table, size_t row, size_t column, double *value,

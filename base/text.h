@@ -24,7 +24,7 @@ size_t rm_text_words(char *text, char **words, size_t capacity);
 /* The position of `word` in a NULL-terminated list, whatever its letter case, or -1. */
 int rm_text_choice(const char *word, const char *const *choices);
 
-/* The entry of a NULL-terminated list that `word` may be a mistyping of, or NULL. */
+/* The entry of a NULL-terminated list that `word` may be a typo for, or NULL. */
 const char *rm_text_nearest(const char *word, const char *const *choices);
 
 /* "." unless the text ends with one already, to close a sentence that quotes it. */

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Each takes the whole of `text` or returns false, and sets its output only on success. */
+/* Each parses all of `text` or returns false, and sets its output only on success. */
 bool rm_parse_int(const char *text, int64_t *value);
 bool rm_parse_real(const char *text, double *value);   /* decimal and finite */
 bool rm_parse_size(const char *text, int64_t *bytes);  /* 8, 4K, 1MiB; K, KB and KiB are 1,024 */

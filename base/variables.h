@@ -15,7 +15,7 @@ struct rm_variables {
     struct rm_names names, strings;
 };
 
-/* A later setting replaces an earlier one, so add the weakest source first. */
+/* A later setting replaces an earlier one, so add the lowest-priority source first. */
 void rm_variables_set(struct rm_variables *variables, const char *name, const char *value,
                       const char *source);
 

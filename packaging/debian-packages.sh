@@ -13,7 +13,7 @@ declare -A groups=(
     [lab]="qemu-system-x86 busybox-static cpio kmod iproute2 xz-utils zstd ibverbs-utils"
     [test]="libcmocka-dev python3-pytest python3-pytest-xdist python3-selenium python3-yaml
         python3-venv chromium chromium-driver fonts-dejavu-core perftest hwloc-nox numactl ucx-utils
-        git man-db procps time"
+        git man-db procps time g++ locales"
     [bench]="netpipe-openmpi"
     [lint]="clang clang-format clang-tidy libclang-rt-dev shellcheck flake8 mypy"
 )

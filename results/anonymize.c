@@ -113,7 +113,7 @@ static size_t domain_length(const char *text)
     return length;
 }
 
-/* Both add the stand-in for what starts at `text`, and return its length; 0 if nothing does. */
+/* Both add a placeholder for the match at `text`, and return the length matched, or 0. */
 static size_t replace_name(const struct rm_anonymizer *anonymizer, char *text,
                            struct rm_buffer *out)
 {

@@ -1,4 +1,4 @@
-/* Replaces what identifies a site in a run's records, so that the run can be shared. */
+/* Replaces what identifies a cluster in a run's records, so that the run can be shared. */
 #pragma once
 
 #include "results/run.h"
@@ -10,7 +10,7 @@ struct rm_anonymizer *rm_anonymizer_create(const struct rm_run *run);
 
 /*
  * A new value without those names, and without GUIDs, GIDs, UUIDs, network addresses and users'
- * paths. Each always gets the same stand-in, so the run still tells who talked to whom.
+ * paths. Each always gets the same placeholder, so the run still shows which ports were paired.
  */
 json_t *rm_anonymize_json(struct rm_anonymizer *anonymizer, json_t *value);
 

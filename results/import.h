@@ -5,13 +5,13 @@
 
 #define RM_IMPORT_LIMIT_BYTES (64 * RM_MIB)
 
-/* What the file does not say. Each may be NULL, and none overrides the file. */
+/* Values for what the file does not state. Each may be NULL, and none overrides the file. */
 struct rm_import_hints {
     const char *host, *nic, *op;
 };
 
 /*
- * Adds samples of origin imported, and warning notes for what it left out. It uses up the input.
+ * Adds samples of origin imported, and warning notes for what it left out. It consumes the input.
  * Returns what the file was, such as "perftest"; or NULL with the reason in err, having added
  * nothing if the file was refused.
  */

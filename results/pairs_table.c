@@ -49,13 +49,13 @@ static bool read_rate(const struct rm_table *table, size_t row, double *gbps, st
         return false;
     if (*gbps < 0 || *gbps > MOST_GBPS)
         return rm_table_reject(table, row, err,
-                               "gbps \"%s\" is not from 0 to %.0f: give gigabits a second, and 0 "
+                               "gbps \"%s\" is not from 0 to %.0f: give gigabits per second, and 0 "
                                "for a transfer that failed",
                                text, MOST_GBPS);
     return true;
 }
 
-/* Names that differ only in letter case are one, spelt as the table first has it. */
+/* Names that differ only in letter case are one name, spelled as the table first has it. */
 struct spellings {
     struct rm_names folded;
     const char **first;
@@ -100,10 +100,11 @@ static bool read_row(struct reading *reading, size_t row, struct transfer *trans
     size_t hosts = reading->hosts.folded.count, nics = reading->nics.folded.count;
 
     if (hosts * nics > RM_RUN_MAX_PORTS)
-        return rm_table_reject(table, row, err,
-                               "%zu hosts with %zu NIC names are past the limit of %d hosts "
-                               "times names: split the table, or name a NIC alike on every host",
-                               hosts, nics, RM_RUN_MAX_PORTS);
+        return rm_table_reject(
+            table, row, err,
+            "%zu hosts with %zu NIC names are past the limit of %d hosts "
+            "times names: split the table, or use the same NIC names on all hosts",
+            hosts, nics, RM_RUN_MAX_PORTS);
     return read_rate(table, row, &transfer->gbps, err);
 }
 
@@ -123,7 +124,7 @@ static bool add_row(struct rm_run *run, const struct rm_table *table, size_t row
     sample.loopback = sample.host == transfer->to.host && sample.nic == transfer->to.nic;
     sample.bytes_per_s = transfer->gbps * 1e9 / 8;
     sample.error = rm_text_choice(rate, failed_words) >= 0 ? rate : NULL;
-    /* Rounds are only labels, so one that is no number does not spoil its row. */
+    /* Rounds are only labels, so a row is kept even if its round is not a number. */
     if (rm_table_number(table, row, ROUND, &round, NULL) && round >= 0 && round < 1e9)
         sample.round = (int)round;
     return rm_run_add_sample(run, &sample, err);
@@ -138,7 +139,7 @@ bool rm_pairs_table_import(struct rm_run *run, struct rm_input *input, struct rm
 
     if (valid && strcmp(table->headings[GBPS], "GBps") == 0)
         valid = rm_reject(err,
-                          "%s:%zu: \"GBps\" may mean gigabytes: give gigabits a second, in a "
+                          "%s:%zu: \"GBps\" may mean gigabytes: give gigabits per second, in a "
                           "column named gbps",
                           input->name, table->header_line);
     for (size_t row = 0; valid && row < table->row_count; row++)

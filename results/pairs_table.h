@@ -7,7 +7,7 @@ bool rm_pairs_table_recognise(const struct rm_input *input);
 
 /*
  * Adds a `pairs` sample of origin imported for each row, or a failure for a row that says so. It
- * uses up the input. A table that is refused adds nothing.
+ * consumes the input. A table that is refused adds nothing.
  */
 bool rm_pairs_table_import(struct rm_run *run, struct rm_input *input, struct rm_error *err);
 

@@ -43,7 +43,7 @@ json_t *rm_sample_record(const struct rm_sample *sample)
     return record;
 }
 
-/* Takes over the sample's peers; its text is in the run's pool already. */
+/* Takes ownership of the sample's peers. Its text must be in the run's pool already. */
 static void store_sample(struct rm_run *run, const struct rm_sample *sample)
 {
     if (sample->error)
@@ -114,7 +114,7 @@ static bool take_note(struct rm_run *run, json_t *record, struct rm_error *err)
 {
     struct rm_note note = { .finding = rm_finding_of(RM_ID_NONE) };
 
-    /* The kind comes first, and one from a later release is no error. */
+    /* The kind is read separately, because an unknown one, from a later release, is no error. */
     rm_fields_read(record, &note, (struct rm_field[]){ rm_note_fields[0], { 0 } }, NULL, NULL);
     if (!rm_fields_read(record, &note, rm_note_fields + 1, &run->strings, err))
         return false;
@@ -136,12 +136,12 @@ static bool take_machine(struct rm_run *run, json_t *record, struct rm_error *er
     if (!json_is_object(topology) || id != (int64_t)json_array_size(run->machines))
         return rm_reject(err, "a machine needs a \"topology\", and an \"id\" that counts from 0");
     if (id >= MOST_MACHINES)
-        return rm_reject(err, "a run holds at most %d unlike machines", MOST_MACHINES);
+        return rm_reject(err, "a run holds at most %d different machines", MOST_MACHINES);
     json_array_append(run->machines, topology);
     return true;
 }
 
-/* A later record of a host, as a resumed run makes, replaces the earlier one. */
+/* A resumed run records its hosts again, and the later record replaces the earlier one. */
 static bool take_host(struct rm_run *run, json_t *record, struct rm_error *err)
 {
     const char *name = rm_json_get_string(record, "host");

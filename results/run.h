@@ -7,16 +7,16 @@
 #define RM_RUN_FILE "samples.jsonl"
 #define RM_RUN_LIMIT_BYTES (256 * RM_MIB)
 
-/* With the size, it bounds what is written too, so that a run always opens again. */
+/* This limit and the size limit also apply to writing, so that a run can always be reopened. */
 enum { RM_RUN_MAX_RECORDS = 1000000 };
 
 enum { RM_RUN_MAX_PORTS = 1 << 18 }; /* hosts times NIC names */
 
-enum { RM_IMPORT_MOST_SAMPLES = 200000 };
+enum { RM_IMPORT_MOST_SAMPLES = 200000 }; /* in one import */
 
 struct rm_run_host {
     const char *name;
-    json_t *topology; /* a snapshot, shared by the hosts that are alike; may be NULL */
+    json_t *topology; /* a snapshot, shared by identical hosts; may be NULL */
     json_t *details;  /* versions, settings and doctor's results; may be NULL */
 };
 
@@ -50,7 +50,7 @@ struct rm_run *rm_run_parse(struct rm_input *input, struct rm_error *err);
 /* Whether the text starts as a samples file does, perhaps below a title. */
 bool rm_run_recognise(const struct rm_input *input);
 
-/* The next record's line, or NULL: past a title and empty rows, and without a launcher's prefix. */
+/* The next record's line, or NULL. Skips a title, empty rows and a launcher's prefix. */
 char *rm_run_line(struct rm_input *input);
 
 /* Reads the run in `folder` in order to add to it. Refused while another process does so. */
@@ -61,7 +61,7 @@ void rm_run_destroy(struct rm_run *run);
 
 /*
  * Each copies its record, and appends it to the file as one whole line. A sample with an `error`
- * joins the failures. An addition moves the array that it joins, but never any text.
+ * goes into `failures`. An addition may move that array, but never any text.
  */
 bool rm_run_add_sample(struct rm_run *run, const struct rm_sample *sample, struct rm_error *err);
 bool rm_run_add_note(struct rm_run *run, const struct rm_note *note, struct rm_error *err);

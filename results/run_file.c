@@ -61,7 +61,7 @@ static size_t record_count(const struct rm_run *run)
     return run->sample_count + run->failure_count + run->note_count;
 }
 
-/* Takes over `record`. */
+/* Releases `record`. */
 static bool append(struct rm_run *run, json_t *record, struct rm_error *err)
 {
     bool written = true;
@@ -79,7 +79,7 @@ static bool append(struct rm_run *run, json_t *record, struct rm_error *err)
                 run->folder, RM_RUN_LIMIT_BYTES / RM_MIB);
         else
             written = rm_file_append(run->descriptor, run->folder, line, strlen(line), err);
-        /* A part of a line would corrupt the next one, so stop writing if it cannot be removed. */
+        /* A partial line would corrupt the next one, so stop writing if it cannot be removed. */
         if (!written && ftruncate(run->descriptor, end) != 0) {
             close(run->descriptor);
             run->descriptor = open("/dev/full", O_WRONLY | O_CLOEXEC);
@@ -193,7 +193,7 @@ static bool read_lines(struct rm_run *run, struct rm_input *input, struct rm_err
 
     for (char *line; (line = rm_run_line(input));) {
         size_t records = record_count(run), parsed_bytes = rm_json_parsed_bytes(line);
-        bool unended = input->offset > input->length;
+        bool unfinished = input->offset > input->length;
         json_error_t fault;
 
         if (records > RM_RUN_MAX_RECORDS)
@@ -206,7 +206,7 @@ static bool read_lines(struct rm_run *run, struct rm_input *input, struct rm_err
 
         json_t *record = json_loads(line, 0, &fault);
 
-        if (!record && unended && *line == '{') {
+        if (!record && unfinished && *line == '{') {
             run->cut = true;
             break;
         }
@@ -313,7 +313,7 @@ bool rm_run_add_other(struct rm_run *run, json_t *record, struct rm_error *err)
     return append(run, json_incref(record), err) && rm_run_take_record(run, record, err);
 }
 
-/* Takes over `record`. */
+/* Releases `record`. */
 static bool add_new(struct rm_run *run, json_t *record, struct rm_error *err)
 {
     bool added = rm_run_add_other(run, record, err);

@@ -12,7 +12,7 @@ static bool is_alphanumeric(char character)
     return isalnum((unsigned char)character);
 }
 
-/* Escapes sparingly, because report.md is also read as it is. */
+/* Escapes sparingly, because report.md is also read as plain text. */
 static bool could_be_markup(const char *start, const char *at)
 {
     switch (*at) {
@@ -22,7 +22,7 @@ static bool could_be_markup(const char *start, const char *at)
     case '+':
     case '=':
         return at == start;
-    case ':': /* forges turn addresses into links */
+    case ':': /* GitHub and GitLab turn URLs into links */
         return at[1] == '/';
     case '.':
     case ')': /* the marker of a numbered list, or the start of a web address */
@@ -34,7 +34,7 @@ static bool could_be_markup(const char *start, const char *at)
     }
 }
 
-/* The length of a mention of one of railmap's commands, as its own sentences quote them; else 0. */
+/* The length of a railmap command in backticks at `at`, with the space before it; else 0. */
 static size_t command_length(const char *at)
 {
     size_t length;

@@ -1,4 +1,4 @@
-/* One file's samples, held back until all of it has been read, and the readers that fill it. */
+/* One file's samples, collected until all of it has been read, and the readers that fill it. */
 #pragma once
 
 #include "results/run.h"
@@ -9,7 +9,7 @@ struct rm_batch {
     struct rm_sample *samples;
     size_t count;
     size_t broken_rows, first_broken_line; /* cut short, and left out */
-    size_t wrong_rows;                     /* whose tool found wrong results */
+    size_t wrong_rows;                     /* where the tool reported wrong results */
     struct rm_names strings;
 };
 

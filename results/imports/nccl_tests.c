@@ -1,5 +1,4 @@
-/* all_reduce_perf and its kin, of nccl-tests and rccl-tests. The out-of-place columns come first.
- */
+/* The output of nccl-tests and rccl-tests. The out-of-place columns come first. */
 #include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
@@ -14,7 +13,7 @@
 
 enum { COUNT_WORD = 1, TYPE_WORD = 2 };
 
-/* A name that ends another stands after it. */
+/* A name that is a suffix of another comes after it, so that the longer one matches. */
 static const struct {
     const char *program, *op;
 } programs[] = {
@@ -97,7 +96,7 @@ static bool align(const struct rm_stream *stream, struct rm_row *row)
     static char none[] = "none";
     size_t redop = stream->nccl.redop_word;
 
-    /* The far half of a row that NCCL's log broke in two has figures where the type should be. */
+    /* The second half of a row that NCCL's log split has figures where the type should be. */
     if (row->count > TYPE_WORD && !isalpha((unsigned char)*row->words[TYPE_WORD]))
         return false;
     if (!redop || row->count <= redop || isalpha((unsigned char)*row->words[redop]))
@@ -108,7 +107,7 @@ static bool align(const struct rm_stream *stream, struct rm_row *row)
     return true;
 }
 
-/* Output without its program's name still shows an all-reduce: a reduction that ends at no root. */
+/* Recognises an all-reduce without the program's name: it is a reduction with no root. */
 static bool is_allreduce(const struct rm_stream *stream, const struct rm_row *row,
                          int64_t size_bytes)
 {
@@ -120,7 +119,7 @@ static bool is_allreduce(const struct rm_stream *stream, const struct rm_row *ro
         (redop + 1 < time && strcmp(row->words[redop + 1], "-1") != 0))
         return false;
 
-    /* A reduce-scatter counts each rank's part alone. */
+    /* A reduce-scatter has no root either, but its count is that of one rank's part. */
     const char *type = row->words[TYPE_WORD];
     int64_t element_bytes = !strcasecmp(type, "double") || strcasestr(type, "64") ? 8
                             : !strcasecmp(type, "half") || strcasestr(type, "16") ? 2
@@ -143,7 +142,7 @@ static void finish(struct rm_batch *batch, struct rm_stream *stream, const struc
         rm_parse_real(row->words[wrong_word], &wrong);
     sample->verified = wrong == 0;
     batch->wrong_rows += wrong > 0;
-    /* Two decimals of a GB/s round a small message's rate to nothing, which is not what it was. */
+    /* Two decimals of a GB/s round a small message's rate to 0, so that rate is unknown. */
     if (sample->bytes_per_s == 0)
         sample->bytes_per_s = NAN;
     if (sample->bus_bytes_per_s == 0)

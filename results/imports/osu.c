@@ -8,7 +8,7 @@
 
 #define OSU "osu"
 
-/* The first row that the title contains holds. */
+/* The first row whose words appear in the title applies. */
 static const struct {
     const char *words, *probe, *op;
 } titles[] = {

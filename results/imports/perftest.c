@@ -1,4 +1,4 @@
-/* ib_write_bw and its kin, as they print. */
+/* The text output of ib_write_bw and the other perftest programs. */
 #include "results/imports/perftest.h"
 
 #include <ctype.h>
@@ -68,7 +68,7 @@ static void read_memory(struct rm_batch *batch, struct rm_stream *stream, const 
     }
 }
 
-/* A LID of 0 is RoCE's, which the GID on the next line stands in for. */
+/* On RoCE the LID is 0, and the GID on the next line is the address. */
 static void read_address(struct rm_batch *batch, struct rm_stream *stream, const char *line)
 {
     const char *lid = strcasestr(line, "address: LID ");

@@ -9,11 +9,11 @@
 #define RM_PERFTEST_MB 1048576.0
 #define RM_PERFTEST_GBIT (1e9 / 8)
 
-/* From a title such as "RDMA_Write Bidirectional BW Test". False if it is none. */
+/* Reads a title such as "RDMA_Write Bidirectional BW Test". False for any other line. */
 bool rm_perftest_read_title(struct rm_sample *test, const char *title);
 
 /* Keeps the name in the batch. */
 void rm_perftest_set_device(struct rm_batch *batch, struct rm_sample *test, const char *device);
 
-/* Works out the figures that the output left out, or rounded to nothing. */
+/* Works out the figures that the output left out, or rounded to 0. */
 void rm_perftest_finish(struct rm_sample *sample);

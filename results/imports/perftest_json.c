@@ -1,6 +1,6 @@
 /*
  * perftest's --out_json. Older releases leave keys unquoted and commas dangling, and a run over all
- * sizes repeats the key "results", so no JSON parser reads it: this takes it apart as key: value.
+ * sizes repeats the key "results", so no JSON parser reads it. This splits it into key: value.
  */
 #include <math.h>
 #include <string.h>

@@ -43,7 +43,7 @@ void rm_stream_start_table(struct rm_stream *stream)
     stream->last_decimals = 0;
 }
 
-/* A word that ends in a colon and stands before a row or a heading: pdsh's and clush's host. */
+/* The length of the "host: " label that pdsh and clush put before a line, or 0. */
 static size_t host_label_length(const char *line)
 {
     size_t length = strcspn(line, " \t:");
@@ -54,7 +54,7 @@ static size_t host_label_length(const char *line)
     return length + 1;
 }
 
-/* As `kubectl logs --timestamps` and CI logs print it. */
+/* The length of a timestamp as `kubectl logs --timestamps` and CI logs print it, or 0. */
 static size_t timestamp_length(const char *line)
 {
     bool dated =
@@ -64,8 +64,8 @@ static size_t timestamp_length(const char *line)
 }
 
 /*
- * Ranks that run tests side by side each have a stream, named by their prefix. A new one starts
- * from the last, because some prefixes change with every line.
+ * Ranks that run tests side by side each have a stream, named by their prefix. A new stream
+ * copies the previous one, because some prefixes change with every line.
  */
 static char *follow_prefix(struct reader *reader, char *line)
 {
@@ -106,7 +106,7 @@ static struct rm_row split_row(char *line)
     return row;
 }
 
-/* No benchmark parts thousands, so a comma is the decimal mark of the user's locale. */
+/* No benchmark groups thousands, so a comma is the decimal mark of the user's locale. */
 static bool read_number(char *word, double *value)
 {
     char *comma = strchr(word, ',');
@@ -157,7 +157,7 @@ static bool read_figures(struct rm_batch *batch, const struct rm_stream *stream,
         if (!read_number(row->words[word], &value) || value < 0 || value > MOST_FIGURE) {
             return rm_input_reject(batch->input, err,
                                    "\"%.40s\" in column %zu is not a number that %s could have "
-                                   "measured. Mend or delete the row",
+                                   "measured. Correct or delete the row",
                                    row->words[word], word + 1, stream->tool->name);
         }
         *figures[i].value = value * figures[i].figure.factor;
@@ -212,7 +212,7 @@ static bool read_row(struct reader *reader, struct rm_stream *stream, char *line
 }
 
 /* A comma between digits, as in "99,9% percentile", is a decimal mark. */
-static bool is_parted_by_commas(const char *header)
+static bool is_comma_separated(const char *header)
 {
     for (const char *at = header; (at = strchr(at, ',')); at++)
         if (at == header || !isdigit((unsigned char)at[-1]) || !isdigit((unsigned char)at[1]))
@@ -233,7 +233,7 @@ static bool read_line(struct reader *reader, char *line, struct rm_error *err)
         return !stream->tool || read_row(reader, stream, line, err);
     }
 
-    bool commas = is_parted_by_commas(line);
+    bool commas = is_comma_separated(line);
 
     blank_out(line, ",");
     for (size_t i = 0; i < RM_COUNT(tools); i++) {

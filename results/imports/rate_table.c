@@ -67,10 +67,11 @@ static bool read_rate(const struct rm_table *table, size_t row, struct rm_sample
     if (!rm_table_number(table, row, RATE, &rate, err))
         return false;
     if (!rm_reading_usable((struct rm_reading){ sample->qps, rate * unit->factor })) {
-        return rm_table_reject(table, row, err,
-                               "%s \"%s\" is not a positive number that could be a rate. Mend or "
-                               "delete the row",
-                               unit->column, rm_table_text(table, row, RATE));
+        return rm_table_reject(
+            table, row, err,
+            "%s \"%s\" is not a positive number that could be a rate. Correct or "
+            "delete the row",
+            unit->column, rm_table_text(table, row, RATE));
     }
     *(double *)(void *)((char *)sample + unit->offset) = rate * unit->factor;
     if (sample->size_bytes > 0 && isnan(sample->bytes_per_s))

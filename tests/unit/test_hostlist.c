@@ -31,8 +31,8 @@ static void lists_expand_in_order_without_repeats(void **state)
 static void malformed_and_huge_lists_are_refused(void **state)
 {
     static const char *const cases[][2] = {
-        { "n[1-2", "brackets" }, { "n1]", "brackets" },         { "n[5-2]", "must rise" },
-        { "n[]", "must rise" },  { "n[0-999999999]", "limit" },
+        { "n[1-2", "brackets" },  { "n1]", "brackets" },         { "n[5-2]", "must ascend" },
+        { "n[]", "must ascend" }, { "n[0-999999999]", "limit" },
     };
 
     for (size_t i = 0; i < RM_COUNT(cases); i++) {
