@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/buffer.h"
 #include "base/text.h"
-#include "planner/budget/judge.h"
+#include "planner/budget/evaluate.h"
 
 const char *const rm_budget_verdict_names[] = { "unknown", "ok", "near", "over", NULL };
 

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/buffer.h"
 #include "base/text.h"
-#include "planner/budget/judge.h"
+#include "planner/budget/evaluate.h"
 
 static bool lowers_count(const struct rm_budget_point *after, const struct rm_budget_point *before,
                          bool open_matters)

@@ -4,7 +4,7 @@
 #include "base/alloc.h"
 #include "base/buffer.h"
 #include "base/text.h"
-#include "planner/budget/judge.h"
+#include "planner/budget/evaluate.h"
 
 static void count_sharers(const struct rm_judge *judge, struct rm_sharding *sharding)
 {

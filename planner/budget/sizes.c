@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "planner/budget/judge.h"
+#include "planner/budget/evaluate.h"
 
 /* Whether the job has gone too far at this size. */
 typedef bool size_test(const struct rm_judge *judge, const struct rm_count *count, int nodes,

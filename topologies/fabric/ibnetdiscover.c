@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 #include "base/hostlist.h"
 #include "base/text.h"
-#include "topologies/fabric/readers.h"
+#include "topologies/fabric/fabric_internal.h"
 
 struct host_port {
     const char *host, *nic;

@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/fields.h"
-#include "topologies/fabric/readers.h"
+#include "topologies/fabric/fabric_internal.h"
 
 enum { VERSION = 1, LIMIT_MIB = 24, MOST_OBJECTS = 1 << 20 };
 

@@ -10,7 +10,7 @@
 #include "base/hostlist.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "topologies/fabric/readers.h"
+#include "topologies/fabric/fabric_internal.h"
 
 enum { MOST_TIERS = 4, VALUE_LIMIT_MIB = 4 };
 

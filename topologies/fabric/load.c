@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "topologies/fabric/readers.h"
+#include "topologies/fabric/fabric_internal.h"
 
 enum { LINE_START = 255 }; /* as much of a line as tells its format */
 

@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/hostlist.h"
-#include "topologies/fabric/readers.h"
+#include "topologies/fabric/fabric_internal.h"
 
 static bool define(struct rm_slurm_reader *reader, const char *name, struct rm_error *err)
 {

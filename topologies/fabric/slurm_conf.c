@@ -4,7 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/text.h"
-#include "topologies/fabric/readers.h"
+#include "topologies/fabric/fabric_internal.h"
 
 enum key {
     SWITCH_NAME,

@@ -6,7 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/text.h"
-#include "topologies/fabric/readers.h"
+#include "topologies/fabric/fabric_internal.h"
 
 enum { LIMIT_MIB = 16, MOST_DEPTH = 32, MOST_EVENTS = 1 << 21, MOST_ANCHORS = 100 };
 

@@ -1,7 +1,7 @@
 /* Copies between a host's GPUs, and between a GPU and host memory. */
 #include <math.h>
 
-#include "probes/engine/simulator/world.h"
+#include "probes/engine/simulator/simulator_internal.h"
 
 static const double nvlink_bytes_per_s = 20.5e9, unstated_bytes_per_s = 25e9;
 static const double far_share = 0.75, through_host_share = 0.45, device_bytes_per_s = 1.3e12;

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "probes/engine/simulator/world.h"
+#include "probes/engine/simulator/simulator_internal.h"
 
 static void exchange(void *one, void *other, size_t size)
 {

@@ -5,7 +5,7 @@
  */
 #include <math.h>
 
-#include "probes/engine/simulator/world.h"
+#include "probes/engine/simulator/simulator_internal.h"
 
 static const double peak_msgs_per_s = 242e6, two_way_share = 0.63, qp_msgs_per_s = 25e6;
 static const double fall_scale_qps = 2400, fall_shape = 4, fall_floor = 0.22;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "probes/engine/simulator/world.h"
+#include "probes/engine/simulator/simulator_internal.h"
 
 /* Estimates, on the slow side, of what the real testbed spends outside the timed transfers. */
 static const double exchange_s = 0.004, exchange_per_host_s = 1e-4;

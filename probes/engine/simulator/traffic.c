@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "probes/engine/simulator/world.h"
+#include "probes/engine/simulator/simulator_internal.h"
 #include "topologies/fabric.h"
 
 /* A host's links, each in two directions: between its sockets, then by NIC, GPU and bridge. */

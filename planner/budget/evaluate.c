@@ -1,4 +1,4 @@
-#include "planner/budget/judge.h"
+#include "planner/budget/evaluate.h"
 
 #include <math.h>
 

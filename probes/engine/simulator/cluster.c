@@ -1,5 +1,5 @@
 /* Making the simulated cluster: its hosts, their cables and the fabric. */
-#include "probes/engine/simulator/world.h"
+#include "probes/engine/simulator/simulator_internal.h"
 
 #include <math.h>
 #include <stdlib.h>
