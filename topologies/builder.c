@@ -305,6 +305,13 @@ void rm_host_sort(struct rm_host *host)
     sort_bridges(host);
 }
 
+enum rm_link_layer rm_pci_link_layer(unsigned class_code)
+{
+    if (class_code == 0x0207 || class_code == 0x0c06)
+        return RM_LAYER_INFINIBAND;
+    return class_code == 0x0200 ? RM_LAYER_ETHERNET : RM_LAYER_UNKNOWN;
+}
+
 enum rm_port_state rm_port_state_of(int verbs_state)
 {
     static const enum rm_port_state states[] = {

@@ -48,3 +48,6 @@ struct rm_slot rm_slot_unknown(void);
 
 /* From the number that verbs, sysfs and hwloc use, where 4 is active. */
 enum rm_port_state rm_port_state_of(int verbs_state);
+
+/* From a PCI class and subclass, such as 0x0207. */
+enum rm_link_layer rm_pci_link_layer(unsigned class_code);

@@ -67,3 +67,12 @@ char *rm_cpu_list_text(hwloc_const_bitmap_t cpus)
 
     return rm_allocated(hwloc_bitmap_list_asprintf(&text, cpus) < 0 ? NULL : text);
 }
+
+json_t *rm_cpu_list_json(hwloc_const_bitmap_t cpus)
+{
+    char *text = rm_cpu_list_text(cpus);
+    json_t *value = json_string(text);
+
+    free(text);
+    return value;
+}

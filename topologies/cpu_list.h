@@ -2,6 +2,7 @@
 #pragma once
 
 #include <hwloc/bitmap.h>
+#include <jansson.h>
 #include <stdbool.h>
 
 /* "0-11,24-35", or nothing. */
@@ -10,5 +11,6 @@ bool rm_cpu_list_parse(const char *text, hwloc_bitmap_t cpus);
 /* Hexadecimal words of 32 bits, the highest first: "0000ffff,ffffffff", or hwloc's "0x1,,0xff". */
 bool rm_cpu_mask_parse(const char *text, hwloc_bitmap_t cpus);
 
-/* The caller frees the text. */
+/* As "0-11,24-35", or "" for no CPUs. The caller frees the result. */
 char *rm_cpu_list_text(hwloc_const_bitmap_t cpus);
+json_t *rm_cpu_list_json(hwloc_const_bitmap_t cpus);

@@ -12,7 +12,6 @@
 #include "topologies/consistency.h"
 #include "topologies/cpu_list.h"
 #include "topologies/pci.h"
-#include "topologies/source.h"
 
 extern const struct rm_asset rm_machine_files[];
 

@@ -1,7 +1,14 @@
-/* The built-in machines, which are the files in machines/. See also rm_host_builtin. */
+/* The built-in machines, which are the files in machines/. */
 #pragma once
 
+#include "base/error.h"
 #include "topologies/host.h"
+
+/* The caller destroys the result. NULL for an unknown name, which is never treated as a path. */
+struct rm_host *rm_host_builtin(const char *name, struct rm_error *err);
+
+/* Adds the names of the built-in machines. */
+void rm_host_builtin_names(struct rm_names *names);
 
 /*
  * The built-in machine that has this host's GPUs, by address and, where the host gives them, by PCI

@@ -96,13 +96,6 @@ bool rm_pci_is_rdma(unsigned class_code, unsigned vendor, unsigned device)
            (vendor == MELLANOX || vendor == CRAY || (vendor == AMAZON && device >> 4 == 0xefa));
 }
 
-enum rm_link_layer rm_pci_link_layer(unsigned class_code)
-{
-    if (class_code == 0x0207 || class_code == 0x0c06)
-        return RM_LAYER_INFINIBAND;
-    return class_code == 0x0200 ? RM_LAYER_ETHERNET : RM_LAYER_UNKNOWN;
-}
-
 const char *rm_pci_model(const char *pci_id)
 {
     for (size_t i = 0; i < RM_COUNT(models); i++)

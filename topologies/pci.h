@@ -1,7 +1,7 @@
 /* PCI addresses and IDs, and what they say of a device. */
 #pragma once
 
-#include "topologies/host.h"
+#include <stdbool.h>
 
 struct rm_pci_address {
     char text[20]; /* "0000:1b:00.0" */
@@ -18,8 +18,6 @@ bool rm_pci_is_gpu(unsigned class_code, unsigned vendor);
 
 /* Whether the device is made for RDMA, whether or not a verbs device is seen on it. */
 bool rm_pci_is_rdma(unsigned class_code, unsigned vendor, unsigned device);
-
-enum rm_link_layer rm_pci_link_layer(unsigned class_code);
 
 /* The product behind "15b3:1021", or NULL. Accepts NULL. */
 const char *rm_pci_model(const char *pci_id);

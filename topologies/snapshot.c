@@ -2,22 +2,10 @@
 
 #include <string.h>
 
-#include <stdlib.h>
-
-#include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "topologies/cpu_list.h"
 #include "topologies/host_fields.h"
-
-static json_t *cpus_to_json(hwloc_const_bitmap_t cpus)
-{
-    char *text = rm_cpu_list_text(cpus);
-    json_t *value = json_string(text);
-
-    free(text);
-    return value;
-}
 
 static void add_cpus(json_t *snapshot, const struct rm_host *host)
 {
@@ -28,14 +16,14 @@ static void add_cpus(json_t *snapshot, const struct rm_host *host)
 
         json_array_append_new(numas, json_pack("{s:i, s:o, s:o}", "id", numa->id, "socket",
                                                rm_json_count(numa->socket), "cpus",
-                                               cpus_to_json(numa->cpus)));
+                                               rm_cpu_list_json(numa->cpus)));
     }
     for (size_t i = 0; i < host->core_count; i++) {
         const struct rm_core *core = &host->cores[i];
 
         json_array_append_new(cores,
                               json_pack("{s:o, s:o}", "logical", rm_json_count(core->logical),
-                                        "cpus", cpus_to_json(core->cpus)));
+                                        "cpus", rm_cpu_list_json(core->cpus)));
     }
     json_object_set_new(snapshot, "numa_nodes", numas);
     json_object_set_new(snapshot, "cores", cores);

@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/text.h"
 
 /* Where groups straddle hosts unevenly, this many hosts are counted to find the busiest. */
 enum { UNEVEN_HOSTS = 36 };

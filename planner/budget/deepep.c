@@ -1,5 +1,4 @@
 /* DeepEP: version 1 over NVSHMEM (buffers/legacy.py), and 2 over NCCL GIN (buffers/elastic.py). */
-#include "base/alloc.h"
 #include "planner/budget/rules.h"
 
 enum {

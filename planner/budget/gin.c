@@ -1,7 +1,6 @@
 /* GPU-initiated networking in NCCL (gin/gin_host.cc, transport/net_ib/gdaki, dev_runtime.cc). */
 #include <limits.h>
 
-#include "base/alloc.h"
 #include "planner/budget/nccl_host.h"
 #include "planner/budget/rules.h"
 

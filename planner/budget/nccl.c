@@ -5,7 +5,6 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "planner/budget/nccl_channels.h"
 #include "planner/budget/rules.h"
 

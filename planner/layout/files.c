@@ -83,8 +83,7 @@ static void add_yaml_string(struct rm_buffer *text, const char *before, const ch
     json_t *string = rm_json_string(value);
     char *line = rm_json_line(string);
 
-    rm_buffer_add(text, before);
-    rm_buffer_add(text, line);
+    rm_buffer_printf(text, "%s%s", before, line);
     free(line);
     json_decref(string);
 }

@@ -5,9 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/buffer.h"
-#include "base/fields.h"
 #include "base/hostlist.h"
-#include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "planner/layout/layout_internal.h"

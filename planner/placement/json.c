@@ -1,18 +1,8 @@
 #include "base/json.h"
 
-#include <stdlib.h>
-
 #include "base/alloc.h"
 #include "planner/placement.h"
-
-static json_t *cpus_json(hwloc_const_bitmap_t cpus)
-{
-    char *list = NULL;
-    json_t *text = hwloc_bitmap_list_asprintf(&list, cpus) > 0 ? json_string(list) : json_null();
-
-    free(list);
-    return text;
-}
+#include "topologies/cpu_list.h"
 
 static json_t *labels_json(const struct rm_host *host, const size_t *nics, size_t count)
 {
@@ -32,7 +22,7 @@ static json_t *machine_json(const struct rm_placement *placement, const struct r
         if (!hwloc_bitmap_iszero(host->numas[i].cpus))
             json_array_append_new(numas,
                                   json_pack("{s:o, s:o}", "id", rm_json_count(host->numas[i].id),
-                                            "cpus", cpus_json(host->numas[i].cpus)));
+                                            "cpus", rm_cpu_list_json(host->numas[i].cpus)));
     for (size_t i = 0; i < host->gpu_count; i++)
         json_array_append_new(gpus, rm_json_string(host->gpus[i].slot.pci));
     for (size_t i = 0; i < placement->rail_count; i++) {
@@ -58,7 +48,7 @@ static json_t *rank_json(const struct rm_placement *placement, const struct rm_h
         { "local_rank", rm_json_count((int64_t)local_rank) },
         { "gpu", rm_json_count(rank->gpu) },
         { "gpu_pci", rm_json_string(rank->gpu >= 0 ? host->gpus[rank->gpu].slot.pci : NULL) },
-        { "cpus", cpus_json(rank->cpus) },
+        { "cpus", hwloc_bitmap_iszero(rank->cpus) ? json_null() : rm_cpu_list_json(rank->cpus) },
         { "numa", rm_json_count(rank->numa) },
         { "memory_numa", rm_json_count(rank->memory_numa) },
         { "nics", labels_json(host, rank->nics, rank->nic_count) },

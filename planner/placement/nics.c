@@ -7,7 +7,6 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
-#include "base/buffer.h"
 #include "model/groups.h"
 #include "planner/placement/assign.h"
 #include "planner/placement/placement_internal.h"
@@ -264,9 +263,9 @@ static const char *explain(const struct rules *rules, const struct rm_rank *rank
                            const struct route *chosen)
 {
     const struct rm_host *host = rules->placing->host;
-    struct rm_placement *placement = rules->placing->placement;
+    struct rm_names *strings = &rules->placing->placement->strings;
     size_t equals = 0, slower = 0, nearer = 0, others = 0;
-    struct rm_buffer reason = { 0 };
+    const char *reason;
 
     for (size_t nic = 0; nic < host->nic_count; nic++) {
         if (!rm_nic_is_usable(&host->nics[nic]) || nic == rank->nics[0])
@@ -281,25 +280,21 @@ static const char *explain(const struct rules *rules, const struct rm_rank *rank
         nearer += rules->order[route.path] < rules->order[chosen->path];
     }
     if (others == 0)
-        rm_buffer_add(&reason, "the only NIC");
+        reason = "the only NIC";
     else if (chosen->path != chosen->declared)
-        rm_buffer_add(&reason, "inferred to be near");
+        reason = "inferred to be near";
     else if (chosen->path == RM_PATH_UNKNOWN)
-        rm_buffer_add(&reason, "path unknown: taken in turn");
+        reason = "path unknown: assigned round-robin";
     else if (nearer)
-        rm_buffer_add(&reason, "measured no slower than a nearer one");
+        reason = "measured no slower than a nearer one";
     else if (equals)
-        rm_buffer_printf(&reason, "by load, of the %zu nearest%s", equals + 1,
-                         slower ? " and fastest" : "");
+        reason = rm_names_keepf(strings, "least loaded of the %zu nearest%s", equals + 1,
+                                slower ? " and fastest" : "");
     else
-        rm_buffer_add(&reason, slower ? "the fastest of the nearest" : "the nearest");
+        reason = slower ? "the fastest of the nearest" : "the nearest";
     if (rank->nic_sharers > 1)
-        rm_buffer_printf(&reason, ", shared by %d ranks", rank->nic_sharers);
-
-    const char *kept = rm_names_keep(&placement->strings, reason.text);
-
-    rm_buffer_clear(&reason);
-    return kept;
+        reason = rm_names_keepf(strings, "%s, shared by %d ranks", reason, rank->nic_sharers);
+    return reason;
 }
 
 static void describe_choices(const struct rules *rules)

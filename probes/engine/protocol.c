@@ -12,8 +12,8 @@ static const char *const status_names[] = { "ok",          "broken", "corrupt", 
 const struct rm_field rm_end_request_fields[] = {
     RM_FIELD(struct rm_end_request, end, INT),
     RM_FIELD(struct rm_end_request, nic, INT),
-    RM_ENUM_FIELD(struct rm_end_request, memory_kind, kind_names),
-    RM_FIELD(struct rm_end_request, memory_index, INT),
+    RM_ENUM_FIELD(struct rm_end_request, memory.kind, kind_names),
+    RM_FIELD(struct rm_end_request, memory.index, INT),
     RM_FIELD(struct rm_end_request, cpu_numa, INT),
     RM_FIELD(struct rm_end_request, own_peer, BOOL),
     RM_FIELD(struct rm_end_request, posts, BOOL),
@@ -32,7 +32,7 @@ const struct rm_field rm_end_request_fields[] = {
     { NULL },
 };
 
-const struct rm_field rm_result_fields[] = {
+static const struct rm_field result_fields[] = {
     RM_ENUM_FIELD(struct rm_result, status, status_names),
     RM_FIELD(struct rm_result, message, TEXT),
     RM_FIELD(struct rm_result, open_qps, INT),
@@ -46,12 +46,12 @@ const struct rm_field rm_result_fields[] = {
 };
 
 const struct rm_field rm_copy_request_fields[] = {
-    RM_ENUM_FIELD(struct rm_copy_request, from_kind, kind_names),
-    RM_ENUM_FIELD(struct rm_copy_request, to_kind, kind_names),
-    RM_FIELD(struct rm_copy_request, from_index, INT),
-    RM_FIELD(struct rm_copy_request, to_index, INT),
-    RM_FIELD(struct rm_copy_request, size_bytes, COUNT),
-    RM_FIELD(struct rm_copy_request, duration_s, REAL),
+    RM_ENUM_FIELD(struct rm_copy, from.kind, kind_names),
+    RM_ENUM_FIELD(struct rm_copy, to.kind, kind_names),
+    RM_FIELD(struct rm_copy, from.index, INT),
+    RM_FIELD(struct rm_copy, to.index, INT),
+    RM_FIELD(struct rm_copy, size_bytes, COUNT),
+    RM_FIELD(struct rm_copy, duration_s, REAL),
     { NULL },
 };
 
@@ -72,7 +72,7 @@ struct rm_result rm_result_blank(void)
 {
     struct rm_result result;
 
-    rm_fields_reset(&result, rm_result_fields);
+    rm_fields_reset(&result, result_fields);
     return result;
 }
 
@@ -83,14 +83,14 @@ json_t *rm_result_to_json(struct rm_result result, const struct rm_trouble *trou
         result.status = trouble->status != RM_FLOW_OK ? trouble->status : RM_FLOW_UNAVAILABLE;
         result.message = trouble->err.text;
     }
-    return rm_fields_write_known(json_object(), &result, rm_result_fields);
+    return rm_fields_write_known(json_object(), &result, result_fields);
 }
 
 struct rm_result rm_result_from_json(const json_t *item, struct rm_names *strings)
 {
     struct rm_result result;
 
-    if (!rm_fields_read(item, &result, rm_result_fields, strings, NULL)) {
+    if (!rm_fields_read(item, &result, result_fields, strings, NULL)) {
         result = rm_result_blank();
         result.status = RM_FLOW_UNAVAILABLE;
         result.message = "its answer made no sense. Run the same railmap build on every host.";

@@ -12,8 +12,8 @@
 struct rm_end_request {
     int end; /* names it from one request to the next; the two ends of a flow differ in bit 0 */
     int nic;
-    enum rm_memory_kind memory_kind;
-    int memory_index, cpu_numa;
+    struct rm_place memory;
+    int cpu_numa;
     bool own_peer; /* each QP is connected to itself */
     bool posts, peer_posts;
     enum rm_op op;
@@ -37,17 +37,8 @@ struct rm_result {
     enum rm_tristate peer_access;
 };
 
-extern const struct rm_field rm_end_request_fields[], rm_result_fields[];
-
-/* A copy's request. */
-struct rm_copy_request {
-    enum rm_memory_kind from_kind, to_kind;
-    int from_index, to_index;
-    int64_t size_bytes;
-    double duration_s;
-};
-
-extern const struct rm_field rm_copy_request_fields[];
+/* The second table has the input members of an rm_copy. */
+extern const struct rm_field rm_end_request_fields[], rm_copy_request_fields[];
 
 /* An error that says whose fault it is. Starts zeroed, and the first one wins. */
 struct rm_trouble {

@@ -26,6 +26,21 @@ struct rm_end {
     int cpu_numa; /* the node whose cores post; -1 for any */
 };
 
+static inline bool rm_end_same_port(const struct rm_end *a, const struct rm_end *b)
+{
+    return a->host == b->host && a->nic == b->nic;
+}
+
+static inline bool rm_end_same_memory(const struct rm_end *a, const struct rm_end *b)
+{
+    return a->memory.kind == b->memory.kind && a->memory.index == b->memory.index;
+}
+
+static inline bool rm_end_equal(const struct rm_end *a, const struct rm_end *b)
+{
+    return rm_end_same_port(a, b) && rm_end_same_memory(a, b) && a->cpu_numa == b->cpu_numa;
+}
+
 struct rm_load {
     enum rm_op op;
     bool two_way; /* both ends post, over the same QPs */

@@ -9,6 +9,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "topologies/fabric/fabric_internal.h"
 
 enum { LONGEST_NAME = 255 };
 
@@ -49,6 +50,13 @@ int rm_fabric_add_switch(struct rm_fabric *fabric, const char *name)
             .name = fabric->switch_names.items[index], .level = -1, .zone = -1, .uplink_gbps = NAN
         };
     return index;
+}
+
+void rm_fabric_add_unique_switch(struct rm_fabric *fabric, const char *name)
+{
+    while (rm_names_find(&fabric->switch_names, name) >= 0)
+        name = rm_names_keepf(&fabric->strings, "%s-%zu", name, fabric->switch_count);
+    rm_fabric_add_switch(fabric, name);
 }
 
 int rm_fabric_add_host(struct rm_fabric *fabric, const char *name)

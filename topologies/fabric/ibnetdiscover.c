@@ -76,17 +76,7 @@ static int find_switch(struct reader *reader, char *guid, char *description)
         return index;
     if (name)
         name[strcspn(name, ":")] = '\0';
-
-    char *unique = rm_strdup(name && rm_fabric_name_is_plain(name) ? name : guid);
-
-    while (rm_names_find(&fabric->switch_names, unique) >= 0) {
-        char *longer = rm_format("%s-%d", unique, index);
-
-        free(unique);
-        unique = longer;
-    }
-    rm_fabric_add_switch(fabric, unique);
-    free(unique);
+    rm_fabric_add_unique_switch(fabric, name && rm_fabric_name_is_plain(name) ? name : guid);
     return index;
 }
 

@@ -55,17 +55,11 @@ static const char *label_of(const json_t *labels, const char *key)
 static int find_switch(struct reader *reader, int parent, const char *label, const char *value)
 {
     struct rm_fabric *fabric = reader->fabric;
-    char *path = rm_format("%d %s %s", parent, label, value), *name = rm_strdup(value);
+    char *path = rm_format("%d %s %s", parent, label, value);
     int index = rm_names_add(&reader->paths, path);
 
     if ((size_t)index == fabric->switch_count) {
-        while (rm_names_find(&fabric->switch_names, name) >= 0) {
-            char *longer = rm_format("%s-%d", name, index);
-
-            free(name);
-            name = longer;
-        }
-        rm_fabric_add_switch(fabric, name);
+        rm_fabric_add_unique_switch(fabric, value);
         fabric->switches[index].label = label;
         if (parent >= 0)
             rm_fabric_link(fabric, index, parent, NAN);
@@ -73,7 +67,6 @@ static int find_switch(struct reader *reader, int parent, const char *label, con
             *RM_APPEND(reader->tops, reader->top_count) = index;
     }
     free(path);
-    free(name);
     return index;
 }
 

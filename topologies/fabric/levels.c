@@ -1,9 +1,9 @@
-#include "topologies/fabric/levels.h"
-
+/* Works out which switches are leaves, and the level of each switch above them. */
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "topologies/fabric/fabric_internal.h"
 
 static int compare_links(const void *left, const void *right)
 {

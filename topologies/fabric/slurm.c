@@ -128,8 +128,3 @@ bool rm_slurm_finish(struct rm_slurm_reader *reader, struct rm_error *err)
                              fabric->switches[i].name);
     return !reader->blocks || finish_blocks(reader, err);
 }
-
-void rm_slurm_clear(struct rm_slurm_reader *reader)
-{
-    rm_names_clear(&reader->defined);
-}

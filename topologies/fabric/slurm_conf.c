@@ -125,6 +125,6 @@ bool rm_fabric_read_conf(struct rm_input *input, struct rm_fabric *fabric, struc
     if (valid && !(valid = rm_slurm_finish(&reader, err)))
         rm_error_prefix(err, "%s", input->name);
     rm_buffer_clear(&entry);
-    rm_slurm_clear(&reader);
+    rm_names_clear(&reader.defined);
     return valid;
 }

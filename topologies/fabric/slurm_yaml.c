@@ -204,6 +204,6 @@ bool rm_fabric_read_yaml(struct rm_input *input, struct rm_fabric *fabric, struc
     if (loaded)
         yaml_document_delete(&reader.document);
     yaml_parser_delete(&parser);
-    rm_slurm_clear(&reader.slurm);
+    rm_names_clear(&reader.slurm.defined);
     return valid;
 }

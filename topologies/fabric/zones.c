@@ -6,7 +6,7 @@
 #include "base/buffer.h"
 #include "base/hostlist.h"
 #include "base/text.h"
-#include "topologies/fabric/levels.h"
+#include "topologies/fabric/fabric_internal.h"
 
 static int compare_ports(const void *left, const void *right)
 {

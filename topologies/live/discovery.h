@@ -1,9 +1,11 @@
-/* The steps of rm_host_live. Each takes the folder that stands for /. */
+/* The steps of rm_host_live and rm_facts_gather. `root` is the folder that is read as /. */
 #pragma once
 
 #include "base/variables.h"
 #include "topologies/host.h"
 #include "topologies/live/sysfs.h"
+
+struct rm_facts;
 
 /* Adds every NUMA node and core, and sets `allowed` to the CPUs of the cpuset. */
 bool rm_discover_cpus(struct rm_host *host, const char *root, hwloc_bitmap_t allowed,
@@ -27,6 +29,10 @@ const char *rm_discover_with_nvml(struct rm_host *host, const char *visible);
 /* Recognises the machine, and on a VM's flat tree lays a description over the devices. */
 void rm_discover_layout(struct rm_host *host, const char *root, const struct rm_variables *settings,
                         bool quick);
+
+/* Asks libibverbs and the GID tables about each port. Needs `facts->settings` and `facts->ports`.
+ */
+void rm_gather_verbs_facts(struct rm_facts *facts, const struct rm_host *host, const char *root);
 
 bool rm_is_virtual_machine(const char *root);
 bool rm_has_peermem(const char *root);

@@ -17,7 +17,6 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "topologies/live/discovery.h"
-#include "topologies/live/verbs_facts.h"
 #include "topologies/nccl_conf.h"
 #include "topologies/pci.h"
 

@@ -1,14 +1,13 @@
 /* The verbs calls are declared here, so that railmap builds and starts without rdma-core. */
-#include "topologies/live/verbs_facts.h"
-
 #include <dlfcn.h>
 #include <errno.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "base/units.h"
+#include "topologies/facts.h"
+#include "topologies/live/discovery.h"
 #include "topologies/live/library.h"
-#include "topologies/live/sysfs.h"
 
 enum { MOST_GIDS = 256 };
 

@@ -26,12 +26,12 @@ static bool pin_host_side(struct rm_memory *from, struct rm_memory *to, struct r
     return to->location.kind != RM_MEMORY_HOST || rm_cuda_pin(to, from, err);
 }
 
-static bool time_and_check(const struct rm_agent *agent, const struct rm_copy_request *order,
+static bool time_and_check(const struct rm_agent *agent, const struct rm_copy *copy,
                            const struct rm_memory *from, const struct rm_memory *to,
                            double deadline_s, struct rm_result *result, struct rm_trouble *trouble)
 {
-    size_t compared_bytes = RM_MIN(order->size_bytes, COMPARED_BYTES);
-    struct rm_byte_pattern pattern = { .offset = order->size_bytes - compared_bytes,
+    size_t compared_bytes = RM_MIN(copy->size_bytes, COMPARED_BYTES);
+    struct rm_byte_pattern pattern = { .offset = copy->size_bytes - compared_bytes,
                                        .count = agent->options.no_verify ? 0 : 1,
                                        .size_bytes = compared_bytes,
                                        .stride_bytes = compared_bytes,
@@ -39,7 +39,7 @@ static bool time_and_check(const struct rm_agent *agent, const struct rm_copy_re
 
     return rm_memory_fill(from, &pattern, false, &trouble->err) &&
            rm_memory_fill(to, &pattern, true, &trouble->err) &&
-           rm_cuda_time_copies(from, to, order->duration_s, deadline_s, result, trouble) &&
+           rm_cuda_time_copies(from, to, copy->duration_s, deadline_s, result, trouble) &&
            rm_memory_check(to, &pattern, trouble);
 }
 
@@ -49,16 +49,14 @@ static json_t *copy_one(const struct rm_agent *agent, const json_t *item,
     struct rm_result result = rm_result_blank();
     struct rm_trouble trouble = { 0 };
     struct rm_memory from = { 0 }, to = { 0 };
-    struct rm_copy_request order;
+    struct rm_copy copy;
 
     if (rm_bounds_allow(bounds, rm_now_s(), &trouble) &&
-        rm_fields_read(item, &order, rm_copy_request_fields, NULL, &trouble.err) &&
-        allocate(agent, (struct rm_place){ order.from_kind, order.from_index }, order.size_bytes,
-                 &from, &trouble.err) &&
-        allocate(agent, (struct rm_place){ order.to_kind, order.to_index }, order.size_bytes, &to,
-                 &trouble.err) &&
+        rm_fields_read(item, &copy, rm_copy_request_fields, NULL, &trouble.err) &&
+        allocate(agent, copy.from, copy.size_bytes, &from, &trouble.err) &&
+        allocate(agent, copy.to, copy.size_bytes, &to, &trouble.err) &&
         pin_host_side(&from, &to, &trouble.err))
-        time_and_check(agent, &order, &from, &to, bounds->deadline_s, &result, &trouble);
+        time_and_check(agent, &copy, &from, &to, bounds->deadline_s, &result, &trouble);
     rm_cuda_unpin(&from);
     rm_cuda_unpin(&to);
     rm_memory_release(&from);

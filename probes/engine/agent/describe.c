@@ -1,7 +1,5 @@
 /* What a host has, what it lacks and why, and its ports' counters. */
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 #include "base/alloc.h"
 #include "base/json.h"
@@ -9,6 +7,7 @@
 #include "probes/engine/cores.h"
 #include "probes/engine/memory/gpu.h"
 #include "topologies/builder.h"
+#include "topologies/live/sysfs.h"
 #include "topologies/snapshot.h"
 
 static json_t *member_object(json_t *object, const char *key)
@@ -129,16 +128,9 @@ json_t *rm_agent_describe(struct rm_agent *agent, const json_t *request,
 
 static double read_counter(const struct rm_nic *nic, const char *folder, const char *name)
 {
-    char *path =
-        rm_format("/sys/class/infiniband/%s/ports/%d/%s/%s", nic->name, nic->port, folder, name);
-    FILE *file = fopen(path, "re");
-    char line[32], *end = line;
-    double value = file && fgets(line, sizeof(line), file) ? strtod(line, &end) : NAN;
-
-    if (file)
-        fclose(file);
-    free(path);
-    return end == line ? NAN : value;
+    return rm_sysfs_number(
+        rm_sysfs_path("/sys/class/infiniband/%s/ports/%d/%s", nic->name, nic->port, folder).text,
+        name);
 }
 
 /* The standard counter is in units of four bytes. Soft-RoCE counts only packets. */

@@ -125,10 +125,10 @@ static bool open_slot(struct task *task)
 static void prepare(struct task *task)
 {
     struct rm_end_slot *slot = task->slot;
-    struct rm_place place = { slot->order.memory_kind, slot->order.memory_index };
     struct rm_memory_location location;
 
-    if (rm_memory_location_find(task->agent->host, place, &location, &task->trouble.err) &&
+    if (rm_memory_location_find(task->agent->host, slot->order.memory, &location,
+                                &task->trouble.err) &&
         (slot->endpoint || open_slot(task)))
         task->card = rm_endpoint_prepare(slot->endpoint, &slot->order, &location, task->bounds,
                                          &task->result, &task->trouble);

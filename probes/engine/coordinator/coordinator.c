@@ -24,18 +24,6 @@ static bool release(struct rm_testbed *testbed, struct rm_error *err)
     return rm_coordinator_run(testbed, NULL, 0, err);
 }
 
-static json_t *copy_request(const struct rm_copy *copy)
-{
-    struct rm_copy_request order = { .from_kind = copy->from.kind,
-                                     .to_kind = copy->to.kind,
-                                     .from_index = copy->from.index,
-                                     .to_index = copy->to.index,
-                                     .size_bytes = copy->size_bytes,
-                                     .duration_s = copy->duration_s };
-
-    return rm_fields_write_known(json_object(), &order, rm_copy_request_fields);
-}
-
 static void read_copy(struct rm_coordinator *coordinator, const json_t *item, struct rm_copy *copy)
 {
     const struct rm_member *member = &coordinator->testbed.hosts[copy->host];
@@ -64,8 +52,9 @@ static bool copy(struct rm_testbed *testbed, struct rm_copy *copies, size_t coun
     for (size_t i = 0; i < count; i++) {
         double work_s = COPY_SETUP_S + 2 * copies[i].duration_s +
                         copies[i].size_bytes / SLOWEST_COPY_BYTES_PER_S;
+        json_t *item = rm_fields_write_known(json_object(), &copies[i], rm_copy_request_fields);
 
-        places[i] = rm_round_add(&round, copies[i].host, copy_request(&copies[i]), work_s);
+        places[i] = rm_round_add(&round, copies[i].host, item, work_s);
     }
     rm_round_exchange(&round, round.coordinator->stall_s + 2 * RM_GPU_START_S);
     for (size_t i = 0; i < count; i++)

@@ -92,17 +92,6 @@ static void check_silence(struct call *call, struct job *job)
     }
 }
 
-static bool same_port_and_memory(const struct rm_end *a, const struct rm_end *b)
-{
-    return a->host == b->host && a->nic == b->nic && a->memory.kind == b->memory.kind &&
-           a->memory.index == b->memory.index;
-}
-
-static bool same_end(const struct rm_end *a, const struct rm_end *b)
-{
-    return same_port_and_memory(a, b) && a->cpu_numa == b->cpu_numa;
-}
-
 /* Takes over the open QPs of an earlier flow between the same ends, if they have the right depth.
  */
 static void find_link(struct rm_coordinator *coordinator, struct rm_link *wanted)
@@ -110,8 +99,8 @@ static void find_link(struct rm_coordinator *coordinator, struct rm_link *wanted
     for (size_t at = coordinator->memos[wanted->from.host].first_link; at;) {
         struct rm_link *kept = &coordinator->links[at - 1];
 
-        if (!kept->claimed && same_end(&kept->from, &wanted->from) &&
-            same_end(&kept->to, &wanted->to) && kept->burst == wanted->burst &&
+        if (!kept->claimed && rm_end_equal(&kept->from, &wanted->from) &&
+            rm_end_equal(&kept->to, &wanted->to) && kept->burst == wanted->burst &&
             kept->threads == wanted->threads && kept->window == wanted->window) {
             kept->claimed = true;
             wanted->id = kept->id;
@@ -153,7 +142,10 @@ static void start_job(struct call *call, struct job *job, struct rm_flow *flow)
                   .burst = load->latency ? 1 : RM_MAX(load->burst, 1),
                   .threads = load->latency ? 1 : RM_MAX(load->threads, 1),
                   .window = load->latency ? 1 : RM_MAX(load->window, 1) },
-        .side_count = same_port_and_memory(&flow->from, &flow->to) ? 1 : 2,
+        .side_count =
+            rm_end_same_port(&flow->from, &flow->to) && rm_end_same_memory(&flow->from, &flow->to)
+                ? 1
+                : 2,
         .pace = &hardware_pace,
     };
     check_silence(call, job);
@@ -214,8 +206,7 @@ static json_t *write_order(const struct call *call, const struct job *job, int s
     struct rm_end_request order = {
         .end = end_id(job, side),
         .nic = (int)end->nic,
-        .memory_kind = end->memory.kind,
-        .memory_index = end->memory.index,
+        .memory = end->memory,
         .cpu_numa = end->cpu_numa,
         .own_peer = job->side_count == 1,
         .posts = posts(job, side),

@@ -1,6 +1,8 @@
 /* Stands where the CUDA files would, in a build without the toolkit. */
 #include "probes/engine/memory/gpu.h"
 
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
 static bool absent(struct rm_error *err)
 {
     return rm_fail(err, "railmap-probe was built without CUDA. Install the CUDA toolkit and build "
@@ -9,7 +11,6 @@ static bool absent(struct rm_error *err)
 
 static bool absent_allocate(struct rm_memory *memory, struct rm_error *err)
 {
-    (void)memory;
     return absent(err);
 }
 
@@ -17,30 +18,25 @@ const struct rm_memory_ops rm_cuda_memory_ops = { .allocate = absent_allocate };
 
 bool rm_cuda_list(struct rm_names *addresses, struct rm_error *err)
 {
-    (void)addresses;
     return absent(err);
 }
 
 void rm_cuda_add_versions(json_t *versions)
 {
-    (void)versions;
 }
 
 bool rm_cuda_pin(struct rm_memory *host, const struct rm_memory *gpu, struct rm_error *err)
 {
-    (void)host, (void)gpu;
     return absent(err);
 }
 
 void rm_cuda_unpin(struct rm_memory *host)
 {
-    (void)host;
 }
 
 bool rm_cuda_time_copies(const struct rm_memory *from, const struct rm_memory *to,
                          double duration_s, double deadline_s, struct rm_result *result,
                          struct rm_trouble *trouble)
 {
-    (void)from, (void)to, (void)duration_s, (void)deadline_s, (void)result;
     return absent(&trouble->err);
 }

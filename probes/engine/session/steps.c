@@ -20,17 +20,6 @@ struct turn {
     bool counted;
 };
 
-static bool same_port(const struct rm_end *a, const struct rm_end *b)
-{
-    return a->host == b->host && a->nic == b->nic;
-}
-
-static bool same_end(const struct rm_end *a, const struct rm_end *b)
-{
-    return same_port(a, b) && a->memory.kind == b->memory.kind &&
-           a->memory.index == b->memory.index && a->cpu_numa == b->cpu_numa;
-}
-
 static struct rm_sample labelled(struct rm_sample sample, const struct rm_step *step)
 {
     sample.variant = step->variant;
@@ -64,7 +53,7 @@ static struct rm_sample summed_sample(struct rm_session *session, const struct r
     for (size_t i = 0; i < step->flow_count; i++) {
         const struct rm_flow *flow = &step->flows[i];
 
-        if (same_port(&flow->from, home) || same_port(&flow->to, home)) {
+        if (rm_end_same_port(&flow->from, home) || rm_end_same_port(&flow->to, home)) {
             sum.qps += flow->load.qps;
             sum.open_qps += flow->outcome.open_qps;
         }
@@ -75,7 +64,7 @@ static struct rm_sample summed_sample(struct rm_session *session, const struct r
         }
         if (flow->from.nic != home->nic)
             sum.nic = NULL;
-        if (!same_end(&flow->from, home))
+        if (!rm_end_equal(&flow->from, home))
             sum.path = NULL;
         add_peer(&sum, peers, rm_session_describe(session, flow).peers[0]);
         sum.threads += flow->outcome.threads;
@@ -106,13 +95,14 @@ static struct rm_sample step_sample(struct rm_session *session, const struct rm_
 
 static bool repeats_failure(const struct rm_flow *failed, const struct rm_flow *flow)
 {
-    if (!same_port(&failed->from, &flow->from) || !same_port(&failed->to, &flow->to))
+    if (!rm_end_same_port(&failed->from, &flow->from) || !rm_end_same_port(&failed->to, &flow->to))
         return false;
     /* What fails from host memory is the path's fault; from a GPU it may be that GPU's. */
     if (failed->outcome.status != RM_FLOW_UNAVAILABLE)
-        return failed->from.memory.kind == RM_MEMORY_HOST || same_end(&failed->from, &flow->from);
+        return failed->from.memory.kind == RM_MEMORY_HOST ||
+               rm_end_equal(&failed->from, &flow->from);
     /* Less of the same may still fit within the limit that it met. */
-    return same_end(&failed->from, &flow->from) && flow->load.qps >= failed->load.qps &&
+    return rm_end_equal(&failed->from, &flow->from) && flow->load.qps >= failed->load.qps &&
            flow->load.size_bytes >= failed->load.size_bytes;
 }
 
@@ -188,8 +178,8 @@ static bool is_due(struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
     for (size_t i = 0; i < step->flow_count; i++) {
         const struct rm_flow *flow = &step->flows[i];
 
-        if (same_port(&flow->from, &step->flows[0].from) ||
-            same_port(&flow->to, &step->flows[0].from))
+        if (rm_end_same_port(&flow->from, &step->flows[0].from) ||
+            rm_end_same_port(&flow->to, &step->flows[0].from))
             qps += flow->load.qps + flow->load.idle_qps;
         if (qps > pair->qp_limit || is_hopeless(pairs, pair, flow))
             return false;

@@ -1,7 +1,6 @@
 /* Ways in which a topology can mislead: by its names, by saying nothing, and by being wrong. */
 #include <string.h>
 
-#include "base/alloc.h"
 #include "probes/engine/simulator/simulator_internal.h"
 
 static void exchange(void *one, void *other, size_t size)

@@ -23,6 +23,7 @@ struct fault {
     const char *arguments; /* parted by colons; those after a '[' may be left out */
     bool (*plant)(const struct target *target, struct rm_error *err);
     void (*plant_on_port)(const struct target *target, size_t host, size_t nic);
+    void (*edit_nic)(struct rm_nic *nic, double value); /* a fault that the topology shows too */
 };
 
 /* Gives a host topologies of its own, so that changing them leaves the other hosts alone. */
@@ -99,30 +100,15 @@ static void set_firmware(struct rm_nic *nic, double value)
     nic->firmware = "simulated-1.0";
 }
 
-static void age_firmware(const struct target *target, size_t host, size_t nic)
-{
-    change_nic(target, host, nic, set_firmware);
-}
-
 static void set_lanes(struct rm_nic *nic, double lanes)
 {
     nic->slot.max_lanes = RM_MAX(nic->slot.max_lanes, nic->slot.lanes);
     nic->slot.lanes = (int)lanes;
 }
 
-static void narrow_pcie(const struct target *target, size_t host, size_t nic)
-{
-    change_nic(target, host, nic, set_lanes);
-}
-
 static void set_gbps(struct rm_nic *nic, double gbps)
 {
     nic->gbps = gbps;
-}
-
-static void lower_rate(const struct target *target, size_t host, size_t nic)
-{
-    change_nic(target, host, nic, set_gbps);
 }
 
 static bool remove_nic(const struct target *target, struct rm_error *err)
@@ -238,9 +224,9 @@ static const struct fault faults[] = {
     { "slow-uplink", "LEAF:FACTOR", slow_uplink },
     { "oversubscribed", "LEAF:FACTOR", oversubscribe },
     { "no-gpudirect", "HOST[:NIC]", .plant_on_port = stage },
-    { "odd-firmware", "HOST[:NIC]", .plant_on_port = age_firmware },
-    { "pcie-width", "HOST:NIC:LANES", .plant_on_port = narrow_pcie },
-    { "port-rate", "HOST:NIC:GBPS", .plant_on_port = lower_rate },
+    { "odd-firmware", "HOST[:NIC]", .edit_nic = set_firmware },
+    { "pcie-width", "HOST:NIC:LANES", .edit_nic = set_lanes },
+    { "port-rate", "HOST:NIC:GBPS", .edit_nic = set_gbps },
     { "missing-nic", "HOST:NIC", remove_nic },
     { "slow-gpu-pair", "HOST:GPU:GPU:FACTOR", spoil_gpu_pair },
     { "no-peer-access", "HOST:GPU:GPU", spoil_gpu_pair },
@@ -377,10 +363,15 @@ static void plant_on_ports(const struct fault *fault, const struct target *targe
 
         if (target->host >= 0 && host != (size_t)target->host)
             continue;
-        for (size_t nic = 0; nic < truth->nic_count; nic++)
-            if ((target->nics[0] < 0 || nic == (size_t)target->nics[0]) &&
-                (!target->rail || rm_host_find_nic(truth, target->rail) == (int)nic))
+        for (size_t nic = 0; nic < truth->nic_count; nic++) {
+            if ((target->nics[0] >= 0 && nic != (size_t)target->nics[0]) ||
+                (target->rail && rm_host_find_nic(truth, target->rail) != (int)nic))
+                continue;
+            if (fault->edit_nic)
+                change_nic(target, host, nic, fault->edit_nic);
+            else
                 fault->plant_on_port(target, host, nic);
+        }
     }
 }
 

@@ -57,16 +57,10 @@ static bool answers(struct call *call, size_t host)
     return !member->silent;
 }
 
-static bool same_end(const struct rm_end *a, const struct rm_end *b)
-{
-    return a->host == b->host && a->nic == b->nic && a->cpu_numa == b->cpu_numa &&
-           a->memory.kind == b->memory.kind && a->memory.index == b->memory.index;
-}
-
 /* Queues are sized for their load, so another one needs new QPs. */
 static bool serves(const struct rm_sim_kept *kept, const struct rm_flow *flow)
 {
-    return same_end(&kept->from, &flow->from) && same_end(&kept->to, &flow->to) &&
+    return rm_end_equal(&kept->from, &flow->from) && rm_end_equal(&kept->to, &flow->to) &&
            kept->load.burst == flow->load.burst && kept->load.threads == flow->load.threads &&
            kept->load.window == flow->load.window;
 }
@@ -156,7 +150,7 @@ static bool open_flow(struct call *call, struct rm_flow *flow)
     int granted = limit ? RM_MIN(wanted, limit) : wanted;
 
     flow->outcome.open_qps = open_end(call, flow, &flow->from, granted);
-    if (!same_end(&flow->from, &flow->to))
+    if (!rm_end_equal(&flow->from, &flow->to))
         open_end(call, flow, &flow->to, granted);
     return granted == wanted ||
            fail(call, flow, RM_FLOW_QP_LIMIT, &flow->from, "the device would create no more QPs");

@@ -85,7 +85,7 @@ static struct nic_load *load_of(const struct traffic *traffic, const struct rm_e
 
 bool rm_sim_crosses_cable(const struct rm_flow *flow)
 {
-    return flow->from.host != flow->to.host || flow->from.nic != flow->to.nic;
+    return !rm_end_same_port(&flow->from, &flow->to);
 }
 
 double rm_sim_noisy(struct rm_world *world, double value)

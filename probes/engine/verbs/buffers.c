@@ -203,7 +203,7 @@ bool rm_buffers_prepare(struct rm_endpoint *endpoint, const struct rm_memory_loc
     return endpoint->port.options->no_verify || fill(endpoint, &trouble->err);
 }
 
-bool rm_buffers_verify(struct rm_endpoint *endpoint, struct rm_trouble *trouble)
+bool rm_endpoint_verify(struct rm_endpoint *endpoint, struct rm_trouble *trouble)
 {
     const struct rm_buffers *buffers = &endpoint->buffers;
     const struct rm_memory *memory = &buffers->memory;

@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "base/json.h"
 #include "base/units.h"
 
 static bool open_endpoint(struct rm_endpoint *endpoint, int threads, struct rm_trouble *trouble)
@@ -153,9 +152,4 @@ bool rm_endpoint_run(struct rm_endpoint *endpoint, const json_t *peer_card,
     return read_card(peer_card, &peer, trouble) &&
            (rm_traffic_run(endpoint, &peer, cores, margin_s, bounds, result, trouble) ||
             explain(endpoint, &peer, trouble));
-}
-
-bool rm_endpoint_verify(struct rm_endpoint *endpoint, struct rm_trouble *trouble)
-{
-    return rm_buffers_verify(endpoint, trouble);
 }

@@ -1,6 +1,7 @@
 /* The parts of an endpoint, shared by the files of this folder. */
 #pragma once
 
+#include "probes/engine/verbs/engine.h"
 #include "probes/engine/verbs/port.h"
 
 /* What one posting thread owns. QP number i belongs to lane i % lane_count. */
@@ -60,7 +61,6 @@ void rm_queues_clear(struct rm_queues *queues);
 /* buffers.c */
 bool rm_buffers_prepare(struct rm_endpoint *endpoint, const struct rm_memory_location *location,
                         struct rm_trouble *trouble);
-bool rm_buffers_verify(struct rm_endpoint *endpoint, struct rm_trouble *trouble);
 void rm_buffers_clear(struct rm_buffers *buffers);
 
 /* The start of the memory that the NIC reaches. */

@@ -1,4 +1,6 @@
 /* Opens the host's verbs devices, and says what each port offers. */
+#include "probes/engine/verbs/engine.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>

@@ -3,7 +3,8 @@
 
 #include <infiniband/verbs.h>
 
-#include "probes/engine/verbs/engine.h"
+#include "probes/engine/options.h"
+#include "probes/engine/protocol.h"
 
 struct rm_device {
     char *name;

@@ -22,10 +22,6 @@ enum {
 /* The time that should pass between two looks at the clock. */
 static const double TICK_S = 50e-6;
 
-/* Posts one chain. Only its last message is signalled: a completion retires its own QP's alone. */
-typedef int visit_function(const struct rm_request_template *message, const struct rm_turn *turn,
-                           uint64_t id);
-
 enum payload { WRITE_INLINE, WRITE, READ };
 
 static ALWAYS_INLINE void add_request(struct ibv_qp_ex *qp,
@@ -43,6 +39,7 @@ static ALWAYS_INLINE void add_request(struct ibv_qp_ex *qp,
                        message->size_bytes);
 }
 
+/* Posts one chain. Only its last request is signalled, and its completion retires the others. */
 static ALWAYS_INLINE int visit_by_calls(const struct rm_request_template *message,
                                         const struct rm_turn *turn, uint64_t id,
                                         enum payload payload)
@@ -63,24 +60,6 @@ static ALWAYS_INLINE int visit_by_calls(const struct rm_request_template *messag
     return ibv_wr_complete(qp);
 }
 
-static ALWAYS_INLINE int visit_inline(const struct rm_request_template *message,
-                                      const struct rm_turn *turn, uint64_t id)
-{
-    return visit_by_calls(message, turn, id, WRITE_INLINE);
-}
-
-static ALWAYS_INLINE int visit_write(const struct rm_request_template *message,
-                                     const struct rm_turn *turn, uint64_t id)
-{
-    return visit_by_calls(message, turn, id, WRITE);
-}
-
-static ALWAYS_INLINE int visit_read(const struct rm_request_template *message,
-                                    const struct rm_turn *turn, uint64_t id)
-{
-    return visit_by_calls(message, turn, id, READ);
-}
-
 static ALWAYS_INLINE int visit_by_list(const struct rm_request_template *message,
                                        const struct rm_turn *turn, uint64_t id)
 {
@@ -95,7 +74,8 @@ static ALWAYS_INLINE int visit_by_list(const struct rm_request_template *message
 }
 
 /* QPs strictly take turns: one that lags holds up the round rather than lose its share. */
-static ALWAYS_INLINE int take_turns(struct rm_poster *poster, int most, visit_function *visit)
+static ALWAYS_INLINE int take_turns(struct rm_poster *poster, int most, bool by_list,
+                                    enum payload payload)
 {
     const struct rm_request_template message = poster->message;
     struct rm_turn *turns = poster->turns;
@@ -103,7 +83,8 @@ static ALWAYS_INLINE int take_turns(struct rm_poster *poster, int most, visit_fu
     int made = 0;
 
     for (; made < most && turns[next].pending < most_pending; made++) {
-        int cause = visit(&message, &turns[next], next);
+        int cause = by_list ? visit_by_list(&message, &turns[next], next)
+                            : visit_by_calls(&message, &turns[next], next, payload);
 
         if (cause) {
             rm_trouble_set(&poster->trouble, RM_FLOW_BROKEN,
@@ -119,22 +100,22 @@ static ALWAYS_INLINE int take_turns(struct rm_poster *poster, int most, visit_fu
 
 static int post_inline(struct rm_poster *poster, int most)
 {
-    return take_turns(poster, most, visit_inline);
+    return take_turns(poster, most, false, WRITE_INLINE);
 }
 
 static int post_write(struct rm_poster *poster, int most)
 {
-    return take_turns(poster, most, visit_write);
+    return take_turns(poster, most, false, WRITE);
 }
 
 static int post_read(struct rm_poster *poster, int most)
 {
-    return take_turns(poster, most, visit_read);
+    return take_turns(poster, most, false, READ);
 }
 
 static int post_list(struct rm_poster *poster, int most)
 {
-    return take_turns(poster, most, visit_by_list);
+    return take_turns(poster, most, true, WRITE); /* the prebuilt list has the real opcode */
 }
 
 static bool is_staged(const struct rm_poster *poster, enum rm_op op)
