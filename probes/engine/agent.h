@@ -1,10 +1,11 @@
-/* One host's half of a real testbed: it owns the NICs, memory and threads, and does as asked. */
+/* The per-host agent: it owns the NICs, memory and threads, and serves the coordinator's requests.
+ */
 #pragma once
 
 #include "probes/engine/options.h"
 #include "topologies/host.h"
 
-/* Gives a new value for the "doctor" key of a host's details, or NULL. */
+/* Returns a new value for the "doctor" key of a host's details, or NULL. */
 typedef json_t *rm_agent_doctor(const struct rm_host *host);
 
 struct rm_agent;
@@ -18,7 +19,7 @@ struct rm_agent *rm_agent_create(const struct rm_engine_options *options, rm_age
                                  struct rm_error *err);
 
 /*
- * Serves one request of probes/engine/coordinator.h's testbed, and returns a new answer, never
+ * Serves one request from the coordinator, and returns a new answer, never
  * NULL. Borrows the request. One call at a time, from any thread; it blocks while traffic runs.
  */
 json_t *rm_agent_handle(struct rm_agent *agent, const json_t *request);
@@ -29,5 +30,5 @@ json_t *rm_agent_handle(struct rm_agent *agent, const json_t *request);
  */
 void rm_agent_cancel(struct rm_agent *agent);
 
-/* Closes every QP. Not while a request is in progress. Accepts NULL. */
+/* Closes every QP. No request may be in progress. Accepts NULL. */
 void rm_agent_destroy(struct rm_agent *agent);

@@ -8,7 +8,7 @@
 
 bool rm_thread_bind(hwloc_const_bitmap_t cpus)
 {
-    /* The kernel cuts a full mask down to the cpuset, which is all that a job step may have. */
+    /* The kernel restricts a full mask to the job step's cpuset. */
     unsigned long mask[RM_MAX_CPUS / (CHAR_BIT * sizeof(unsigned long))];
 
     if (cpus)
@@ -25,7 +25,7 @@ hwloc_const_bitmap_t rm_cores_of_node(const struct rm_host *host, int numa)
     return node && !hwloc_bitmap_iszero(node->cpus) ? node->cpus : NULL;
 }
 
-static bool lies_on(const struct rm_host *host, size_t core, int numa)
+static bool is_on_node(const struct rm_host *host, size_t core, int numa)
 {
     hwloc_const_bitmap_t node = rm_cores_of_node(host, numa);
 
@@ -37,7 +37,7 @@ int rm_cores_count(const struct rm_host *host, int numa)
     int count = 0;
 
     for (size_t core = 0; core < host->core_count; core++)
-        count += lies_on(host, core, numa);
+        count += is_on_node(host, core, numa);
     return count;
 }
 
@@ -46,14 +46,14 @@ hwloc_const_bitmap_t rm_cores_take(const struct rm_host *host, int numa, int *us
     int here = sched_getcpu(), best = -1, best_cost = INT_MAX;
 
     /*
-     * Among equals the caller's own core comes first: it is about to sleep, and the scheduler put
-     * it where nothing else runs. Then the last, because the first takes most interrupts.
+     * Ties go to the caller's core: the caller is about to sleep, and the scheduler chose an idle
+     * core for it. Then they go to the last core, because the first takes most interrupts.
      */
     for (size_t core = 0; core < host->core_count; core++) {
         bool own = here >= 0 && hwloc_bitmap_isset(host->cores[core].cpus, here);
         int cost = 2 * uses[core] + !own;
 
-        if (cost <= best_cost && lies_on(host, core, numa)) {
+        if (cost <= best_cost && is_on_node(host, core, numa)) {
             best = (int)core;
             best_cost = cost;
         }

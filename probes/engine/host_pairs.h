@@ -1,7 +1,6 @@
 /*
- * The long probes run on a sample of the hosts, side by side, so their time does not grow with the
- * cluster. A probe writes a list of steps for each host pair, and the host pairs then take their
- * steps together.
+ * The long probes run on a few host pairs in parallel, so their time does not grow with the
+ * cluster. A probe lists the steps for each pair, and the pairs then run their steps in lockstep.
  */
 #pragma once
 
@@ -19,11 +18,11 @@ struct rm_step {
 
     /* One sample for all the flows that leave the host pair's host, rather than one for each. */
     bool summed;
-    int ranks, nics;    /* of that sample */
-    int64_t size_bytes; /* of its message, where that is cut into the flows' pieces; else 0 */
+    int ranks, nics;    /* recorded in that sample */
+    int64_t size_bytes; /* the message size, if a message is split across the flows; else 0 */
 };
 
-/* The host under test, and the peer that it sends to: itself, if it is alone. */
+/* The host under test, and the peer that it sends to. A lone host is its own peer. */
 struct rm_host_pair {
     size_t host, peer;
     const struct rm_host *topology;
@@ -33,21 +32,21 @@ struct rm_host_pair {
 
     struct rm_step *steps;
     size_t step_count;
-    struct rm_flow *failed; /* not tried again, since each try costs a deadline */
+    struct rm_flow *failed; /* not retried, since each attempt costs a timeout */
     size_t failed_count;
-    int barred[RM_PATH_COUNT]; /* by path: how often a far GPU could not be reached over it */
+    int far_gpu_failures[RM_PATH_COUNT]; /* by path class */
 };
 
 struct rm_host_pairs {
     struct rm_session *session;
     struct rm_host_pair *items;
     size_t count;
-    struct rm_error trouble; /* the first step that could not be done, while others went on */
+    struct rm_error trouble; /* the first step that failed; the other steps still run */
 };
 
 /*
- * Chooses the host pairs and calls `measure`; again with others, if every one lost a host. Fails if
- * there is no host pair, if `measure` does, or afterwards if a step could not be done.
+ * Chooses the host pairs and calls `measure`, and repeats with other pairs if every pair lost a
+ * host. Fails if there is no pair, if `measure` fails, or at the end if a step failed.
  */
 bool rm_host_pairs_visit(struct rm_session *session, const void *options,
                          bool (*measure)(struct rm_host_pairs *pairs, const void *options,
@@ -57,18 +56,18 @@ bool rm_host_pairs_visit(struct rm_session *session, const void *options,
 /* Whether a long probe may use this host: it answers, has a usable NIC and is not known faulty. */
 bool rm_host_pairs_may_use(const struct rm_session *session, size_t host);
 
-/* A stream of writes from `from` to host memory behind the same rail of the host pair's peer. */
+/* A stream of writes from `from` to the peer's host memory, on the same rail. */
 struct rm_flow rm_host_pair_flow(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
                                  struct rm_end from, int64_t size_bytes, double duration_s);
 
-/* Adds an empty step. The pointer holds until the next one is added. */
+/* Adds an empty step. The pointer is valid until the next one is added. */
 struct rm_step *rm_host_pair_step(struct rm_host_pair *pair, const char *variant, int repeat);
 void rm_step_add(struct rm_step *step, struct rm_flow flow);
 
-/* Takes and records every host pair's steps, but for those that the run holds, and forgets them. */
+/* Runs, records and clears every pair's steps. Steps that are already in the run are skipped. */
 bool rm_host_pairs_play(struct rm_host_pairs *pairs, struct rm_error *err);
 
-/* Acts on a flow that did not succeed: it notes a limit, or keeps the trouble for the end. */
+/* Handles a failed flow: records a QP limit, or saves the error to be reported at the end. */
 bool rm_host_pair_take_failure(struct rm_host_pairs *pairs, struct rm_host_pair *pair,
                                const struct rm_flow *flow, struct rm_error *err);
 
@@ -76,12 +75,12 @@ bool rm_host_pair_take_failure(struct rm_host_pairs *pairs, struct rm_host_pair 
 const struct rm_sample *rm_host_pairs_next(const struct rm_host_pairs *pairs, const char *variant,
                                            const struct rm_sample *previous);
 
-/* Notes the probe's conclusion, labelled if it comes from software RDMA. */
+/* Records the probe's conclusion, labelled if it comes from software RDMA. */
 RM_PRINTF(5)
 bool rm_host_pairs_conclude(struct rm_host_pairs *pairs, const char *id, struct rm_interval figure,
                             struct rm_error *err, const char *format, ...);
 
-/* Notes what this machine has no hardware for. */
+/* Records that a measurement was skipped for lack of hardware. */
 bool rm_host_pairs_skip(struct rm_host_pairs *pairs, const char *id, const char *what,
                         const char *reason, struct rm_error *err);
 

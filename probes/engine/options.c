@@ -15,7 +15,8 @@ const struct rm_option rm_engine_option_table[] = {
     { OPTION("gid-index", INT, gid_index), .value = "N", .preset = "-1", .min = -1, .max = 255,
       .help = "Use this GID. -1 prefers RoCE v2, then a routable address, then IPv4." },
     { OPTION("pkey", TEXT, pkey), .value = "KEY",
-      .help = "Use this InfiniBand partition, such as 0x8001, and not the first full member." },
+      .help = "Use this InfiniBand partition, such as 0x8001, instead of the first with full "
+              "membership." },
     { OPTION("mtu", CHOICE, mtu), .value = "BYTES", .choices = mtu_names, .preset = "auto",
       .help = "The path MTU; auto is the smaller of the two ports'." },
     { OPTION("sl", INT, service_level), .value = "N", .preset = "-1", .min = -1,

@@ -9,14 +9,14 @@ enum rm_connect { RM_CONNECT_MPI, RM_CONNECT_RDMACM };
 enum rm_post { RM_POST_CALLS, RM_POST_LIST };
 enum rm_gpu_access { RM_GPU_AUTO, RM_GPU_DMABUF, RM_GPU_PEERMEM, RM_GPU_STAGED };
 
-/* Fill it with rm_options_preset or rm_options_parse: zero is not every member's default. */
+/* Fill it with rm_options_preset or rm_options_parse: some defaults are not zero. */
 struct rm_engine_options {
     enum rm_connect connect;
     int port;                         /* 0 for every port */
     int gid_index;                    /* -1 to choose */
     const char *pkey;                 /* its value, such as "0x8001"; NULL to choose */
     int mtu;                          /* an enum ibv_mtu; 0 for the smaller of the two ports' */
-    int service_level, traffic_class; /* -1 for what NCCL is set to */
+    int service_level, traffic_class; /* -1 to use NCCL's setting */
     enum rm_gpu_access gpu_access;
     enum rm_post post;
     double stall_timeout_s;

@@ -55,16 +55,17 @@ const struct rm_field rm_copy_request_fields[] = {
     { NULL },
 };
 
-void rm_trouble_set(struct rm_trouble *trouble, enum rm_flow_status status, const char *format, ...)
+void rm_flow_failure_set(struct rm_flow_failure *failure, enum rm_flow_status status,
+                         const char *format, ...)
 {
     va_list arguments;
 
-    if (trouble->status != RM_FLOW_OK)
+    if (failure->status != RM_FLOW_OK)
         return;
-    trouble->status = status;
-    trouble->err.status = RM_UNFINISHED;
+    failure->status = status;
+    failure->err.status = RM_UNFINISHED;
     va_start(arguments, format);
-    vsnprintf(trouble->err.text, sizeof(trouble->err.text), format, arguments);
+    vsnprintf(failure->err.text, sizeof(failure->err.text), format, arguments);
     va_end(arguments);
 }
 
@@ -76,12 +77,12 @@ struct rm_result rm_result_blank(void)
     return result;
 }
 
-json_t *rm_result_to_json(struct rm_result result, const struct rm_trouble *trouble)
+json_t *rm_result_to_json(struct rm_result result, const struct rm_flow_failure *failure)
 {
-    /* Code that knows nothing of flows fills `err` alone, and its failures are the host's. */
-    if (trouble->err.status != RM_OK) {
-        result.status = trouble->status != RM_FLOW_OK ? trouble->status : RM_FLOW_UNAVAILABLE;
-        result.message = trouble->err.text;
+    /* Lower layers set only `err`. Their errors are the host's fault, not the path's. */
+    if (failure->err.status != RM_OK) {
+        result.status = failure->status != RM_FLOW_OK ? failure->status : RM_FLOW_UNAVAILABLE;
+        result.message = failure->err.text;
     }
     return rm_fields_write_known(json_object(), &result, result_fields);
 }
@@ -93,17 +94,18 @@ struct rm_result rm_result_from_json(const json_t *item, struct rm_names *string
     if (!rm_fields_read(item, &result, result_fields, strings, NULL)) {
         result = rm_result_blank();
         result.status = RM_FLOW_UNAVAILABLE;
-        result.message = "its answer made no sense. Run the same railmap build on every host.";
+        result.message = "its answer is malformed. Run the same railmap build on every host.";
     }
     return result;
 }
 
-bool rm_bounds_allow(const struct rm_bounds *bounds, double now_s, struct rm_trouble *trouble)
+bool rm_deadlines_check(const struct rm_deadlines *deadlines, double now_s,
+                        struct rm_flow_failure *failure)
 {
-    if (atomic_load_explicit(bounds->cancelled, memory_order_relaxed))
-        return rm_trouble(trouble, UNAVAILABLE, "the measurement was interrupted.");
-    return now_s < bounds->deadline_s ||
-           rm_trouble(trouble, BROKEN,
-                      "it is too slow to finish in the time allowed. Check the port's rate and "
-                      "error counters, and the load on the host.");
+    if (atomic_load_explicit(deadlines->cancelled, memory_order_relaxed))
+        return rm_flow_fail(failure, UNAVAILABLE, "the measurement was interrupted.");
+    return now_s < deadlines->deadline_s ||
+           rm_flow_fail(failure, BROKEN,
+                        "it is too slow to finish in the time allowed. Check the port's rate and "
+                        "error counters, and the load on the host.");
 }

@@ -1,5 +1,5 @@
 /*
- * What the coordinator and the agents say to each other. A request is {"do": STEP, "budget_s",
+ * The messages between the coordinator and the agents. A request is {"do": STEP, "budget_s",
  * "items": [...]}, and its answer has an item for each of the request's, in order.
  */
 #pragma once
@@ -10,7 +10,7 @@
 
 /* What one end of a flow has to set up, and then do. */
 struct rm_end_request {
-    int end; /* names it from one request to the next; the two ends of a flow differ in bit 0 */
+    int end; /* an id that lasts across requests; the two ends of a flow differ in bit 0 */
     int nic;
     struct rm_place memory;
     int cpu_numa;
@@ -18,15 +18,15 @@ struct rm_end_request {
     bool posts, peer_posts;
     enum rm_op op;
     int64_t size_bytes;
-    int qps;           /* that carry traffic */
-    int open_qps;      /* that must exist */
-    int connected_qps; /* kept from earlier orders */
+    int qps;           /* how many carry traffic */
+    int open_qps;      /* how many must exist */
+    int connected_qps; /* how many are already connected */
     int burst, threads, window;
     double duration_s, warmup_s;
     int64_t seed; /* of the bytes to send */
 };
 
-/* How one step went at one end, or a copy. */
+/* The result of one step at one end, or of a copy. */
 struct rm_result {
     enum rm_flow_status status;
     const char *message;
@@ -40,35 +40,36 @@ struct rm_result {
 /* The second table has the input members of an rm_copy. */
 extern const struct rm_field rm_end_request_fields[], rm_copy_request_fields[];
 
-/* An error that says whose fault it is. Starts zeroed, and the first one wins. */
-struct rm_trouble {
+/* An error with the flow status that it causes. Starts zeroed, and the first one wins. */
+struct rm_flow_failure {
     enum rm_flow_status status;
     struct rm_error err;
 };
 
 RM_PRINTF(3)
-void rm_trouble_set(struct rm_trouble *trouble, enum rm_flow_status status, const char *format,
-                    ...);
+void rm_flow_failure_set(struct rm_flow_failure *failure, enum rm_flow_status status,
+                         const char *format, ...);
 
 /* Yields false, as rm_fail does. */
-#define rm_trouble(trouble, status, ...)                                                           \
-    (rm_trouble_set(trouble, RM_FLOW_##status, __VA_ARGS__), rm_error_failed())
+#define rm_flow_fail(failure, status, ...)                                                         \
+    (rm_flow_failure_set(failure, RM_FLOW_##status, __VA_ARGS__), rm_error_failed())
 
 /* A result with everything unknown. */
 struct rm_result rm_result_blank(void);
 
-/* A new object, with the trouble's status and message if it has any. */
-json_t *rm_result_to_json(struct rm_result result, const struct rm_trouble *trouble);
+/* A new object, with the failure's status and message if that is set. */
+json_t *rm_result_to_json(struct rm_result result, const struct rm_flow_failure *failure);
 
 /* A missing or malformed answer reads as RM_FLOW_UNAVAILABLE. Text is kept in `strings`. */
 struct rm_result rm_result_from_json(const json_t *item, struct rm_names *strings);
 
-/* What bounds a step. */
-struct rm_bounds {
+/* The time limits of a step. */
+struct rm_deadlines {
     double deadline_s; /* on rm_now_s's clock */
     double stall_s;    /* the longest wait for any progress */
     const atomic_bool *cancelled;
 };
 
-/* False, with the trouble set, once the step is cancelled or past its deadline. */
-bool rm_bounds_allow(const struct rm_bounds *bounds, double now_s, struct rm_trouble *trouble);
+/* False, with the failure set, once the step is cancelled or past its deadline. */
+bool rm_deadlines_check(const struct rm_deadlines *deadlines, double now_s,
+                        struct rm_flow_failure *failure);

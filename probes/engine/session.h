@@ -19,7 +19,7 @@ struct rm_session {
     double duration_s; /* for each sample; 0 leaves it to the probe */
     int repeats;       /* 0 leaves it to the probe */
     uint64_t seed;
-    const char *nics, *excluded_nics; /* lists of names parted by commas, or NULL */
+    const char *nics, *excluded_nics; /* comma-separated names, or NULL */
     size_t pair_limit;                /* how many pairs of hosts run the long sweeps */
     const bool *avoided;              /* by host, or NULL: faulty ones, kept out of long sweeps */
 
@@ -45,7 +45,7 @@ int rm_session_repeats(const struct rm_session *session, int quick, int full);
 /* Whether the user's lists select this NIC; without a list, whether it is on the fabric. */
 bool rm_session_wants(const struct rm_session *session, size_t host, size_t nic);
 
-/* Whether it is wanted, and can carry traffic. */
+/* Whether the NIC is selected and can carry traffic. */
 bool rm_session_can_use(const struct rm_session *session, size_t host, size_t nic);
 
 /* The NIC of `peer` on the same rail: by PCI address, else by name, else by position; or -1. */
@@ -57,7 +57,7 @@ struct rm_end rm_session_end(const struct rm_session *session, size_t host, size
 /* The same, but in the memory of the nearest GPU if the host can use one. */
 struct rm_end rm_session_gpu_end(const struct rm_session *session, size_t host, size_t nic);
 
-/* A GPU's path to a NIC as a number to compare: an unknown one lies between near and far. */
+/* A GPU's path to a NIC as a number, where lower is nearer. An unknown path counts as NODE. */
 int rm_session_distance(const struct rm_session *session, size_t host, size_t gpu, size_t nic);
 
 /* Another NUMA node with cores, on another socket if there is one; else -1. */
@@ -81,7 +81,7 @@ struct rm_trial {
 
 /*
  * Runs the trials at the same time, and adds a sample, or a failure for a broken or corrupt flow,
- * for each. A trial that the run already holds gets its outcome from there, and is not repeated.
+ * for each. A trial that is already in the run takes its outcome from there, and is not repeated.
  * False if the session was stopped, or the testbed or the disk failed.
  */
 bool rm_session_measure(struct rm_session *session, struct rm_trial *trials, size_t count,
@@ -94,14 +94,14 @@ bool rm_session_run(struct rm_session *session, struct rm_flow *flows, size_t co
 /* Closes the QPs and memory that earlier flows kept. */
 bool rm_session_release(struct rm_session *session, struct rm_error *err);
 
-/* The sample of a flow, without its result and with it. Valid until the session ends. */
+/* The sample of a flow, without and with its result. Valid until the session ends. */
 struct rm_sample rm_session_describe(struct rm_session *session, const struct rm_flow *flow);
 struct rm_sample rm_session_sample(struct rm_session *session, const struct rm_flow *flow);
 
-/* Room for a sample's peers. Valid until the session ends. */
+/* Allocates an array for a sample's peers. Valid until the session ends. */
 struct rm_port_name *rm_session_peers(struct rm_session *session, size_t count);
 
-/* Adds the sample of a flow that ended with `status`, if that says anything about its path. */
+/* Adds the sample of a flow that ended with `status`, if it is OK, broken or corrupt. */
 bool rm_session_record(struct rm_session *session, const struct rm_sample *sample,
                        enum rm_flow_status status, struct rm_error *err);
 
@@ -109,7 +109,7 @@ bool rm_session_record(struct rm_session *session, const struct rm_sample *sampl
 const struct rm_sample *rm_session_recall(struct rm_session *session,
                                           const struct rm_sample *sample);
 
-/* Asks the driver whether to go on; for a probe that calls the testbed itself. */
+/* Asks the driver whether to continue. Only probes that call the testbed directly need it. */
 bool rm_session_proceed(struct rm_session *session);
 
 /* Adds `note` under this probe's name with the given message, unless the run has the same one. */

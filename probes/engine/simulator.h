@@ -1,6 +1,6 @@
 /*
- * A simulated cluster behind the testbed's table, with a clock of its own. It is for rehearsals:
- * its figures are plausible, and say nothing about any real machine.
+ * A simulated cluster that implements the testbed interface, with a clock of its own. It is for
+ * rehearsals: its figures are plausible, and say nothing about any real machine.
  */
 #pragma once
 
@@ -11,7 +11,7 @@ struct rm_fabric;
 
 enum { RM_SIMULATOR_MAX_NODES = 16384 };
 
-/* Fill it with rm_options_preset or rm_options_parse: zero is not every member's default. */
+/* Fill it with rm_options_preset or rm_options_parse: some defaults are not zero. */
 struct rm_simulation {
     const char *machine; /* a built-in machine or a topology file */
     int nodes;           /* 0: those of the fabric, or else two */
@@ -24,16 +24,16 @@ struct rm_simulation {
 extern const struct rm_option rm_simulation_option_table[];
 
 /*
- * Without a `fabric`, which is borrowed, it generates a rail-optimised one. A host that hangs
- * costs `deadline_s`. NULL on failure. Destroy it through its table.
+ * Borrows `fabric`; for NULL it generates a rail-optimised one. A host that hangs
+ * costs `deadline_s`. NULL on failure. Free it with its `destroy` operation.
  */
 struct rm_testbed *rm_simulator_create(const struct rm_simulation *simulation,
                                        const struct rm_fabric *fabric, uint64_t seed,
                                        double deadline_s, struct rm_error *err);
 
 /*
- * Hosts like those of `model`, with no planted fault and a clock at zero: it tells how long a
- * probe will take there. It borrows from both arguments; the fabric may be NULL.
+ * A simulated copy of the hosts of `model`, with no faults and a clock at zero, for estimating how
+ * long a probe will take. It borrows from both arguments; the fabric may be NULL.
  */
 struct rm_testbed *rm_simulator_twin(const struct rm_testbed *model,
                                      const struct rm_fabric *fabric);
@@ -41,6 +41,6 @@ struct rm_testbed *rm_simulator_twin(const struct rm_testbed *model,
 /* The fabric that it runs on, given or generated. Borrowed. */
 const struct rm_fabric *rm_simulator_fabric(const struct rm_testbed *testbed);
 
-/* For tests, and never for an analysis: a host as it really is, and the planted knee. */
+/* For tests only: a host's true topology, and the true knee. */
 const struct rm_host *rm_simulator_truth(const struct rm_testbed *testbed, size_t host);
-double rm_simulator_knee_qps(double kept); /* where that share of the peak rate remains */
+double rm_simulator_knee_qps(double kept); /* the QP count that keeps this share of the peak */

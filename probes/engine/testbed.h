@@ -1,6 +1,6 @@
 /*
  * What probes measure on: a set of hosts that run transfers when asked. Real hosts and the
- * simulated fabric both stand behind this table, and a probe cannot tell them apart.
+ * simulator implement the same operations, and a probe cannot tell them apart.
  */
 #pragma once
 
@@ -46,9 +46,9 @@ struct rm_load {
     bool two_way; /* both ends post, over the same QPs */
     bool latency; /* one message at a time, timed from its posting to its completion */
     int64_t size_bytes;
-    int qps;      /* that carry traffic, at each end */
-    int idle_qps; /* connected as well, and silent */
-    int burst;    /* messages for each visit to a QP, posted as one chain */
+    int qps;      /* how many carry traffic, at each end */
+    int idle_qps; /* how many more are connected but carry no traffic */
+    int burst;    /* messages posted to a QP at a time, as one chain */
     int threads;  /* with fewer QPs than threads, each QP gets one */
     int window;   /* messages outstanding at each posting end, over all its threads and QPs */
     double duration_s;
@@ -69,22 +69,21 @@ struct rm_outcome {
     double msgs_per_s, bytes_per_s; /* of the `from` end's requests */
     double latency_ns;              /* the mean round trip of a latency load; else NaN */
     double elapsed_s;
-    int threads, window;   /* as they really were, within the limits of the host and the device */
-    int open_qps;          /* that existed at the `from` end */
+    int threads, window;   /* the values used, within the limits of the host and the device */
+    int open_qps;          /* how many existed at the `from` end */
     enum rm_access access; /* staged if either end was; else that of the first GPU end */
     bool verified;
     char message[256]; /* unless OK: the host and device, the cause, and the remedy */
 };
 
-/* Traffic from one end to another. If both are one port, with one memory, each QP is its own peer.
- */
+/* Traffic from one end to another. If they share port and memory, each QP connects to itself. */
 struct rm_flow {
     struct rm_end from, to;
     struct rm_load load;
     struct rm_outcome outcome;
 };
 
-/* A copy inside one host, through the CUDA runtime. At least one of its places is a GPU. */
+/* A copy inside one host, through the CUDA runtime. At least one side is a GPU. */
 struct rm_copy {
     size_t host;
     struct rm_place from, to;
@@ -97,13 +96,14 @@ struct rm_copy {
     char message[256];
 };
 
-/* What a probe may ask of one NIC. */
+/* What a probe needs to know about one port. */
 struct rm_port {
     const char *unusable; /* NULL, or the cause and the remedy */
     int pkey;             /* its value; -1 where there is none */
     const char *subnet;   /* ports reach each other only if this is equal; NULL if unknown */
 };
 
+/* One host of the testbed. */
 struct rm_member {
     const char *name;
     struct rm_host *topology; /* NULL if the host never answered */
@@ -111,7 +111,7 @@ struct rm_member {
     const char *no_nic;       /* NULL, or why the host has no RDMA device, with the remedy */
     const char *no_gpu;       /* NULL, or why GPU memory cannot be used here */
     json_t *details;          /* versions, settings and doctor's results, for the run */
-    bool silent;              /* it missed a deadline, and is asked nothing more */
+    bool silent;              /* it missed a deadline, and gets no more requests */
 };
 
 /* A port's counters. Unknown is NaN or NULL. */
@@ -129,8 +129,8 @@ struct rm_testbed;
 struct rm_testbed_ops {
     /*
      * Runs all the flows at the same time. A flow keeps its QPs and memory for the next call, if
-     * that has a flow with the same ends at the same position among its host's flows, so a sweep
-     * pays for each QP once. Idle QPs left over from a larger count stay open.
+     * that has a flow with the same ends, burst, threads and window, so a sweep creates each QP
+     * once. Idle QPs left over from a larger count stay open.
      */
     bool (*run)(struct rm_testbed *testbed, struct rm_flow *flows, size_t count,
                 struct rm_error *err);
@@ -138,7 +138,7 @@ struct rm_testbed_ops {
     /* Closes what `run` kept. */
     bool (*release)(struct rm_testbed *testbed, struct rm_error *err);
 
-    /* Copies on different hosts run at the same time, and those of one host in turn. */
+    /* Copies on different hosts run at the same time, and those of one host one after another. */
     bool (*copy)(struct rm_testbed *testbed, struct rm_copy *copies, size_t count,
                  struct rm_error *err);
 

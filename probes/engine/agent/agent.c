@@ -34,14 +34,15 @@ static void raise_memlock(void)
     }
 }
 
-/* Jobs use the class that the site gave NCCL, and class 0 is often a lossy or a throttled queue. */
-static void follow_nccl(int *option, const struct rm_facts *facts, const char *variable, long most)
+/* Defaults to NCCL's setting, which jobs use. Class 0 is often a lossy or throttled queue. */
+static void default_to_nccl(int *option, const struct rm_facts *facts, const char *variable,
+                            long max)
 {
     const char *text = rm_variables_get(&facts->settings, variable);
     long value = text ? strtol(text, NULL, 0) : 0;
 
     if (*option < 0)
-        *option = value >= 0 && value <= most ? (int)value : 0;
+        *option = value >= 0 && value <= max ? (int)value : 0;
 }
 
 static json_t *gather_details(struct rm_agent *agent, rm_agent_doctor *doctor)
@@ -49,8 +50,8 @@ static json_t *gather_details(struct rm_agent *agent, rm_agent_doctor *doctor)
     struct rm_facts *facts = rm_facts_gather(agent->host);
     json_t *details = rm_facts_to_json(facts), *checks = doctor ? doctor(agent->host) : NULL;
 
-    follow_nccl(&agent->options.service_level, facts, "NCCL_IB_SL", RM_MAX_SERVICE_LEVEL);
-    follow_nccl(&agent->options.traffic_class, facts, "NCCL_IB_TC", RM_MAX_TRAFFIC_CLASS);
+    default_to_nccl(&agent->options.service_level, facts, "NCCL_IB_SL", RM_MAX_SERVICE_LEVEL);
+    default_to_nccl(&agent->options.traffic_class, facts, "NCCL_IB_TC", RM_MAX_TRAFFIC_CLASS);
     rm_facts_destroy(facts);
     if (checks)
         json_object_set_new(details, "doctor", checks);
@@ -77,11 +78,11 @@ struct rm_agent *rm_agent_create(const struct rm_engine_options *options, rm_age
     return agent;
 }
 
-/* Its round trip bounds how far apart the hosts receive a request. */
-static json_t *answer_at_once(struct rm_agent *agent, const json_t *request,
-                              const struct rm_bounds *bounds)
+/* The coordinator times this empty step to estimate the start skew between hosts. */
+static json_t *ping(struct rm_agent *agent, const json_t *request,
+                    const struct rm_deadlines *deadlines)
 {
-    (void)agent, (void)request, (void)bounds;
+    (void)agent, (void)request, (void)deadlines;
     return json_array();
 }
 
@@ -92,26 +93,27 @@ json_t *rm_agent_handle(struct rm_agent *agent, const json_t *request)
         rm_agent_step *serve;
     } steps[] = {
         { "describe", rm_agent_describe }, { "prepare", rm_agent_prepare },
-        { "connect", rm_agent_connect },   { "ready", answer_at_once },
+        { "connect", rm_agent_connect },   { "ready", ping },
         { "run", rm_agent_run },           { "finish", rm_agent_finish },
         { "copy", rm_agent_copy },         { "count", rm_agent_count },
     };
     const char *name = rm_json_get_string(request, "do");
-    struct rm_bounds bounds = { .deadline_s = rm_now_s() + rm_json_get_real(request, "budget_s"),
-                                .stall_s = agent->options.stall_timeout_s,
-                                .cancelled = &agent->cancelled };
+    struct rm_deadlines deadlines = { .deadline_s =
+                                          rm_now_s() + rm_json_get_real(request, "budget_s"),
+                                      .stall_s = agent->options.stall_timeout_s,
+                                      .cancelled = &agent->cancelled };
 
     if (!agent->host)
         return json_pack("{s:o}", "error", rm_json_string(agent->host_error.text));
 
-    /* Here and not in rm_agent_create, so that a driver that hangs only silences this host. */
+    /* Devices are opened inside a request, so a driver that hangs costs only this host's answer. */
     if (!agent->engine)
         agent->engine = rm_engine_create(&agent->options, agent->pkey);
     for (size_t i = 0; i < RM_COUNT(steps); i++) {
         if (rm_text_equal(name, steps[i].name))
-            return json_pack("{s:o}", "items", steps[i].serve(agent, request, &bounds));
+            return json_pack("{s:o}", "items", steps[i].serve(agent, request, &deadlines));
     }
-    return json_pack("{s:s}", "error", "it does not know the request; run one railmap build");
+    return json_pack("{s:s}", "error", "unknown request; run the same railmap build on every host");
 }
 
 void rm_agent_cancel(struct rm_agent *agent)

@@ -3,9 +3,9 @@
 
 #include "probes/engine/verbs/engine.h"
 
-/* An end of a flow that this host holds. */
+/* One end of a flow on this host. */
 struct rm_end_slot {
-    struct rm_end_request order;
+    struct rm_end_request request;
     struct rm_endpoint *endpoint; /* NULL once it has failed */
     int threads;
 };
@@ -24,7 +24,7 @@ struct rm_agent {
 
 /* Each serves one kind of request, and returns a new array or object. */
 typedef json_t *rm_agent_step(struct rm_agent *agent, const json_t *request,
-                              const struct rm_bounds *bounds);
+                              const struct rm_deadlines *deadlines);
 
 rm_agent_step rm_agent_describe, rm_agent_count, rm_agent_copy;
 rm_agent_step rm_agent_prepare, rm_agent_connect, rm_agent_run, rm_agent_finish;

@@ -4,7 +4,7 @@
 #include "probes/engine/agent/agent_internal.h"
 #include "probes/engine/memory/gpu.h"
 
-/* At the copy's end. Comparing all of it would take far longer than timing it. */
+/* Only the end of a copy is compared: checking all of it would take far longer than the copy. */
 enum { COMPARED_BYTES = 1 << 20 };
 
 static bool allocate(const struct rm_agent *agent, struct rm_place place, size_t bytes,
@@ -28,7 +28,8 @@ static bool pin_host_side(struct rm_memory *from, struct rm_memory *to, struct r
 
 static bool time_and_check(const struct rm_agent *agent, const struct rm_copy *copy,
                            const struct rm_memory *from, const struct rm_memory *to,
-                           double deadline_s, struct rm_result *result, struct rm_trouble *trouble)
+                           double deadline_s, struct rm_result *result,
+                           struct rm_flow_failure *failure)
 {
     size_t compared_bytes = RM_MIN(copy->size_bytes, COMPARED_BYTES);
     struct rm_byte_pattern pattern = { .offset = copy->size_bytes - compared_bytes,
@@ -37,39 +38,40 @@ static bool time_and_check(const struct rm_agent *agent, const struct rm_copy *c
                                        .stride_bytes = compared_bytes,
                                        .seed = (uint64_t)(deadline_s * 1e6) };
 
-    return rm_memory_fill(from, &pattern, false, &trouble->err) &&
-           rm_memory_fill(to, &pattern, true, &trouble->err) &&
-           rm_cuda_time_copies(from, to, copy->duration_s, deadline_s, result, trouble) &&
-           rm_memory_check(to, &pattern, trouble);
+    return rm_memory_fill(from, &pattern, false, &failure->err) &&
+           rm_memory_fill(to, &pattern, true, &failure->err) &&
+           rm_cuda_time_copies(from, to, copy->duration_s, deadline_s, result, failure) &&
+           rm_memory_check(to, &pattern, failure);
 }
 
 static json_t *copy_one(const struct rm_agent *agent, const json_t *item,
-                        const struct rm_bounds *bounds)
+                        const struct rm_deadlines *deadlines)
 {
     struct rm_result result = rm_result_blank();
-    struct rm_trouble trouble = { 0 };
+    struct rm_flow_failure failure = { 0 };
     struct rm_memory from = { 0 }, to = { 0 };
     struct rm_copy copy;
 
-    if (rm_bounds_allow(bounds, rm_now_s(), &trouble) &&
-        rm_fields_read(item, &copy, rm_copy_request_fields, NULL, &trouble.err) &&
-        allocate(agent, copy.from, copy.size_bytes, &from, &trouble.err) &&
-        allocate(agent, copy.to, copy.size_bytes, &to, &trouble.err) &&
-        pin_host_side(&from, &to, &trouble.err))
-        time_and_check(agent, &copy, &from, &to, bounds->deadline_s, &result, &trouble);
+    if (rm_deadlines_check(deadlines, rm_now_s(), &failure) &&
+        rm_fields_read(item, &copy, rm_copy_request_fields, NULL, &failure.err) &&
+        allocate(agent, copy.from, copy.size_bytes, &from, &failure.err) &&
+        allocate(agent, copy.to, copy.size_bytes, &to, &failure.err) &&
+        pin_host_side(&from, &to, &failure.err))
+        time_and_check(agent, &copy, &from, &to, deadlines->deadline_s, &result, &failure);
     rm_cuda_unpin(&from);
     rm_cuda_unpin(&to);
     rm_memory_release(&from);
     rm_memory_release(&to);
-    return rm_result_to_json(result, &trouble);
+    return rm_result_to_json(result, &failure);
 }
 
-json_t *rm_agent_copy(struct rm_agent *agent, const json_t *request, const struct rm_bounds *bounds)
+json_t *rm_agent_copy(struct rm_agent *agent, const json_t *request,
+                      const struct rm_deadlines *deadlines)
 {
     const json_t *items = json_object_get(request, "items");
     json_t *results = json_array();
 
     for (size_t i = 0; i < json_array_size(items); i++)
-        json_array_append_new(results, copy_one(agent, json_array_get(items, i), bounds));
+        json_array_append_new(results, copy_one(agent, json_array_get(items, i), deadlines));
     return results;
 }

@@ -60,7 +60,7 @@ static void warn_of_missing_cores(struct rm_host *host)
 
         if (host->nics[i].role == RM_ROLE_FABRIC && numa >= 0 && !rm_cores_count(host, numa))
             rm_warn(&host->warnings, RM_ID_CORES_MISSING,
-                    "This job step has no core on NUMA node %d, beside its NICs.", numa);
+                    "This job step has no core on NUMA node %d, where its NICs are.", numa);
     }
 }
 
@@ -74,7 +74,7 @@ static void keep_one_port(struct rm_host *host, int port)
     }
 }
 
-/* Each port's choices move to the details, which a run keeps. */
+/* Moves the settings chosen for each port into `chosen`, which is stored in the run. */
 static json_t *describe_ports(const struct rm_agent *agent, json_t *chosen)
 {
     json_t *ports = json_array();
@@ -101,7 +101,7 @@ static void record_options(const struct rm_engine_options *options, json_t *sett
 }
 
 json_t *rm_agent_describe(struct rm_agent *agent, const json_t *request,
-                          const struct rm_bounds *bounds)
+                          const struct rm_deadlines *deadlines)
 {
     struct rm_host *host = agent->host;
     struct rm_error no_nic = { 0 }, no_gpu = { 0 };
@@ -123,7 +123,7 @@ json_t *rm_agent_describe(struct rm_agent *agent, const json_t *request,
                      "ports", ports, "details", details, "no_nic",
                      no_nic.status ? no_nic.text : NULL, "no_gpu",
                      no_gpu.status ? no_gpu.text : NULL, "verifies", !agent->options.no_verify,
-                     "stall_s", bounds->stall_s);
+                     "stall_s", deadlines->stall_s);
 }
 
 static double read_counter(const struct rm_nic *nic, const char *folder, const char *name)
@@ -182,11 +182,11 @@ static json_t *read_errors(const struct rm_nic *nic)
 }
 
 json_t *rm_agent_count(struct rm_agent *agent, const json_t *request,
-                       const struct rm_bounds *bounds)
+                       const struct rm_deadlines *deadlines)
 {
     json_t *ports = json_array();
 
-    (void)request, (void)bounds;
+    (void)request, (void)deadlines;
     for (size_t i = 0; i < agent->host->nic_count; i++) {
         const struct rm_nic *nic = &agent->host->nics[i];
 

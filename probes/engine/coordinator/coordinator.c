@@ -14,7 +14,7 @@
 static const double DESCRIBE_S = 90;
 static const double COPY_SETUP_S = 0.5, SLOWEST_COPY_BYTES_PER_S = 50e6;
 
-static struct rm_coordinator *remote_of(const struct rm_testbed *testbed)
+static struct rm_coordinator *coordinator_of(const struct rm_testbed *testbed)
 {
     return (struct rm_coordinator *)testbed;
 }
@@ -45,22 +45,22 @@ static void read_copy(struct rm_coordinator *coordinator, const json_t *item, st
 static bool copy(struct rm_testbed *testbed, struct rm_copy *copies, size_t count,
                  struct rm_error *err)
 {
-    size_t *places = rm_alloc(count, sizeof(*places));
+    size_t *indexes = rm_alloc(count, sizeof(*indexes));
     struct rm_round round;
 
-    rm_round_begin(&round, remote_of(testbed), "copy");
+    rm_round_begin(&round, coordinator_of(testbed), "copy");
     for (size_t i = 0; i < count; i++) {
         double work_s = COPY_SETUP_S + 2 * copies[i].duration_s +
                         copies[i].size_bytes / SLOWEST_COPY_BYTES_PER_S;
         json_t *item = rm_fields_write_known(json_object(), &copies[i], rm_copy_request_fields);
 
-        places[i] = rm_round_add(&round, copies[i].host, item, work_s);
+        indexes[i] = rm_round_add(&round, copies[i].host, item, work_s);
     }
     rm_round_exchange(&round, round.coordinator->stall_s + 2 * RM_GPU_START_S);
     for (size_t i = 0; i < count; i++)
-        read_copy(round.coordinator, rm_round_item(&round, copies[i].host, places[i]), &copies[i]);
+        read_copy(round.coordinator, rm_round_item(&round, copies[i].host, indexes[i]), &copies[i]);
     rm_round_end(&round);
-    free(places);
+    free(indexes);
     return rm_coordinator_completed(round.coordinator, err);
 }
 
@@ -68,7 +68,7 @@ static bool count(struct rm_testbed *testbed, struct rm_counters **by_host, stru
 {
     struct rm_round round;
 
-    rm_round_begin(&round, remote_of(testbed), "count");
+    rm_round_begin(&round, coordinator_of(testbed), "count");
     for (size_t host = 0; host < testbed->host_count; host++) {
         if (by_host[host])
             rm_round_add(&round, host, NULL, 0);
@@ -94,12 +94,12 @@ static bool count(struct rm_testbed *testbed, struct rm_counters **by_host, stru
 
 static double clock_s(const struct rm_testbed *testbed)
 {
-    return rm_now_s() - remote_of(testbed)->start_s;
+    return rm_now_s() - coordinator_of(testbed)->start_s;
 }
 
 static void destroy(struct rm_testbed *testbed)
 {
-    struct rm_coordinator *coordinator = remote_of(testbed);
+    struct rm_coordinator *coordinator = coordinator_of(testbed);
 
     for (size_t host = 0; host < testbed->host_count; host++) {
         rm_host_destroy(testbed->hosts[host].topology);
@@ -107,8 +107,8 @@ static void destroy(struct rm_testbed *testbed)
         free(testbed->hosts[host].ports);
     }
     free(testbed->hosts);
-    free(coordinator->memos);
-    free(coordinator->links);
+    free(coordinator->host_states);
+    free(coordinator->connections);
     rm_names_clear(&coordinator->strings);
     free(coordinator);
 }
@@ -119,8 +119,8 @@ static const char *keep_text(struct rm_coordinator *coordinator, const json_t *o
     return rm_names_keep(&coordinator->strings, rm_json_get_string(object, key));
 }
 
-static bool read_member(struct rm_coordinator *coordinator, size_t host,
-                        const struct rm_round *round, struct rm_error *err)
+static bool read_host(struct rm_coordinator *coordinator, size_t host, const struct rm_round *round,
+                      struct rm_error *err)
 {
     struct rm_member *member = &coordinator->testbed.hosts[host];
     const char *error = rm_json_get_string(round->answers[host], "error");
@@ -144,7 +144,7 @@ static bool read_member(struct rm_coordinator *coordinator, size_t host,
     member->no_nic = keep_text(coordinator, item, "no_nic");
     member->no_gpu = keep_text(coordinator, item, "no_gpu");
     member->details = json_incref(json_object_get(item, "details"));
-    coordinator->memos[host].verifies = json_is_true(json_object_get(item, "verifies"));
+    coordinator->host_states[host].verifies = json_is_true(json_object_get(item, "verifies"));
     coordinator->stall_s = fmax(coordinator->stall_s, rm_json_get_real(item, "stall_s"));
     return true;
 }
@@ -161,7 +161,7 @@ static bool describe(struct rm_coordinator *coordinator, struct rm_error *err)
     }
     rm_round_exchange(&round, DESCRIBE_S);
     for (size_t host = 0; ok && host < coordinator->testbed.host_count; host++)
-        ok = !round.answers[host] || read_member(coordinator, host, &round, err);
+        ok = !round.answers[host] || read_host(coordinator, host, &round, err);
     rm_round_end(&round);
     return ok;
 }
@@ -182,7 +182,7 @@ struct rm_testbed *rm_coordinator_create(struct rm_transport *transport, struct 
                      .hosts = rm_alloc(transport->host_count, sizeof(struct rm_member)),
                      .host_count = transport->host_count },
         .transport = transport,
-        .memos = rm_alloc(transport->host_count, sizeof(*coordinator->memos)),
+        .host_states = rm_alloc(transport->host_count, sizeof(*coordinator->host_states)),
         .start_s = rm_now_s(),
     };
     if (describe(coordinator, err))

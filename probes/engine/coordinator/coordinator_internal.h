@@ -5,27 +5,27 @@
 #include "probes/engine/protocol.h"
 
 /* A flow whose QPs are open at both of its ends. */
-struct rm_link {
+struct rm_connection {
     struct rm_end from, to;
-    int burst, threads, window; /* that its queues were sized for */
+    int burst, threads, window; /* what its queues were sized for */
     int id, connected_qps;
-    size_t next; /* the next link from the same host, counted from 1; 0 ends the list */
+    size_t next; /* the next one from the same host, counted from 1; 0 ends the list */
     bool claimed;
 };
 
 /* What the coordinator remembers of a host. */
-struct rm_memo {
+struct rm_host_state {
     bool verifies;
     double teardown_s; /* the time that closing its ends may take; 0 if it holds none */
-    size_t first_link;
+    size_t first_connection;
 };
 
 struct rm_coordinator {
     struct rm_testbed testbed;
     struct rm_transport *transport;
-    struct rm_memo *memos;
-    struct rm_link *links;
-    size_t link_count;
+    struct rm_host_state *host_states;
+    struct rm_connection *connections;
+    size_t connection_count;
     int next_id;
     int64_t calls;
     double stall_s, start_s;
@@ -37,20 +37,20 @@ struct rm_round {
     struct rm_coordinator *coordinator;
     const char *step;
     json_t **requests, **answers;
-    double *work_s; /* by host: what its items may take on a slow but sound machine */
+    double *work_s; /* by host: the time that its items may take on a slow but healthy machine */
     size_t asked;
 };
 
 void rm_round_begin(struct rm_round *round, struct rm_coordinator *coordinator, const char *step);
 
-/* Asks the host, unless it is silent; adds `item` if that is not NULL, and returns its place. */
+/* Includes the host unless it is silent. Takes `item`, which may be NULL, and returns its index. */
 size_t rm_round_add(struct rm_round *round, size_t host, json_t *item, double work_s);
 
-/* Marks the hosts that miss the deadline. Each has `least_s` beyond the slowest host's work. */
-void rm_round_exchange(struct rm_round *round, double least_s);
+/* The deadline is `base_s` plus the slowest host's work. Hosts that miss it are marked silent. */
+void rm_round_exchange(struct rm_round *round, double base_s);
 
 /* NULL if the host did not answer. Borrowed. */
-json_t *rm_round_item(const struct rm_round *round, size_t host, size_t place);
+json_t *rm_round_item(const struct rm_round *round, size_t host, size_t index);
 
 void rm_round_end(struct rm_round *round);
 
@@ -60,7 +60,7 @@ bool rm_coordinator_completed(const struct rm_coordinator *coordinator, struct r
 /* The time that starting CUDA on one GPU may take. */
 enum { RM_GPU_START_S = 10 };
 
-/* Why there is no result. */
+/* Follows the name of a host that missed a deadline. */
 #define RM_SILENT_MESSAGE "stopped answering. Check the host, and resume the run without it."
 
 bool rm_coordinator_run(struct rm_testbed *testbed, struct rm_flow *flows, size_t count,

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "probes/engine/coordinator/coordinator_internal.h"
 
-/* A agent gives up at its budget, and then has this long to say so. */
+/* An agent gives up when its budget is spent, and then has this long to answer. */
 static const double GRACE_S = 5, GRACE_PER_HOST_S = 0.002;
 
 void rm_round_begin(struct rm_round *round, struct rm_coordinator *coordinator, const char *step)
@@ -31,25 +31,25 @@ size_t rm_round_add(struct rm_round *round, size_t host, json_t *item, double wo
     }
 
     json_t *items = json_object_get(round->requests[host], "items");
-    size_t place = json_array_size(items);
+    size_t index = json_array_size(items);
 
     if (item)
         json_array_append_new(items, item);
     round->work_s[host] += work_s;
-    return place;
+    return index;
 }
 
-void rm_round_exchange(struct rm_round *round, double least_s)
+void rm_round_exchange(struct rm_round *round, double base_s)
 {
     struct rm_testbed *testbed = &round->coordinator->testbed;
-    double budget_s = least_s;
+    double budget_s = base_s;
 
     if (!round->asked)
         return;
 
-    /* One budget serves all, because a host's work may wait for its slowest partner's. */
+    /* All hosts get the same budget, because each may have to wait for its slowest peer. */
     for (size_t host = 0; host < testbed->host_count; host++)
-        budget_s = fmax(budget_s, least_s + round->work_s[host]);
+        budget_s = fmax(budget_s, base_s + round->work_s[host]);
     for (size_t host = 0; host < testbed->host_count; host++) {
         if (round->requests[host])
             json_object_set_new(round->requests[host], "budget_s", json_real(budget_s));
@@ -64,9 +64,9 @@ void rm_round_exchange(struct rm_round *round, double least_s)
     }
 }
 
-json_t *rm_round_item(const struct rm_round *round, size_t host, size_t place)
+json_t *rm_round_item(const struct rm_round *round, size_t host, size_t index)
 {
-    return json_array_get(json_object_get(round->answers[host], "items"), place);
+    return json_array_get(json_object_get(round->answers[host], "items"), index);
 }
 
 void rm_round_end(struct rm_round *round)

@@ -1,6 +1,6 @@
 /*
- * Runs flows in steps: prepare, connect, run, finish. Every host of a step answers or falls silent
- * before the next one begins, and no agent ever waits for another without a deadline of its own.
+ * Runs flows in steps: prepare, connect, run, finish. Every host answers or times out before the
+ * next step begins, and no agent waits for another without a deadline of its own.
  */
 #include <math.h>
 #include <stdio.h>
@@ -15,25 +15,26 @@ enum { FROM, TO };
 /* Creating a QP takes one firmware command, and connecting it one for each state. */
 enum { COMMANDS_TO_CONNECT = 3 };
 
-/* The slowest that a sound device is taken to be. Deadlines follow from these. */
-struct pace {
+/* The lowest speed assumed for a healthy device. Deadlines are computed from it. */
+struct speed {
     double qp_s, message_s, bytes_per_s;
 };
 
-static const struct pace hardware_pace = { 0.01, 1e-4, 100e6 }, software_pace = { 0.04, 1e-2, 2e5 };
+static const struct speed slowest_hardware = { 0.01, 1e-4, 100e6 },
+                          slowest_software = { 0.04, 1e-2, 2e5 };
 static const double FILL_BYTES_PER_S = 5e6;
-static const double LEAST_MARGIN_S = 0.002, MOST_MARGIN_S = 1;
+static const double MIN_MARGIN_S = 0.002, MAX_MARGIN_S = 1;
 
-/* A flow on its way through the steps. */
+/* The state of one flow between steps. */
 struct job {
     struct rm_flow *flow;
-    struct rm_link link;
+    struct rm_connection connection;
     int side_count; /* 1 if each QP is its own peer */
     int open_qps;
-    const struct pace *pace;
+    const struct speed *slowest;
     bool prepared[2];
-    json_t *cards[2];
-    size_t places[2]; /* of its items in the current round */
+    json_t *connection_info[2];
+    size_t indexes[2]; /* of its items in the current round */
     bool asked[2];
 };
 
@@ -49,7 +50,7 @@ static const struct rm_end *end_of(const struct job *job, int side)
     return side == FROM ? &job->flow->from : &job->flow->to;
 }
 
-static bool is_sound(const struct job *job)
+static bool is_ok(const struct job *job)
 {
     return job->flow->outcome.status == RM_FLOW_OK;
 }
@@ -64,7 +65,7 @@ static int other_side(const struct job *job, int side)
     return job->side_count == 1 ? side : !side;
 }
 
-/* The first cause stands, except that a silent host explains whatever its partner saw. */
+/* The first failure is kept, unless a host stops answering: that explains its peer's errors. */
 static void fail(struct call *call, struct job *job, int side, enum rm_flow_status status,
                  const char *message)
 {
@@ -72,7 +73,7 @@ static void fail(struct call *call, struct job *job, int side, enum rm_flow_stat
     const struct rm_member *member = &call->coordinator->testbed.hosts[end->host];
     struct rm_outcome *outcome = &job->flow->outcome;
 
-    if (!is_sound(job) && (status != RM_FLOW_SILENT || outcome->status == RM_FLOW_SILENT))
+    if (!is_ok(job) && (status != RM_FLOW_SILENT || outcome->status == RM_FLOW_SILENT))
         return;
     outcome->status = status;
     outcome->msgs_per_s = outcome->bytes_per_s = outcome->latency_ns = NAN;
@@ -92,12 +93,11 @@ static void check_silence(struct call *call, struct job *job)
     }
 }
 
-/* Takes over the open QPs of an earlier flow between the same ends, if they have the right depth.
- */
-static void find_link(struct rm_coordinator *coordinator, struct rm_link *wanted)
+/* Reuses the open QPs of an earlier flow between the same ends, if they have the right depth. */
+static void reuse_connection(struct rm_coordinator *coordinator, struct rm_connection *wanted)
 {
-    for (size_t at = coordinator->memos[wanted->from.host].first_link; at;) {
-        struct rm_link *kept = &coordinator->links[at - 1];
+    for (size_t at = coordinator->host_states[wanted->from.host].first_connection; at;) {
+        struct rm_connection *kept = &coordinator->connections[at - 1];
 
         if (!kept->claimed && rm_end_equal(&kept->from, &wanted->from) &&
             rm_end_equal(&kept->to, &wanted->to) && kept->burst == wanted->burst &&
@@ -137,47 +137,47 @@ static void start_job(struct call *call, struct job *job, struct rm_flow *flow)
     flow->outcome = (struct rm_outcome){ .msgs_per_s = NAN, .bytes_per_s = NAN, .latency_ns = NAN };
     *job = (struct job){
         .flow = flow,
-        .link = { .from = flow->from,
-                  .to = flow->to,
-                  .burst = load->latency ? 1 : RM_MAX(load->burst, 1),
-                  .threads = load->latency ? 1 : RM_MAX(load->threads, 1),
-                  .window = load->latency ? 1 : RM_MAX(load->window, 1) },
+        .connection = { .from = flow->from,
+                        .to = flow->to,
+                        .burst = load->latency ? 1 : RM_MAX(load->burst, 1),
+                        .threads = load->latency ? 1 : RM_MAX(load->threads, 1),
+                        .window = load->latency ? 1 : RM_MAX(load->window, 1) },
         .side_count =
             rm_end_same_port(&flow->from, &flow->to) && rm_end_same_memory(&flow->from, &flow->to)
                 ? 1
                 : 2,
-        .pace = &hardware_pace,
+        .slowest = &slowest_hardware,
     };
     check_silence(call, job);
-    if (!is_sound(job))
+    if (!is_ok(job))
         return;
-    find_link(call->coordinator, &job->link);
-    job->open_qps = RM_MAX(load->qps + RM_MAX(load->idle_qps, 0), job->link.connected_qps);
+    reuse_connection(call->coordinator, &job->connection);
+    job->open_qps = RM_MAX(load->qps + RM_MAX(load->idle_qps, 0), job->connection.connected_qps);
     for (int side = 0; side < job->side_count; side++) {
         const struct rm_end *end = end_of(job, side);
 
         if (call->coordinator->testbed.hosts[end->host].topology->nics[end->nic].software)
-            job->pace = &software_pace;
+            job->slowest = &slowest_software;
     }
 }
 
 static int end_id(const struct job *job, int side)
 {
-    return 2 * job->link.id + side;
+    return 2 * job->connection.id + side;
 }
 
 static void ask(struct call *call, struct job *job, int side, json_t *item, double work_s)
 {
-    job->places[side] = rm_round_add(&call->round, end_of(job, side)->host, item, work_s);
+    job->indexes[side] = rm_round_add(&call->round, end_of(job, side)->host, item, work_s);
     job->asked[side] = true;
 }
 
 typedef void answer_reader(struct job *job, int side, const struct rm_result *result, json_t *item);
 
 /* Ends the round: fails the flows whose ends failed, and hands every answer to `read`, if any. */
-static void exchange(struct call *call, double least_s, answer_reader *read)
+static void exchange(struct call *call, double base_s, answer_reader *read)
 {
-    rm_round_exchange(&call->round, least_s);
+    rm_round_exchange(&call->round, base_s);
     for (struct job *job = call->jobs; job < call->jobs + call->count; job++) {
         for (int side = 0; side < job->side_count; side++) {
             size_t host = end_of(job, side)->host;
@@ -185,7 +185,7 @@ static void exchange(struct call *call, double least_s, answer_reader *read)
             if (!job->asked[side] || call->coordinator->testbed.hosts[host].silent)
                 continue;
 
-            json_t *item = rm_round_item(&call->round, host, job->places[side]);
+            json_t *item = rm_round_item(&call->round, host, job->indexes[side]);
             struct rm_result result = rm_result_from_json(item, &call->coordinator->strings);
 
             if (read)
@@ -199,7 +199,7 @@ static void exchange(struct call *call, double least_s, answer_reader *read)
     rm_round_end(&call->round);
 }
 
-static json_t *write_order(const struct call *call, const struct job *job, int side)
+static json_t *write_request(const struct call *call, const struct job *job, int side)
 {
     const struct rm_load *load = &job->flow->load;
     const struct rm_end *end = end_of(job, side);
@@ -215,10 +215,10 @@ static json_t *write_order(const struct call *call, const struct job *job, int s
         .size_bytes = load->size_bytes,
         .qps = load->qps,
         .open_qps = job->open_qps,
-        .connected_qps = job->link.connected_qps,
-        .burst = job->link.burst,
-        .threads = job->link.threads,
-        .window = job->link.window,
+        .connected_qps = job->connection.connected_qps,
+        .burst = job->connection.burst,
+        .threads = job->connection.threads,
+        .window = job->connection.window,
         .duration_s = load->duration_s,
         .warmup_s = load->warmup_s,
         .seed = call->coordinator->calls,
@@ -229,7 +229,7 @@ static json_t *write_order(const struct call *call, const struct job *job, int s
 
 static double new_qps_s(const struct job *job)
 {
-    return (job->open_qps - job->link.connected_qps) * job->pace->qp_s;
+    return (job->open_qps - job->connection.connected_qps) * job->slowest->qp_s;
 }
 
 static double fill_s(const struct job *job)
@@ -242,7 +242,7 @@ static void read_prepared(struct job *job, int side, const struct rm_result *res
     struct rm_outcome *outcome = &job->flow->outcome;
     bool first_limit = outcome->status != RM_FLOW_QP_LIMIT;
 
-    job->cards[side] = json_incref(json_object_get(item, "card"));
+    job->connection_info[side] = json_incref(json_object_get(item, "connection_info"));
     job->prepared[side] = result->status == RM_FLOW_OK || result->status == RM_FLOW_QP_LIMIT;
     if (side == FROM) {
         outcome->threads = result->threads;
@@ -258,50 +258,50 @@ static void read_prepared(struct job *job, int side, const struct rm_result *res
 static void prepare(struct call *call)
 {
     struct rm_coordinator *coordinator = call->coordinator;
-    double least_s = coordinator->stall_s;
+    double base_s = coordinator->stall_s;
 
-    /* A host with no part in this call is asked too, if it has ends to close. */
+    /* A host with no flow in this call still gets a request if it has QPs to close. */
     rm_round_begin(&call->round, coordinator, "prepare");
     for (size_t host = 0; host < coordinator->testbed.host_count; host++) {
-        if (coordinator->memos[host].teardown_s > 0)
-            rm_round_add(&call->round, host, NULL, coordinator->memos[host].teardown_s);
-        coordinator->memos[host].teardown_s = 0;
+        if (coordinator->host_states[host].teardown_s > 0)
+            rm_round_add(&call->round, host, NULL, coordinator->host_states[host].teardown_s);
+        coordinator->host_states[host].teardown_s = 0;
     }
     for (struct job *job = call->jobs; job < call->jobs + call->count; job++) {
-        for (int side = 0; is_sound(job) && side < job->side_count; side++) {
+        for (int side = 0; is_ok(job) && side < job->side_count; side++) {
             const struct rm_end *end = end_of(job, side);
 
-            ask(call, job, side, write_order(call, job, side), new_qps_s(job) + fill_s(job));
-            coordinator->memos[end->host].teardown_s += job->open_qps * job->pace->qp_s;
+            ask(call, job, side, write_request(call, job, side), new_qps_s(job) + fill_s(job));
+            coordinator->host_states[end->host].teardown_s += job->open_qps * job->slowest->qp_s;
             if (end->memory.kind == RM_MEMORY_GPU)
-                least_s = coordinator->stall_s + 2 * RM_GPU_START_S;
+                base_s = coordinator->stall_s + 2 * RM_GPU_START_S;
         }
     }
-    exchange(call, least_s, read_prepared);
+    exchange(call, base_s, read_prepared);
 }
 
 static json_t *with_peer(const struct job *job, int side)
 {
     return json_pack("{s:i, s:O?}", "end", end_id(job, side), "peer",
-                     job->cards[other_side(job, side)]);
+                     job->connection_info[other_side(job, side)]);
 }
 
 static void connect_new(struct call *call)
 {
     rm_round_begin(&call->round, call->coordinator, "connect");
     for (struct job *job = call->jobs; job < call->jobs + call->count; job++) {
-        if (!is_sound(job) || job->open_qps == job->link.connected_qps)
+        if (!is_ok(job) || job->open_qps == job->connection.connected_qps)
             continue;
         for (int side = 0; side < job->side_count; side++)
             ask(call, job, side, with_peer(job, side), COMMANDS_TO_CONNECT * new_qps_s(job));
-        job->link.connected_qps = job->open_qps;
+        job->connection.connected_qps = job->open_qps;
     }
     exchange(call, 2 * call->coordinator->stall_s, NULL);
 }
 
 /*
- * How much later than another an end may start; 0 if only one posts. Hosts receive a request within
- * one round trip of each other, so an empty one is timed, and doubled.
+ * The start skew to allow between ends; 0 if only one posts. Hosts receive a request within one
+ * round trip of each other, so the margin is twice the round trip of an empty request.
  */
 static double find_margin_s(struct call *call)
 {
@@ -309,7 +309,7 @@ static double find_margin_s(struct call *call)
 
     rm_round_begin(&call->round, call->coordinator, "ready");
     for (struct job *job = call->jobs; job < call->jobs + call->count; job++) {
-        for (int side = 0; is_sound(job) && side < job->side_count; side++) {
+        for (int side = 0; is_ok(job) && side < job->side_count; side++) {
             if (posts(job, side)) {
                 rm_round_add(&call->round, end_of(job, side)->host, NULL, 0);
                 posting++;
@@ -318,13 +318,13 @@ static double find_margin_s(struct call *call)
     }
     if (call->round.asked < 2) {
         rm_round_end(&call->round);
-        return posting < 2 ? 0 : LEAST_MARGIN_S;
+        return posting < 2 ? 0 : MIN_MARGIN_S;
     }
 
     double start_s = rm_now_s();
 
     exchange(call, call->coordinator->stall_s, NULL);
-    return fmin(LEAST_MARGIN_S + 2 * (rm_now_s() - start_s), MOST_MARGIN_S);
+    return fmin(MIN_MARGIN_S + 2 * (rm_now_s() - start_s), MAX_MARGIN_S);
 }
 
 static void read_traffic(struct job *job, int side, const struct rm_result *result, json_t *item)
@@ -341,13 +341,13 @@ static void read_traffic(struct job *job, int side, const struct rm_result *resu
         outcome->latency_ns = 1e9 / outcome->msgs_per_s;
 }
 
-/* The warm-up and the timed part each visit every QP, however long that takes. */
-static double two_laps_s(const struct job *job)
+/* The warm-up and the timed part each post to every QP, however long that takes. */
+static double two_passes_s(const struct job *job)
 {
     const struct rm_load *load = &job->flow->load;
-    double message_s = job->pace->message_s + load->size_bytes / job->pace->bytes_per_s;
+    double message_s = job->slowest->message_s + load->size_bytes / job->slowest->bytes_per_s;
 
-    return 2.0 * load->qps * job->link.burst * message_s;
+    return 2.0 * load->qps * job->connection.burst * message_s;
 }
 
 static void run(struct call *call)
@@ -356,19 +356,19 @@ static void run(struct call *call)
 
     rm_round_begin(&call->round, call->coordinator, "run");
     for (struct job *job = call->jobs; job < call->jobs + call->count; job++) {
-        for (int side = 0; is_sound(job) && side < job->side_count; side++) {
+        for (int side = 0; is_ok(job) && side < job->side_count; side++) {
             if (!posts(job, side))
                 continue;
 
             json_t *item = with_peer(job, side);
 
             json_object_set_new(item, "margin_s", json_real(margin_s));
-            ask(call, job, side, item, two_laps_s(job));
+            ask(call, job, side, item, two_passes_s(job));
             longest_s = fmax(longest_s, job->flow->load.warmup_s + job->flow->load.duration_s);
         }
     }
 
-    /* On a slow device a drain lasts as long as all the traffic before it, and there are three. */
+    /* There are three drains, and on a slow device each lasts as long as the traffic before it. */
     double traffic_s = longest_s + 2 * margin_s;
 
     exchange(call, 2 * call->coordinator->stall_s + 2 * traffic_s + fmin(6 * traffic_s, 30),
@@ -377,8 +377,8 @@ static void run(struct call *call)
 
 static bool verifies(const struct call *call, const struct job *job)
 {
-    return call->coordinator->memos[job->flow->from.host].verifies &&
-           call->coordinator->memos[job->flow->to.host].verifies;
+    return call->coordinator->host_states[job->flow->from.host].verifies &&
+           call->coordinator->host_states[job->flow->to.host].verifies;
 }
 
 /* Asking both ends of a failed flow also shows whether one of the hosts has died. */
@@ -386,38 +386,39 @@ static void finish(struct call *call)
 {
     rm_round_begin(&call->round, call->coordinator, "finish");
     for (struct job *job = call->jobs; job < call->jobs + call->count; job++) {
-        bool close = !is_sound(job);
+        bool close = !is_ok(job);
 
-        job->flow->outcome.verified = is_sound(job) && verifies(call, job);
+        job->flow->outcome.verified = is_ok(job) && verifies(call, job);
         for (int side = 0; side < job->side_count; side++) {
             if (job->prepared[side] && (close || job->flow->outcome.verified))
                 ask(call, job, side,
                     json_pack("{s:i, s:b}", "end", end_id(job, side), "close", close),
-                    close ? job->open_qps * job->pace->qp_s : fill_s(job));
+                    close ? job->open_qps * job->slowest->qp_s : fill_s(job));
         }
     }
     exchange(call, call->coordinator->stall_s, NULL);
 }
 
-static void keep_links(struct call *call)
+static void keep_connections(struct call *call)
 {
     struct rm_coordinator *coordinator = call->coordinator;
 
-    coordinator->links = rm_resize(coordinator->links, call->count, sizeof(*coordinator->links));
-    coordinator->link_count = 0;
+    coordinator->connections =
+        rm_resize(coordinator->connections, call->count, sizeof(*coordinator->connections));
+    coordinator->connection_count = 0;
     for (size_t host = 0; host < coordinator->testbed.host_count; host++)
-        coordinator->memos[host].first_link = 0;
+        coordinator->host_states[host].first_connection = 0;
     for (size_t i = call->count; i-- > 0;) {
         struct job *job = &call->jobs[i];
-        size_t *first = &coordinator->memos[job->link.from.host].first_link;
+        size_t *first = &coordinator->host_states[job->connection.from.host].first_connection;
 
-        if (is_sound(job)) {
-            job->link.next = *first;
-            coordinator->links[coordinator->link_count++] = job->link;
-            *first = coordinator->link_count;
+        if (is_ok(job)) {
+            job->connection.next = *first;
+            coordinator->connections[coordinator->connection_count++] = job->connection;
+            *first = coordinator->connection_count;
         }
-        json_decref(job->cards[FROM]);
-        json_decref(job->cards[TO]);
+        json_decref(job->connection_info[FROM]);
+        json_decref(job->connection_info[TO]);
     }
 }
 
@@ -440,7 +441,7 @@ bool rm_coordinator_run(struct rm_testbed *testbed, struct rm_flow *flows, size_
     connect_new(&call);
     run(&call);
     finish(&call);
-    keep_links(&call);
+    keep_connections(&call);
     free(call.jobs);
     return rm_coordinator_completed(call.coordinator, err);
 }

@@ -62,7 +62,7 @@ static bool select_gpu(const struct rm_memory *memory, struct rm_error *err)
     return rm_cuda_call(cudaSetDevice(memory->cuda_device), "open the GPU", err);
 }
 
-/* A whole large page is no part of a shared pool, and so starts on the page that dma-buf needs. */
+/* CUDA does not pool allocations of whole large pages, so they have the alignment dma-buf needs. */
 static size_t reserved_bytes(const struct rm_memory *memory)
 {
     return rm_round_up(memory->size_bytes, RM_LARGE_PAGE_BYTES);
@@ -91,7 +91,7 @@ static void cuda_release(struct rm_memory *memory)
         cudaFree(memory->base);
 }
 
-/* cudaMemcpy may return while pageable bytes are still on their way, and a NIC would not wait. */
+/* cudaMemcpy may return before a copy from pageable memory ends, and the NIC would not wait. */
 static bool cuda_put(const struct rm_memory *memory, size_t offset, const void *from, size_t bytes,
                      struct rm_error *err)
 {
@@ -129,8 +129,8 @@ static int export_through(void *driver, const struct rm_memory *memory)
 }
 
 /*
- * Only the driver exports memory. The runtime has loaded it by now, and its own way of handing out
- * the driver's functions differs from one toolkit to the next.
+ * Only the driver exports memory. The runtime has loaded it by now, but the runtime's call for
+ * looking up driver functions differs between toolkits, so dlsym is used.
  */
 static int cuda_export_dmabuf(const struct rm_memory *memory)
 {

@@ -1,4 +1,4 @@
-/* Stands where the CUDA files would, in a build without the toolkit. */
+/* Stubs for a build without the CUDA toolkit. */
 #include "probes/engine/memory/gpu.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -36,7 +36,7 @@ void rm_cuda_unpin(struct rm_memory *host)
 
 bool rm_cuda_time_copies(const struct rm_memory *from, const struct rm_memory *to,
                          double duration_s, double deadline_s, struct rm_result *result,
-                         struct rm_trouble *trouble)
+                         struct rm_flow_failure *failure)
 {
-    return absent(&trouble->err);
+    return absent(&failure->err);
 }

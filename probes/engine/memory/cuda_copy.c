@@ -6,8 +6,8 @@
 #include "probes/engine/memory/cuda_call.h"
 #include "probes/engine/memory/gpu.h"
 
-/* Stays below the depth at which queueing a copy blocks, which no deadline could end. */
-enum { MOST_QUEUED = 512 };
+/* Below the depth at which queueing a copy blocks: a blocked call cannot be timed out. */
+enum { MAX_QUEUED = 512 };
 
 struct copier {
     const struct rm_memory *from, *to;
@@ -15,7 +15,7 @@ struct copier {
     cudaStream_t stream;
     cudaEvent_t start, stop;
     double deadline_s;
-    struct rm_trouble *trouble;
+    struct rm_flow_failure *failure;
 };
 
 static bool enable_peer(int device, int peer, bool *possible, struct rm_error *err)
@@ -39,13 +39,13 @@ static bool enable_peer(int device, int peer, bool *possible, struct rm_error *e
 }
 
 /* Without peer access the runtime still copies, through the host. */
-static bool join_gpus(int a, int b, enum rm_tristate *access, struct rm_error *err)
+static bool enable_peer_both_ways(int a, int b, enum rm_tristate *access, struct rm_error *err)
 {
-    bool forth, back;
+    bool forward, back;
 
-    if (!enable_peer(a, b, &forth, err) || !enable_peer(b, a, &back, err))
+    if (!enable_peer(a, b, &forward, err) || !enable_peer(b, a, &back, err))
         return false;
-    *access = forth ? RM_YES : RM_NO;
+    *access = forward ? RM_YES : RM_NO;
     return true;
 }
 
@@ -73,16 +73,17 @@ static bool time_batch(const struct copier *copier, int copies, double *elapsed_
     if (status == cudaSuccess) {
         while ((status = cudaEventQuery(copier->stop)) == cudaErrorNotReady) {
             if (rm_now_s() > copier->deadline_s)
-                return rm_trouble(copier->trouble, BROKEN,
-                                  "a copy did not finish in time. Check dmesg for Xid errors, and "
-                                  "ACS and the IOMMU with railmap doctor.");
+                return rm_flow_fail(
+                    copier->failure, BROKEN,
+                    "a copy did not finish in time. Check dmesg for Xid errors, and "
+                    "ACS and the IOMMU with railmap doctor.");
             sched_yield();
         }
     }
     if (status == cudaSuccess)
         status = cudaEventElapsedTime(&elapsed_ms, copier->start, copier->stop);
     *elapsed_s = elapsed_ms / 1e3;
-    return rm_cuda_call(status, "copy", &copier->trouble->err);
+    return rm_cuda_call(status, "copy", &copier->failure->err);
 }
 
 static bool time_batches(const struct copier *copier, double duration_s, struct rm_result *result)
@@ -102,25 +103,25 @@ static bool time_batches(const struct copier *copier, double duration_s, struct 
 
         double left = (duration_s - result->elapsed_s) / result->elapsed_s * result->messages;
 
-        copies = rm_now_s() > copier->deadline_s ? 0 : (int)fmin(ceil(left), MOST_QUEUED);
+        copies = rm_now_s() > copier->deadline_s ? 0 : (int)fmin(ceil(left), MAX_QUEUED);
     }
     return true;
 }
 
 bool rm_cuda_time_copies(const struct rm_memory *from, const struct rm_memory *to,
                          double duration_s, double deadline_s, struct rm_result *result,
-                         struct rm_trouble *trouble)
+                         struct rm_flow_failure *failure)
 {
     struct copier copier = { .from = from,
                              .to = to,
                              .between_gpus = !from->ops->cpu_can_touch && !to->ops->cpu_can_touch,
                              .deadline_s = deadline_s,
-                             .trouble = trouble };
-    struct rm_error *err = &trouble->err;
+                             .failure = failure };
+    struct rm_error *err = &failure->err;
     int device = from->ops->cpu_can_touch ? to->cuda_device : from->cuda_device;
 
     if (copier.between_gpus && device != to->cuda_device &&
-        !join_gpus(device, to->cuda_device, &result->peer_access, err))
+        !enable_peer_both_ways(device, to->cuda_device, &result->peer_access, err))
         return false;
 
     bool ok = rm_cuda_call(cudaSetDevice(device), "open the GPU", err) &&

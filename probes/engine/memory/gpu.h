@@ -1,10 +1,9 @@
-/* What the agent needs of CUDA beside buffers. A build without the toolkit says that it lacks it.
- */
+/* The agent's CUDA calls, other than for buffers. In a build without CUDA they return an error. */
 #pragma once
 
 #include "probes/engine/memory/memory.h"
 
-/* Adds the PCI address of each GPU that this process can use. False, with why, if there is none. */
+/* Adds the PCI address of each GPU that this process can use. Fails if there is none. */
 bool rm_cuda_list(struct rm_names *addresses, struct rm_error *err);
 
 /* Adds "cuda_runtime" and "cuda_driver" to the object, where they are known. */
@@ -15,9 +14,9 @@ bool rm_cuda_pin(struct rm_memory *host, const struct rm_memory *gpu, struct rm_
 void rm_cuda_unpin(struct rm_memory *host);
 
 /*
- * Copies all of `from` to `to` again and again, for about `duration_s` by the GPU's own clock. Sets
- * the result's messages, elapsed_s and peer_access. At least one of them is on a GPU.
+ * Copies all of `from` to `to` repeatedly, for about `duration_s` by the GPU's own clock. Sets
+ * the result's messages, elapsed_s and peer_access. At least one buffer must be on a GPU.
  */
 bool rm_cuda_time_copies(const struct rm_memory *from, const struct rm_memory *to,
                          double duration_s, double deadline_s, struct rm_result *result,
-                         struct rm_trouble *trouble);
+                         struct rm_flow_failure *failure);

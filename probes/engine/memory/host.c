@@ -19,7 +19,7 @@ static size_t mapped_bytes(const struct rm_memory *memory)
     return rm_round_up(memory->size_bytes, RM_LARGE_PAGE_BYTES);
 }
 
-/* Large pages keep the NIC's address translations few, so that their misses make no false knee. */
+/* Large pages avoid misses in the NIC's translation cache, which would look like a knee. */
 static char *map_large_pages(size_t bytes)
 {
     char *start = mmap(NULL, bytes + RM_LARGE_PAGE_BYTES, PROT_READ | PROT_WRITE,
@@ -56,7 +56,7 @@ static void *touch_from_node(void *argument)
     return memset(memory->base, 0, memory->size_bytes);
 }
 
-/* Containers often forbid mbind. A page then lies on the node that touched it first. */
+/* Containers often forbid mbind. First touch then decides a page's NUMA node. */
 static bool place_by_touching(struct rm_memory *memory)
 {
     pthread_t thread;

@@ -8,7 +8,7 @@
 #include "base/units.h"
 #include "probes/engine/cores.h"
 
-enum { PIECE_BYTES = 1 << 20 };
+enum { CHUNK_BYTES = 1 << 20 };
 
 static const struct rm_memory_ops *const kinds[] = {
     [RM_MEMORY_HOST] = &rm_host_memory_ops,
@@ -64,15 +64,15 @@ static size_t span_bytes(const struct rm_byte_pattern *pattern)
     return pattern->count ? (pattern->count - 1) * pattern->stride_bytes + pattern->size_bytes : 0;
 }
 
-static void draw(struct rm_random *random, uint64_t *words, size_t bytes, bool complement)
+static void generate(struct rm_random *random, uint64_t *words, size_t bytes, bool complement)
 {
     for (size_t i = 0; i * sizeof(*words) < bytes; i++)
         words[i] = rm_random_next(random) ^ (complement ? UINT64_MAX : 0);
 }
 
-static void *piece_for(size_t span)
+static void *alloc_chunk(size_t span)
 {
-    return rm_alloc(RM_MIN(span, PIECE_BYTES) / sizeof(uint64_t) + 1, sizeof(uint64_t));
+    return rm_alloc(RM_MIN(span, CHUNK_BYTES) / sizeof(uint64_t) + 1, sizeof(uint64_t));
 }
 
 bool rm_memory_fill(const struct rm_memory *memory, const struct rm_byte_pattern *pattern,
@@ -80,16 +80,16 @@ bool rm_memory_fill(const struct rm_memory *memory, const struct rm_byte_pattern
 {
     struct rm_random random = { pattern->seed };
     size_t span = span_bytes(pattern);
-    uint64_t *piece = piece_for(span);
+    uint64_t *chunk = alloc_chunk(span);
     bool ok = true;
 
-    for (size_t done = 0; ok && done < span; done += PIECE_BYTES) {
-        size_t bytes = RM_MIN(span - done, PIECE_BYTES);
+    for (size_t done = 0; ok && done < span; done += CHUNK_BYTES) {
+        size_t bytes = RM_MIN(span - done, CHUNK_BYTES);
 
-        draw(&random, piece, bytes, complement);
-        ok = memory->ops->put(memory, pattern->offset + done, piece, bytes, err);
+        generate(&random, chunk, bytes, complement);
+        ok = memory->ops->put(memory, pattern->offset + done, chunk, bytes, err);
     }
-    free(piece);
+    free(chunk);
     return ok;
 }
 
@@ -97,7 +97,7 @@ struct differences {
     size_t wrong, untouched, first;
 };
 
-/* `start` is the piece's place in the pattern. The gaps between messages do not count. */
+/* `start` is the chunk's offset in the pattern. The gaps between messages do not count. */
 static void compare(const struct rm_byte_pattern *pattern, size_t start, const uint8_t *got,
                     const uint8_t *wanted, size_t bytes, struct differences *found)
 {
@@ -117,19 +117,19 @@ static void compare(const struct rm_byte_pattern *pattern, size_t start, const u
 }
 
 bool rm_memory_check(const struct rm_memory *memory, const struct rm_byte_pattern *pattern,
-                     struct rm_trouble *trouble)
+                     struct rm_flow_failure *failure)
 {
     struct rm_random random = { pattern->seed };
     struct differences found = { 0 };
     size_t span = span_bytes(pattern), total = pattern->count * pattern->size_bytes;
-    void *got = piece_for(span), *wanted = piece_for(span);
+    void *got = alloc_chunk(span), *wanted = alloc_chunk(span);
     bool ok = true;
 
-    for (size_t done = 0; ok && done < span; done += PIECE_BYTES) {
-        size_t bytes = RM_MIN(span - done, PIECE_BYTES);
+    for (size_t done = 0; ok && done < span; done += CHUNK_BYTES) {
+        size_t bytes = RM_MIN(span - done, CHUNK_BYTES);
 
-        draw(&random, wanted, bytes, false);
-        ok = memory->ops->get(memory, pattern->offset + done, got, bytes, &trouble->err);
+        generate(&random, wanted, bytes, false);
+        ok = memory->ops->get(memory, pattern->offset + done, got, bytes, &failure->err);
         if (ok)
             compare(pattern, done, got, wanted, bytes, &found);
     }
@@ -138,12 +138,12 @@ bool rm_memory_check(const struct rm_memory *memory, const struct rm_byte_patter
     if (!ok || !found.wrong)
         return ok;
     if (found.untouched == total)
-        return rm_trouble(trouble, CORRUPT,
-                          "the transfers completed, but no byte arrived. Check ACS and the IOMMU "
-                          "with railmap doctor; a device that moves no data needs --no-verify.");
-    return rm_trouble(trouble, CORRUPT,
-                      "%s of %s delivered bytes are wrong, the first at offset %zu. Check the "
-                      "kernel log for PCIe and memory errors, and keep jobs off this host.",
-                      rm_show_count((int64_t)found.wrong).text, rm_show_count((int64_t)total).text,
-                      found.first);
+        return rm_flow_fail(failure, CORRUPT,
+                            "the transfers completed, but no byte arrived. Check ACS and the IOMMU "
+                            "with railmap doctor; a device that moves no data needs --no-verify.");
+    return rm_flow_fail(failure, CORRUPT,
+                        "%s of %s delivered bytes are wrong, the first at offset %zu. Check the "
+                        "kernel log for PCIe and memory errors, and keep jobs off this host.",
+                        rm_show_count((int64_t)found.wrong).text,
+                        rm_show_count((int64_t)total).text, found.first);
 }

@@ -1,11 +1,11 @@
-/* Buffers in host or GPU memory, behind one table. */
+/* Buffers in host or GPU memory, behind one table of operations. */
 #pragma once
 
 #include "probes/engine/protocol.h"
 
 struct rm_memory;
 
-/* Where a buffer lies, as the host's own devices know it. Its pointers borrow from the host. */
+/* The NUMA node or GPU that holds a buffer. The pointers are borrowed from the host. */
 struct rm_memory_location {
     enum rm_memory_kind kind;
     int numa;                  /* of host memory; -1 for any */
@@ -16,11 +16,11 @@ struct rm_memory_location {
 struct rm_memory_ops {
     bool cpu_can_touch;
 
-    /* Fills `base`. `size_bytes` and `location` are set. */
+    /* Sets `base`. The caller has set `size_bytes` and `location`. */
     bool (*allocate)(struct rm_memory *memory, struct rm_error *err);
     void (*release)(struct rm_memory *memory);
 
-    /* Copy from and to ordinary memory, and return when the bytes are there. */
+    /* Copy from and to ordinary memory, and return when the copy is complete. */
     bool (*put)(const struct rm_memory *memory, size_t offset, const void *from, size_t bytes,
                 struct rm_error *err);
     bool (*get)(const struct rm_memory *memory, size_t offset, void *to, size_t bytes,
@@ -66,6 +66,6 @@ struct rm_byte_pattern {
 bool rm_memory_fill(const struct rm_memory *memory, const struct rm_byte_pattern *pattern,
                     bool complement, struct rm_error *err);
 
-/* Compares memory that held the complement with the pattern. A difference is RM_FLOW_CORRUPT. */
+/* Checks that the pattern has overwritten its complement. A difference is RM_FLOW_CORRUPT. */
 bool rm_memory_check(const struct rm_memory *memory, const struct rm_byte_pattern *pattern,
-                     struct rm_trouble *trouble);
+                     struct rm_flow_failure *failure);

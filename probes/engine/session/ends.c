@@ -66,15 +66,15 @@ int rm_session_partner(const struct rm_session *session, size_t host, size_t nic
     if (!ours || !theirs)
         return -1;
 
-    int twin = rm_host_twin_rail(ours, nic, theirs);
-    int named = rm_host_find_nic(theirs, rm_host_nic_label(ours, nic));
+    int by_address = rm_host_twin_rail(ours, nic, theirs);
+    int by_name = rm_host_find_nic(theirs, rm_host_nic_label(ours, nic));
 
-    if (twin >= 0 && rm_session_wants(session, peer, (size_t)twin))
-        return twin;
-    /* A namesake that is the twin of another of our rails belongs to that one. */
-    if (named >= 0 && rm_session_wants(session, peer, (size_t)named) &&
-        (twin >= 0 || rm_host_twin_rail(theirs, (size_t)named, ours) < 0))
-        return named;
+    if (by_address >= 0 && rm_session_wants(session, peer, (size_t)by_address))
+        return by_address;
+    /* A NIC of the same name does not match if it is at the address of another of our rails. */
+    if (by_name >= 0 && rm_session_wants(session, peer, (size_t)by_name) &&
+        (by_address >= 0 || rm_host_twin_rail(theirs, (size_t)by_name, ours) < 0))
+        return by_name;
     /* Where one host lacks a NIC, positions would pair different rails. */
     if (wanted_before(session, host, ours->nic_count) !=
         wanted_before(session, peer, theirs->nic_count))
@@ -109,13 +109,13 @@ int rm_session_distance(const struct rm_session *session, size_t host, size_t gp
     return path == RM_PATH_UNKNOWN ? RM_PATH_NODE : (int)path;
 }
 
-static int least_distance(const struct rm_session *session, size_t host, size_t nic)
+static int min_distance(const struct rm_session *session, size_t host, size_t nic)
 {
-    int least = RM_PATH_COUNT;
+    int nearest_distance = RM_PATH_COUNT;
 
     for (size_t gpu = 0; gpu < topology(session, host)->gpu_count; gpu++)
-        least = RM_MIN(least, rm_session_distance(session, host, gpu, nic));
-    return least;
+        nearest_distance = RM_MIN(nearest_distance, rm_session_distance(session, host, gpu, nic));
+    return nearest_distance;
 }
 
 struct rm_end rm_session_gpu_end(const struct rm_session *session, size_t host, size_t nic)
@@ -126,16 +126,16 @@ struct rm_end rm_session_gpu_end(const struct rm_session *session, size_t host, 
     if (session->testbed->hosts[host].no_gpu || !machine->gpu_count)
         return end;
 
-    int least = least_distance(session, host, nic);
+    int nearest_distance = min_distance(session, host, nic);
     size_t *nearest = rm_alloc(machine->gpu_count, sizeof(*nearest)), count = 0, turn = 0;
 
     for (size_t gpu = 0; gpu < machine->gpu_count; gpu++)
-        if (rm_session_distance(session, host, gpu, nic) == least)
+        if (rm_session_distance(session, host, gpu, nic) == nearest_distance)
             nearest[count++] = gpu;
-    /* NICs that tie for the same GPUs take them in turn, so that no GPU's link carries two. */
+    /* NICs that tie for the same GPUs take them round-robin, to spread the load on GPU links. */
     for (size_t other = 0; other < nic; other++)
         turn += rm_session_wants(session, host, other) &&
-                rm_session_distance(session, host, nearest[0], other) == least;
+                rm_session_distance(session, host, nearest[0], other) == nearest_distance;
     end.memory = (struct rm_place){ RM_MEMORY_GPU, (int)nearest[turn % RM_MAX(count, 1)] };
     free(nearest);
     return end;
@@ -159,8 +159,7 @@ struct rm_load rm_session_stream(const struct rm_session *session, const struct 
     int64_t window =
         (software ? SOFTWARE_IN_FLIGHT_BYTES : IN_FLIGHT_BYTES) / RM_MAX(size_bytes, 1);
 
-    /* Ethernet hashes each QP onto one path, so a stream needs enough to find some that are free.
-     */
+    /* ECMP hashes each QP onto one path, so a stream needs enough QPs to find free paths. */
     bool hashed = !software && !chained &&
                   topology(session, from->host)->nics[from->nic].layer == RM_LAYER_ETHERNET;
 

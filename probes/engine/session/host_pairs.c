@@ -1,4 +1,4 @@
-/* Choosing the host pairs, and what their probes share. Taking the steps is in steps.c. */
+/* Choosing the host pairs, and what their probes share. steps.c runs their steps. */
 #include "probes/engine/host_pairs.h"
 
 #include <limits.h>
@@ -43,8 +43,8 @@ static void add_pair(struct rm_host_pairs *pairs, size_t host, size_t peer)
 }
 
 /*
- * Neighbours usually share a leaf, so they keep off each other's uplinks. The order depends on the
- * seed alone, so that a resumed run keeps the host pairs that still answer.
+ * Neighbours usually share a leaf, so the pairs do not compete for uplinks. The order depends on
+ * the seed alone, so that a resumed run keeps the host pairs that still answer.
  */
 static void add_neighbours(struct rm_host_pairs *pairs)
 {
@@ -62,18 +62,18 @@ static void add_neighbours(struct rm_host_pairs *pairs)
     free(order);
 }
 
-static void add_any(struct rm_host_pairs *pairs, bool (*fit)(const struct rm_session *, size_t),
-                    bool alone)
+static void add_any(struct rm_host_pairs *pairs,
+                    bool (*eligible)(const struct rm_session *, size_t), bool alone)
 {
     size_t count = pairs->session->testbed->host_count;
 
     for (size_t host = 0; host < count && !pairs->count; host++) {
-        if (!fit(pairs->session, host))
+        if (!eligible(pairs->session, host))
             continue;
         if (alone)
             add_pair(pairs, host, host);
         for (size_t peer = host + 1; !alone && peer < count && !pairs->count; peer++)
-            if (fit(pairs->session, peer))
+            if (eligible(pairs->session, peer))
                 add_pair(pairs, host, peer);
     }
 }

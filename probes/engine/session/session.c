@@ -9,7 +9,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
-/* Where the run keeps the step whose key has the same number in `done`. */
+/* The position in the run of the sample or failure whose key has the same index in `done`. */
 struct rm_recalled {
     bool failed;
     size_t index;
@@ -233,21 +233,21 @@ bool rm_session_measure(struct rm_session *session, struct rm_trial *trials, siz
         }
     }
 
-    bool going = rm_session_run(session, flows, wanted, err);
+    bool ok = rm_session_run(session, flows, wanted, err);
 
-    for (size_t i = 0; going && i < wanted; i++) {
+    for (size_t i = 0; ok && i < wanted; i++) {
         struct rm_trial *trial = &trials[owners[i]];
         struct rm_sample sample = labelled(rm_session_sample(session, &flows[i]), trial);
 
         trial->flow.outcome = flows[i].outcome;
-        going = rm_session_record(session, &sample, flows[i].outcome.status, err);
+        ok = rm_session_record(session, &sample, flows[i].outcome.status, err);
     }
     free(flows);
     free(owners);
-    return going;
+    return ok;
 }
 
-/* A resumed probe repeats its conclusions, but a gap counts from where it stands in the run. */
+/* Drops notes that a resumed probe repeats. A gap is always added, since its position matters. */
 static bool is_noted(const struct rm_run *run, const struct rm_note *note)
 {
     for (size_t i = 0; note->kind != RM_NOTE_GAP && i < run->note_count; i++) {

@@ -1,4 +1,4 @@
-/* Taking the host pairs' steps together, and turning their flows into samples. */
+/* Running the host pairs' steps in lockstep, and turning their flows into samples. */
 #include "probes/engine/host_pairs.h"
 
 #include <limits.h>
@@ -10,11 +10,11 @@
 #include "base/text.h"
 
 /* Each try at a far GPU may cost a stall timeout, and a host has dozens of such routes. */
-enum { MOST_BARRED_TRIES = 2 };
+enum { MAX_FAR_GPU_FAILURES = 2 };
 
 /* One step of every host pair that has it. */
-struct turn {
-    struct rm_step **steps; /* by host pair; NULL for one that sits out */
+struct batch {
+    struct rm_step **steps; /* by host pair; NULL for a pair with no step left */
     struct rm_flow *flows;
     size_t flow_count;
     bool counted;
@@ -38,10 +38,10 @@ static void add_peer(struct rm_sample *sum, struct rm_port_name *peers, struct r
     peers[sum->peer_count++] = peer;
 }
 
-/* What the first flow's host sent in all. Its QP count is that of the first flow's NIC. */
+/* The total that the first flow's host sent. Its QP count is that of the first flow's NIC. */
 static struct rm_sample summed_sample(struct rm_session *session, const struct rm_step *step)
 {
-    const struct rm_end *home = &step->flows[0].from;
+    const struct rm_end *first = &step->flows[0].from;
     struct rm_sample sum = labelled(rm_session_sample(session, &step->flows[0]), step);
     struct rm_port_name *peers = rm_session_peers(session, step->flow_count);
     double squares = 0, senders = 0;
@@ -53,18 +53,18 @@ static struct rm_sample summed_sample(struct rm_session *session, const struct r
     for (size_t i = 0; i < step->flow_count; i++) {
         const struct rm_flow *flow = &step->flows[i];
 
-        if (rm_end_same_port(&flow->from, home) || rm_end_same_port(&flow->to, home)) {
+        if (rm_end_same_port(&flow->from, first) || rm_end_same_port(&flow->to, first)) {
             sum.qps += flow->load.qps;
             sum.open_qps += flow->outcome.open_qps;
         }
         sum.verified &= flow->outcome.verified;
-        if (flow->from.host != home->host) {
+        if (flow->from.host != first->host) {
             sum.direction = "two-way";
             continue;
         }
-        if (flow->from.nic != home->nic)
+        if (flow->from.nic != first->nic)
             sum.nic = NULL;
-        if (!rm_end_equal(&flow->from, home))
+        if (!rm_end_equal(&flow->from, first))
             sum.path = NULL;
         add_peer(&sum, peers, rm_session_describe(session, flow).peers[0]);
         sum.threads += flow->outcome.threads;
@@ -97,11 +97,11 @@ static bool repeats_failure(const struct rm_flow *failed, const struct rm_flow *
 {
     if (!rm_end_same_port(&failed->from, &flow->from) || !rm_end_same_port(&failed->to, &flow->to))
         return false;
-    /* What fails from host memory is the path's fault; from a GPU it may be that GPU's. */
+    /* A failure from host memory rules out the whole path; one from a GPU, only that GPU. */
     if (failed->outcome.status != RM_FLOW_UNAVAILABLE)
         return failed->from.memory.kind == RM_MEMORY_HOST ||
                rm_end_equal(&failed->from, &flow->from);
-    /* Less of the same may still fit within the limit that it met. */
+    /* A flow with fewer QPs or smaller messages may still fit within the limit. */
     return rm_end_equal(&failed->from, &flow->from) && flow->load.qps >= failed->load.qps &&
            flow->load.size_bytes >= failed->load.size_bytes;
 }
@@ -117,7 +117,7 @@ static enum rm_path far_gpu_path(const struct rm_session *session, const struct 
     return path > RM_PATH_PXB ? path : RM_PATH_UNKNOWN;
 }
 
-static bool has_carried(const struct rm_run *run, const struct rm_sample *failure)
+static bool port_has_worked(const struct rm_run *run, const struct rm_sample *failure)
 {
     for (size_t i = run->sample_count; i-- > 0;)
         if (!run->samples[i].loopback && rm_text_equal(run->samples[i].host, failure->host) &&
@@ -127,20 +127,20 @@ static bool has_carried(const struct rm_run *run, const struct rm_sample *failur
 }
 
 /*
- * Many sound hosts forward no peer traffic between root ports: such requests fail, or complete and
- * move nothing. NCCL keeps off these paths, so on a port that works otherwise it is no fault.
+ * Many healthy hosts forward no peer traffic between root ports: such requests fail, or complete
+ * and move nothing. NCCL avoids these paths, so this is not a fault if the port works otherwise.
  */
-static bool is_barred(const struct rm_session *session, const struct rm_flow *flow,
-                      const struct rm_sample *failure)
+static bool is_unreachable_gpu(const struct rm_session *session, const struct rm_flow *flow,
+                               const struct rm_sample *failure)
 {
     return (flow->outcome.status == RM_FLOW_BROKEN || flow->outcome.status == RM_FLOW_CORRUPT) &&
            far_gpu_path(session, &flow->from) != RM_PATH_UNKNOWN &&
-           has_carried(session->run, failure);
+           port_has_worked(session->run, failure);
 }
 
-static bool note_barred(struct rm_session *session, struct rm_host_pair *pair,
-                        const struct rm_flow *flow, const struct rm_sample *failure,
-                        struct rm_error *err)
+static bool note_unreachable_gpu(struct rm_session *session, struct rm_host_pair *pair,
+                                 const struct rm_flow *flow, const struct rm_sample *failure,
+                                 struct rm_error *err)
 {
     struct rm_note note = rm_note_warning(RM_ID_FAR_GPU_UNREACHABLE);
 
@@ -148,20 +148,20 @@ static bool note_barred(struct rm_session *session, struct rm_host_pair *pair,
     note.finding.remedy =
         "Many hosts cannot do this. Keep each GPU on its nearest NIC with `railmap "
         "exec`, and do not raise NCCL_NET_GDR_LEVEL.";
-    return pair->barred[far_gpu_path(session, &flow->from)]++ ||
+    return pair->far_gpu_failures[far_gpu_path(session, &flow->from)]++ ||
            rm_session_note(session, note, err,
                            "On %s, GPUDirect between %s and %s fails over their %s path: %s",
                            failure->host, failure->memory, failure->nic, failure->path,
                            failure->error);
 }
 
-static bool is_hopeless(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
-                        const struct rm_flow *flow)
+static bool is_known_to_fail(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
+                             const struct rm_flow *flow)
 {
     const struct rm_member *hosts = pairs->session->testbed->hosts;
 
     if (hosts[flow->from.host].silent || hosts[flow->to.host].silent ||
-        pair->barred[far_gpu_path(pairs->session, &flow->from)] >= MOST_BARRED_TRIES)
+        pair->far_gpu_failures[far_gpu_path(pairs->session, &flow->from)] >= MAX_FAR_GPU_FAILURES)
         return true;
     for (size_t i = 0; i < pair->failed_count; i++) {
         if (repeats_failure(&pair->failed[i], flow))
@@ -170,8 +170,8 @@ static bool is_hopeless(const struct rm_host_pairs *pairs, const struct rm_host_
     return false;
 }
 
-static bool is_due(struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
-                   const struct rm_step *step)
+static bool needs_running(struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
+                          const struct rm_step *step)
 {
     int qps = 0;
 
@@ -181,7 +181,7 @@ static bool is_due(struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
         if (rm_end_same_port(&flow->from, &step->flows[0].from) ||
             rm_end_same_port(&flow->to, &step->flows[0].from))
             qps += flow->load.qps + flow->load.idle_qps;
-        if (qps > pair->qp_limit || is_hopeless(pairs, pair, flow))
+        if (qps > pair->qp_limit || is_known_to_fail(pairs, pair, flow))
             return false;
     }
     for (size_t i = 0; step->flow_count && i < sample_count(step); i++) {
@@ -206,7 +206,7 @@ bool rm_host_pair_take_failure(struct rm_host_pairs *pairs, struct rm_host_pair 
         rm_error_set(&pairs->trouble, RM_UNFINISHED, "%s", outcome->message);
         return true;
     }
-    /* Once the limit is known, a step of several flows meets it with only its own part. */
+    /* Keep the first limit: in a step with several flows, each flow sees only its share of it. */
     if (pair->qp_limit != INT_MAX)
         return true;
     pair->qp_limit = outcome->open_qps;
@@ -255,7 +255,7 @@ static bool record_step(struct rm_host_pairs *pairs, struct rm_host_pair *pair,
                         const struct rm_step *step, const double *sent, struct rm_error *err)
 {
     struct rm_session *session = pairs->session;
-    bool whole = true;
+    bool all_ok = true;
 
     for (size_t i = 0; i < step->flow_count; i++) {
         const struct rm_flow *flow = &step->flows[i];
@@ -263,15 +263,15 @@ static bool record_step(struct rm_host_pairs *pairs, struct rm_host_pair *pair,
 
         if (flow->outcome.status == RM_FLOW_OK)
             continue;
-        whole = false;
-        if (!(is_barred(session, flow, &failure)
-                  ? note_barred(session, pair, flow, &failure, err)
+        all_ok = false;
+        if (!(is_unreachable_gpu(session, flow, &failure)
+                  ? note_unreachable_gpu(session, pair, flow, &failure, err)
                   : rm_session_record(session, &failure, flow->outcome.status, err) &&
                         rm_host_pair_take_failure(pairs, pair, flow, err)))
             return false;
     }
-    /* Without one of its flows, the others did not run under the step's conditions. */
-    for (size_t i = 0; whole && i < sample_count(step); i++) {
+    /* If one flow failed, the others ran under less load than intended, so none is recorded. */
+    for (size_t i = 0; all_ok && i < sample_count(step); i++) {
         struct rm_sample sample = step_sample(session, step, i);
 
         if (step->counted)
@@ -282,61 +282,62 @@ static bool record_step(struct rm_host_pairs *pairs, struct rm_host_pair *pair,
     return true;
 }
 
-static bool take_turn(struct rm_host_pairs *pairs, struct turn *turn, struct rm_error *err)
+static bool run_batch(struct rm_host_pairs *pairs, struct batch *batch, struct rm_error *err)
 {
     double **sent = rm_alloc(pairs->count, sizeof(*sent));
 
     for (size_t i = 0; i < pairs->count; i++)
         sent[i] = rm_alloc(pairs->items[i].topology->nic_count, sizeof(**sent));
 
-    bool going = (!turn->counted || add_counters(pairs, sent, -1, err)) &&
-                 rm_session_run(pairs->session, turn->flows, turn->flow_count, err) &&
-                 (!turn->counted || add_counters(pairs, sent, 1, err));
+    bool ok = (!batch->counted || add_counters(pairs, sent, -1, err)) &&
+              rm_session_run(pairs->session, batch->flows, batch->flow_count, err) &&
+              (!batch->counted || add_counters(pairs, sent, 1, err));
 
     for (size_t i = 0, next = 0; i < pairs->count; i++) {
-        struct rm_step *step = turn->steps[i];
+        struct rm_step *step = batch->steps[i];
 
         for (size_t flow = 0; step && flow < step->flow_count; flow++)
-            step->flows[flow] = turn->flows[next++];
-        going = going && (!step || record_step(pairs, &pairs->items[i], step, sent[i], err));
+            step->flows[flow] = batch->flows[next++];
+        ok = ok && (!step || record_step(pairs, &pairs->items[i], step, sent[i], err));
         free(sent[i]);
     }
     free(sent);
-    return going;
+    return ok;
 }
 
-/* Gives each host pair its next step that is due, and moves its cursor past that. */
-static void gather_turn(struct rm_host_pairs *pairs, size_t *cursors, struct turn *turn)
+/* Takes each host pair's next step that still needs running, and advances its cursor. */
+static void gather_batch(struct rm_host_pairs *pairs, size_t *cursors, struct batch *batch)
 {
     for (size_t i = 0; i < pairs->count; i++) {
         struct rm_host_pair *pair = &pairs->items[i];
 
-        while (cursors[i] < pair->step_count && !is_due(pairs, pair, &pair->steps[cursors[i]]))
+        while (cursors[i] < pair->step_count &&
+               !needs_running(pairs, pair, &pair->steps[cursors[i]]))
             cursors[i]++;
         if (cursors[i] == pair->step_count)
             continue;
 
-        struct rm_step *step = turn->steps[i] = &pair->steps[cursors[i]++];
+        struct rm_step *step = batch->steps[i] = &pair->steps[cursors[i]++];
 
-        turn->counted |= step->counted;
+        batch->counted |= step->counted;
         for (size_t flow = 0; flow < step->flow_count; flow++)
-            *RM_APPEND(turn->flows, turn->flow_count) = step->flows[flow];
+            *RM_APPEND(batch->flows, batch->flow_count) = step->flows[flow];
     }
 }
 
 bool rm_host_pairs_play(struct rm_host_pairs *pairs, struct rm_error *err)
 {
     size_t *cursors = rm_alloc(pairs->count, sizeof(*cursors));
-    bool going = true;
+    bool ok = true;
 
-    for (bool more = true; going && more;) {
-        struct turn turn = { .steps = rm_alloc(pairs->count, sizeof(*turn.steps)) };
+    for (bool more = true; ok && more;) {
+        struct batch batch = { .steps = rm_alloc(pairs->count, sizeof(*batch.steps)) };
 
-        gather_turn(pairs, cursors, &turn);
-        more = turn.flow_count > 0;
-        going = !more || take_turn(pairs, &turn, err);
-        free(turn.steps);
-        free(turn.flows);
+        gather_batch(pairs, cursors, &batch);
+        more = batch.flow_count > 0;
+        ok = !more || run_batch(pairs, &batch, err);
+        free(batch.steps);
+        free(batch.flows);
     }
     for (size_t i = 0; i < pairs->count; i++) {
         struct rm_host_pair *pair = &pairs->items[i];
@@ -345,5 +346,5 @@ bool rm_host_pairs_play(struct rm_host_pairs *pairs, struct rm_error *err)
             free(pair->steps[--pair->step_count].flows);
     }
     free(cursors);
-    return going;
+    return ok;
 }

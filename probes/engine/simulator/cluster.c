@@ -14,7 +14,7 @@ enum { DEFAULT_PKEY = 0xffff, DEFAULT_NODES = 2 };
 /* For the launcher, and for each host to describe itself. */
 static const double launch_s = 6, launch_per_host_s = 0.005;
 
-/* Enough for a twin's probes to take the branches that they take on real results. */
+/* Enough noise for probes to take the same branches in a time estimate as on real results. */
 static const double twin_noise = 0.01;
 
 #define OPTION(name, kind, member) RM_OPTION(name, kind, struct rm_simulation, member)
@@ -34,7 +34,7 @@ const struct rm_option rm_simulation_option_table[] = {
     { OPTION("leaf-hosts", INT, leaf_hosts), .value = "N", .preset = "32", .min = 1,
       .help = "Hosts on each leaf switch of the generated fabric." },
     { OPTION("shuffle-devices", FLAG, shuffle_devices),
-      .help = "Seat the GPUs and NICs in an order that their names do not give away." },
+      .help = "Shuffle the GPUs and NICs, so that their names do not reveal their position." },
     { OPTION("flat-topology", FLAG, flat_topology),
       .help = "Hide the PCI tree and the devices' NUMA nodes, as a virtual machine does." },
     { OPTION("uniform-paths", FLAG, uniform_paths),
@@ -42,52 +42,52 @@ const struct rm_option rm_simulation_option_table[] = {
     { 0 },
 };
 
-struct rm_host *rm_sim_own(struct rm_world *world, struct rm_host *machine)
+struct rm_host *rm_sim_own(struct rm_sim_cluster *cluster, struct rm_host *machine)
 {
-    return *RM_APPEND(world->machines, world->machine_count) = machine;
+    return *RM_APPEND(cluster->machines, cluster->machine_count) = machine;
 }
 
 void rm_sim_destroy(struct rm_testbed *testbed)
 {
-    struct rm_world *world = (struct rm_world *)testbed;
+    struct rm_sim_cluster *cluster = (struct rm_sim_cluster *)testbed;
 
     for (size_t i = 0; i < testbed->host_count; i++) {
         free(testbed->hosts[i].ports);
         json_decref(testbed->hosts[i].details);
-        free(world->hosts[i].ports);
-        free(world->hosts[i].gpu_pairs);
-        free(world->hosts[i].kept);
+        free(cluster->hosts[i].ports);
+        free(cluster->hosts[i].gpu_pairs);
+        free(cluster->hosts[i].kept);
     }
-    for (size_t i = 0; i < world->machine_count; i++)
-        rm_host_destroy(world->machines[i]);
-    free(world->machines);
+    for (size_t i = 0; i < cluster->machine_count; i++)
+        rm_host_destroy(cluster->machines[i]);
+    free(cluster->machines);
     free(testbed->hosts);
-    free(world->hosts);
-    free(world->leaves);
-    rm_fabric_destroy(world->generated);
-    rm_names_clear(&world->strings);
-    free(world);
+    free(cluster->hosts);
+    free(cluster->leaves);
+    rm_fabric_destroy(cluster->generated);
+    rm_names_clear(&cluster->strings);
+    free(cluster);
 }
 
-static struct rm_world *world_new(size_t host_count, const struct rm_fabric *fabric)
+static struct rm_sim_cluster *create_cluster(size_t host_count, const struct rm_fabric *fabric)
 {
-    struct rm_world *world = rm_alloc(1, sizeof(*world));
+    struct rm_sim_cluster *cluster = rm_alloc(1, sizeof(*cluster));
 
-    world->testbed = (struct rm_testbed){
+    cluster->testbed = (struct rm_testbed){
         .ops = &rm_sim_ops,
         .origin = RM_ORIGIN_SIMULATED,
         .hosts = rm_alloc(host_count, sizeof(struct rm_member)),
         .host_count = host_count,
     };
-    world->hosts = rm_alloc(host_count, sizeof(*world->hosts));
-    world->fabric = fabric;
-    return world;
+    cluster->hosts = rm_alloc(host_count, sizeof(*cluster->hosts));
+    cluster->fabric = fabric;
+    return cluster;
 }
 
-/* Rails go by position, as they do on hosts that name their NICs differently. */
-static void plug_in(struct rm_world *world, size_t index)
+/* Rails are numbered by position, since hosts may name their NICs differently. */
+static void connect_host(struct rm_sim_cluster *cluster, size_t index)
 {
-    struct rm_sim_host *host = &world->hosts[index];
+    struct rm_sim_host *host = &cluster->hosts[index];
     int rails = 0;
 
     host->hangs_at_s = INFINITY;
@@ -99,35 +99,36 @@ static void plug_in(struct rm_world *world, size_t index)
 
         port->rail = nic->role == RM_ROLE_FABRIC ? rails++ : -1;
         port->factor = 1;
-        port->leaf = world->fabric && port->rail >= 0
-                         ? rm_fabric_leaf(world->fabric, world->testbed.hosts[index].name, label)
-                         : -1;
+        port->leaf =
+            cluster->fabric && port->rail >= 0
+                ? rm_fabric_leaf(cluster->fabric, cluster->testbed.hosts[index].name, label)
+                : -1;
         if (port->leaf >= 0)
-            world->leaves[port->leaf].downlinks_gbps += rm_sim_link_bytes_per_s(nic) * 8 / 1e9;
+            cluster->leaves[port->leaf].downlinks_gbps += rm_sim_link_bytes_per_s(nic) * 8 / 1e9;
     }
 }
 
-static void plug_in_all(struct rm_world *world)
+static void connect_hosts(struct rm_sim_cluster *cluster)
 {
-    size_t switches = world->fabric ? world->fabric->switch_count : 0;
+    size_t switches = cluster->fabric ? cluster->fabric->switch_count : 0;
 
-    world->leaves = rm_alloc(switches, sizeof(*world->leaves));
+    cluster->leaves = rm_alloc(switches, sizeof(*cluster->leaves));
     for (size_t i = 0; i < switches; i++)
-        world->leaves[i] = (struct rm_sim_leaf){ 1, 1, 1, 0 };
-    for (size_t i = 0; i < world->testbed.host_count; i++)
-        if (world->hosts[i].truth)
-            plug_in(world, i);
-    rm_sim_number_links(world);
+        cluster->leaves[i] = (struct rm_sim_leaf){ 1, 1, 1, 0 };
+    for (size_t i = 0; i < cluster->testbed.host_count; i++)
+        if (cluster->hosts[i].truth)
+            connect_host(cluster, i);
+    rm_sim_number_links(cluster);
 }
 
 /* Each rail has leaves and a spine of its own, with as much capacity up as down. */
-static bool generate_fabric(struct rm_world *world, const struct rm_host *machine,
+static bool generate_fabric(struct rm_sim_cluster *cluster, const struct rm_host *machine,
                             size_t leaf_hosts, struct rm_error *err)
 {
     struct rm_fabric *fabric = rm_fabric_create("the simulated fabric", "simulated");
-    size_t count = world->testbed.host_count, rail = 0;
+    size_t count = cluster->testbed.host_count, rail = 0;
 
-    world->fabric = world->generated = fabric;
+    cluster->fabric = cluster->generated = fabric;
     for (size_t nic = 0; nic < machine->nic_count; nic++) {
         double gbps = rm_sim_link_bytes_per_s(&machine->nics[nic]) * 8 / 1e9;
 
@@ -135,16 +136,16 @@ static bool generate_fabric(struct rm_world *world, const struct rm_host *machin
             continue;
         for (size_t first = 0; first < count; first += leaf_hosts) {
             int leaf =
-                rm_fabric_add_switch(fabric, rm_names_keepf(&world->strings, "leaf%02zu-rail%zu",
+                rm_fabric_add_switch(fabric, rm_names_keepf(&cluster->strings, "leaf%02zu-rail%zu",
                                                             first / leaf_hosts + 1, rail));
 
             for (size_t i = first; i < RM_MIN(first + leaf_hosts, count); i++)
-                rm_fabric_attach(fabric, world->testbed.hosts[i].name,
+                rm_fabric_attach(fabric, cluster->testbed.hosts[i].name,
                                  rm_host_nic_label(machine, nic), leaf, gbps);
             if (count > leaf_hosts)
                 rm_fabric_link(fabric, leaf,
-                               rm_fabric_add_switch(
-                                   fabric, rm_names_keepf(&world->strings, "spine-rail%zu", rail)),
+                               rm_fabric_add_switch(fabric, rm_names_keepf(&cluster->strings,
+                                                                           "spine-rail%zu", rail)),
                                gbps * (double)leaf_hosts);
         }
         rail++;
@@ -167,7 +168,7 @@ static double usual_gbps(const struct rm_host *host)
 }
 
 /* Fills in what a live host would know, and a file does not say. */
-static void bring_to_life(struct rm_host *machine)
+static void fill_live_details(struct rm_host *machine)
 {
     double gbps = usual_gbps(machine);
 
@@ -185,23 +186,24 @@ static void bring_to_life(struct rm_host *machine)
     }
 }
 
-static const char *host_name(struct rm_world *world, size_t index)
+static const char *host_name(struct rm_sim_cluster *cluster, size_t index)
 {
-    if (world->fabric && rm_fabric_find_host(world->fabric, "node001") < 0)
-        return world->fabric->hosts[index].name;
-    return rm_names_keepf(&world->strings, "node%03zu", index + 1);
+    if (cluster->fabric && rm_fabric_find_host(cluster->fabric, "node001") < 0)
+        return cluster->fabric->hosts[index].name;
+    return rm_names_keepf(&cluster->strings, "node%03zu", index + 1);
 }
 
-static void add_hosts(struct rm_world *world, struct rm_host *truth, struct rm_host *declared)
+static void add_hosts(struct rm_sim_cluster *cluster, struct rm_host *truth,
+                      struct rm_host *declared)
 {
     json_t *details = json_pack("{s:s, s:{}, s:{}, s:[]}", "kernel", "simulated", "versions",
                                 "settings", "doctor");
 
-    for (size_t i = 0; i < world->testbed.host_count; i++) {
-        struct rm_member *member = &world->testbed.hosts[i];
+    for (size_t i = 0; i < cluster->testbed.host_count; i++) {
+        struct rm_member *member = &cluster->testbed.hosts[i];
 
-        world->hosts[i].truth = truth;
-        member->name = host_name(world, i);
+        cluster->hosts[i].truth = truth;
+        member->name = host_name(cluster, i);
         member->topology = declared;
         member->details = json_incref(details);
         member->no_gpu = truth->gpu_count ? NULL : "the simulated machine has no GPU";
@@ -212,25 +214,25 @@ static void add_hosts(struct rm_world *world, struct rm_host *truth, struct rm_h
     json_decref(details);
 }
 
-static bool populate(struct rm_world *world, const struct rm_simulation *simulation,
+static bool populate(struct rm_sim_cluster *cluster, const struct rm_simulation *simulation,
                      struct rm_error *err)
 {
-    struct rm_host *truth = rm_sim_own(world, rm_host_load(simulation->machine, err));
+    struct rm_host *truth = rm_sim_own(cluster, rm_host_load(simulation->machine, err));
     struct rm_host *declared = truth;
 
     if (!truth)
         return false;
-    bring_to_life(truth);
+    fill_live_details(truth);
     if (simulation->shuffle_devices)
-        rm_sim_shuffle_devices(truth, &world->random);
+        rm_sim_shuffle_devices(truth, &cluster->random);
     if (simulation->flat_topology)
-        rm_sim_flatten(declared = rm_sim_own(world, rm_host_copy(truth)));
-    add_hosts(world, truth, declared);
-    if (!world->fabric && !generate_fabric(world, truth, (size_t)simulation->leaf_hosts, err))
+        rm_sim_flatten(declared = rm_sim_own(cluster, rm_host_copy(truth)));
+    add_hosts(cluster, truth, declared);
+    if (!cluster->fabric && !generate_fabric(cluster, truth, (size_t)simulation->leaf_hosts, err))
         return false;
-    plug_in_all(world);
+    connect_hosts(cluster);
     for (size_t i = 0; i < simulation->faults.count; i++)
-        if (!rm_sim_plant(world, simulation->faults.items[i], err))
+        if (!rm_sim_plant(cluster, simulation->faults.items[i], err))
             return false;
     return true;
 }
@@ -247,26 +249,26 @@ struct rm_testbed *rm_simulator_create(const struct rm_simulation *simulation,
         return NULL;
     }
 
-    struct rm_world *world = world_new(count, fabric);
+    struct rm_sim_cluster *cluster = create_cluster(count, fabric);
 
-    world->random.state = seed;
-    world->noise = simulation->noise;
-    world->uniform_paths = simulation->uniform_paths;
-    world->deadline_s = deadline_s;
-    world->clock_s = launch_s + launch_per_host_s * (double)count;
-    if (populate(world, simulation, err))
-        return &world->testbed;
-    rm_sim_destroy(&world->testbed);
+    cluster->random.state = seed;
+    cluster->noise = simulation->noise;
+    cluster->uniform_paths = simulation->uniform_paths;
+    cluster->deadline_s = deadline_s;
+    cluster->clock_s = launch_s + launch_per_host_s * (double)count;
+    if (populate(cluster, simulation, err))
+        return &cluster->testbed;
+    rm_sim_destroy(&cluster->testbed);
     return NULL;
 }
 
 struct rm_testbed *rm_simulator_twin(const struct rm_testbed *model, const struct rm_fabric *fabric)
 {
-    struct rm_world *world = world_new(model->host_count, fabric);
+    struct rm_sim_cluster *cluster = create_cluster(model->host_count, fabric);
 
-    world->noise = twin_noise;
+    cluster->noise = twin_noise;
     for (size_t i = 0; i < model->host_count; i++) {
-        struct rm_member *member = &world->testbed.hosts[i];
+        struct rm_member *member = &cluster->testbed.hosts[i];
         size_t nics = model->hosts[i].topology ? model->hosts[i].topology->nic_count : 0;
 
         *member = model->hosts[i];
@@ -274,23 +276,24 @@ struct rm_testbed *rm_simulator_twin(const struct rm_testbed *model, const struc
         member->ports = rm_alloc(nics, sizeof(*member->ports));
         for (size_t nic = 0; nic < nics; nic++)
             member->ports[nic] = model->hosts[i].ports[nic];
-        world->hosts[i].truth = member->topology;
+        cluster->hosts[i].truth = member->topology;
     }
-    plug_in_all(world);
+    connect_hosts(cluster);
 
     /* Nothing is known of the real cabling, so every port reaches every other. */
     for (size_t i = 0; i < model->host_count; i++)
-        for (size_t nic = 0; world->hosts[i].truth && nic < world->hosts[i].truth->nic_count; nic++)
-            world->hosts[i].ports[nic].rail = 0;
-    return &world->testbed;
+        for (size_t nic = 0; cluster->hosts[i].truth && nic < cluster->hosts[i].truth->nic_count;
+             nic++)
+            cluster->hosts[i].ports[nic].rail = 0;
+    return &cluster->testbed;
 }
 
 const struct rm_fabric *rm_simulator_fabric(const struct rm_testbed *testbed)
 {
-    return ((const struct rm_world *)testbed)->fabric;
+    return ((const struct rm_sim_cluster *)testbed)->fabric;
 }
 
 const struct rm_host *rm_simulator_truth(const struct rm_testbed *testbed, size_t host)
 {
-    return ((const struct rm_world *)testbed)->hosts[host].truth;
+    return ((const struct rm_sim_cluster *)testbed)->hosts[host].truth;
 }

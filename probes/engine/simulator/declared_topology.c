@@ -1,9 +1,9 @@
-/* Ways in which a topology can mislead: by its names, by saying nothing, and by being wrong. */
+/* Makes a host's declared topology misleading: shuffled names, a flat tree or wrong sockets. */
 #include <string.h>
 
 #include "probes/engine/simulator/simulator_internal.h"
 
-static void exchange(void *one, void *other, size_t size)
+static void swap_bytes(void *one, void *other, size_t size)
 {
     for (char *a = one, *b = other; size--; a++, b++) {
         char byte = *a;
@@ -13,26 +13,26 @@ static void exchange(void *one, void *other, size_t size)
     }
 }
 
-/* The addresses stay, so that their order gives nothing away. */
-static void exchange_seats(struct rm_slot *one, struct rm_slot *other)
+/* The PCI addresses are not swapped, so their order does not reveal the true position. */
+static void swap_slots(struct rm_slot *one, struct rm_slot *other)
 {
-    exchange(one, other, sizeof(*one));
-    exchange(&one->pci, &other->pci, sizeof(one->pci));
+    swap_bytes(one, other, sizeof(*one));
+    swap_bytes(&one->pci, &other->pci, sizeof(one->pci));
 }
 
-static void exchange_gpus(struct rm_host *host, size_t one, size_t other)
+static void swap_gpus(struct rm_host *host, size_t one, size_t other)
 {
     struct rm_gpu *gpus = host->gpus;
 
-    exchange_seats(&gpus[one].slot, &gpus[other].slot);
-    exchange(gpus[one].nvlinks, gpus[other].nvlinks, sizeof(gpus->nvlinks));
-    exchange(gpus[one].stated_paths, gpus[other].stated_paths, sizeof(gpus->stated_paths));
+    swap_slots(&gpus[one].slot, &gpus[other].slot);
+    swap_bytes(gpus[one].nvlinks, gpus[other].nvlinks, sizeof(gpus->nvlinks));
+    swap_bytes(gpus[one].stated_paths, gpus[other].stated_paths, sizeof(gpus->stated_paths));
     for (size_t i = 0; i < host->gpu_count; i++) {
-        exchange(&gpus[i].nvlinks[one], &gpus[i].nvlinks[other], 1);
-        exchange(&gpus[i].stated_paths[one], &gpus[i].stated_paths[other], 1);
+        swap_bytes(&gpus[i].nvlinks[one], &gpus[i].nvlinks[other], 1);
+        swap_bytes(&gpus[i].stated_paths[one], &gpus[i].stated_paths[other], 1);
     }
     for (size_t i = 0; i < host->nic_count; i++)
-        exchange(&host->nics[i].stated_paths[one], &host->nics[i].stated_paths[other], 1);
+        swap_bytes(&host->nics[i].stated_paths[one], &host->nics[i].stated_paths[other], 1);
 }
 
 void rm_sim_shuffle_devices(struct rm_host *host, struct rm_random *random)
@@ -47,11 +47,11 @@ void rm_sim_shuffle_devices(struct rm_host *host, struct rm_random *random)
 
         struct rm_nic *nic = &host->nics[i], *other = rails[rm_random_below(random, count)];
 
-        exchange_seats(&nic->slot, &other->slot);
-        exchange(nic->stated_paths, other->stated_paths, sizeof(nic->stated_paths));
+        swap_slots(&nic->slot, &other->slot);
+        swap_bytes(nic->stated_paths, other->stated_paths, sizeof(nic->stated_paths));
     }
     for (size_t i = 1; i < host->gpu_count; i++)
-        exchange_gpus(host, i, rm_random_below(random, i + 1));
+        swap_gpus(host, i, rm_random_below(random, i + 1));
 }
 
 void rm_sim_flatten(struct rm_host *host)

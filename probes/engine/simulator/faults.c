@@ -10,9 +10,9 @@
 #include "topologies/builder.h"
 #include "topologies/fabric.h"
 
-/* What a fault's arguments say. Whatever they leave out is -1, and stands for all. */
+/* A fault's parsed arguments. An omitted one is -1, which means all. */
 struct target {
-    struct rm_world *world;
+    struct rm_sim_cluster *cluster;
     int host, leaf, nics[2], gpus[2];
     const char *rail;
     double value;
@@ -20,20 +20,21 @@ struct target {
 
 struct fault {
     const char *name;
-    const char *arguments; /* parted by colons; those after a '[' may be left out */
+    const char *arguments; /* colon-separated; those after a '[' are optional */
     bool (*plant)(const struct target *target, struct rm_error *err);
     void (*plant_on_port)(const struct target *target, size_t host, size_t nic);
     void (*edit_nic)(struct rm_nic *nic, double value); /* a fault that the topology shows too */
 };
 
 /* Gives a host topologies of its own, so that changing them leaves the other hosts alone. */
-static void set_apart(struct rm_world *world, size_t host, struct rm_host *views[2])
+static void unshare_topologies(struct rm_sim_cluster *cluster, size_t host,
+                               struct rm_host *views[2])
 {
-    struct rm_host **truth = &world->hosts[host].truth;
-    struct rm_host **declared = &world->testbed.hosts[host].topology;
+    struct rm_host **truth = &cluster->hosts[host].truth;
+    struct rm_host **declared = &cluster->testbed.hosts[host].topology;
 
-    views[0] = *truth = rm_sim_own(world, rm_host_copy(*truth));
-    views[1] = *declared = rm_sim_own(world, rm_host_copy(*declared));
+    views[0] = *truth = rm_sim_own(cluster, rm_host_copy(*truth));
+    views[1] = *declared = rm_sim_own(cluster, rm_host_copy(*declared));
 }
 
 static void change_nic(const struct target *target, size_t host, size_t nic,
@@ -41,14 +42,14 @@ static void change_nic(const struct target *target, size_t host, size_t nic,
 {
     struct rm_host *views[2];
 
-    set_apart(target->world, host, views);
+    unshare_topologies(target->cluster, host, views);
     change(&views[0]->nics[nic], target->value);
     change(&views[1]->nics[nic], target->value);
 }
 
 static struct rm_sim_port *port_at(const struct target *target, size_t host, size_t nic)
 {
-    return &target->world->hosts[host].ports[nic];
+    return &target->cluster->hosts[host].ports[nic];
 }
 
 static void slow_down(const struct target *target, size_t host, size_t nic)
@@ -90,7 +91,7 @@ static void set_down(struct rm_nic *nic, double value)
 static void take_down(const struct target *target, size_t host, size_t nic)
 {
     change_nic(target, host, nic, set_down);
-    target->world->testbed.hosts[host].ports[nic].unusable =
+    target->cluster->testbed.hosts[host].ports[nic].unusable =
         "the port is down; check its cable and its switch port";
 }
 
@@ -115,11 +116,11 @@ static bool remove_nic(const struct target *target, struct rm_error *err)
 {
     size_t host = (size_t)target->host, nic = (size_t)target->nics[0];
     struct rm_sim_port *planted = port_at(target, host, nic);
-    struct rm_port *stated = &target->world->testbed.hosts[host].ports[nic];
+    struct rm_port *stated = &target->cluster->testbed.hosts[host].ports[nic];
     struct rm_host *views[2];
 
     (void)err;
-    set_apart(target->world, host, views);
+    unshare_topologies(target->cluster, host, views);
     rm_host_remove_nic(views[0], nic);
     rm_host_remove_nic(views[1], nic);
     memmove(planted, planted + 1, (views[0]->nic_count - nic) * sizeof(*planted));
@@ -130,7 +131,7 @@ static bool remove_nic(const struct target *target, struct rm_error *err)
 static bool hang(const struct target *target, struct rm_error *err)
 {
     (void)err;
-    target->world->hosts[target->host].hangs_at_s = target->value;
+    target->cluster->hosts[target->host].hangs_at_s = target->value;
     return true;
 }
 
@@ -150,28 +151,28 @@ static bool swap_cables(const struct target *target, struct rm_error *err)
 static bool slow_leaf(const struct target *target, struct rm_error *err)
 {
     (void)err;
-    target->world->leaves[target->leaf].factor *= target->value;
+    target->cluster->leaves[target->leaf].factor *= target->value;
     return true;
 }
 
 static bool oversubscribe(const struct target *target, struct rm_error *err)
 {
     (void)err;
-    target->world->leaves[target->leaf].uplink_share *= target->value;
+    target->cluster->leaves[target->leaf].uplink_share *= target->value;
     if (target->value == 0)
-        target->world->leaves[target->leaf].uplink_factor = 0;
+        target->cluster->leaves[target->leaf].uplink_factor = 0;
     return true;
 }
 
 static bool slow_uplink(const struct target *target, struct rm_error *err)
 {
-    target->world->leaves[target->leaf].uplink_factor *= target->value;
+    target->cluster->leaves[target->leaf].uplink_factor *= target->value;
     return oversubscribe(target, err);
 }
 
-static bool spoil_gpu_pair(const struct target *target, struct rm_error *err)
+static bool degrade_gpu_pair(const struct target *target, struct rm_error *err)
 {
-    struct rm_sim_host *host = &target->world->hosts[target->host];
+    struct rm_sim_host *host = &target->cluster->hosts[target->host];
     bool cut_off = target->value < 0;
 
     *RM_APPEND(host->gpu_pairs, host->gpu_pair_count) =
@@ -183,23 +184,23 @@ static bool spoil_gpu_pair(const struct target *target, struct rm_error *err)
 static bool limit_qps(const struct target *target, struct rm_error *err)
 {
     (void)err;
-    target->world->qp_limit = (int)target->value;
+    target->cluster->qp_limit = (int)target->value;
     return true;
 }
 
 static bool swap_sockets(const struct target *target, struct rm_error *err)
 {
-    struct rm_world *world = target->world;
+    struct rm_sim_cluster *cluster = target->cluster;
     struct rm_host *before = NULL, *after = NULL;
 
-    for (size_t i = 0; i < world->testbed.host_count; i++) {
-        struct rm_member *member = &world->testbed.hosts[i];
+    for (size_t i = 0; i < cluster->testbed.host_count; i++) {
+        struct rm_member *member = &cluster->testbed.hosts[i];
 
         if (target->host >= 0 && i != (size_t)target->host)
             continue;
         if (member->topology != before) {
             before = member->topology;
-            after = rm_sim_own(world, rm_host_copy(before));
+            after = rm_sim_own(cluster, rm_host_copy(before));
             if (!rm_sim_swap_sockets(after))
                 return rm_reject(err, "this machine has only one NUMA node with CPUs");
         }
@@ -228,15 +229,15 @@ static const struct fault faults[] = {
     { "pcie-width", "HOST:NIC:LANES", .edit_nic = set_lanes },
     { "port-rate", "HOST:NIC:GBPS", .edit_nic = set_gbps },
     { "missing-nic", "HOST:NIC", remove_nic },
-    { "slow-gpu-pair", "HOST:GPU:GPU:FACTOR", spoil_gpu_pair },
-    { "no-peer-access", "HOST:GPU:GPU", spoil_gpu_pair },
+    { "slow-gpu-pair", "HOST:GPU:GPU:FACTOR", degrade_gpu_pair },
+    { "no-peer-access", "HOST:GPU:GPU", degrade_gpu_pair },
     { "qp-limit", "QPS", limit_qps },
     { "swapped-sockets", "[:HOST]", swap_sockets },
 };
 
 static bool read_host(struct target *target, const char *word, struct rm_error *err)
 {
-    const struct rm_testbed *testbed = &target->world->testbed;
+    const struct rm_testbed *testbed = &target->cluster->testbed;
 
     for (size_t i = 0; i < testbed->host_count; i++)
         if (strcmp(testbed->hosts[i].name, word) == 0)
@@ -248,7 +249,7 @@ static bool read_host(struct target *target, const char *word, struct rm_error *
 
 static bool read_nic(struct target *target, const char *word, struct rm_error *err)
 {
-    const struct rm_host *host = target->world->hosts[RM_MAX(target->host, 0)].truth;
+    const struct rm_host *host = target->cluster->hosts[RM_MAX(target->host, 0)].truth;
     int nic = rm_host_find_nic(host, word);
     struct rm_buffer names = { 0 };
 
@@ -272,7 +273,7 @@ static bool read_rail(struct target *target, const char *word, struct rm_error *
 
 static bool read_leaf(struct target *target, const char *word, struct rm_error *err)
 {
-    const struct rm_fabric *fabric = target->world->fabric;
+    const struct rm_fabric *fabric = target->cluster->fabric;
     const char *example = "";
 
     for (size_t i = fabric->switch_count; i-- > 0;) {
@@ -288,7 +289,7 @@ static bool read_leaf(struct target *target, const char *word, struct rm_error *
 
 static bool read_gpu(struct target *target, const char *word, struct rm_error *err)
 {
-    size_t count = target->world->hosts[target->host].truth->gpu_count;
+    size_t count = target->cluster->hosts[target->host].truth->gpu_count;
     int64_t gpu;
 
     if (!rm_parse_int(word, &gpu) || (uint64_t)gpu >= count)
@@ -356,10 +357,10 @@ static bool read_arguments(const struct fault *fault, struct target *target, cha
 
 static void plant_on_ports(const struct fault *fault, const struct target *target)
 {
-    const struct rm_world *world = target->world;
+    const struct rm_sim_cluster *cluster = target->cluster;
 
-    for (size_t host = 0; host < world->testbed.host_count; host++) {
-        const struct rm_host *truth = world->hosts[host].truth;
+    for (size_t host = 0; host < cluster->testbed.host_count; host++) {
+        const struct rm_host *truth = cluster->hosts[host].truth;
 
         if (target->host >= 0 && host != (size_t)target->host)
             continue;
@@ -375,9 +376,9 @@ static void plant_on_ports(const struct fault *fault, const struct target *targe
     }
 }
 
-static bool plant(struct rm_world *world, char *words, struct rm_error *err)
+static bool plant(struct rm_sim_cluster *cluster, char *words, struct rm_error *err)
 {
-    struct target target = { world, -1, -1, { -1, -1 }, { -1, -1 }, NULL, -1 };
+    struct target target = { cluster, -1, -1, { -1, -1 }, { -1, -1 }, NULL, -1 };
     const char *name = strsep(&words, ":");
     struct rm_buffer list = { 0 };
 
@@ -400,10 +401,10 @@ static bool plant(struct rm_world *world, char *words, struct rm_error *err)
     return false;
 }
 
-bool rm_sim_plant(struct rm_world *world, const char *spec, struct rm_error *err)
+bool rm_sim_plant(struct rm_sim_cluster *cluster, const char *spec, struct rm_error *err)
 {
     char *words = rm_strdup(spec);
-    bool planted = plant(world, words, err);
+    bool planted = plant(cluster, words, err);
 
     if (!planted)
         rm_error_prefix(err, "--fault %s", spec);

@@ -1,7 +1,7 @@
 /*
- * A NIC in the image of the ConnectX-7 figures of Baydamirli and others (arXiv:2610.01380,
- * section 4.3.3). Its fall with the QP count is a Weibull curve, which is none of the shapes that
- * the fitter tries, so a rehearsal cannot flatter the fit.
+ * A NIC modelled on the ConnectX-7 figures of Baydamirli and others (arXiv:2610.01380,
+ * section 4.3.3). Its rate falls with the QP count along a Weibull curve. The fitter does not try
+ * that shape, so a rehearsal does not overstate how well it fits.
  */
 #include <math.h>
 

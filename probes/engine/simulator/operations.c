@@ -1,4 +1,4 @@
-/* The testbed's table: what goes wrong with a transfer, and what each call costs on the clock. */
+/* The simulator's testbed operations: which transfers fail, and how long each call takes. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,21 +13,21 @@ static const double open_qp_s = 1e-3, close_qp_s = 5e-4, software_qp_cost = 2;
 static const double counters_s = 0.01, open_copy_s = 0.01, give_up_s = 6;
 enum { EXCHANGES_PER_RUN = 6 };
 
-/* One call. Hosts work side by side, so it lasts as long as the busiest of them. */
+/* One call. Hosts work in parallel, so it lasts as long as the busiest host. */
 struct call {
-    struct rm_world *world;
+    struct rm_sim_cluster *cluster;
     struct work {
         bool asked;
         double busy_s;
         size_t flows;
-        struct rm_sim_kept *kept;
+        struct rm_sim_open_qps *kept;
     } * hosts;
-    double waited_s; /* for deadlines, which also run side by side */
+    double waited_s; /* for timeouts, which also run in parallel */
 };
 
 static struct call call_begin(struct rm_testbed *testbed)
 {
-    return (struct call){ (struct rm_world *)testbed,
+    return (struct call){ (struct rm_sim_cluster *)testbed,
                           rm_alloc(testbed->host_count, sizeof(struct work)) };
 }
 
@@ -35,30 +35,30 @@ static void call_end(struct call *call, int exchanges, double transfer_s)
 {
     double busiest_s = 0, asked = 0;
 
-    for (size_t i = 0; i < call->world->testbed.host_count; i++) {
+    for (size_t i = 0; i < call->cluster->testbed.host_count; i++) {
         asked += call->hosts[i].asked;
         busiest_s = fmax(busiest_s, call->hosts[i].busy_s);
     }
-    call->world->clock_s += exchanges * (exchange_s + asked * exchange_per_host_s) + busiest_s +
-                            transfer_s + call->waited_s;
+    call->cluster->clock_s += exchanges * (exchange_s + asked * exchange_per_host_s) + busiest_s +
+                              transfer_s + call->waited_s;
     free(call->hosts);
 }
 
 static bool answers(struct call *call, size_t host)
 {
-    struct rm_world *world = call->world;
-    struct rm_member *member = &world->testbed.hosts[host];
+    struct rm_sim_cluster *cluster = call->cluster;
+    struct rm_member *member = &cluster->testbed.hosts[host];
 
-    if (!member->silent && world->clock_s >= world->hosts[host].hangs_at_s) {
+    if (!member->silent && cluster->clock_s >= cluster->hosts[host].hangs_at_s) {
         member->silent = true;
-        call->waited_s = fmax(call->waited_s, world->deadline_s);
+        call->waited_s = fmax(call->waited_s, cluster->deadline_s);
     }
     call->hosts[host].asked |= !member->silent;
     return !member->silent;
 }
 
-/* Queues are sized for their load, so another one needs new QPs. */
-static bool serves(const struct rm_sim_kept *kept, const struct rm_flow *flow)
+/* Queues are sized for their load, so a different load needs new QPs. */
+static bool can_reuse(const struct rm_sim_open_qps *kept, const struct rm_flow *flow)
 {
     return rm_end_equal(&kept->from, &flow->from) && rm_end_equal(&kept->to, &flow->to) &&
            kept->load.burst == flow->load.burst && kept->load.threads == flow->load.threads &&
@@ -67,7 +67,7 @@ static bool serves(const struct rm_sim_kept *kept, const struct rm_flow *flow)
 
 static void start_gpu(struct call *call, size_t host, struct rm_place place)
 {
-    bool *started = call->world->hosts[host].gpu_started;
+    bool *started = call->cluster->hosts[host].gpu_started;
 
     if (place.kind == RM_MEMORY_GPU && !started[place.index]) {
         started[place.index] = true;
@@ -79,19 +79,19 @@ static void start_gpu(struct call *call, size_t host, struct rm_place place)
 static int open_end(struct call *call, const struct rm_flow *flow, const struct rm_end *end,
                     int qps)
 {
-    struct rm_sim_host *host = &call->world->hosts[end->host];
+    struct rm_sim_host *host = &call->cluster->hosts[end->host];
     struct work *work = &call->hosts[end->host];
     int had = 0;
 
     for (size_t i = 0; i < host->kept_count && !had; i++) {
-        if (serves(&host->kept[i], flow)) {
+        if (can_reuse(&host->kept[i], flow)) {
             had = host->kept[i].qps;
             host->kept[i].qps = 0;
         }
     }
     qps = RM_MAX(qps, had);
     *RM_APPEND(work->kept, work->flows) =
-        (struct rm_sim_kept){ flow->from, flow->to, flow->load, qps };
+        (struct rm_sim_open_qps){ flow->from, flow->to, flow->load, qps };
     work->busy_s +=
         (had ? 0 : open_flow_s) + verify_s +
         (qps - had) * open_qp_s * (host->truth->nics[end->nic].software ? software_qp_cost : 1);
@@ -99,10 +99,10 @@ static int open_end(struct call *call, const struct rm_flow *flow, const struct 
     return qps;
 }
 
-/* Closes what the host kept and this call did not take over. */
+/* Closes the host's open QPs that this call did not reuse. */
 static void close_old_qps(struct call *call, size_t index)
 {
-    struct rm_sim_host *host = &call->world->hosts[index];
+    struct rm_sim_host *host = &call->cluster->hosts[index];
     struct work *work = &call->hosts[index];
 
     for (size_t i = 0; i < host->kept_count; i++)
@@ -115,7 +115,7 @@ static void close_old_qps(struct call *call, size_t index)
 static bool fail(const struct call *call, struct rm_flow *flow, enum rm_flow_status status,
                  const struct rm_end *end, const char *cause)
 {
-    const struct rm_member *member = &call->world->testbed.hosts[end->host];
+    const struct rm_member *member = &call->cluster->testbed.hosts[end->host];
 
     flow->outcome.status = status;
     snprintf(flow->outcome.message, sizeof(flow->outcome.message), "%s%s%s: %s (simulated)",
@@ -133,7 +133,7 @@ static bool has_place(const struct rm_member *member, struct rm_place place)
 
 static bool check_end(struct call *call, struct rm_flow *flow, const struct rm_end *end)
 {
-    const struct rm_member *member = &call->world->testbed.hosts[end->host];
+    const struct rm_member *member = &call->cluster->testbed.hosts[end->host];
 
     if (!answers(call, end->host))
         return fail(call, flow, RM_FLOW_SILENT, end, "it stopped answering");
@@ -146,7 +146,7 @@ static bool check_end(struct call *call, struct rm_flow *flow, const struct rm_e
 
 static bool open_flow(struct call *call, struct rm_flow *flow)
 {
-    int wanted = flow->load.qps + RM_MAX(flow->load.idle_qps, 0), limit = call->world->qp_limit;
+    int wanted = flow->load.qps + RM_MAX(flow->load.idle_qps, 0), limit = call->cluster->qp_limit;
     int granted = limit ? RM_MIN(wanted, limit) : wanted;
 
     flow->outcome.open_qps = open_end(call, flow, &flow->from, granted);
@@ -156,32 +156,32 @@ static bool open_flow(struct call *call, struct rm_flow *flow)
            fail(call, flow, RM_FLOW_QP_LIMIT, &flow->from, "the device would create no more QPs");
 }
 
-static bool is_down(struct rm_world *world, struct rm_sim_port *port)
+static bool is_down(struct rm_sim_cluster *cluster, struct rm_sim_port *port)
 {
-    if (port->down_share == 0 || rm_random_uniform(&world->random) >= port->down_share)
-        return port->factor == 0 || (port->leaf >= 0 && world->leaves[port->leaf].factor == 0);
+    if (port->down_share == 0 || rm_random_uniform(&cluster->random) >= port->down_share)
+        return port->factor == 0 || (port->leaf >= 0 && cluster->leaves[port->leaf].factor == 0);
     port->link_downs += port->down_share < 1;
     return true;
 }
 
-static bool has_route(const struct rm_world *world, const struct rm_flow *flow,
+static bool has_route(const struct rm_sim_cluster *cluster, const struct rm_flow *flow,
                       const struct rm_sim_port *from, const struct rm_sim_port *to)
 {
     if (flow->from.host != flow->to.host && from->rail != to->rail)
         return false;
     return from->leaf < 0 || to->leaf < 0 || from->leaf == to->leaf ||
-           (world->leaves[from->leaf].uplink_factor > 0 &&
-            world->leaves[to->leaf].uplink_factor > 0);
+           (cluster->leaves[from->leaf].uplink_factor > 0 &&
+            cluster->leaves[to->leaf].uplink_factor > 0);
 }
 
 /* A sender cannot see where its packets were lost, so the message names the sender. */
 static void check_path(struct call *call, struct rm_flow *flow)
 {
-    struct rm_world *world = call->world;
-    struct rm_sim_port *from = &world->hosts[flow->from.host].ports[flow->from.nic];
-    struct rm_sim_port *to = &world->hosts[flow->to.host].ports[flow->to.nic];
-    bool lost = rm_sim_crosses_cable(flow) ? is_down(world, from) || is_down(world, to) ||
-                                                 !has_route(world, flow, from, to)
+    struct rm_sim_cluster *cluster = call->cluster;
+    struct rm_sim_port *from = &cluster->hosts[flow->from.host].ports[flow->from.nic];
+    struct rm_sim_port *to = &cluster->hosts[flow->to.host].ports[flow->to.nic];
+    bool lost = rm_sim_crosses_cable(flow) ? is_down(cluster, from) || is_down(cluster, to) ||
+                                                 !has_route(cluster, flow, from, to)
                                            : from->factor == 0;
 
     if (lost) {
@@ -212,22 +212,23 @@ static bool run(struct rm_testbed *testbed, struct rm_flow *flows, size_t count,
         }
     }
     for (size_t i = 0; i < testbed->host_count; i++)
-        if (call.hosts[i].flows || (call.world->hosts[i].kept_count && answers(&call, i)))
+        if (call.hosts[i].flows || (call.cluster->hosts[i].kept_count && answers(&call, i)))
             close_old_qps(&call, i);
-    rm_sim_carry(call.world, flows, count);
+    rm_sim_compute_rates(call.cluster, flows, count);
     call_end(&call, count ? EXCHANGES_PER_RUN : 1, longest_s);
     return true;
 }
 
-/* Real hosts give signs of life, so one that hangs is missed even if it has no work. */
+/* Real hosts send heartbeats, so a hung host is detected even if it has no work. */
 static bool release(struct rm_testbed *testbed, struct rm_error *err)
 {
-    struct rm_world *world = (struct rm_world *)testbed;
+    struct rm_sim_cluster *cluster = (struct rm_sim_cluster *)testbed;
 
     for (size_t i = 0; i < testbed->host_count; i++) {
-        if (!testbed->hosts[i].silent && world->clock_s >= world->hosts[i].hangs_at_s) {
+        if (!testbed->hosts[i].silent && cluster->clock_s >= cluster->hosts[i].hangs_at_s) {
             testbed->hosts[i].silent = true;
-            world->clock_s = fmax(world->clock_s, world->hosts[i].hangs_at_s + world->deadline_s);
+            cluster->clock_s =
+                fmax(cluster->clock_s, cluster->hosts[i].hangs_at_s + cluster->deadline_s);
         }
     }
     return run(testbed, NULL, 0, err);
@@ -258,7 +259,7 @@ static bool run_copies(struct rm_testbed *testbed, struct rm_copy *copies, size_
         start_gpu(&call, copy->host, copy->from);
         start_gpu(&call, copy->host, copy->to);
         call.hosts[copy->host].busy_s += open_copy_s + copy->duration_s;
-        rm_sim_copy(call.world, copy);
+        rm_sim_copy(call.cluster, copy);
     }
     call_end(&call, 1, 0);
     return true;
@@ -281,16 +282,16 @@ static bool read_counters(struct rm_testbed *testbed, struct rm_counters **by_ho
 
     (void)err;
     for (size_t i = 0; i < testbed->host_count; i++) {
-        const struct rm_sim_host *host = &call.world->hosts[i];
+        const struct rm_sim_host *host = &call.cluster->hosts[i];
 
         if (!by_host[i] || !host->truth)
             continue;
 
-        bool heard = answers(&call, i);
+        bool answered = answers(&call, i);
 
         for (size_t nic = 0; nic < host->truth->nic_count; nic++)
-            by_host[i][nic] =
-                heard ? port_counters(&host->ports[nic]) : (struct rm_counters){ NAN, NAN, NULL };
+            by_host[i][nic] = answered ? port_counters(&host->ports[nic])
+                                       : (struct rm_counters){ NAN, NAN, NULL };
         call.hosts[i].busy_s = counters_s * (double)host->truth->nic_count;
     }
     call_end(&call, 1, 0);
@@ -299,7 +300,7 @@ static bool read_counters(struct rm_testbed *testbed, struct rm_counters **by_ho
 
 static double clock_s(const struct rm_testbed *testbed)
 {
-    return ((const struct rm_world *)testbed)->clock_s;
+    return ((const struct rm_sim_cluster *)testbed)->clock_s;
 }
 
 const struct rm_testbed_ops rm_sim_ops = {

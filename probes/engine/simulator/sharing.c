@@ -1,4 +1,4 @@
-/* Max-min fair shares. Each pass settles every link that is the tightest for all its flows. */
+/* Max-min fair shares. Each pass fixes the rates on links that bottleneck all their flows. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -9,55 +9,54 @@ static const double rounding = 1 - 1e-9;
 
 struct link {
     double spent, open_cost;
-    bool slack; /* one of its open flows is held lower by something else */
+    bool slack; /* one of its unfixed flows has its bottleneck elsewhere */
 };
 
-struct claim {
+struct flow_state {
     double level;
-    bool settled, settles;
+    bool fixed, is_bottlenecked;
 };
 
-struct market {
+struct solver {
     struct link *links;
-    struct claim *claims;
+    struct flow_state *flows;
     const struct rm_sim_use *uses, *end;
 };
 
-static double fair_share(const struct market *market, const struct rm_sim_use *use)
+static double fair_share(const struct solver *solver, const struct rm_sim_use *use)
 {
-    const struct link *link = &market->links[use->link];
+    const struct link *link = &solver->links[use->link];
 
     return fmax(use->capacity - link->spent, 0) / link->open_cost;
 }
 
-static void add_up(struct market *market, const double *rates)
+static void add_up(struct solver *solver, const double *rates)
 {
     const struct rm_sim_use *use;
 
-    for (use = market->uses; use < market->end; use++)
-        market->links[use->link] = (struct link){ 0 };
-    for (use = market->uses; use < market->end; use++) {
-        if (market->claims[use->flow].settled)
-            market->links[use->link].spent += rates[use->flow] * use->cost;
+    for (use = solver->uses; use < solver->end; use++)
+        solver->links[use->link] = (struct link){ 0 };
+    for (use = solver->uses; use < solver->end; use++) {
+        if (solver->flows[use->flow].fixed)
+            solver->links[use->link].spent += rates[use->flow] * use->cost;
         else
-            market->links[use->link].open_cost += use->cost;
+            solver->links[use->link].open_cost += use->cost;
     }
 }
 
-static void find_levels(struct market *market)
+static void find_levels(struct solver *solver)
 {
     const struct rm_sim_use *use;
-    struct claim *claims = market->claims;
+    struct flow_state *flows = solver->flows;
 
-    for (use = market->uses; use < market->end; use++)
-        if (!claims[use->flow].settled)
-            claims[use->flow].level = fmin(claims[use->flow].level, fair_share(market, use));
-    for (use = market->uses; use < market->end; use++)
-        if (!claims[use->flow].settled &&
-            claims[use->flow].level < fair_share(market, use) * rounding)
-            market->links[use->link].slack = true;
-    for (use = market->uses; use < market->end; use++)
-        claims[use->flow].settles |= !market->links[use->link].slack;
+    for (use = solver->uses; use < solver->end; use++)
+        if (!flows[use->flow].fixed)
+            flows[use->flow].level = fmin(flows[use->flow].level, fair_share(solver, use));
+    for (use = solver->uses; use < solver->end; use++)
+        if (!flows[use->flow].fixed && flows[use->flow].level < fair_share(solver, use) * rounding)
+            solver->links[use->link].slack = true;
+    for (use = solver->uses; use < solver->end; use++)
+        flows[use->flow].is_bottlenecked |= !solver->links[use->link].slack;
 }
 
 void rm_sim_share(double *rates, size_t flow_count, const struct rm_sim_use *uses, size_t use_count,
@@ -66,28 +65,29 @@ void rm_sim_share(double *rates, size_t flow_count, const struct rm_sim_use *use
     if (!use_count)
         return;
 
-    struct market market = {
+    struct solver solver = {
         .links = rm_resize(NULL, link_count, sizeof(struct link)),
-        .claims = rm_alloc(flow_count, sizeof(struct claim)),
+        .flows = rm_alloc(flow_count, sizeof(struct flow_state)),
         .uses = uses,
         .end = uses + use_count,
     };
 
     for (size_t open = flow_count; open;) {
         for (size_t i = 0; i < flow_count; i++)
-            market.claims[i].level = rates[i];
-        add_up(&market, rates);
-        find_levels(&market);
+            solver.flows[i].level = rates[i];
+        add_up(&solver, rates);
+        find_levels(&solver);
         for (size_t i = 0; i < flow_count; i++) {
-            struct claim *claim = &market.claims[i];
+            struct flow_state *flow_state = &solver.flows[i];
 
-            if (!claim->settled && (claim->settles || !(claim->level < rates[i]))) {
-                rates[i] = claim->level;
-                claim->settled = true;
+            if (!flow_state->fixed &&
+                (flow_state->is_bottlenecked || !(flow_state->level < rates[i]))) {
+                rates[i] = flow_state->level;
+                flow_state->fixed = true;
                 open--;
             }
         }
     }
-    free(market.links);
-    free(market.claims);
+    free(solver.links);
+    free(solver.flows);
 }

@@ -1,14 +1,14 @@
-/* The planted truth. Only this folder sees it. */
+/* The simulator's true state, faults included. Only this folder sees it. */
 #pragma once
 
 #include "base/random.h"
 #include "probes/engine/simulator.h"
 
 struct rm_sim_port {
-    int rail;          /* the plane that its cable leads to; planes do not meet */
+    int rail;          /* the network plane that it is cabled to; planes are not connected */
     int leaf;          /* -1 if the fabric does not say */
     double factor;     /* the share of its link's rate that it reaches */
-    double down_share; /* of transfers that find it down: 1 for a dead port */
+    double down_share; /* the share of transfers that find it down; 1 for a dead port */
     bool staged, corrupts, counts_errors;
     double sent_bytes, received_bytes, symbol_errors, link_downs;
 };
@@ -20,31 +20,31 @@ struct rm_sim_gpu_pair {
 };
 
 /* The QPs that a flow left open. */
-struct rm_sim_kept {
+struct rm_sim_open_qps {
     struct rm_end from, to;
     struct rm_load load;
     int qps;
 };
 
 struct rm_sim_host {
-    struct rm_host *truth; /* what the member declares may differ */
+    struct rm_host *truth; /* may differ from the topology that the probes see */
     struct rm_sim_port *ports;
     double hangs_at_s;
     struct rm_sim_gpu_pair *gpu_pairs;
-    struct rm_sim_kept *kept;
+    struct rm_sim_open_qps *kept;
     size_t gpu_pair_count, kept_count;
     bool gpu_started[RM_MAX_GPUS];
     size_t first_link; /* see rm_sim_number_links */
 };
 
 struct rm_sim_leaf {
-    double factor;         /* of every port on it */
-    double uplink_factor;  /* of each flow that leaves it */
-    double uplink_share;   /* of the uplinks' capacity that is left */
-    double downlinks_gbps; /* stands in where the fabric gives no uplink rate */
+    double factor;         /* scales the rate of every port on it */
+    double uplink_factor;  /* scales the rate of each flow that leaves it */
+    double uplink_share;   /* the remaining share of its uplink capacity */
+    double downlinks_gbps; /* used if the fabric gives no uplink rate */
 };
 
-struct rm_world {
+struct rm_sim_cluster {
     struct rm_testbed testbed;
     struct rm_sim_host *hosts;
     const struct rm_fabric *fabric; /* may be NULL */
@@ -56,26 +56,26 @@ struct rm_world {
     size_t first_leaf_link, link_count;
 
     struct rm_fabric *generated;
-    struct rm_host **machines; /* every topology that it owns; alike hosts share one */
+    struct rm_host **machines; /* every topology that it owns; identical hosts share one */
     size_t machine_count;
     struct rm_names strings;
 };
 
 extern const struct rm_testbed_ops rm_sim_ops;
 
-/* world.c */
-struct rm_host *rm_sim_own(struct rm_world *world, struct rm_host *machine);
+/* cluster.c */
+struct rm_host *rm_sim_own(struct rm_sim_cluster *cluster, struct rm_host *machine);
 void rm_sim_destroy(struct rm_testbed *testbed);
 
 /* faults.c */
-bool rm_sim_plant(struct rm_world *world, const char *spec, struct rm_error *err);
+bool rm_sim_plant(struct rm_sim_cluster *cluster, const char *spec, struct rm_error *err);
 
-/* disguise.c: each changes a topology in place. */
+/* declared_topology.c: each changes a topology in place. */
 void rm_sim_shuffle_devices(struct rm_host *host, struct rm_random *random);
 void rm_sim_flatten(struct rm_host *host);
 bool rm_sim_swap_sockets(struct rm_host *host);
 
-/* nic.c: one NIC and its CPU threads, whatever else is going on. */
+/* nic.c: the limits of one NIC and its CPU threads, without contention. */
 double rm_sim_link_bytes_per_s(const struct rm_nic *nic);
 double rm_sim_wire_overhead(int64_t size_bytes);
 double rm_sim_posting_msgs_per_s(const struct rm_load *load, int threads, bool far);
@@ -94,12 +94,12 @@ void rm_sim_share(double *rates, size_t flow_count, const struct rm_sim_use *use
                   size_t link_count);
 
 /* traffic.c */
-void rm_sim_number_links(struct rm_world *world);
+void rm_sim_number_links(struct rm_sim_cluster *cluster);
 
-/* Gives results to the flows whose status is still RM_FLOW_OK. */
-void rm_sim_carry(struct rm_world *world, struct rm_flow *flows, size_t count);
+/* Sets the outcome of the flows whose status is still RM_FLOW_OK. */
+void rm_sim_compute_rates(struct rm_sim_cluster *cluster, struct rm_flow *flows, size_t count);
 bool rm_sim_crosses_cable(const struct rm_flow *flow);
-double rm_sim_noisy(struct rm_world *world, double value);
+double rm_sim_noisy(struct rm_sim_cluster *cluster, double value);
 
 /* copies.c */
-void rm_sim_copy(struct rm_world *world, struct rm_copy *copy);
+void rm_sim_copy(struct rm_sim_cluster *cluster, struct rm_copy *copy);

@@ -1,5 +1,4 @@
-/* The rates of flows that run at the same time: each one's own ceiling, then the links they share.
- */
+/* The rates of concurrent flows: each flow's own limit, then its share of the links. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -24,33 +23,33 @@ static const double between_sockets_bytes_per_s = 120e9;
 static const double base_ns = 1900, switch_ns = 260, gpu_ns = 500, far_ns = 280, staged_ns = 9000;
 static const double software_ns = 2e5;
 
-/* What all the flows ask of one NIC. */
+/* The total load on one NIC. */
 struct nic_load {
     int active_qps, burst;
     bool sends, receives;
 };
 
 struct traffic {
-    struct rm_world *world;
+    struct rm_sim_cluster *cluster;
     struct nic_load *nics; /* by the number of the NIC's engine */
     struct rm_sim_use *uses;
     size_t use_count, flow;
 };
 
-void rm_sim_number_links(struct rm_world *world)
+void rm_sim_number_links(struct rm_sim_cluster *cluster)
 {
     size_t next = 0;
 
-    for (size_t i = 0; i < world->testbed.host_count; i++) {
-        const struct rm_host *host = world->hosts[i].truth;
+    for (size_t i = 0; i < cluster->testbed.host_count; i++) {
+        const struct rm_host *host = cluster->hosts[i].truth;
 
-        world->hosts[i].first_link = next;
+        cluster->hosts[i].first_link = next;
         if (host)
             next += NIC_LINKS * host->nic_count +
                     DIRECTIONS * (1 + host->gpu_count + host->bridge_count);
     }
-    world->first_leaf_link = next;
-    world->link_count = next + (world->fabric ? DIRECTIONS * world->fabric->switch_count : 0);
+    cluster->first_leaf_link = next;
+    cluster->link_count = next + (cluster->fabric ? DIRECTIONS * cluster->fabric->switch_count : 0);
 }
 
 static size_t nic_link(const struct rm_sim_host *host, size_t nic)
@@ -68,19 +67,19 @@ static size_t bridge_link(const struct rm_sim_host *host, int bridge)
     return gpu_link(host, host->truth->gpu_count) + DIRECTIONS * (size_t)bridge;
 }
 
-static const struct rm_nic *nic_of(const struct rm_world *world, const struct rm_end *end)
+static const struct rm_nic *nic_of(const struct rm_sim_cluster *cluster, const struct rm_end *end)
 {
-    return &world->hosts[end->host].truth->nics[end->nic];
+    return &cluster->hosts[end->host].truth->nics[end->nic];
 }
 
-static struct rm_sim_port *port_of(const struct rm_world *world, const struct rm_end *end)
+static struct rm_sim_port *port_of(const struct rm_sim_cluster *cluster, const struct rm_end *end)
 {
-    return &world->hosts[end->host].ports[end->nic];
+    return &cluster->hosts[end->host].ports[end->nic];
 }
 
 static struct nic_load *load_of(const struct traffic *traffic, const struct rm_end *end)
 {
-    return &traffic->nics[nic_link(&traffic->world->hosts[end->host], end->nic) + NIC_ENGINE];
+    return &traffic->nics[nic_link(&traffic->cluster->hosts[end->host], end->nic) + NIC_ENGINE];
 }
 
 bool rm_sim_crosses_cable(const struct rm_flow *flow)
@@ -88,9 +87,9 @@ bool rm_sim_crosses_cable(const struct rm_flow *flow)
     return !rm_end_same_port(&flow->from, &flow->to);
 }
 
-double rm_sim_noisy(struct rm_world *world, double value)
+double rm_sim_noisy(struct rm_sim_cluster *cluster, double value)
 {
-    return value * exp(world->noise * rm_random_normal(&world->random));
+    return value * exp(cluster->noise * rm_random_normal(&cluster->random));
 }
 
 static bool in_gpu(const struct rm_end *end)
@@ -98,65 +97,66 @@ static bool in_gpu(const struct rm_end *end)
     return end->memory.kind == RM_MEMORY_GPU;
 }
 
-static bool is_staged(const struct rm_world *world, const struct rm_end *end)
+static bool is_staged(const struct rm_sim_cluster *cluster, const struct rm_end *end)
 {
-    return in_gpu(end) && port_of(world, end)->staged;
+    return in_gpu(end) && port_of(cluster, end)->staged;
 }
 
-static bool is_far(const struct rm_world *world, const struct rm_end *end, int numa)
+static bool is_far(const struct rm_sim_cluster *cluster, const struct rm_end *end, int numa)
 {
-    int home = nic_of(world, end)->slot.numa;
+    int home = nic_of(cluster, end)->slot.numa;
 
-    return !world->uniform_paths && numa >= 0 && home >= 0 && numa != home;
+    return !cluster->uniform_paths && numa >= 0 && home >= 0 && numa != home;
 }
 
-static int memory_numa(const struct rm_world *world, const struct rm_end *end)
+static int memory_numa(const struct rm_sim_cluster *cluster, const struct rm_end *end)
 {
-    return in_gpu(end) ? world->hosts[end->host].truth->gpus[end->memory.index].slot.numa
+    return in_gpu(end) ? cluster->hosts[end->host].truth->gpus[end->memory.index].slot.numa
                        : end->memory.index;
 }
 
-/* The share of the link's rate that the way between memory and NIC allows. */
-static double path_share(const struct rm_world *world, const struct rm_end *end)
+/* The share of the link's rate that the path between memory and NIC allows. */
+static double path_share(const struct rm_sim_cluster *cluster, const struct rm_end *end)
 {
-    if (is_staged(world, end))
+    if (is_staged(cluster, end))
         return staged_share;
-    if (!in_gpu(end) || world->uniform_paths)
-        return is_far(world, end, memory_numa(world, end)) ? far_memory_share : 1;
-    return gpu_path_shares[rm_host_path(world->hosts[end->host].truth, (size_t)end->memory.index,
+    if (!in_gpu(end) || cluster->uniform_paths)
+        return is_far(cluster, end, memory_numa(cluster, end)) ? far_memory_share : 1;
+    return gpu_path_shares[rm_host_path(cluster->hosts[end->host].truth, (size_t)end->memory.index,
                                         end->nic)];
 }
 
-static double end_bytes_per_s(const struct rm_world *world, const struct rm_end *end)
+static double end_bytes_per_s(const struct rm_sim_cluster *cluster, const struct rm_end *end)
 {
-    return rm_sim_link_bytes_per_s(nic_of(world, end)) * path_share(world, end);
+    return rm_sim_link_bytes_per_s(nic_of(cluster, end)) * path_share(cluster, end);
 }
 
-static double end_ns(const struct rm_world *world, const struct rm_end *end)
+static double end_ns(const struct rm_sim_cluster *cluster, const struct rm_end *end)
 {
-    return (in_gpu(end) ? gpu_ns : 0) + (is_staged(world, end) ? staged_ns : 0) +
-           (is_far(world, end, memory_numa(world, end)) ? far_ns : 0) +
-           (nic_of(world, end)->software ? software_ns : 0);
+    return (in_gpu(end) ? gpu_ns : 0) + (is_staged(cluster, end) ? staged_ns : 0) +
+           (is_far(cluster, end, memory_numa(cluster, end)) ? far_ns : 0) +
+           (nic_of(cluster, end)->software ? software_ns : 0);
 }
 
-static bool crosses_spine(const struct rm_world *world, const struct rm_flow *flow)
+static bool crosses_spine(const struct rm_sim_cluster *cluster, const struct rm_flow *flow)
 {
-    int one = port_of(world, &flow->from)->leaf, other = port_of(world, &flow->to)->leaf;
+    int one = port_of(cluster, &flow->from)->leaf, other = port_of(cluster, &flow->to)->leaf;
 
     return one >= 0 && other >= 0 && one != other;
 }
 
-static double round_trip_ns(const struct rm_world *world, const struct rm_flow *flow)
+static double round_trip_ns(const struct rm_sim_cluster *cluster, const struct rm_flow *flow)
 {
-    int switches = crosses_spine(world, flow) ? 3 : rm_sim_crosses_cable(flow);
+    int switches = crosses_spine(cluster, flow) ? 3 : rm_sim_crosses_cable(flow);
 
-    return base_ns + switches * switch_ns + end_ns(world, &flow->from) + end_ns(world, &flow->to) +
-           (is_far(world, &flow->from, flow->from.cpu_numa) ? far_ns : 0);
+    return base_ns + switches * switch_ns + end_ns(cluster, &flow->from) +
+           end_ns(cluster, &flow->to) +
+           (is_far(cluster, &flow->from, flow->from.cpu_numa) ? far_ns : 0);
 }
 
-static int posting_threads(const struct rm_world *world, const struct rm_flow *flow)
+static int posting_threads(const struct rm_sim_cluster *cluster, const struct rm_flow *flow)
 {
-    const struct rm_host *host = world->hosts[flow->from.host].truth;
+    const struct rm_host *host = cluster->hosts[flow->from.host].truth;
     const struct rm_numa *numa = rm_host_numa(host, flow->from.cpu_numa);
     int cores = numa ? hwloc_bitmap_weight(numa->cpus) : (int)host->core_count;
     int threads = RM_MIN(flow->load.threads, flow->load.qps);
@@ -165,20 +165,21 @@ static int posting_threads(const struct rm_world *world, const struct rm_flow *f
 }
 
 /* What the flow would reach on an idle cluster whose links set no limit of their own. */
-static double own_ceiling(const struct rm_world *world, const struct rm_flow *flow)
+static double uncontended_rate(const struct rm_sim_cluster *cluster, const struct rm_flow *flow)
 {
     const struct rm_load *load = &flow->load;
     double size = (double)load->size_bytes;
-    double bytes = fmin(end_bytes_per_s(world, &flow->from), end_bytes_per_s(world, &flow->to));
+    double bytes = fmin(end_bytes_per_s(cluster, &flow->from), end_bytes_per_s(cluster, &flow->to));
     double msgs = rm_sim_posting_msgs_per_s(load, flow->outcome.threads,
-                                            is_far(world, &flow->from, flow->from.cpu_numa));
+                                            is_far(cluster, &flow->from, flow->from.cpu_numa));
 
-    if (crosses_spine(world, flow))
-        bytes *= fmin(world->leaves[port_of(world, &flow->from)->leaf].uplink_factor,
-                      world->leaves[port_of(world, &flow->to)->leaf].uplink_factor);
+    if (crosses_spine(cluster, flow))
+        bytes *= fmin(cluster->leaves[port_of(cluster, &flow->from)->leaf].uplink_factor,
+                      cluster->leaves[port_of(cluster, &flow->to)->leaf].uplink_factor);
     bytes /= rm_sim_wire_overhead(load->size_bytes);
     if (!load->latency)
-        msgs = fmin(msgs, flow->outcome.window / (round_trip_ns(world, flow) / 1e9 + size / bytes));
+        msgs =
+            fmin(msgs, flow->outcome.window / (round_trip_ns(cluster, flow) / 1e9 + size / bytes));
     return fmin(bytes, msgs * size);
 }
 
@@ -189,7 +190,7 @@ static void use(struct traffic *traffic, size_t link, double capacity, double co
             (struct rm_sim_use){ traffic->flow, link, capacity, cost };
 }
 
-/* The uplinks of the PCIe switches from `bridge` up to, and without, `top`. */
+/* The uplinks of the PCIe switches from `bridge` up to `top`, exclusive. */
 static void use_bridges(struct traffic *traffic, const struct rm_sim_host *host, int bridge,
                         int top, int direction)
 {
@@ -199,51 +200,51 @@ static void use_bridges(struct traffic *traffic, const struct rm_sim_host *host,
                 rm_sim_pcie_bytes_per_s(&host->truth->bridges[bridge].slot), 1);
 }
 
-/* The way between an end's memory and its NIC. */
+/* The path between an end's memory and its NIC. */
 static void use_host(struct traffic *traffic, const struct rm_end *end, int direction)
 {
-    const struct rm_world *world = traffic->world;
-    const struct rm_sim_host *host = &world->hosts[end->host];
-    const struct rm_slot *slot = &nic_of(world, end)->slot;
-    int top = -1, numa = memory_numa(world, end);
+    const struct rm_sim_cluster *cluster = traffic->cluster;
+    const struct rm_sim_host *host = &cluster->hosts[end->host];
+    const struct rm_slot *slot = &nic_of(cluster, end)->slot;
+    int top = -1, numa = memory_numa(cluster, end);
 
     use(traffic, nic_link(host, end->nic) + NIC_PCIE + (size_t)direction,
         rm_sim_pcie_bytes_per_s(slot), 1);
-    if (world->uniform_paths)
+    if (cluster->uniform_paths)
         return;
     if (in_gpu(end)) {
         const struct rm_slot *gpu = &host->truth->gpus[end->memory.index].slot;
 
-        top = is_staged(world, end) ? -1 : rm_host_common_bridge(host->truth, gpu, slot);
+        top = is_staged(cluster, end) ? -1 : rm_host_common_bridge(host->truth, gpu, slot);
         use(traffic, gpu_link(host, (size_t)end->memory.index) + (size_t)direction,
             rm_sim_pcie_bytes_per_s(gpu), 1);
         use_bridges(traffic, host, gpu->bridge, top, !direction);
     }
     use_bridges(traffic, host, slot->bridge, top, direction);
-    if (is_far(world, end, numa))
+    if (is_far(cluster, end, numa))
         use(traffic, host->first_link + (size_t)((numa < slot->numa) ^ direction),
             between_sockets_bytes_per_s, 1);
 }
 
-/* The way between an end's NIC and the spine. */
+/* The path between an end's NIC and the spine. */
 static void use_fabric(struct traffic *traffic, const struct rm_flow *flow,
                        const struct rm_end *end, int direction)
 {
-    const struct rm_world *world = traffic->world;
-    const struct rm_sim_port *port = port_of(world, end);
+    const struct rm_sim_cluster *cluster = traffic->cluster;
+    const struct rm_sim_port *port = port_of(cluster, end);
     double cost = rm_sim_wire_overhead(flow->load.size_bytes), factor = port->factor;
 
     if (port->leaf >= 0 && rm_sim_crosses_cable(flow))
-        factor *= world->leaves[port->leaf].factor;
-    use(traffic, nic_link(&world->hosts[end->host], end->nic) + NIC_WIRE + (size_t)direction,
-        rm_sim_link_bytes_per_s(nic_of(world, end)) * factor, cost);
-    if (!crosses_spine(world, flow))
+        factor *= cluster->leaves[port->leaf].factor;
+    use(traffic, nic_link(&cluster->hosts[end->host], end->nic) + NIC_WIRE + (size_t)direction,
+        rm_sim_link_bytes_per_s(nic_of(cluster, end)) * factor, cost);
+    if (!crosses_spine(cluster, flow))
         return;
 
-    const struct rm_sim_leaf *leaf = &world->leaves[port->leaf];
-    double gbps = world->fabric->switches[port->leaf].uplink_gbps;
+    const struct rm_sim_leaf *leaf = &cluster->leaves[port->leaf];
+    double gbps = cluster->fabric->switches[port->leaf].uplink_gbps;
 
-    use(traffic, world->first_leaf_link + (size_t)(DIRECTIONS * port->leaf + direction),
+    use(traffic, cluster->first_leaf_link + (size_t)(DIRECTIONS * port->leaf + direction),
         (gbps > 0 ? gbps : leaf->downlinks_gbps) * 1e9 / 8 * leaf->uplink_share, cost);
 }
 
@@ -256,7 +257,7 @@ static void use_route(struct traffic *traffic, const struct rm_flow *flow,
     const struct nic_load *load = load_of(traffic, poster);
 
     use(traffic, (size_t)(load - traffic->nics),
-        rm_sim_nic_msgs_per_s(nic_of(traffic->world, poster), load->sends && load->receives,
+        rm_sim_nic_msgs_per_s(nic_of(traffic->cluster, poster), load->sends && load->receives,
                               load->active_qps, load->burst),
         (reads ? read_message_cost : 1) / (double)flow->load.size_bytes);
     use_host(traffic, source, OUTWARD);
@@ -277,14 +278,14 @@ static void load_nics(struct traffic *traffic, const struct rm_flow *flow)
     to->sends |= flow->load.two_way;
 }
 
-static void count_traffic(struct rm_world *world, const struct rm_flow *flow)
+static void count_traffic(struct rm_sim_cluster *cluster, const struct rm_flow *flow)
 {
     const struct rm_load *load = &flow->load;
     double bytes = flow->outcome.bytes_per_s * (load->duration_s + load->warmup_s) *
                    rm_sim_wire_overhead(load->size_bytes);
     double out = load->two_way || load->op == RM_OP_WRITE ? bytes : 0;
     double back = load->two_way || load->op == RM_OP_READ ? bytes : 0;
-    struct rm_sim_port *from = port_of(world, &flow->from), *to = port_of(world, &flow->to);
+    struct rm_sim_port *from = port_of(cluster, &flow->from), *to = port_of(cluster, &flow->to);
 
     from->sent_bytes += out;
     to->received_bytes += out;
@@ -294,31 +295,31 @@ static void count_traffic(struct rm_world *world, const struct rm_flow *flow)
     to->symbol_errors += to->counts_errors ? ceil(bytes / 1e8) : 0;
 }
 
-static void give_result(struct rm_world *world, struct rm_flow *flow, double bytes_per_s)
+static void set_outcome(struct rm_sim_cluster *cluster, struct rm_flow *flow, double bytes_per_s)
 {
     struct rm_outcome *outcome = &flow->outcome;
     double size = (double)flow->load.size_bytes;
 
     if (flow->load.latency) {
         outcome->latency_ns =
-            rm_sim_noisy(world, round_trip_ns(world, flow) + 1e9 * size / bytes_per_s);
+            rm_sim_noisy(cluster, round_trip_ns(cluster, flow) + 1e9 * size / bytes_per_s);
         outcome->bytes_per_s = 1e9 * size / outcome->latency_ns;
     } else {
-        outcome->bytes_per_s = rm_sim_noisy(world, bytes_per_s);
+        outcome->bytes_per_s = rm_sim_noisy(cluster, bytes_per_s);
     }
     outcome->msgs_per_s = outcome->bytes_per_s / size;
     outcome->elapsed_s = flow->load.duration_s;
     outcome->verified = true;
-    if (is_staged(world, &flow->from) || is_staged(world, &flow->to))
+    if (is_staged(cluster, &flow->from) || is_staged(cluster, &flow->to))
         outcome->access = RM_ACCESS_STAGED;
     else if (in_gpu(&flow->from) || in_gpu(&flow->to))
         outcome->access = RM_ACCESS_DMABUF;
-    count_traffic(world, flow);
+    count_traffic(cluster, flow);
 }
 
-void rm_sim_carry(struct rm_world *world, struct rm_flow *flows, size_t count)
+void rm_sim_compute_rates(struct rm_sim_cluster *cluster, struct rm_flow *flows, size_t count)
 {
-    struct traffic traffic = { world, rm_alloc(world->link_count, sizeof(struct nic_load)) };
+    struct traffic traffic = { cluster, rm_alloc(cluster->link_count, sizeof(struct nic_load)) };
     double *rates = rm_alloc(count, sizeof(*rates));
 
     for (size_t i = 0; i < count; i++)
@@ -330,17 +331,17 @@ void rm_sim_carry(struct rm_world *world, struct rm_flow *flows, size_t count)
         if (flow->outcome.status != RM_FLOW_OK)
             continue;
         traffic.flow = i;
-        flow->outcome.threads = posting_threads(world, flow);
+        flow->outcome.threads = posting_threads(cluster, flow);
         flow->outcome.window = flow->load.latency ? 1 : RM_MAX(flow->load.window, 1);
-        rates[i] = own_ceiling(world, flow);
+        rates[i] = uncontended_rate(cluster, flow);
         use_route(&traffic, flow, &flow->from, &flow->to);
         if (flow->load.two_way && rm_sim_crosses_cable(flow))
             use_route(&traffic, flow, &flow->to, &flow->from);
     }
-    rm_sim_share(rates, count, traffic.uses, traffic.use_count, world->link_count);
+    rm_sim_share(rates, count, traffic.uses, traffic.use_count, cluster->link_count);
     for (size_t i = 0; i < count; i++)
         if (flows[i].outcome.status == RM_FLOW_OK)
-            give_result(world, &flows[i], rates[i]);
+            set_outcome(cluster, &flows[i], rates[i]);
     free(rates);
     free(traffic.uses);
     free(traffic.nics);

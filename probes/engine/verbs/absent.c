@@ -1,4 +1,4 @@
-/* Stands where the engine would, in a build without libibverbs. */
+/* Stubs for a build without libibverbs. */
 #include "probes/engine/verbs/engine.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -30,10 +30,10 @@ void rm_engine_add_versions(json_t *versions)
 }
 
 struct rm_endpoint *rm_endpoint_create(const struct rm_engine *engine, const struct rm_nic *nic,
-                                       const struct rm_end_request *order, int threads,
-                                       struct rm_trouble *trouble)
+                                       const struct rm_end_request *request, int threads,
+                                       struct rm_flow_failure *failure)
 {
-    rm_trouble_set(trouble, RM_FLOW_UNAVAILABLE, "%s", reason);
+    rm_flow_failure_set(failure, RM_FLOW_UNAVAILABLE, "%s", reason);
     return NULL;
 }
 
@@ -41,30 +41,30 @@ void rm_endpoint_destroy(struct rm_endpoint *endpoint)
 {
 }
 
-json_t *rm_endpoint_prepare(struct rm_endpoint *endpoint, const struct rm_end_request *order,
+json_t *rm_endpoint_prepare(struct rm_endpoint *endpoint, const struct rm_end_request *request,
                             const struct rm_memory_location *location,
-                            const struct rm_bounds *bounds, struct rm_result *result,
-                            struct rm_trouble *trouble)
+                            const struct rm_deadlines *deadlines, struct rm_result *result,
+                            struct rm_flow_failure *failure)
 {
-    rm_trouble_set(trouble, RM_FLOW_UNAVAILABLE, "%s", reason);
+    rm_flow_failure_set(failure, RM_FLOW_UNAVAILABLE, "%s", reason);
     return NULL;
 }
 
-bool rm_endpoint_connect(struct rm_endpoint *endpoint, const json_t *peer_card,
-                         const struct rm_bounds *bounds, struct rm_trouble *trouble)
+bool rm_endpoint_connect(struct rm_endpoint *endpoint, const json_t *peer_info,
+                         const struct rm_deadlines *deadlines, struct rm_flow_failure *failure)
 {
-    return rm_trouble(trouble, UNAVAILABLE, "%s", reason);
+    return rm_flow_fail(failure, UNAVAILABLE, "%s", reason);
 }
 
-bool rm_endpoint_run(struct rm_endpoint *endpoint, const json_t *peer_card,
+bool rm_endpoint_run(struct rm_endpoint *endpoint, const json_t *peer_info,
                      const hwloc_const_bitmap_t *cores, double margin_s,
-                     const struct rm_bounds *bounds, struct rm_result *result,
-                     struct rm_trouble *trouble)
+                     const struct rm_deadlines *deadlines, struct rm_result *result,
+                     struct rm_flow_failure *failure)
 {
-    return rm_trouble(trouble, UNAVAILABLE, "%s", reason);
+    return rm_flow_fail(failure, UNAVAILABLE, "%s", reason);
 }
 
-bool rm_endpoint_verify(struct rm_endpoint *endpoint, struct rm_trouble *trouble)
+bool rm_endpoint_verify(struct rm_endpoint *endpoint, struct rm_flow_failure *failure)
 {
-    return rm_trouble(trouble, UNAVAILABLE, "%s", reason);
+    return rm_flow_fail(failure, UNAVAILABLE, "%s", reason);
 }

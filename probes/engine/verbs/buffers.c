@@ -11,11 +11,11 @@
 #include "probes/engine/verbs/endpoint.h"
 
 enum {
-    LINE_BYTES = 64,          /* QPs that write to one cache line wait for each other */
+    LINE_BYTES = 64,          /* a slot's alignment: writes to one cache line are serialized */
     AREA_BYTES = 2 << 20,     /* past this, QPs share slots */
-    SMALLEST_BYTES = 4 << 10, /* to register */
+    SMALLEST_BYTES = 4 << 10, /* the smallest registration */
 
-    /* NCCL and perftest relax the ordering too. Only completions are trusted here. */
+    /* Relaxed ordering, as in NCCL and perftest, is safe because nothing polls the data. */
     ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
              IBV_ACCESS_RELAXED_ORDERING,
 };
@@ -37,7 +37,7 @@ struct rm_remedy rm_memlock_remedy(int cause, const char *otherwise)
 }
 
 static bool register_host(struct rm_endpoint *endpoint, const struct rm_memory *memory,
-                          struct rm_trouble *trouble)
+                          struct rm_flow_failure *failure)
 {
     endpoint->buffers.region =
         ibv_reg_mr(endpoint->domain, memory->base, memory->size_bytes, ACCESS);
@@ -46,20 +46,22 @@ static bool register_host(struct rm_endpoint *endpoint, const struct rm_memory *
 
     int cause = errno;
 
-    return rm_trouble(trouble, UNAVAILABLE, "register %s of memory: %s. %s",
-                      rm_show_size((int64_t)memory->size_bytes).text, strerror(cause),
-                      rm_memlock_remedy(cause, "Use a smaller --size, or free some memory.").text);
+    return rm_flow_fail(
+        failure, UNAVAILABLE, "register %s of memory: %s. %s",
+        rm_show_size((int64_t)memory->size_bytes).text, strerror(cause),
+        rm_memlock_remedy(cause, "Use a smaller --size, or free some memory.").text);
 }
 
-static bool by_dmabuf(struct rm_endpoint *endpoint, struct rm_trouble *trouble)
+static bool by_dmabuf(struct rm_endpoint *endpoint, struct rm_flow_failure *failure)
 {
     const struct rm_memory *memory = &endpoint->buffers.memory;
     int descriptor = memory->ops->export_dmabuf(memory);
 
     if (descriptor < 0)
-        return rm_trouble(trouble, UNAVAILABLE,
-                          "the GPU's driver exports no dma-buf. Use NVIDIA's open kernel modules, "
-                          "or leave out --gpu-access.");
+        return rm_flow_fail(
+            failure, UNAVAILABLE,
+            "the GPU's driver exports no dma-buf. Use NVIDIA's open kernel modules, "
+            "or leave out --gpu-access.");
     endpoint->buffers.region = ibv_reg_dmabuf_mr(endpoint->domain, 0, memory->size_bytes,
                                                  (uintptr_t)memory->base, descriptor, ACCESS);
 
@@ -67,13 +69,13 @@ static bool by_dmabuf(struct rm_endpoint *endpoint, struct rm_trouble *trouble)
 
     close(descriptor);
     return endpoint->buffers.region ||
-           rm_trouble(trouble, UNAVAILABLE,
-                      "register a dma-buf: %s. It needs Linux 5.12 and a NIC that supports it; "
-                      "else leave out --gpu-access.",
-                      strerror(cause));
+           rm_flow_fail(failure, UNAVAILABLE,
+                        "register a dma-buf: %s. It needs Linux 5.12 and a NIC that supports it; "
+                        "else leave out --gpu-access.",
+                        strerror(cause));
 }
 
-static bool by_peermem(struct rm_endpoint *endpoint, struct rm_trouble *trouble)
+static bool by_peermem(struct rm_endpoint *endpoint, struct rm_flow_failure *failure)
 {
     const struct rm_memory *memory = &endpoint->buffers.memory;
 
@@ -84,28 +86,28 @@ static bool by_peermem(struct rm_endpoint *endpoint, struct rm_trouble *trouble)
 
     int cause = errno;
 
-    return rm_trouble(
-        trouble, UNAVAILABLE, "register GPU memory: %s. %s", strerror(cause),
+    return rm_flow_fail(
+        failure, UNAVAILABLE, "register GPU memory: %s. %s", strerror(cause),
         rm_memlock_remedy(cause, "Run modprobe nvidia-peermem, or leave out --gpu-access.").text);
 }
 
-static bool by_staging(struct rm_endpoint *endpoint, struct rm_trouble *trouble)
+static bool by_staging(struct rm_endpoint *endpoint, struct rm_flow_failure *failure)
 {
     struct rm_buffers *buffers = &endpoint->buffers;
     struct rm_memory_location anywhere = { .kind = RM_MEMORY_HOST, .numa = -1 };
 
     return rm_memory_allocate(&buffers->bounce, &anywhere, buffers->memory.size_bytes,
-                              &trouble->err) &&
-           rm_cuda_pin(&buffers->bounce, &buffers->memory, &trouble->err) &&
-           register_host(endpoint, &buffers->bounce, trouble);
+                              &failure->err) &&
+           rm_cuda_pin(&buffers->bounce, &buffers->memory, &failure->err) &&
+           register_host(endpoint, &buffers->bounce, failure);
 }
 
-static bool register_gpu(struct rm_endpoint *endpoint, struct rm_trouble *trouble)
+static bool register_gpu(struct rm_endpoint *endpoint, struct rm_flow_failure *failure)
 {
     static const struct {
         enum rm_gpu_access option;
         enum rm_access access;
-        bool (*attempt)(struct rm_endpoint *endpoint, struct rm_trouble *trouble);
+        bool (*attempt)(struct rm_endpoint *endpoint, struct rm_flow_failure *failure);
     } ways[] = {
         { RM_GPU_DMABUF, RM_ACCESS_DMABUF, by_dmabuf },
         { RM_GPU_PEERMEM, RM_ACCESS_PEERMEM, by_peermem },
@@ -116,16 +118,16 @@ static bool register_gpu(struct rm_endpoint *endpoint, struct rm_trouble *troubl
     for (size_t i = 0; i < RM_COUNT(ways); i++) {
         if (wanted != RM_GPU_AUTO && wanted != ways[i].option)
             continue;
-        *trouble = (struct rm_trouble){ 0 };
+        *failure = (struct rm_flow_failure){ 0 };
         endpoint->buffers.access = ways[i].access;
-        if (ways[i].attempt(endpoint, trouble))
+        if (ways[i].attempt(endpoint, failure))
             return true;
     }
     return false;
 }
 
 static bool reserve(struct rm_endpoint *endpoint, const struct rm_memory_location *location,
-                    size_t bytes, struct rm_trouble *trouble)
+                    size_t bytes, struct rm_flow_failure *failure)
 {
     struct rm_buffers *buffers = &endpoint->buffers;
 
@@ -133,33 +135,33 @@ static bool reserve(struct rm_endpoint *endpoint, const struct rm_memory_locatio
         return true;
     rm_buffers_clear(buffers);
     if (!rm_memory_allocate(&buffers->memory, location, rm_round_up(bytes, SMALLEST_BYTES),
-                            &trouble->err))
+                            &failure->err))
         return false;
-    return buffers->memory.ops->cpu_can_touch ? register_host(endpoint, &buffers->memory, trouble)
-                                              : register_gpu(endpoint, trouble);
+    return buffers->memory.ops->cpu_can_touch ? register_host(endpoint, &buffers->memory, failure)
+                                              : register_gpu(endpoint, failure);
 }
 
-static bool has_source(const struct rm_end_request *order)
+static bool has_source(const struct rm_end_request *request)
 {
-    return order->op == RM_OP_WRITE ? order->posts : order->peer_posts;
+    return request->op == RM_OP_WRITE ? request->posts : request->peer_posts;
 }
 
-static bool has_sink(const struct rm_end_request *order)
+static bool has_sink(const struct rm_end_request *request)
 {
-    return order->op == RM_OP_WRITE ? order->peer_posts : order->posts;
+    return request->op == RM_OP_WRITE ? request->peer_posts : request->posts;
 }
 
-/* Each end's source has bytes of its own, so a sink cannot be right by receiving the wrong one. */
+/* Each end sends different bytes, so data from the wrong sender fails verification. */
 static struct rm_byte_pattern pattern_of(const struct rm_endpoint *endpoint, bool sink)
 {
-    const struct rm_end_request *order = &endpoint->order;
-    int sender = sink && !order->own_peer ? order->end ^ 1 : order->end;
+    const struct rm_end_request *request = &endpoint->request;
+    int sender = sink && !request->own_peer ? request->end ^ 1 : request->end;
 
     return (struct rm_byte_pattern){ .offset = sink ? endpoint->buffers.sink_offset : 0,
                                      .count = endpoint->buffers.slots,
-                                     .size_bytes = order->size_bytes,
+                                     .size_bytes = request->size_bytes,
                                      .stride_bytes = endpoint->buffers.stride_bytes,
-                                     .seed = (uint64_t)order->seed << 32 | (uint32_t)sender };
+                                     .seed = (uint64_t)request->seed << 32 | (uint32_t)sender };
 }
 
 static size_t area_bytes(const struct rm_buffers *buffers)
@@ -171,53 +173,53 @@ static bool fill(const struct rm_endpoint *endpoint, struct rm_error *err)
 {
     const struct rm_buffers *buffers = &endpoint->buffers;
     const struct rm_memory *memory = &buffers->memory;
-    const struct rm_end_request *order = &endpoint->order;
+    const struct rm_end_request *request = &endpoint->request;
     struct rm_byte_pattern source = pattern_of(endpoint, false), sink = pattern_of(endpoint, true);
     bool staged = buffers->access == RM_ACCESS_STAGED;
 
-    if (has_source(order) && !rm_memory_fill(memory, &source, false, err))
+    if (has_source(request) && !rm_memory_fill(memory, &source, false, err))
         return false;
-    if (has_sink(order) && (!rm_memory_fill(memory, &sink, true, err) ||
-                            (staged && !rm_memory_fill(&buffers->bounce, &sink, true, err))))
+    if (has_sink(request) && (!rm_memory_fill(memory, &sink, true, err) ||
+                              (staged && !rm_memory_fill(&buffers->bounce, &sink, true, err))))
         return false;
 
-    /* The end that is read from sees no message go by, so it stages its source beforehand. */
-    return !staged || order->op != RM_OP_READ || !has_source(order) ||
+    /* The target of a read gets no completions, so it stages its source in advance. */
+    return !staged || request->op != RM_OP_READ || !has_source(request) ||
            memory->ops->get(memory, 0, buffers->bounce.base, area_bytes(buffers), err);
 }
 
 bool rm_buffers_prepare(struct rm_endpoint *endpoint, const struct rm_memory_location *location,
-                        struct rm_trouble *trouble)
+                        struct rm_flow_failure *failure)
 {
-    const struct rm_end_request *order = &endpoint->order;
+    const struct rm_end_request *request = &endpoint->request;
     struct rm_buffers *buffers = &endpoint->buffers;
-    size_t stride = rm_round_up(order->size_bytes, LINE_BYTES);
-    size_t slots = RM_MIN((size_t)order->qps, RM_MAX(AREA_BYTES / stride, 1));
+    size_t stride = rm_round_up(request->size_bytes, LINE_BYTES);
+    size_t slots = RM_MIN((size_t)request->qps, RM_MAX(AREA_BYTES / stride, 1));
 
-    if (!reserve(endpoint, location, (has_source(order) + has_sink(order)) * slots * stride,
-                 trouble))
+    if (!reserve(endpoint, location, (has_source(request) + has_sink(request)) * slots * stride,
+                 failure))
         return false;
     buffers->slots = slots;
     buffers->stride_bytes = stride;
-    buffers->sink_offset = has_source(order) ? area_bytes(buffers) : 0;
-    return endpoint->port.options->no_verify || fill(endpoint, &trouble->err);
+    buffers->sink_offset = has_source(request) ? area_bytes(buffers) : 0;
+    return endpoint->port.options->no_verify || fill(endpoint, &failure->err);
 }
 
-bool rm_endpoint_verify(struct rm_endpoint *endpoint, struct rm_trouble *trouble)
+bool rm_endpoint_verify(struct rm_endpoint *endpoint, struct rm_flow_failure *failure)
 {
     const struct rm_buffers *buffers = &endpoint->buffers;
     const struct rm_memory *memory = &buffers->memory;
     struct rm_byte_pattern sink = pattern_of(endpoint, true);
 
-    if (!has_sink(&endpoint->order))
+    if (!has_sink(&endpoint->request))
         return true;
 
-    /* Nor does the end that is written to, so it brings the bytes to the GPU afterwards. */
-    if (buffers->access == RM_ACCESS_STAGED && endpoint->order.op == RM_OP_WRITE &&
+    /* The target of a write gets no completions, so it copies the data to the GPU only now. */
+    if (buffers->access == RM_ACCESS_STAGED && endpoint->request.op == RM_OP_WRITE &&
         !memory->ops->put(memory, sink.offset, buffers->bounce.base + sink.offset,
-                          area_bytes(buffers), &trouble->err))
+                          area_bytes(buffers), &failure->err))
         return false;
-    return rm_memory_check(memory, &sink, trouble);
+    return rm_memory_check(memory, &sink, failure);
 }
 
 char *rm_buffers_base(const struct rm_buffers *buffers)

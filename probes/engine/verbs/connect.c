@@ -8,15 +8,15 @@
 
 enum {
     /*
-     * Exponents of 4.096 us. A NIC waits 4.3 s before it sends again, as under NCCL, so congestion
-     * never fails a connection: the stall timeout detects a dead one. Software RDMA drops packets
-     * as a matter of course, and waits 0.27 s.
+     * The ACK timeout is 4.096 us * 2^n. A NIC retransmits after 4.3 s, as under NCCL, so
+     * congestion never fails a connection: the stall timeout detects a dead one. Software RDMA
+     * drops packets routinely, so it retransmits after 0.27 s.
      */
     TIMEOUT = 20,
     SOFTWARE_TIMEOUT = 16,
     RETRIES = 7,
     RNR_TIMER = 12,
-    MOST_READS = 128,
+    MAX_READS = 128,
 
     TO_INIT = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
     TO_RTR = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
@@ -29,10 +29,10 @@ void rm_connect_tune(const struct rm_endpoint *endpoint, const struct rm_peer *p
                      struct ibv_qp_attr *attr)
 {
     const struct ibv_device_attr *limits = &endpoint->port.device->limits;
-    int served = RM_MIN(peer->address.reads_served, MOST_READS);
+    int served = RM_MIN(peer->address.max_reads, MAX_READS);
 
     attr->qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
-    attr->max_dest_rd_atomic = RM_MIN(limits->max_qp_rd_atom, MOST_READS);
+    attr->max_dest_rd_atomic = RM_MIN(limits->max_qp_rd_atom, MAX_READS);
     attr->max_rd_atomic = RM_MIN(limits->max_qp_init_rd_atom, served);
     attr->timeout = endpoint->software ? SOFTWARE_TIMEOUT : TIMEOUT;
     attr->retry_cnt = attr->rnr_retry = RETRIES;
@@ -40,7 +40,7 @@ void rm_connect_tune(const struct rm_endpoint *endpoint, const struct rm_peer *p
 }
 
 bool rm_connect_move(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
-                     struct rm_trouble *trouble)
+                     struct rm_flow_failure *failure)
 {
     int cause = ibv_modify_qp(qp, attr, mask);
 
@@ -49,47 +49,47 @@ bool rm_connect_move(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 
     /* On RoCE this is where the kernel looks up the peer's MAC address. */
     if (cause == ETIMEDOUT || cause == ENETUNREACH || cause == EHOSTUNREACH)
-        return rm_trouble(trouble, BROKEN,
-                          "no route to its peer: %s. Check that both rails' interfaces are up, "
-                          "and ping one from the other.",
-                          strerror(cause));
-    return rm_trouble(trouble, UNAVAILABLE,
-                      "connect a QP: %s. Check dmesg, and any --gid-index, --pkey, --mtu or --sl.",
-                      strerror(cause));
+        return rm_flow_fail(failure, BROKEN,
+                            "no route to its peer: %s. Check that both rails' interfaces are up, "
+                            "and ping one from the other.",
+                            strerror(cause));
+    return rm_flow_fail(
+        failure, UNAVAILABLE,
+        "connect a QP: %s. Check dmesg, and any --gid-index, --pkey, --mtu or --sl.",
+        strerror(cause));
 }
 
 static bool move_to(struct ibv_qp *qp, struct ibv_qp_attr attr, enum ibv_qp_state state, int mask,
-                    struct rm_trouble *trouble)
+                    struct rm_flow_failure *failure)
 {
     attr.qp_state = state;
-    return rm_connect_move(qp, &attr, mask, trouble);
+    return rm_connect_move(qp, &attr, mask, failure);
 }
 
 bool rm_connect_directly(struct rm_endpoint *endpoint, const struct rm_peer *peer,
-                         const struct rm_bounds *bounds, struct rm_trouble *trouble)
+                         const struct rm_deadlines *deadlines, struct rm_flow_failure *failure)
 {
     const struct rm_verbs_port *port = &endpoint->port;
-    int first = endpoint->order.connected_qps;
+    int first = endpoint->request.connected_qps;
 
-    /* Both ends know the seed. A late packet for an earlier QP of this number then finds no match.
-     */
-    uint32_t sequence = (uint32_t)endpoint->order.seed * 0x9e3779b1U >> 8;
+    /* Both ends derive the PSN from the seed, so a late packet for an earlier QP is dropped. */
+    uint32_t psn = (uint32_t)endpoint->request.seed * 0x9e3779b1U >> 8;
     struct ibv_qp_attr attr = { .port_num = port->number,
                                 .pkey_index = port->pkey_index,
                                 .path_mtu = RM_MIN(port->address.mtu, peer->address.mtu),
                                 .ah_attr = rm_port_route(port, &peer->address),
-                                .rq_psn = sequence,
-                                .sq_psn = sequence };
+                                .rq_psn = psn,
+                                .sq_psn = psn };
 
     rm_connect_tune(endpoint, peer, &attr);
     for (int i = first; i < endpoint->queues.count; i++) {
         struct ibv_qp *qp = endpoint->queues.qps[i];
 
         attr.dest_qp_num = json_integer_value(json_array_get(peer->qp_numbers, i - first));
-        if (!rm_bounds_allow(bounds, rm_now_s(), trouble) ||
-            !move_to(qp, attr, IBV_QPS_INIT, TO_INIT, trouble) ||
-            !move_to(qp, attr, IBV_QPS_RTR, TO_RTR, trouble) ||
-            !move_to(qp, attr, IBV_QPS_RTS, TO_RTS, trouble))
+        if (!rm_deadlines_check(deadlines, rm_now_s(), failure) ||
+            !move_to(qp, attr, IBV_QPS_INIT, TO_INIT, failure) ||
+            !move_to(qp, attr, IBV_QPS_RTR, TO_RTR, failure) ||
+            !move_to(qp, attr, IBV_QPS_RTS, TO_RTS, failure))
             return false;
     }
     return true;

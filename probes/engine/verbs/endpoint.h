@@ -4,28 +4,28 @@
 #include "probes/engine/verbs/engine.h"
 #include "probes/engine/verbs/port.h"
 
-/* What one posting thread owns. QP number i belongs to lane i % lane_count. */
-struct rm_lane {
+/* What one posting thread owns. QP number i belongs to thread i % thread_count. */
+struct rm_thread_queues {
     struct ibv_td *thread_domain; /* a private doorbell, where the device has them */
     struct ibv_pd *parent_domain;
     struct ibv_cq *cq;
 };
 
 struct rm_queues {
-    struct rm_lane *lanes;
-    int lane_count;
+    struct rm_thread_queues *per_thread;
+    int thread_count;
     int burst;
-    int visits; /* outstanding over all lanes: the window, in chains of `burst` messages */
+    int chains; /* outstanding over all threads: the window, in chains of `burst` messages */
     struct ibv_qp **qps;
     int count;
-    bool extended; /* they take ibv_wr_* calls */
+    bool extended; /* the QPs support ibv_wr_* calls */
     int inline_bytes;
 };
 
 /* The source and then the sink, each of `slots` messages. QP number i uses slot i % slots. */
 struct rm_buffers {
     struct rm_memory memory;
-    struct rm_memory bounce; /* what the NIC reaches in its place, if it is staged */
+    struct rm_memory bounce; /* the host buffer that the NIC uses, if `memory` is staged */
     struct ibv_mr *region;
     enum rm_access access;
     size_t slots, stride_bytes, sink_offset;
@@ -37,13 +37,13 @@ struct rm_endpoint {
     struct rm_verbs_port port;
     bool software;
     struct ibv_pd *domain;
-    struct rm_end_request order;
+    struct rm_end_request request;
     struct rm_queues queues;
     struct rm_buffers buffers;
     struct rm_cm *cm; /* NULL unless it connects through librdmacm */
 };
 
-/* The peer, from its card. */
+/* The peer's connection info. */
 struct rm_peer {
     struct rm_address address;
     uint64_t source, sink;
@@ -54,13 +54,13 @@ struct rm_peer {
 
 /* queues.c */
 void rm_queues_plan(struct rm_endpoint *endpoint, int threads);
-bool rm_queues_grow(struct rm_endpoint *endpoint, const struct rm_bounds *bounds,
-                    struct rm_trouble *trouble);
+bool rm_queues_grow(struct rm_endpoint *endpoint, const struct rm_deadlines *deadlines,
+                    struct rm_flow_failure *failure);
 void rm_queues_clear(struct rm_queues *queues);
 
 /* buffers.c */
 bool rm_buffers_prepare(struct rm_endpoint *endpoint, const struct rm_memory_location *location,
-                        struct rm_trouble *trouble);
+                        struct rm_flow_failure *failure);
 void rm_buffers_clear(struct rm_buffers *buffers);
 
 /* The start of the memory that the NIC reaches. */
@@ -74,23 +74,23 @@ struct rm_remedy rm_memlock_remedy(int cause, const char *otherwise);
 
 /* connect.c */
 bool rm_connect_directly(struct rm_endpoint *endpoint, const struct rm_peer *peer,
-                         const struct rm_bounds *bounds, struct rm_trouble *trouble);
+                         const struct rm_deadlines *deadlines, struct rm_flow_failure *failure);
 
 /* Sets the timers and read depths that both ways of connecting share. */
 void rm_connect_tune(const struct rm_endpoint *endpoint, const struct rm_peer *peer,
                      struct ibv_qp_attr *attr);
 bool rm_connect_move(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
-                     struct rm_trouble *trouble);
+                     struct rm_flow_failure *failure);
 
-/* rdmacm.c: the end with bit 0 set listens, and the other calls it. */
-struct rm_cm *rm_cm_create(const struct rm_endpoint *endpoint, struct rm_trouble *trouble);
+/* rdmacm.c: the end with bit 0 set listens, and the other connects to it. */
+struct rm_cm *rm_cm_create(const struct rm_endpoint *endpoint, struct rm_flow_failure *failure);
 json_t *rm_cm_to_json(const struct rm_cm *cm);
 bool rm_cm_connect(struct rm_endpoint *endpoint, const struct rm_peer *peer,
-                   const struct rm_bounds *bounds, struct rm_trouble *trouble);
+                   const struct rm_deadlines *deadlines, struct rm_flow_failure *failure);
 void rm_cm_destroy(struct rm_cm *cm);
 
 /* traffic.c */
 bool rm_traffic_run(struct rm_endpoint *endpoint, const struct rm_peer *peer,
                     const hwloc_const_bitmap_t *cores, double margin_s,
-                    const struct rm_bounds *bounds, struct rm_result *result,
-                    struct rm_trouble *trouble);
+                    const struct rm_deadlines *deadlines, struct rm_result *result,
+                    struct rm_flow_failure *failure);

@@ -68,7 +68,7 @@ static void add_port(const struct rm_device *device, int number, struct rm_host 
     if (!nic)
         return;
 
-    /* Every real NIC is reached through the kernel. */
+    /* A device with no kernel command channel is emulated in user space. */
     nic->software = device->context->cmd_fd < 0;
     if (ibv_query_port(device->context, number, &attr) != 0)
         return;
@@ -101,12 +101,12 @@ bool rm_engine_add_ports(const struct rm_engine *engine, struct rm_host *host, s
 
 json_t *rm_engine_describe_port(const struct rm_engine *engine, const struct rm_nic *nic)
 {
-    struct rm_trouble trouble = { 0 };
+    struct rm_flow_failure failure = { 0 };
     struct rm_verbs_port port;
 
-    if (rm_port_choose(engine, nic, &port, &trouble))
+    if (rm_port_choose(engine, nic, &port, &failure))
         return rm_port_to_json(&port);
-    return json_pack("{s:o}", "unusable", rm_json_string(trouble.err.text));
+    return json_pack("{s:o}", "unusable", rm_json_string(failure.err.text));
 }
 
 void rm_engine_add_versions(json_t *versions)

@@ -1,4 +1,4 @@
-/* The verbs engine as the agent sees it. A build without libibverbs says that it lacks it. */
+/* The verbs engine as the agent sees it. In a build without libibverbs it returns errors. */
 #pragma once
 
 #include "probes/engine/memory/memory.h"
@@ -7,13 +7,13 @@
 /* The host's open devices. */
 struct rm_engine;
 
-/* `pkey` is the options' own as a number, or -1. Borrows the options. */
+/* `pkey` is options->pkey as a number, or -1. Borrows the options. */
 struct rm_engine *rm_engine_create(const struct rm_engine_options *options, int pkey);
 
-/* After its endpoints. Accepts NULL. */
+/* Destroy its endpoints first. Accepts NULL. */
 void rm_engine_destroy(struct rm_engine *engine);
 
-/* Adds the ports that verbs offers and sysfs does not. False, with why, if verbs offers none. */
+/* Adds the ports that verbs offers and sysfs does not. Fails if verbs offers none. */
 bool rm_engine_add_ports(const struct rm_engine *engine, struct rm_host *host,
                          struct rm_error *err);
 
@@ -22,44 +22,42 @@ json_t *rm_engine_describe_port(const struct rm_engine *engine, const struct rm_
 
 void rm_engine_add_versions(json_t *versions);
 
-/* One end of a flow: its QPs and buffers. Different endpoints may be used from different threads.
- */
+/* The QPs and buffers of one end of a flow. Different endpoints may run on different threads. */
 struct rm_endpoint;
 
 /*
- * The order's burst, window and `threads` size the queues, and hold for the endpoint's life.
+ * The request's burst and window, and `threads`, size the queues and cannot change later.
  * Borrows the NIC. NULL on failure.
  */
 struct rm_endpoint *rm_endpoint_create(const struct rm_engine *engine, const struct rm_nic *nic,
-                                       const struct rm_end_request *order, int threads,
-                                       struct rm_trouble *trouble);
+                                       const struct rm_end_request *request, int threads,
+                                       struct rm_flow_failure *failure);
 
 /* Accepts NULL. */
 void rm_endpoint_destroy(struct rm_endpoint *endpoint);
 
 /*
- * Opens the QPs and fills the buffers that the order needs, and sets the result's open_qps,
- * threads, window and access. Returns a new "card", which tells the peer how to reach them; NULL on
- * failure.
+ * Opens the QPs and fills the buffers that the request needs, and sets the result's open_qps,
+ * threads, window and access. Returns new connection info for the peer; NULL on failure.
  */
-json_t *rm_endpoint_prepare(struct rm_endpoint *endpoint, const struct rm_end_request *order,
+json_t *rm_endpoint_prepare(struct rm_endpoint *endpoint, const struct rm_end_request *request,
                             const struct rm_memory_location *location,
-                            const struct rm_bounds *bounds, struct rm_result *result,
-                            struct rm_trouble *trouble);
+                            const struct rm_deadlines *deadlines, struct rm_result *result,
+                            struct rm_flow_failure *failure);
 
 /* Connects the new QPs. With rdmacm, the peer must do the same at the same time. */
-bool rm_endpoint_connect(struct rm_endpoint *endpoint, const json_t *peer_card,
-                         const struct rm_bounds *bounds, struct rm_trouble *trouble);
+bool rm_endpoint_connect(struct rm_endpoint *endpoint, const json_t *peer_info,
+                         const struct rm_deadlines *deadlines, struct rm_flow_failure *failure);
 
 /*
- * Posts the order's traffic from one thread on each of `cores`, and sets the result's messages and
- * elapsed_s. Traffic also flows for `margin_s` on both sides of the timed part, so that other ends,
- * which start up to that much earlier or later, are timed under the full load.
+ * Posts the request's traffic from one thread on each of `cores`, and sets the result's messages
+ * and elapsed_s. Traffic also flows for `margin_s` on both sides of the timed part, so that other
+ * ends, which start up to that much earlier or later, are timed under the full load.
  */
-bool rm_endpoint_run(struct rm_endpoint *endpoint, const json_t *peer_card,
+bool rm_endpoint_run(struct rm_endpoint *endpoint, const json_t *peer_info,
                      const hwloc_const_bitmap_t *cores, double margin_s,
-                     const struct rm_bounds *bounds, struct rm_result *result,
-                     struct rm_trouble *trouble);
+                     const struct rm_deadlines *deadlines, struct rm_result *result,
+                     struct rm_flow_failure *failure);
 
-/* Compares what arrived here with what the peer held. Only after both ends have run. */
-bool rm_endpoint_verify(struct rm_endpoint *endpoint, struct rm_trouble *trouble);
+/* Compares what arrived here with what the peer held. Call it after both ends have run. */
+bool rm_endpoint_verify(struct rm_endpoint *endpoint, struct rm_flow_failure *failure);

@@ -9,10 +9,10 @@
 enum { PKEY_FULL_MEMBER = 0x8000, PKEY_PARTITION = 0x7fff, HOP_LIMIT = 255 };
 
 static const struct rm_field address_fields[] = {
-    RM_FIELD(struct rm_address, infiniband, BOOL),  RM_FIELD(struct rm_address, needs_grh, BOOL),
-    RM_FIELD(struct rm_address, lid, INT),          RM_FIELD(struct rm_address, manager_lid, INT),
-    RM_FIELD(struct rm_address, pkey, INT),         RM_FIELD(struct rm_address, mtu, INT),
-    RM_FIELD(struct rm_address, reads_served, INT), { NULL },
+    RM_FIELD(struct rm_address, infiniband, BOOL), RM_FIELD(struct rm_address, needs_grh, BOOL),
+    RM_FIELD(struct rm_address, lid, INT),         RM_FIELD(struct rm_address, sm_lid, INT),
+    RM_FIELD(struct rm_address, pkey, INT),        RM_FIELD(struct rm_address, mtu, INT),
+    RM_FIELD(struct rm_address, max_reads, INT),   { NULL },
 };
 
 static int mtu_bytes(int mtu)
@@ -46,7 +46,7 @@ static int subnet_number(const union ibv_gid *gid)
 }
 
 static const struct rm_device *find_device(const struct rm_engine *engine, const char *name,
-                                           struct rm_trouble *trouble)
+                                           struct rm_flow_failure *failure)
 {
     for (size_t i = 0; i < engine->device_count; i++) {
         const struct rm_device *device = &engine->devices[i];
@@ -55,43 +55,45 @@ static const struct rm_device *find_device(const struct rm_engine *engine, const
             continue;
         if (device->context)
             return device;
-        rm_trouble_set(trouble, RM_FLOW_UNAVAILABLE,
-                       "open the device: %s. Check the permissions of /dev/infiniband, and give a "
-                       "container --device /dev/infiniband.",
-                       strerror(device->open_error));
+        rm_flow_failure_set(
+            failure, RM_FLOW_UNAVAILABLE,
+            "open the device: %s. Check the permissions of /dev/infiniband, and give a "
+            "container --device /dev/infiniband.",
+            strerror(device->open_error));
         return NULL;
     }
-    rm_trouble_set(trouble, RM_FLOW_UNAVAILABLE,
-                   "libibverbs does not list the device. Install its provider (ibverbs-providers), "
-                   "and give a container --device /dev/infiniband.");
+    rm_flow_failure_set(
+        failure, RM_FLOW_UNAVAILABLE,
+        "libibverbs does not list the device. Install its provider (ibverbs-providers), "
+        "and give a container --device /dev/infiniband.");
     return NULL;
 }
 
 static bool query_active(const struct rm_verbs_port *port, struct ibv_port_attr *attr,
-                         struct rm_trouble *trouble)
+                         struct rm_flow_failure *failure)
 {
     int cause = ibv_query_port(port->device->context, port->number, attr);
 
     if (cause)
-        return rm_trouble(trouble, BROKEN, "query port %d: %s. Check dmesg for driver errors.",
-                          port->number, strerror(cause));
+        return rm_flow_fail(failure, BROKEN, "query port %d: %s. Check dmesg for driver errors.",
+                            port->number, strerror(cause));
     if (attr->state == IBV_PORT_INIT || attr->state == IBV_PORT_ARMED)
-        return rm_trouble(trouble, BROKEN,
-                          "the link is up, but no subnet manager has activated the port. Check "
-                          "the subnet manager with sminfo.");
+        return rm_flow_fail(failure, BROKEN,
+                            "the link is up, but no subnet manager has activated the port. Check "
+                            "the subnet manager with sminfo.");
     if (attr->state != IBV_PORT_ACTIVE && attr->state != IBV_PORT_ACTIVE_DEFER)
-        return rm_trouble(
-            trouble, BROKEN, "the port is down. Check the cable and the switch port%s.",
+        return rm_flow_fail(
+            failure, BROKEN, "the port is down. Check the cable and the switch port%s.",
             attr->link_layer == IBV_LINK_LAYER_ETHERNET ? ", and that its network interface is up"
                                                         : "");
     return true;
 }
 
-bool rm_port_check(const struct rm_verbs_port *port, struct rm_trouble *trouble)
+bool rm_port_check(const struct rm_verbs_port *port, struct rm_flow_failure *failure)
 {
     struct ibv_port_attr attr = { 0 };
 
-    return query_active(port, &attr, trouble);
+    return query_active(port, &attr, failure);
 }
 
 /* RoCE v2 is routable, and a cluster's rails are set up by their IPv4 addresses. */
@@ -101,7 +103,8 @@ static int gid_score(const struct ibv_gid_entry *entry)
            is_ipv4(&entry->gid);
 }
 
-static bool choose_gid(struct rm_verbs_port *port, int table_length, struct rm_trouble *trouble)
+static bool choose_gid(struct rm_verbs_port *port, int table_length,
+                       struct rm_flow_failure *failure)
 {
     int wanted = port->options->gid_index, best = 0;
     int first = wanted < 0 ? 0 : wanted;
@@ -121,17 +124,17 @@ static bool choose_gid(struct rm_verbs_port *port, int table_length, struct rm_t
     if (best)
         return true;
     if (wanted >= 0)
-        return rm_trouble(trouble, UNAVAILABLE,
-                          "the port has no GID at index %d. Leave out --gid-index, or take one "
-                          "from ibv_devinfo -v.",
-                          wanted);
-    return rm_trouble(trouble, BROKEN,
-                      "the port has no GID. Give its network interface an IP address.");
+        return rm_flow_fail(failure, UNAVAILABLE,
+                            "the port has no GID at index %d. Leave out --gid-index, or take one "
+                            "from ibv_devinfo -v.",
+                            wanted);
+    return rm_flow_fail(failure, BROKEN,
+                        "the port has no GID. Give its network interface an IP address.");
 }
 
 /* Takes the first full member: two limited members of a partition cannot talk to each other. */
 static bool choose_pkey(struct rm_verbs_port *port, int table_length, int wanted,
-                        struct rm_trouble *trouble)
+                        struct rm_flow_failure *failure)
 {
     for (int index = 0; index < table_length; index++) {
         __be16 entry;
@@ -153,76 +156,77 @@ static bool choose_pkey(struct rm_verbs_port *port, int table_length, int wanted
     if (port->address.pkey >= 0)
         return true;
     if (wanted >= 0)
-        return rm_trouble(trouble, UNAVAILABLE,
-                          "the port is not in the partition 0x%04x. Leave out --pkey, or take one "
-                          "from /sys/class/infiniband/%s/ports/%d/pkeys.",
-                          wanted, port->device->name, port->number);
-    return rm_trouble(trouble, BROKEN,
-                      "the port is a full member of no partition. Have it added in the subnet "
-                      "manager, or name a partition with --pkey.");
+        return rm_flow_fail(
+            failure, UNAVAILABLE,
+            "the port is not in the partition 0x%04x. Leave out --pkey, or take one "
+            "from /sys/class/infiniband/%s/ports/%d/pkeys.",
+            wanted, port->device->name, port->number);
+    return rm_flow_fail(failure, BROKEN,
+                        "the port is a full member of no partition. Have it added in the subnet "
+                        "manager, or name a partition with --pkey.");
 }
 
 bool rm_port_choose(const struct rm_engine *engine, const struct rm_nic *nic,
-                    struct rm_verbs_port *port, struct rm_trouble *trouble)
+                    struct rm_verbs_port *port, struct rm_flow_failure *failure)
 {
     const struct rm_engine_options *options = engine->options;
     struct ibv_port_attr attr = { 0 };
 
-    *port = (struct rm_verbs_port){ .device = find_device(engine, nic->name, trouble),
+    *port = (struct rm_verbs_port){ .device = find_device(engine, nic->name, failure),
                                     .options = options,
                                     .number = nic->port > 0 ? nic->port : 1 };
-    if (!port->device || !query_active(port, &attr, trouble))
+    if (!port->device || !query_active(port, &attr, failure))
         return false;
     if (port->device->context->device->transport_type != IBV_TRANSPORT_IB)
-        return rm_trouble(trouble, UNAVAILABLE,
-                          "it is neither InfiniBand nor RoCE, and railmap measures only their "
-                          "reliable connections. Leave it out with --exclude-nics.");
+        return rm_flow_fail(failure, UNAVAILABLE,
+                            "it is neither InfiniBand nor RoCE, and railmap measures only their "
+                            "reliable connections. Leave it out with --exclude-nics.");
     if (options->mtu > (int)attr.active_mtu)
-        return rm_trouble(trouble, UNAVAILABLE,
-                          "--mtu %d is above the port's active MTU of %d. Leave the flag out.",
-                          mtu_bytes(options->mtu), mtu_bytes(attr.active_mtu));
+        return rm_flow_fail(failure, UNAVAILABLE,
+                            "--mtu %d is above the port's active MTU of %d. Leave the flag out.",
+                            mtu_bytes(options->mtu), mtu_bytes(attr.active_mtu));
 
     bool infiniband = attr.link_layer != IBV_LINK_LAYER_ETHERNET;
 
-    port->most_bytes = attr.max_msg_sz;
+    port->max_message_bytes = attr.max_msg_sz;
     port->address = (struct rm_address){
         .infiniband = infiniband,
         .needs_grh = !infiniband || attr.flags & IBV_QPF_GRH_REQUIRED || options->gid_index >= 0,
         .lid = attr.lid,
-        .manager_lid = attr.sm_lid,
+        .sm_lid = attr.sm_lid,
         .pkey = -1,
         .mtu = options->mtu ? options->mtu : (int)attr.active_mtu,
-        .reads_served = port->device->limits.max_qp_rd_atom,
+        .max_reads = port->device->limits.max_qp_rd_atom,
     };
-    return choose_gid(port, attr.gid_tbl_len, trouble) &&
-           (!infiniband || choose_pkey(port, attr.pkey_tbl_len, engine->pkey, trouble));
+    return choose_gid(port, attr.gid_tbl_len, failure) &&
+           (!infiniband || choose_pkey(port, attr.pkey_tbl_len, engine->pkey, failure));
 }
 
 bool rm_address_matches(const struct rm_address *own, const struct rm_address *peer,
-                        struct rm_trouble *trouble)
+                        struct rm_flow_failure *failure)
 {
     if (own->infiniband != peer->infiniband)
-        return rm_trouble(trouble, BROKEN,
-                          "one port is InfiniBand and the other Ethernet. Choose the rails with "
-                          "--nics, or set the port's LINK_TYPE with mlxconfig.");
+        return rm_flow_fail(failure, BROKEN,
+                            "one port is InfiniBand and the other Ethernet. Choose the rails with "
+                            "--nics, or set the port's LINK_TYPE with mlxconfig.");
     if (own->infiniband && (own->pkey ^ peer->pkey) & PKEY_PARTITION)
-        return rm_trouble(trouble, BROKEN,
-                          "its P_Key is 0x%04x and its peer's 0x%04x. Name a partition that both "
-                          "are in with --pkey, or mend the subnet manager's partitions.",
-                          own->pkey, peer->pkey);
+        return rm_flow_fail(failure, BROKEN,
+                            "its P_Key is 0x%04x and its peer's 0x%04x. Name a partition that both "
+                            "are in with --pkey, or correct the subnet manager's partitions.",
+                            own->pkey, peer->pkey);
     if (!own->infiniband && is_ipv4(&own->gid) != is_ipv4(&peer->gid))
-        return rm_trouble(trouble, BROKEN,
-                          "%s has no IPv4 address, and the other port has. Give its network "
-                          "interface one, or choose an IPv6 GID with --gid-index.",
-                          is_ipv4(&own->gid) ? "its peer" : "this port");
+        return rm_flow_fail(failure, BROKEN,
+                            "%s has no IPv4 address, and the other port has. Give its network "
+                            "interface one, or choose an IPv6 GID with --gid-index.",
+                            is_ipv4(&own->gid) ? "its peer" : "this port");
     return true;
 }
 
-/* Separate subnets often share the default prefix, so their managers are compared too. */
+/* Separate subnets often share the default prefix, so their SM LIDs are compared too. */
 bool rm_address_subnets_differ(const struct rm_address *a, const struct rm_address *b)
 {
     return a->infiniband && b->infiniband &&
-           (a->manager_lid != b->manager_lid || subnet_number(&a->gid) != subnet_number(&b->gid));
+           (a->sm_lid != b->sm_lid || subnet_number(&a->gid) != subnet_number(&b->gid));
 }
 
 struct ibv_ah_attr rm_port_route(const struct rm_verbs_port *port, const struct rm_address *peer)
@@ -272,7 +276,7 @@ json_t *rm_port_to_json(const struct rm_verbs_port *port)
     json_object_set_new(object, "pkey", json_integer(address->pkey));
     json_object_set_new(object, "subnet",
                         json_sprintf("subnet %04x with its manager at LID %d",
-                                     subnet_number(&address->gid), address->manager_lid));
+                                     subnet_number(&address->gid), address->sm_lid));
     return object;
 }
 

@@ -24,10 +24,10 @@ struct rm_engine {
 /* What a peer must know of a port. */
 struct rm_address {
     bool infiniband, needs_grh;
-    int lid, manager_lid;
+    int lid, sm_lid;
     int pkey; /* -1 on RoCE, which has one partition */
     int mtu;  /* an enum ibv_mtu */
-    int reads_served;
+    int max_reads;
     union ibv_gid gid;
 };
 
@@ -36,20 +36,20 @@ struct rm_verbs_port {
     const struct rm_engine_options *options;
     int number, gid_index, pkey_index;
     enum ibv_gid_type gid_type;
-    int64_t most_bytes; /* in one message */
+    int64_t max_message_bytes; /* in one message */
     struct rm_address address;
 };
 
 /* Reads the port as it is now. A port that is down is RM_FLOW_BROKEN. */
 bool rm_port_choose(const struct rm_engine *engine, const struct rm_nic *nic,
-                    struct rm_verbs_port *port, struct rm_trouble *trouble);
+                    struct rm_verbs_port *port, struct rm_flow_failure *failure);
 
 /* Whether a port that was chosen earlier is still active. */
-bool rm_port_check(const struct rm_verbs_port *port, struct rm_trouble *trouble);
+bool rm_port_check(const struct rm_verbs_port *port, struct rm_flow_failure *failure);
 
-/* Refuses two ports that cannot talk, whatever lies between them. */
+/* Fails if two ports differ in link layer, partition or IP version. */
 bool rm_address_matches(const struct rm_address *own, const struct rm_address *peer,
-                        struct rm_trouble *trouble);
+                        struct rm_flow_failure *failure);
 
 /* Whether both are known to be on different InfiniBand subnets. */
 bool rm_address_subnets_differ(const struct rm_address *a, const struct rm_address *b);

@@ -11,15 +11,15 @@
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
 enum {
-    BATCH = 32,  /* visits between two polls */
+    BATCH = 32,  /* chains between two polls */
     POLLED = 64, /* completions in one poll */
-    MOST_STRIDE = 8192,
-    IDLE_POLLS = 1024, /* in a row, before a look at the clock */
+    MAX_STRIDE = 8192,
+    IDLE_POLLS = 1024, /* in a row, before the clock is read */
     STREAM_BYTES = 64 << 10,
-    MOST_STREAM_QPS = 64,
+    MAX_STREAM_QPS = 64,
 };
 
-/* The time that should pass between two looks at the clock. */
+/* The time that should pass between two clock reads. */
 static const double TICK_S = 50e-6;
 
 enum payload { WRITE_INLINE, WRITE, READ };
@@ -40,12 +40,12 @@ static ALWAYS_INLINE void add_request(struct ibv_qp_ex *qp,
 }
 
 /* Posts one chain. Only its last request is signalled, and its completion retires the others. */
-static ALWAYS_INLINE int visit_by_calls(const struct rm_request_template *message,
-                                        const struct rm_turn *turn, uint64_t id,
-                                        enum payload payload)
+static ALWAYS_INLINE int post_chain_by_calls(const struct rm_request_template *message,
+                                             const struct rm_active_qp *active_qp, uint64_t id,
+                                             enum payload payload)
 {
-    struct ibv_qp_ex *qp = turn->qp;
-    uint32_t offset = turn->offset;
+    struct ibv_qp_ex *qp = active_qp->qp;
+    uint32_t offset = active_qp->offset;
 
     /* Soft-RoCE needs this flag as well as the call that supplies the bytes. Others ignore it. */
     unsigned flags = payload == WRITE_INLINE ? IBV_SEND_INLINE : 0;
@@ -60,124 +60,125 @@ static ALWAYS_INLINE int visit_by_calls(const struct rm_request_template *messag
     return ibv_wr_complete(qp);
 }
 
-static ALWAYS_INLINE int visit_by_list(const struct rm_request_template *message,
-                                       const struct rm_turn *turn, uint64_t id)
+static ALWAYS_INLINE int post_chain_by_list(const struct rm_request_template *message,
+                                            const struct rm_active_qp *active_qp, uint64_t id)
 {
     struct ibv_send_wr *refused;
 
-    message->piece->addr = (uintptr_t)message->local + turn->offset;
+    message->sge->addr = (uintptr_t)message->local + active_qp->offset;
     for (int i = 0; i < message->burst; i++) {
         message->chain[i].wr_id = id;
-        message->chain[i].wr.rdma.remote_addr = message->remote + turn->offset;
+        message->chain[i].wr.rdma.remote_addr = message->remote + active_qp->offset;
     }
-    return ibv_post_send(turn->qp, message->chain, &refused);
+    return ibv_post_send(active_qp->qp, message->chain, &refused);
 }
 
-/* QPs strictly take turns: one that lags holds up the round rather than lose its share. */
-static ALWAYS_INLINE int take_turns(struct rm_poster *poster, int most, bool by_list,
-                                    enum payload payload)
+/* Strict round-robin: a QP that lags stalls the others, so all QPs send equally often. */
+static ALWAYS_INLINE int post_round_robin(struct rm_poster *poster, int limit, bool by_list,
+                                          enum payload payload)
 {
     const struct rm_request_template message = poster->message;
-    struct rm_turn *turns = poster->turns;
-    uint32_t next = poster->next, count = poster->turn_count, most_pending = poster->most_pending;
-    int made = 0;
+    struct rm_active_qp *active_qps = poster->active_qps;
+    uint32_t next = poster->next, count = poster->qp_count, max_pending = poster->max_pending;
+    int posted_now = 0;
 
-    for (; made < most && turns[next].pending < most_pending; made++) {
-        int cause = by_list ? visit_by_list(&message, &turns[next], next)
-                            : visit_by_calls(&message, &turns[next], next, payload);
+    for (; posted_now < limit && active_qps[next].pending < max_pending; posted_now++) {
+        int cause = by_list ? post_chain_by_list(&message, &active_qps[next], next)
+                            : post_chain_by_calls(&message, &active_qps[next], next, payload);
 
         if (cause) {
-            rm_trouble_set(&poster->trouble, RM_FLOW_BROKEN,
-                           "post a request: %s. Check dmesg for driver errors.", strerror(cause));
+            rm_flow_failure_set(&poster->failure, RM_FLOW_BROKEN,
+                                "post a request: %s. Check dmesg for driver errors.",
+                                strerror(cause));
             return -1;
         }
-        turns[next].pending++;
+        active_qps[next].pending++;
         next = next + 1 == count ? 0 : next + 1;
     }
     poster->next = next;
-    return made;
+    return posted_now;
 }
 
-static int post_inline(struct rm_poster *poster, int most)
+static int post_inline(struct rm_poster *poster, int limit)
 {
-    return take_turns(poster, most, false, WRITE_INLINE);
+    return post_round_robin(poster, limit, false, WRITE_INLINE);
 }
 
-static int post_write(struct rm_poster *poster, int most)
+static int post_write(struct rm_poster *poster, int limit)
 {
-    return take_turns(poster, most, false, WRITE);
+    return post_round_robin(poster, limit, false, WRITE);
 }
 
-static int post_read(struct rm_poster *poster, int most)
+static int post_read(struct rm_poster *poster, int limit)
 {
-    return take_turns(poster, most, false, READ);
+    return post_round_robin(poster, limit, false, READ);
 }
 
-static int post_list(struct rm_poster *poster, int most)
+static int post_list(struct rm_poster *poster, int limit)
 {
-    return take_turns(poster, most, true, WRITE); /* the prebuilt list has the real opcode */
+    return post_round_robin(poster, limit, true, WRITE); /* the prebuilt list has the real opcode */
 }
 
 static bool is_staged(const struct rm_poster *poster, enum rm_op op)
 {
     const struct rm_endpoint *endpoint = poster->endpoint;
 
-    return endpoint->buffers.access == RM_ACCESS_STAGED && endpoint->order.op == op;
+    return endpoint->buffers.access == RM_ACCESS_STAGED && endpoint->request.op == op;
 }
 
-/* Copies each message of one visit between the GPU and the host memory that the NIC reaches. */
-static bool stage(struct rm_poster *poster, const struct rm_turn *turn)
+/* Copies each message of one chain between the GPU and the host memory that the NIC reaches. */
+static bool stage(struct rm_poster *poster, const struct rm_active_qp *active_qp)
 {
     const struct rm_buffers *buffers = &poster->endpoint->buffers;
     const struct rm_memory *gpu = &buffers->memory;
-    char *bounce = poster->message.local + turn->offset;
+    char *bounce = poster->message.local + active_qp->offset;
     size_t offset = bounce - buffers->bounce.base, bytes = poster->message.size_bytes;
     bool ok = true;
 
     for (int i = 0; ok && i < poster->message.burst; i++)
-        ok = poster->endpoint->order.op == RM_OP_WRITE
-                 ? gpu->ops->get(gpu, offset, bounce, bytes, &poster->trouble.err)
-                 : gpu->ops->put(gpu, offset, bounce, bytes, &poster->trouble.err);
+        ok = poster->endpoint->request.op == RM_OP_WRITE
+                 ? gpu->ops->get(gpu, offset, bounce, bytes, &poster->failure.err)
+                 : gpu->ops->put(gpu, offset, bounce, bytes, &poster->failure.err);
     return ok;
 }
 
-static int post_staged(struct rm_poster *poster, int most)
+static int post_staged(struct rm_poster *poster, int limit)
 {
-    const struct rm_turn *turn = &poster->turns[poster->next];
+    const struct rm_active_qp *active_qp = &poster->active_qps[poster->next];
 
-    if (most == 0 || turn->pending == poster->most_pending)
+    if (limit == 0 || active_qp->pending == poster->max_pending)
         return 0;
-    if (!stage(poster, turn))
+    if (!stage(poster, active_qp))
         return -1;
     return poster->endpoint->queues.extended ? post_write(poster, 1) : post_list(poster, 1);
 }
 
 /*
- * A stream's QPs may take different paths. In strict turns it would run at the pace of the most
- * crowded one, and a sound port would look slow, so it passes over a QP that is still full.
+ * A stream's QPs may take different paths. Strict round-robin would run at the speed of the most
+ * congested path and make a healthy port look slow, so a QP that is still full is skipped.
  */
-static int post_stream(struct rm_poster *poster, int most)
+static int post_stream(struct rm_poster *poster, int limit)
 {
-    for (uint32_t i = 0; most > 0 && i < poster->turn_count; i++) {
-        if (poster->turns[poster->next].pending < poster->most_pending)
-            return poster->post_in_turn(poster, most);
-        poster->next = (poster->next + 1) % poster->turn_count;
+    for (uint32_t i = 0; limit > 0 && i < poster->qp_count; i++) {
+        if (poster->active_qps[poster->next].pending < poster->max_pending)
+            return poster->post_in_order(poster, limit);
+        poster->next = (poster->next + 1) % poster->qp_count;
     }
     return 0;
 }
 
 static void build_chain(struct rm_request_template *message, enum payload payload)
 {
-    message->piece = rm_alloc(1, sizeof(*message->piece));
-    message->piece->length = message->size_bytes;
-    message->piece->lkey = message->local_key;
+    message->sge = rm_alloc(1, sizeof(*message->sge));
+    message->sge->length = message->size_bytes;
+    message->sge->lkey = message->local_key;
     message->chain = rm_alloc(message->burst, sizeof(*message->chain));
     for (int i = 0; i < message->burst; i++) {
         bool last = i + 1 == message->burst;
 
         message->chain[i] = (struct ibv_send_wr){
             .next = last ? NULL : &message->chain[i + 1],
-            .sg_list = message->piece,
+            .sg_list = message->sge,
             .num_sge = 1,
             .opcode = payload == READ ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
             .send_flags =
@@ -193,59 +194,59 @@ static void choose_posting(struct rm_poster *poster)
         [WRITE_INLINE] = post_inline, [WRITE] = post_write, [READ] = post_read
     };
     const struct rm_endpoint *endpoint = poster->endpoint;
-    enum payload payload = endpoint->order.op == RM_OP_READ ? READ : WRITE;
+    enum payload payload = endpoint->request.op == RM_OP_READ ? READ : WRITE;
 
     /* The CPU copies an inline message, and cannot touch GPU memory. */
     if (payload == WRITE && endpoint->buffers.access == RM_ACCESS_HOST &&
-        endpoint->order.size_bytes <= endpoint->queues.inline_bytes)
+        endpoint->request.size_bytes <= endpoint->queues.inline_bytes)
         payload = WRITE_INLINE;
     poster->post = endpoint->queues.extended ? by_calls[payload] : post_list;
     if (!endpoint->queues.extended)
         build_chain(&poster->message, payload);
     if (is_staged(poster, RM_OP_WRITE))
         poster->post = post_staged;
-    if (endpoint->order.size_bytes >= STREAM_BYTES && poster->turn_count <= MOST_STREAM_QPS) {
-        poster->post_in_turn = poster->post;
+    if (endpoint->request.size_bytes >= STREAM_BYTES && poster->qp_count <= MAX_STREAM_QPS) {
+        poster->post_in_order = poster->post;
         poster->post = post_stream;
     }
 }
 
-void rm_poster_init(struct rm_poster *poster, const struct rm_peer *peer, int lane, int active)
+void rm_poster_init(struct rm_poster *poster, const struct rm_peer *peer, int thread, int active)
 {
     const struct rm_endpoint *endpoint = poster->endpoint;
     const struct rm_queues *queues = &endpoint->queues;
     const struct rm_buffers *buffers = &endpoint->buffers;
-    bool reads = endpoint->order.op == RM_OP_READ;
+    bool reads = endpoint->request.op == RM_OP_READ;
 
-    poster->cq = queues->lanes[lane].cq;
+    poster->cq = queues->per_thread[thread].cq;
     poster->message = (struct rm_request_template){
         .local = rm_buffers_base(buffers) + (reads ? buffers->sink_offset : 0),
         .remote = reads ? peer->source : peer->sink,
         .local_key = buffers->region->lkey,
         .remote_key = peer->key,
-        .size_bytes = endpoint->order.size_bytes,
+        .size_bytes = endpoint->request.size_bytes,
         .burst = queues->burst,
     };
-    poster->turn_count = (endpoint->order.qps - lane + active - 1) / active;
-    poster->turns = rm_alloc(poster->turn_count, sizeof(*poster->turns));
-    for (uint32_t i = 0; i < poster->turn_count; i++) {
-        size_t number = lane + i * active;
+    poster->qp_count = (endpoint->request.qps - thread + active - 1) / active;
+    poster->active_qps = rm_alloc(poster->qp_count, sizeof(*poster->active_qps));
+    for (uint32_t i = 0; i < poster->qp_count; i++) {
+        size_t number = thread + i * active;
         struct ibv_qp *qp = queues->qps[number];
 
-        poster->turns[i].qp = queues->extended ? (void *)ibv_qp_to_qp_ex(qp) : qp;
-        poster->turns[i].offset = number % buffers->slots * buffers->stride_bytes;
+        poster->active_qps[i].qp = queues->extended ? (void *)ibv_qp_to_qp_ex(qp) : qp;
+        poster->active_qps[i].offset = number % buffers->slots * buffers->stride_bytes;
     }
-    poster->window = queues->visits / active + (lane < queues->visits % active);
-    poster->most_pending = (poster->window - 1) / RM_MAX(poster->turn_count, 1) + 1;
+    poster->window = queues->chains / active + (thread < queues->chains % active);
+    poster->max_pending = (poster->window - 1) / RM_MAX(poster->qp_count, 1) + 1;
     poster->open = poster->stride = 1;
     choose_posting(poster);
 }
 
 void rm_poster_clear(struct rm_poster *poster)
 {
-    free(poster->turns);
+    free(poster->active_qps);
     free(poster->message.chain);
-    free(poster->message.piece);
+    free(poster->message.sge);
 }
 
 static void report_completion(struct rm_poster *poster, const struct ibv_wc *completion)
@@ -254,95 +255,96 @@ static void report_completion(struct rm_poster *poster, const struct ibv_wc *com
                              ? "Check the peer, and the cables and switches between them."
                              : "Check dmesg on both hosts, and ACS with railmap doctor.";
 
-    rm_trouble_set(&poster->trouble, RM_FLOW_BROKEN, "a request failed: %s (vendor code 0x%x). %s",
-                   ibv_wc_status_str(completion->status), completion->vendor_err, remedy);
+    rm_flow_failure_set(&poster->failure, RM_FLOW_BROKEN,
+                        "a request failed: %s (vendor code 0x%x). %s",
+                        ibv_wc_status_str(completion->status), completion->vendor_err, remedy);
 }
 
-/* The visits that have completed, or -1. */
+/* Polls the CQ. Returns the number of chains that completed, or -1. */
 static int collect(struct rm_poster *poster)
 {
     struct ibv_wc completions[POLLED];
-    struct rm_turn *turns = poster->turns;
+    struct rm_active_qp *active_qps = poster->active_qps;
     int count = ibv_poll_cq(poster->cq, POLLED, completions);
 
     if (count < 0)
-        rm_trouble_set(&poster->trouble, RM_FLOW_BROKEN,
-                       "the completion queue failed. Check dmesg for driver errors.");
+        rm_flow_failure_set(&poster->failure, RM_FLOW_BROKEN,
+                            "the completion queue failed. Check dmesg for driver errors.");
     for (int i = 0; i < count; i++) {
         if (completions[i].status != IBV_WC_SUCCESS) {
             report_completion(poster, &completions[i]);
             return -1;
         }
-        turns[completions[i].wr_id].pending--;
+        active_qps[completions[i].wr_id].pending--;
     }
     if (is_staged(poster, RM_OP_READ)) {
         for (int i = 0; i < count; i++) {
-            if (!stage(poster, &turns[completions[i].wr_id]))
+            if (!stage(poster, &active_qps[completions[i].wr_id]))
                 return -1;
         }
     }
     return count;
 }
 
-/* How far a stretch has come. */
+/* The progress of one phase. */
 struct progress {
     int64_t posted, completed;
-    int64_t next_look; /* the count of posted visits at which the clock is read again */
-    double now_s, strode_s;
+    int64_t next_check; /* the count of posted chains at which the clock is read again */
+    double now_s, checked_s;
     int64_t seen_completed;
     double seen_s; /* when `completed` was last seen to rise */
 };
 
-static bool look_at_clock(struct rm_poster *poster, struct progress *progress)
+static bool check_progress(struct rm_poster *poster, struct progress *progress)
 {
     double now_s = progress->now_s = rm_now_s();
 
-    /* A visit takes 10 ns on one device and 10 ms on another, so the stride follows the device. */
-    if (progress->posted == progress->next_look) {
-        double took_s = now_s - progress->strode_s;
+    /* A chain takes 10 ns on one device and 10 ms on another, so the stride adapts. */
+    if (progress->posted == progress->next_check) {
+        double took_s = now_s - progress->checked_s;
 
         if (took_s < TICK_S)
-            poster->stride = RM_MIN(poster->stride * 2, MOST_STRIDE);
+            poster->stride = RM_MIN(poster->stride * 2, MAX_STRIDE);
         else if (took_s > 4 * TICK_S)
             poster->stride = RM_MAX(poster->stride / 2, 1);
-        progress->strode_s = now_s;
-        progress->next_look += poster->stride;
+        progress->checked_s = now_s;
+        progress->next_check += poster->stride;
     }
     if (progress->completed != progress->seen_completed) {
         progress->seen_completed = progress->completed;
         progress->seen_s = now_s;
-    } else if (now_s - progress->seen_s > poster->bounds->stall_s) {
-        return rm_trouble(&poster->trouble, BROKEN,
-                          "nothing completed for %s. Check the peer, and the cables and switches "
-                          "between them.",
-                          rm_show_time(poster->bounds->stall_s).text);
+    } else if (now_s - progress->seen_s > poster->deadlines->stall_s) {
+        return rm_flow_fail(&poster->failure, BROKEN,
+                            "nothing completed for %s. Check the peer, and the cables and switches "
+                            "between them.",
+                            rm_show_time(poster->deadlines->stall_s).text);
     } else if (poster->endpoint->software) {
         sched_yield(); /* the device's own work needs a core too */
     }
-    return !atomic_load_explicit(poster->abandoned, memory_order_relaxed) &&
-           rm_bounds_allow(poster->bounds, now_s, &poster->trouble);
+    return !atomic_load_explicit(poster->aborted, memory_order_relaxed) &&
+           rm_deadlines_check(poster->deadlines, now_s, &poster->failure);
 }
 
-/* Posts and polls until it is time to look at the clock. With `posting` off it only drains. */
+/* Posts and polls until it is time to read the clock. With `posting` off it only drains. */
 static bool advance(struct rm_poster *poster, struct progress *progress, bool posting)
 {
     int64_t posted = progress->posted, completed = progress->completed;
-    int64_t last = posting ? progress->next_look : posted;
+    int64_t last = posting ? progress->next_check : posted;
     int idle_polls = 0;
 
     do {
         int64_t room = RM_MIN(poster->open - (posted - completed), last - posted);
-        int made = poster->post(poster, (int)RM_MIN(room, BATCH));
-        int done = made < 0 ? -1 : collect(poster);
+        int posted_now = poster->post(poster, (int)RM_MIN(room, BATCH));
+        int done = posted_now < 0 ? -1 : collect(poster);
 
         if (done < 0)
             return false;
-        posted += made;
+        posted += posted_now;
         completed += done;
-        idle_polls += !made && !done;
+        idle_polls += !posted_now && !done;
 
         /*
-         * The window opens by a visit for each one that completes. A NIC has all of it within
+         * The window grows by one chain for each completion. A NIC has all of it within
          * microseconds, and a slow device never gets more than it can drain in the time so far.
          */
         poster->open = RM_MIN(poster->open + done, poster->window);
@@ -352,24 +354,24 @@ static bool advance(struct rm_poster *poster, struct progress *progress, bool po
     return true;
 }
 
-bool rm_poster_run(struct rm_poster *poster, double duration_s, int64_t least_visits,
-                   struct rm_stretch *stretch)
+bool rm_poster_run(struct rm_poster *poster, double duration_s, int64_t min_chains,
+                   struct rm_traffic_phase *phase)
 {
     double start_s = rm_now_s();
     struct progress progress = {
-        .next_look = poster->stride, .now_s = start_s, .strode_s = start_s, .seen_s = start_s
+        .next_check = poster->stride, .now_s = start_s, .checked_s = start_s, .seen_s = start_s
     };
 
-    while (progress.now_s < start_s + duration_s || progress.posted < least_visits) {
-        if (!advance(poster, &progress, true) || !look_at_clock(poster, &progress))
+    while (progress.now_s < start_s + duration_s || progress.posted < min_chains) {
+        if (!advance(poster, &progress, true) || !check_progress(poster, &progress))
             return false;
     }
-    *stretch = (struct rm_stretch){ .start_s = start_s, .stop_s = progress.now_s };
+    *phase = (struct rm_traffic_phase){ .start_s = start_s, .stop_s = progress.now_s };
     while (progress.completed < progress.posted) {
-        if (!advance(poster, &progress, false) || !look_at_clock(poster, &progress))
+        if (!advance(poster, &progress, false) || !check_progress(poster, &progress))
             return false;
     }
-    stretch->end_s = progress.now_s;
-    stretch->visits = progress.posted;
+    phase->end_s = progress.now_s;
+    phase->chains = progress.posted;
     return true;
 }

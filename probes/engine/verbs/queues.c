@@ -7,7 +7,7 @@
 #include "base/units.h"
 #include "probes/engine/verbs/endpoint.h"
 
-/* What fits in mlx5's smallest request, of 64 bytes, beside the control and address parts. */
+/* What fits in mlx5's smallest request, of 64 bytes, beside the control and address segments. */
 enum { INLINE_BYTES = 28 };
 
 static int divide_up(int a, int b)
@@ -18,57 +18,57 @@ static int divide_up(int a, int b)
 void rm_queues_plan(struct rm_endpoint *endpoint, int threads)
 {
     const struct ibv_device_attr *limits = &endpoint->port.device->limits;
-    const struct rm_end_request *order = &endpoint->order;
+    const struct rm_end_request *request = &endpoint->request;
 
-    /* With one QP active it holds the whole window, which therefore fits one QP at every count. */
-    int most_visits = RM_MIN(limits->max_qp_wr / order->burst, limits->max_cqe);
-    int lane_count = RM_MIN(threads, most_visits);
+    /* A single active QP holds the whole window, so the window is capped at one QP's depth. */
+    int max_chains = RM_MIN(limits->max_qp_wr / request->burst, limits->max_cqe);
+    int thread_count = RM_MIN(threads, max_chains);
 
     endpoint->queues = (struct rm_queues){
-        .lanes = rm_alloc(lane_count, sizeof(struct rm_lane)),
-        .lane_count = lane_count,
-        .burst = order->burst,
-        .visits = RM_MAX(RM_MIN(order->window / order->burst, most_visits), lane_count),
+        .per_thread = rm_alloc(thread_count, sizeof(struct rm_thread_queues)),
+        .thread_count = thread_count,
+        .burst = request->burst,
+        .chains = RM_MAX(RM_MIN(request->window / request->burst, max_chains), thread_count),
         .extended = endpoint->port.options->post != RM_POST_LIST,
         .inline_bytes = INLINE_BYTES,
     };
 }
 
 /*
- * The most visits that a QP can have outstanding. It is active only when all before it are, and
+ * The most chains that a QP can have outstanding. It is active only when all lower QPs are, and
  * then shares the window with them. So one set of QPs serves every count, and the depths of n QPs
  * add up to about window * ln(n) + n * burst.
  */
-static int visits_of(const struct rm_queues *queues, int qp)
+static int max_chains_of(const struct rm_queues *queues, int qp)
 {
-    int lanes = RM_MIN(qp + 1, queues->lane_count);
+    int threads = RM_MIN(qp + 1, queues->thread_count);
 
-    return divide_up(divide_up(queues->visits, lanes), qp / queues->lane_count + 1);
+    return divide_up(divide_up(queues->chains, threads), qp / queues->thread_count + 1);
 }
 
-static bool open_lane(struct rm_endpoint *endpoint, int number)
+static bool open_thread_queues(struct rm_endpoint *endpoint, int number)
 {
-    struct rm_lane *lane = &endpoint->queues.lanes[number];
+    struct rm_thread_queues *own = &endpoint->queues.per_thread[number];
     struct ibv_context *context = endpoint->domain->context;
 
-    if (lane->cq)
+    if (own->cq)
         return true;
 
     /* A QP that fails completes its unsignalled requests too. */
-    int messages = visits_of(&endpoint->queues, number) * endpoint->queues.burst;
+    int messages = max_chains_of(&endpoint->queues, number) * endpoint->queues.burst;
 
-    lane->cq = ibv_create_cq(context, RM_MIN(messages, endpoint->port.device->limits.max_cqe), NULL,
-                             NULL, 0);
-    if (!lane->cq)
+    own->cq = ibv_create_cq(context, RM_MIN(messages, endpoint->port.device->limits.max_cqe), NULL,
+                            NULL, 0);
+    if (!own->cq)
         return false;
 
-    /* Threads that share a doorbell take its lock, and that makes a false knee. */
-    lane->thread_domain = ibv_alloc_td(context, &(struct ibv_td_init_attr){ 0 });
-    if (lane->thread_domain) {
+    /* Threads that share a doorbell contend for its lock, which would look like a knee. */
+    own->thread_domain = ibv_alloc_td(context, &(struct ibv_td_init_attr){ 0 });
+    if (own->thread_domain) {
         struct ibv_parent_domain_init_attr attr = { .pd = endpoint->domain,
-                                                    .td = lane->thread_domain };
+                                                    .td = own->thread_domain };
 
-        lane->parent_domain = ibv_alloc_parent_domain(context, &attr);
+        own->parent_domain = ibv_alloc_parent_domain(context, &attr);
     }
     return true;
 }
@@ -80,15 +80,15 @@ static bool open_lane(struct rm_endpoint *endpoint, int number)
 static struct ibv_qp *create_qp(const struct rm_endpoint *endpoint, int number)
 {
     const struct rm_queues *queues = &endpoint->queues;
-    const struct rm_lane *lane = &queues->lanes[number % queues->lane_count];
+    const struct rm_thread_queues *own = &queues->per_thread[number % queues->thread_count];
     struct ibv_qp_init_attr_ex attr = {
         .qp_type = IBV_QPT_RC,
-        .send_cq = lane->cq,
-        .recv_cq = lane->cq,
-        .cap = { .max_send_wr = visits_of(queues, number) * queues->burst,
+        .send_cq = own->cq,
+        .recv_cq = own->cq,
+        .cap = { .max_send_wr = max_chains_of(queues, number) * queues->burst,
                  .max_send_sge = 1,
                  .max_inline_data = queues->inline_bytes },
-        .pd = lane->parent_domain ? lane->parent_domain : endpoint->domain,
+        .pd = own->parent_domain ? own->parent_domain : endpoint->domain,
         .comp_mask = IBV_QP_INIT_ATTR_PD,
     };
 
@@ -99,7 +99,7 @@ static struct ibv_qp *create_qp(const struct rm_endpoint *endpoint, int number)
     return ibv_create_qp_ex(endpoint->domain->context, &attr);
 }
 
-/* The first QP finds out what the device lacks. */
+/* The first QP detects whether the device supports ibv_wr_* calls and inline data. */
 static struct ibv_qp *create_first_qp(struct rm_endpoint *endpoint)
 {
     struct rm_queues *queues = &endpoint->queues;
@@ -116,35 +116,36 @@ static struct ibv_qp *create_first_qp(struct rm_endpoint *endpoint)
     return qp;
 }
 
-static bool report_limit(const struct rm_endpoint *endpoint, int cause, struct rm_trouble *trouble)
+static bool report_limit(const struct rm_endpoint *endpoint, int cause,
+                         struct rm_flow_failure *failure)
 {
-    int count = endpoint->queues.count, most = endpoint->port.device->limits.max_qp;
+    int count = endpoint->queues.count, max_qps = endpoint->port.device->limits.max_qp;
 
     if (count == 0)
-        return rm_trouble(trouble, UNAVAILABLE, "create a reliable connection's queues: %s. %s",
-                          strerror(cause),
-                          rm_memlock_remedy(cause, "Check dmesg, and rdma resource show.").text);
-    return rm_trouble(
-        trouble, QP_LIMIT, "only %s QPs could be created, of the device's %s: %s. %s",
-        rm_show_count(count).text, rm_show_count(most).text, strerror(cause),
+        return rm_flow_fail(failure, UNAVAILABLE, "create a reliable connection's queues: %s. %s",
+                            strerror(cause),
+                            rm_memlock_remedy(cause, "Check dmesg, and rdma resource show.").text);
+    return rm_flow_fail(
+        failure, QP_LIMIT, "only %s QPs could be created, of the device's %s: %s. %s",
+        rm_show_count(count).text, rm_show_count(max_qps).text, strerror(cause),
         rm_memlock_remedy(cause, "See who holds the others with rdma resource show.").text);
 }
 
-bool rm_queues_grow(struct rm_endpoint *endpoint, const struct rm_bounds *bounds,
-                    struct rm_trouble *trouble)
+bool rm_queues_grow(struct rm_endpoint *endpoint, const struct rm_deadlines *deadlines,
+                    struct rm_flow_failure *failure)
 {
     struct rm_queues *queues = &endpoint->queues;
 
-    while (queues->count < endpoint->order.open_qps) {
+    while (queues->count < endpoint->request.open_qps) {
         int number = queues->count;
         struct ibv_qp *qp = NULL;
 
-        if (!rm_bounds_allow(bounds, rm_now_s(), trouble))
+        if (!rm_deadlines_check(deadlines, rm_now_s(), failure))
             return false;
-        if (open_lane(endpoint, number % queues->lane_count))
+        if (open_thread_queues(endpoint, number % queues->thread_count))
             qp = number ? create_qp(endpoint, number) : create_first_qp(endpoint);
         if (!qp)
-            return report_limit(endpoint, errno, trouble);
+            return report_limit(endpoint, errno, failure);
         *RM_APPEND(queues->qps, queues->count) = qp;
     }
     return true;
@@ -154,17 +155,17 @@ void rm_queues_clear(struct rm_queues *queues)
 {
     for (int i = 0; i < queues->count; i++)
         ibv_destroy_qp(queues->qps[i]);
-    for (int i = 0; i < queues->lane_count; i++) {
-        struct rm_lane *lane = &queues->lanes[i];
+    for (int i = 0; i < queues->thread_count; i++) {
+        struct rm_thread_queues *own = &queues->per_thread[i];
 
-        if (lane->parent_domain)
-            ibv_dealloc_pd(lane->parent_domain);
-        if (lane->thread_domain)
-            ibv_dealloc_td(lane->thread_domain);
-        if (lane->cq)
-            ibv_destroy_cq(lane->cq);
+        if (own->parent_domain)
+            ibv_dealloc_pd(own->parent_domain);
+        if (own->thread_domain)
+            ibv_dealloc_td(own->thread_domain);
+        if (own->cq)
+            ibv_destroy_cq(own->cq);
     }
-    free(queues->lanes);
+    free(queues->per_thread);
     free(queues->qps);
     *queues = (struct rm_queues){ 0 };
 }

@@ -1,6 +1,6 @@
 /*
- * Connects QPs through librdmacm. The QPs stay the engine's own, with its doorbells and depths;
- * the connection manager finds the path and carries their numbers.
+ * Connects QPs through librdmacm. The engine still creates the QPs, with its own doorbells and
+ * depths; the connection manager finds the path and carries their numbers.
  */
 #include <arpa/inet.h>
 #include <errno.h>
@@ -33,16 +33,16 @@ struct rm_cm {
 };
 
 /* One call of rm_cm_connect. */
-struct meeting {
+struct handshake {
     struct rm_endpoint *endpoint;
     const struct rm_peer *peer;
-    const struct rm_bounds *bounds;
-    struct rm_trouble *trouble;
+    const struct rm_deadlines *deadlines;
+    struct rm_flow_failure *failure;
 };
 
 static bool listens(const struct rm_endpoint *endpoint)
 {
-    return endpoint->order.end & 1;
+    return endpoint->request.end & 1;
 }
 
 static void *ip_bytes(union ip_address *address)
@@ -107,33 +107,33 @@ static bool try_interfaces(struct rm_cm *cm, const struct rm_verbs_port *port, i
 }
 
 static bool open_cm(struct rm_cm *cm, const struct rm_endpoint *endpoint,
-                    struct rm_trouble *trouble)
+                    struct rm_flow_failure *failure)
 {
     const struct rm_verbs_port *port = &endpoint->port;
 
-    /* librdmacm asks the kernel about every device, which one in user space does not survive. */
+    /* librdmacm asks the kernel about every device, which fails badly for a user-space device. */
     errno = ENODEV;
     if (port->device->context->cmd_fd < 0 || !(cm->channel = rdma_create_event_channel()) ||
         fcntl(cm->channel->fd, F_SETFL, O_NONBLOCK) != 0)
-        return rm_trouble(trouble, UNAVAILABLE,
-                          "open the RDMA connection manager: %s. Run modprobe rdma_ucm, or use "
-                          "--connect mpi.",
-                          strerror(errno));
+        return rm_flow_fail(failure, UNAVAILABLE,
+                            "open the RDMA connection manager: %s. Run modprobe rdma_ucm, or use "
+                            "--connect mpi.",
+                            strerror(errno));
     if (!try_gid(cm, port) && !try_interfaces(cm, port, AF_INET) &&
         !try_interfaces(cm, port, AF_INET6))
-        return rm_trouble(trouble, UNAVAILABLE,
-                          "the port has no IP address, which rdmacm needs. Give its interface "
-                          "one (IPoIB on InfiniBand), or use --connect mpi.");
+        return rm_flow_fail(failure, UNAVAILABLE,
+                            "the port has no IP address, which rdmacm needs. Give its interface "
+                            "one (IPoIB on InfiniBand), or use --connect mpi.");
     return !listens(endpoint) || rdma_listen(cm->bound, BACKLOG) == 0 ||
-           rm_trouble(trouble, UNAVAILABLE, "listen through rdmacm: %s. Use --connect mpi.",
-                      strerror(errno));
+           rm_flow_fail(failure, UNAVAILABLE, "listen through rdmacm: %s. Use --connect mpi.",
+                        strerror(errno));
 }
 
-struct rm_cm *rm_cm_create(const struct rm_endpoint *endpoint, struct rm_trouble *trouble)
+struct rm_cm *rm_cm_create(const struct rm_endpoint *endpoint, struct rm_flow_failure *failure)
 {
     struct rm_cm *cm = rm_alloc(1, sizeof(*cm));
 
-    if (open_cm(cm, endpoint, trouble))
+    if (open_cm(cm, endpoint, failure))
         return cm;
     rm_cm_destroy(cm);
     return NULL;
@@ -163,30 +163,30 @@ json_t *rm_cm_to_json(const struct rm_cm *cm)
                      "port", ntohs(rdma_get_src_port(cm->bound)));
 }
 
-static bool failed(const struct meeting *meeting, const char *step, const char *cause)
+static bool failed(const struct handshake *handshake, const char *step, const char *cause)
 {
-    return rm_trouble(meeting->trouble, BROKEN,
-                      "rdmacm could not %s: %s. Ping the peer's rail address from this one, or "
-                      "use --connect mpi.",
-                      step, cause);
+    return rm_flow_fail(handshake->failure, BROKEN,
+                        "rdmacm could not %s: %s. Ping the peer's rail address from this one, or "
+                        "use --connect mpi.",
+                        step, cause);
 }
 
 /* The caller acknowledges the event. NULL on failure. */
-static struct rdma_cm_event *next_event(const struct meeting *meeting, const char *step)
+static struct rdma_cm_event *next_event(const struct handshake *handshake, const char *step)
 {
-    struct rdma_event_channel *channel = meeting->endpoint->cm->channel;
-    double patience_s = rm_now_s() + meeting->bounds->stall_s;
+    struct rdma_event_channel *channel = handshake->endpoint->cm->channel;
+    double give_up_s = rm_now_s() + handshake->deadlines->stall_s;
     struct rdma_cm_event *event;
 
     while (rdma_get_cm_event(channel, &event) != 0) {
         if (errno != EAGAIN && errno != EINTR) {
-            failed(meeting, step, strerror(errno));
+            failed(handshake, step, strerror(errno));
             return NULL;
         }
-        if (!rm_bounds_allow(meeting->bounds, rm_now_s(), meeting->trouble))
+        if (!rm_deadlines_check(handshake->deadlines, rm_now_s(), handshake->failure))
             return NULL;
-        if (rm_now_s() > patience_s) {
-            failed(meeting, step, "the peer did not answer");
+        if (rm_now_s() > give_up_s) {
+            failed(handshake, step, "the peer did not answer");
             return NULL;
         }
         poll(&(struct pollfd){ .fd = channel->fd, .events = POLLIN }, 1, POLL_MS);
@@ -195,13 +195,13 @@ static struct rdma_cm_event *next_event(const struct meeting *meeting, const cha
 }
 
 /* `status` is that of the call that asked for the event. */
-static bool await(const struct meeting *meeting, int status, enum rdma_cm_event_type wanted,
+static bool await(const struct handshake *handshake, int status, enum rdma_cm_event_type wanted,
                   const char *step)
 {
     if (status != 0)
-        return failed(meeting, step, strerror(errno));
+        return failed(handshake, step, strerror(errno));
 
-    struct rdma_cm_event *event = next_event(meeting, step);
+    struct rdma_cm_event *event = next_event(handshake, step);
 
     if (!event)
         return false;
@@ -209,10 +209,10 @@ static bool await(const struct meeting *meeting, int status, enum rdma_cm_event_
     enum rdma_cm_event_type type = event->event;
 
     rdma_ack_cm_event(event);
-    return type == wanted || failed(meeting, step, rdma_event_str(type));
+    return type == wanted || failed(handshake, step, rdma_event_str(type));
 }
 
-/* The manager's path, except where a flag says otherwise. */
+/* Applies the user's flags to the path that the connection manager chose. */
 static void override_path(const struct rm_verbs_port *port, struct ibv_qp_attr *attr)
 {
     const struct rm_engine_options *options = port->options;
@@ -227,7 +227,7 @@ static void override_path(const struct rm_verbs_port *port, struct ibv_qp_attr *
         attr->ah_attr.grh.traffic_class = options->traffic_class;
 }
 
-static bool ready_qp(const struct meeting *meeting, struct rdma_cm_id *id, struct ibv_qp *qp)
+static bool ready_qp(const struct handshake *handshake, struct rdma_cm_id *id, struct ibv_qp *qp)
 {
     static const enum ibv_qp_state states[] = { IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS };
 
@@ -236,90 +236,92 @@ static bool ready_qp(const struct meeting *meeting, struct rdma_cm_id *id, struc
         int mask;
 
         if (rdma_init_qp_attr(id, &attr, &mask) != 0)
-            return failed(meeting, "describe the path", strerror(errno));
-        rm_connect_tune(meeting->endpoint, meeting->peer, &attr);
-        override_path(&meeting->endpoint->port, &attr);
-        if (!rm_connect_move(qp, &attr, mask, meeting->trouble))
+            return failed(handshake, "describe the path", strerror(errno));
+        rm_connect_tune(handshake->endpoint, handshake->peer, &attr);
+        override_path(&handshake->endpoint->port, &attr);
+        if (!rm_connect_move(qp, &attr, mask, handshake->failure))
             return false;
     }
     return true;
 }
 
 /* ready_qp sets the real read depths. These only ask the manager to allow reads both ways. */
-static struct rdma_conn_param offer(const struct ibv_qp *qp)
+static struct rdma_conn_param connect_parameters(const struct ibv_qp *qp)
 {
     return (struct rdma_conn_param){
         .qp_num = qp->qp_num, .responder_resources = 1, .initiator_depth = 1, .retry_count = 7
     };
 }
 
-static bool call(const struct meeting *meeting, union ip_address *from, union ip_address *to,
-                 struct ibv_qp *qp)
+static bool connect_qp(const struct handshake *handshake, union ip_address *from,
+                       union ip_address *to, struct ibv_qp *qp)
 {
-    struct rm_cm *cm = meeting->endpoint->cm;
-    struct rdma_conn_param parameters = offer(qp);
-    int wait_ms = (int)(meeting->bounds->stall_s * 1e3);
+    struct rm_cm *cm = handshake->endpoint->cm;
+    struct rdma_conn_param parameters = connect_parameters(qp);
+    int wait_ms = (int)(handshake->deadlines->stall_s * 1e3);
     struct rdma_cm_id *id;
 
     if (rdma_create_id(cm->channel, &id, NULL, RDMA_PS_TCP) != 0)
-        return failed(meeting, "create an identifier", strerror(errno));
+        return failed(handshake, "create an identifier", strerror(errno));
     *RM_APPEND(cm->ids, cm->id_count) = id;
-    return await(meeting, rdma_resolve_addr(id, &from->any, &to->any, wait_ms),
+    return await(handshake, rdma_resolve_addr(id, &from->any, &to->any, wait_ms),
                  RDMA_CM_EVENT_ADDR_RESOLVED, "resolve the peer's address") &&
-           await(meeting, rdma_resolve_route(id, wait_ms), RDMA_CM_EVENT_ROUTE_RESOLVED,
+           await(handshake, rdma_resolve_route(id, wait_ms), RDMA_CM_EVENT_ROUTE_RESOLVED,
                  "find a route") &&
-           await(meeting, rdma_connect(id, &parameters), RDMA_CM_EVENT_CONNECT_RESPONSE,
+           await(handshake, rdma_connect(id, &parameters), RDMA_CM_EVENT_CONNECT_RESPONSE,
                  "connect") &&
-           ready_qp(meeting, id, qp) &&
-           (rdma_establish(id) == 0 || failed(meeting, "confirm a connection", strerror(errno)));
+           ready_qp(handshake, id, qp) &&
+           (rdma_establish(id) == 0 || failed(handshake, "confirm a connection", strerror(errno)));
 }
 
-static bool call_all(const struct meeting *meeting)
+static bool connect_all(const struct handshake *handshake)
 {
-    const struct rm_endpoint *endpoint = meeting->endpoint;
-    const char *ip = rm_json_get_string(meeting->peer->listener, "ip");
+    const struct rm_endpoint *endpoint = handshake->endpoint;
+    const char *ip = rm_json_get_string(handshake->peer->listener, "ip");
 
     /* The copy keeps the family, and the interface that a link-local address needs. */
     union ip_address from = bound_address(endpoint->cm), to = from;
 
     if (!ip || inet_pton(to.any.sa_family, ip, ip_bytes(&to)) != 1)
-        return failed(meeting, "connect", "one port has an IPv4 address and the other has none");
-    to.v4.sin_port = htons(rm_json_get_count(meeting->peer->listener, "port"));
-    for (int i = endpoint->order.connected_qps; i < endpoint->queues.count; i++) {
-        if (!rm_bounds_allow(meeting->bounds, rm_now_s(), meeting->trouble) ||
-            !call(meeting, &from, &to, endpoint->queues.qps[i]))
+        return failed(handshake, "connect", "one port has an IPv4 address and the other has none");
+    to.v4.sin_port = htons(rm_json_get_count(handshake->peer->listener, "port"));
+    for (int i = endpoint->request.connected_qps; i < endpoint->queues.count; i++) {
+        if (!rm_deadlines_check(handshake->deadlines, rm_now_s(), handshake->failure) ||
+            !connect_qp(handshake, &from, &to, endpoint->queues.qps[i]))
             return false;
     }
     return true;
 }
 
-/* The caller goes through its QPs in order, so only a request from the next of them is taken. */
-static bool answer(const struct meeting *meeting, struct rdma_cm_id *id, uint32_t caller, int *next)
+/* The peer connects its QPs in order, so a request from any but the next one is rejected. */
+static bool accept_qp(const struct handshake *handshake, struct rdma_cm_id *id, uint32_t peer_qp,
+                      int *next)
 {
-    struct rm_endpoint *endpoint = meeting->endpoint;
+    struct rm_endpoint *endpoint = handshake->endpoint;
     const json_t *expected =
-        json_array_get(meeting->peer->qp_numbers, *next - endpoint->order.connected_qps);
+        json_array_get(handshake->peer->qp_numbers, *next - endpoint->request.connected_qps);
 
     *RM_APPEND(endpoint->cm->ids, endpoint->cm->id_count) = id;
-    if (!expected || json_integer_value(expected) != caller) {
+    if (!expected || json_integer_value(expected) != peer_qp) {
         rdma_reject(id, NULL, 0);
         return true;
     }
 
     struct ibv_qp *qp = endpoint->queues.qps[(*next)++];
-    struct rdma_conn_param parameters = offer(qp);
+    struct rdma_conn_param parameters = connect_parameters(qp);
 
-    return ready_qp(meeting, id, qp) && (rdma_accept(id, &parameters) == 0 ||
-                                         failed(meeting, "accept a connection", strerror(errno)));
+    return ready_qp(handshake, id, qp) &&
+           (rdma_accept(id, &parameters) == 0 ||
+            failed(handshake, "accept a connection", strerror(errno)));
 }
 
-static bool answer_all(const struct meeting *meeting)
+static bool accept_all(const struct handshake *handshake)
 {
     const char *step = "accept a connection";
-    int next = meeting->endpoint->order.connected_qps;
+    int next = handshake->endpoint->request.connected_qps;
 
-    for (int established = next; established < meeting->endpoint->queues.count;) {
-        struct rdma_cm_event *pending = next_event(meeting, step);
+    for (int established = next; established < handshake->endpoint->queues.count;) {
+        struct rdma_cm_event *pending = next_event(handshake, step);
 
         if (!pending)
             return false;
@@ -330,17 +332,17 @@ static bool answer_all(const struct meeting *meeting)
         if (event.event == RDMA_CM_EVENT_ESTABLISHED)
             established++;
         else if (event.event != RDMA_CM_EVENT_CONNECT_REQUEST)
-            return failed(meeting, step, rdma_event_str(event.event));
-        else if (!answer(meeting, event.id, event.param.conn.qp_num, &next))
+            return failed(handshake, step, rdma_event_str(event.event));
+        else if (!accept_qp(handshake, event.id, event.param.conn.qp_num, &next))
             return false;
     }
     return true;
 }
 
 bool rm_cm_connect(struct rm_endpoint *endpoint, const struct rm_peer *peer,
-                   const struct rm_bounds *bounds, struct rm_trouble *trouble)
+                   const struct rm_deadlines *deadlines, struct rm_flow_failure *failure)
 {
-    struct meeting meeting = { endpoint, peer, bounds, trouble };
+    struct handshake handshake = { endpoint, peer, deadlines, failure };
 
-    return listens(endpoint) ? answer_all(&meeting) : call_all(&meeting);
+    return listens(endpoint) ? accept_all(&handshake) : connect_all(&handshake);
 }
