@@ -1,4 +1,4 @@
-/* What this host's NICs and processes are doing just now. It needs neither root nor verbs. */
+/* What this host's NICs and processes are doing right now. It needs neither root nor verbs. */
 #pragma once
 
 #include <sys/types.h>
@@ -8,7 +8,7 @@
 /* A QP that a process owns. */
 struct rm_open_qp {
     int nic;          /* an index into the host's NICs */
-    pid_t thread;     /* that created it */
+    pid_t thread;     /* the thread that created it */
     const char *type; /* "RC", "UD", ...; static */
 };
 
@@ -18,12 +18,10 @@ struct rm_open_qps {
     size_t count;
 };
 
-/* Asks the kernel over RDMA netlink, as `rdma resource show qp` does. The caller frees the items.
- */
+/* Queries RDMA netlink, as `rdma resource show qp` does. The caller frees the items. */
 bool rm_open_qps_list(const struct rm_host *host, struct rm_open_qps *qps, struct rm_error *err);
 
-/* Since the port came up. Both are NaN if it has no counter, and one if it counts only the other.
- */
+/* Totals since the port came up. Each is NaN if the port has no such counter. */
 struct rm_port_traffic {
     double sent_bytes, sent_packets;
 };

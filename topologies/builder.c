@@ -95,19 +95,19 @@ void rm_host_add_core(struct rm_host *host, int logical, hwloc_const_bitmap_t cp
 
 void rm_host_fill_cores(struct rm_host *host)
 {
-    hwloc_bitmap_t loose = rm_allocated(hwloc_bitmap_alloc());
+    hwloc_bitmap_t unassigned = rm_allocated(hwloc_bitmap_alloc());
     hwloc_bitmap_t one = rm_allocated(hwloc_bitmap_alloc());
 
     for (size_t i = 0; i < host->numa_count; i++)
-        hwloc_bitmap_or(loose, loose, host->numas[i].cpus);
+        hwloc_bitmap_or(unassigned, unassigned, host->numas[i].cpus);
     for (size_t i = 0; i < host->core_count; i++)
-        hwloc_bitmap_andnot(loose, loose, host->cores[i].cpus);
-    for (int cpu = -1; (cpu = hwloc_bitmap_next(loose, cpu)) >= 0;) {
+        hwloc_bitmap_andnot(unassigned, unassigned, host->cores[i].cpus);
+    for (int cpu = -1; (cpu = hwloc_bitmap_next(unassigned, cpu)) >= 0;) {
         hwloc_bitmap_only(one, (unsigned)cpu);
         rm_host_add_core(host, -1, one);
     }
     hwloc_bitmap_free(one);
-    hwloc_bitmap_free(loose);
+    hwloc_bitmap_free(unassigned);
 }
 
 static void copy_devices(struct rm_host *copy, const struct rm_host *host)

@@ -8,8 +8,8 @@ struct rm_host *rm_host_create(const char *source);
 struct rm_host *rm_host_copy(const struct rm_host *host);
 
 /*
- * Each adds an item with everything else unknown, and returns a pointer that holds until the next
- * of its kind is added. `pci` may be NULL. Past the limits of host.h they return NULL.
+ * Each adds an item with everything else unknown, and returns a pointer that is valid until the
+ * next of its kind is added. `pci` may be NULL. Past the limits of host.h they return NULL.
  */
 struct rm_gpu *rm_host_add_gpu(struct rm_host *host, const char *pci);
 struct rm_bridge *rm_host_add_bridge(struct rm_host *host, const char *pci, bool is_switch);
@@ -23,8 +23,7 @@ struct rm_numa *rm_host_add_numa(struct rm_host *host, int id);
 /* Copies `cpus`. */
 void rm_host_add_core(struct rm_host *host, int logical, hwloc_const_bitmap_t cpus);
 
-/* Makes a core of each CPU that a NUMA node has and no core holds. Its logical number is unknown.
- */
+/* Adds a core, with no logical number, for each CPU that is in a NUMA node but in no core. */
 void rm_host_fill_cores(struct rm_host *host);
 
 /* Joins two GPUs, both ways. */
@@ -37,13 +36,13 @@ void rm_host_join_through_switches(struct rm_host *host, const int *links);
 void rm_host_remove_gpu(struct rm_host *host, size_t gpu);
 void rm_host_remove_nic(struct rm_host *host, size_t nic);
 
-/* Cuts the NUMA nodes and cores down to `allowed`. */
+/* Restricts the NUMA nodes and cores to `allowed`. */
 void rm_host_restrict_cpus(struct rm_host *host, hwloc_const_bitmap_t allowed);
 
 /* Puts GPUs and NICs in PCI order and NUMA nodes in the kernel's, and drops empty bridges. */
 void rm_host_sort(struct rm_host *host);
 
-/* A slot of which nothing is known. */
+/* A slot with every member unknown. */
 struct rm_slot rm_slot_unknown(void);
 
 /* From the number that verbs, sysfs and hwloc use, where 4 is active. */

@@ -69,7 +69,7 @@ const struct rm_nic *rm_host_nic_at(const struct rm_host *host, const char *pci)
     return NULL;
 }
 
-bool rm_host_tells_device_numa(const struct rm_host *host)
+bool rm_host_knows_device_numa(const struct rm_host *host)
 {
     for (size_t i = 1; i < host->gpu_count; i++)
         if (host->gpus[i].slot.numa != host->gpus[0].slot.numa)
@@ -85,18 +85,19 @@ static void compare_cpus(const struct rm_host *file, const char *name, const str
 {
     for (size_t i = 0; i < file->numa_count; i++) {
         for (size_t j = 0; j < truth->numa_count; j++) {
-            const struct rm_numa *said = &file->numas[i], *real = &truth->numas[j];
+            const struct rm_numa *described = &file->numas[i], *real = &truth->numas[j];
 
-            if (said->id == real->id || !hwloc_bitmap_intersects(said->cpus, real->cpus))
+            if (described->id == real->id || !hwloc_bitmap_intersects(described->cpus, real->cpus))
                 continue;
 
-            char *said_cpus = rm_cpu_list_text(said->cpus), *cpus = rm_cpu_list_text(real->cpus);
+            char *described_cpus = rm_cpu_list_text(described->cpus),
+                 *cpus = rm_cpu_list_text(real->cpus);
 
             rm_warn_with(
                 warnings, RM_ID_TOPOLOGY_INCONSISTENT, remedy,
                 "%s gives NUMA node %d the CPUs %.100s, but on %s CPUs %.100s are node %d's.", name,
-                said->id, said_cpus, truth_name, cpus, real->id);
-            free(said_cpus);
+                described->id, described_cpus, truth_name, cpus, real->id);
+            free(described_cpus);
             free(cpus);
             return;
         }
@@ -112,14 +113,14 @@ static void compare_devices(const struct rm_host *file, const char *name,
     int real_numa = -1;
 
     for (size_t i = 0; i < file->gpu_count + file->nic_count; i++) {
-        const struct rm_slot *said =
+        const struct rm_slot *described =
             i < file->gpu_count ? &file->gpus[i].slot : &file->nics[i - file->gpu_count].slot;
-        const struct rm_nic *nic = rm_host_nic_at(truth, said->pci);
-        int gpu = rm_host_find_gpu(truth, said->pci);
+        const struct rm_nic *nic = rm_host_nic_at(truth, described->pci);
+        int gpu = rm_host_find_gpu(truth, described->pci);
         int numa = gpu >= 0 ? truth->gpus[gpu].slot.numa : nic ? nic->slot.numa : -1;
 
-        if (numa >= 0 && said->numa >= 0 && numa != said->numa && misplaced++ == 0) {
-            first = said;
+        if (numa >= 0 && described->numa >= 0 && numa != described->numa && misplaced++ == 0) {
+            first = described;
             real_numa = numa;
         }
     }
@@ -135,6 +136,6 @@ void rm_check_against(const struct rm_host *file, const char *name, const struct
                       const char *truth_name, struct rm_findings *warnings)
 {
     compare_cpus(file, name, truth, truth_name, warnings);
-    if (rm_host_tells_device_numa(truth))
+    if (rm_host_knows_device_numa(truth))
         compare_devices(file, name, truth, truth_name, warnings);
 }

@@ -12,7 +12,7 @@ void rm_check_against(const struct rm_host *file, const char *name, const struct
                       const char *truth_name, struct rm_findings *warnings);
 
 /* False where a hypervisor has put every device on one of several NUMA nodes, or on none. */
-bool rm_host_tells_device_numa(const struct rm_host *host);
+bool rm_host_knows_device_numa(const struct rm_host *host);
 
 /* The NIC at a PCI address, or NULL. */
 const struct rm_nic *rm_host_nic_at(const struct rm_host *host, const char *pci);

@@ -68,13 +68,13 @@ static void compare_gpus(struct comparison *c)
     }
 }
 
-static int rail_at(const struct rm_host *host, const struct rm_nic *like)
+static int rail_at(const struct rm_host *host, const struct rm_nic *nic)
 {
-    if (like->role != RM_ROLE_FABRIC || like->software || !like->slot.pci)
+    if (nic->role != RM_ROLE_FABRIC || nic->software || !nic->slot.pci)
         return -1;
     for (size_t i = 0; i < host->nic_count; i++)
-        if (host->nics[i].role == RM_ROLE_FABRIC && host->nics[i].port == like->port &&
-            rm_text_equal(host->nics[i].slot.pci, like->slot.pci))
+        if (host->nics[i].role == RM_ROLE_FABRIC && host->nics[i].port == nic->port &&
+            rm_text_equal(host->nics[i].slot.pci, nic->slot.pci))
             return (int)i;
     return -1;
 }
@@ -96,7 +96,8 @@ int rm_host_twin_rail(const struct rm_host *host, size_t nic, const struct rm_ho
     return has_every_rail_of(host, other) || has_every_rail_of(other, host) ? twin : -1;
 }
 
-/* Its twin; else by name where both sources name their ports, else by address. */
+/* The matching NIC: the same rail by PCI address; else by name if both have one, else by address.
+ */
 static int counterpart(const struct rm_host *own, size_t index, const struct rm_host *host)
 {
     const struct rm_nic *nic = &own->nics[index];
@@ -110,15 +111,15 @@ static int counterpart(const struct rm_host *own, size_t index, const struct rm_
                         ? rm_text_equal(nic->name, other->name) && nic->port == other->port
                         : nic->slot.pci && rm_text_equal(nic->slot.pci, other->slot.pci);
 
-        /* A name that has moved on to another rail does not stand in for one that is missing. */
+        /* A name that now belongs to another rail must not hide a missing NIC. */
         if (same && rm_host_twin_rail(host, i, own) < 0)
             return (int)i;
     }
     return -1;
 }
 
-/* Sources count switches and host bridges differently, so only these three reaches are compared. */
-static int reach(enum rm_path path)
+/* Sources count switches and host bridges differently, so paths are compared in three bands. */
+static int path_band(enum rm_path path)
 {
     return (path > RM_PATH_PXB) + (path > RM_PATH_NODE);
 }
@@ -131,7 +132,7 @@ static void compare_paths(struct comparison *c, size_t nic_before, size_t nic_af
         enum rm_path before = rm_host_path(c->before, gpu, nic_before);
         enum rm_path after = rm_host_path(c->after, gpu, nic_after);
 
-        if (before && after && reach(before) != reach(after)) {
+        if (before && after && path_band(before) != path_band(after)) {
             compare_text(c, RM_ASPECT_LAYOUT,
                          rm_names_keepf(&c->changes->strings, "path to GPU %zu", gpu),
                          rm_path_name(before), rm_path_name(after));

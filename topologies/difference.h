@@ -1,4 +1,4 @@
-/* How two hosts differ. What either of them leaves unknown is no difference. */
+/* How two hosts differ. A value that is unknown on either host is not a difference. */
 #pragma once
 
 #include "topologies/host.h"
@@ -27,9 +27,9 @@ struct rm_host_changes {
 };
 
 /*
- * The rail of `other` at the PCI address of that rail of `host`, if all the rails of one of them
- * have such a twin; else -1. It counts for more than a name: the kernel numbers devices as they
- * turn up, and on a virtual machine that order differs from boot to boot.
+ * The rail of `other` at the same PCI address, if every rail of one host has such a match; else -1.
+ * An address is more reliable than a name: the kernel numbers devices in probe order, and on a
+ * virtual machine that order differs from boot to boot.
  */
 int rm_host_twin_rail(const struct rm_host *host, size_t nic, const struct rm_host *other);
 

@@ -64,7 +64,7 @@ struct rm_fabric {
     const char *kind;         /* "slurm-tree", "slurm-block", "ibnetdiscover", "kubernetes", ... */
     const char *domain_label; /* the Kubernetes label that gave the hosts' domains */
     const char *block_sizes;  /* Slurm's BlockSizes */
-    bool ranked; /* every link was given from its lower end, and so need not be worked out */
+    bool ranked;              /* the source says which end of each link is the lower one */
 
     struct rm_fabric_host *hosts;
     struct rm_switch *switches;
@@ -119,7 +119,7 @@ bool rm_fabric_name_is_plain(const char *name);
 /* By name, with or without its domain suffix. -1 if the fabric has no such host. */
 int rm_fabric_find_host(const struct rm_fabric *fabric, const char *name);
 
-/* The switch that a host's NIC plugs into, or -1. "HCA-6" in a source stands for mlx5_5. */
+/* The switch that a host's NIC plugs into, or -1. "HCA-6" in a source means mlx5_5. */
 int rm_fabric_leaf(const struct rm_fabric *fabric, const char *host, const char *nic);
 
 /* The zone of that level, or of the top level if there are fewer, that holds a host. */

@@ -1,4 +1,4 @@
-/* What `railmap doctor` judges beside the host itself. Gathering them needs no root. */
+/* The facts that `railmap doctor` checks, beyond the topology. Gathering them needs no root. */
 #pragma once
 
 #include <jansson.h>
@@ -18,7 +18,7 @@ enum rm_iommu { RM_IOMMU_UNSEEN, RM_IOMMU_OFF, RM_IOMMU_PASSTHROUGH, RM_IOMMU_TR
 
 struct rm_port_facts {
     enum rm_tristate opens;
-    const char *open_fault; /* why it does not */
+    const char *open_fault; /* why it does not open */
     enum rm_tristate dmabuf;
     enum rm_gid_kind gid; /* the best in its table */
     int gid_index;

@@ -45,13 +45,13 @@ extern const char *const rm_link_layer_names[];
 extern const char *const rm_port_state_names[];
 extern const char *const rm_role_names[];
 
-/* Where a device or a bridge sits, and its link towards the CPU. */
+/* The position of a device or a bridge, and its link towards the CPU. */
 struct rm_slot {
     const char *pci; /* "0000:1b:00.0" */
     int numa;        /* the kernel's number for the node */
     int bridge;      /* the parent, as an index into the host's bridges */
     int lanes, max_lanes;
-    double gt_per_s, max_gt_per_s; /* of a GPU, which slows its link when idle: under load */
+    double gt_per_s, max_gt_per_s; /* for a GPU, the speed under load: it slows when idle */
     double stated_bytes_per_s;     /* from a source that gives neither lanes nor speed */
     const char *pci_id;            /* vendor and device: "15b3:1021" */
 };
@@ -65,7 +65,7 @@ struct rm_gpu {
     struct rm_slot slot;
     const char *model, *uuid;
     bool mig, mig_known;
-    bool c2c;       /* the source says so; ask rm_gpu_has_c2c, which knows the models too */
+    bool c2c;       /* as the source states it; rm_gpu_has_c2c also checks the model */
     bool hidden;    /* this process cannot use it: see rm_live_options.all_gpus */
     int cuda_index; /* its number in this process, which a file does not give */
 
@@ -80,14 +80,14 @@ struct rm_nic {
     int port;
     bool named;              /* `name` is a verbs device */
     enum rm_role role;       /* a rail that is down keeps its role: look at `state` too */
-    const char *role_reason; /* why it is no rail, as a phrase: "slower than the rails" */
+    const char *role_reason; /* why it is not a rail, as a phrase: "slower than the rails" */
     enum rm_port_state state;
     enum rm_link_layer layer;
     double gbps;
     int max_qps; /* the device's max_qp, known once a probe has opened it */
     const char *model, *firmware, *driver, *netdev;
     enum rm_tristate gpudirect;
-    bool software;         /* Soft-RoCE and its kin */
+    bool software;         /* Soft-RoCE or Soft-iWARP */
     bool virtual_function; /* SR-IOV, of a card that this host has too */
     bool hidden; /* listed, but this process may not open it; its role is then RM_ROLE_OTHER */
 
@@ -104,7 +104,7 @@ struct rm_core {
     hwloc_bitmap_t cpus;
 };
 
-/* How the source of a host that was read live begins. */
+/* The prefix of `source` for a host that was read live. */
 #define RM_LIVE_SOURCE "this host"
 
 struct rm_host {
@@ -113,12 +113,12 @@ struct rm_host {
     const char *source;           /* where the description came from, in words */
     const char *socket_interface; /* the front-end network interface */
     int nvlink_domain_gpus;       /* above gpu_count where NVLink spans hosts */
-    bool nvlinks_known;           /* else the source is silent, and no links need not mean none */
-    const char *overlay;          /* the built-in or file that was laid over the live devices */
+    bool nvlinks_known;           /* if false, zero links means unknown */
+    const char *overlay;          /* the built-in machine or file applied to the live devices */
     bool paths_hidden;            /* a VM's flat tree: within a NUMA node, paths are unknown */
 
     struct rm_numa *numas;
-    struct rm_core *cores;     /* without word of hardware threads, each CPU is one core */
+    struct rm_core *cores;     /* each CPU is a core if hardware threads are unknown */
     struct rm_bridge *bridges; /* each after its parent */
     struct rm_gpu *gpus;       /* in PCI order, or a matrix's row order */
     struct rm_nic *nics;
@@ -164,7 +164,7 @@ int rm_host_find_nic(const struct rm_host *host, const char *label);
 /* By PCI address, in any of its spellings. -1 if the host has no such GPU. */
 int rm_host_find_gpu(const struct rm_host *host, const char *pci);
 
-/* The GPU that CUDA numbers `cuda_index`, or -1. Where no order is known, it is the host's own. */
+/* The GPU that CUDA numbers `cuda_index`, or -1. If CUDA's order is unknown, the host's is used. */
 int rm_host_cuda_gpu(const struct rm_host *host, int cuda_index);
 
 /* Whether a job can use the port: it is a rail, and is not known to be down. */
@@ -173,5 +173,5 @@ bool rm_nic_is_usable(const struct rm_nic *nic);
 /* Whether two ports are of one card, and so share its PCIe link. */
 bool rm_nic_same_card(const struct rm_nic *a, const struct rm_nic *b);
 
-/* Whether NVLink-C2C joins the GPU to a Grace CPU. Its narrow PCIe link to that carries no data. */
+/* Whether NVLink-C2C joins the GPU to a Grace CPU. Its narrow PCIe link then carries no data. */
 bool rm_gpu_has_c2c(const struct rm_gpu *gpu);

@@ -164,7 +164,7 @@ struct rm_host *rm_host_builtin(const char *name, struct rm_error *err)
     return host;
 }
 
-/* A search of the file's text, which spares every other host the cost of parsing it. */
+/* Searches the raw text, so that files for other machines need not be parsed. */
 static bool mentions_gpus(const struct rm_asset *file, const struct rm_host *host)
 {
     for (size_t i = 0; i < host->gpu_count; i++) {
@@ -177,7 +177,7 @@ static bool mentions_gpus(const struct rm_asset *file, const struct rm_host *hos
     return host->gpu_count > 0;
 }
 
-/* A host that has lost a GPU is still the same machine, if the PCI IDs bear that out. */
+/* A host that has lost a GPU is still the same machine, if the PCI IDs match. */
 static bool is_machine(const struct rm_host *host, const struct rm_host *machine)
 {
     bool shares_nic = host->nic_count == 0;
@@ -220,7 +220,7 @@ void rm_host_adopt_machine(struct rm_host *host, const struct rm_host *machine)
         }
     }
 
-    /* Every ConnectX's virtual function has one PCI ID, which tells no model. */
+    /* Every ConnectX's virtual function has one PCI ID, which does not identify the model. */
     for (size_t i = 0; i < host->nic_count; i++) {
         struct rm_nic *nic = &host->nics[i];
         const struct rm_nic *known = rm_host_nic_at(machine, nic->slot.pci);

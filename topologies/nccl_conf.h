@@ -3,12 +3,12 @@
 
 #include "base/variables.h"
 
-/* The name of the setting that stands for a file in UTF-16, in which NCCL finds none. */
+/* A pseudo-setting that marks a UTF-16 file, from which NCCL reads no settings. */
 #define RM_NCCL_CONF_IN_UTF16 "(UTF-16)"
 
 /*
  * Adds /etc/nccl.conf, then NCCL_CONF_FILE or else ~/.nccl.conf, then this process's whole
- * environment, so that the later wins. Like NCCL it passes over a file that cannot be read.
+ * environment, so that the later wins. Like NCCL it skips a file that cannot be read.
  */
 void rm_nccl_settings(struct rm_variables *settings);
 
@@ -23,6 +23,6 @@ bool rm_nccl_list_selects(const char *list, const char *name, int port);
 
 /*
  * The first MiB of a file as NCCL reads it, which the caller frees; NULL, with errno set, if it
- * cannot be read. Unlike rm_input it mends nothing: a carriage return or a byte-order mark stays.
+ * cannot be read. Unlike rm_input it repairs nothing: a carriage return or a byte-order mark stays.
  */
 char *rm_nccl_read_file(const char *path);

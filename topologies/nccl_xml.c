@@ -13,7 +13,7 @@
 #include "base/text.h"
 
 /* A mask of more CPUs would pass the 253 characters that a value may have. */
-enum { MOST_CPUS = 896, NVSWITCHES = 6 };
+enum { MAX_CPUS = 896, NVSWITCHES = 6 };
 
 struct writer {
     const struct rm_host *host;
@@ -140,13 +140,13 @@ static bool has_devices(const struct rm_host *host, int numa)
     return false;
 }
 
-/* NCCL finds the processor's architecture and vendor by itself, and a mask that is left out. */
+/* NCCL detects the processor's architecture and vendor, and also the mask if it is omitted. */
 static void write_cpu(struct writer *w, const struct rm_numa *numa)
 {
     int last = hwloc_bitmap_last(numa->cpus);
 
     rm_buffer_printf(&w->text, "  <cpu numaid=\"%d\"", numa->id);
-    if (last >= 0 && last < MOST_CPUS) {
+    if (last >= 0 && last < MAX_CPUS) {
         rm_buffer_add(&w->text, " affinity=\"");
         write_mask(&w->text, numa->cpus);
         rm_buffer_add(&w->text, "\"");

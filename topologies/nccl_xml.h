@@ -1,4 +1,4 @@
-/* Files for NCCL_TOPO_FILE, whose parser takes only a part of XML. */
+/* Files for NCCL_TOPO_FILE, whose parser accepts only a subset of XML. */
 #pragma once
 
 #include "topologies/host.h"
@@ -9,7 +9,7 @@
  */
 char *rm_host_to_nccl_xml(const struct rm_host *host, struct rm_error *err);
 
-/* Of elements, counting those that NCCL's detection adds. */
+/* NCCL's limit on elements, including those that NCCL's detection adds. */
 enum { RM_NCCL_MAX_ELEMENTS = 256 };
 
 struct rm_nccl_xml_fault {

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "topologies/nccl_xml.h"
 
-enum { MOST_ATTRIBUTES = 16, LONGEST_VALUE = 253 };
+enum { MAX_ATTRIBUTES = 16, LONGEST_VALUE = 253 };
 
 struct scan {
     const char *text, *at;
@@ -85,7 +85,7 @@ static bool scan_tag(struct scan *scan)
             return note(scan, true, "a tag that never ends");
         if (strchr("\t\r\n", *scan->at))
             return note(scan, true, "a line break or a tab between attributes");
-        if (attributes == MOST_ATTRIBUTES)
+        if (attributes == MAX_ATTRIBUTES)
             return note(scan, true, "an element with more than 16 attributes");
         if (!scan_attribute(scan, tag))
             return false;

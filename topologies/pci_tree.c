@@ -49,7 +49,7 @@ bool rm_host_has_no_switches(const struct rm_host *host)
     return true;
 }
 
-static void settle(struct rm_slot *slot, int numa)
+static void default_numa(struct rm_slot *slot, int numa)
 {
     if (slot->numa < 0)
         slot->numa = numa;
@@ -67,9 +67,9 @@ void rm_host_settle_numa(struct rm_host *host)
         only = host->numas[i].id;
     }
     for (size_t i = 0; i < host->bridge_count; i++)
-        settle(&host->bridges[i].slot, only);
+        default_numa(&host->bridges[i].slot, only);
     for (size_t i = 0; i < host->gpu_count; i++)
-        settle(&host->gpus[i].slot, only);
+        default_numa(&host->gpus[i].slot, only);
     for (size_t i = 0; i < host->nic_count; i++)
-        settle(&host->nics[i].slot, only);
+        default_numa(&host->nics[i].slot, only);
 }

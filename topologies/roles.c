@@ -12,14 +12,14 @@ struct network {
     double gbps;
 };
 
-/* What the rules ask about the ports that are still candidates. */
+/* Statistics for the rules, over the ports that are still candidates. */
 struct survey {
     const struct rm_host *host;
     size_t gpus_with_close_port, fast_ports;
     const struct rm_nic *fastest;
     bool has_fast_close_port[RM_MAX_GPUS];
     struct network infiniband, ethernet;
-    uint16_t places[RM_MAX_NICS]; /* of each port on its card, from 0; a card's are adjacent */
+    uint16_t index_on_card[RM_MAX_NICS]; /* from 0; a card's ports are adjacent */
 };
 
 static bool is_close(const struct rm_host *host, size_t gpu, size_t nic)
@@ -52,7 +52,7 @@ static void survey_ports(struct survey *survey)
             nic->layer == RM_LAYER_INFINIBAND ? &survey->infiniband : &survey->ethernet;
 
         if (i && rm_nic_same_card(nic - 1, nic))
-            survey->places[i] = (uint16_t)(survey->places[i - 1] + 1);
+            survey->index_on_card[i] = (uint16_t)(survey->index_on_card[i - 1] + 1);
         if (nic->role != RM_ROLE_FABRIC)
             continue;
         if (nic->gbps > (survey->fastest ? survey->fastest->gbps : 0))
@@ -108,9 +108,10 @@ static bool is_virtual_function(const struct survey *survey, size_t nic)
 static enum rm_port_state neighbour_state(const struct survey *survey, size_t nic)
 {
     const struct rm_host *host = survey->host;
-    enum rm_port_state state = survey->places[nic] ? host->nics[nic - 1].state : RM_PORT_UNKNOWN;
+    enum rm_port_state state =
+        survey->index_on_card[nic] ? host->nics[nic - 1].state : RM_PORT_UNKNOWN;
 
-    if (nic + 1 < host->nic_count && survey->places[nic + 1])
+    if (nic + 1 < host->nic_count && survey->index_on_card[nic + 1])
         state = RM_MAX(state, host->nics[nic + 1].state);
     return state;
 }
@@ -124,7 +125,8 @@ static bool is_uncabled(const struct survey *survey, size_t nic)
     if (neighbour_state(survey, nic) == RM_PORT_UNKNOWN)
         return false;
     for (size_t i = 0; i < host->nic_count; i++) {
-        if (host->nics[i].role != RM_ROLE_FABRIC || survey->places[i] != survey->places[nic])
+        if (host->nics[i].role != RM_ROLE_FABRIC ||
+            survey->index_on_card[i] != survey->index_on_card[nic])
             continue;
         if (host->nics[i].state != RM_PORT_DOWN)
             return false;
@@ -133,7 +135,7 @@ static bool is_uncabled(const struct survey *survey, size_t nic)
     return working_cards > 1;
 }
 
-/* By which is beside the GPUs, then has a link, then carries more, then has more ports there. */
+/* Compares by: ports near GPUs, an active link, total rate, then the number of near ports. */
 static bool ethernet_wins(const struct network *ethernet, const struct network *infiniband)
 {
     if (!ethernet->close_ports != !infiniband->close_ports)
@@ -145,7 +147,7 @@ static bool ethernet_wins(const struct network *ethernet, const struct network *
     return ethernet->close_ports > infiniband->close_ports;
 }
 
-static bool is_on_lesser_network(const struct survey *survey, size_t nic)
+static bool is_on_secondary_network(const struct survey *survey, size_t nic)
 {
     enum rm_link_layer layer = survey->host->nics[nic].layer;
 
@@ -153,7 +155,7 @@ static bool is_on_lesser_network(const struct survey *survey, size_t nic)
            ethernet_wins(&survey->ethernet, &survey->infiniband) == (layer == RM_LAYER_INFINIBAND);
 }
 
-/* A rail that trained at a low rate must stay one, or its fault would go unreported. */
+/* A rail that trained at a low rate must stay a rail, or its fault would go unreported. */
 static bool is_slower(const struct survey *survey, size_t nic)
 {
     const struct rm_host *host = survey->host;
@@ -194,11 +196,11 @@ static bool is_hidden(const struct survey *survey, size_t nic)
     return survey->host->nics[nic].hidden;
 }
 
-/* A rule that would leave no rail is passed over, unless it is `firm`. */
+/* A rule that would leave no rail is skipped, unless it is `unconditional`. */
 struct rule {
     bool (*excludes)(const struct survey *survey, size_t nic);
     const char *reason;
-    bool firm;
+    bool unconditional;
 };
 
 static const struct rule hidden_rule = { is_hidden, "this process may not open it", true };
@@ -207,11 +209,11 @@ static const struct rule rules[] = {
     { is_named_front_end, "the front-end NIC", true },
     { is_software, "software RDMA beside real NICs" },
     { is_virtual_function, "a virtual function beside its card" },
-    { is_on_lesser_network, "on another kind of network than the rails" },
+    { is_on_secondary_network, "on a different link layer from the rails" },
     { is_slower, "slower than the rails" },
     { is_far, "further from the GPUs than the rails" },
     { has_default_route, "it carries the default route" },
-    { is_uncabled, "down, as this port is on every card: taken to be uncabled" },
+    { is_uncabled, "down on every card, so assumed to be uncabled" },
 };
 
 /* Returns the number of rails that remain. */
@@ -227,7 +229,7 @@ static size_t apply(struct rm_host *host, const struct rule *rule)
             remaining += !excluded[i];
         }
     }
-    for (size_t i = 0; i < host->nic_count && (remaining || rule->firm); i++) {
+    for (size_t i = 0; i < host->nic_count && (remaining || rule->unconditional); i++) {
         if (excluded[i]) {
             host->nics[i].role = RM_ROLE_OTHER;
             host->nics[i].role_reason = rule->reason;
@@ -249,7 +251,7 @@ static void apply_rules(struct rm_host *host, bool among_visible)
         apply(host, &rules[i]);
 }
 
-/* The whole machine shows best what its rails are; a container that has none of them makes do. */
+/* Chooses rails among all ports, or among the openable ones if no such rail can be opened. */
 void rm_host_assign_roles(struct rm_host *host)
 {
     apply_rules(host, false);

@@ -1,4 +1,4 @@
-/* Tells a host's rails from its front-end and storage NICs. */
+/* Distinguishes a host's rails from its front-end and storage NICs. */
 #pragma once
 
 #include "topologies/host.h"

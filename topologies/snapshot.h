@@ -11,7 +11,7 @@
 /* Loses nothing. The caller releases the result. */
 json_t *rm_host_to_json(const struct rm_host *host);
 
-/* The same without the host's name and its GPUs' UUIDs, so that alike hosts give equal JSON. */
+/* The same without the host's name and its GPUs' UUIDs, so that identical hosts give equal JSON. */
 json_t *rm_host_to_anonymous_json(const struct rm_host *host);
 
 /* The caller destroys the result. NULL on failure, with the reason in err. */

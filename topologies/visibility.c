@@ -29,7 +29,7 @@ static int find_uuid(const struct rm_host *host, const struct order *order, cons
     return found;
 }
 
-/* A MIG device is written MIG-<its GPU's UUID>/..., and stands for that GPU. */
+/* A MIG device is written MIG-<its GPU's UUID>/..., and selects that GPU. */
 static int find_entry(const struct rm_host *host, const struct order *order, const char *entry)
 {
     int64_t index;
@@ -79,7 +79,7 @@ static void filter(struct rm_host *host, struct order *order, const struct rm_va
     free(list);
 }
 
-/* CUDA puts the fastest GPU first, and those that are alike in PCI order. */
+/* CUDA puts the fastest GPU first, and identical GPUs in PCI order. */
 static void warn_of_mixed_gpus(struct rm_host *host, const struct order *order)
 {
     for (size_t i = 1; i < order->count; i++) {
@@ -87,9 +87,9 @@ static void warn_of_mixed_gpus(struct rm_host *host, const struct order *order)
                             *gpu = &host->gpus[order->gpus[i]];
 
         if (!rm_text_equal(first->model, gpu->model)) {
-            rm_warn(&host->warnings, RM_ID_GPU_ORDER_UNKNOWN,
-                    "The GPUs are not all alike, so CUDA may number them in another order than "
-                    "that of their PCI addresses.");
+            rm_warn(
+                &host->warnings, RM_ID_GPU_ORDER_UNKNOWN,
+                "The GPUs are not all the same model, so CUDA may not number them in PCI order.");
             return;
         }
     }

@@ -15,21 +15,21 @@
 
 const struct rm_option rm_binding_option_table[] = {
     { RM_OPTION("topo", TEXT, struct rm_binding_options, topo), .value = "T",
-      .help = "Place by this topology file or built-in machine, and not by the live host." },
+      .help = "Use this topology file or built-in machine instead of the live host." },
     { RM_OPTION("plan", TEXT, struct rm_binding_options, plan), .value = "FILE",
-      .help = "Follow a plan.json from `railmap plan -o`, which saves the discovery." },
+      .help = "Follow a plan.json from `railmap plan -o`, and skip discovering the host." },
     { RM_OPTION("local-rank", TEXT, struct rm_binding_options, local_rank), .value = "R",
-      .help = "This rank's number on its host. Without it, the launcher's." },
+      .help = "This rank's number on its host. Default: from the launcher." },
     { RM_OPTION("ranks-per-node", INT, struct rm_binding_options, ranks_per_node), .value = "N",
       .min = 1, .max = RM_MAX_LOCAL_RANKS,
-      .help = "The ranks on this host. Without it, the launcher's count, else one for each GPU." },
+      .help = "The number of ranks on this host. Default: from the launcher, else one per GPU." },
     { RM_OPTION("cpu-only", FLAG, struct rm_binding_options, cpu_only),
       .help = "The job uses no GPU: spread its ranks over all cores and rails." },
     { 0 },
 };
 
-/* What a job's log should show. The plan's other warnings are of how the machine was built. */
-static const enum rm_finding_id worth_saying[] = {
+/* The warnings that belong in a job's log. The plan's others describe the machine's design. */
+static const enum rm_finding_id logged_warnings[] = {
     RM_ID_TOPOLOGY_INCONSISTENT, RM_ID_PORT_DOWN,   RM_ID_CROSS_SOCKET, RM_ID_NARROW_UPLINK,
     RM_ID_PATHS_UNKNOWN,         RM_ID_CPUS_SHARED, RM_ID_CPUS_FAR,     RM_ID_CPUS_UNKNOWN,
     RM_ID_TOO_MANY_NICS,
@@ -46,17 +46,17 @@ struct search {
     struct rm_allocation allocation;
 };
 
-static void add_worth_saying(struct rm_binding *binding, const struct rm_findings *warnings)
+static void add_logged_warnings(struct rm_binding *binding, const struct rm_findings *warnings)
 {
     for (size_t i = 0; i < warnings->count; i++)
-        for (size_t k = 0; k < RM_COUNT(worth_saying); k++)
-            if (warnings->items[i].kind == worth_saying[k])
+        for (size_t k = 0; k < RM_COUNT(logged_warnings); k++)
+            if (warnings->items[i].kind == logged_warnings[k])
                 rm_findings_add_once(&binding->warnings, &warnings->items[i]);
 }
 
-/* Takes one of `count` ranks. With `local`, its CPUs are this host's, and are kept to the job's. */
-static void take_rank(struct search *search, const struct rm_rank *ranks, size_t count,
-                      size_t index, bool local)
+/* Binds to ranks[index]. `local` means that its CPUs are this host's, so the allocation applies. */
+static void use_rank(struct search *search, const struct rm_rank *ranks, size_t count, size_t index,
+                     bool local)
 {
     struct rm_binding *binding = search->binding;
     const struct rm_rank *rank = &ranks[index];
@@ -90,7 +90,7 @@ static void take_rank(struct search *search, const struct rm_rank *ranks, size_t
     rm_check_overrides(&search->settings, ranks, count, &binding->warnings);
 }
 
-/* Whether each rank is shown a GPU of its own, and not all of them the same one. */
+/* Whether each rank sees only its own GPU, as opposed to all ranks seeing the same single GPU. */
 static bool sees_own_gpu(const struct rm_binding *binding, const struct rm_host *host)
 {
     const struct rm_launcher *launcher = &binding->launcher;
@@ -112,10 +112,10 @@ static bool has_cores_in(const struct rm_host *host, size_t gpu, hwloc_const_bit
 }
 
 /*
- * A rank that sees one GPU cannot see its neighbours', so all plan a rank for every GPU that the
- * job may hold, and each takes that of its own. Returns that rank's number.
+ * A rank that sees one GPU does not know which GPUs the other ranks have. So each rank plans for
+ * every GPU that the job may hold, and uses the entry for its own. Returns that entry's index.
  */
-static int show_every_gpu(struct rm_host *host, int ranks, hwloc_const_bitmap_t cpus)
+static int plan_for_every_gpu(struct rm_host *host, int ranks, hwloc_const_bitmap_t cpus)
 {
     size_t own = (size_t)rm_host_cuda_gpu(host, 0);
     int near = 0, shown = 0;
@@ -132,8 +132,8 @@ static int show_every_gpu(struct rm_host *host, int ranks, hwloc_const_bitmap_t 
     return host->gpus[own].cuda_index;
 }
 
-/* torchrun's virtual local ranks are all 0. */
-static void let_one_speak(struct rm_binding *binding)
+/* torchrun's virtual local ranks are all 0, so the global rank decides who prints warnings. */
+static void choose_reporting_rank(struct rm_binding *binding)
 {
     const char *text = getenv("TORCHELASTIC_RUN_ID") ? getenv("RANK") : NULL;
     int64_t rank;
@@ -163,18 +163,18 @@ static struct rm_host *load_host(struct search *search, struct rm_error *err)
     return host;
 }
 
-/* The first rank too many speaks for the rest. */
+/* Of the ranks that the plan has no room for, only the first prints a warning. */
 static bool has_room(struct rm_binding *binding, size_t ranks, const char *remedy)
 {
     if ((size_t)binding->launcher.rank < ranks)
         return true;
     binding->complains = (size_t)binding->launcher.rank == ranks;
-    return rm_fail(&binding->unplaced, "the plan has only %zu rank%s a host; %s", ranks,
+    return rm_fail(&binding->unplaced, "the plan has only %zu rank%s per host; %s", ranks,
                    rm_plural(ranks), remedy);
 }
 
-static void check_foreign_topology(struct search *search, const struct rm_host *host,
-                                   const struct rm_placement *placement, bool local)
+static void check_topology_matches_host(struct search *search, const struct rm_host *host,
+                                        const struct rm_placement *placement, bool local)
 {
     struct rm_binding *binding = search->binding;
     const char *missing = rm_placement_missing_device(placement, host);
@@ -204,22 +204,22 @@ static void binding_on_host(struct search *search, struct rm_host *host)
     int index = binding->launcher.rank;
 
     if (own_gpu) {
-        index = show_every_gpu(host, input.ranks, input.cpus);
+        index = plan_for_every_gpu(host, input.ranks, input.cpus);
         input.ranks = 0;
-        let_one_speak(binding);
+        choose_reporting_rank(binding);
     }
 
     struct rm_placement *placement = rm_place(host, &input, &binding->unplaced);
 
     if (placement && (own_gpu || has_room(binding, placement->rank_count,
                                           "give their number with --ranks-per-node"))) {
-        add_worth_saying(binding, &host->warnings);
-        add_worth_saying(binding, &placement->warnings);
-        take_rank(search, placement->ranks, placement->rank_count, (size_t)index, local);
+        add_logged_warnings(binding, &host->warnings);
+        add_logged_warnings(binding, &placement->warnings);
+        use_rank(search, placement->ranks, placement->rank_count, (size_t)index, local);
         if (binding->gpu >= 0)
             binding->gpu_pci = rm_names_keep(&binding->strings, host->gpus[binding->gpu].slot.pci);
         if (topo && search->here)
-            check_foreign_topology(search, host, placement, local);
+            check_topology_matches_host(search, host, placement, local);
     }
     rm_placement_destroy(placement);
 }
@@ -237,26 +237,26 @@ static bool binding_by_topology(struct search *search, struct rm_error *err)
     return true;
 }
 
-/* Whether no variable hides or reorders the plan's GPUs, which saves a discovery. */
+/* Whether no variable hides or reorders the plan's GPUs, so that discovery can be skipped. */
 static bool sees_planned_gpus(const struct rm_saved_plan *plan)
 {
     struct rm_buffer all = { 0 };
-    bool plain = true;
+    bool unchanged = true;
 
     for (size_t i = 0; i < plan->gpu_count; i++)
         rm_buffer_printf(&all, "%s%zu", i ? "," : "", i);
     for (size_t i = 0; i < RM_COUNT(visibility_variables); i++) {
         const char *value = getenv(visibility_variables[i]);
 
-        plain = plain && (!value || (plan->gpu_count > 1 && strcmp(value, all.text) == 0));
+        unchanged = unchanged && (!value || (plan->gpu_count > 1 && strcmp(value, all.text) == 0));
     }
     rm_buffer_clear(&all);
-    return plain;
+    return unchanged;
 }
 
-/* The `turn`th of the plan's ranks on that GPU of the live host, counting round; or -1. */
+/* The `nth` of the plan's ranks on that GPU of the live host, wrapping around; or -1. */
 static int planned_rank_on(const struct rm_saved_plan *plan, const struct rm_host *host, int gpu,
-                           int turn)
+                           int nth)
 {
     int *matches = NULL, found = -1;
     size_t count = 0;
@@ -269,12 +269,12 @@ static int planned_rank_on(const struct rm_saved_plan *plan, const struct rm_hos
             *RM_APPEND(matches, count) = (int)i;
     }
     if (count)
-        found = matches[(size_t)turn % count];
+        found = matches[(size_t)nth % count];
     free(matches);
     return found;
 }
 
-/* A rank follows its GPU, which is matched by bus ID. -1 if the plan has no place for it. */
+/* A rank follows its GPU, which is matched by bus ID. -1 if the plan has no rank on that GPU. */
 static int find_planned_rank(struct search *search, const struct rm_saved_plan *plan)
 {
     struct rm_binding *binding = search->binding;
@@ -289,7 +289,7 @@ static int find_planned_rank(struct search *search, const struct rm_saved_plan *
             rank = -1;
     } else {
         if (visible == 1)
-            let_one_speak(binding);
+            choose_reporting_rank(binding);
         rank = planned_rank_on(plan, host, rm_host_cuda_gpu(host, rank % visible), rank / visible);
         if (rank < 0) {
             binding->complains = true;
@@ -320,7 +320,7 @@ static bool binding_by_plan(struct search *search, struct rm_error *err)
         valid && search->binding->unplaced.status == RM_OK ? find_planned_rank(search, &plan) : -1;
 
     if (rank >= 0) {
-        take_rank(search, plan.ranks, plan.rank_count, (size_t)rank, search->here);
+        use_rank(search, plan.ranks, plan.rank_count, (size_t)rank, search->here);
         if (search->binding->gpu >= 0)
             search->binding->gpu_pci =
                 rm_names_keep(&search->binding->strings, plan.gpus[search->binding->gpu]);
@@ -355,7 +355,7 @@ static bool find_rank(struct rm_binding *binding, const struct rm_binding_option
     return true;
 }
 
-static void name_binding(struct rm_binding *binding)
+static void export_binding(struct rm_binding *binding)
 {
     char *cpus = rm_cpu_list_text(binding->cpus);
 
@@ -378,7 +378,7 @@ bool rm_binding_find(struct rm_binding *binding, const struct rm_binding_options
     binding->gpu = binding->memory_numa = -1;
     binding->cpus = rm_allocated(hwloc_bitmap_alloc());
     if (options->plan && (options->topo || options->cpu_only))
-        return rm_reject(err, "--plan cannot go with --%s: the plan has settled that",
+        return rm_reject(err, "--plan cannot be combined with --%s: the plan already decides that",
                          options->topo ? "topo" : "cpu-only");
     if (!find_rank(binding, options, err))
         return false;
@@ -387,7 +387,7 @@ bool rm_binding_find(struct rm_binding *binding, const struct rm_binding_options
 
     bool valid = options->plan ? binding_by_plan(&search, err) : binding_by_topology(&search, err);
 
-    name_binding(binding);
+    export_binding(binding);
     hwloc_bitmap_free(search.allocation.cpus);
     rm_variables_clear(&search.settings);
     return valid;

@@ -20,24 +20,24 @@ extern const struct rm_option rm_binding_option_table[];
 /* Starts zeroed. */
 struct rm_binding {
     struct rm_launcher launcher; /* with the flags' rank and size, where they were given */
-    bool speaks;                 /* for its host */
-    bool complains;              /* it has no place for a reason that the speaker does not know */
+    bool speaks;                 /* this rank prints its host's warnings */
+    bool complains; /* this rank has an error of its own, which no other rank can print */
 
     int gpu, memory_numa;     /* -1 if there is none */
     const char *gpu_pci;      /* may be NULL */
-    hwloc_bitmap_t cpus;      /* empty to stay as it is */
-    const char *planned_cpus; /* before they were cut down to what the job may use; may be NULL */
-    struct rm_variables env;  /* to set: the plan's, but for those that the user has set */
+    hwloc_bitmap_t cpus;      /* empty to keep the inherited affinity */
+    const char *planned_cpus; /* before restriction to the job's allocation; may be NULL */
+    struct rm_variables env;  /* the plan's variables, except those that the user has set */
 
     struct rm_findings warnings; /* the same for every rank of the host */
-    struct rm_error unplaced;    /* why it has no place, or only a part of one */
+    struct rm_error unplaced;    /* why the rank could not be placed, or only partly */
     struct rm_names strings;
 };
 
 /*
- * False for bad flags or files, which should stop a job. A rank that merely cannot be placed is no
- * failure. With `here`, the binding must be on this host; else --topo and --plan may be of any
- * machine. Clear the binding either way.
+ * False for bad flags or files, which should stop a job. A rank that cannot be placed is not a
+ * failure. With `here`, the binding must fit this host; otherwise --topo and --plan may describe
+ * any machine. Clear the binding either way.
  */
 bool rm_binding_find(struct rm_binding *binding, const struct rm_binding_options *options,
                      bool here, struct rm_error *err);

@@ -21,8 +21,8 @@ struct rm_launcher_kind {
     const char *setting;
 };
 
-/* -1 if it is unset, or no whole number from 0. */
-static int count_in(const char *variable)
+/* -1 if it is unset, or not a non-negative integer. */
+static int getenv_count(const char *variable)
 {
     const char *text = variable ? getenv(variable) : NULL;
     int64_t value;
@@ -34,7 +34,7 @@ static int count_in(const char *variable)
 static int slurm_size(void)
 {
     const char *rest = getenv("SLURM_STEP_TASKS_PER_NODE");
-    long node = RM_MAX(count_in("SLURM_NODEID"), 0);
+    long node = RM_MAX(getenv_count("SLURM_NODEID"), 0);
 
     while (rest) {
         char *end;
@@ -54,18 +54,17 @@ static int slurm_size(void)
     return -1;
 }
 
-/* Flux states no local size. Its nodes differ by at most one task, unless the job asks otherwise.
- */
+/* Flux gives no local size. By default its nodes differ by at most one task. */
 static int flux_size(void)
 {
-    int tasks = count_in("FLUX_JOB_SIZE"), nodes = count_in("FLUX_JOB_NNODES");
+    int tasks = getenv_count("FLUX_JOB_SIZE"), nodes = getenv_count("FLUX_JOB_NNODES");
 
     return tasks > 0 && nodes > 0 ? (tasks - 1) / nodes + 1 : -1;
 }
 
 static int deepspeed_size(void)
 {
-    return count_in("LOCAL_SIZE");
+    return getenv_count("LOCAL_SIZE");
 }
 
 /* Innermost first: each may be started by those after it, whose variables it then inherits. */
@@ -88,13 +87,13 @@ static struct rm_launcher read_from(const struct rm_launcher_kind *kind)
 {
     for (; kind < kinds + RM_COUNT(kinds); kind++) {
         const char *rank = getenv(kind->rank_variable);
-        int size = count_in(kind->size_variable);
+        int size = getenv_count(kind->size_variable);
 
         if (!rank || !*rank)
             continue;
         if (size < 1 && kind->derive_size)
             size = kind->derive_size();
-        return (struct rm_launcher){ kind, kind->name, count_in(kind->rank_variable),
+        return (struct rm_launcher){ kind, kind->name, getenv_count(kind->rank_variable),
                                      size > 0 ? size : -1, kind->setting };
     }
     return (struct rm_launcher){ .rank = -1, .size = -1 };
@@ -112,8 +111,8 @@ bool rm_launcher_detect(struct rm_launcher *launcher, struct rm_error *err)
             *launcher = outer;
     }
     if (launcher->kind && launcher->rank < 0)
-        return rm_reject(err, "%s is '%.40s', which is no rank", launcher->kind->rank_variable,
-                         getenv(launcher->kind->rank_variable));
+        return rm_reject(err, "%s is '%.40s', which is not a valid rank",
+                         launcher->kind->rank_variable, getenv(launcher->kind->rank_variable));
     return true;
 }
 
@@ -194,8 +193,9 @@ static bool add_slurm_masks(const char *list, hwloc_bitmap_t cpus)
     return valid;
 }
 
-/* Slurm may enforce an allocation by affinity alone, so only its own masks may be pooled. */
-static void pool_slurm_masks(struct rm_allocation *allocation)
+/* Slurm may enforce an allocation by affinity alone, so a rank may use only the union of its masks.
+ */
+static void merge_slurm_masks(struct rm_allocation *allocation)
 {
     const char *list = getenv("SLURM_CPU_BIND_LIST");
     hwloc_bitmap_t all = rm_allocated(hwloc_bitmap_alloc());
@@ -218,10 +218,10 @@ static void undo_binding(const struct rm_launcher *binder, struct rm_allocation 
     bool bound = binder->kind == open_mpi && getenv("OMPI_MCA_orte_bound_at_launch");
 
     if (binder->kind == slurm) {
-        pool_slurm_masks(allocation);
+        merge_slurm_masks(allocation);
     } else if (binder->kind == open_mpi &&
                (getenv("OMPI_MCA_hwloc_base_cpu_set") || getenv("OMPI_MCA_hwloc_base_cpu_list"))) {
-        /* The user gave mpirun the job's CPUs, and its daemon does not keep to them. */
+        /* The user restricted the job's CPUs, and the affinity of mpirun's daemon ignores that. */
         allocation->own = hwloc_bitmap_weight(allocation->cpus) < binder->size;
     } else if (read_daemon_cpus(binder->kind, allocation->cpus)) {
         rm_affinity_keep_reachable(allocation->cpus);

@@ -1,4 +1,4 @@
-/* What the launcher of this process says about it. */
+/* Detects this process's launcher, local rank and allocation. */
 #pragma once
 
 #include <hwloc/bitmap.h>
@@ -12,23 +12,23 @@ struct rm_launcher {
     const struct rm_launcher_kind *kind; /* NULL if there is none */
     const char *name;
     int rank, size;      /* on this host; -1 if unknown */
-    const char *setting; /* a variable that must be 0, or its library binds again; or NULL */
+    const char *setting; /* a variable to set to 0 so that MPI does not rebind; may be NULL */
 };
 
-/* The innermost launcher. False if a variable of it is no number; the rank is then unknown. */
+/* Finds the innermost launcher. Fails if its rank variable is not a number. */
 bool rm_launcher_detect(struct rm_launcher *launcher, struct rm_error *err);
 
-/* Whether the launcher's own process has this variable as this one does, so that all ranks do. */
+/* Whether the variable is inherited unchanged from the launcher, and so is the same in all ranks.
+ */
 bool rm_launcher_shares(const struct rm_launcher *launcher, const char *variable);
 
-/* The launcher's own process on this host: the nearest ancestor that is no part of a rank; or -1.
- */
+/* The launcher's process on this host: the nearest ancestor outside any rank; or -1. */
 pid_t rm_launcher_process(const struct rm_launcher *launcher);
 
-/* The CPUs that this host's ranks have between them. */
+/* The CPUs that this host's ranks share. */
 struct rm_allocation {
     hwloc_bitmap_t cpus;
-    bool own; /* the others' cannot be reached or seen: these are this rank's alone */
+    bool own; /* these are only this rank's CPUs, because the others' are unknown or unreachable */
 };
 
 /*

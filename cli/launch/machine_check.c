@@ -40,7 +40,7 @@ static void read_node_cpus(int id, hwloc_bitmap_t cpus)
     rm_cpu_list_parse(list.text, cpus);
 }
 
-/* The plan's node may be a part of the real one, as long as it has all that this job may use. */
+/* The plan's node may list a subset of the real CPUs, if it has all those that the job may use. */
 static bool check_node(const struct rm_numa *numa, hwloc_const_bitmap_t allowed,
                        struct rm_error *err)
 {
@@ -54,8 +54,8 @@ static bool check_node(const struct rm_numa *numa, hwloc_const_bitmap_t allowed,
     hwloc_bitmap_and(here, here, allowed);
     fits = fits && hwloc_bitmap_isincluded(here, numa->cpus);
     if (!fits)
-        rm_reject(err, "NUMA node %d has CPUs %s there, and %s here", numa->id, planned,
-                  *found ? found : "none");
+        rm_reject(err, "NUMA node %d has CPUs %s in the plan, and %s on this host", numa->id,
+                  planned, *found ? found : "none");
     free(planned);
     free(found);
     hwloc_bitmap_free(here);

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "topologies/nccl_conf.h"
 
-/* What a nccl.conf says reaches NCCL alone. */
+/* A nccl.conf affects only NCCL, so other variables count only if they are in the environment. */
 static const struct rm_variable *user_setting(const struct rm_variables *settings, const char *name)
 {
     return rm_text_starts(name, "NCCL_") || getenv(name) ? rm_variables_find(settings, name) : NULL;
@@ -48,7 +48,7 @@ static bool drops_a_rail(const char *value, const char *planned)
     return !selects_all(value, planned);
 }
 
-/* A part of the rank's own NICs still keeps it on its rail. */
+/* A subset of the rank's own NICs still keeps it on its rail. */
 static bool names_other_nics(const char *value, const char *planned)
 {
     char *exact = rm_format("=%s", planned);
@@ -71,31 +71,31 @@ static bool differs(const char *value, const char *planned)
 
 static const struct override {
     const char *variable;
-    const char *planned; /* the variable of the plan that it is held against; NULL for any plan */
-    bool (*defeats)(const char *value, const char *planned);
+    const char *planned; /* the plan's variable to compare with; NULL to check every plan */
+    bool (*conflicts)(const char *value, const char *planned);
     const char *effect;
 } overrides[] = {
     { "NCCL_IB_HCA", "NCCL_IB_HCA", drops_a_rail, "it hides rails from NCCL" },
     { "NCCL_IB_DISABLE", "NCCL_IB_HCA", is_on, "NCCL will use no rail" },
     { "NCCL_IGNORE_CPU_AFFINITY", NULL, is_on, "NCCL's threads will leave their rank's cores" },
     { "UCX_NET_DEVICES", "UCX_NET_DEVICES", names_other_nics,
-      "UCX may take another NIC than a rank's own" },
+      "UCX may use a NIC other than the rank's own" },
     { "NVSHMEM_HCA_LIST", "NVSHMEM_HCA_LIST", names_other_nics,
-      "NVSHMEM may take another NIC than a rank's own" },
+      "NVSHMEM may use a NIC other than the rank's own" },
     { "NVSHMEM_HCA_PE_MAPPING", "NVSHMEM_HCA_LIST", differs,
       "NVSHMEM will follow it, in the order in which verbs lists the NICs" },
     { "CUDA_DEVICE_ORDER", "CUDA_DEVICE_ORDER", differs,
       "a rank's GPU may not be the one that it is placed near" },
 };
 
-static bool defeats_a_rank(const struct override *override, const char *value,
-                           const struct rm_rank *ranks, size_t count)
+static bool conflicts_with_a_rank(const struct override *override, const char *value,
+                                  const struct rm_rank *ranks, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         const char *planned =
             override->planned ? rm_variables_get(&ranks[i].env, override->planned) : "";
 
-        if (planned && override->defeats(value, planned))
+        if (planned && override->conflicts(value, planned))
             return true;
     }
     return false;
@@ -107,7 +107,7 @@ void rm_check_overrides(const struct rm_variables *settings, const struct rm_ran
     for (const struct override *row = overrides; row < overrides + RM_COUNT(overrides); row++) {
         const struct rm_variable *set = user_setting(settings, row->variable);
 
-        if (set && defeats_a_rank(row, set->value, ranks, count))
+        if (set && conflicts_with_a_rank(row, set->value, ranks, count))
             rm_warn_with(warnings, RM_ID_VARIABLE_KEPT,
                          getenv(row->variable)
                              ? "Unset it to follow the plan."

@@ -1,11 +1,11 @@
-/* The user's own variables against a plan's: the user's are kept. */
+/* Conflicts between the user's variables and a plan's. The user's always win. */
 #pragma once
 
 #include "planner/placement.h"
 
-/* Whether the plan's value for a variable gives way. `settings` is from rm_nccl_settings. */
+/* Whether the user's setting overrides the plan's. `settings` is from rm_nccl_settings. */
 bool rm_variable_is_kept(const struct rm_variables *settings, const char *name);
 
-/* Warns of each setting that defeats the plan for one of these ranks. */
+/* Warns about each setting that conflicts with the plan for one of these ranks. */
 void rm_check_overrides(const struct rm_variables *settings, const struct rm_rank *ranks,
                         size_t count, struct rm_findings *warnings);

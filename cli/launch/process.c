@@ -60,7 +60,7 @@ bool rm_bind_cpus(hwloc_const_bitmap_t cpus)
     return sched_setaffinity(0, sizeof(words), (const cpu_set_t *)words) == 0;
 }
 
-/* The kernel cuts a request down to the cpuset, wherever that is mounted or hidden. */
+/* The kernel restricts a request to the cpuset, even if the cgroup's files are hidden. */
 void rm_affinity_keep_reachable(hwloc_bitmap_t cpus)
 {
     hwloc_bitmap_t before = rm_allocated(hwloc_bitmap_alloc());

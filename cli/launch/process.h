@@ -20,14 +20,14 @@ struct rm_process rm_process_read(pid_t pid);
 /* Adds the environment that the process started with, if that may be read. */
 void rm_process_variables(pid_t pid, struct rm_variables *variables);
 
-/* Of this process for a pid of 0. On failure `cpus` stays as it was. */
+/* A pid of 0 means this process. On failure `cpus` stays as it was. */
 bool rm_process_affinity(pid_t pid, hwloc_bitmap_t cpus);
 
-/* Cuts `cpus` down to those that the cpuset lets this process run on. */
+/* Restricts `cpus` to those that the cpuset lets this process run on. */
 void rm_affinity_keep_reachable(hwloc_bitmap_t cpus);
 
 enum rm_memory_policy { RM_MEMORY_PREFER, RM_MEMORY_BIND, RM_MEMORY_NONE };
 
-/* Both hold across exec, and set errno on failure. */
+/* Both persist across exec, and set errno on failure. */
 bool rm_bind_cpus(hwloc_const_bitmap_t cpus);
 bool rm_bind_memory(int numa, enum rm_memory_policy policy);

@@ -19,15 +19,16 @@ static const char *keep_new(struct rm_budget *budget, char *text)
     return kept;
 }
 
-static void name_curve(const struct rm_judge *judge, bool gpu_posts, struct rm_budget *budget)
+static void name_curve(const struct rm_evaluator *evaluator, bool gpu_posts,
+                       struct rm_budget *budget)
 {
-    const struct rm_curve *curve = judge->curves[gpu_posts];
-    struct rm_conditions wanted = rm_judge_conditions(judge, gpu_posts);
+    const struct rm_curve *curve = evaluator->curves[gpu_posts];
+    struct rm_conditions wanted = rm_job_conditions(evaluator, gpu_posts);
 
-    budget->origin = rm_origin_names[curve ? curve->origin : judge->model->origin];
+    budget->origin = rm_origin_names[curve ? curve->origin : evaluator->model->origin];
     if (!curve)
         return;
-    budget->curve_index = (int)(curve - judge->model->curves);
+    budget->curve_index = (int)(curve - evaluator->model->curves);
     budget->curve = keep_new(budget, rm_conditions_text(&curve->conditions));
     budget->difference = keep_new(budget, rm_conditions_difference(&curve->conditions, &wanted));
     if (curve->fit.knee.qps >= 0) {
@@ -47,19 +48,19 @@ static void add_limit(struct rm_budget *budget, struct rm_budget_limit limit, do
     *RM_APPEND(budget->limits, budget->limit_count) = limit;
 }
 
-static const char *why_unknown(const struct rm_judge *judge, const struct rm_count *count,
+static const char *why_unknown(const struct rm_evaluator *evaluator, const struct rm_count *count,
                                struct rm_budget *budget)
 {
-    const char *obstacle = rm_judge_obstacle(judge, count, &budget->strings);
+    const char *reason = rm_why_no_verdict(evaluator, count, &budget->strings);
 
-    if (obstacle)
-        return obstacle;
+    if (reason)
+        return reason;
     if (isnan(budget->at.retained))
         return "the model's rates are relative, so it cannot say what this message size changes";
     return "the count lies past the curve's last point";
 }
 
-static const char *summarise(const struct rm_judge *judge, const struct rm_count *count,
+static const char *summarise(const struct rm_evaluator *evaluator, const struct rm_count *count,
                              struct rm_budget *budget)
 {
     const struct rm_budget_point *at = &budget->at;
@@ -67,7 +68,7 @@ static const char *summarise(const struct rm_judge *judge, const struct rm_count
 
     if (at->verdict == RM_BUDGET_UNKNOWN)
         return rm_names_keepf(strings, "There is no verdict: %s.",
-                              why_unknown(judge, count, budget));
+                              why_unknown(evaluator, count, budget));
     for (size_t i = 0; i < budget->limit_count; i++)
         if (budget->limits[i].exceeded)
             return rm_names_keepf(strings, "The job needs %s", budget->limits[i].text);
@@ -80,27 +81,28 @@ static const char *summarise(const struct rm_judge *judge, const struct rm_count
                           "With %s active QPs, the busiest NIC keeps %s%.0f%% of its peak rate at "
                           "%s a message%s%s.",
                           rm_show_count(at->qps.active).text, at->extrapolated ? "at most " : "",
-                          floor(100 * at->retained + 1e-6), rm_show_size(judge->size_bytes).text,
-                          caution,
+                          floor(100 * at->retained + 1e-6),
+                          rm_show_size(evaluator->size_bytes).text, caution,
                           at->extrapolated ? " (the count is past the curve's last point)" : "");
 }
 
-static void judge_own_size(const struct rm_judge *judge, int nodes, const struct rm_count *count,
-                           struct rm_budget *budget)
+static void evaluate_own_size(const struct rm_evaluator *evaluator, int nodes,
+                              const struct rm_count *count, struct rm_budget *budget)
 {
-    const struct rm_curve *curve = judge->curves[count->gpu_posts];
+    const struct rm_curve *curve = evaluator->curves[count->gpu_posts];
 
-    budget->at = rm_judge_count(judge, nodes, count);
+    budget->at = rm_evaluate_count(evaluator, nodes, count);
     if (count->qps.open > 0) {
         budget->nic = rm_names_keep(&budget->strings,
-                                    rm_host_nic_label(judge->counter.host, (size_t)count->nic));
-        add_limit(budget, judge->max_qps, (double)count->most_open, "open QPs", rm_show_count);
-        add_limit(budget, judge->max_queue, count->queue_bytes, "of pinned queues, by estimate,",
-                  rm_show_size);
+                                    rm_host_nic_label(evaluator->counter.host, (size_t)count->nic));
+        add_limit(budget, evaluator->max_qps, (double)count->max_open, "open QPs", rm_show_count);
+        add_limit(budget, evaluator->max_queue, count->queue_bytes,
+                  "of pinned queues, by estimate,", rm_show_size);
     }
     if (curve && count->qps.active > 0 && !count->uncertain)
-        budget->loss_vanishes_bytes = rm_curve_harmless_size(curve, rm_judge_demand(judge, count));
-    budget->summary = summarise(judge, count, budget);
+        budget->loss_vanishes_bytes =
+            rm_curve_harmless_size(curve, rm_count_demand(evaluator, count));
+    budget->summary = summarise(evaluator, count, budget);
 }
 
 static bool was_read(const struct rm_budget *budget, const char *name)
@@ -124,18 +126,18 @@ static void note_unread_settings(const struct rm_job *job, struct rm_budget *bud
             rm_buffer_join(&names, ", ", given->name);
     }
     if (names.length)
-        *RM_APPEND(budget->notes, budget->note_count) =
-            rm_names_keepf(&budget->strings,
-                           "No rule for this job reads %s, so the counts ignore that.", names.text);
+        *RM_APPEND(budget->notes, budget->note_count) = rm_names_keepf(
+            &budget->strings, "No rule for this job reads %s, so the counts are not affected.",
+            names.text);
     rm_buffer_clear(&names);
 }
 
-static void warn_of_verdict(struct rm_budget *budget)
+static void warn_about_verdict(struct rm_budget *budget)
 {
     bool over = budget->at.verdict == RM_BUDGET_OVER;
     const char *remedy = NULL;
 
-    /* That size describes a job, and is nothing to set in it. */
+    /* --message-size describes the job; it is not a setting that the user can change. */
     if (budget->remedy_count && rm_text_starts(budget->remedies[0].setting, "--message-size"))
         remedy = rm_names_keepf(
             &budget->strings,
@@ -148,15 +150,15 @@ static void warn_of_verdict(struct rm_budget *budget)
                  budget->summary);
 }
 
-/* A job of no size, or of one node, opens nothing: a larger one tells who would post. */
-static bool count_for_curve(const struct rm_judge *judge, int nodes, struct rm_count *count,
+/* Whether GPUs post. A job with no size or one node opens no QPs, so the largest one is counted. */
+static bool count_for_curve(const struct rm_evaluator *evaluator, int nodes, struct rm_count *count,
                             struct rm_budget *budget)
 {
     struct rm_error fault = { 0 };
-    int largest = judge->most_nodes - judge->most_nodes % judge->step;
+    int largest = evaluator->max_nodes - evaluator->max_nodes % evaluator->step;
 
     *count = (struct rm_count){ 0 };
-    if (largest && !rm_count_job(&judge->counter, largest, NULL, NULL, count, &fault) && !nodes)
+    if (largest && !rm_count_job(&evaluator->counter, largest, NULL, NULL, count, &fault) && !nodes)
         rm_warn_with(&budget->warnings, RM_ID_SETTING_IGNORED, "Correct it, or unset it.",
                      "%s; the budget uses its default.", fault.text);
     return count->gpu_posts;
@@ -181,31 +183,32 @@ struct rm_budget *rm_budget_create(const struct rm_host *host, const struct rm_p
         .loss_vanishes_bytes = -1,
     };
 
-    struct rm_judge judge = rm_judge_make(rm_counter_make(host, placement, job, budget), model);
+    struct rm_evaluator evaluator =
+        rm_evaluator_make(rm_counter_make(host, placement, job, budget), model);
 
-    if (nodes && !rm_count_job(&judge.counter, nodes, NULL, budget, &count, err)) {
+    if (nodes && !rm_count_job(&evaluator.counter, nodes, NULL, budget, &count, err)) {
         rm_budget_destroy(budget);
         return NULL;
     }
     if (nodes)
-        judge_own_size(&judge, nodes, &count, budget);
+        evaluate_own_size(&evaluator, nodes, &count, budget);
     if (budget->at.qps.open > 0)
         note_unread_settings(job, budget);
 
-    /* DP follows from the other degrees at any size; a job with no other keeps it as its mark. */
+    /* DP is recomputed at each size. TP = 1 keeps a job that gave only DP a job with degrees. */
     resizable.dp = 0;
     resizable.tp = job->dp ? RM_MAX(job->tp, 1) : job->tp;
-    judge.counter.job = &resizable;
+    evaluator.counter.job = &resizable;
 
-    bool gpu_posts = count_for_curve(&judge, nodes, &count, budget);
+    bool gpu_posts = count_for_curve(&evaluator, nodes, &count, budget);
 
-    budget->message_size_bytes = judge.size_bytes;
-    name_curve(&judge, gpu_posts, budget);
-    rm_judge_sizes(&judge, judge.curves[gpu_posts], budget);
-    rm_judge_sharding(&judge, judge.curves[gpu_posts], budget);
+    budget->message_size_bytes = evaluator.size_bytes;
+    name_curve(&evaluator, gpu_posts, budget);
+    rm_evaluate_sizes(&evaluator, evaluator.curves[gpu_posts], budget);
+    rm_evaluate_sharding(&evaluator, evaluator.curves[gpu_posts], budget);
     if (budget->at.verdict >= RM_BUDGET_NEAR) {
-        rm_judge_remedies(&judge, budget);
-        warn_of_verdict(budget);
+        rm_evaluate_remedies(&evaluator, budget);
+        warn_about_verdict(budget);
     }
     return budget;
 }

@@ -16,7 +16,7 @@ static const struct rm_library *const libraries[] = {
     [RM_STACK_UCX] = &rm_ucx_library,
 };
 
-/* The expert groups have no rule here: theirs is that of the job's stack. */
+/* Expert groups have no rule here: they use the rule of the job's stack. */
 static const struct {
     rm_comm_rule *rule;
     enum rm_phase phase;
@@ -35,7 +35,7 @@ enum rm_pattern rm_tally_pattern(const struct rm_tally *tally)
     return tally->axis ? RM_PATTERN_ALLTOALL : tally->job->pattern;
 }
 
-/* "2.21.5-1" and "v2.21" are alike, and "2" is the newest release of that line. 0 if unreadable. */
+/* "2.21.5-1" and "v2.21" are the same, and "2" means the newest 2.x. 0 if unreadable. */
 static int parse_release(const struct rm_library *library, const char *version)
 {
     char *end;
@@ -121,7 +121,7 @@ static void count_node(struct rm_tally *tally, const struct rm_library *library,
     }
 }
 
-static bool hosts_are_alike(const struct rm_grid *grid)
+static bool hosts_are_symmetric(const struct rm_grid *grid)
 {
     int64_t domain = (int64_t)grid->per_node * grid->domain_nodes;
 
@@ -143,7 +143,7 @@ static bool take_busiest(const struct rm_tally *tally, struct rm_count *count)
         const struct rm_nic_tally *sum = &tally->nics[nic];
         int phase = sum->active[RM_PHASE_GRADIENTS] > sum->active[RM_PHASE_LAYERS];
 
-        count->most_open = RM_MAX(count->most_open, sum->open);
+        count->max_open = RM_MAX(count->max_open, sum->open);
         count->queue_bytes = fmax(count->queue_bytes, sum->queue_bytes);
         if (sum->active[phase] > count->qps.active ||
             (sum->active[phase] == count->qps.active && sum->open > count->qps.open)) {
@@ -160,7 +160,7 @@ static int find_busiest_node(struct rm_tally *tally, const struct rm_library *li
                              struct rm_count *count)
 {
     int nodes = tally->grid.nodes, busiest = 0;
-    int tried = hosts_are_alike(&tally->grid) ? 1 : RM_MIN(nodes, UNEVEN_HOSTS);
+    int tried = hosts_are_symmetric(&tally->grid) ? 1 : RM_MIN(nodes, UNEVEN_HOSTS);
 
     /* The last host may lie in a part-filled NVLink domain, and so have the most remote peers. */
     for (int i = 0; i < tried + (nodes % tally->grid.domain_nodes != 0); i++) {
@@ -206,7 +206,7 @@ static void merge_lines(struct rm_budget *budget)
 static void explain(struct rm_tally *tally, const struct rm_library *library, int node,
                     struct rm_budget *budget)
 {
-    /* Made anew, so that the settings that it reads are listed too. */
+    /* Rebuild NCCL's view of the host, so that the settings that it reads are listed too. */
     free(tally->nccl);
     tally->nccl = NULL;
     tally->budget = budget;
@@ -217,23 +217,23 @@ static void explain(struct rm_tally *tally, const struct rm_library *library, in
                       "Open QPs add up over the communicators. Active ones are those of the "
                       "busier phase: the layers (TP, CP, EP, PP) or the gradients (DP, EDP).");
     if (tally->grid.domain_nodes > 1)
-        rm_tally_note(tally, "Each %d hosts in rank order are taken to share one NVLink domain.",
+        rm_tally_note(tally, "Every %d consecutive hosts are assumed to share one NVLink domain.",
                       tally->grid.domain_nodes);
 }
 
-/* NCCL's rules say this in their own words, since a plug-in is the cause there. */
+/* NCCL's rules give their own warning for this, because there the cause is a plug-in. */
 static void check_fabric(struct rm_tally *tally)
 {
     const struct rm_host *host = tally->host;
-    const char *foreign = rm_foreign_fabric(host, &host->nics[tally->placement->rails[0]]);
+    const char *non_verbs = rm_non_verbs_fabric(host, &host->nics[tally->placement->rails[0]]);
 
-    if (!foreign || tally->uncertain)
+    if (!non_verbs || tally->uncertain)
         return;
     tally->uncertain = true;
     rm_warn_with(rm_tally_warnings(tally), RM_ID_NO_RULES,
                  "Count the real job's QPs with `railmap observe`.",
-                 "%s has no RC or DC QPs. The counts are those of a verbs NIC in its place.",
-                 foreign);
+                 "%s has no RC or DC QPs. The counts are those that a verbs NIC would have.",
+                 non_verbs);
 }
 
 bool rm_count_job(const struct rm_counter *counter, int nodes, const struct rm_variables *changes,

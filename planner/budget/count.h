@@ -16,7 +16,7 @@ struct rm_counter {
 struct rm_count {
     struct rm_qp_counts qps; /* on the busiest NIC; -1 if the rules cannot count them */
     int nic;
-    int64_t most_open; /* on any NIC */
+    int64_t max_open; /* on any NIC */
     double queue_bytes;
     bool gpu_posts, uncertain;
 };

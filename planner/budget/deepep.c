@@ -3,7 +3,7 @@
 
 enum {
     LEGACY_QPS = 24,
-    LEGACY_MOST_NODES = 20,
+    LEGACY_MAX_NODES = 20,
     HYBRID_CONTEXTS = 129,
     FAST_ATOMIC_CONTEXTS = 65,
     DIRECT_CONTEXTS = 17,
@@ -39,10 +39,10 @@ static void count_normal(struct rm_tally *tally, const struct rm_comm *comm)
         rm_gin_count(tally, comm, elastic_contexts(tally), !job->deepep_direct);
         rm_gin_count_windows(tally, comm);
     } else if (comm->hosts > 1) {
-        if (comm->hosts > LEGACY_MOST_NODES)
+        if (comm->hosts > LEGACY_MAX_NODES)
             rm_warn(rm_tally_warnings(tally), RM_ID_DEEPEP_NODES,
                     "DeepEP 1 is built for at most %d nodes in normal mode, and this group has %d.",
-                    LEGACY_MOST_NODES, comm->hosts);
+                    LEGACY_MAX_NODES, comm->hosts);
         rm_tally_note(tally, "In normal mode each rail is an NVSHMEM world of its own, with one PE "
                              "on each node.");
         count_legacy(tally, comm,
@@ -72,7 +72,7 @@ static void count_low_latency(struct rm_tally *tally, const struct rm_comm *comm
     count_legacy(tally, comm, (struct rm_nvshmem_world){ comm->size, comm->remote, qps });
 }
 
-static const struct rm_cure cures[] = {
+static const struct rm_suggestion suggestions[] = {
     { "NCCL_CROSS_NIC=0", "GIN connects each rank only to its own rail." },
     { "NCCL_RMA_DISABLE=1", "Symmetric windows build no mesh of their own." },
     { NULL },
@@ -82,7 +82,7 @@ static const struct rm_cure cures[] = {
 #define DEEPEP_RELEASES "DeepEP", "2.1.0", RM_RELEASE(1, 0), RM_RELEASE(2, 1)
 
 const struct rm_library rm_deepep_library = { DEEPEP_RELEASES, "dispatch and combine", count_normal,
-                                              cures };
+                                              suggestions };
 const struct rm_library rm_deepep_ll_library = { DEEPEP_RELEASES,
                                                  "low-latency dispatch and combine",
                                                  count_low_latency };

@@ -11,22 +11,22 @@ static const double usual_queue_bytes = 8.0 * RM_KIB * RM_KIB * RM_KIB;
 /* A job is near the knee if this many times its QPs would be past it. */
 static const double margin = 1.25;
 
-struct rm_conditions rm_judge_conditions(const struct rm_judge *judge, bool gpu_posts)
+struct rm_conditions rm_job_conditions(const struct rm_evaluator *evaluator, bool gpu_posts)
 {
-    const struct rm_placement *placement = judge->counter.placement;
+    const struct rm_placement *placement = evaluator->counter.placement;
     struct rm_conditions wanted = rm_conditions_blank();
 
     wanted.direction = "two-way";
     wanted.op = "write";
     wanted.poster = gpu_posts ? "gpu" : "cpu";
     wanted.burst = 1;
-    wanted.size_bytes = judge->size_bytes;
+    wanted.size_bytes = evaluator->size_bytes;
     if (placement->rail_count)
-        wanted.nic = judge->counter.host->nics[placement->rails[0]].model;
+        wanted.nic = evaluator->counter.host->nics[placement->rails[0]].model;
     return wanted;
 }
 
-/* The least over the job's rails, or -1. */
+/* The minimum over the job's rails, or -1. */
 static int device_max_qps(const struct rm_host *host, const struct rm_placement *placement)
 {
     int least = -1;
@@ -59,11 +59,11 @@ static struct rm_budget_limit qp_limit(const struct rm_job *job, const struct rm
     return limit;
 }
 
-struct rm_judge rm_judge_make(struct rm_counter counter, const struct rm_model *model)
+struct rm_evaluator rm_evaluator_make(struct rm_counter counter, const struct rm_model *model)
 {
     const struct rm_job *job = counter.job;
     int per_node = (int)counter.placement->rank_count, nodes = rm_job_nodes(job, per_node);
-    struct rm_judge judge = {
+    struct rm_evaluator evaluator = {
         .counter = counter,
         .model = model,
         .size_bytes = job->message_size_bytes ? job->message_size_bytes : SMALL_MESSAGE_BYTES,
@@ -74,48 +74,48 @@ struct rm_judge rm_judge_make(struct rm_counter counter, const struct rm_model *
                        NAN,
                        job->max_queue_bytes ? (double)job->max_queue_bytes : usual_queue_bytes },
         .step = (int)rm_grid_node_step(job, per_node),
-        .most_nodes = RM_MAX(SEARCHED_NODES, 2 * nodes),
+        .max_nodes = RM_MAX(SEARCHED_NODES, 2 * nodes),
     };
 
-    judge.most_nodes = RM_MIN(judge.most_nodes, RM_JOB_MAX_NODES);
-    judge.most_nodes = RM_MIN(judge.most_nodes, RM_JOB_MAX_RANKS / per_node);
+    evaluator.max_nodes = RM_MIN(evaluator.max_nodes, RM_JOB_MAX_NODES);
+    evaluator.max_nodes = RM_MIN(evaluator.max_nodes, RM_JOB_MAX_RANKS / per_node);
     for (int gpu_posts = 0; gpu_posts < 2; gpu_posts++) {
-        struct rm_conditions wanted = rm_judge_conditions(&judge, gpu_posts);
+        struct rm_conditions wanted = rm_job_conditions(&evaluator, gpu_posts);
 
-        judge.curves[gpu_posts] = rm_model_nearest(model, &wanted, true);
+        evaluator.curves[gpu_posts] = rm_model_nearest(model, &wanted, true);
     }
-    return judge;
+    return evaluator;
 }
 
-struct rm_demand rm_judge_demand(const struct rm_judge *judge, const struct rm_count *count)
+struct rm_demand rm_count_demand(const struct rm_evaluator *evaluator, const struct rm_count *count)
 {
     return (struct rm_demand){
         .qps = (double)count->qps.active,
-        .size_bytes = judge->size_bytes,
+        .size_bytes = evaluator->size_bytes,
         .link_bytes_per_s =
-            count->nic < 0 ? NAN : judge->counter.host->nics[count->nic].gbps / 8e-9,
+            count->nic < 0 ? NAN : evaluator->counter.host->nics[count->nic].gbps / 8e-9,
     };
 }
 
-int rm_curve_reach(const struct rm_curve *curve)
+int rm_curve_last_qps(const struct rm_curve *curve)
 {
     return curve->fit.points[curve->fit.point_count - 1].qps;
 }
 
-bool rm_judge_exceeds_limits(const struct rm_judge *judge, const struct rm_count *count)
+bool rm_count_exceeds_limits(const struct rm_evaluator *evaluator, const struct rm_count *count)
 {
-    return (double)count->most_open > judge->max_qps.limit ||
-           count->queue_bytes > judge->max_queue.limit;
+    return (double)count->max_open > evaluator->max_qps.limit ||
+           count->queue_bytes > evaluator->max_queue.limit;
 }
 
-static void hold_against_curve(const struct rm_judge *judge, const struct rm_curve *curve,
+static void compare_with_curve(const struct rm_evaluator *evaluator, const struct rm_curve *curve,
                                struct rm_demand demand, struct rm_budget_point *point)
 {
     struct rm_prediction now = rm_curve_predict(curve, demand);
     int64_t curve_bytes = RM_MAX(curve->conditions.size_bytes, SMALL_MESSAGE_BYTES);
 
     point->retained = now.past_peak;
-    point->extrapolated = demand.qps > rm_curve_reach(curve);
+    point->extrapolated = demand.qps > rm_curve_last_qps(curve);
     demand.qps *= margin;
     if (now.past_peak < RM_KNEE_KEEPS)
         point->verdict = RM_BUDGET_OVER;
@@ -128,16 +128,16 @@ static void hold_against_curve(const struct rm_judge *judge, const struct rm_cur
         point->verdict = RM_BUDGET_OK;
 
     /* Larger messages can only lose less, and a curve of relative rates cannot say how much. */
-    if (now.size_unknown && judge->size_bytes > curve_bytes && point->verdict != RM_BUDGET_OK) {
+    if (now.size_unknown && evaluator->size_bytes > curve_bytes && point->verdict != RM_BUDGET_OK) {
         point->verdict = RM_BUDGET_UNKNOWN;
         point->retained = NAN;
     }
 }
 
-struct rm_budget_point rm_judge_count(const struct rm_judge *judge, int nodes,
-                                      const struct rm_count *count)
+struct rm_budget_point rm_evaluate_count(const struct rm_evaluator *evaluator, int nodes,
+                                         const struct rm_count *count)
 {
-    const struct rm_curve *curve = judge->curves[count->gpu_posts];
+    const struct rm_curve *curve = evaluator->curves[count->gpu_posts];
     struct rm_budget_point point = { nodes, count->qps, NAN };
 
     if (count->qps.open < 0 || count->uncertain)
@@ -146,38 +146,38 @@ struct rm_budget_point rm_judge_count(const struct rm_judge *judge, int nodes,
         point.retained = 1;
         point.verdict = RM_BUDGET_OK;
     } else if (curve) {
-        hold_against_curve(judge, curve, rm_judge_demand(judge, count), &point);
+        compare_with_curve(evaluator, curve, rm_count_demand(evaluator, count), &point);
     }
-    if (rm_judge_exceeds_limits(judge, count))
+    if (rm_count_exceeds_limits(evaluator, count))
         point.verdict = RM_BUDGET_OVER;
     return point;
 }
 
-struct rm_budget_point rm_judge_job(const struct rm_judge *judge, int nodes,
-                                    const struct rm_variables *changes)
+struct rm_budget_point rm_evaluate_job(const struct rm_evaluator *evaluator, int nodes,
+                                       const struct rm_variables *changes)
 {
     struct rm_count count;
 
-    if (!rm_count_job(&judge->counter, nodes, changes, NULL, &count, NULL))
+    if (!rm_count_job(&evaluator->counter, nodes, changes, NULL, &count, NULL))
         return (struct rm_budget_point){ nodes, { -1, -1, -1 }, NAN };
-    return rm_judge_count(judge, nodes, &count);
+    return rm_evaluate_count(evaluator, nodes, &count);
 }
 
-const char *rm_judge_obstacle(const struct rm_judge *judge, const struct rm_count *count,
+const char *rm_why_no_verdict(const struct rm_evaluator *evaluator, const struct rm_count *count,
                               struct rm_names *strings)
 {
-    const struct rm_model *model = judge->model;
+    const struct rm_model *model = evaluator->model;
 
-    if (!judge->counter.placement->rail_count)
+    if (!evaluator->counter.placement->rail_count)
         return "the host has no NIC for RDMA";
     if (count->qps.open < 0)
         return "the rules do not cover this job";
     if (count->uncertain)
         return "this NIC does not use the QPs that the rules count";
-    if (judge->curves[count->gpu_posts])
+    if (evaluator->curves[count->gpu_posts])
         return NULL;
     return rm_names_keepf(
-        strings, "the model cannot say. %s Without --model or --run, the published curve stands in",
+        strings, "the model cannot say. %s Without --model or --run, the published curve is used",
         model->curve_count && model->curves[0].caveat ? model->curves[0].caveat
                                                       : "It has no curve of rate against QPs.");
 }

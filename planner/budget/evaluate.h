@@ -1,48 +1,49 @@
-/* Holding a count against the model's curve and the hard limits, at any size of the job. */
+/* Compares a QP count with the model's curve and the hard limits, at any job size. */
 #pragma once
 
 #include "model/model.h"
 #include "planner/budget/count.h"
 
-struct rm_judge {
+struct rm_evaluator {
     struct rm_counter counter;
     const struct rm_model *model;
     const struct rm_curve *curves[2]; /* for traffic that CPUs and that GPUs post; may be NULL */
     int64_t size_bytes;
     struct rm_budget_limit max_qps, max_queue; /* without `used`; the text names the source */
-    int step, most_nodes; /* the sizes that are searched: multiples of one, up to the other */
+    int step, max_nodes; /* the node counts searched: multiples of `step` up to `max_nodes` */
 };
 
-struct rm_judge rm_judge_make(struct rm_counter counter, const struct rm_model *model);
+struct rm_evaluator rm_evaluator_make(struct rm_counter counter, const struct rm_model *model);
 
-/* What the job's traffic is like, in a curve's terms. */
-struct rm_conditions rm_judge_conditions(const struct rm_judge *judge, bool gpu_posts);
+/* The job's traffic, as the conditions of a curve. */
+struct rm_conditions rm_job_conditions(const struct rm_evaluator *evaluator, bool gpu_posts);
 
-struct rm_demand rm_judge_demand(const struct rm_judge *judge, const struct rm_count *count);
+struct rm_demand rm_count_demand(const struct rm_evaluator *evaluator,
+                                 const struct rm_count *count);
 
 /* The QP count of a curve's last point. */
-int rm_curve_reach(const struct rm_curve *curve);
+int rm_curve_last_qps(const struct rm_curve *curve);
 
-bool rm_judge_exceeds_limits(const struct rm_judge *judge, const struct rm_count *count);
+bool rm_count_exceeds_limits(const struct rm_evaluator *evaluator, const struct rm_count *count);
 
-struct rm_budget_point rm_judge_count(const struct rm_judge *judge, int nodes,
-                                      const struct rm_count *count);
+struct rm_budget_point rm_evaluate_count(const struct rm_evaluator *evaluator, int nodes,
+                                         const struct rm_count *count);
 
-/* Counts and judges. Unknown where the job cannot have that size or those changes. */
-struct rm_budget_point rm_judge_job(const struct rm_judge *judge, int nodes,
-                                    const struct rm_variables *changes);
+/* Counts and evaluates. Unknown where the job cannot have that size or those changes. */
+struct rm_budget_point rm_evaluate_job(const struct rm_evaluator *evaluator, int nodes,
+                                       const struct rm_variables *changes);
 
 /* Why the rules and the model give this count no verdict at any size, as a phrase; else NULL. */
-const char *rm_judge_obstacle(const struct rm_judge *judge, const struct rm_count *count,
+const char *rm_why_no_verdict(const struct rm_evaluator *evaluator, const struct rm_count *count,
                               struct rm_names *strings);
 
-/* Fills the sweep, the sizes at which the verdict turns, and the largest job. */
-void rm_judge_sizes(const struct rm_judge *judge, const struct rm_curve *curve,
-                    struct rm_budget *budget);
+/* Fills the sweep, the sizes at which the verdict changes, and the largest job. */
+void rm_evaluate_sizes(const struct rm_evaluator *evaluator, const struct rm_curve *curve,
+                       struct rm_budget *budget);
 
-/* Ranks the remedies of a budget that has been judged. */
-void rm_judge_remedies(const struct rm_judge *judge, struct rm_budget *budget);
+/* Finds and ranks remedies for a budget that already has its verdict. */
+void rm_evaluate_remedies(const struct rm_evaluator *evaluator, struct rm_budget *budget);
 
 /* Fills the budget's sharding advice. The curve may be NULL. */
-void rm_judge_sharding(const struct rm_judge *judge, const struct rm_curve *curve,
-                       struct rm_budget *budget);
+void rm_evaluate_sharding(const struct rm_evaluator *evaluator, const struct rm_curve *curve,
+                          struct rm_budget *budget);

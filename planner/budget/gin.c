@@ -76,10 +76,10 @@ void rm_gin_count(struct rm_tally *tally, const struct rm_comm *comm, int contex
     for (int i = 0; i < comm->local_count; i++) {
         const struct rm_nccl_rank *rank = &view->ranks[comm->local[i]];
 
-        for (int turn = 0; turn < rank->device_count; turn++) {
-            const struct rm_nccl_device *device = &view->devices[rank->devices[turn]];
+        for (int nic_index = 0; nic_index < rank->device_count; nic_index++) {
+            const struct rm_nccl_device *device = &view->devices[rank->devices[nic_index]];
 
-            /* GIN takes the ports themselves, merged or not. */
+            /* GIN uses individual ports, even if NCCL has merged them. */
             for (int port = 0; port < device->port_count; port++)
                 add_contexts(tally, device->ports[port],
                              rm_divide_up(contexts, rank->device_count * device->port_count), team);

@@ -20,7 +20,7 @@ struct connections {
 
 struct use {
     const char *what;
-    int channels; /* that the connections are a multiple of */
+    int channels; /* the connection count is normally a multiple of this */
     double busy;  /* the part of them that carries traffic in the busiest phase */
     bool inferred;
 };
@@ -33,7 +33,7 @@ static void add_connections(struct rm_tally *tally, int device, struct connectio
     int qps = view->qps_per_connection, flush = view->flush_opens;
     int owner = view->owners[device];
     bool flushes =
-        flush && view->flush_works && owner >= 0 && view->ranks[owner].routes[device].gpudirect;
+        flush && view->flush_is_used && owner >= 0 && view->ranks[owner].routes[device].gpudirect;
     struct rm_item item = {
         .what = use.what,
         .qps = { .open = (out + in) * qps + in * flush,
@@ -119,13 +119,14 @@ static double tree_neighbours(int nodes)
     return RM_MIN(nodes, 4) / 2.0;
 }
 
-/* With `works` false, only what NCCL connects unasked is counted. PAT serves `gathers` alone. */
+/* Without `runs_collectives`, only eager connections count. PAT is used only for `gathers`. */
 static void count_algorithms(struct rm_tally *tally, const struct rm_comm *comm,
-                             const struct rm_nccl_channels *channels, bool works, bool gathers)
+                             const struct rm_nccl_channels *channels, bool runs_collectives,
+                             bool gathers)
 {
     bool lazy = connects_lazily(tally);
 
-    if (lazy && !works)
+    if (lazy && !runs_collectives)
         return;
 
     int each = channels->per_device;
@@ -158,12 +159,13 @@ static void count_algorithms(struct rm_tally *tally, const struct rm_comm *comm,
         if (!lazy || algorithm_allowed(tally, algorithms[i].name))
             add_to_used(tally, channels, algorithms[i].connections,
                         (struct use){ algorithms[i].what, each,
-                                      works && i == busiest ? algorithms[i].busy : 0,
+                                      runs_collectives && i == busiest ? algorithms[i].busy : 0,
                                       algorithms[i].inferred });
-    rm_tally_note(tally, works ? "Algorithms share a connection where their peers agree, so their "
-                                 "sum is an upper bound. One of them works at a time."
-                               : "Without connection at run time (NCCL 2.22 and later, "
-                                 "NCCL_RUNTIME_CONNECT=1), rings and trees are opened unused.");
+    rm_tally_note(tally, runs_collectives
+                             ? "Algorithms share a connection where their peers agree, so their "
+                               "sum is an upper bound. Only one is active at a time."
+                             : "Without connection at run time (NCCL 2.22 and later, "
+                               "NCCL_RUNTIME_CONNECT=1), rings and trees are opened unused.");
 }
 
 struct routing {
@@ -189,23 +191,23 @@ static int proxy_for(const struct rm_tally *tally, struct routing routing, int s
 
 static void spread_out(struct connections *counts, const struct rm_nccl_rank *rank, double out)
 {
-    for (int turn = 0; turn < rank->device_count; turn++)
-        counts[rank->devices[turn]].out += out / rank->device_count;
+    for (int nic_index = 0; nic_index < rank->device_count; nic_index++)
+        counts[rank->devices[nic_index]].out += out / rank->device_count;
 }
 
 /*
  * The connections to the remote ranks whose local number is `target`, and from the remote hosts to
- * this host's rank of that number. Returns whether any sender's connection served another.
+ * this host's rank of that number. Returns whether any senders share a connection.
  */
 static bool count_target(struct rm_tally *tally, const struct rm_comm *comm, struct routing routing,
                          int target, double channels, struct connections *counts)
 {
-    const struct rm_nccl_rank *twin = &tally->nccl->ranks[target];
-    double share = channels / twin->device_count, out = share * comm->remote_at[target];
+    const struct rm_nccl_rank *same_local_rank = &tally->nccl->ranks[target];
+    double share = channels / same_local_rank->device_count, out = share * comm->remote_at[target];
     bool merged = false;
 
-    for (int turn = 0; turn < twin->device_count; turn++) {
-        int device = twin->devices[turn], relayed = 0;
+    for (int nic_index = 0; nic_index < same_local_rank->device_count; nic_index++) {
+        int device = same_local_rank->devices[nic_index], relayed = 0;
 
         for (int i = 0; i < comm->local_count; i++) {
             int proxy = proxy_for(tally, routing, comm->local[i], device);
@@ -238,16 +240,16 @@ static void count_alltoall(struct rm_tally *tally, const struct rm_comm *comm,
                   rm_setting_int(tally, "NCCL_NET_SHARED_BUFFERS", 1, -2, 1),
         .same_rail = rm_setting_int(tally, "NCCL_CROSS_NIC", 2, 0, 2) == 0,
     };
-    int without_twin = comm->remote;
+    int unmatched_remote = comm->remote;
     bool merged = false;
 
     for (int i = 0; i < comm->local_count; i++) {
         merged |= count_target(tally, comm, routing, comm->local[i], channels->per_peer, counts);
-        without_twin -= comm->remote_at[comm->local[i]];
+        unmatched_remote -= comm->remote_at[comm->local[i]];
     }
     for (int i = 0; i < comm->local_count; i++)
         spread_out(counts, &tally->nccl->ranks[comm->local[i]],
-                   (double)channels->per_peer * without_twin);
+                   (double)channels->per_peer * unmatched_remote);
     for (int device = 0; device < tally->nccl->device_count; device++)
         add_connections(
             tally, device, counts[device],
@@ -256,7 +258,7 @@ static void count_alltoall(struct rm_tally *tally, const struct rm_comm *comm,
         rm_tally_note(tally, "With PXN, a host's GPUs share one connection to each remote rank, "
                              "through the NIC on that rank's rail.");
     else if (comm->local_count > 1)
-        rm_tally_note(tally, "No connection is shared (that takes PXN, NVLink and GPUDirect), so "
+        rm_tally_note(tally, "No connection is shared (that needs PXN, NVLink and GPUDirect), so "
                              "each GPU connects to every remote rank.");
 }
 
@@ -309,7 +311,7 @@ void rm_nccl_count_neighbours(struct rm_tally *tally, const struct rm_comm *comm
     count_algorithms(tally, comm, &channels, false, false);
 }
 
-static const struct rm_cure cures[] = {
+static const struct rm_suggestion suggestions[] = {
     { "NCCL_PXN_DISABLE=0", "Local GPUs relay over NVLink, and share their connections." },
     { "NCCL_P2P_PXN_LEVEL=2", "Every send is relayed to the destination's rail." },
     { "NCCL_NET_SHARED_COMMS=1", "Relayed senders share one connection to each remote rank." },
@@ -329,5 +331,5 @@ const struct rm_library rm_nccl_library = {
     .first_release = RM_RELEASE(2, 18),
     .last_release = RM_RELEASE(2, 30),
     .count = count_pattern,
-    .cures = cures,
+    .suggestions = suggestions,
 };

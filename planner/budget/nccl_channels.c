@@ -9,8 +9,8 @@ enum {
     MAX_CHANNELS = 64,
     PEERS_PER_BATCH = 8,
     PCIE_PEER_CHANNELS = 2,
-    FULL_CHANNELS = 16, /* below which Hopper doubles them again, */
-    FAST_GB_PER_S = 45, /* if they are faster than this */
+    FULL_CHANNELS = 16, /* Hopper doubles a smaller count again */
+    FAST_GB_PER_S = 45, /* the doubling needs channels faster than this */
 };
 
 static int power_of_two_up(int count)
@@ -18,7 +18,7 @@ static int power_of_two_up(int count)
     return 1 << rm_log2_up(count);
 }
 
-/* What the slowest of a rank's local peers allows. */
+/* The channel count that the slowest of a rank's local peers allows. */
 static int local_peer_channels(const struct rm_tally *tally, const struct rm_comm *comm, int rank,
                                bool *switched, bool *linked)
 {
@@ -64,7 +64,7 @@ static int p2p_channels(struct rm_tally *tally, int collective)
     return power_of_two_up(RM_MIN(channels, MAX_CHANNELS));
 }
 
-/* What a rank's own NICs ask for. */
+/* The channel count that a rank's own NICs need. */
 static int network_channels(struct rm_tally *tally, const struct rm_comm *comm, int local, int p2p)
 {
     const struct rm_nccl_rank *rank = &tally->nccl->ranks[local];
@@ -115,8 +115,8 @@ struct rm_nccl_channels rm_nccl_channels(struct rm_tally *tally, const struct rm
         int allowed = local_peer_channels(tally, comm, comm->local[i], &channels.switched, &linked);
 
         limit = RM_MIN(limit, allowed);
-        for (int turn = 0; turn < rank->device_count; turn++) {
-            int device = rank->devices[turn];
+        for (int nic_index = 0; nic_index < rank->device_count; nic_index++) {
+            int device = rank->devices[nic_index];
 
             devices += !channels.used[device];
             channels.used[device] = true;

@@ -9,12 +9,12 @@
 #include "base/text.h"
 #include "topologies/nccl_conf.h"
 
-enum { MOST_LOCAL_RANKS = 256 };
+enum { MAX_LOCAL_RANKS = 256 };
 
 /* NCCL's own figures, in GB/s: a Gen5 x16 link, and a typical hop between sockets. */
 static const double gen5_gb_per_s = 48, socket_gb_per_s = 16;
 
-static bool names_any(const char *text, const char *const *words)
+static bool contains_any(const char *text, const char *const *words)
 {
     for (; text && *words; words++)
         if (strcasestr(text, *words))
@@ -29,10 +29,10 @@ static bool is_hopper_or_later(const struct rm_gpu *gpu)
     static const char *const earlier[] = { "P100", "V100", "T4",   "A10",  "A30",  "A40", "A800",
                                            "L4",   "RTX",  "sm_6", "sm_7", "sm_8", NULL };
 
-    if (rm_gpu_has_c2c(gpu) || names_any(gpu->model, later))
+    if (rm_gpu_has_c2c(gpu) || contains_any(gpu->model, later))
         return true;
     /* Hopper brought PCIe Gen5. */
-    return !names_any(gpu->model, earlier) && !(gpu->slot.max_gt_per_s < 32);
+    return !contains_any(gpu->model, earlier) && !(gpu->slot.max_gt_per_s < 32);
 }
 
 static bool is_amd(const struct rm_gpu *gpu)
@@ -71,7 +71,7 @@ static enum rm_path path_level(struct rm_tally *tally, const char *name, enum rm
     return level >= 0 && level < (int)RM_COUNT(paths) ? paths[level] : preset;
 }
 
-/* Which of NCCL_NET_FORCE_MERGE's lists, parted by semicolons, names a port; or -1. */
+/* Which of NCCL_NET_FORCE_MERGE's semicolon-separated lists names a port; or -1. */
 static int forced_device(const char *lists, const struct rm_nic *nic)
 {
     for (int number = 0; lists && *lists; number++) {
@@ -164,11 +164,12 @@ static struct rm_nccl_route route_to(struct rm_tally *tally, int gpu,
         pcie = i ? fmax(pcie, link) : link;
         route.gb_per_s += nic->gbps > 0 ? nic->gbps / 8 : link > 0 ? link : gen5_gb_per_s;
         if (!(nic->gbps > 0))
-            rm_tally_note(tally, "The topology gives no port rate: that of the PCIe link stands "
-                                 "in, or else 400 Gb/s.");
+            rm_tally_note(
+                tally,
+                "The topology gives no port rate: the PCIe link's rate is used, or else 400 Gb/s.");
     }
     route.path = gpu < 0 ? RM_PATH_UNKNOWN : rm_host_path(host, (size_t)gpu, device->ports[0]);
-    /* NCCL has no host bridges: all that meets at one CPU is alike. */
+    /* NCCL does not model host bridges, so PHB and NODE are the same to it. */
     if (route.path == RM_PATH_PHB)
         route.path = RM_PATH_NODE;
     route.gb_per_s = fmin(route.gb_per_s, pcie);
@@ -185,19 +186,19 @@ static void find_routes(struct rm_tally *tally, struct rm_nccl_host *view)
     for (int rank = 0; rank < tally->grid.per_node; rank++) {
         for (int i = 0; i < view->device_count; i++) {
             struct rm_nccl_route *route = &view->ranks[rank].routes[i];
-            bool able = tally->host->nics[view->devices[i].ports[0]].gpudirect != RM_NO;
+            bool has_gpudirect = tally->host->nics[view->devices[i].ports[0]].gpudirect != RM_NO;
 
             *route = route_to(tally, tally->placement->ranks[rank].gpu, &view->devices[i]);
-            route->gpudirect = able && route->path && route->path <= gpudirect_level;
+            route->gpudirect = has_gpudirect && route->path && route->path <= gpudirect_level;
             route->near = route->path && route->path <= nearness;
-            view->flush_opens |= able;
+            view->flush_opens |= has_gpudirect;
             /* Data that takes a PCIe switch could be overtaken by its flag, which takes C2C. */
-            view->flush_works |= is_grace(tally) && route->path && route->path <= RM_PATH_PXB;
+            view->flush_is_used |= is_grace(tally) && route->path && route->path <= RM_PATH_PXB;
         }
     }
     if (rm_setting_int(tally, "NCCL_GDR_FLUSH_DISABLE", 0, 0, 1))
         view->flush_opens = false;
-    view->flush_works |= !view->hopper || rm_setting_int(tally, "NCCL_NET_FORCE_FLUSH", 0, 0, 1);
+    view->flush_is_used |= !view->hopper || rm_setting_int(tally, "NCCL_NET_FORCE_FLUSH", 0, 0, 1);
 }
 
 static void check_transport(struct rm_tally *tally, const struct rm_nic *nic)
@@ -206,19 +207,19 @@ static void check_transport(struct rm_tally *tally, const struct rm_nic *nic)
     const char *plugin = rm_setting(tally, "NCCL_NET_PLUGIN"), *net = rm_setting(tally, "NCCL_NET");
     const char *machine = tally->host->machine ? tally->host->machine : "";
     const char *remedy = "Count the real job's QPs with `railmap observe`.";
-    const char *foreign = rm_foreign_fabric(tally->host, nic);
+    const char *non_verbs = rm_non_verbs_fabric(tally->host, nic);
 
-    if (foreign) {
+    if (non_verbs) {
         tally->uncertain = true;
         rm_warn_with(
             rm_tally_warnings(tally), RM_ID_NCCL_PLUGIN, remedy,
             "On %s, NCCL needs an external network plug-in and opens no RC QPs. The counts "
             "are those of NCCL's own verbs transport on a machine of this shape.",
-            foreign);
+            non_verbs);
     } else if ((plugin && strcasecmp(plugin, "none") != 0) || (net && strcasecmp(net, "IB") != 0) ||
                (!plugin && !net &&
-                names_any(rm_variables_get(&tally->job->variables, "LD_LIBRARY_PATH"),
-                          plugin_folders))) {
+                contains_any(rm_variables_get(&tally->job->variables, "LD_LIBRARY_PATH"),
+                             plugin_folders))) {
         rm_warn_with(
             rm_tally_warnings(tally), RM_ID_NCCL_PLUGIN, remedy,
             "%s points to an external NCCL network plug-in. The counts are those of NCCL's "
@@ -263,17 +264,18 @@ static void note_assumptions(struct rm_tally *tally, const struct rm_nccl_host *
                       "This host looks like a tray of an NVLink rack, and is counted as if NVLink "
                       "ended there. If it spans the rack, add --nvlink-domain 72.");
     else if (rm_nvlink_assumed(tally->host))
-        rm_tally_note(tally, "The topology says nothing of NVLink, and all GPUs are taken to have "
-                             "it. If they do not, add --env NCCL_PXN_DISABLE=1.");
+        rm_tally_note(tally,
+                      "The topology says nothing of NVLink, and all GPUs are assumed to have "
+                      "it. If they do not, add --env NCCL_PXN_DISABLE=1.");
 }
 
 static struct rm_nccl_host *create(struct rm_tally *tally)
 {
     const struct rm_host *host = tally->host;
-    size_t ranks = (size_t)RM_MIN(tally->grid.per_node, MOST_LOCAL_RANKS);
+    size_t ranks = (size_t)RM_MIN(tally->grid.per_node, MAX_LOCAL_RANKS);
     struct rm_nccl_host *view = rm_alloc(1, sizeof(*view) + ranks * sizeof(*view->ranks));
 
-    if (tally->grid.per_node > MOST_LOCAL_RANKS) {
+    if (tally->grid.per_node > MAX_LOCAL_RANKS) {
         tally->uncounted = true;
         rm_warn_with(rm_tally_warnings(tally), RM_ID_NO_RULES, "For an MPI job, use --stack ucx.",
                      "NCCL takes one rank for each GPU, and not %d on a host.",
@@ -366,17 +368,17 @@ static void choose_devices(struct rm_tally *tally, const struct rm_comm *comm, i
         rank->devices[i] = tied[(start + i) % count];
 }
 
-/* The first of a device's nearest ranks to use it, taking their channels in turn. */
+/* The first of a device's nearest ranks to use it, in the order of their channels. */
 static int find_owner(const struct rm_nccl_host *view, const struct rm_comm *comm, int device)
 {
     const struct rm_nccl_route *best;
 
     nearest_ranks(view, comm, device, &best);
-    for (int turn = 0; turn < view->device_count; turn++) {
+    for (int nic_index = 0; nic_index < view->device_count; nic_index++) {
         for (int i = 0; i < comm->local_count; i++) {
             const struct rm_nccl_rank *rank = &view->ranks[comm->local[i]];
 
-            if (turn < rank->device_count && rank->devices[turn] == device &&
+            if (nic_index < rank->device_count && rank->devices[nic_index] == device &&
                 compare_routes(&rank->routes[device], best) == 0)
                 return comm->local[i];
         }

@@ -1,4 +1,4 @@
-/* A host as NCCL sees it: its network devices, and those that each GPU takes (graph/topo.cc). */
+/* A host as NCCL sees it: its network devices, and those that each GPU uses (graph/topo.cc). */
 #pragma once
 
 #include "planner/budget/tally.h"
@@ -20,7 +20,7 @@ struct rm_nccl_route {
 
 struct rm_nccl_rank {
     struct rm_nccl_route routes[RM_NCCL_MAX_DEVICES];
-    int devices[RM_NCCL_MAX_DEVICES]; /* over which its channels rotate, in the present group */
+    int devices[RM_NCCL_MAX_DEVICES]; /* over which its channels rotate, in the current group */
     int device_count;
 };
 
@@ -30,9 +30,9 @@ struct rm_nccl_host {
     int owners[RM_NCCL_MAX_DEVICES]; /* the local rank that relays to each device, or -1 */
 
     int qps_per_connection;
-    bool flush_opens, flush_works; /* a receiver's loopback QP */
-    bool hopper;                   /* or a later GPU */
-    bool rccl;                     /* AMD's fork, whose own rules have not been read */
+    bool flush_opens, flush_is_used; /* a receiver's loopback QP */
+    bool hopper;                     /* or a later GPU */
+    bool rccl;                       /* AMD's fork, whose own rules have not been read */
     bool peer_to_peer;
 
     struct rm_nccl_rank ranks[]; /* by local number */

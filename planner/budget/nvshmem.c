@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "planner/budget/rules.h"
 
-enum { MOST_PER_PEER = 4096, HOPPER_SMS = 132 };
+enum { MAX_PER_PEER = 4096, HOPPER_SMS = 132 };
 
 /* A request of IBRC takes 256 bytes; one of IBGDA takes 64, and its completion as many. */
 static const double ibrc_request_bytes = 256, ibgda_request_bytes = 128;
@@ -39,8 +39,8 @@ static size_t nic_for(struct rm_tally *tally, int rank)
         return planned;
     for (size_t i = 0; i < tally->host->nic_count; i++)
         listed += is_listed(list, &tally->host->nics[i]);
-    for (size_t i = 0, turn = listed ? (size_t)rank % listed : 0; i < tally->host->nic_count; i++)
-        if (is_listed(list, &tally->host->nics[i]) && !turn--)
+    for (size_t i = 0, skip = listed ? (size_t)rank % listed : 0; i < tally->host->nic_count; i++)
+        if (is_listed(list, &tally->host->nics[i]) && !skip--)
             return i;
     rm_warn_with(
         rm_tally_warnings(tally), RM_ID_SETTING_IGNORED, "Correct the list, or unset it.",
@@ -63,7 +63,7 @@ static void add_ibrc(struct rm_tally *tally, size_t nic, struct rm_nvshmem_world
                  "(%d QP%s + 1 for the host) x %d PEs + 1 loopback", use->ibrc_per_pe,
                  rm_plural((size_t)use->ibrc_per_pe), world.pes);
     if (use->ibgda)
-        rm_tally_note(tally, "IBRC stays connected beside IBGDA, and is taken to be idle.");
+        rm_tally_note(tally, "IBRC stays connected beside IBGDA, and is assumed to be idle.");
 }
 
 static void add_ibgda(struct rm_tally *tally, size_t nic, struct rm_nvshmem_world world,
@@ -102,8 +102,7 @@ static struct transports read_transports(struct rm_tally *tally, int forced_rc_p
     };
 
     if (!remote || strcasecmp(remote, "ibrc") == 0) {
-        use.ibrc_per_pe =
-            rm_setting_int(tally, "NVSHMEM_IB_NUM_RC_PER_DEVICE", 1, 1, MOST_PER_PEER);
+        use.ibrc_per_pe = rm_setting_int(tally, "NVSHMEM_IB_NUM_RC_PER_DEVICE", 1, 1, MAX_PER_PEER);
     } else if (strcasecmp(remote, "none") != 0) {
         tally->uncounted = true;
         rm_warn_with(rm_tally_warnings(tally), RM_ID_NO_RULES,
@@ -115,12 +114,12 @@ static struct transports read_transports(struct rm_tally *tally, int forced_rc_p
         return use;
     use.rc_per_pe = forced_rc_per_pe
                         ? forced_rc_per_pe
-                        : rm_setting_int(tally, "NVSHMEM_IBGDA_NUM_RC_PER_PE", 2, 0, MOST_PER_PEER);
-    use.dcts = rm_setting_int(tally, "NVSHMEM_IBGDA_NUM_DCT", 2, 1, MOST_PER_PEER);
-    use.dcis = rm_setting_int(tally, "NVSHMEM_IBGDA_NUM_DCI", 1, INT_MIN, MOST_PER_PEER);
+                        : rm_setting_int(tally, "NVSHMEM_IBGDA_NUM_RC_PER_PE", 2, 0, MAX_PER_PEER);
+    use.dcts = rm_setting_int(tally, "NVSHMEM_IBGDA_NUM_DCT", 2, 1, MAX_PER_PEER);
+    use.dcis = rm_setting_int(tally, "NVSHMEM_IBGDA_NUM_DCI", 1, INT_MIN, MAX_PER_PEER);
     if (use.dcis <= 0) {
         use.dcis = HOPPER_SMS + 1;
-        rm_tally_note(tally, "There is a DC initiator for each SM and one more; the GPU is taken "
+        rm_tally_note(tally, "There is a DC initiator for each SM and one more; the GPU is assumed "
                              "to have an H100's 132 SMs.");
     }
     return use;
@@ -158,7 +157,7 @@ static void count_world(struct rm_tally *tally, const struct rm_comm *comm)
                              "count is that of an all-to-all: an upper bound.");
 }
 
-static const struct rm_cure cures[] = {
+static const struct rm_suggestion suggestions[] = {
     { "NVSHMEM_IBGDA_NUM_RC_PER_PE=1",
       "One QP for each peer. A lone pair of PEs then sends fewer messages a second." },
     { "NVSHMEM_IB_NUM_RC_PER_DEVICE=1", "One QP for each peer." },
@@ -172,5 +171,5 @@ const struct rm_library rm_nvshmem_library = {
     .first_release = RM_RELEASE(3, 0),
     .last_release = RM_RELEASE(3, 5),
     .count = count_world,
-    .cures = cures,
+    .suggestions = suggestions,
 };

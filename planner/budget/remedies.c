@@ -1,4 +1,4 @@
-/* Changes that bring a job back below the knee, each recounted and judged. */
+/* Changes that bring a job back below the knee, each recounted and evaluated. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,7 +24,7 @@ static void offer(struct rm_budget *budget, const char *setting, const char *eff
                                    rm_names_keep(&budget->strings, effect), result };
 }
 
-static struct rm_budget_point try_settings(const struct rm_judge *judge, int nodes,
+static struct rm_budget_point try_settings(const struct rm_evaluator *evaluator, int nodes,
                                            const char *settings)
 {
     struct rm_variables changes = { 0 };
@@ -33,79 +33,83 @@ static struct rm_budget_point try_settings(const struct rm_judge *judge, int nod
     for (char *word; (word = strsep(&rest, " "));)
         rm_variables_assign(&changes, word, "remedy");
 
-    struct rm_budget_point result = rm_judge_job(judge, nodes, &changes);
+    struct rm_budget_point result = rm_evaluate_job(evaluator, nodes, &changes);
 
     rm_variables_clear(&changes);
     free(text);
     return result;
 }
 
-/* All of the cures at once, less each that then makes no difference. */
-static void offer_together(const struct rm_judge *judge, const struct rm_cure *cures,
-                           struct rm_budget *budget)
+/* Offers all the suggestions at once, without those that then make no difference. */
+static void offer_together(const struct rm_evaluator *evaluator,
+                           const struct rm_suggestion *suggestions, struct rm_budget *budget)
 {
     struct rm_buffer kept = { 0 };
     struct rm_budget_point best = budget->at;
     int parts = 0;
 
-    for (const struct rm_cure *cure = cures; cure->settings; cure++) {
+    for (const struct rm_suggestion *suggestion = suggestions; suggestion->settings; suggestion++) {
         struct rm_buffer rest = { 0 };
 
         rm_buffer_add(&rest, rm_buffer_text(&kept));
-        for (const struct rm_cure *later = cure + 1; later->settings; later++)
+        for (const struct rm_suggestion *later = suggestion + 1; later->settings; later++)
             rm_buffer_join(&rest, " ", later->settings);
 
-        struct rm_budget_point without = try_settings(judge, best.nodes, rm_buffer_text(&rest));
+        struct rm_budget_point without = try_settings(evaluator, best.nodes, rm_buffer_text(&rest));
 
-        rm_buffer_join(&rest, " ", cure->settings);
-        best = try_settings(judge, best.nodes, rest.text);
+        rm_buffer_join(&rest, " ", suggestion->settings);
+        best = try_settings(evaluator, best.nodes, rest.text);
         if (lowers_count(&best, &without, false)) {
-            rm_buffer_join(&kept, " ", cure->settings);
+            rm_buffer_join(&kept, " ", suggestion->settings);
             parts++;
         }
         rm_buffer_clear(&rest);
     }
     if (parts > 1)
         offer(budget, kept.text, "These together: each lowers the count further.",
-              try_settings(judge, best.nodes, kept.text));
+              try_settings(evaluator, best.nodes, kept.text));
     rm_buffer_clear(&kept);
 }
 
-static void offer_cures(const struct rm_judge *judge, const struct rm_cure *cures,
-                        bool open_matters, struct rm_budget *budget)
+static void offer_suggestions(const struct rm_evaluator *evaluator,
+                              const struct rm_suggestion *suggestions, bool open_matters,
+                              struct rm_budget *budget)
 {
-    for (const struct rm_cure *cure = cures; cure && cure->settings; cure++) {
-        struct rm_budget_point result = try_settings(judge, budget->at.nodes, cure->settings);
+    for (const struct rm_suggestion *suggestion = suggestions; suggestion && suggestion->settings;
+         suggestion++) {
+        struct rm_budget_point result =
+            try_settings(evaluator, budget->at.nodes, suggestion->settings);
 
         if (lowers_count(&result, &budget->at, open_matters))
-            offer(budget, cure->settings, cure->effect, result);
+            offer(budget, suggestion->settings, suggestion->effect, result);
     }
-    if (cures)
-        offer_together(judge, cures, budget);
+    if (suggestions)
+        offer_together(evaluator, suggestions, budget);
 }
 
-static struct rm_budget_point try_job(const struct rm_judge *judge, const struct rm_job *job,
-                                      int nodes)
+static struct rm_budget_point try_job(const struct rm_evaluator *evaluator,
+                                      const struct rm_job *job, int nodes)
 {
-    struct rm_counter counter = judge->counter;
+    struct rm_counter counter = evaluator->counter;
 
     counter.job = job;
 
-    struct rm_judge other = rm_judge_make(counter, judge->model);
+    struct rm_evaluator other = rm_evaluator_make(counter, evaluator->model);
 
-    return rm_judge_job(&other, nodes, NULL);
+    return rm_evaluate_job(&other, nodes, NULL);
 }
 
 /* Halves one of the job's numbers, from `start`, until the verdict is ok or it reaches `least`. */
-static void offer_halving(const struct rm_judge *judge, struct rm_job *job, int *number, int start,
-                          int least, struct rm_cure cure, struct rm_budget *budget)
+static void offer_halving(const struct rm_evaluator *evaluator, struct rm_job *job, int *number,
+                          int start, int least, struct rm_suggestion suggestion,
+                          struct rm_budget *budget)
 {
     struct rm_budget_point best = budget->at;
     int chosen = 0;
 
     for (*number = start; *number >= RM_MAX(least, 1) && best.verdict != RM_BUDGET_OK;
          *number /= 2) {
-        struct rm_budget_point result = try_job(judge, job, best.nodes);
+        struct rm_budget_point result = try_job(evaluator, job, best.nodes);
 
         if (lowers_count(&result, &best, false)) {
             best = result;
@@ -113,55 +117,57 @@ static void offer_halving(const struct rm_judge *judge, struct rm_job *job, int 
         }
     }
     if (chosen)
-        offer(budget, rm_names_keepf(&budget->strings, "%s %d", cure.settings, chosen), cure.effect,
-              best);
+        offer(budget, rm_names_keepf(&budget->strings, "%s %d", suggestion.settings, chosen),
+              suggestion.effect, best);
 }
 
-static void offer_smaller_groups(const struct rm_judge *judge, struct rm_budget *budget)
+static void offer_smaller_groups(const struct rm_evaluator *evaluator, struct rm_budget *budget)
 {
-    struct rm_job job = *judge->counter.job;
+    struct rm_job job = *evaluator->counter.job;
     int ranks = budget->at.nodes * budget->ranks_per_node;
     bool deepep = job.stack == RM_STACK_DEEPEP || job.stack == RM_STACK_DEEPEP_LL;
     int local_experts = (int)rm_divide_up(job.experts, job.ep ? job.ep : ranks);
 
     if (deepep)
-        offer_halving(judge, &job, &job.deepep_qps, job.deepep_qps ? job.deepep_qps / 2 : 64,
+        offer_halving(evaluator, &job, &job.deepep_qps, job.deepep_qps ? job.deepep_qps / 2 : 64,
                       job.stack == RM_STACK_DEEPEP_LL ? local_experts : 4,
-                      (struct rm_cure){ "--deepep-qps",
-                                        "Give DeepEP's buffer this num_qps_per_rank (version 2: "
-                                        "num_allocated_qps), and no more channels than that." },
+                      (struct rm_suggestion){
+                          "--deepep-qps", "Give DeepEP's buffer this num_qps_per_rank (version 2: "
+                                          "num_allocated_qps), and no more channels than that." },
                       budget);
-    job = *judge->counter.job;
+    job = *evaluator->counter.job;
     if (job.ep || deepep)
-        offer_halving(judge, &job, &job.ep, (job.ep ? job.ep : ranks) / 2, 2,
-                      (struct rm_cure){ "--ep", "Smaller expert groups have fewer peers, and each "
-                                                "GPU holds more experts." },
+        offer_halving(evaluator, &job, &job.ep, (job.ep ? job.ep : ranks) / 2, 2,
+                      (struct rm_suggestion){ "--ep",
+                                              "Smaller expert groups have fewer peers, and each "
+                                              "GPU holds more experts." },
                       budget);
 }
 
-static void offer_other_sizes(const struct rm_judge *judge, struct rm_budget *budget)
+static void offer_other_sizes(const struct rm_evaluator *evaluator, struct rm_budget *budget)
 {
-    struct rm_job job = *judge->counter.job;
-    int nodes = budget->near_from_nodes - judge->step;
+    struct rm_job job = *evaluator->counter.job;
+    int nodes = budget->near_from_nodes - evaluator->step;
 
-    for (int64_t size = (int64_t)1 << rm_log2_up(judge->size_bytes + 1); size <= 1 << 20;
+    for (int64_t size = (int64_t)1 << rm_log2_up(evaluator->size_bytes + 1); size <= 1 << 20;
          size *= 2) {
         job.message_size_bytes = size;
 
-        struct rm_budget_point result = try_job(judge, &job, budget->at.nodes);
+        struct rm_budget_point result = try_job(evaluator, &job, budget->at.nodes);
 
         if (result.verdict == RM_BUDGET_OK) {
-            offer(budget, rm_names_keepf(&budget->strings, "--message-size %lld", (long long)size),
-                  "From this size on the link limits the rate, and not the QP count. A job whose "
-                  "messages are as large needs no change.",
-                  result);
+            offer(
+                budget, rm_names_keepf(&budget->strings, "--message-size %lld", (long long)size),
+                "From this size on, the link limits the rate rather than the QP count. A job whose "
+                "messages are as large needs no change.",
+                result);
             break;
         }
     }
     if (nodes > 1 && nodes < budget->at.nodes)
         offer(budget, rm_names_keepf(&budget->strings, "--nodes %d", nodes),
-              "The largest job of this kind that is ok as it is set.",
-              rm_judge_job(judge, nodes, NULL));
+              "The largest job of this kind that is ok with these settings.",
+              rm_evaluate_job(evaluator, nodes, NULL));
 }
 
 /* By verdict; then a library's setting before a change to the job; then as they were offered. */
@@ -181,18 +187,18 @@ static bool ranks_before(const struct rm_budget_remedy *a, const struct rm_budge
     return a->result.verdict != RM_BUDGET_OK && a->result.qps.active < b->result.qps.active;
 }
 
-void rm_judge_remedies(const struct rm_judge *judge, struct rm_budget *budget)
+void rm_evaluate_remedies(const struct rm_evaluator *evaluator, struct rm_budget *budget)
 {
-    const struct rm_library *library = judge->counter.library;
+    const struct rm_library *library = evaluator->counter.library;
     bool open_matters = false;
 
     for (size_t i = 0; i < budget->limit_count; i++)
         open_matters |= budget->limits[i].exceeded;
-    offer_cures(judge, library->cures, open_matters, budget);
-    if (library != &rm_nccl_library && rm_job_has_degrees(judge->counter.job))
-        offer_cures(judge, rm_nccl_library.cures, open_matters, budget);
-    offer_smaller_groups(judge, budget);
-    offer_other_sizes(judge, budget);
+    offer_suggestions(evaluator, library->suggestions, open_matters, budget);
+    if (library != &rm_nccl_library && rm_job_has_degrees(evaluator->counter.job))
+        offer_suggestions(evaluator, rm_nccl_library.suggestions, open_matters, budget);
+    offer_smaller_groups(evaluator, budget);
+    offer_other_sizes(evaluator, budget);
 
     /* An insertion sort, which keeps the order of equals. */
     for (size_t i = 1; i < budget->remedy_count; i++) {

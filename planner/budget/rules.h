@@ -4,18 +4,18 @@
 #include "planner/budget/tally.h"
 
 /* A change that may lower the count. It is offered only if a recount shows that it does. */
-struct rm_cure {
-    const char *settings; /* assignments, parted by spaces */
+struct rm_suggestion {
+    const char *settings; /* space-separated assignments */
     const char *effect;
 };
 
 struct rm_library {
     const char *name;
     const char *newest;              /* the default version */
-    int first_release, last_release; /* that have rules */
-    const char *traffic;             /* in words; NULL where --pattern says */
+    int first_release, last_release; /* the range that has rules */
+    const char *traffic;             /* in words; NULL if --pattern decides */
     rm_comm_rule *count;             /* the QPs of one group that exchanges the job's pattern */
-    const struct rm_cure *cures;     /* ends with NULL settings; may be NULL */
+    const struct rm_suggestion *suggestions; /* ends with NULL settings; may be NULL */
 };
 
 extern const struct rm_library rm_nccl_library, rm_nvshmem_library, rm_deepep_library,
@@ -34,13 +34,13 @@ void rm_gin_count_windows(struct rm_tally *tally, const struct rm_comm *comm);
 /* One NVSHMEM world, as each of the group's local ranks belongs to it. */
 struct rm_nvshmem_world {
     int pes, remote_pes;
-    int forced_rc_per_pe; /* by a caller that also forces IBGDA; 0 leaves both to the settings */
+    int forced_rc_per_pe; /* nonzero also forces IBGDA; 0 leaves both to the settings */
 };
 
 void rm_nvshmem_count(struct rm_tally *tally, const struct rm_comm *comm,
                       struct rm_nvshmem_world world);
 
-/* Said wherever DC carries a job, or is offered. */
+/* Shown wherever a job uses DC, or DC is suggested. */
 #define RM_DC_CAVEAT                                                                               \
     "DC has a limit of its own: a ConnectX-7 was published to keep 95% of its rate at 1,984 "      \
     "initiator-peer pairs, and 23% at 2,976."

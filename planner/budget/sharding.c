@@ -6,10 +6,10 @@
 #include "base/text.h"
 #include "planner/budget/evaluate.h"
 
-static void count_sharers(const struct rm_judge *judge, struct rm_sharding *sharding)
+static void count_sharers(const struct rm_evaluator *evaluator, struct rm_sharding *sharding)
 {
-    const struct rm_placement *placement = judge->counter.placement;
-    int *users = rm_alloc(judge->counter.host->nic_count, sizeof(*users));
+    const struct rm_placement *placement = evaluator->counter.placement;
+    int *users = rm_alloc(evaluator->counter.host->nic_count, sizeof(*users));
 
     for (size_t i = 0; i < placement->rank_count; i++) {
         const struct rm_rank *rank = &placement->ranks[i];
@@ -23,18 +23,18 @@ static void count_sharers(const struct rm_judge *judge, struct rm_sharding *shar
     free(users);
 }
 
-static const struct rm_shard_point *measured_point(const struct rm_judge *judge,
+static const struct rm_shard_point *measured_point(const struct rm_evaluator *evaluator,
                                                    const struct rm_sharding *sharding)
 {
     const struct rm_shard_point *shared = rm_model_shard(
-        judge->model, RM_VARIANT_SHARED_NIC, sharding->ranks_per_nic, judge->size_bytes);
-    const struct rm_shard_point *spread =
-        rm_model_shard(judge->model, RM_VARIANT_SPREAD, sharding->nics_per_rank, judge->size_bytes);
+        evaluator->model, RM_VARIANT_SHARED_NIC, sharding->ranks_per_nic, evaluator->size_bytes);
+    const struct rm_shard_point *spread = rm_model_shard(
+        evaluator->model, RM_VARIANT_SPREAD, sharding->nics_per_rank, evaluator->size_bytes);
 
     return spread && (!shared || sharding->ranks_per_nic == 1) ? spread : shared;
 }
 
-/* The published figures give the rise as a curve of its own. */
+/* In the published figures, the rise to the peak is a separate curve. */
 static const struct rm_fit *rise_of(const struct rm_model *model, const struct rm_curve *curve)
 {
     for (size_t i = 0; i < model->curve_count; i++)
@@ -47,7 +47,7 @@ static void from_curve(const struct rm_model *model, const struct rm_curve *curv
                        struct rm_sharding *sharding)
 {
     const struct rm_fit *fit = rise_of(model, curve);
-    int most = curve->fit.knee.low > 0 ? curve->fit.knee.low : rm_curve_reach(curve);
+    int most = curve->fit.knee.low > 0 ? curve->fit.knee.low : rm_curve_last_qps(curve);
 
     sharding->basis = "curve";
     sharding->max_qps = RM_MAX(most / sharding->ranks_per_nic, 1);
@@ -89,25 +89,25 @@ static void describe(const struct rm_curve *curve, const struct rm_shard_point *
         rm_buffer_printf(&text, " From %s to %s each, the curve keeps 90%% of its peak%s.",
                          rm_show_count(sharding->min_qps).text,
                          rm_show_count(sharding->max_qps).text,
-                         curve->fit.knee.qps < 0 ? ", and there it ends" : "");
+                         curve->fit.knee.qps < 0 ? ", and has no data beyond that" : "");
     sharding->advice = rm_names_keep(&budget->strings, text.text);
     rm_buffer_clear(&text);
 }
 
-void rm_judge_sharding(const struct rm_judge *judge, const struct rm_curve *curve,
-                       struct rm_budget *budget)
+void rm_evaluate_sharding(const struct rm_evaluator *evaluator, const struct rm_curve *curve,
+                          struct rm_budget *budget)
 {
     struct rm_sharding *sharding = &budget->sharding;
 
     *sharding = (struct rm_sharding){ .min_qps = -1, .max_qps = -1, .best_qps = -1 };
-    count_sharers(judge, sharding);
+    count_sharers(evaluator, sharding);
     if (!sharding->ranks_per_nic)
         return;
 
-    const struct rm_shard_point *point = measured_point(judge, sharding);
+    const struct rm_shard_point *point = measured_point(evaluator, sharding);
 
     if (curve)
-        from_curve(judge->model, curve, sharding);
+        from_curve(evaluator->model, curve, sharding);
     if (point) {
         /* With another number of sharers than was measured, the NIC's total stays the same. */
         sharding->basis = "shard-probe";

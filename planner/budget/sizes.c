@@ -4,34 +4,34 @@
 #include "base/alloc.h"
 #include "planner/budget/evaluate.h"
 
-/* Whether the job has gone too far at this size. */
-typedef bool size_test(const struct rm_judge *judge, const struct rm_count *count, int nodes,
-                       int bound);
+/* Whether the job exceeds `bound` at this size. */
+typedef bool size_test(const struct rm_evaluator *evaluator, const struct rm_count *count,
+                       int nodes, int bound);
 
 struct search {
-    const struct rm_judge *judge;
+    const struct rm_evaluator *evaluator;
     const struct rm_budget *budget;
     const struct rm_count *counts; /* for each point of the sweep */
 };
 
-static bool reaches_verdict(const struct rm_judge *judge, const struct rm_count *count, int nodes,
-                            int verdict)
+static bool reaches_verdict(const struct rm_evaluator *evaluator, const struct rm_count *count,
+                            int nodes, int verdict)
 {
-    return (int)rm_judge_count(judge, nodes, count).verdict >= verdict;
+    return (int)rm_evaluate_count(evaluator, nodes, count).verdict >= verdict;
 }
 
-static bool passes_qps(const struct rm_judge *judge, const struct rm_count *count, int nodes,
-                       int qps)
+static bool passes_qps(const struct rm_evaluator *evaluator, const struct rm_count *count,
+                       int nodes, int qps)
 {
     (void)nodes;
-    return count->qps.active > qps || rm_judge_exceeds_limits(judge, count);
+    return count->qps.active > qps || rm_count_exceeds_limits(evaluator, count);
 }
 
-static struct rm_count count_at(const struct rm_judge *judge, int nodes)
+static struct rm_count count_at(const struct rm_evaluator *evaluator, int nodes)
 {
     struct rm_count count;
 
-    rm_count_job(&judge->counter, nodes, NULL, NULL, &count, NULL);
+    rm_count_job(&evaluator->counter, nodes, NULL, NULL, &count, NULL);
     return count;
 }
 
@@ -39,11 +39,11 @@ static struct rm_count count_at(const struct rm_judge *judge, int nodes)
 static int first_size(struct search search, size_test *fails, int bound)
 {
     const struct rm_budget_point *sweep = search.budget->sweep;
-    int step = search.judge->step;
+    int step = search.evaluator->step;
     size_t i = 0;
 
     while (i < search.budget->sweep_count &&
-           !fails(search.judge, &search.counts[i], sweep[i].nodes, bound))
+           !fails(search.evaluator, &search.counts[i], sweep[i].nodes, bound))
         i++;
     if (i == search.budget->sweep_count)
         return -1;
@@ -52,9 +52,9 @@ static int first_size(struct search search, size_test *fails, int bound)
 
     while (bad - good > 1) {
         int middle = (good + bad) / 2;
-        struct rm_count count = count_at(search.judge, middle * step);
+        struct rm_count count = count_at(search.evaluator, middle * step);
 
-        *(fails(search.judge, &count, middle * step, bound) ? &bad : &good) = middle;
+        *(fails(search.evaluator, &count, middle * step, bound) ? &bad : &good) = middle;
     }
     return bad * step;
 }
@@ -64,30 +64,30 @@ static int last_size_within(struct search search, int qps)
     int first = first_size(search, passes_qps, qps);
 
     return first < 0 ? search.budget->sweep[search.budget->sweep_count - 1].nodes
-                     : first - search.judge->step;
+                     : first - search.evaluator->step;
 }
 
-static const char *describe_largest(const struct rm_judge *judge, const struct rm_curve *curve,
-                                    struct rm_budget *budget)
+static const char *describe_largest(const struct rm_evaluator *evaluator,
+                                    const struct rm_curve *curve, struct rm_budget *budget)
 {
     const struct rm_largest_job *largest = &budget->largest;
     struct rm_names *strings = &budget->strings;
-    struct rm_count next = count_at(judge, largest->nodes + judge->step);
+    struct rm_count next = count_at(evaluator, largest->nodes + evaluator->step);
     const char *size = rm_names_keepf(
         strings, "%s nodes (%s ranks, %s active QPs per NIC)", rm_show_count(largest->nodes).text,
         rm_show_count(largest->ranks).text, rm_show_count(largest->active_qps).text);
 
-    if (largest->nodes + judge->step > judge->most_nodes)
+    if (largest->nodes + evaluator->step > evaluator->max_nodes)
         return rm_names_keepf(strings, "%s stays below the knee at every size tried, up to %s.",
                               budget->job, size);
-    if (rm_judge_exceeds_limits(judge, &next))
+    if (rm_count_exceeds_limits(evaluator, &next))
         return rm_names_keepf(strings, "%s meets a hard limit before the knee, past %s.",
                               budget->job, size);
     if (curve->fit.knee.qps < 0)
         return rm_names_keepf(strings,
                               "%s is safe up to at least %s: the curve shows no knee up "
                               "to its last point, at %s QPs.",
-                              budget->job, size, rm_show_count(rm_curve_reach(curve)).text);
+                              budget->job, size, rm_show_count(rm_curve_last_qps(curve)).text);
     if (!largest->nodes)
         return rm_names_keepf(strings, "%s is past the knee of %s QPs even at its smallest size.",
                               budget->job, rm_show_count(curve->fit.knee.qps).text);
@@ -101,31 +101,30 @@ static const char *describe_largest(const struct rm_judge *judge, const struct r
 static void find_largest(struct search search, const struct rm_curve *curve,
                          struct rm_budget *budget)
 {
-    const struct rm_judge *judge = search.judge;
+    const struct rm_evaluator *evaluator = search.evaluator;
     struct rm_largest_job *largest = &budget->largest;
-    const char *obstacle = "its degrees need more nodes than are searched";
+    const char *reason = "its degrees need more nodes than are searched";
 
     if (search.counts)
-        obstacle =
-            rm_judge_obstacle(judge, &search.counts[budget->sweep_count - 1], &budget->strings);
-    if (obstacle) {
+        reason =
+            rm_why_no_verdict(evaluator, &search.counts[budget->sweep_count - 1], &budget->strings);
+    if (reason) {
         largest->text = rm_names_keepf(&budget->strings,
-                                       "The largest job below the knee is unknown: %s.", obstacle);
+                                       "The largest job below the knee is unknown: %s.", reason);
         return;
     }
 
     const struct rm_knee *knee = &curve->fit.knee;
 
-    largest->nodes = last_size_within(search, knee->qps < 0 ? rm_curve_reach(curve) : knee->qps);
+    largest->nodes = last_size_within(search, knee->qps < 0 ? rm_curve_last_qps(curve) : knee->qps);
     largest->safe_nodes = knee->low < 0 ? largest->nodes : last_size_within(search, knee->low);
     largest->ranks = (int64_t)largest->nodes * budget->ranks_per_node;
-    largest->active_qps = largest->nodes ? count_at(judge, largest->nodes).qps.active : 0;
-    largest->at_least = knee->qps < 0 || largest->nodes + judge->step > judge->most_nodes;
-    largest->text = describe_largest(judge, curve, budget);
+    largest->active_qps = largest->nodes ? count_at(evaluator, largest->nodes).qps.active : 0;
+    largest->at_least = knee->qps < 0 || largest->nodes + evaluator->step > evaluator->max_nodes;
+    largest->text = describe_largest(evaluator, curve, budget);
 }
 
-/* Every multiple up to 8, then four to an octave; the job's own size and the last are among them.
- */
+/* Every multiple up to 8, then four per doubling. Always includes `own` and `last`. */
 static int next_multiple(int multiple, int own, int last)
 {
     int next = multiple + RM_MAX((1 << rm_log2_up(multiple + 1)) / 8, 1);
@@ -136,22 +135,22 @@ static int next_multiple(int multiple, int own, int last)
     return multiple < last ? RM_MIN(next, last) : next;
 }
 
-void rm_judge_sizes(const struct rm_judge *judge, const struct rm_curve *curve,
-                    struct rm_budget *budget)
+void rm_evaluate_sizes(const struct rm_evaluator *evaluator, const struct rm_curve *curve,
+                       struct rm_budget *budget)
 {
-    int own = budget->at.nodes / judge->step, last = judge->most_nodes / judge->step;
+    int own = budget->at.nodes / evaluator->step, last = evaluator->max_nodes / evaluator->step;
     struct rm_count *counts = NULL;
     size_t counted = 0;
 
     for (int multiple = 1; multiple <= last; multiple = next_multiple(multiple, own, last)) {
-        struct rm_count count = count_at(judge, multiple * judge->step);
+        struct rm_count count = count_at(evaluator, multiple * evaluator->step);
 
         *RM_APPEND(counts, counted) = count;
         *RM_APPEND(budget->sweep, budget->sweep_count) =
-            rm_judge_count(judge, multiple * judge->step, &count);
+            rm_evaluate_count(evaluator, multiple * evaluator->step, &count);
     }
 
-    struct search search = { judge, budget, counts };
+    struct search search = { evaluator, budget, counts };
 
     budget->near_from_nodes = first_size(search, reaches_verdict, RM_BUDGET_NEAR);
     budget->over_from_nodes = first_size(search, reaches_verdict, RM_BUDGET_OVER);

@@ -39,7 +39,7 @@ static int blocks_spanned(struct rm_span span, int first, int from, int to, int6
            1;
 }
 
-/* Local numbers repeat along a group, so one period of it tells how often each occurs. */
+/* Local ranks repeat periodically along a group, so one period gives the count of each. */
 static void add_local_numbers(int *counts, struct rm_span span, int first, int from, int to,
                               int per_node)
 {
@@ -208,7 +208,7 @@ bool rm_nic_is(const struct rm_nic *nic, const char *text)
            (nic->driver && strcasestr(nic->driver, text)) || strcasestr(nic->name, text);
 }
 
-const char *rm_foreign_fabric(const struct rm_host *host, const struct rm_nic *nic)
+const char *rm_non_verbs_fabric(const struct rm_host *host, const struct rm_nic *nic)
 {
     if (rm_nic_is(nic, "efa") || rm_nic_is(nic, "rdmap") ||
         (host->machine && rm_text_starts(host->machine, "aws-")))

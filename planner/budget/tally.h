@@ -6,7 +6,7 @@
 
 #define RM_KIB 1024.0
 
-/* Groups that work in the same phase load a NIC together. */
+/* Groups that are active in the same phase load a NIC together. */
 enum rm_phase { RM_PHASE_LAYERS, RM_PHASE_GRADIENTS, RM_PHASE_COUNT };
 
 struct rm_nic_tally {
@@ -24,7 +24,7 @@ struct rm_tally {
     const struct rm_host *host;
     const struct rm_placement *placement;
     const struct rm_job *job;
-    const struct rm_variables *changes; /* a remedy's, which win over the job's; may be NULL */
+    const struct rm_variables *changes; /* a remedy's overrides of the job's; may be NULL */
     int release, nccl_release;          /* of the job's stack, and of NCCL */
 
     struct rm_grid grid;
@@ -34,12 +34,12 @@ struct rm_tally {
     struct rm_nic_tally *nics;
     struct rm_nccl_host *nccl; /* made when it is first needed */
     bool gpu_posts;            /* GPUs post the messages, and not CPUs */
-    bool uncertain;            /* the counts are another transport's, so they carry no verdict */
+    bool uncertain;            /* the counts are for another transport, so there is no verdict */
     bool uncounted;            /* the rules cannot count this job */
 
-    struct rm_budget *budget; /* takes lines, notes and warnings; NULL while only counting */
-    int watched_nic;          /* whose lines it takes */
-    struct rm_error error;    /* a setting that is no number */
+    struct rm_budget *budget; /* receives lines, notes and warnings; NULL while only counting */
+    int watched_nic;          /* the NIC whose lines the budget receives */
+    struct rm_error error;    /* set if a setting is not a valid number */
 };
 
 /* A group of ranks, as one host sees it. */
@@ -47,9 +47,9 @@ struct rm_comm {
     int size;
     const int *local; /* its ranks on this host, by local number */
     int local_count;
-    int hosts, domains;   /* that it spans; a domain is a host, unless NVLink joins several */
+    int hosts, domains;   /* how many it spans; a domain is a host, unless NVLink joins several */
     int remote;           /* its ranks outside this host's domain */
-    int remote_hosts;     /* that those are on */
+    int remote_hosts;     /* the hosts of those ranks */
     const int *remote_at; /* how many of those have each local number */
 };
 
@@ -77,18 +77,18 @@ struct rm_findings *rm_tally_warnings(struct rm_tally *tally);
 /* NULL if the variable is unset or empty. The budget lists those that were found. */
 const char *rm_setting(struct rm_tally *tally, const char *name);
 
-/* A value that is no number from `min` to `max` sets the tally's error, and gives the preset. */
+/* A value that is not a number from `min` to `max` sets the tally's error, and gives the preset. */
 int rm_setting_int(struct rm_tally *tally, const char *name, int preset, int min, int max);
 bool rm_setting_flag(struct rm_tally *tally, const char *name, bool preset);
 
-/* Whether a list parted by commas has this entry, whatever its letter case. */
+/* Whether a comma-separated list has this entry, ignoring case. */
 bool rm_list_has(const char *list, const char *entry);
 
-/* Whether a NIC's model, driver or name holds this text, whatever its letter case. */
+/* Whether a NIC's model, driver or name contains this text, ignoring case. */
 bool rm_nic_is(const struct rm_nic *nic, const char *text);
 
 /* "EFA" or "Slingshot" for a NIC that has no RC or DC QPs to count; else NULL. */
-const char *rm_foreign_fabric(const struct rm_host *host, const struct rm_nic *nic);
+const char *rm_non_verbs_fabric(const struct rm_host *host, const struct rm_nic *nic);
 
 int64_t rm_divide_up(int64_t count, int64_t divisor);
 int rm_log2_up(int64_t count);

@@ -8,7 +8,7 @@
 #include "planner/budget/rules.h"
 
 enum {
-    MOST_LANES = 16,
+    MAX_LANES = 16,
     RC_CHEAPEST_UP_TO = 60, /* endpoints: RC's score grows 1 ns with each, and DC's is 60 ns */
     NDR_GBPS = 400,
 };
@@ -19,7 +19,7 @@ static const double queue_bytes = 64 * RM_KIB;
 enum transport { TCP, RC, RC_LAST_RESORT, DC, UD };
 
 struct devices {
-    size_t nics[MOST_LANES];
+    size_t nics[MAX_LANES];
     int count;
 };
 
@@ -43,7 +43,7 @@ static bool admits(struct rm_tally *tally, const char *const *names)
     return named != (*list == '^');
 }
 
-/* DC is mlx5's. A NIC of which nothing is known is taken for one. */
+/* Only mlx5 has DC. An unknown NIC is assumed to be mlx5. */
 static bool has_dc(const struct rm_nic *nic)
 {
     if (nic->software)
@@ -69,7 +69,7 @@ static enum transport choose_transport(struct rm_tally *tally, const struct rm_n
                                                     : rm_setting_int(tally, name, 256, 0, INT_MAX);
 
     if (rc && dc && endpoints > RC_CHEAPEST_UP_TO && endpoints <= most)
-        rm_tally_note(tally, "Past about 60 ranks DC scores better than RC, and is taken to win "
+        rm_tally_note(tally, "Past about 60 ranks DC scores better than RC, and is assumed to win "
                              "(inferred); UCX_TLS makes the choice certain.");
     if (rc && endpoints <= most && !(dc && endpoints > RC_CHEAPEST_UP_TO))
         return RC;
@@ -91,7 +91,7 @@ static void add_device(struct devices *devices, size_t nic)
     for (int i = 0; i < devices->count; i++)
         if (devices->nics[i] == nic)
             return;
-    if (devices->count < MOST_LANES)
+    if (devices->count < MAX_LANES)
         devices->nics[devices->count++] = nic;
 }
 
@@ -124,14 +124,14 @@ static int paths_of(struct rm_tally *tally, const struct rm_nic *nic)
 {
     bool ndr = !nic->software && nic->layer != RM_LAYER_ETHERNET && nic->gbps >= NDR_GBPS;
 
-    return count_or_auto(tally, "UCX_IB_NUM_PATHS", ndr ? 2 : 1, MOST_LANES);
+    return count_or_auto(tally, "UCX_IB_NUM_PATHS", ndr ? 2 : 1, MAX_LANES);
 }
 
 static struct peers peers_of(struct rm_tally *tally, const struct rm_comm *comm)
 {
     static const char *const copies[] = { "sm", "shm", "cma", "knem", "xpmem", NULL };
-    int eager = rm_setting_int(tally, "UCX_MAX_EAGER_RAILS", 1, 1, MOST_LANES);
-    int rendezvous = rm_setting_int(tally, "UCX_MAX_RNDV_RAILS", 2, 1, MOST_LANES);
+    int eager = rm_setting_int(tally, "UCX_MAX_EAGER_RAILS", 1, 1, MAX_LANES);
+    int rendezvous = rm_setting_int(tally, "UCX_MAX_RNDV_RAILS", 2, 1, MAX_LANES);
     struct peers peers = {
         .remote = comm->size - comm->local_count,
         .local = comm->local_count,
@@ -144,7 +144,7 @@ static struct peers peers_of(struct rm_tally *tally, const struct rm_comm *comm)
     if (rm_tally_pattern(tally) == RM_PATTERN_ALLREDUCE) {
         peers.remote = rm_log2_up(comm->hosts);
         peers.local = rm_log2_up(comm->local_count);
-        rm_tally_note(tally, "The all-reduce is taken to use recursive doubling.");
+        rm_tally_note(tally, "The all-reduce is assumed to use recursive doubling.");
     }
     return peers;
 }
@@ -200,7 +200,7 @@ static bool count_rank(struct rm_tally *tally, const struct rm_rank *rank, struc
         if (transport == TCP)
             continue;
         rdma = true;
-        /* A last resort serves only for the one lane that a peer cannot do without. */
+        /* As a last resort, RC is used only for the one lane that each peer needs. */
         if (transport == RC_LAST_RESORT && i == 0) {
             peers.lanes = 1;
             peers.local_lanes = !peers.shared_memory;
@@ -233,11 +233,13 @@ static void count_ranks(struct rm_tally *tally, const struct rm_comm *comm)
             "These settings leave UCX no RDMA transport on this topology: it opens no QPs, "
             "and falls back to TCP or fails.");
     else if (rm_tally_pattern(tally) == RM_PATTERN_ALLTOALL)
-        rm_tally_note(tally, "Every pair is taken to talk. For small messages an MPI may use "
-                             "Bruck's algorithm, which contacts fewer peers.");
+        rm_tally_note(
+            tally,
+            "Every pair of ranks is assumed to communicate. For small messages an MPI may use "
+            "Bruck's algorithm, which contacts fewer peers.");
 }
 
-static const struct rm_cure cures[] = {
+static const struct rm_suggestion suggestions[] = {
     { "UCX_MAX_RNDV_RAILS=1 UCX_MAX_EAGER_RAILS=1",
       "One lane for each peer. A lone large message then uses one path only." },
     { "UCX_TLS=all", "UCX may choose DC, or UD where the NIC has no DC. " RM_DC_CAVEAT },
@@ -251,5 +253,5 @@ const struct rm_library rm_ucx_library = {
     .first_release = RM_RELEASE(1, 13),
     .last_release = RM_RELEASE(1, 23),
     .count = count_ranks,
-    .cures = cures,
+    .suggestions = suggestions,
 };

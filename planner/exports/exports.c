@@ -89,7 +89,7 @@ static char *write_rankfile(const struct rm_plan *plan, struct rm_error *err)
 {
     if (has_cpus(plan->placement, err) && numbers_cores(plan->host))
         return write_slots(plan, logical_cores);
-    rm_fail(err, "it takes hwloc's numbers for cores, which the topology does not give");
+    rm_fail(err, "it needs hwloc's core numbers, which the topology does not give");
     return NULL;
 }
 
@@ -125,7 +125,8 @@ static char *write_srun_flags(const struct rm_plan *plan, struct rm_error *err)
     return text.text;
 }
 
-/* The settings that the budget counted with are part of the plan, unless they are the shell's. */
+/* The settings that the budget counted with are part of the plan, unless they came from the shell.
+ */
 static void add_job_settings(struct rm_variables *settings, const struct rm_variables *job)
 {
     for (size_t i = 0; i < job->count; i++) {
@@ -138,7 +139,7 @@ static void add_job_settings(struct rm_variables *settings, const struct rm_vari
     }
 }
 
-/* NCCL keeps a trailing comment as part of the value, so each stands on a line of its own. */
+/* NCCL keeps a trailing comment as part of the value, so each comment gets its own line. */
 static char *write_nccl_conf(const struct rm_plan *plan, struct rm_error *err)
 {
     const char *interface = plan->host->socket_interface;
@@ -172,7 +173,7 @@ static char *write_nccl_topology(const struct rm_plan *plan, struct rm_error *er
 
 static const struct format {
     const char *name, *purpose;
-    /* NULL with no error where the file has no use. */
+    /* Returns NULL with no error if the plan does not need the file. */
     char *(*write)(const struct rm_plan *plan, struct rm_error *err);
 } formats[] = {
     { "plan.json", "railmap exec --plan plan.json -- COMMAND", write_plan },

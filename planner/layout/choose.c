@@ -1,7 +1,7 @@
 /*
- * Choosing hosts. They are sorted along the fabric's tree, and bundled: first into the hosts of one
- * tensor group, those into expert groups, and those into pipelines. Each bundle is cut from the
- * smallest part of the tree that still holds one, so that as few as possible leave their tier.
+ * Chooses hosts. They are sorted along the fabric's tree and grouped into bundles: first tensor
+ * groups, then expert groups of those, then pipelines of those. Each bundle comes from the smallest
+ * subtree that still holds one, so that as few as possible leave their tier.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -9,37 +9,37 @@
 #include "base/alloc.h"
 #include "planner/layout/layout_internal.h"
 
-/* Depths in the tree: an NVLink domain, the fabric's zones from the leaf groups up, the whole. */
-enum { DOMAIN, LEAF, POD, MOST_DEPTHS = RM_FABRIC_MAX_LEVELS + 2 };
+/* Depths in the tree: an NVLink domain, the fabric's zones from the leaf groups up, the root. */
+enum { DOMAIN, LEAF, POD, MAX_DEPTHS = RM_FABRIC_MAX_LEVELS + 2 };
 
-struct spot {
-    int parts[MOST_DEPTHS]; /* that hold it, at each depth */
+struct position {
+    int subtrees[MAX_DEPTHS]; /* the subtree that holds this host, at each depth */
     int candidate;
 };
 
-/* Equal numbers of spots each, listed in `spots` one bundle after another. */
+/* Equal-sized sets of hosts, listed in `positions` one bundle after another. */
 struct bundles {
-    int *spots;
-    int *depths; /* of the smallest part that holds each */
+    int *positions;
+    int *depths; /* of the smallest subtree that holds each */
     int count, size;
 };
 
 struct tree {
-    struct spot *spots;
-    int top; /* the depth of the whole */
+    struct position *positions;
+    int top; /* the depth of the root */
 };
 
 struct run {
     int start, count;
 };
 
-static int compare_spots(const void *left, const void *right)
+static int compare_positions(const void *left, const void *right)
 {
-    const struct spot *a = left, *b = right;
+    const struct position *a = left, *b = right;
 
-    for (int depth = MOST_DEPTHS - 1; depth >= 0; depth--)
-        if (a->parts[depth] != b->parts[depth])
-            return a->parts[depth] - b->parts[depth];
+    for (int depth = MAX_DEPTHS - 1; depth >= 0; depth--)
+        if (a->subtrees[depth] != b->subtrees[depth])
+            return a->subtrees[depth] - b->subtrees[depth];
     return a->candidate - b->candidate;
 }
 
@@ -48,17 +48,17 @@ static int compare_ints(const void *a, const void *b)
     return *(const int *)a - *(const int *)b;
 }
 
-/* A domain stays whole: all of its hosts go where its first one is. */
+/* An NVLink domain is never split: all its hosts sort with its first host. */
 static struct tree make_tree(const struct rm_cluster *cluster, const int *candidates, size_t count)
 {
     const struct rm_fabric *fabric = cluster->fabric;
-    struct tree tree = { rm_alloc(count, sizeof(*tree.spots)), fabric->levels + 1 };
+    struct tree tree = { rm_alloc(count, sizeof(*tree.positions)), fabric->levels + 1 };
     int *leaders = rm_alloc(count, sizeof(*leaders));
     struct rm_names domains = { 0 };
 
     for (size_t i = 0; i < count; i++) {
         const char *domain = cluster->has_domains ? fabric->hosts[candidates[i]].domain : NULL;
-        struct spot *spot = &tree.spots[i];
+        struct position *position = &tree.positions[i];
         int leader = (int)i;
 
         if (domain) {
@@ -69,12 +69,12 @@ static struct tree make_tree(const struct rm_cluster *cluster, const int *candid
                 leaders[number] = leader;
             leader = leaders[number];
         }
-        spot->candidate = (int)i;
-        spot->parts[DOMAIN] = leader;
+        position->candidate = (int)i;
+        position->subtrees[DOMAIN] = leader;
         for (int level = 0; level < fabric->levels; level++)
-            spot->parts[LEAF + level] = rm_fabric_zone(fabric, candidates[leader], level);
+            position->subtrees[LEAF + level] = rm_fabric_zone(fabric, candidates[leader], level);
     }
-    rm_sort(tree.spots, count, sizeof(*tree.spots), compare_spots);
+    rm_sort(tree.positions, count, sizeof(*tree.positions), compare_positions);
     rm_names_clear(&domains);
     free(leaders);
     return tree;
@@ -88,24 +88,25 @@ static struct bundles make_bundles(int count, int size)
 
 static void free_bundles(struct bundles *bundles)
 {
-    free(bundles->spots);
+    free(bundles->positions);
     free(bundles->depths);
 }
 
-/* A bundle lies where its first spot does. */
-static int part_of(const struct tree *tree, const struct bundles *bundles, int bundle, int depth)
+/* A bundle's subtree is that of its first host. */
+static int subtree_of(const struct tree *tree, const struct bundles *bundles, int bundle, int depth)
 {
-    return tree->spots[bundles->spots[(size_t)bundle * (size_t)bundles->size]].parts[depth];
+    return tree->positions[bundles->positions[(size_t)bundle * (size_t)bundles->size]]
+        .subtrees[depth];
 }
 
-/* How many of `items`, from the first on, lie in one part of that depth. */
+/* How many of `items`, from the first on, lie in one subtree of that depth. */
 static int run_length(const struct tree *tree, const struct bundles *bundles, const int *items,
                       int count, int depth)
 {
     int length = 1;
 
-    while (length < count &&
-           part_of(tree, bundles, items[length], depth) == part_of(tree, bundles, items[0], depth))
+    while (length < count && subtree_of(tree, bundles, items[length], depth) ==
+                                 subtree_of(tree, bundles, items[0], depth))
         length++;
     return length;
 }
@@ -115,11 +116,11 @@ static void add_bundle(struct bundles *to, const struct bundles *from, const int
                        int depth)
 {
     size_t size = (size_t)from->size;
-    int *spots = to->spots + (size_t)to->count * (size_t)to->size;
+    int *positions = to->positions + (size_t)to->count * (size_t)to->size;
 
     for (int i = 0; i < count; i++) {
-        memcpy(spots + (size_t)i * size, from->spots + (size_t)items[i] * size,
-               size * sizeof(*spots));
+        memcpy(positions + (size_t)i * size, from->positions + (size_t)items[i] * size,
+               size * sizeof(*positions));
         depth = RM_MAX(depth, from->depths[items[i]]);
     }
     to->depths[to->count++] = depth;
@@ -141,7 +142,7 @@ static void keep_only(struct bundles *bundles, const int *items, int count)
     int(*order)[2] = rm_alloc((size_t)count, sizeof(*order));
 
     for (int i = 0; i < count; i++) {
-        order[i][0] = bundles->spots[(size_t)items[i] * (size_t)bundles->size];
+        order[i][0] = bundles->positions[(size_t)items[i] * (size_t)bundles->size];
         order[i][1] = items[i];
     }
     rm_sort(order, (size_t)count, sizeof(*order), compare_ints);
@@ -152,8 +153,8 @@ static void keep_only(struct bundles *bundles, const int *items, int count)
     *bundles = kept;
 }
 
-/* Joins each `fan` bundles into one. What a part has left over goes on to the part above it. */
-static void carve(const struct tree *tree, struct bundles *bundles, int fan)
+/* Joins each `fan` bundles into one. A subtree's leftovers move up to its parent. */
+static void merge_bundles(const struct tree *tree, struct bundles *bundles, int fan)
 {
     struct bundles larger = make_bundles(bundles->count / fan, bundles->size * fan);
     int *items = all_items(bundles->count), count = bundles->count;
@@ -181,7 +182,7 @@ static void carve(const struct tree *tree, struct bundles *bundles, int fan)
     free(items);
 }
 
-/* Keeps the bundles that lie within `wanted`, and as few wider ones as make up the need. */
+/* Keeps the bundles that lie within `wanted`, and only as many wider ones as `need` requires. */
 static void drop_widest(const struct tree *tree, struct bundles *bundles, int need, int wanted)
 {
     int *items = rm_alloc((size_t)bundles->count, sizeof(*items)), count = 0;
@@ -218,7 +219,7 @@ static struct run *find_runs(const struct tree *tree, const struct bundles *bund
     return runs;
 }
 
-/* The shortest of the runs that are long enough, the first of which must be. */
+/* The shortest run with at least `need` items, or else the first run, which is the longest. */
 static struct run best_fit(const struct run *runs, size_t count, int need)
 {
     struct run best = runs[0];
@@ -230,8 +231,8 @@ static struct run best_fit(const struct run *runs, size_t count, int need)
 }
 
 /*
- * Narrows `items` to the tightest part that holds `need` of them, which leaves larger parts to
- * other jobs. Returns its depth.
+ * Narrows `items` to the smallest subtree that holds `need` of them, which leaves larger subtrees
+ * to other jobs. Returns its depth.
  */
 static int narrow(const struct tree *tree, const struct bundles *bundles, const int **items,
                   int *count, int need)
@@ -250,7 +251,7 @@ static int narrow(const struct tree *tree, const struct bundles *bundles, const 
     }
 }
 
-/* Keeps `need` bundles, from as few parts as it can: whole ones, the largest first. */
+/* Keeps `need` bundles, from as few subtrees as possible: whole ones, the largest first. */
 static void keep_compact(const struct tree *tree, struct bundles *bundles, int need)
 {
     int *all = all_items(bundles->count), *taken = rm_alloc((size_t)need, sizeof(*taken));
@@ -281,38 +282,39 @@ static void keep_compact(const struct tree *tree, struct bundles *bundles, int n
 }
 
 /*
- * Puts pipelines in Megatron's order, a stage at a time. Those of one pod are dealt anew, so that a
- * stage's hosts, which exchange the most, lie side by side.
+ * Puts pipelines in Megatron's order, a stage at a time. Hosts within a pod are reassigned, so that
+ * a stage's hosts, which exchange the most, lie side by side.
  */
-static void deal_stages(const struct tree *tree, struct bundles *pipelines, int stages)
+static void order_by_stage(const struct tree *tree, struct bundles *pipelines, int stages)
 {
-    struct bundles dealt = make_bundles(pipelines->count, pipelines->size);
+    struct bundles ordered = make_bundles(pipelines->count, pipelines->size);
     size_t piece = (size_t)(pipelines->size / stages), count = (size_t)pipelines->count;
     int pod = RM_MIN(POD, tree->top);
 
     for (size_t start = 0, end; start < count; start = end) {
-        const int *spots = pipelines->spots + start * (size_t)pipelines->size;
+        const int *positions = pipelines->positions + start * (size_t)pipelines->size;
 
-        for (end = start + 1;
-             end < count && pipelines->depths[start] <= pod && pipelines->depths[end] <= pod &&
-             part_of(tree, pipelines, (int)end, pod) == part_of(tree, pipelines, (int)start, pod);)
+        for (end = start + 1; end < count && pipelines->depths[start] <= pod &&
+                              pipelines->depths[end] <= pod &&
+                              subtree_of(tree, pipelines, (int)end, pod) ==
+                                  subtree_of(tree, pipelines, (int)start, pod);)
             end++;
         for (size_t stage = 0, width = (end - start) * piece; stage < (size_t)stages; stage++)
-            memcpy(dealt.spots + (stage * count + start) * piece, spots + stage * width,
-                   width * sizeof(*spots));
+            memcpy(ordered.positions + (stage * count + start) * piece, positions + stage * width,
+                   width * sizeof(*positions));
     }
-    dealt.count = pipelines->count;
+    ordered.count = pipelines->count;
     free_bundles(pipelines);
-    *pipelines = dealt;
+    *pipelines = ordered;
 }
 
 /* Grows the bundles to `size` hosts, which is a multiple of their present size. */
-static void bundle_up(const struct tree *tree, struct bundles *bundles, int size, int nodes,
-                      int wanted)
+static void grow_bundles(const struct tree *tree, struct bundles *bundles, int size, int nodes,
+                         int wanted)
 {
     if (size == bundles->size)
         return;
-    carve(tree, bundles, size / bundles->size);
+    merge_bundles(tree, bundles, size / bundles->size);
     drop_widest(tree, bundles, nodes / size, wanted);
 }
 
@@ -335,22 +337,22 @@ int *rm_layout_choose(const struct rm_cluster *cluster, const int *candidates, s
     int stages = grid->axes[RM_AXIS_PP].size;
 
     for (size_t i = 0; i < RM_COUNT(inner_axes); i++)
-        bundle_up(&tree, &bundles, hosts_for(grid, inner_axes[i], bundles.size), grid->nodes,
-                  cluster->has_domains ? DOMAIN : LEAF);
+        grow_bundles(&tree, &bundles, hosts_for(grid, inner_axes[i], bundles.size), grid->nodes,
+                     cluster->has_domains ? DOMAIN : LEAF);
 
-    bool deals = cluster->job->order == RM_ORDER_DP_PP &&
-                 grid->nodes % ((int64_t)bundles.size * stages) == 0;
+    bool by_stage = cluster->job->order == RM_ORDER_DP_PP &&
+                    grid->nodes % ((int64_t)bundles.size * stages) == 0;
 
-    if (deals || cluster->job->order == RM_ORDER_PP_DP)
-        bundle_up(&tree, &bundles,
-                  deals ? bundles.size * stages : hosts_for(grid, RM_AXIS_PP, bundles.size),
-                  grid->nodes, POD);
+    if (by_stage || cluster->job->order == RM_ORDER_PP_DP)
+        grow_bundles(&tree, &bundles,
+                     by_stage ? bundles.size * stages : hosts_for(grid, RM_AXIS_PP, bundles.size),
+                     grid->nodes, POD);
     keep_compact(&tree, &bundles, grid->nodes / bundles.size);
-    if (deals)
-        deal_stages(&tree, &bundles, stages);
+    if (by_stage)
+        order_by_stage(&tree, &bundles, stages);
     for (int node = 0; node < grid->nodes; node++)
-        bundles.spots[node] = tree.spots[bundles.spots[node]].candidate;
+        bundles.positions[node] = tree.positions[bundles.positions[node]].candidate;
     free(bundles.depths);
-    free(tree.spots);
-    return bundles.spots;
+    free(tree.positions);
+    return bundles.positions;
 }

@@ -8,8 +8,8 @@
 #include "base/text.h"
 #include "planner/layout/layout_internal.h"
 
-/* A line for each rank would be too large to keep in every plan past this. */
-enum { MOST_LISTED_RANKS = 1 << 20 };
+/* Past this, a file with a line for each rank is too large to keep in every plan. */
+enum { MAX_LISTED_RANKS = 1 << 20 };
 
 static void add_file(struct rm_layout *layout, const char *name, char *text)
 {
@@ -77,7 +77,7 @@ static char *sbatch_flags(const struct rm_cluster *cluster, const struct rm_layo
     return rm_buffer_take(&text);
 }
 
-/* A JSON string is a YAML one, whatever it holds. */
+/* Any JSON string is also a valid YAML string. */
 static void add_yaml_string(struct rm_buffer *text, const char *before, const char *value)
 {
     json_t *string = rm_json_string(value);
@@ -116,7 +116,7 @@ void rm_layout_make_files(const struct rm_cluster *cluster, struct rm_layout *la
     add_file(layout, "sbatch.flags", sbatch_flags(cluster, layout));
     if (layout->host_count) {
         add_file(layout, "hostfile", openmpi_hostfile(layout));
-        if (cluster->grid.ranks <= MOST_LISTED_RANKS)
+        if (cluster->grid.ranks <= MAX_LISTED_RANKS)
             add_file(layout, "slurm.hostfile", slurm_hostfile(layout));
         add_file(layout, "affinity.yaml", kubernetes_affinity(cluster, layout));
     }

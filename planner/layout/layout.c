@@ -35,7 +35,7 @@ static bool reject_missing(const struct rm_fabric *fabric, const char **missing,
     char *list = rm_hostlist_fold(missing, count);
 
     rm_reject(err,
-              "%s does not have %zu of the hosts: %.300s. Its own have names such as %s; correct "
+              "%s does not have %zu of the hosts: %.300s. Its hosts have names such as %s; correct "
               "--hosts, or give a newer fabric file",
               fabric->source, count, list, fabric->hosts[0].name);
     free(list);
@@ -65,8 +65,8 @@ static bool list_given_hosts(const struct rm_job *job, int *candidates, struct r
     return valid;
 }
 
-/* A fabric also holds storage and management hosts, which have fewer ports than the usual one. */
-static size_t list_usual_hosts(const struct rm_fabric *fabric, int *candidates)
+/* A fabric also holds storage and management hosts, which have fewer ports than compute hosts. */
+static size_t list_compute_hosts(const struct rm_fabric *fabric, int *candidates)
 {
     size_t with_ports[RM_FABRIC_MAX_PORTS + 1] = { 0 }, usual = 0, count = 0;
 
@@ -85,7 +85,7 @@ static bool has_enough(size_t count, int nodes, struct rm_error *err)
 {
     return count >= (size_t)nodes ||
            rm_reject(err,
-                     "the job needs %d hosts, and only %zu are on offer: give more with --hosts, "
+                     "the job needs %d hosts, and only %zu are available: give more with --hosts, "
                      "or lower --nodes",
                      nodes, count);
 }
@@ -96,7 +96,7 @@ static bool choose_in_fabric(struct rm_cluster *cluster, struct rm_layout *layou
     const struct rm_job *job = cluster->job;
     const struct rm_fabric *fabric = cluster->fabric;
     int *candidates = rm_alloc(RM_MAX(job->hosts.count, fabric->host_count), sizeof(*candidates));
-    size_t count = job->hosts.count ? job->hosts.count : list_usual_hosts(fabric, candidates);
+    size_t count = job->hosts.count ? job->hosts.count : list_compute_hosts(fabric, candidates);
     bool valid = list_given_hosts(job, candidates, err) && has_enough(count, layout->nodes, err);
 
     for (size_t i = 0; valid && i < count; i++)
@@ -130,7 +130,7 @@ static bool choose_hosts(struct rm_cluster *cluster, struct rm_layout *layout, s
     return true;
 }
 
-static void warn_of_fragments(const struct rm_cluster *cluster, struct rm_layout *layout)
+static void warn_if_fragmented(const struct rm_cluster *cluster, struct rm_layout *layout)
 {
     int gpus = (int)cluster->host->gpu_count, each = layout->ranks_per_node;
 
@@ -183,7 +183,7 @@ static bool lay_out(struct rm_cluster *cluster, struct rm_layout *layout, struct
                       layout->nodes, err) ||
         !choose_hosts(cluster, layout, err))
         return false;
-    warn_of_fragments(cluster, layout);
+    warn_if_fragmented(cluster, layout);
     rm_layout_find_tiers(cluster, layout);
     if (cluster->fabric) {
         rm_findings_add_all(&layout->warnings, &cluster->fabric->warnings);

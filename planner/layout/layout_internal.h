@@ -16,14 +16,14 @@ struct rm_cluster {
 
 /*
  * Chooses and orders the job's hosts among `count` candidates, which are indexes into the fabric's.
- * Gives positions in `candidates`, one for each node; the caller frees them.
+ * Returns positions in `candidates`, one for each node; the caller frees them.
  */
 int *rm_layout_choose(const struct rm_cluster *cluster, const int *candidates, size_t count);
 
-/* Each fills its part of the layout, and warns of what it finds there. */
+/* Each fills its part of the layout, and adds its warnings. */
 void rm_layout_find_tiers(const struct rm_cluster *cluster, struct rm_layout *layout);
 void rm_layout_find_uplinks(const struct rm_cluster *cluster, struct rm_layout *layout);
 void rm_layout_make_files(const struct rm_cluster *cluster, struct rm_layout *layout);
 
-/* What the job's NICs on one host carry together in one direction, or NaN. */
+/* The total one-way rate of the job's NICs on one host, or NaN. */
 double rm_cluster_host_gbps(const struct rm_cluster *cluster);

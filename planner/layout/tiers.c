@@ -1,4 +1,4 @@
-/* The tier that each parallel group lands in, against the one that it should. */
+/* Compares the tier of each parallel group with the tier that it should be in. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "planner/layout/layout_internal.h"
 
-/* Of an H100, in one direction: commonly quoted, and not measured. */
+/* An H100's one-way rate: commonly quoted, and not measured. */
 static const double nvlink_gb_per_s = 360;
 
 static const enum rm_tier wanted_tiers[RM_AXIS_COUNT] = {
@@ -74,8 +74,8 @@ static enum rm_tier worse(enum rm_tier a, enum rm_tier b)
     return a == RM_TIER_UNKNOWN || b == RM_TIER_UNKNOWN ? RM_TIER_UNKNOWN : RM_MAX(a, b);
 }
 
-static void judge_group(const struct rm_cluster *cluster, const int *islands, int first,
-                        struct rm_layout_group *groups)
+static void place_group_in_tier(const struct rm_cluster *cluster, const int *islands, int first,
+                                struct rm_layout_group *groups)
 {
     int per_node = cluster->grid.per_node, nodes = 1;
     enum rm_tier tier = RM_TIER_NVLINK;
@@ -138,23 +138,23 @@ static void warn_of_groups(const struct rm_cluster *cluster, enum rm_axis axis,
                            const struct rm_layout_group *groups, struct rm_layout *layout)
 {
     if (groups->tier == RM_TIER_NVLINK && groups->nodes > 1 && !cluster->has_domains)
-        rm_warn(&layout->warnings, RM_ID_NVLINK_DOMAIN_ASSUMED,
-                "Nothing says which hosts share NVLink, so each %d in rank order are taken to.",
-                cluster->grid.domain_nodes);
+        rm_warn(
+            &layout->warnings, RM_ID_NVLINK_DOMAIN_ASSUMED,
+            "Nothing says which hosts share NVLink, so every %d consecutive hosts are assumed to.",
+            cluster->grid.domain_nodes);
     if (groups->outside <= 0)
         return;
     if (groups->wanted == RM_TIER_NVLINK)
         warn_of_tensor_groups(cluster, axis, groups, layout);
     else if (axis == RM_AXIS_EP)
-        rm_warn(
-            &layout->warnings, RM_ID_EP_LEAVES_LEAF,
-            "%d of %d expert groups cross leaves: the hosts on offer do not make enough sets of "
-            "%d that share their leaves.",
-            groups->outside, groups->count, groups->nodes);
+        rm_warn(&layout->warnings, RM_ID_EP_LEAVES_LEAF,
+                "%d of %d expert groups cross leaves: the available hosts do not form enough sets "
+                "of %d that share their leaves.",
+                groups->outside, groups->count, groups->nodes);
     else
         rm_warn_with(
             &layout->warnings, axis == RM_AXIS_PP ? RM_ID_PP_LEAVES_POD : RM_ID_CP_LEAVES_POD,
-            "Offer more hosts, or choose smaller degrees.", "%d of %d %s groups cross pods.",
+            "Give more hosts, or choose smaller degrees.", "%d of %d %s groups cross pods.",
             groups->outside, groups->count, rm_axis_titles[axis]);
 }
 
@@ -175,7 +175,7 @@ void rm_layout_find_tiers(const struct rm_cluster *cluster, struct rm_layout *la
                                             grid->ranks / span.size, 1,         wanted_tiers[axis],
                                             RM_TIER_NVLINK };
         for (int group = 0; group < groups->count; group++)
-            judge_group(cluster, islands, rm_span_start(span, group), groups);
+            place_group_in_tier(cluster, islands, rm_span_start(span, group), groups);
         if (axis != RM_AXIS_ETP || span.size != grid->axes[RM_AXIS_TP].size)
             warn_of_groups(cluster, axis, groups, layout);
     }

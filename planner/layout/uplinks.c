@@ -1,7 +1,7 @@
 /*
- * What the job asks of the fabric's shared links. While an axis works, each of its ranks is taken
- * to send as fast as its NIC can: an all-to-all evenly to its remote peers, the others to the next
- * host of the group.
+ * The job's demand on the fabric's shared links. While an axis is active, each of its ranks is
+ * assumed to send as fast as its NIC can: an all-to-all evenly to its remote peers, the others to
+ * the next host of the group.
  */
 #include <math.h>
 #include <stdlib.h>
@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "planner/layout/layout_internal.h"
 
-/* Traffic that gets less than this share of its NICs' rate earns a warning. */
+/* Traffic that gets less than this share of its NICs' rate gets a warning. */
 static const double tolerated_share = 0.9;
 
 struct traffic {
@@ -20,8 +20,8 @@ struct traffic {
     bool alltoall;
 };
 
-/* A division of the job's nodes, and what leaves each part. */
-struct division {
+/* A partition of the job's nodes. */
+struct partition {
     int *part_of; /* by node */
     size_t part_count;
 };
@@ -102,13 +102,13 @@ static void add_ring(const struct flow *flow, struct rm_span span, int first)
 
 /* By node, the share of its rate that leaves its part. The caller frees it. */
 static double *find_leaving(const struct rm_cluster *cluster, struct traffic traffic,
-                            const struct division *division)
+                            const struct partition *partition)
 {
     size_t nodes = (size_t)cluster->grid.nodes;
     int *domains = find_domains(cluster),
-        *counts = rm_alloc(nodes + division->part_count, sizeof(int));
+        *counts = rm_alloc(nodes + partition->part_count, sizeof(int));
     struct flow flow = { cluster->grid.per_node, domains,
-                         division->part_of,      counts,
+                         partition->part_of,     counts,
                          counts + nodes,         rm_alloc(nodes, sizeof(double)) };
 
     for (int group = 0; group < cluster->grid.ranks / traffic.span.size; group++)
@@ -152,9 +152,9 @@ static double *find_capacities(const struct rm_cluster *cluster)
     return capacities;
 }
 
-/* Ways out of a division's parts: a link for each part, or with `by_leaf` for each switch. */
+/* The uplinks of a partition: one for each part, or with `by_leaf` one for each switch. */
 struct exits {
-    struct division division;
+    struct partition partition;
     bool by_leaf;
     struct rm_layout_uplink *links;
     size_t count;
@@ -170,7 +170,7 @@ static void sum_exits(const struct rm_cluster *cluster, const struct exits *exit
         size_t ways = exits->by_leaf ? host->port_count : 1;
 
         for (size_t way = 0; way < ways; way++) {
-            int exit = exits->by_leaf ? host->ports[way].leaf : exits->division.part_of[node];
+            int exit = exits->by_leaf ? host->ports[way].leaf : exits->partition.part_of[node];
             bool again = way && exit == host->ports[way - 1].leaf;
 
             if (!shares)
@@ -192,7 +192,7 @@ static void load_exits(const struct rm_cluster *cluster, struct exits *exits)
     for (size_t i = 0; i < exits->count; i++)
         exits->links[i].hosts = (int)sums[i];
     for (size_t kind = 0; kind < kinds; kind++) {
-        double *shares = find_leaving(cluster, traffic[kind], &exits->division);
+        double *shares = find_leaving(cluster, traffic[kind], &exits->partition);
 
         sum_exits(cluster, exits, shares, sums);
         for (size_t i = 0; i < exits->count; i++) {
@@ -207,28 +207,28 @@ static void load_exits(const struct rm_cluster *cluster, struct exits *exits)
     free(sums);
 }
 
-static struct division divide_by_zone(const struct rm_cluster *cluster, int level)
+static struct partition partition_by_zone(const struct rm_cluster *cluster, int level)
 {
-    struct division division = { rm_alloc((size_t)cluster->grid.nodes, sizeof(int)),
-                                 cluster->fabric->zone_count };
+    struct partition partition = { rm_alloc((size_t)cluster->grid.nodes, sizeof(int)),
+                                   cluster->fabric->zone_count };
 
     for (int node = 0; node < cluster->grid.nodes; node++)
-        division.part_of[node] = rm_fabric_zone(cluster->fabric, cluster->nodes[node], level);
-    return division;
+        partition.part_of[node] = rm_fabric_zone(cluster->fabric, cluster->nodes[node], level);
+    return partition;
 }
 
 static int count_parts(const struct rm_cluster *cluster, int level)
 {
-    struct division division = divide_by_zone(cluster, level);
-    bool *seen = rm_alloc(division.part_count, sizeof(*seen));
+    struct partition partition = partition_by_zone(cluster, level);
+    bool *seen = rm_alloc(partition.part_count, sizeof(*seen));
     int count = 0;
 
     for (int node = 0; node < cluster->grid.nodes; node++) {
-        count += !seen[division.part_of[node]];
-        seen[division.part_of[node]] = true;
+        count += !seen[partition.part_of[node]];
+        seen[partition.part_of[node]] = true;
     }
     free(seen);
-    free(division.part_of);
+    free(partition.part_of);
     return count;
 }
 
@@ -249,7 +249,7 @@ static void add_level(const struct rm_cluster *cluster, const double *capacities
                       struct rm_layout *layout)
 {
     const struct rm_fabric *fabric = cluster->fabric;
-    struct exits exits = { divide_by_zone(cluster, level), level == 0,
+    struct exits exits = { partition_by_zone(cluster, level), level == 0,
                            .count = level ? fabric->zone_count : fabric->switch_count };
     double *zones = zone_capacities(fabric, capacities, level);
 
@@ -267,16 +267,17 @@ static void add_level(const struct rm_cluster *cluster, const double *capacities
     }
     free(zones);
     free(exits.links);
-    free(exits.division.part_of);
+    free(exits.partition.part_of);
 }
 
-/* Splits the job's zones of one level into halves, in rank order, and holds the worse way. */
+/* Splits the job's zones of one level into halves, in rank order, and keeps the busier direction.
+ */
 static void add_bisection(const struct rm_cluster *cluster, const double *capacities, int level,
                           struct rm_layout *layout)
 {
     const struct rm_fabric *fabric = cluster->fabric;
-    struct exits exits = { divide_by_zone(cluster, level), .count = 2 };
-    int nodes = cluster->grid.nodes, *part_of = exits.division.part_of, first_half = 0;
+    struct exits exits = { partition_by_zone(cluster, level), .count = 2 };
+    int nodes = cluster->grid.nodes, *part_of = exits.partition.part_of, first_half = 0;
     int *sizes = rm_alloc(2 * fabric->zone_count, sizeof(*sizes)),
         *sides = sizes + fabric->zone_count;
     double *zones = zone_capacities(fabric, capacities, level), capacity[2] = { 0 };
@@ -339,10 +340,11 @@ static void warn_of_overload(struct rm_layout *layout)
             worst = &layout->uplinks[i];
     }
     if (overloaded)
-        rm_warn(&layout->warnings, RM_ID_UPLINK_OVERSUBSCRIBED,
-                "The job asks more of %zu shared link%s than they carry. The worst is %s, where "
-                "%s traffic gets %.0f%% of its NICs' rate.",
-                overloaded, rm_plural(overloaded), worst->name, worst->axis, 100 / load_of(worst));
+        rm_warn(
+            &layout->warnings, RM_ID_UPLINK_OVERSUBSCRIBED,
+            "The job's demand exceeds the capacity of %zu shared link%s. The worst is %s, where "
+            "%s traffic gets %.0f%% of its NICs' rate.",
+            overloaded, rm_plural(overloaded), worst->name, worst->axis, 100 / load_of(worst));
 }
 
 void rm_layout_find_uplinks(const struct rm_cluster *cluster, struct rm_layout *layout)

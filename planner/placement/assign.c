@@ -1,4 +1,4 @@
-/* Successive shortest paths: each new seat may push earlier ones on to other targets. */
+/* Successive shortest paths: each new rank may push earlier ones on to other targets. */
 #include "planner/placement/assign.h"
 
 #include <limits.h>
@@ -13,40 +13,40 @@ struct search {
     int *chosen;
     int *loads, *family_loads;
     int *costs;  /* by target: of the cheapest chain of moves that ends there */
-    int *movers; /* by target: the seat that makes the last move of that chain */
+    int *movers; /* by target: the rank that makes the last move of that chain */
 };
 
-/* Extends the chains by moving `seat`, which costs `base` before its new target is counted. */
-static bool offer(struct search *search, size_t seat, int base)
+/* Extends the chains by moving `rank`, which costs `base` before its new target is counted. */
+static bool relax(struct search *search, size_t rank, int base)
 {
-    const int *row = &search->problem->costs[seat * search->problem->targets];
+    const int *row = &search->problem->costs[rank * search->problem->targets];
     bool improved = false;
 
     for (size_t target = 0; target < search->problem->targets; target++) {
         if (row[target] != RM_FORBIDDEN && base + row[target] < search->costs[target]) {
             search->costs[target] = base + row[target];
-            search->movers[target] = (int)seat;
+            search->movers[target] = (int)rank;
             improved = true;
         }
     }
     return improved;
 }
 
-static void find_chains(struct search *search, size_t newcomer)
+static void find_chains(struct search *search, size_t new_rank)
 {
     const struct rm_assignment *problem = search->problem;
 
     for (size_t target = 0; target < problem->targets; target++)
         search->costs[target] = UNREACHED;
-    for (bool improved = offer(search, newcomer, 0); improved;) {
+    for (bool improved = relax(search, new_rank, 0); improved;) {
         improved = false;
-        for (size_t seat = 0; seat < newcomer; seat++) {
-            int held = search->chosen[seat];
+        for (size_t rank = 0; rank < new_rank; rank++) {
+            int held = search->chosen[rank];
 
             if (held >= 0 && search->costs[held] != UNREACHED)
-                improved |= offer(search, seat,
+                improved |= relax(search, rank,
                                   search->costs[held] -
-                                      problem->costs[seat * problem->targets + (size_t)held]);
+                                      problem->costs[rank * problem->targets + (size_t)held]);
         }
     }
 }
@@ -62,12 +62,12 @@ static bool is_better_end(const struct search *search, int a, int b)
     return search->family_loads[families[a]] < search->family_loads[families[b]];
 }
 
-static void admit(struct search *search, size_t newcomer)
+static void add_rank(struct search *search, size_t new_rank)
 {
     int end = -1;
 
-    search->chosen[newcomer] = -1;
-    find_chains(search, newcomer);
+    search->chosen[new_rank] = -1;
+    find_chains(search, new_rank);
     for (int target = 0; target < (int)search->problem->targets; target++)
         if (search->costs[target] != UNREACHED && (end < 0 || is_better_end(search, target, end)))
             end = target;
@@ -91,7 +91,7 @@ void rm_assign(const struct rm_assignment *problem, int *chosen)
         problem, chosen, scratch, scratch + targets, scratch + 2 * targets, scratch + 3 * targets,
     };
 
-    for (size_t seat = 0; seat < problem->seats; seat++)
-        admit(&search, seat);
+    for (size_t rank = 0; rank < problem->ranks; rank++)
+        add_rank(&search, rank);
     free(scratch);
 }

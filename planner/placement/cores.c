@@ -1,4 +1,4 @@
-/* Shares whole cores out among the ranks, each as near to its GPU as there is room. */
+/* Divides whole cores among the ranks, each as near to its GPU as free cores allow. */
 #include <stdlib.h>
 
 #include "base/alloc.h"
@@ -10,8 +10,8 @@ struct pool {
     const struct rm_numa *numa;
     const struct rm_core **cores;
     size_t core_count;
-    size_t runs; /* `cores` holds this many runs of core_count, which are shared out alike */
-    size_t ranks, served;
+    size_t runs; /* `cores` holds this many runs of core_count, each divided in the same way */
+    size_t ranks, taken;
 };
 
 struct pools {
@@ -69,7 +69,7 @@ static void gather_pools(struct pools *pools)
     hwloc_bitmap_free(free_cpus);
 }
 
-static struct pool *home_pool(const struct pools *pools, int id)
+static struct pool *pool_of_node(const struct pools *pools, int id)
 {
     const struct rm_numa *numa = rm_host_numa(pools->placing->host, id);
 
@@ -88,71 +88,71 @@ static bool has_room(const struct pool *pool)
 }
 
 /* Whether one more rank would get more cores in `a` than in `b`. */
-static bool is_roomier(const struct pool *a, const struct pool *b)
+static bool has_more_per_rank(const struct pool *a, const struct pool *b)
 {
     return a->core_count * (b->ranks + 1) > b->core_count * (a->ranks + 1);
 }
 
 /* For a rank that cannot have a core on its own node: a free core first, then a near one. */
-static struct pool *refuge(const struct pools *pools, int numa)
+static struct pool *fallback_pool(const struct pools *pools, int numa)
 {
-    struct pool *home = home_pool(pools, numa), *best = pools->items;
-    int best_merit = -1;
+    struct pool *gpu_pool = pool_of_node(pools, numa), *best = pools->items;
+    int best_score = -1;
 
     for (size_t i = 0; i < pools->count; i++) {
         struct pool *pool = &pools->items[i];
-        int merit = 4 * has_room(pool) + 2 * (pool == home) +
+        int score = 4 * has_room(pool) + 2 * (pool == gpu_pool) +
                     rm_placing_same_socket(pools->placing, numa, pool->numa->id);
 
-        if (merit > best_merit || (merit == best_merit && is_roomier(pool, best))) {
+        if (score > best_score || (score == best_score && has_more_per_rank(pool, best))) {
             best = pool;
-            best_merit = merit;
+            best_score = score;
         }
     }
     return best;
 }
 
-static void seat_near_gpus(const struct pools *pools, struct pool **seats)
+static void assign_near_gpus(const struct pools *pools, struct pool **pool_of_rank)
 {
     const struct rm_placing *placing = pools->placing;
     const struct rm_placement *placement = placing->placement;
 
     for (size_t i = 0; i < placement->rank_count; i++) {
         const struct rm_rank *rank = &placement->ranks[i];
-        /* With no word of a GPU's node, bus order is the best guide to socket order. */
+        /* If a GPU's node is unknown, bus order is the best guide to socket order. */
         size_t guess = (size_t)rank->gpu * pools->count / placing->host->gpu_count;
-        struct pool *home =
-            home_pool(pools, rank->numa >= 0 ? rank->numa : pools->items[guess].numa->id);
+        struct pool *gpu_pool =
+            pool_of_node(pools, rank->numa >= 0 ? rank->numa : pools->items[guess].numa->id);
 
-        if (home && has_room(home))
-            (seats[i] = home)->ranks++;
+        if (gpu_pool && has_room(gpu_pool))
+            (pool_of_rank[i] = gpu_pool)->ranks++;
     }
     for (size_t i = 0; i < placement->rank_count; i++)
-        if (!seats[i])
-            (seats[i] = refuge(pools, placement->ranks[i].numa))->ranks++;
+        if (!pool_of_rank[i])
+            (pool_of_rank[i] = fallback_pool(pools, placement->ranks[i].numa))->ranks++;
 }
 
 /* Every node gets a rank, and the rest go by core count. Neighbouring ranks share a node. */
-static void seat_in_blocks(const struct pools *pools, struct pool **seats)
+static void assign_in_blocks(const struct pools *pools, struct pool **pool_of_rank)
 {
     size_t ranks = pools->placing->placement->rank_count, next = 0;
 
     for (size_t i = 0; i < pools->count; i++)
         pools->items[i].ranks = 1;
     for (size_t i = pools->count; i < ranks; i++)
-        refuge(pools, -1)->ranks++;
+        fallback_pool(pools, -1)->ranks++;
     for (size_t i = 0; i < pools->count; i++)
         for (size_t k = 0; k < pools->items[i].ranks; k++)
-            seats[next++] = &pools->items[i];
+            pool_of_rank[next++] = &pools->items[i];
 }
 
 /* Gives the rank the pool's next share, and returns the number of cores in it. */
-static size_t serve(const struct pools *pools, struct pool *pool, struct rm_rank *rank)
+static size_t take_cores(const struct pools *pools, struct pool *pool, struct rm_rank *rank)
 {
-    size_t first = pool->served * pool->core_count / pool->ranks;
-    size_t end = RM_MAX(first + 1, (pool->served + 1) * pool->core_count / pool->ranks);
+    size_t first = pool->taken * pool->core_count / pool->ranks;
+    size_t end = RM_MAX(first + 1, (pool->taken + 1) * pool->core_count / pool->ranks);
 
-    pool->served++;
+    pool->taken++;
     for (size_t run = 0; run < pool->runs; run++)
         for (size_t i = first; i < end; i++)
             hwloc_bitmap_or(rank->cpus, rank->cpus, pool->cores[run * pool->core_count + i]->cpus);
@@ -160,31 +160,32 @@ static size_t serve(const struct pools *pools, struct pool *pool, struct rm_rank
     return end - first;
 }
 
-static const char *nearness(const struct pools *pools, const struct pool *pool,
-                            const struct rm_rank *rank)
+static const char *describe_node(const struct pools *pools, const struct pool *pool,
+                                 const struct rm_rank *rank)
 {
-    if (rank->gpu < 0)
-        return "";
-    if (rank->numa < 0)
-        return ", its GPU's being unknown";
-    return home_pool(pools, rank->numa) == pool ? ", its GPU's" : ", as its GPU's has none free";
+    const char *remark =
+        rank->numa < 0 ? "; the GPU's node is unknown" : "; the GPU's node has no free core";
+
+    if (rank->gpu >= 0 && rank->numa >= 0 && pool_of_node(pools, rank->numa) == pool)
+        return "the GPU's NUMA node";
+    return rm_names_keepf(&pools->placing->placement->strings, "NUMA node %d%s", pool->numa->id,
+                          rank->gpu < 0 ? "" : remark);
 }
 
-static void settle(const struct pools *pools, struct pool *pool, struct rm_rank *rank)
+static void bind_rank(const struct pools *pools, struct pool *pool, struct rm_rank *rank)
 {
     struct rm_placing *placing = pools->placing;
-    const struct pool *home = home_pool(pools, rank->numa);
-    size_t cores = serve(pools, pool, rank);
+    const struct pool *gpu_pool = pool_of_node(pools, rank->numa);
+    size_t cores = take_cores(pools, pool, rank);
 
-    rank->cpu_reason =
-        rm_names_keepf(&placing->placement->strings, "%zu %score%s of node %d%s", cores,
-                       pool->ranks > pool->core_count ? "shared " : "", rm_plural(cores),
-                       pool->numa->id, nearness(pools, pool, rank));
-    /* Two nodes that claim the same cores leave it open which of them is the local memory. */
-    if (home != pool || pool->numa->id == rank->numa)
+    rank->cpu_reason = rm_names_keepf(&placing->placement->strings, "%zu %score%s on %s", cores,
+                                      pool->ranks > pool->core_count ? "shared " : "",
+                                      rm_plural(cores), describe_node(pools, pool, rank));
+    /* If two nodes claim the same cores, the local one is unknown, so memory is not bound. */
+    if (gpu_pool != pool || pool->numa->id == rank->numa)
         rank->memory_numa = pool->numa->id;
-    /* A node without CPUs is stood in for by one on its socket. */
-    if (rank->gpu < 0 || (!home && rm_placing_same_socket(placing, rank->numa, pool->numa->id)))
+    /* A node without CPUs is replaced by another on its socket. */
+    if (rank->gpu < 0 || (!gpu_pool && rm_placing_same_socket(placing, rank->numa, pool->numa->id)))
         rank->numa = pool->numa->id;
 }
 
@@ -200,12 +201,12 @@ static void spread_over_nodes(const struct pools *pools)
 
         for (size_t k = first; k < end; k++) {
             pools->items[k].ranks = 1;
-            cores += serve(pools, &pools->items[k], rank);
+            cores += take_cores(pools, &pools->items[k], rank);
         }
         if (end - first == 1)
             rank->numa = rank->memory_numa = pools->items[first].numa->id;
         rank->cpu_reason =
-            rm_names_keepf(&placement->strings, "%zu core%s: %zu whole node%s", cores,
+            rm_names_keepf(&placement->strings, "%zu core%s: %zu whole NUMA node%s", cores,
                            rm_plural(cores), end - first, rm_plural(end - first));
     }
 }
@@ -213,14 +214,14 @@ static void spread_over_nodes(const struct pools *pools)
 static void share_pools(const struct pools *pools)
 {
     struct rm_placement *placement = pools->placing->placement;
-    struct pool **seats = rm_alloc(placement->rank_count, sizeof(struct pool *));
+    struct pool **pool_of_rank = rm_alloc(placement->rank_count, sizeof(struct pool *));
 
     if (pools->placing->uses_gpus)
-        seat_near_gpus(pools, seats);
+        assign_near_gpus(pools, pool_of_rank);
     else
-        seat_in_blocks(pools, seats);
+        assign_in_blocks(pools, pool_of_rank);
     for (size_t i = 0; i < placement->rank_count; i++)
-        settle(pools, seats[i], &placement->ranks[i]);
+        bind_rank(pools, pool_of_rank[i], &placement->ranks[i]);
     for (size_t i = 0; i < pools->count; i++) {
         const struct pool *pool = &pools->items[i];
 
@@ -229,7 +230,7 @@ static void share_pools(const struct pools *pools)
                     "%zu ranks share the %zu usable core%s of NUMA node %d.", pool->ranks,
                     pool->core_count, rm_plural(pool->core_count), pool->numa->id);
     }
-    free(seats);
+    free(pool_of_rank);
 }
 
 void rm_place_cores(struct rm_placing *placing)

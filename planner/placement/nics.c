@@ -1,7 +1,7 @@
 /*
- * Chooses NICs: the best path, then the most bandwidth, then even load, then the shorter way.
- * The first two concern each rank alone, and leave it a set of candidates; the others are an
- * assignment over those sets.
+ * Chooses NICs: the best path, then the most bandwidth, then even load, then NUMA locality. The
+ * first two give each rank a set of candidates; the others are solved as an assignment problem over
+ * those sets.
  */
 #include <math.h>
 #include <stdlib.h>
@@ -14,13 +14,13 @@
 enum { MAX_NICS_PER_RANK = 8 };
 
 /* Measured path classes this close in bandwidth count as one. */
-static const double ALIKE = 0.95;
+static const double SAME_TIER_RATIO = 0.95;
 
 /* From best to worst. An unknown path may be anything, but is no worse than the worst. */
 static const enum rm_path by_class[] = { RM_PATH_NVL,  RM_PATH_PIX,     RM_PATH_PXB, RM_PATH_PHB,
                                          RM_PATH_NODE, RM_PATH_UNKNOWN, RM_PATH_SYS };
 
-/* What the choice goes by. */
+/* The criteria for choosing NICs. */
 struct rules {
     const struct rm_placing *placing;
     const struct rm_groups *groups;
@@ -30,9 +30,9 @@ struct rules {
 };
 
 struct route {
-    enum rm_path declared, path; /* the second may be inferred */
+    enum rm_path declared, path; /* `path` may be inferred from measurements */
     double bytes_per_s;
-    int detour; /* breaks ties: 0 on one node, 1 on one socket, else 2 */
+    int numa_distance; /* breaks ties: 0 on one node, 1 on one socket, else 2 */
 };
 
 static void set_class_tiers(struct rules *rules)
@@ -56,7 +56,7 @@ static bool set_measured_tiers(struct rules *rules, const double *retained)
             if (retained[path] < floor && retained[path] > best)
                 best = retained[path];
         tier += RM_PATH_COUNT;
-        floor = best * ALIKE;
+        floor = best * SAME_TIER_RATIO;
         for (int path = 0; path < RM_PATH_COUNT; path++) {
             if (best > 0 && !tiers[path] && retained[path] >= floor && retained[path] <= best) {
                 tiers[path] = tier;
@@ -104,9 +104,10 @@ static struct route find_route(const struct rules *rules, const struct rm_rank *
         route.path = route.declared;
     route.bytes_per_s = fmin(route.bytes_per_s, nic->gbps * 1e9 / 8);
     if (rank->numa >= 0 && rank->numa == nic->slot.numa)
-        route.detour = 0;
+        route.numa_distance = 0;
     else
-        route.detour = rm_placing_same_socket(rules->placing, rank->numa, nic->slot.numa) ? 1 : 2;
+        route.numa_distance =
+            rm_placing_same_socket(rules->placing, rank->numa, nic->slot.numa) ? 1 : 2;
     return route;
 }
 
@@ -148,25 +149,25 @@ static void find_candidates(const struct rules *rules, const struct rm_rank *ran
 
         row[nic] = RM_FORBIDDEN;
         if (best && rm_nic_is_usable(&host->nics[nic]) && compare_routes(rules, route, best) == 0)
-            row[nic] =
-                8 * rules->order[route->path] + 2 * route->detour + (usual && !has_nic(usual, nic));
+            row[nic] = 8 * rules->order[route->path] + 2 * route->numa_distance +
+                       (usual && !has_nic(usual, nic));
     }
     free(routes);
 }
 
 /*
- * Hands out the NICs that are nobody's main one, a round at a time. A rank takes only what is as
- * near as its main NIC, and a NIC that several would have to share stays free.
+ * Assigns the NICs that are no rank's main NIC, one per rank in each round. A rank gets only NICs
+ * as near as its main one, and a NIC that several ranks would have to share stays unused.
  */
 static void add_spare_nics(struct rm_rank *ranks, const struct rm_assignment *mains)
 {
-    size_t nics = mains->targets, cells = mains->seats * nics;
-    int *costs = rm_alloc(cells, sizeof(*costs)), *chosen = rm_alloc(mains->seats, sizeof(*chosen));
+    size_t nics = mains->targets, cells = mains->ranks * nics;
+    int *costs = rm_alloc(cells, sizeof(*costs)), *chosen = rm_alloc(mains->ranks, sizeof(*chosen));
     int *users = rm_alloc(nics, sizeof(*users));
-    struct rm_assignment spares = { mains->seats, nics, costs, mains->families };
+    struct rm_assignment spares = { mains->ranks, nics, costs, mains->families };
     bool added = true;
 
-    for (size_t i = 0; i < mains->seats; i++)
+    for (size_t i = 0; i < mains->ranks; i++)
         if (ranks[i].nic_count)
             users[ranks[i].nics[0]]++;
     for (int round = 1; added && round < MAX_NICS_PER_RANK; round++) {
@@ -180,11 +181,11 @@ static void add_spare_nics(struct rm_rank *ranks, const struct rm_assignment *ma
                 open ? mains->families[nic] != mains->families[rank->nics[0]] : RM_FORBIDDEN;
         }
         rm_assign(&spares, chosen);
-        for (size_t i = 0; i < mains->seats; i++)
+        for (size_t i = 0; i < mains->ranks; i++)
             if (chosen[i] >= 0)
                 users[chosen[i]]++;
         added = false;
-        for (size_t i = 0; i < mains->seats; i++) {
+        for (size_t i = 0; i < mains->ranks; i++) {
             if (chosen[i] >= 0 && users[chosen[i]] == 1) {
                 *RM_APPEND(ranks[i].nics, ranks[i].nic_count) = (size_t)chosen[i];
                 added = true;
@@ -214,7 +215,7 @@ static void choose(const struct rules *rules, struct rm_rank *ranks, size_t coun
     free(chosen);
 }
 
-/* A job of every GPU comes first, so that a GPU keeps its rail in a job of fewer or more ranks. */
+/* Solves for one rank per GPU first, so that a GPU keeps its rail at any other rank count. */
 static void choose_for_gpus(const struct rules *rules)
 {
     const struct rm_placing *placing = rules->placing;
@@ -231,8 +232,9 @@ static void choose_for_gpus(const struct rules *rules)
 }
 
 /*
- * A rail is a NIC that some rank uses, or that is the nearest of some GPU, seen by the job or not.
- * NCCL is given this list, so it rests on the declared paths alone, and holds all NICs without.
+ * A rail is a NIC that some rank uses, or that is the nearest of some GPU, visible to the job or
+ * not. NCCL gets this list, so it uses only the declared paths; where those are unknown it has
+ * every NIC.
  */
 static void list_rails(const struct rules *rules)
 {

@@ -51,7 +51,7 @@ static bool has_unknown_path(const struct rm_host *host)
     return false;
 }
 
-/* Groups speak of GPUs by number, so they hold only for a host with all of their devices. */
+/* Groups refer to GPUs by index, so they apply only to a host that has all their devices. */
 static bool groups_apply(const struct rm_groups *groups, const struct rm_host *host)
 {
     if (!groups || groups->count == 0 || !has_unknown_path(host))

@@ -39,7 +39,7 @@ static const char *port_list(const struct rm_placing *placing, const size_t *nic
     return kept;
 }
 
-/* Local ranks fuse their topologies, so a list for each rank would collapse all NICs into one. */
+/* NCCL merges local ranks' topologies, so a list per rank would collapse all NICs into one. */
 static void list_for_nccl(struct rm_placing *placing)
 {
     struct rm_placement *placement = placing->placement;
@@ -78,7 +78,7 @@ static void set_nvshmem(const struct rm_placing *placing, struct rm_rank *rank)
     const struct rm_nic *nic = &placing->host->nics[rank->nics[0]];
 
     set(rank, "NVSHMEM_HCA_LIST", port_list(placing, rank->nics, 1));
-    /* IBGDA passes over a device that udev has renamed, unless it is told the new prefix. */
+    /* IBGDA skips a device that udev has renamed, unless it is told the new prefix. */
     if (nic->named && nic->driver && rm_text_starts(nic->driver, "mlx5") &&
         !rm_text_starts(nic->name, "mlx5"))
         set(rank, "NVSHMEM_HCA_PREFIX", nic->name);

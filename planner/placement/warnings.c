@@ -7,7 +7,7 @@
 #include "base/units.h"
 #include "planner/placement/placement_internal.h"
 
-/* A link that carries this much of what is asked of it holds nothing back. */
+/* A link that carries this share of its demand is not reported as a bottleneck. */
 static const double ENOUGH = 0.9;
 
 static const struct rm_nic *main_nic(const struct rm_placing *placing, const struct rm_rank *rank)
@@ -82,13 +82,13 @@ static const struct rank_check {
     { RM_ID_NO_GPUDIRECT, lacks_gpudirect, "the NIC cannot reach GPU memory, so data is staged.",
       "Load nvidia-peermem, or use a kernel and driver with dma-buf; see `railmap doctor`." },
     { RM_ID_PATHS_UNKNOWN, has_unknown_path,
-      "the path to the NIC is unknown, so the NICs were only shared out evenly.",
+      "the path to the NIC is unknown, so the NICs were simply divided evenly.",
       "Give the vendor's file in NCCL_TOPO_FILE or --topo, or plan from a campaign with --run." },
     { RM_ID_CPUS_FAR, has_far_cores,
       "the GPU's NUMA node has no free core, so a farther one is used.",
       "Give the job cores on every NUMA node that has one of its GPUs." },
     { RM_ID_NUMA_UNKNOWN, has_unknown_node,
-      "the GPU's NUMA node is unknown, so cores were shared out in bus order.",
+      "the GPU's NUMA node is unknown, so cores were assigned in bus order.",
       "Give the vendor's file in NCCL_TOPO_FILE or --topo." },
 };
 
@@ -167,7 +167,7 @@ static void check_switch(const struct rm_placing *placing, int bridge)
             rm_show_gbps(demand).text);
 }
 
-/* Speaks once for each card, at its first rail. */
+/* Warns once for each card, at its first rail. */
 static void check_card(const struct rm_placing *placing, size_t rail)
 {
     struct rm_placement *placement = placing->placement;
@@ -199,7 +199,7 @@ static void check_route_width(const struct rm_placing *placing, const struct rm_
 
     if (nic && rank->bytes_per_s < ENOUGH * nic->gbps * 1e9 / 8)
         rm_warn(&placing->placement->warnings, RM_ID_NARROW_UPLINK,
-                "A PCIe link on the way to %s carries %s, and the port %.0f Gb/s.",
+                "A PCIe link on the path to %s carries %s, and the port %.0f Gb/s.",
                 rm_host_nic_label(placing->host, rank->nics[0]),
                 rm_show_gbps(rank->bytes_per_s).text, nic->gbps);
 }
@@ -222,5 +222,5 @@ void rm_place_warnings(struct rm_placing *placing)
     if (placing->groups)
         rm_warn(&placement->warnings, RM_ID_GROUPS_INFERRED,
                 "The host hides its PCI tree, so NICs and cores follow groups inferred from "
-                "measurements. NCCL is told nothing of them.");
+                "measurements. NCCL is not told about these groups.");
 }

@@ -129,8 +129,7 @@ int rm_fabric_leaf(const struct rm_fabric *fabric, const char *host, const char 
 
     if (index < 0)
         return -1;
-    /* Older start-up scripts describe the devices as HCA-1, HCA-2, ... in the order of their names.
-     */
+    /* Older start-up scripts call the devices HCA-1, HCA-2, ... in name order. */
     if (nic && rm_text_starts(nic, "mlx5_") && isdigit((unsigned char)nic[5]))
         snprintf(numbered, sizeof(numbered), "HCA-%lu", strtoul(nic + 5, NULL, 10) + 1);
 

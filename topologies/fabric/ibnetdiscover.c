@@ -1,4 +1,4 @@
-/* Reads ibnetdiscover's output. The switches' records tell all; those of the hosts repeat it. */
+/* Reads ibnetdiscover's output. Only switch records are read; host records repeat them. */
 #include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
@@ -18,11 +18,11 @@ struct host_port {
 struct reader {
     struct rm_input *input;
     struct rm_fabric *fabric;
-    int current;             /* the switch whose record this is, or -1 */
-    struct rm_names guids;   /* of the switches, in the order of the fabric's */
-    struct rm_names defined; /* those that have a record */
-    struct rm_names awaited; /* cable ends that the other switch has yet to list */
-    size_t answered;
+    int current;                 /* the switch whose record this is, or -1 */
+    struct rm_names guids;       /* of the switches, in the order of the fabric's */
+    struct rm_names defined;     /* those that have a record */
+    struct rm_names unconfirmed; /* cable ends that the other switch has yet to list */
+    size_t confirmed;
     struct host_port *ports;
     size_t port_count, unnamed;
     struct rm_names hosts, nics;
@@ -85,16 +85,16 @@ static void add_cable(struct reader *reader, long port, int peer, long peer_port
 {
     char *own = rm_format("%d:%ld", reader->current, port);
 
-    if (rm_names_find(&reader->awaited, own) >= 0) {
-        reader->answered++;
+    if (rm_names_find(&reader->unconfirmed, own) >= 0) {
+        reader->confirmed++;
     } else {
-        rm_names_keepf(&reader->awaited, "%d:%ld", peer, peer_port);
+        rm_names_keepf(&reader->unconfirmed, "%d:%ld", peer, peer_port);
         rm_fabric_link(reader->fabric, reader->current, peer, gbps);
     }
     free(own);
 }
 
-/* A host describes its NIC as "NAME DEVICE"; until it does, the vendor's text stands there. */
+/* A host describes its NIC as "NAME DEVICE"; by default the description is the vendor's text. */
 static void add_host_port(struct reader *reader, const char *guid, char *description, long port,
                           double gbps)
 {
@@ -182,7 +182,7 @@ static int compare_ports(const void *left, const void *right)
     return order ? order : strcmp(a->nic, b->nic);
 }
 
-/* A name that has one device twice belongs to several machines, as an image's default does. */
+/* A host name that lists a device twice is shared by several machines, and is left out. */
 static void attach_hosts(struct reader *reader)
 {
     const struct host_port *ports = reader->ports;
@@ -201,7 +201,7 @@ static void attach_hosts(struct reader *reader)
     }
 }
 
-static bool conclude(struct reader *reader, struct rm_error *err)
+static bool finish_reading(struct reader *reader, struct rm_error *err)
 {
     struct rm_fabric *fabric = reader->fabric;
 
@@ -216,11 +216,11 @@ static bool conclude(struct reader *reader, struct rm_error *err)
                          "%s: none of its ports is described by a host's name, as in \"node001 "
                          "mlx5_0\": run rdma-ndd on the hosts",
                          reader->input->name);
-    if (reader->answered < reader->awaited.count)
+    if (reader->confirmed < reader->unconfirmed.count)
         rm_warn(&fabric->warnings, RM_ID_FABRIC_INCOMPLETE,
                 "%zu cables between switches are listed from one end only, so hosts may be missing "
                 "too.",
-                reader->awaited.count - reader->answered);
+                reader->unconfirmed.count - reader->confirmed);
     if (reader->unnamed)
         rm_warn(&fabric->warnings, RM_ID_FABRIC_UNNAMED_PORTS,
                 "%zu port%s of the fabric name no host, or a name that several share, and are left "
@@ -247,10 +247,10 @@ bool rm_fabric_read_ibnetdiscover(struct rm_input *input, struct rm_fabric *fabr
             reader.port_count + fabric->link_count > RM_FABRIC_MAX_LINKS)
             valid = rm_input_reject(input, err, RM_FABRIC_PAST_LIMITS);
     }
-    valid = valid && conclude(&reader, err);
+    valid = valid && finish_reading(&reader, err);
     rm_names_clear(&reader.guids);
     rm_names_clear(&reader.defined);
-    rm_names_clear(&reader.awaited);
+    rm_names_clear(&reader.unconfirmed);
     rm_names_clear(&reader.hosts);
     rm_names_clear(&reader.nics);
     free(reader.ports);

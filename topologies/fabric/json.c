@@ -1,4 +1,4 @@
-/* A fabric as railmap's own JSON. Levels and zones are worked out anew when it is read. */
+/* A fabric as railmap's own JSON. Levels and zones are recomputed when it is read. */
 #include "base/json.h"
 
 #include <math.h>
@@ -7,7 +7,7 @@
 #include "base/fields.h"
 #include "topologies/fabric/fabric_internal.h"
 
-enum { VERSION = 1, LIMIT_MIB = 24, MOST_OBJECTS = 1 << 20 };
+enum { VERSION = 1, LIMIT_MIB = 24, MAX_OBJECTS = 1 << 20 };
 
 static const char format[] = "railmap-fabric";
 
@@ -172,9 +172,9 @@ bool rm_fabric_read_json(struct rm_input *input, struct rm_fabric *fabric, struc
 
     for (size_t i = 0; i < input->length; i++)
         objects += input->text[i] == '{' || input->text[i] == '[';
-    if (input->length > LIMIT_MIB * RM_MIB || objects > MOST_OBJECTS)
+    if (input->length > LIMIT_MIB * RM_MIB || objects > MAX_OBJECTS)
         return rm_reject(err, "%s: it is past the limit of %d MiB or %d objects for a %s file",
-                         input->name, LIMIT_MIB, MOST_OBJECTS, format);
+                         input->name, LIMIT_MIB, MAX_OBJECTS, format);
 
     json_t *document = rm_json_parse(input, err);
     bool valid = document && read_document(document, fabric, err);

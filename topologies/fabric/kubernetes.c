@@ -12,10 +12,10 @@
 #include "base/text.h"
 #include "topologies/fabric/fabric_internal.h"
 
-enum { MOST_TIERS = 4, VALUE_LIMIT_MIB = 4 };
+enum { MAX_TIERS = 4, VALUE_LIMIT_MIB = 4 };
 
 /* Each scheme's labels, from the nearest switch upwards. A node needs only the first. */
-static const char *const schemes[][MOST_TIERS] = {
+static const char *const schemes[][MAX_TIERS] = {
     { "fabric.topograph.run/tier-0", "fabric.topograph.run/tier-1", "fabric.topograph.run/tier-2",
       "fabric.topograph.run/tier-3" },
     { "network.topology.nvidia.com/leaf", "network.topology.nvidia.com/spine",
@@ -75,7 +75,7 @@ static int find_leaf(struct reader *reader, const json_t *labels, const char *do
     for (size_t i = 0; i < RM_COUNT(schemes); i++) {
         int below = -1;
 
-        for (int tier = MOST_TIERS - 1; label_of(labels, schemes[i][0]) && tier >= 0; tier--)
+        for (int tier = MAX_TIERS - 1; label_of(labels, schemes[i][0]) && tier >= 0; tier--)
             if (label_of(labels, schemes[i][tier]))
                 below = find_switch(reader, below, schemes[i][tier],
                                     label_of(labels, schemes[i][tier]));
@@ -93,7 +93,7 @@ static bool add_node(struct reader *reader, const json_t *metadata, struct rm_er
     const char *name = rm_json_get_string(metadata, "name"), *const *domain_label = domain_labels;
 
     if (!name)
-        return rm_reject(err, "an item has no metadata.name, so it is no node");
+        return rm_reject(err, "an item has no metadata.name, so it is not a node");
     while (*domain_label && !label_of(labels, *domain_label))
         domain_label++;
 
@@ -114,20 +114,20 @@ static bool add_node(struct reader *reader, const json_t *metadata, struct rm_er
            rm_reject(err, RM_FABRIC_PAST_LIMITS);
 }
 
-/* Moves past the sign, if that is what comes next. */
-static bool accept_sign(struct rm_input *input, char sign)
+/* Consumes the character if it comes next. */
+static bool accept_char(struct rm_input *input, char character)
 {
     input->offset += strspn(input->text + input->offset, " \t\n");
-    if (input->text[input->offset] != sign)
+    if (input->text[input->offset] != character)
         return false;
     input->offset++;
     return true;
 }
 
-static bool expect_sign(struct rm_input *input, char sign, struct rm_error *err)
+static bool expect_char(struct rm_input *input, char character, struct rm_error *err)
 {
-    return accept_sign(input, sign) ||
-           rm_reject(err, "it is not valid JSON, or it is cut short: '%c' expected", sign);
+    return accept_char(input, character) ||
+           rm_reject(err, "it is not valid JSON, or it is cut short: '%c' expected", character);
 }
 
 static json_t *next_value(struct rm_input *input, struct rm_error *err)
@@ -172,13 +172,13 @@ static bool read_object(struct reader *reader, bool is_item, struct rm_error *er
 
 static bool read_items(struct reader *reader, struct rm_error *err)
 {
-    bool valid = expect_sign(reader->input, '[', err);
+    bool valid = expect_char(reader->input, '[', err);
 
-    if (valid && accept_sign(reader->input, ']'))
+    if (valid && accept_char(reader->input, ']'))
         return true;
-    for (bool more = valid; more; more = valid && accept_sign(reader->input, ','))
+    for (bool more = valid; more; more = valid && accept_char(reader->input, ','))
         valid = read_object(reader, true, err);
-    return valid && expect_sign(reader->input, ']', err);
+    return valid && expect_char(reader->input, ']', err);
 }
 
 /* A list has metadata too, but no name. */
@@ -196,14 +196,14 @@ static bool read_metadata(struct reader *reader, bool is_item, struct rm_error *
 static bool read_object(struct reader *reader, bool is_item, struct rm_error *err)
 {
     struct rm_input *input = reader->input;
-    bool valid = expect_sign(input, '{', err);
+    bool valid = expect_char(input, '{', err);
 
-    if (valid && accept_sign(input, '}'))
+    if (valid && accept_char(input, '}'))
         return true;
-    for (bool more = valid; more; more = valid && accept_sign(input, ',')) {
+    for (bool more = valid; more; more = valid && accept_char(input, ',')) {
         json_t *key = next_value(input, err);
 
-        if (!key || !expect_sign(input, ':', err))
+        if (!key || !expect_char(input, ':', err))
             valid = false;
         else if (!is_item && rm_text_equal(json_string_value(key), "items"))
             valid = read_items(reader, err);
@@ -213,10 +213,10 @@ static bool read_object(struct reader *reader, bool is_item, struct rm_error *er
             valid = skip_value(input, err);
         json_decref(key);
     }
-    return valid && expect_sign(input, '}', err);
+    return valid && expect_char(input, '}', err);
 }
 
-static bool conclude(struct reader *reader, struct rm_error *err)
+static bool finish_reading(struct reader *reader, struct rm_error *err)
 {
     struct rm_fabric *fabric = reader->fabric;
 
@@ -252,7 +252,7 @@ bool rm_fabric_read_kubernetes(struct rm_input *input, struct rm_fabric *fabric,
             line += input->text[i] == '\n';
         rm_error_prefix(err, "%s:%zu", input->name, line);
     }
-    valid = valid && conclude(&reader, err);
+    valid = valid && finish_reading(&reader, err);
     rm_names_clear(&reader.paths);
     free(reader.tops);
     return valid;

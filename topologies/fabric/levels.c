@@ -12,7 +12,7 @@ static int compare_links(const void *left, const void *right)
     return a->lower != b->lower ? a->lower - b->lower : a->upper - b->upper;
 }
 
-static void turn(struct rm_fabric_link *link)
+static void flip(struct rm_fabric_link *link)
 {
     *link = (struct rm_fabric_link){ link->upper, link->lower, link->gbps };
 }
@@ -24,7 +24,7 @@ static void merge_links(struct rm_fabric *fabric)
 
     for (size_t i = 0; i < fabric->link_count; i++)
         if (!fabric->ranked && links[i].lower > links[i].upper)
-            turn(&links[i]);
+            flip(&links[i]);
     rm_sort(links, fabric->link_count, sizeof(*links), compare_links);
     for (size_t i = 0; i < fabric->link_count; i++) {
         if (kept && compare_links(&links[kept - 1], &links[i]) == 0)
@@ -59,7 +59,7 @@ static void mark_leaves(struct rm_fabric *fabric)
 }
 
 /* Gives the next level to what lies above this one. Returns such a switch, or -1. */
-static int climb(struct rm_fabric *fabric, int level)
+static int mark_next_level(struct rm_fabric *fabric, int level)
 {
     struct rm_switch *switches = fabric->switches;
     int raised = -1;
@@ -69,7 +69,7 @@ static int climb(struct rm_fabric *fabric, int level)
 
         if (!fabric->ranked && switches[link->upper].level == level &&
             switches[link->lower].level < 0)
-            turn(link);
+            flip(link);
         if (switches[link->lower].level == level &&
             switches[link->upper].level <= (fabric->ranked ? level : -1)) {
             switches[link->upper].level = level + 1;
@@ -94,12 +94,12 @@ static void sum_uplinks(struct rm_fabric *fabric)
 
         if (!fabric->ranked &&
             fabric->switches[link->lower].level > fabric->switches[link->upper].level)
-            turn(link);
+            flip(link);
 
         struct rm_switch *lower = &fabric->switches[link->lower];
         struct rm_switch *upper = &fabric->switches[link->upper];
 
-        /* A cable between two leaves is the way out of both. */
+        /* A cable between two leaves counts as an uplink of both. */
         if (lower->level < upper->level || upper->level == 0)
             add_uplink(lower, link->gbps, &seen[link->lower]);
         if (lower->level == 0 && upper->level == 0)
@@ -112,7 +112,7 @@ bool rm_fabric_set_levels(struct rm_fabric *fabric, struct rm_error *err)
 {
     merge_links(fabric);
     mark_leaves(fabric);
-    for (int level = 0, raised; (raised = climb(fabric, level)) >= 0; level++)
+    for (int level = 0, raised; (raised = mark_next_level(fabric, level)) >= 0; level++)
         if (level + 1 == RM_FABRIC_MAX_LEVELS)
             return rm_reject(
                 err, "switch %.80s lies in a loop of switches, or past the limit of %d levels",

@@ -1,10 +1,10 @@
-/* Telling a fabric's format by its content. */
+/* Detects a fabric file's format from its content. */
 #include <string.h>
 
 #include "base/alloc.h"
 #include "topologies/fabric/fabric_internal.h"
 
-enum { LINE_START = 255 }; /* as much of a line as tells its format */
+enum { LINE_START = 255 }; /* enough of a line to detect the format */
 
 /* Whether a line starts with `key`, perhaps as a list's item, and one of `signs` follows. */
 static bool starts_with_key(const char *line, const char *key, const char *signs)

@@ -78,7 +78,7 @@ static void join_blocks(struct rm_fabric *fabric, size_t *count, size_t fan, int
     size_t first = fabric->switch_count - *count;
 
     for (size_t i = 0; i < *count; i++) {
-        /* No name of Slurm's has a space. */
+        /* The spaces prevent a clash with any Slurm name. */
         char *name = rm_format("level %d block %zu", level, i / fan);
 
         rm_fabric_link(fabric, (int)(first + i), rm_fabric_add_switch(fabric, name), NAN);

@@ -1,4 +1,4 @@
-/* Reads topology.conf, and the like lines of `scontrol show topology`. */
+/* Reads topology.conf, and the similar output of `scontrol show topology`. */
 #include <ctype.h>
 #include <string.h>
 
@@ -68,7 +68,7 @@ static bool split_entry(char *text, char **values, struct rm_error *err)
 
         if (key < 0 || (!value && name != text))
             return rm_reject(err,
-                             "'%.60s' is no key of topology.conf, such as SwitchName, Nodes "
+                             "'%.60s' is not a key of topology.conf, such as SwitchName, Nodes "
                              "or Switches",
                              value ? name : text);
         if (values[key])
@@ -83,7 +83,8 @@ static bool split_entry(char *text, char **values, struct rm_error *err)
     if (!value && strncasecmp(text, "include ", 8) == 0)
         return rm_reject(err,
                          "Include is not followed: give the output of `scontrol show topology`");
-    return value || rm_reject(err, "'%.60s' is no KEY=VALUE line; a comment starts with #", text);
+    return value ||
+           rm_reject(err, "'%.60s' is not a KEY=VALUE line; a comment starts with #", text);
 }
 
 static bool read_entry(struct rm_slurm_reader *reader, char *text, struct rm_error *err)

@@ -18,7 +18,7 @@ static int compare_names(const void *a, const void *b)
     return rm_text_natural_order(*(const char *const *)a, *(const char *const *)b);
 }
 
-/* The zone's name in letters that Slurm takes, and unlike every one before it. */
+/* The zone's name in characters that Slurm accepts, made unique. */
 static const char *name_zone(const struct rm_fabric *fabric, size_t zone, struct rm_names *taken)
 {
     char *name = rm_format("%.200s", fabric->zones[zone].name);

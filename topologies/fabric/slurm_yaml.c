@@ -1,5 +1,4 @@
-/* Reads topology.yaml: of its topologies, the cluster's default, or else the first tree or block.
- */
+/* Reads topology.yaml: the cluster's default topology, or else the first tree or block. */
 #include <stdlib.h>
 #include <string.h>
 #include <yaml.h>
@@ -8,7 +7,7 @@
 #include "base/text.h"
 #include "topologies/fabric/fabric_internal.h"
 
-enum { LIMIT_MIB = 16, MOST_DEPTH = 32, MOST_EVENTS = 1 << 21, MOST_ANCHORS = 100 };
+enum { LIMIT_MIB = 16, MAX_DEPTH = 32, MAX_EVENTS = 1 << 21, MAX_ANCHORS = 100 };
 
 struct reader {
     const struct rm_input *input;
@@ -60,10 +59,10 @@ static bool check_limits(const struct rm_input *input, struct rm_error *err)
         depth -= event.type == YAML_SEQUENCE_END_EVENT || event.type == YAML_MAPPING_END_EVENT;
         anchors += names_anchor(&event);
         ended = event.type == YAML_STREAM_END_EVENT;
-        if (depth > MOST_DEPTH || ++events > MOST_EVENTS || anchors > MOST_ANCHORS)
+        if (depth > MAX_DEPTH || ++events > MAX_EVENTS || anchors > MAX_ANCHORS)
             valid = rm_reject(
                 err, "%s:%zu: it is past the limit of %d levels, %d values or %d anchors",
-                input->name, event.start_mark.line + 1, MOST_DEPTH, MOST_EVENTS, MOST_ANCHORS);
+                input->name, event.start_mark.line + 1, MAX_DEPTH, MAX_EVENTS, MAX_ANCHORS);
         yaml_event_delete(&event);
     }
     yaml_parser_delete(&parser);
@@ -89,7 +88,7 @@ static yaml_node_t *member(struct reader *reader, const yaml_node_t *node, const
     return NULL;
 }
 
-/* NULL past the end. A lone value stands for a list of one. */
+/* NULL past the end. A scalar counts as a list of one. */
 static yaml_node_t *item(struct reader *reader, yaml_node_t *node, size_t index)
 {
     if (!node || node->type != YAML_SEQUENCE_NODE)
@@ -102,7 +101,7 @@ static yaml_node_t *item(struct reader *reader, yaml_node_t *node, size_t index)
                : NULL;
 }
 
-/* A value, or a list's values parted by commas; NULL if there are none. The caller frees it. */
+/* A value, or a list's values joined by commas; NULL if there are none. The caller frees it. */
 static char *list_of(struct reader *reader, const yaml_node_t *node, const char *key)
 {
     yaml_node_t *list = member(reader, node, key), *value;

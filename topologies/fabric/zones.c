@@ -33,7 +33,8 @@ static bool check_limits(const struct rm_fabric *fabric, struct rm_error *err)
 
         if (!rm_fabric_name_is_plain(host->name))
             return rm_reject(
-                err, "'%.80s' is no host name: it may hold letters, digits, '.', '-' and '_'",
+                err,
+                "'%.80s' is not a valid host name: it may hold letters, digits, '.', '-' and '_'",
                 host->name);
         if (!host->port_count || host->port_count > RM_FABRIC_MAX_PORTS)
             return rm_reject(err, "host %s must have from 1 to %d ports", host->name,
@@ -111,7 +112,7 @@ static void warn_of_swapped_rails(struct rm_fabric *fabric)
         rm_warn(
             &fabric->warnings, RM_ID_FABRIC_SWAPPED_RAILS,
             "%zu host%s of the fabric, first %s, plug%s into the same leaves as the neighbours but "
-            "on other rails, and so count%s as apart from them.",
+            "on other rails, and so count%s as a separate leaf group.",
             count, rm_plural(count), first, count == 1 ? "s" : "", count == 1 ? "s" : "");
     rm_names_clear(&sets);
     free(set_of);
@@ -177,7 +178,7 @@ static void add_level(struct rm_fabric *fabric, int level, int *parents, int *zo
         if (!fabric->zones[zone].name)
             fabric->zones[zone].name = one->name;
     }
-    /* Where a branch is shorter than the others, its zone goes on under the same name. */
+    /* Where a branch is shorter than the others, its zone keeps its name at the next level. */
     for (size_t i = 0; i < fabric->zone_count; i++)
         if (fabric->zones[i].level == level - 1 && !fabric->zones[fabric->zones[i].parent].name)
             fabric->zones[fabric->zones[i].parent].name = fabric->zones[i].name;

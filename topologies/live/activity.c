@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "topologies/live/sysfs.h"
 
-enum { DEEPEST_FAMILY = 64 };
+enum { MAX_ANCESTORS = 64 };
 
 struct rm_port_traffic rm_port_traffic_read(const struct rm_nic *nic)
 {
@@ -72,7 +72,7 @@ bool rm_thread_descends_from(pid_t thread, pid_t root)
 {
     pid_t process = rm_thread_process(thread);
 
-    for (int depth = 0; process > 0 && process != root && depth < DEEPEST_FAMILY; depth++)
+    for (int depth = 0; process > 0 && process != root && depth < MAX_ANCESTORS; depth++)
         process = status_number(process, "\nPPid:");
     return process == root;
 }
@@ -87,7 +87,7 @@ static bool is_remote(const char *local, const char *remote)
            !(ipv4 && strncmp(remote + length - 2, "7F", 2) == 0);
 }
 
-/* Adds each as the link in /proc/PID/fd reads. */
+/* Adds each socket in the form that its link in /proc/PID/fd has. */
 static void list_remote_sockets(const char *path, struct rm_names *sockets)
 {
     FILE *table = fopen(path, "re");

@@ -52,7 +52,7 @@ static bool load_cores(hwloc_topology_t *topology)
 
 /*
  * Plug-ins double the time, and one of them opens X displays. Naming the component also keeps a
- * stray HWLOC_XMLFILE from standing in for the host, and the x86 one from visiting every CPU.
+ * stray HWLOC_XMLFILE from replacing the host, and the x86 component from binding to every CPU.
  */
 static bool load_topology(hwloc_topology_t *topology, const char *root)
 {

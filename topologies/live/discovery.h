@@ -26,7 +26,7 @@ void rm_discover_nics(struct rm_host *host, const char *root);
  */
 const char *rm_discover_with_nvml(struct rm_host *host, const char *visible);
 
-/* Recognises the machine, and on a VM's flat tree lays a description over the devices. */
+/* Recognises the machine, and overlays a description on a VM's flat PCI tree. */
 void rm_discover_layout(struct rm_host *host, const char *root, const struct rm_variables *settings,
                         bool quick);
 

@@ -147,7 +147,7 @@ static enum rm_tristate gpu_exports_dmabuf(const char *root)
     return rm_sysfs_has(root, "sys/module/amdgpu") ? RM_YES : RM_UNSEEN;
 }
 
-/* The capability counts only outside a user namespace, where every ID maps to itself. */
+/* CAP_IPC_LOCK counts only in the initial user namespace, which maps every ID to itself. */
 static bool may_lock_anything(void)
 {
     struct rm_sysfs_text status = rm_sysfs_read("/proc/self", "status");

@@ -21,7 +21,7 @@ static bool needs_nvml(const struct rm_host *host, const char *visible)
     return visible && (strstr(visible, "MIG-") || (strstr(visible, "GPU-") && !has_uuids));
 }
 
-/* What a nccl.conf sets comes too late for CUDA. */
+/* Settings from a nccl.conf are ignored, because CUDA reads its variables before NCCL starts. */
 static void choose_gpus(struct rm_host *host, const struct rm_variables *settings, bool quick)
 {
     static const char *const names[] = { visible_name, "CUDA_DEVICE_ORDER", "HIP_VISIBLE_DEVICES",

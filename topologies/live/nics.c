@@ -39,7 +39,7 @@ static void list_openable(const char *root, struct rm_names *openable)
     rm_names_clear(&nodes);
 }
 
-/* What all ports of a device share. A software device sits where the interface under it does. */
+/* Reads what all ports of a device share. A software device takes the slot of its netdev. */
 static void read_device(struct rm_host *host, const char *root, const char *folder,
                         struct rm_nic *nic)
 {

@@ -9,7 +9,7 @@
 #include "topologies/live/discovery.h"
 #include "topologies/live/library.h"
 
-enum { NVML_SUCCESS = 0, NVML_LINK_TO_SWITCH = 2, MOST_LINKS = 36, TEXT_BYTES = 96 };
+enum { NVML_SUCCESS = 0, NVML_LINK_TO_SWITCH = 2, MAX_LINKS = 36, TEXT_BYTES = 96 };
 enum { NVML_FABRIC_COMPLETED = 3, RACK_GPUS = 72 };
 
 struct nvml_fabric_info {
@@ -60,7 +60,7 @@ static int read_links(const struct nvml *nvml, void *handle, struct rm_host *hos
 {
     int direct[RM_MAX_GPUS] = { 0 }, to_switches = 0;
 
-    for (unsigned link = 0; link < MOST_LINKS; link++) {
+    for (unsigned link = 0; link < MAX_LINKS; link++) {
         struct nvml_pci_info remote = { 0 };
         int active = 0, kind = NVML_LINK_TO_SWITCH, other = -1;
 
@@ -110,7 +110,7 @@ static void read_gpus(const struct nvml *nvml, struct rm_host *host)
         gpu->mig_known = true;
         to_switches[i] = read_links(nvml, handle, host, i);
         host->nvlinks_known = true;
-        /* NVML names the domain and does not size it. */
+        /* NVML identifies the domain, but does not give its size. */
         if (to_switches[i] && rm_gpu_has_c2c(gpu) && has_joined_rack(nvml, handle))
             host->nvlink_domain_gpus = RACK_GPUS;
     }

@@ -145,7 +145,7 @@ static int receive(int descriptor, char *buffer, struct listing *listing,
     }
 }
 
-/* Of every device, or of the listing's current one. Returns 0 or an errno. */
+/* Dumps every device, or only the listing's current one. Returns 0 or an errno. */
 static int dump(int descriptor, int command, struct listing *listing,
                 void (*take)(struct listing *, struct span))
 {
@@ -174,12 +174,12 @@ static int dump(int descriptor, int command, struct listing *listing,
 bool rm_open_qps_list(const struct rm_host *host, struct rm_open_qps *qps, struct rm_error *err)
 {
     int descriptor = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_RDMA);
-    struct timeval patience = { .tv_sec = ANSWER_WITHIN_S };
+    struct timeval timeout = { .tv_sec = ANSWER_WITHIN_S };
     struct listing listing = { host, qps };
 
     if (descriptor < 0)
         return rm_fail(err, "RDMA netlink cannot be opened: %s", strerror(errno));
-    setsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+    setsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
 
     int code = dump(descriptor, RDMA_NLDEV_CMD_GET, &listing, take_device);
 

@@ -52,7 +52,8 @@ static struct rm_host *load_file(struct rm_host *host, const char *path)
     return file;
 }
 
-/* Warns of what contradicts the host, and says whether the description has all of its GPUs. */
+/* Warns about contradictions with the host, and returns whether the description has all of its
+ * GPUs. */
 static bool covers_host(struct rm_host *host, const struct rm_host *file)
 {
     size_t found = 0;
@@ -71,17 +72,17 @@ static bool covers_host(struct rm_host *host, const struct rm_host *file)
     return found == host->gpu_count;
 }
 
-/* A description tells what a link can do, never what it has trained to. */
-static void take_slot(struct rm_host *host, struct rm_slot *slot, const struct rm_slot *said,
+/* A description gives a link's maximum width and speed, never the negotiated ones. */
+static void take_slot(struct rm_host *host, struct rm_slot *slot, const struct rm_slot *described,
                       int first_bridge, bool take_numa)
 {
-    slot->bridge = said->bridge < 0 ? -1 : first_bridge + said->bridge;
-    if ((take_numa || slot->numa < 0) && rm_host_numa(host, said->numa))
-        slot->numa = said->numa;
+    slot->bridge = described->bridge < 0 ? -1 : first_bridge + described->bridge;
+    if ((take_numa || slot->numa < 0) && rm_host_numa(host, described->numa))
+        slot->numa = described->numa;
     if (slot->max_lanes <= 0)
-        slot->max_lanes = said->max_lanes;
+        slot->max_lanes = described->max_lanes;
     if (isnan(slot->max_gt_per_s))
-        slot->max_gt_per_s = said->max_gt_per_s;
+        slot->max_gt_per_s = described->max_gt_per_s;
     for (int at = slot->bridge; at >= 0; at = host->bridges[at].slot.bridge)
         host->bridges[at].slot.numa = slot->numa;
 }
@@ -94,20 +95,20 @@ static bool shares_a_nic(const struct rm_host *host, const struct rm_host *file)
     return host->nic_count == 0;
 }
 
-/* The kernel's word on CPUs always stands, and its word on a device's NUMA node where it has one.
- */
-static void lay_over(struct rm_host *host, const struct rm_host *file)
+/* CPUs always come from the kernel, and so does a device's NUMA node if the kernel knows it. */
+static void apply_overlay(struct rm_host *host, const struct rm_host *file)
 {
-    bool take_numa = !rm_host_tells_device_numa(host);
+    bool take_numa = !rm_host_knows_device_numa(host);
     int first_bridge = (int)host->bridge_count;
 
     if (host->bridge_count + file->bridge_count > RM_MAX_BRIDGES)
         return;
     for (size_t i = 0; i < file->bridge_count; i++) {
-        const struct rm_bridge *said = &file->bridges[i];
-        struct rm_bridge *bridge = rm_host_add_bridge(host, said->slot.pci, said->is_switch);
+        const struct rm_bridge *described = &file->bridges[i];
+        struct rm_bridge *bridge =
+            rm_host_add_bridge(host, described->slot.pci, described->is_switch);
 
-        take_slot(host, &bridge->slot, &said->slot, first_bridge, true);
+        take_slot(host, &bridge->slot, &described->slot, first_bridge, true);
     }
     for (size_t i = 0; i < host->gpu_count; i++) {
         struct rm_slot *slot = &host->gpus[i].slot;
@@ -116,20 +117,20 @@ static void lay_over(struct rm_host *host, const struct rm_host *file)
                   take_numa);
     }
     for (size_t i = 0; i < host->nic_count; i++) {
-        const struct rm_nic *said = rm_host_nic_at(file, host->nics[i].slot.pci);
+        const struct rm_nic *described = rm_host_nic_at(file, host->nics[i].slot.pci);
 
-        if (said)
-            take_slot(host, &host->nics[i].slot, &said->slot, first_bridge, take_numa);
+        if (described)
+            take_slot(host, &host->nics[i].slot, &described->slot, first_bridge, take_numa);
     }
     host->paths_hidden = !shares_a_nic(host, file);
     host->overlay = rm_names_keep(&host->strings, file->machine ? file->machine : file->source);
     host->source = rm_names_keepf(&host->strings, "this host, with the layout of %s", file->source);
 }
 
-/* Node 0 for every device is what a hypervisor says when it says nothing. */
-static void admit_ignorance(struct rm_host *host)
+/* A hypervisor that hides NUMA placement reports node 0 for every device. */
+static void mark_layout_unknown(struct rm_host *host)
 {
-    if (!host->overlay && !rm_host_tells_device_numa(host) && host->gpu_count > 1) {
+    if (!host->overlay && !rm_host_knows_device_numa(host) && host->gpu_count > 1) {
         for (size_t i = 0; i < host->gpu_count; i++)
             host->gpus[i].slot.numa = -1;
         for (size_t i = 0; i < host->nic_count; i++)
@@ -166,11 +167,11 @@ void rm_discover_layout(struct rm_host *host, const char *root, const struct rm_
     }
     host->paths_hidden = flat;
     if (file && covers_host(host, file) && flat)
-        lay_over(host, file);
+        apply_overlay(host, file);
     else if (machine && flat && covers_host(host, machine))
-        lay_over(host, machine);
+        apply_overlay(host, machine);
     if (host->paths_hidden)
-        admit_ignorance(host);
+        mark_layout_unknown(host);
     rm_host_destroy(file);
     rm_host_destroy(machine);
 }

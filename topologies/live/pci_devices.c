@@ -88,7 +88,7 @@ void rm_discover_slot(struct rm_host *host, const char *path, bool is_gpu, struc
 }
 
 /* The value after "KEY:" in the NVIDIA driver's description of a GPU, or NULL. */
-static const char *driver_says(struct rm_host *host, const char *information, const char *key)
+static const char *driver_value(struct rm_host *host, const char *information, const char *key)
 {
     const char *value = strstr(information, key);
 
@@ -112,10 +112,10 @@ static void ask_nvidia_driver(struct rm_host *host, const char *root, struct rm_
     struct rm_sysfs_text folder = rm_sysfs_path("%s/proc/driver/nvidia/gpus", root);
     struct rm_sysfs_text information =
         rm_sysfs_read(folder.text, rm_sysfs_path("%s/information", gpu->slot.pci).text);
-    const char *minor = driver_says(host, information.text, "Device Minor:");
-    const char *model = driver_says(host, information.text, "Model:");
+    const char *minor = driver_value(host, information.text, "Device Minor:");
+    const char *model = driver_value(host, information.text, "Model:");
 
-    gpu->uuid = driver_says(host, information.text, "GPU UUID:");
+    gpu->uuid = driver_value(host, information.text, "GPU UUID:");
     if (model && strcmp(model, "Unknown") != 0)
         gpu->model = model;
 

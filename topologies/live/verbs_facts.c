@@ -9,7 +9,7 @@
 #include "topologies/live/discovery.h"
 #include "topologies/live/library.h"
 
-enum { MOST_GIDS = 256 };
+enum { MAX_GIDS = 256 };
 
 struct verbs {
     void **(*list)(int *count);
@@ -103,7 +103,7 @@ static void read_gids(const struct rm_facts *facts, const char *root, const stru
     if (!rm_sysfs_has(folder.text, "gids"))
         return;
     port->gid = RM_GID_NONE;
-    for (int i = 0; i < MOST_GIDS && port->gid < RM_GID_ROUTABLE; i++) {
+    for (int i = 0; i < MAX_GIDS && port->gid < RM_GID_ROUTABLE; i++) {
         enum rm_gid_kind kind = read_gid(folder.text, nic, i);
 
         if (kind > port->gid) {
@@ -112,7 +112,7 @@ static void read_gids(const struct rm_facts *facts, const char *root, const stru
         }
     }
     if (chosen && rm_parse_int(chosen, &index) && index >= 0)
-        port->chosen_gid = index < MOST_GIDS ? read_gid(folder.text, nic, (int)index) : RM_GID_NONE;
+        port->chosen_gid = index < MAX_GIDS ? read_gid(folder.text, nic, (int)index) : RM_GID_NONE;
 }
 
 void rm_gather_verbs_facts(struct rm_facts *facts, const struct rm_host *host, const char *root)

@@ -8,13 +8,13 @@
 #include "base/stats.h"
 #include "topologies/builder.h"
 
-enum { MOST_ENDS = 1024, TO_SWITCH = -1, TO_OTHER = -2 };
+enum { MAX_ENDS = 1024, TO_SWITCH = -1, TO_OTHER = -2 };
 
 /* hwloc gives MB/s. From its second generation an NVLink carries this much; the first, 20,000. */
 static const double nvlink_mb_per_s = 25000, xgmi_mb_per_s = 50000;
 
 struct matrix {
-    int ends[MOST_ENDS]; /* a GPU's index, TO_SWITCH or TO_OTHER */
+    int ends[MAX_ENDS]; /* a GPU's index, TO_SWITCH or TO_OTHER */
     size_t end_count;
     struct rm_values values;
 };
@@ -35,9 +35,9 @@ static void read_words(struct matrix *matrix, const struct rm_element *part, con
     char *text = rm_strdup(part->text ? part->text : ""), *rest = NULL;
 
     for (char *word = strtok_r(text, " \t\n", &rest); word; word = strtok_r(NULL, " \t\n", &rest)) {
-        if (rm_element_is(part, "indexes") && matrix->end_count < MOST_ENDS)
+        if (rm_element_is(part, "indexes") && matrix->end_count < MAX_ENDS)
             matrix->ends[matrix->end_count++] = find_end(gpus, word);
-        else if (rm_element_is(part, "u64values") && matrix->values.count <= MOST_ENDS * MOST_ENDS)
+        else if (rm_element_is(part, "u64values") && matrix->values.count <= MAX_ENDS * MAX_ENDS)
             rm_values_add(&matrix->values, strtod(word, NULL));
     }
     free(text);
@@ -93,7 +93,7 @@ bool rm_read_hwloc_links(struct rm_host *host, const struct rm_xml *xml,
         if (xgmi || strcasecmp(name, "NVLinkBandwidth") == 0)
             read = read_matrix(host, at, gpus, xgmi ? xgmi_mb_per_s : nvlink_mb_per_s) ||
                    rm_xml_reject(xml, at, err, "its %s matrix is not square, or has over %d rows",
-                                 name, MOST_ENDS);
+                                 name, MAX_ENDS);
     }
     json_decref(gpus);
     return read;

@@ -10,16 +10,16 @@
 #include "topologies/cpu_list.h"
 #include "topologies/readers/readers.h"
 
-enum { MOST_COLUMNS = RM_MAX_GPUS + RM_MAX_NICS, MOST_WORDS = MOST_COLUMNS + 1024 };
+enum { MAX_COLUMNS = RM_MAX_GPUS + RM_MAX_NICS, MAX_WORDS = MAX_COLUMNS + 1024 };
 
 struct reader {
     struct rm_host *host;
     struct rm_input *input;
     struct rm_error *err;
-    char *words[MOST_WORDS];
+    char *words[MAX_WORDS];
     size_t word_count;
     bool by_commas;
-    const char *labels[MOST_COLUMNS]; /* the GPUs, then the NICs */
+    const char *labels[MAX_COLUMNS]; /* the GPUs, then the NICs */
     size_t columns;
     bool has_cpus, has_numa, has_gpu_numa;
     bool asymmetric;
@@ -34,7 +34,7 @@ static void split(struct reader *r, char *line)
 
     r->word_count = 0;
     line = rm_skip_launcher_prefix(line);
-    for (char *word = strtok_r(line, separators, &rest); word && r->word_count < MOST_WORDS;
+    for (char *word = strtok_r(line, separators, &rest); word && r->word_count < MAX_WORDS;
          word = strtok_r(NULL, separators, &rest))
         r->words[r->word_count++] = word;
 
@@ -100,7 +100,7 @@ static bool find_header(struct reader *r)
             return true;
     }
     return rm_reject(r->err,
-                     "%s:1: it is no topology that railmap knows: give NCCL or hwloc XML, the "
+                     "%s:1: it is not a topology that railmap knows: give NCCL or hwloc XML, the "
                      "output of `nvidia-smi topo -m` with its header, or `railmap show --json`",
                      r->input->name);
 }
@@ -193,8 +193,7 @@ static bool parse_list(const char *word, hwloc_bitmap_t set)
     return is_word(word, "N/A") || rm_cpu_list_parse(word, set);
 }
 
-/* The CPU list is blank where a container's cpuset has none of them, so words count from the end.
- */
+/* The CPU list is blank if the cpuset has none of those CPUs, so columns count from the end. */
 static bool parse_affinity(struct reader *r, size_t first, hwloc_bitmap_t cpus,
                            hwloc_bitmap_t nodes)
 {
@@ -353,10 +352,9 @@ static bool read_all(struct reader *r)
     for (size_t i = 0; i < r->host->nic_count; i++)
         place_nic(r->host, &r->host->nics[i]);
     if (r->asymmetric)
-        rm_warn_with(&r->host->warnings, RM_ID_TOPOLOGY_INCONSISTENT,
-                     "Run `nvidia-smi topo -m` again.",
-                     "%s gives two devices another path in one direction than in the other.",
-                     r->input->name);
+        rm_warn_with(
+            &r->host->warnings, RM_ID_TOPOLOGY_INCONSISTENT, "Run `nvidia-smi topo -m` again.",
+            "%s gives different paths for the two directions between two devices.", r->input->name);
     return name_nics(r, ends_in_mid_line);
 }
 

@@ -1,5 +1,4 @@
-/* NCCL's and RCCL's topology XML: a vendor's hint, or a dump. system > cpu > pci... > gpu or nic.
- */
+/* NCCL and RCCL topology XML, from a vendor or a dump: system > cpu > pci... > gpu or nic. */
 #include <string.h>
 
 #include "base/alloc.h"
@@ -11,14 +10,14 @@
 #include "topologies/readers/readers.h"
 #include "topologies/readers/xml.h"
 
-enum { NVSWITCH_CLASS = 0x0680, MOST_LINKS = 255 };
+enum { NVSWITCH_CLASS = 0x0680, MAX_LINKS = 255 };
 
 struct reader {
     struct rm_host *host;
     const struct rm_host *live;
     const struct rm_xml *xml;
     struct rm_error *err;
-    const struct rm_element *gpu_elements[RM_MAX_GPUS]; /* NULL in a hint */
+    const struct rm_element *gpu_elements[RM_MAX_GPUS]; /* NULL in a vendor's file */
 };
 
 static struct rm_nic *add_nic(struct reader *r, const struct rm_element *at, const char *name,
@@ -100,7 +99,7 @@ static bool read_gpu(struct reader *r, const struct rm_element *pci, const struc
     return true;
 }
 
-/* NCCL copies a link's maximum from sysfs, so what it has trained to stays unknown. */
+/* NCCL copies a link's maximum from sysfs, so the negotiated values stay unknown. */
 static bool read_slot(struct reader *r, const struct rm_element *pci, struct rm_slot *slot)
 {
     int vendor = rm_element_int(pci, "vendor"), device = rm_element_int(pci, "device");
@@ -195,12 +194,13 @@ static void read_affinity(struct reader *r, const struct rm_element *cpu, struct
     if (rm_cpu_mask_parse(affinity, cpus))
         hwloc_bitmap_or(numa->cpus, numa->cpus, cpus);
     else
-        rm_warn_with(&r->host->warnings, RM_ID_TOPOLOGY_INCONSISTENT,
-                     "Write it as 32-bit hexadecimal words, the highest first: CPUs 0-47 are "
-                     "0000ffff,ffffffff.",
-                     "%s gives NUMA node %d the affinity \"%.40s\", which is no CPU mask, and NCCL "
-                     "misreads it.",
-                     r->xml->name, numa->id, affinity);
+        rm_warn_with(
+            &r->host->warnings, RM_ID_TOPOLOGY_INCONSISTENT,
+            "Write it as 32-bit hexadecimal words, the highest first: CPUs 0-47 are "
+            "0000ffff,ffffffff.",
+            "%s gives NUMA node %d the affinity \"%.40s\", which is not a CPU mask, and NCCL "
+            "misreads it.",
+            r->xml->name, numa->id, affinity);
     hwloc_bitmap_free(cpus);
 }
 
@@ -236,7 +236,7 @@ static void read_links(struct reader *r)
 
         r->host->nvlinks_known |= element != NULL;
         while (element && (link = rm_element_next(element, link))) {
-            int count = RM_MIN(rm_element_int(link, "count"), MOST_LINKS);
+            int count = RM_MIN(rm_element_int(link, "count"), MAX_LINKS);
             int other = rm_host_find_gpu(r->host, rm_element_get(link, "target"));
 
             if (count <= 0 || !(rm_element_is(link, "nvlink") || rm_element_is(link, "xgmi")))
@@ -250,7 +250,7 @@ static void read_links(struct reader *r)
     rm_host_join_through_switches(r->host, to_switches);
 }
 
-/* Linux numbers the node of the first CPU 0, on the machines that such files describe. */
+/* On the machines that such files describe, Linux puts CPU 0 on NUMA node 0. */
 static void check_first_cpu(struct reader *r)
 {
     const struct rm_numa *zero = rm_host_numa(r->host, 0);
@@ -274,12 +274,12 @@ bool rm_read_nccl_xml(struct rm_host *host, const struct rm_xml *xml, const stru
 
     if (!rm_element_is(root, "system") || !first)
         return rm_xml_reject(xml, root, err,
-                             "it is no NCCL topology, which has <cpu> elements in a <system>");
+                             "it is not an NCCL topology, which has <cpu> elements in a <system>");
     for (const struct rm_element *cpu = NULL; (cpu = rm_element_next(root, cpu));) {
         if (!rm_element_is(cpu, "cpu"))
             continue;
         if (strcmp(rm_element_get(cpu, "host_hash"), rm_element_get(first, "host_hash")) != 0) {
-            /* Where NVLink spans hosts, a dump holds all of them. The first stands for the rest. */
+            /* Where NVLink spans hosts, a dump holds all of them. Only the first is read. */
             host->nvlink_domain_gpus = 0;
             continue;
         }

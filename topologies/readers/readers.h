@@ -4,12 +4,12 @@
 #include "base/input.h"
 #include "topologies/host.h"
 
-/* Of XML elements, and of bridges. */
+/* The deepest nesting of XML elements, and of bridges. */
 enum { RM_MAX_NESTING = 64 };
 
 struct rm_xml;
 
-/* `live` tells what the devices without a class are; where it is NULL, they are refused. */
+/* `live` identifies devices that have no class. If it is NULL, such devices are rejected. */
 bool rm_read_nccl_xml(struct rm_host *host, const struct rm_xml *xml, const struct rm_host *live,
                       struct rm_error *err);
 bool rm_read_hwloc_xml(struct rm_host *host, const struct rm_xml *xml, struct rm_error *err);

@@ -1,5 +1,4 @@
-/* Reads what snapshot.c writes. Only `gpus` and `nics` must be there, so one can be hand-written.
- */
+/* Reads a snapshot. Only `gpus` and `nics` are required, so one can be written by hand. */
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"

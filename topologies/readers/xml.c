@@ -12,7 +12,7 @@
 #include "base/text.h"
 #include "topologies/readers/readers.h"
 
-enum { MOST_ATTRIBUTES = 64, CHUNK_BYTES = 64 << 10, LONGEST_TAG_BYTES = 256 << 10 };
+enum { MAX_ATTRIBUTES = 64, CHUNK_BYTES = 64 << 10, LONGEST_TAG_BYTES = 256 << 10 };
 
 struct parse {
     XML_Parser parser;
@@ -58,7 +58,7 @@ static void open_element(void *data, const char *name, const char **attributes)
         stop(parse, "its elements nest more than 64 deep, the limit");
     } else if (parse->xml->count == RM_MAX_XML_ELEMENTS) {
         stop(parse, "it has more than 500,000 elements, the limit");
-    } else if (XML_GetSpecifiedAttributeCount(parse->parser) > 2 * MOST_ATTRIBUTES) {
+    } else if (XML_GetSpecifiedAttributeCount(parse->parser) > 2 * MAX_ATTRIBUTES) {
         stop(parse, "an element has more than 64 attributes, the limit");
     } else {
         parse->open[parse->depth++] = parse->xml->count;

@@ -19,7 +19,7 @@ struct rm_xml {
     size_t count;
 };
 
-/* Text before the document and after it, such as a prompt or a Markdown fence, is passed over. */
+/* Text before the document and after it, such as a prompt or a Markdown fence, is skipped. */
 bool rm_xml_parse(struct rm_xml *xml, const struct rm_input *input, struct rm_error *err);
 
 /* Whether a line of the text starts an XML document. */
