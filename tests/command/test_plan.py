@@ -48,7 +48,7 @@ def test_a_job_without_gpus_spreads_over_cores_and_rails() -> None:
 def test_the_table_gives_reasons_and_strict_fails_on_a_warning() -> None:
     done = run("railmap-plan", "--topo", "-", stdin=MATRIX)
     assert re.search(r"0 +0 +mlx5_1 +PIX +0-3,8-11 +0 +the nearest +4 cores", done.stdout)
-    assert re.search(r"1 +1 +mlx5_10 +SYS .* by load, of the 2 nearest", done.stdout)
+    assert re.search(r"1 +1 +mlx5_10 +SYS .* least loaded of the 2 nearest", done.stdout)
     assert "published" in done.stdout
     assert "warning [cross-socket]: Rank 1:" in done.stderr
     run("railmap-plan", "--topo", "-", "--strict", stdin=MATRIX, status=1)

@@ -181,11 +181,11 @@ LOW, HIGH = "0000ffff,ffffffff", "ffffffff,ffff0000,00000000"
 
 @pytest.mark.parametrize("text, words", [
     (HINT.replace("0000000c,000000f0", "00000003,0000000f"), "on both NUMA node 0 and NUMA node 1"),
-    (HINT.replace("0000000c,000000f0", "4-7"), "no CPU mask"),
+    (HINT.replace("0000000c,000000f0", "4-7"), "not a CPU mask"),
     (HINT.replace("0022:", "0021:"), "two devices at 0021:00:00.0"),
     (ndv5((HIGH, LOW), (0, 1)), "flipped"),
     (ndv5((HIGH, LOW), (1, 0)), "8 devices on the wrong NUMA node"),
-    (MATRIX.replace("NIC0\tPIX", "NIC0\tSYS"), "in one direction"),
+    (MATRIX.replace("NIC0\tPIX", "NIC0\tSYS"), "different paths for the two directions"),
 ])
 def test_a_contradiction_is_a_warning(text: str, words: str) -> None:
     warnings = show(text)["warnings"]
@@ -203,7 +203,7 @@ def in_system(text: str) -> str:
 
 @pytest.mark.parametrize("text, words", [
     ("", "input:1: it is empty"),
-    ("name,value\n1,2\n", "input:1: it is no topology"),
+    ("name,value\n1,2\n", "input:1: it is not a topology"),
     (HINT[:HINT.index('<cpu numaid="1"')], "input:9: the XML is cut short"),
     (HINT.replace("</pci>", "</cpu>", 1), "input:7: the XML is damaged"),
     (HINT.replace(' class="0x030200"', ""), "input:5: the device 0022:00:00.0 has no class"),
