@@ -29,11 +29,14 @@ struct rm_live_options {
 
     /* A folder that stands for / when /sys, /proc and /dev are read. NULL: $RAILMAP_SYSROOT. */
     const char *root;
+
+    /* Set no variable, as a library must. hwloc then loads its plug-ins and obeys HWLOC_*. */
+    bool keep_environment;
 };
 
 /*
- * This host. Its CPUs are those of the cpuset, whatever affinity the process inherited. It changes
- * the environment while it runs, so no other thread may read that. Accepts NULL options.
+ * This host. Its CPUs are those of the cpuset, whatever affinity the process inherited. Without
+ * `keep_environment` no other thread may use the environment during the call. Accepts NULL options.
  */
 struct rm_host *rm_host_live(const struct rm_live_options *options, struct rm_error *err);
 

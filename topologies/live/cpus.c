@@ -44,6 +44,7 @@ static bool load_cores(hwloc_topology_t *topology)
     hwloc_topology_set_cache_types_filter(*topology, HWLOC_TYPE_FILTER_KEEP_NONE);
     hwloc_topology_set_type_filter(*topology, HWLOC_OBJ_L3CACHE, HWLOC_TYPE_FILTER_KEEP_ALL);
     hwloc_topology_set_flags(*topology, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
+    hwloc_topology_set_components(*topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
     if (hwloc_topology_load(*topology) == 0)
         return true;
     hwloc_topology_destroy(*topology);
@@ -125,16 +126,21 @@ static void add_numa_nodes(struct rm_host *host, const char *root, hwloc_topolog
     }
 }
 
-bool rm_discover_cpus(struct rm_host *host, const char *root, hwloc_bitmap_t allowed,
-                      struct rm_error *err)
+bool rm_discover_cpus(struct rm_host *host, const char *root, bool keep_environment,
+                      hwloc_bitmap_t allowed, struct rm_error *err)
 {
     hwloc_topology_t topology;
 
-    if (!load_topology(&topology, root))
+    if (!(keep_environment ? load_cores(&topology) : load_topology(&topology, root)))
         return rm_fail(err,
                        "%s/sys/devices/system/cpu: cannot read this host's CPUs; mount /sys, or "
                        "describe the host with --topo",
                        root);
+    if (keep_environment && hwloc_topology_is_thissystem(topology) != !*root) {
+        hwloc_topology_destroy(topology);
+        return rm_fail(err, "hwloc describes another machine: unset HWLOC_XMLFILE and "
+                            "HWLOC_SYNTHETIC, and give HWLOC_FSROOT the value of RAILMAP_SYSROOT");
+    }
     add_numa_nodes(host, root, topology);
     for (hwloc_obj_t core = NULL;
          (core = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_CORE, core));)

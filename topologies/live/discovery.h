@@ -8,8 +8,8 @@
 struct rm_facts;
 
 /* Adds every NUMA node and core, and sets `allowed` to the CPUs of the cpuset. */
-bool rm_discover_cpus(struct rm_host *host, const char *root, hwloc_bitmap_t allowed,
-                      struct rm_error *err);
+bool rm_discover_cpus(struct rm_host *host, const char *root, bool keep_environment,
+                      hwloc_bitmap_t allowed, struct rm_error *err);
 
 /* Fills a slot from the last PCI device on a resolved sysfs path, and adds the bridges above it. */
 void rm_discover_slot(struct rm_host *host, const char *path, bool is_gpu, struct rm_slot *slot);

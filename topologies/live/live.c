@@ -76,7 +76,7 @@ struct rm_host *rm_host_live(const struct rm_live_options *options, struct rm_er
     struct rm_host *host = rm_host_create(RM_LIVE_SOURCE);
     char name[256] = "";
 
-    if (rm_discover_cpus(host, root, allowed, err)) {
+    if (rm_discover_cpus(host, root, options && options->keep_environment, allowed, err)) {
         if (gethostname(name, sizeof(name) - 1) == 0)
             host->name = rm_names_keep(&host->strings, name);
         discover_devices(host, root, options ? options : &defaults);
