@@ -128,7 +128,7 @@ def test_a_saved_plan_is_followed(tmp_path: Path) -> None:
 @pytest.mark.parametrize("change, difference", [
     ({"gpus": ["fe00:ff:1f.7"]}, "no GPU at fe00:ff:1f.7"),
     ({"devices": ["absent_0"]}, "no RDMA device absent_0"),
-    ({"numas": [{"id": 0, "cpus": "0-9999"}]}, "NUMA node 0 has CPUs 0-9999 there"),
+    ({"numas": [{"id": 0, "cpus": "0-9999"}]}, "NUMA node 0 has CPUs 0-9999 in the plan"),
 ])
 def test_a_plan_for_another_machine_is_refused(tmp_path: Path, change: Any,
                                                difference: str) -> None:
