@@ -8,7 +8,6 @@
 #include "base/hostlist.h"
 #include "base/json.h"
 #include "base/option_json.h"
-#include "base/text.h"
 #include "topologies/difference.h"
 #include "topologies/snapshot.h"
 

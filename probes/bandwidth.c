@@ -1,6 +1,5 @@
 /* Bandwidth and latency by message size, between every NIC and every memory, each way. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/alloc.h"
 #include "base/buffer.h"

@@ -1,6 +1,5 @@
 /* A host's rails alone, in the pairs that share something, and all together. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/alloc.h"
 #include "base/buffer.h"

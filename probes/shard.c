@@ -1,6 +1,5 @@
 /* Several senders on one NIC, and one sender over several NICs, by QPs and by message size. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/alloc.h"
 #include "base/text.h"

@@ -1,7 +1,6 @@
 /* Did the plan help? A process binds once and starts MPI once, so each sample is a launch. */
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/alloc.h"
 #include "base/file.h"

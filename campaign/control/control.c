@@ -1,6 +1,5 @@
 #include "campaign/control/control.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>

@@ -93,7 +93,7 @@ def test_a_fault_is_named_and_earlier_samples_are_kept(tmp_path: Path, fault: st
     assert [sample["memory"] for sample in samples(tmp_path)] == ["host", "host"]
 
 
-def test_a_rehearsal_is_compared_with_the_prediction_and_takes_no_measurement(tmp_path: Path) -> None:
+def test_a_rehearsal_has_a_prediction_and_takes_no_measurement(tmp_path: Path) -> None:
     rehearsal = (CAMPAIGN, "--simulate", "azure-ndv5", "--nodes", 4, "--preset", "full",
                  "--probes", "pairs,collective")
     run(*rehearsal, "-o", tmp_path / "good")
