@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/json_option.h"
-#include "cli/model_text.h"
+#include "reports/sections/model.h"
 #include "results/import.h"
 
 struct options {

@@ -1,6 +1,6 @@
 #include "base/json.h"
 #include "cli/commands.h"
-#include "cli/host_text.h"
+#include "reports/sections/host.h"
 #include "cli/json_option.h"
 #include "topologies/snapshot.h"
 #include "topologies/source.h"

@@ -1,4 +1,4 @@
-#include "cli/host_text.h"
+#include "reports/sections/host.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "cli/model_text.h"
+#include "reports/sections/model.h"
 
 #include <math.h>
 #include <stdlib.h>
