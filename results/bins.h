@@ -1,11 +1,11 @@
-/* Values gathered under keys, which is how the fits and the comparison sort a run's samples. */
+/* Samples' values grouped by a key, or by a row and a column. */
 #pragma once
 
 #include "base/stats.h"
 #include "results/run.h"
 
 struct rm_bin {
-    const struct rm_sample *first; /* stands for all that share the key */
+    const struct rm_sample *first; /* the first sample with this key */
     struct rm_values values;
 };
 
@@ -14,6 +14,7 @@ struct rm_bins {
     struct rm_bin *items;
     size_t count;
     struct rm_names keys;
+    struct rm_names rows, columns; /* of the bins that were added as cells */
 };
 
 /* Adds `value` to the bin with that key, and returns the bin's index. */
@@ -23,6 +24,20 @@ size_t rm_bins_add(struct rm_bins *bins, const struct rm_sample *sample, double 
 
 /* NULL if no bin has that key. */
 const struct rm_bin *rm_bins_find(const struct rm_bins *bins, const char *key);
+
+/* Both ignore NaN and NULL. The second takes a positive number, such as a size, for its row. */
+void rm_bins_add_cell(struct rm_bins *bins, const struct rm_sample *sample, double value,
+                      const char *row, const char *column);
+void rm_bins_add_at(struct rm_bins *bins, double value, int64_t row, const char *column);
+
+/* An empty bin, whose median is NaN, if nothing was added there. */
+const struct rm_bin *rm_bins_cell(const struct rm_bins *bins, const char *row, const char *column);
+
+/* Puts a set of rows or columns in natural order. */
+void rm_bins_sort(struct rm_names *axis);
+
+/* The smallest and the largest median, as `low` and `high`; NaN if there is no bin. */
+struct rm_interval rm_bins_range(const struct rm_bins *bins);
 
 double rm_bin_median(const struct rm_bin *bin);
 void rm_bins_clear(struct rm_bins *bins);
