@@ -1,0 +1,31 @@
+/* Everything that a run's report shows, worked out once. */
+#pragma once
+
+#include "diagnosis/cluster.h"
+#include "model/model.h"
+#include "planner/job.h"
+#include "planner/plan.h"
+
+struct rm_analysis {
+    const struct rm_run *run;
+    struct rm_diagnosis *diagnosis;
+    const struct rm_model *model; /* NULL if none could be fitted, with the reason in `unfitted` */
+    struct rm_error unfitted;
+    const struct rm_plan *plan; /* NULL without a model or a topology */
+    char *contradiction;        /* between the model's groups and the plan's host, or NULL */
+
+    /* Owned, where the caller gave no plan. */
+    struct rm_model *fitted;
+    struct rm_host *host;
+    struct rm_job job;
+    struct rm_plan *default_plan;
+};
+
+/*
+ * Diagnoses the run with the default criteria. Without a plan, it also fits a model and plans the
+ * default job on the good hosts. Borrows both arguments. Never NULL; the caller destroys it.
+ */
+struct rm_analysis *rm_analyze(const struct rm_run *run, const struct rm_plan *plan);
+
+/* Accepts NULL. */
+void rm_analysis_destroy(struct rm_analysis *analysis);
