@@ -1,6 +1,5 @@
 #include "campaign/conclude.h"
 
-#include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -11,14 +10,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/alloc.h"
-#include "base/text.h"
 #include "base/units.h"
 #include "campaign/control/stop.h"
 #include "campaign/progress.h"
-#include "diagnosis/cluster.h"
-#include "model/model.h"
 #include "reports/report.h"
+#include "reports/results.h"
 
 enum { MOST_FINDINGS_SHOWN = 12 };
 
@@ -26,92 +22,62 @@ static const double watch_s = 0.1;
 
 static void print_warnings(const struct rm_findings *warnings, enum rm_origin origin)
 {
-    for (size_t i = 0; i < RM_MIN(warnings->count, MOST_FINDINGS_SHOWN); i++) {
-        const struct rm_finding *warning = &warnings->items[i];
+    struct rm_document doc = { .brief = true, .label = rm_progress_label(origin) };
 
-        fprintf(stderr, "%swarning [%s]: %s%s%s\n", rm_progress_label(origin), warning->id,
-                warning->message, warning->remedy ? " " : "",
-                warning->remedy ? warning->remedy : "");
-    }
+    for (size_t i = 0; i < RM_MIN(warnings->count, MOST_FINDINGS_SHOWN); i++)
+        rm_doc_text(&doc, "warning [%s]: %s", warnings->items[i].id,
+                    rm_join(&doc, " ", warnings->items[i].message, warnings->items[i].remedy));
+    rm_doc_print(&doc, stderr);
 }
 
-static void print_verdict(const struct rm_diagnosis *diagnosis)
+/* Returns the verdict's exit status. */
+static int print_verdict(const struct rm_diagnosis *diagnosis)
 {
-    const char *label = rm_progress_label(diagnosis->origin);
-    size_t shown = RM_MIN(diagnosis->findings.count, MOST_FINDINGS_SHOWN);
+    struct rm_document doc = { .brief = true, .label = rm_progress_label(diagnosis->origin) };
 
     print_warnings(&diagnosis->warnings, diagnosis->origin);
-    printf("%s", label);
-    for (const char *letter = rm_cluster_verdict_names[diagnosis->verdict]; *letter; letter++)
-        putchar(toupper(*letter));
-    printf(": %s\n", diagnosis->headline);
-    for (size_t i = 0; i < shown; i++)
-        printf("%s  %s: %s\n", label, diagnosis->findings.items[i].id,
-               diagnosis->findings.items[i].message);
-    if (shown < diagnosis->findings.count)
-        printf("%s  and %zu more; `railmap diagnose` lists them.\n", label,
-               diagnosis->findings.count - shown);
-    fflush(stdout);
+    rm_add_verdict(&doc, diagnosis);
+    rm_add_culprits(&doc, diagnosis, MOST_FINDINGS_SHOWN);
+    rm_doc_print(&doc, stdout);
+    return (int)rm_diagnosis_status(diagnosis);
 }
 
 int rm_conclude_verdict(const struct rm_run *run)
 {
     struct rm_diagnosis *diagnosis = rm_diagnose(run, NULL);
-    enum rm_status status = rm_diagnosis_status(diagnosis);
+    int status = print_verdict(diagnosis);
 
-    print_verdict(diagnosis);
     rm_diagnosis_destroy(diagnosis);
-    return (int)status;
+    return status;
 }
 
 /* A run that cannot be fitted still gets its report. */
-static struct rm_model *fit(const struct rm_run *run, struct rm_findings *notices)
-{
-    struct rm_error fault = { 0 };
-    struct rm_model *model = rm_model_fit(&run, 1, &fault);
-
-    if (!model)
-        rm_warn(notices, RM_ID_NO_MODEL, "No model was fitted: %s.", fault.text);
-    return model;
-}
-
-static bool write_results(const struct rm_run_results *results, struct rm_findings *notices,
-                          struct rm_error *err)
-{
-    const char *folder = results->run->folder, *label = rm_progress_label(results->run->origin);
-    char *model_path = rm_format("%s/" RM_MODEL_FILE, folder);
-    bool written = rm_diagnosis_write_files(results->diagnosis, folder, err) &&
-                   (!results->model || rm_model_save(results->model, model_path, err)) &&
-                   rm_report_write_run(results, folder, notices, err);
-
-    if (written)
-        printf("%sReport: %s/" RM_REPORT_HTML "\n", label, folder);
-    if (written && results->model)
-        printf("%sModel:  %s\n", label, model_path);
-    free(model_path);
-    return written;
-}
-
 static int conclude(const struct rm_run *run, struct rm_error *err)
 {
+    struct rm_document doc = { .brief = true, .label = rm_progress_label(run->origin) };
+    const char *model_path = rm_say(&doc, "%s/" RM_MODEL_FILE, run->folder);
+    struct rm_analysis *analysis = rm_analyze(run, NULL);
     struct rm_findings notices = { 0 };
-    struct rm_diagnosis *diagnosis = rm_diagnose(run, NULL);
-    enum rm_status status = rm_diagnosis_status(diagnosis);
+    int status = print_verdict(analysis->diagnosis);
 
-    print_verdict(diagnosis);
-
-    struct rm_model *model = fit(run, &notices);
-
-    if (!write_results(&(struct rm_run_results){ run, diagnosis, model }, &notices, err))
+    if (!analysis->model)
+        rm_warn(&notices, RM_ID_NO_MODEL, "No model was fitted: %s.", analysis->unfitted.text);
+    if (rm_diagnosis_write_files(analysis->diagnosis, run->folder, err) &&
+        (!analysis->model || rm_model_save(analysis->model, model_path, err)) &&
+        rm_report_write_run(analysis, run->folder, &notices, err)) {
+        RM_DOC(&doc, FIELD, "Report:", .code = rm_say(&doc, "%s/" RM_REPORT_HTML, run->folder));
+        RM_DOC(&doc, FIELD, "Model:", .code = analysis->model ? model_path : NULL);
+    } else {
         status = RM_UNFINISHED;
+    }
+    rm_doc_print(&doc, stdout);
     print_warnings(&notices, run->origin);
     rm_findings_clear(&notices);
-    rm_model_destroy(model);
-    rm_diagnosis_destroy(diagnosis);
-    return (int)status;
+    rm_analysis_destroy(analysis);
+    return status;
 }
 
-/* An watchdog that is still at work must not overwrite the report of a resumed run. */
+/* A watchdog that is still running must not overwrite the report of a resumed run. */
 static int lock_folder(const char *folder)
 {
     int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -153,7 +119,7 @@ static void close_inherited(void)
         closedir(folder);
 }
 
-static void outlive(pid_t parent)
+static void wait_for_parent(pid_t parent)
 {
     rm_stop_catch_signals();
     signal(SIGTTOU, SIG_IGN);
@@ -169,10 +135,20 @@ static int run_command(const struct rm_command *command, void *values,
 
     (void)command;
     if (options->parent)
-        outlive(options->parent);
+        wait_for_parent(options->parent);
 
     int lock = lock_folder(operands->items[0]);
     struct rm_run *run = rm_run_load(operands->items[0], err);
+
+    /* A campaign prints each probe's conclusions as it goes, so its watchdog does not repeat them.
+     */
+    if (run && !options->parent) {
+        struct rm_document doc = { .brief = true, .label = rm_progress_label(run->origin) };
+
+        rm_add_run_conclusions(&doc, run);
+        rm_doc_print(&doc, stdout);
+    }
+
     int status = run ? conclude(run, err) : RM_OK;
 
     rm_run_destroy(run);

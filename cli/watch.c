@@ -14,8 +14,8 @@
 #include "base/units.h"
 #include "topologies/activity.h"
 
-/* Each kind of look takes at most a tenth of a core, however many QPs or processes there are. */
-#define REST_PER_LOOK 9.0
+/* Each kind of poll takes at most a tenth of a core, however many QPs or processes there are. */
+#define REST_PER_POLL 9.0
 
 static const int passed_signals[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM };
 
@@ -31,8 +31,8 @@ struct watch {
     struct counters before;
     bool started;
     double sockets_due_s;
-    struct rm_names strangers; /* the threads whose QPs are known not to be the job's */
-    struct rm_error fault;     /* why QPs could not be listed */
+    struct rm_names foreign; /* the threads whose QPs are known not to be the job's */
+    struct rm_error fault;   /* why QPs could not be listed */
 };
 
 static struct counters read_counters(const struct rm_host *host)
@@ -45,7 +45,7 @@ static struct counters read_counters(const struct rm_host *host)
     return counters;
 }
 
-/* A counter that fell was reset, and tells nothing. */
+/* A counter that fell was reset, so its rise is unknown. */
 static double rise(double before, double after)
 {
     return after >= before ? after - before : NAN;
@@ -89,7 +89,7 @@ static int by_thread(const void *a, const void *b)
  * The kernel names the thread that made a QP. One that has ended, as a library's set-up thread
  * soon does, cannot be traced to its process: it counts as the job's unless it was seen not to be.
  */
-static bool is_the_jobs(struct watch *watch, pid_t thread, pid_t process)
+static bool belongs_to_job(struct watch *watch, pid_t thread, pid_t process)
 {
     char name[16];
 
@@ -97,8 +97,8 @@ static bool is_the_jobs(struct watch *watch, pid_t thread, pid_t process)
     if (process > 0 && rm_thread_descends_from(process, watch->options->root))
         return true;
     if (!watch->started || rm_thread_process(thread) > 0)
-        rm_names_add(&watch->strangers, name);
-    return rm_names_find(&watch->strangers, name) < 0;
+        rm_names_add(&watch->foreign, name);
+    return rm_names_find(&watch->foreign, name) < 0;
 }
 
 static void count_qps(struct watch *watch, struct rm_open_qps *qps, struct rm_observed_nic *now)
@@ -114,7 +114,7 @@ static void count_qps(struct watch *watch, struct rm_open_qps *qps, struct rm_ob
 
         if (i == 0 || qp->thread != qp[-1].thread) {
             process = rm_thread_process(qp->thread);
-            ours = is_the_jobs(watch, qp->thread, process);
+            ours = belongs_to_job(watch, qp->thread, process);
         }
         now[qp->nic].other_qps += !ours;
         now[qp->nic].peak_qps += ours;
@@ -126,7 +126,7 @@ static void count_qps(struct watch *watch, struct rm_open_qps *qps, struct rm_ob
     rm_names_clear(&holders);
 }
 
-static void look_at_qps(struct watch *watch)
+static void poll_qps(struct watch *watch)
 {
     struct rm_observation *observation = watch->observation;
     struct rm_observed_nic *now = rm_alloc(observation->nic_count, sizeof(*now));
@@ -149,27 +149,27 @@ static void look_at_qps(struct watch *watch)
     free(now);
 }
 
-/* By the processor's time, so that a job which keeps every core busy does not space looks out. */
-static double next_look_s(const struct watch *watch, clock_t began)
+/* Goes by CPU time, so that a job that keeps every core busy does not slow the polling. */
+static double next_poll_s(const struct watch *watch, clock_t began)
 {
     double spent_s = (double)(clock() - began) / CLOCKS_PER_SEC;
 
-    return rm_now_s() + fmax(watch->options->interval_s, REST_PER_LOOK * spent_s);
+    return rm_now_s() + fmax(watch->options->interval_s, REST_PER_POLL * spent_s);
 }
 
-/* Returns when to look again. */
-static double look(struct watch *watch)
+/* Returns the time of the next poll. */
+static double poll_once(struct watch *watch)
 {
     clock_t began = clock();
 
     if (watch->started && !watch->observation->tcp && rm_now_s() >= watch->sockets_due_s) {
         watch->observation->tcp = rm_descendants_use_tcp(watch->options->root);
-        watch->sockets_due_s = next_look_s(watch, began);
+        watch->sockets_due_s = next_poll_s(watch, began);
         began = clock();
     }
-    look_at_qps(watch);
+    poll_qps(watch);
     watch->observation->polls++;
-    return next_look_s(watch, began);
+    return next_poll_s(watch, began);
 }
 
 static int follow(struct watch *watch, pid_t child, const sigset_t *signals)
@@ -183,7 +183,7 @@ static int follow(struct watch *watch, pid_t child, const sigset_t *signals)
         siginfo_t signal;
 
         if (sigtimedwait(signals, &signal, &timeout) < 0)
-            next_s = look(watch);
+            next_s = poll_once(watch);
         /* What the terminal sends has reached the command already. */
         else if (signal.si_signo != SIGCHLD && signal.si_code != SI_KERNEL)
             kill(child, signal.si_signo);
@@ -207,7 +207,7 @@ static void list_nics(struct rm_observation *observation, const struct rm_host *
     }
 }
 
-/* Blocks the signals, and starts the command with the mask that was. Returns 0 or an errno. */
+/* Blocks the signals, and starts the command with the earlier mask. Returns 0 or an errno. */
 static int start(char *const *command, sigset_t *signals, pid_t *child)
 {
     posix_spawnattr_t attributes;
@@ -237,7 +237,7 @@ bool rm_watch(const struct rm_watch_options *options, struct rm_observation *obs
     pid_t child;
 
     list_nics(observation, options->host);
-    look(&watch);
+    poll_once(&watch);
 
     double start_s = rm_now_s();
     int code = start(options->command, &signals, &child);
@@ -255,7 +255,7 @@ bool rm_watch(const struct rm_watch_options *options, struct rm_observation *obs
                 watch.fault.text);
     free(watch.before.ports);
     free(watch.before.interfaces);
-    rm_names_clear(&watch.strangers);
+    rm_names_clear(&watch.foreign);
     errno = code;
     return !code;
 }

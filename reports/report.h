@@ -5,30 +5,17 @@
  */
 #pragma once
 
-#include "findings/finding.h"
+#include "diagnosis/analysis.h"
 
 #define RM_REPORT_MARKDOWN "report.md"
 #define RM_REPORT_HTML "report.html"
 
-struct rm_diagnosis;
-struct rm_model;
-struct rm_plan;
-struct rm_run;
-
-/* All borrowed. Only the run is needed: what is NULL is worked out from it, with the defaults. */
-struct rm_run_results {
-    const struct rm_run *run;
-    const struct rm_diagnosis *diagnosis;
-    const struct rm_model *model;
-    const struct rm_plan *plan; /* its routes are drawn, and its job is marked on the curve */
-};
-
 /* Takes any run: whole or cut, measured, imported or simulated. It fails only if a write does. */
-bool rm_report_write_run(const struct rm_run_results *results, const char *folder,
+bool rm_report_write_run(const struct rm_analysis *analysis, const char *folder,
                          struct rm_findings *notices, struct rm_error *err);
 
 /* The text of that report.html, which the caller frees. */
-char *rm_report_run_page(const struct rm_run_results *results);
+char *rm_report_run_page(const struct rm_analysis *analysis);
 
 /* `command` is the line that repeats the plan, or NULL. */
 bool rm_report_write_plan(const struct rm_plan *plan, const char *command, const char *folder,

@@ -1,8 +1,38 @@
 #include "reports/wording.h"
 
-#include "base/alloc.h"
+#include <ctype.h>
+
+#include "base/hostlist.h"
 #include "base/text.h"
 #include "planner/budget.h"
+
+const char *rm_counted(struct rm_document *doc, size_t count, const char *noun)
+{
+    return rm_say(doc, "%s %s%s", rm_show_count((int64_t)count).text, noun, rm_plural(count));
+}
+
+const char *rm_count_text(struct rm_document *doc, int64_t count)
+{
+    return count < 0 ? "unknown" : rm_say(doc, "%s", rm_show_count(count).text);
+}
+
+const char *rm_capitalised(struct rm_document *doc, const char *text)
+{
+    return *text ? rm_say(doc, "%c%s", toupper((unsigned char)*text), text + 1) : "";
+}
+
+const char *rm_shell_word(struct rm_document *doc, const char *word)
+{
+    struct rm_buffer quoted = { 0 };
+
+    rm_buffer_add_shell_word(&quoted, word);
+    return rm_own(doc, quoted.text);
+}
+
+const char *rm_folded(struct rm_document *doc, const char *const *names, size_t count)
+{
+    return rm_own(doc, rm_hostlist_fold(names, count));
+}
 
 const char *rm_origin_line(enum rm_origin origin, bool software)
 {
@@ -14,28 +44,24 @@ const char *rm_origin_line(enum rm_origin origin, bool software)
     };
 
     if (software && origin == RM_ORIGIN_MEASURED)
-        return "Origin: measured on software RDMA, which says nothing of a NIC's speed";
+        return "Origin: measured on software RDMA, which does not show a NIC's speed";
     return lines[origin];
 }
 
 const char *rm_origin_caveat(enum rm_origin origin, bool software)
 {
     static const char *const caveats[] = {
-        [RM_ORIGIN_IMPORTED] = "Another tool took these results, and railmap could not check how.",
+        [RM_ORIGIN_IMPORTED] =
+            "Another tool measured these results, and railmap could not check how.",
         [RM_ORIGIN_PUBLISHED] = "The rates are from a published study, not from your machine.",
         [RM_ORIGIN_SIMULATED] = "This is a rehearsal over a simulated fabric. No number in it was "
                                 "measured.",
     };
 
     if (software && origin == RM_ORIGIN_MEASURED)
-        return "The traffic was real, but over software RDMA. It shows whether things work, and "
-               "nothing of any NIC's speed.";
+        return "The traffic was real, but over software RDMA. It shows whether things work, but "
+               "not how fast a NIC is.";
     return caveats[origin];
-}
-
-char *rm_host_origin_line(const struct rm_host *host)
-{
-    return rm_format("Topology: %s", host->source ? host->source : "of unknown source");
 }
 
 const struct rm_curve *rm_plan_curve(const struct rm_plan *plan, const struct rm_model *published)

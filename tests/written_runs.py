@@ -30,3 +30,17 @@ def write_run(folder: Path, records: Iterable[Record], origin: str = "measured")
     folder.mkdir()
     (folder / "samples.jsonl").write_text("".join(lines))
     return folder
+
+
+def write_unknown_probe(folder: Path, suffix: str = "") -> dict[str, str]:
+    """A run of two probes that railmap lacks: jitter, and ecc with no samples. Returns jitter's
+    message for each kind of note."""
+    said = {"summary": "Jitter stays below 2 us", "warning": "The clock is coarse",
+            "finding": "n1 stalls for 9 ms"}
+    said = {kind: f"{text}{suffix}." for kind, text in said.items()}
+    notes = [{"kind": kind, "probe": "jitter", "id": f"jitter-{kind}", "message": message}
+             for kind, message in said.items()]
+    notes.append({"kind": "summary", "probe": "ecc", "id": "errors", "message": "No errors."})
+    write_run(folder, [sample("jitter", latency_ns=1500, repeat=i) for i in range(2)]
+              + [{"record": "note", "host": "n1"} | note for note in notes])
+    return said

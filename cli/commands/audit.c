@@ -1,43 +1,13 @@
-#include "diagnosis/audit.h"
-
-#include "base/columns.h"
 #include "base/json.h"
-#include "base/text.h"
 #include "cli/commands.h"
-#include "cli/findings_text.h"
 #include "cli/json_option.h"
-
-static void print_audit(const struct rm_audit *audit)
-{
-    static const char *const verdicts[] = {
-        [RM_OK] = "PASS", [RM_FAULT] = "FAIL", [RM_UNFINISHED] = "INCOMPLETE"
-    };
-    struct rm_columns columns = { 0 };
-
-    printf("%s: %s\n", verdicts[audit->status], audit->headline);
-    rm_faults_print(&audit->findings, stdout);
-    printf("\nConnections in the logs of %zu host%s: %zu over RDMA, %zu over TCP, %zu inside a "
-           "node.\n",
-           audit->host_count, rm_plural(audit->host_count), audit->rdma_connections,
-           audit->tcp_connections, audit->local_connections);
-    if (audit->nic_count)
-        rm_columns_row(&columns, (const char *const[]){ "NIC", "Hosts", "Connections", NULL });
-    for (size_t i = 0; i < audit->nic_count; i++) {
-        rm_columns_cell(&columns, "%s", audit->nics[i].name);
-        rm_columns_cell(&columns, "%zu", audit->nics[i].hosts);
-        rm_columns_cell(&columns, "%zu%s", audit->nics[i].connections,
-                        audit->nics[i].connections ? "" : " (unused)");
-        rm_columns_end_row(&columns);
-    }
-    rm_columns_print(&columns, 2, stdout);
-    fflush(stdout);
-    rm_warnings_print(&audit->warnings, stderr);
-}
+#include "reports/results.h"
 
 static int audit_logs(const struct rm_command *command, void *json, const struct rm_words *logs,
                       struct rm_error *err)
 {
     struct rm_audit audit = { 0 };
+    struct rm_document doc = { .brief = true };
     bool valid = true;
 
     (void)command;
@@ -49,10 +19,13 @@ static int audit_logs(const struct rm_command *command, void *json, const struct
         rm_input_clear(&input);
     }
     valid = valid && rm_audit_conclude(&audit, err);
-    if (valid && *(bool *)json)
+    if (valid && *(bool *)json) {
         rm_json_print_new(rm_audit_to_json(&audit));
-    else if (valid)
-        print_audit(&audit);
+    } else if (valid) {
+        rm_add_audit(&doc, &audit);
+        rm_doc_print(&doc, stdout);
+        rm_warnings_print(&audit.warnings, stderr);
+    }
 
     enum rm_status status = valid ? audit.status : err->status;
 

@@ -1,12 +1,9 @@
-#include <stdio.h>
 #include <stdlib.h>
 
-#include "base/alloc.h"
-#include "base/buffer.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "cli/commands.h"
-#include "model/model.h"
+#include "reports/document/document.h"
 #include "reports/report.h"
 #include "results/anonymize.h"
 
@@ -20,7 +17,7 @@ static const struct rm_option option_table[] = {
     { 0 },
 };
 
-/* Goes by the file's lines, so that keys from a later release are disguised and kept. */
+/* Works line by line, so that keys from a later release are anonymized and kept. */
 static bool write_anonymized(const char *path, const struct rm_run *run, const char *folder,
                              struct rm_error *err)
 {
@@ -50,23 +47,24 @@ static bool write_anonymized(const char *path, const struct rm_run *run, const c
     return written;
 }
 
-/* From the disguised run alone, so that no name can come back. */
+/* Reads only the anonymized run, so that no real name can reach the model or the report. */
 static bool write_findings(const char *folder, struct rm_error *err)
 {
     struct rm_run *run = rm_run_load(folder, err);
-    struct rm_model *model = run ? rm_model_fit(&(const struct rm_run *){ run }, 1, err) : NULL;
+    struct rm_analysis *analysis = run ? rm_analyze(run, NULL) : NULL;
     char *model_path = rm_format("%s/" RM_MODEL_FILE, folder);
     struct rm_findings notices = { 0 };
-    bool written = model && rm_model_save(model, model_path, err) &&
-                   rm_report_write_run(&(struct rm_run_results){ .run = run, .model = model },
-                                       folder, &notices, err);
 
+    if (analysis && !analysis->model)
+        *err = analysis->unfitted;
+    else if (analysis && rm_model_save(analysis->model, model_path, err))
+        rm_report_write_run(analysis, folder, &notices, err);
     rm_warnings_print(&notices, stderr);
     rm_findings_clear(&notices);
     free(model_path);
-    rm_model_destroy(model);
+    rm_analysis_destroy(analysis);
     rm_run_destroy(run);
-    return written;
+    return err->status == RM_OK;
 }
 
 static int run_bundle(const struct rm_command *command, void *values,
@@ -79,6 +77,7 @@ static int run_bundle(const struct rm_command *command, void *values,
     if (!run)
         return RM_BAD_INPUT;
 
+    struct rm_document doc = { .brief = true };
     char *folder =
         options->folder ? rm_strdup(options->folder) : rm_format("%s/bundle", run->folder);
     char *samples = rm_format("%s/" RM_RUN_FILE, folder);
@@ -89,9 +88,11 @@ static int run_bundle(const struct rm_command *command, void *values,
             "%s already holds a run, and a run is never overwritten: name another folder with -o",
             folder);
     else if (write_anonymized(operands->items[0], run, folder, err) && write_findings(folder, err))
-        printf("Wrote %s, with names and addresses replaced. Read its report.md before you share "
-               "it.\n",
-               folder);
+        rm_doc_text(&doc,
+                    "Wrote %s, with names and addresses replaced. Read its report.md before you "
+                    "share it.",
+                    folder);
+    rm_doc_print(&doc, stdout);
     free(samples);
     free(folder);
     rm_run_destroy(run);

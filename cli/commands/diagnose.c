@@ -1,21 +1,14 @@
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/file.h"
-#include "base/hostlist.h"
 #include "base/json.h"
-#include "base/text.h"
-#include "base/units.h"
 #include "cli/commands.h"
 #include "cli/json_option.h"
-#include "diagnosis/cluster.h"
+#include "reports/results.h"
 #include "results/pairs_table.h"
 #include "topologies/fabric.h"
 #include "topologies/source.h"
-
-enum { FINDINGS_SHOWN = 25 };
 
 struct options {
     const char *output, *junit, *marks, *machine, *fabric;
@@ -34,9 +27,9 @@ static const struct rm_option option_table[] = {
     { OPTION("machine", TEXT, machine), .value = "NAME",
       .help = "Judge by this built-in machine's link rate and pass marks." },
     { OPTION("marks", TEXT, marks), .value = "FILE",
-      .help = "The site's own pass marks, such as {\"pair_gbps\": 370}." },
+      .help = "Your own pass marks, such as {\"pair_gbps\": 370}." },
     { OPTION("fabric", TEXT, fabric), .value = "FILE",
-      .help = "Where each port plugs in, so that a leaf or an uplink is told from its ports." },
+      .help = "Where each port plugs in, to distinguish a bad leaf or uplink from bad ports." },
     { OPTION("all", FLAG, all), .help = "Print every finding and every untested port." },
     { 0 },
 };
@@ -55,59 +48,12 @@ static struct rm_run *load_results(const char *path, struct rm_error *err)
     return run;
 }
 
-static void print_line(const char *label, const char *text)
-{
-    if (text)
-        printf("    %-9s %s\n", label, text);
-}
-
-static void print_findings(const struct rm_diagnosis *diagnosis, bool all)
-{
-    size_t shown =
-        all ? diagnosis->findings.count : RM_MIN(diagnosis->findings.count, FINDINGS_SHOWN);
-
-    for (size_t i = 0; i < shown; i++) {
-        const struct rm_finding *finding = &diagnosis->findings.items[i];
-
-        printf("\n%s [%s]\n", finding->message, finding->id);
-        print_line("Evidence:", finding->evidence);
-        print_line("Cause:", finding->cause);
-        print_line("Next:", finding->command);
-    }
-    if (shown < diagnosis->findings.count)
-        printf("\n%zu more findings are not shown: give --all.\n",
-               diagnosis->findings.count - shown);
-}
-
-static void print_hosts(const char *title, const struct rm_host_list *list)
-{
-    char *folded = rm_hostlist_fold(list->names, list->count);
-
-    if (list->count)
-        printf("%s hosts (%zu): %s\n", title, list->count, folded);
-    free(folded);
-}
-
 static void print_diagnosis(const struct rm_diagnosis *diagnosis, bool all)
 {
-    for (const char *letter = rm_cluster_verdict_names[diagnosis->verdict]; *letter; letter++)
-        putchar(toupper(*letter));
-    printf(" (%s%s): %s\n", rm_origin_names[diagnosis->origin],
-           diagnosis->software ? ", software RDMA" : "", diagnosis->headline);
-    print_findings(diagnosis, all);
-    putchar('\n');
-    for (size_t i = 0; all && i < diagnosis->untested_count; i++)
-        printf("Untested: %s %s\n", diagnosis->untested[i].host, diagnosis->untested[i].nic);
-    print_hosts("Good", &diagnosis->good);
-    print_hosts("Bad", &diagnosis->bad);
-    print_hosts("Unproven", &diagnosis->unproven);
-    printf("Judged %s transfer%s between %s port%s. %s\n",
-           rm_show_count((int64_t)diagnosis->test_count).text, rm_plural(diagnosis->test_count),
-           rm_show_count((int64_t)diagnosis->port_count).text, rm_plural(diagnosis->port_count),
-           diagnosis->basis.text);
-    for (size_t i = 0; i < diagnosis->skipped_count; i++)
-        printf("Skipped: %s\n", diagnosis->skipped[i].message);
-    fflush(stdout);
+    struct rm_document doc = { .brief = true };
+
+    rm_add_diagnosis(&doc, diagnosis, all);
+    rm_doc_print(&doc, stdout);
     rm_warnings_print(&diagnosis->warnings, stderr);
 }
 

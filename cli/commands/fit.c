@@ -1,13 +1,12 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "base/alloc.h"
 #include "base/file.h"
 #include "base/json.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/json_option.h"
-#include "reports/sections/model.h"
+#include "reports/results.h"
+#include "reports/wording.h"
 #include "results/import.h"
 
 struct options {
@@ -80,6 +79,7 @@ static int run_fit(const struct rm_command *command, void *values, const struct 
 {
     const struct options *options = values;
     struct rm_model *model = fit_inputs(operands, err);
+    struct rm_document doc = { .brief = true };
     char *path = NULL;
 
     (void)command;
@@ -91,10 +91,13 @@ static int run_fit(const struct rm_command *command, void *values, const struct 
         if (options->json)
             rm_json_print_new(rm_model_to_json(model));
         else
-            rm_model_print(model);
-        if (path && !options->json)
-            printf("\nWrote %s. Next: railmap plan --model %s\n", path, path);
-        fflush(stdout);
+            rm_add_model(&doc, model);
+        if (path && !options->json) {
+            rm_doc_section(&doc, rm_say(&doc, "Wrote %s", path));
+            RM_DOC(&doc, FIELD, "Next:",
+                   .code = rm_say(&doc, "railmap plan --model %s", rm_shell_word(&doc, path)));
+        }
+        rm_doc_print(&doc, stdout);
         rm_warnings_print(&model->warnings, stderr);
     }
     free(path);

@@ -1,13 +1,8 @@
-#include <stdlib.h>
-
-#include "base/alloc.h"
+#include "results/import.h"
 #include "base/json.h"
-#include "base/text.h"
-#include "base/units.h"
 #include "cli/commands.h"
 #include "cli/json_option.h"
-#include "findings/finding.h"
-#include "results/import.h"
+#include "reports/wording.h"
 
 struct options {
     const char *output;
@@ -59,10 +54,11 @@ static bool save(const struct rm_run *read, const struct options *options, struc
     bool saved = run;
 
     if (run && run->origin != RM_ORIGIN_IMPORTED) {
-        saved = rm_reject(err,
-                          "%s holds %s numbers, which imported ones may not join. Name a new "
-                          "folder",
-                          options->output, rm_origin_names[run->origin]);
+        saved =
+            rm_reject(err,
+                      "%s holds %s numbers, which cannot be mixed with imported ones. Name a new "
+                      "folder",
+                      options->output, rm_origin_names[run->origin]);
     }
     for (size_t i = 0; i < read->sample_count && saved; i++)
         saved = rm_run_add_sample(run, &read->samples[i], err);
@@ -76,17 +72,21 @@ static bool save(const struct rm_run *read, const struct options *options, struc
 
 static void print_text(const struct rm_run *run, const char *folder, const json_t *files)
 {
-    size_t count = run->sample_count + run->failure_count;
+    struct rm_document doc = { .brief = true };
 
-    printf("Imported %s sample%s into %s.\n", rm_show_count((int64_t)count).text, rm_plural(count),
-           folder);
+    rm_doc_section(&doc, rm_say(&doc, "Imported %s into %s.",
+                                rm_counted(&doc, run->sample_count + run->failure_count, "sample"),
+                                folder));
     for (size_t i = 0; i < json_array_size(files); i++) {
         const json_t *file = json_array_get(files, i);
 
-        printf("  %s: %s, %s\n", rm_json_get_string(file, "file"), rm_json_get_string(file, "kind"),
-               rm_show_count(rm_json_get_count(file, "samples")).text);
+        rm_doc_item(&doc, NULL, "%s: %s, %s", rm_json_get_string(file, "file"),
+                    rm_json_get_string(file, "kind"),
+                    rm_show_count(rm_json_get_count(file, "samples")).text);
     }
-    printf("Next: railmap report %s\n", folder);
+    RM_DOC(&doc, FIELD,
+           "Next:", .code = rm_say(&doc, "railmap report %s", rm_shell_word(&doc, folder)));
+    rm_doc_print(&doc, stdout);
 }
 
 static void print_result(const struct rm_run *run, const struct options *options, json_t *files)
@@ -121,11 +121,11 @@ static int run_import(const struct rm_command *command, void *values,
 
     (void)command;
     if (!options->output) {
-        rm_error_set(err, RM_BAD_INPUT, "name the folder for the run with -o RUN");
+        rm_reject(err, "name the folder for the run with -o RUN");
         return RM_BAD_INPUT;
     }
 
-    /* All is read before anything is written, so that a bad file leaves no half of a run. */
+    /* Every file is read before anything is written, so that a bad one leaves no partial run. */
     struct rm_run *run = rm_run_create(NULL, RM_ORIGIN_IMPORTED, NULL, err);
     json_t *files = json_array();
     bool done = true;

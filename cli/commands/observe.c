@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <math.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,17 +6,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/alloc.h"
-#include "base/columns.h"
 #include "base/json.h"
-#include "base/units.h"
 #include "cli/commands.h"
-#include "cli/findings_text.h"
 #include "cli/job_options.h"
 #include "cli/launch/launcher.h"
 #include "cli/plan_request.h"
 #include "cli/watch.h"
 #include "planner/budget.h"
+#include "reports/results.h"
 #include "topologies/source.h"
 
 struct options {
@@ -66,67 +62,10 @@ static bool predict(const struct options *options, struct rm_observation *observ
     return made;
 }
 
-static struct rm_shown count_text(int64_t count)
-{
-    return count < 0 ? (struct rm_shown){ "unknown" } : rm_show_count(count);
-}
-
-static void print_nics(const struct rm_observation *observation)
-{
-    struct rm_columns columns = { 0 };
-
-    rm_columns_row(&columns, (const char *const[]){ "NIC", "Peak QPs", "RC", "Processes",
-                                                    "Others' QPs", "Sent", "Share", NULL });
-    for (size_t i = 0; i < observation->nic_count; i++) {
-        const struct rm_observed_nic *nic = &observation->nics[i];
-        const int counts[] = { nic->peak_qps, nic->peak_rc_qps, nic->peak_processes,
-                               nic->other_qps };
-
-        rm_columns_cell(&columns, "%s", nic->name);
-        for (size_t j = 0; j < RM_COUNT(counts); j++)
-            rm_columns_cell(&columns, "%s", count_text(counts[j]).text);
-        if (!isnan(nic->sent_bytes))
-            rm_columns_cell(&columns, "%s", rm_show_size((int64_t)nic->sent_bytes).text);
-        else if (!isnan(nic->sent_packets))
-            rm_columns_cell(&columns, "%s packets", rm_show_count((int64_t)nic->sent_packets).text);
-        else
-            rm_columns_cell(&columns, "unknown");
-        if (!isnan(nic->share))
-            rm_columns_cell(&columns, "%.0f%%", 100 * nic->share);
-        rm_columns_end_row(&columns);
-    }
-    rm_columns_print(&columns, 2, stderr);
-}
-
-static void print_observation(const struct rm_observation *observation)
-{
-    fprintf(stderr, "railmap observe: on %s, in %s",
-            observation->host ? observation->host : "this host",
-            rm_show_time(observation->elapsed_s).text);
-    if (!observation->nic_count)
-        fputs(", the job could open no QP: there is no RDMA device", stderr);
-    else if (observation->peak_qps < 0)
-        fputs(", the job's QPs could not be counted", stderr);
-    else
-        fprintf(stderr, ", the job had up to %s QPs on its busiest NIC%s",
-                count_text(observation->peak_qps).text,
-                observation->software ? " (software RDMA)" : "");
-    if (observation->prediction)
-        fprintf(stderr, "; predicted for %s: %s", observation->prediction,
-                count_text(observation->predicted_qps).text);
-    fputs(".\n", stderr);
-    if (observation->nic_count) {
-        print_nics(observation);
-        fprintf(stderr, "  Sent over IPoIB: %s\n",
-                rm_show_size((int64_t)observation->ipoib_bytes).text);
-    }
-    rm_faults_print(&observation->findings, stderr);
-    rm_warnings_print(&observation->warnings, stderr);
-}
-
 static void report(const struct options *options, const struct rm_observation *observation,
                    struct rm_error *err)
 {
+    struct rm_document doc = { .brief = true };
     json_t *document = rm_observation_to_json(observation);
     const char *mark = options->output ? strstr(options->output, "%h") : NULL;
     char *path = mark ? rm_format("%.*s%s%s", (int)(mark - options->output), options->output,
@@ -135,15 +74,18 @@ static void report(const struct options *options, const struct rm_observation *o
 
     if (options->output)
         rm_json_save(document, path ? path : options->output, err);
-    if (options->json)
+    if (options->json) {
         rm_json_print_new(json_incref(document));
-    else
-        print_observation(observation);
+    } else {
+        rm_add_observation(&doc, observation);
+        rm_doc_print(&doc, stderr);
+        rm_warnings_print(&observation->warnings, stderr);
+    }
     json_decref(document);
     free(path);
 }
 
-/* With a shell's statuses. */
+/* Returns the status that a shell would. */
 static int fail_to_start(const char *program, struct rm_error *err)
 {
     int status = errno == ENOENT ? 127 : 126;
@@ -152,7 +94,7 @@ static int fail_to_start(const char *program, struct rm_error *err)
     return status;
 }
 
-/* Ends as the command did, so that a launcher sees the same signal. Its core is the one to keep. */
+/* Dies by the command's signal, so that a launcher sees it, but without a second core dump. */
 static void die_by(int signal_number)
 {
     sigset_t only;
@@ -221,8 +163,7 @@ const struct rm_command rm_observe_command = {
     .description =
         "It runs CMD and reports, on standard error, the peak count of QPs on each of this host's "
         "NICs, each rail's share of the traffic, an idle rail, traffic over IPoIB and a fallback "
-        "to "
-        "TCP. With --nodes and the job's other flags, the predicted count stands beside it.\n\n"
+        "to TCP. With --nodes and the job's other flags, the predicted count is shown too.\n\n"
         "The command's output, signals and exit status pass through. Before a launcher it sees "
         "this host; after one, the first rank of each host reports for it.",
     .example = "mpirun railmap observe -- ./train\n"

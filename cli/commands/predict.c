@@ -1,10 +1,9 @@
 #include <stdlib.h>
 
 #include "base/json.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/json_option.h"
-#include "model/model.h"
+#include "reports/wording.h"
 
 static const char *const posters[] = { "", "cpu", "gpu", NULL };
 static const char *const directions[] = { "", "one-way", "two-way", NULL };
@@ -46,7 +45,7 @@ struct answer {
     struct rm_findings warnings;
 };
 
-/* What the user leaves open is as on the main curve, so a flag changes only what it names. */
+/* A condition with no flag is taken from the main curve. */
 static const struct rm_curve *choose_curve(const struct rm_model *model,
                                            const struct options *options,
                                            struct rm_findings *warnings)
@@ -83,8 +82,8 @@ static void add_warnings(struct answer *answer)
         rm_warn(&answer->warnings, RM_ID_NO_BUDGET, "%s", curve->caveat);
     if (answer->prediction.extrapolated) {
         rm_warn(&answer->warnings, RM_ID_EXTRAPOLATED,
-                "The curve covers %s to %s QPs at one size. Outside that its nearest value stands "
-                "in, and the rate may well be lower.",
+                "The curve covers %s to %s QPs at one size. Outside that its nearest value is "
+                "used, and the rate may well be lower.",
                 rm_show_count((int64_t)fit->line[0].qps).text,
                 rm_show_count((int64_t)fit->line[fit->vertex_count - 1].qps).text);
     }
@@ -95,7 +94,7 @@ static void add_warnings(struct answer *answer)
     }
     if (answer->prediction.size_unknown) {
         rm_warn(&answer->warnings, RM_ID_SIZE_IGNORED,
-                "The curve has no message rate to hold against the link's, so the size changes "
+                "The curve has no message rate to compare with the link's, so the size changes "
                 "nothing here. Large messages lose less.");
     }
 }
@@ -125,26 +124,27 @@ static void print_text(const struct answer *answer)
 {
     const struct rm_curve *curve = answer->curve;
     const struct rm_prediction *prediction = &answer->prediction;
-    char *finding = rm_curve_finding(curve), *conditions = rm_conditions_text(&curve->conditions);
-    int64_t qps = (int64_t)answer->demand.qps;
+    struct rm_document doc = { .brief = true };
+    int64_t qps = (int64_t)answer->demand.qps, size = answer->demand.size_bytes;
+    bool sized = size > 0 && !prediction->size_unknown;
 
-    printf("At %s active QP%s", rm_show_count(qps).text, rm_plural((size_t)qps));
-    if (answer->demand.size_bytes > 0 && !prediction->size_unknown)
-        printf(" and %s a message", rm_show_size(answer->demand.size_bytes).text);
-    printf(", %.0f%% of the peak rate remains (%s%s).\n", 100 * prediction->retained,
-           rm_origin_names[curve->origin], prediction->extrapolated ? ", extrapolated" : "");
+    rm_doc_text(&doc, "At %s%s, %.0f%% of the peak rate remains (%s%s).",
+                rm_counted(&doc, qps, "active QP"),
+                sized ? rm_say(&doc, " and %s a message", rm_show_size(size).text) : "",
+                100 * prediction->retained, rm_origin_names[curve->origin],
+                prediction->extrapolated ? ", extrapolated" : "");
     if (prediction->link_limited)
-        printf("At this size the link is the limit, and not the QP count.\n");
+        rm_doc_aside(&doc, "At this size the link is the limit, and not the QP count.");
     else if (prediction->past_peak < RM_KNEE_KEEPS && answer->harmless_size_bytes > 0)
-        printf("The loss vanishes for messages of %s or more.\n",
-               rm_show_size(answer->harmless_size_bytes).text);
+        rm_doc_aside(&doc, "The loss vanishes for messages of %s or more.",
+                     rm_show_size(answer->harmless_size_bytes).text);
     else if (qps < curve->fit.saturate_qps)
-        printf("These are too few to load the NIC: that takes %d.\n", curve->fit.saturate_qps);
-    printf("\nCurve   %s\n        %s\n", conditions, finding);
-    if (curve->source)
-        printf("Source  %s\n", curve->source);
-    free(finding);
-    free(conditions);
+        rm_doc_aside(&doc, "These are too few to load the NIC: that takes %d.",
+                     curve->fit.saturate_qps);
+    RM_DOC(&doc, FIELD, "Curve:", .text = rm_own(&doc, rm_conditions_text(&curve->conditions)));
+    RM_DOC(&doc, FIELD, .text = rm_own(&doc, rm_curve_finding(curve)));
+    RM_DOC(&doc, FIELD, "Source:", .text = curve->source);
+    rm_doc_print(&doc, stdout);
 }
 
 static void answer_with(const struct rm_model *model, const struct options *options)
@@ -207,8 +207,7 @@ const struct rm_command rm_predict_command = {
     .summary = "say what remains of a NIC's peak rate at a number of active QPs",
     .description =
         "Reads the model's main curve, or the nearest to the conditions given. The published "
-        "model's "
-        "main curve is for messages that a GPU posts.\n\n"
+        "model's main curve is for messages that a GPU posts.\n\n"
         "Larger messages hide the loss, because the link becomes the limit. An answer from outside "
         "the measured range is marked as extrapolated.",
     .example =

@@ -3,13 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/json.h"
 #include "cli/commands.h"
 #include "cli/job_options.h"
 #include "cli/json_option.h"
 #include "cli/plan_request.h"
-#include "diagnosis/cluster.h"
+#include "reports/results.h"
 
 struct options {
     const char *output, *topo;
@@ -58,8 +57,9 @@ static void present(const struct rm_diagnosis *diagnosis, const char *folder,
                     const struct rm_findings *notices, bool json)
 {
     const char *verdict = rm_cluster_verdict_names[diagnosis->verdict];
-    char *page = rm_format("%s/" RM_REPORT_HTML, folder);
-    char *text = rm_format("%s/" RM_REPORT_MARKDOWN, folder);
+    struct rm_document doc = { .brief = true };
+    const char *page = rm_say(&doc, "%s/" RM_REPORT_HTML, folder);
+    const char *text = rm_say(&doc, "%s/" RM_REPORT_MARKDOWN, folder);
 
     if (json) {
         json_t *answer = rm_json_document("railmap-report", 1);
@@ -71,32 +71,29 @@ static void present(const struct rm_diagnosis *diagnosis, const char *folder,
         json_object_set_new(answer, "warnings", rm_warnings_to_json(notices));
         rm_json_print_new(answer);
     } else {
-        printf("Verdict: %s (%s). %s\n\nTo open or forward:  %s\nAs Markdown:         %s\n",
-               verdict, rm_origin_names[diagnosis->origin], diagnosis->headline, page, text);
-        fflush(stdout);
-        rm_warnings_print(notices, stderr);
+        rm_add_verdict(&doc, diagnosis);
+        RM_DOC(&doc, FIELD, "To open or forward:", .code = page);
+        RM_DOC(&doc, FIELD, "As Markdown:", .code = text);
     }
-    free(page);
-    free(text);
+    rm_doc_print(&doc, stdout);
+    if (!json)
+        rm_warnings_print(notices, stderr);
 }
 
-static int write_report(struct rm_run_results results, const struct options *options,
-                        struct rm_error *err)
+static int write_report(const struct rm_run *run, const struct rm_plan *plan,
+                        const struct options *options, struct rm_error *err)
 {
-    const char *folder = options->output       ? options->output
-                         : results.run->folder ? results.run->folder
-                                               : ".";
-    struct rm_diagnosis *diagnosis = rm_diagnose(results.run, NULL);
-    int status = options->strict ? rm_diagnosis_status(diagnosis) : RM_OK;
+    const char *folder = options->output ? options->output : run->folder ? run->folder : ".";
+    struct rm_analysis *analysis = rm_analyze(run, plan);
+    int status = options->strict ? rm_diagnosis_status(analysis->diagnosis) : RM_OK;
     struct rm_findings notices = { 0 };
 
-    results.diagnosis = diagnosis;
-    if (rm_report_write_run(&results, folder, &notices, err))
-        present(diagnosis, folder, &notices, options->json);
+    if (rm_report_write_run(analysis, folder, &notices, err))
+        present(analysis->diagnosis, folder, &notices, options->json);
     else
         status = err->status;
     rm_findings_clear(&notices);
-    rm_diagnosis_destroy(diagnosis);
+    rm_analysis_destroy(analysis);
     return status;
 }
 
@@ -117,9 +114,7 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
     else
         loaded = (sources.run = rm_run_load(from.run, err)) != NULL;
     if (loaded)
-        status =
-            write_report((struct rm_run_results){ sources.run, NULL, sources.model, request.plan },
-                         options, err);
+        status = write_report(sources.run, request.plan, options, err);
     rm_plan_request_clear(&request);
     rm_plan_sources_clear(&sources);
     return status;

@@ -1,7 +1,7 @@
 #include "base/json.h"
 #include "cli/commands.h"
-#include "reports/sections/host.h"
 #include "cli/json_option.h"
+#include "reports/results.h"
 #include "topologies/snapshot.h"
 #include "topologies/source.h"
 
@@ -30,6 +30,7 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
 {
     const struct options *options = values;
     struct rm_live_options live = { .all_gpus = options->all };
+    struct rm_document doc = { .brief = true };
     struct rm_host *host =
         options->topo ? rm_host_load(options->topo, err) : rm_host_live(&live, err);
 
@@ -39,8 +40,8 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
     if (options->json)
         rm_json_print_new(rm_host_to_json(host));
     else
-        rm_host_print(host, stdout);
-    fflush(stdout);
+        rm_add_host(&doc, host);
+    rm_doc_print(&doc, stdout);
     rm_warnings_print(&host->warnings, stderr);
     rm_host_destroy(host);
     return RM_OK;

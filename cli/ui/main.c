@@ -1,4 +1,4 @@
-/* railmap-ui: what `railmap ui` becomes. */
+/* railmap-ui: the program that `railmap ui` executes. */
 #include <limits.h>
 #include <pwd.h>
 #include <signal.h>
@@ -55,11 +55,11 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
     if (rm_plan_sources_load(&ui.sources, &ui.options->sources, err) &&
         rm_plan_request_resolve(&request, &ui.sources, NULL, &ui.options->job, err)) {
         ui.published = rm_model_published();
-        ui.diagnosis = ui.sources.run ? rm_diagnose(ui.sources.run, NULL) : NULL;
+        ui.analysis = ui.sources.run ? rm_analyze(ui.sources.run, NULL) : NULL;
         serve(&ui, err);
     }
     rm_plan_request_clear(&request);
-    rm_diagnosis_destroy(ui.diagnosis);
+    rm_analysis_destroy(ui.analysis);
     rm_model_destroy(ui.published);
     rm_plan_sources_clear(&ui.sources);
     return err->status;

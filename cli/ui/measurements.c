@@ -1,11 +1,9 @@
 /* The last two views: doctor, and the run from the cluster down to one port. */
 #include <math.h>
 
-#include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/ui/ui.h"
-#include "diagnosis/doctor.h"
 #include "reports/figures/figures.h"
 #include "reports/wording.h"
 #include "topologies/source.h"
@@ -36,11 +34,6 @@ static json_t *names_json(const char *const *names, size_t count)
     for (size_t i = 0; i < count; i++)
         json_array_append_new(array, rm_json_string(names[i]));
     return array;
-}
-
-static json_t *shown_or_null(struct rm_shown shown, double value)
-{
-    return isnan(value) ? json_null() : json_string(shown.text);
 }
 
 /* Each port's class by its name, row after row, and the colour of each such name. */
@@ -78,28 +71,32 @@ static json_t *conclusions_json(const struct rm_run *run)
 
 json_t *rm_ui_run(const struct rm_ui *ui, const json_t *body, struct rm_error *err)
 {
-    const struct rm_diagnosis *diagnosis = ui->diagnosis;
-    struct rm_buffer command = { 0 };
+    const struct rm_diagnosis *diagnosis = ui->analysis ? ui->analysis->diagnosis : NULL;
+    struct rm_document verdict = { 0 }, findings = { 0 };
     json_t *view;
 
     (void)body;
     (void)err;
     if (!diagnosis)
         return json_object();
-    rm_buffer_add(&command, "railmap diagnose ");
-    rm_buffer_add_shell_word(&command, ui->sources.options.run);
-    view = json_pack(
-        "{s:s, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "verdict",
-        rm_cluster_verdict_names[diagnosis->verdict], "headline",
-        rm_json_string(diagnosis->headline), "origin",
-        rm_origin_line(diagnosis->origin, diagnosis->software), "caveat",
-        rm_json_string(rm_origin_caveat(diagnosis->origin, diagnosis->software)), "basis",
-        rm_json_string(diagnosis->basis.text), "command", rm_json_string(command.text), "hosts",
-        names_json(diagnosis->hosts, diagnosis->host_count), "rails",
-        names_json(diagnosis->rails, diagnosis->rail_count), "findings",
-        rm_diagnosis_findings_json(diagnosis), "conclusions", conclusions_json(ui->sources.run));
+    rm_add_verdict(&verdict, diagnosis);
+    rm_add_findings(&findings, &diagnosis->findings, SIZE_MAX);
+    view = json_pack("{s:s, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "verdict",
+                     rm_cluster_verdict_names[diagnosis->verdict], "headline",
+                     rm_json_string(diagnosis->headline), "origin",
+                     rm_origin_line(diagnosis->origin, diagnosis->software), "caveat",
+                     rm_json_string(rm_origin_caveat(diagnosis->origin, diagnosis->software)),
+                     "basis", rm_json_string(diagnosis->basis.text), "command",
+                     rm_json_string(rm_say(&verdict, "railmap diagnose %s",
+                                           rm_shell_word(&verdict, ui->sources.options.run))),
+                     "hosts", names_json(diagnosis->hosts, diagnosis->host_count), "rails",
+                     names_json(diagnosis->rails, diagnosis->rail_count), "findings",
+                     rm_diagnosis_findings_json(diagnosis), "conclusions",
+                     conclusions_json(ui->sources.run));
     add_classes(view, diagnosis);
-    rm_buffer_clear(&command);
+    json_object_set_new(view, "html",
+                        json_pack("{s:o, s:o}", "verdict", rm_ui_html(&verdict), "findings",
+                                  rm_ui_html(&findings)));
     return view;
 }
 
@@ -108,8 +105,8 @@ static int find_host(const struct rm_ui *ui, const json_t *body, struct rm_error
 {
     const char *name = rm_json_get_string(body, "host");
 
-    for (size_t i = 0; ui->diagnosis && i < ui->diagnosis->host_count; i++)
-        if (rm_text_equal(ui->diagnosis->hosts[i], name))
+    for (size_t i = 0; ui->analysis && i < ui->analysis->diagnosis->host_count; i++)
+        if (rm_text_equal(ui->analysis->diagnosis->hosts[i], name))
             return (int)i;
     rm_reject(err, "the run has no such host");
     return -1;
@@ -119,25 +116,26 @@ json_t *rm_ui_host(const struct rm_ui *ui, const json_t *body, struct rm_error *
 {
     int row = find_host(ui, body, err);
     const struct rm_run_host *host;
-    json_t *ports;
 
     if (row < 0)
         return NULL;
-    ports = json_array();
-    for (size_t rail = 0; rail < ui->diagnosis->rail_count; rail++) {
-        const struct rm_port_health *port =
-            &ui->diagnosis->ports[row * ui->diagnosis->rail_count + rail];
+
+    const struct rm_diagnosis *diagnosis = ui->analysis->diagnosis;
+    json_t *ports = json_array();
+
+    for (size_t rail = 0; rail < diagnosis->rail_count; rail++) {
+        const struct rm_port_health *port = &diagnosis->ports[row * diagnosis->rail_count + rail];
 
         if (port->health != RM_HEALTH_ABSENT)
             json_array_append_new(
                 ports, json_pack("{s:o, s:s, s:o, s:o, s:i}", "nic",
-                                 rm_json_string(ui->diagnosis->rails[rail]), "health",
+                                 rm_json_string(diagnosis->rails[rail]), "health",
                                  rm_health_names[port->health], "rate",
-                                 shown_or_null(rm_show_gbps(port->bytes_per_s), port->bytes_per_s),
-                                 "share", shown_or_null(rm_show_share(port->share), port->share),
+                                 rm_json_string(RM_IF_KNOWN(rm_show_gbps, port->bytes_per_s)),
+                                 "share", rm_json_string(RM_IF_KNOWN(rm_show_share, port->share)),
                                  "tests", port->tests));
     }
-    host = rm_run_host(ui->sources.run, ui->diagnosis->hosts[row]);
+    host = rm_run_host(ui->sources.run, diagnosis->hosts[row]);
     return json_pack("{s:o, s:O?}", "ports", ports, "doctor",
                      host ? json_object_get(host->details, "doctor") : NULL);
 }
@@ -151,11 +149,11 @@ static json_t *transfer_json(const struct rm_sample *sample, bool sent)
     return json_pack("{s:o, s:o, s:b, s:o, s:o, s:o, s:o}", "variant",
                      rm_json_string(sample->variant), "round", rm_json_count(sample->round), "sent",
                      sent, "host", rm_json_string(other.host), "nic", rm_json_string(other.nic),
-                     "rate", shown_or_null(rm_show_gbps(sample->bytes_per_s), sample->bytes_per_s),
+                     "rate", rm_json_string(RM_IF_KNOWN(rm_show_gbps, sample->bytes_per_s)),
                      "error", rm_json_string(sample->error));
 }
 
-/* Returns how many there are, also past the limit of the list. */
+/* Returns the full count, even if the list is cut short. */
 static int add_transfers(json_t *list, const struct rm_sample *samples, size_t count,
                          struct rm_port_name port)
 {

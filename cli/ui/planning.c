@@ -1,8 +1,6 @@
 /* The first two views: a plan for the topology and the job that the page holds. */
-#include <stdlib.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/json.h"
 #include "cli/ui/form.h"
 #include "cli/ui/ui.h"
@@ -13,6 +11,14 @@
 
 /* The budget needs a size to start from. */
 enum { FIRST_NODES = 16 };
+
+json_t *rm_ui_html(struct rm_document *doc)
+{
+    json_t *html = rm_json_string(rm_own(doc, rm_doc_html_body(doc)));
+
+    rm_doc_clear(doc);
+    return html;
+}
 
 json_t *rm_ui_start(const struct rm_ui *ui, const json_t *body, struct rm_error *err)
 {
@@ -115,15 +121,19 @@ static json_t *files_json(const struct rm_plan *plan)
 
 static json_t *plan_view(const struct rm_ui *ui, const struct rm_plan *plan)
 {
-    char *origin = rm_host_origin_line(plan->host);
-    char *drawing = rm_host_drawing(plan->host, plan->placement, origin);
-    json_t *view = json_pack(
-        "{s:o, s:o, s:o, s:o}", "plan", rm_plan_to_json(plan), "drawing", rm_json_string(drawing),
-        "curve", curve_json(rm_plan_curve(plan, ui->published)), "files", files_json(plan));
+    const struct rm_curve *curve = rm_plan_curve(plan, ui->published);
+    struct rm_document verdict = { 0 }, details = { 0 }, warnings = { 0 };
+    json_t *drawing =
+        rm_json_string(rm_own(&details, rm_host_drawing(plan->host, plan->placement)));
 
-    free(drawing);
-    free(origin);
-    return view;
+    rm_add_plan_verdict(&verdict, plan, curve);
+    rm_add_budget(&details, plan->budget);
+    rm_add_layout(&details, plan->layout);
+    rm_add_warnings(&warnings, "Warnings", &plan->warnings);
+    return json_pack("{s:o, s:o, s:o, s:o, s:{s:o, s:o, s:o}}", "plan", rm_plan_to_json(plan),
+                     "drawing", drawing, "curve", curve_json(curve), "files", files_json(plan),
+                     "html", "verdict", rm_ui_html(&verdict), "details", rm_ui_html(&details),
+                     "warnings", rm_ui_html(&warnings));
 }
 
 /* A job larger than the run's good hosts is planned as `--model RUN` plans it: on any hosts. */

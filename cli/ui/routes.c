@@ -1,7 +1,6 @@
 /* Every address that the UI answers. None of them maps to a file. */
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/text.h"
 #include "cli/ui/ui.h"
 #include "reports/document/assets.h"
@@ -15,7 +14,7 @@ extern const struct rm_asset rm_ui_assets[];
 static const struct {
     const char *path;
     json_t *(*answer)(const struct rm_ui *ui, const json_t *body, struct rm_error *err);
-} questions[] = {
+} endpoints[] = {
     { "/api/start", rm_ui_start }, { "/api/plan", rm_ui_plan }, { "/api/doctor", rm_ui_doctor },
     { "/api/run", rm_ui_run },     { "/api/host", rm_ui_host }, { "/api/port", rm_ui_port },
 };
@@ -43,13 +42,6 @@ static struct rm_response style(void)
     return (struct rm_response){ 200, "text/css; charset=utf-8", rm_buffer_take(&out) };
 }
 
-static struct rm_response report(const struct rm_ui *ui)
-{
-    struct rm_run_results results = { ui->sources.run, ui->diagnosis };
-
-    return (struct rm_response){ 200, HTML, rm_report_run_page(&results), .styled_inline = true };
-}
-
 struct rm_response rm_ui_handle(void *context, const struct rm_request *request)
 {
     const struct rm_ui *ui = context;
@@ -57,22 +49,23 @@ struct rm_response rm_ui_handle(void *context, const struct rm_request *request)
                                         ? rm_asset_find(rm_ui_assets, request->path + 1)
                                         : NULL;
 
-    for (size_t i = 0; i < RM_COUNT(questions); i++) {
+    for (size_t i = 0; i < RM_COUNT(endpoints); i++) {
         struct rm_error err = { 0 };
         json_t *answer;
 
-        if (strcmp(request->path, questions[i].path) != 0)
+        if (strcmp(request->path, endpoints[i].path) != 0)
             continue;
-        /* A job that cannot be planned is an answer, and no failure of the request. */
-        answer = questions[i].answer(ui, request->body, &err);
+        /* A job that cannot be planned is a valid answer, so the status is still 200. */
+        answer = endpoints[i].answer(ui, request->body, &err);
         return answer ? rm_response_json(200, answer) : rm_response_error(200, err.text);
     }
     if (strcmp(request->path, "/") == 0)
         return page(request->token);
     if (strcmp(request->path, "/ui.css") == 0)
         return style();
-    if (strcmp(request->path, "/" RM_REPORT_HTML) == 0 && ui->diagnosis)
-        return report(ui);
+    if (strcmp(request->path, "/" RM_REPORT_HTML) == 0 && ui->analysis)
+        return (struct rm_response){ 200, HTML, rm_report_run_page(ui->analysis),
+                                     .styled_inline = true };
     if (script)
         return (struct rm_response){ 200, "text/javascript; charset=utf-8",
                                      rm_strdup(script->text) };

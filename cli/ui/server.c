@@ -62,8 +62,8 @@ static enum MHD_Result send_response(struct MHD_Connection *connection, struct r
     return queued;
 }
 
-/* Any port will do, because a tunnel's near end may have another. A foreign name means that some
- * site has pointed its DNS at this machine. */
+/* Any port will do, because a tunnel's near end may have another. Any other name means that a
+ * web site has pointed its DNS at this machine. */
 static bool is_local(const char *host)
 {
     static const char *const names[] = { "127.0.0.1", "localhost", "[::1]" };
@@ -92,8 +92,8 @@ static bool is_token(const struct rm_server *server, const char *offered)
 }
 
 /* A response with no status admits the request. */
-static struct rm_response screen(const struct rm_server *server, struct MHD_Connection *connection,
-                                 const char *method)
+static struct rm_response check_request(const struct rm_server *server,
+                                        struct MHD_Connection *connection, const char *method)
 {
     const char *host = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host");
     const char *origin = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Origin");
@@ -123,7 +123,7 @@ static struct rm_response answer(const struct rm_server *server, const char *pat
     json_t *body = posted ? json_loadb(rm_buffer_text(upload), upload->length, 0, NULL) : NULL;
     struct rm_response response =
         posted && !json_is_object(body)
-            ? rm_response_error(MHD_HTTP_BAD_REQUEST, "The request's body is no JSON object.")
+            ? rm_response_error(MHD_HTTP_BAD_REQUEST, "The request's body is not a JSON object.")
             : server->handler(server->context, &(struct rm_request){ path, server->token, body });
 
     json_decref(body);
@@ -140,7 +140,7 @@ static enum MHD_Result receive(void *data, struct MHD_Connection *connection, co
 
     (void)version;
     if (!upload) {
-        struct rm_response refusal = screen(server, connection, method);
+        struct rm_response refusal = check_request(server, connection, method);
 
         if (refusal.status)
             return send_response(connection, refusal);

@@ -1,24 +1,25 @@
-/* What the UI serves. Every figure comes from the libraries; the page only lays it out. */
+/* What the UI serves. Every figure comes from the libraries as JSON or as a document's HTML. */
 #pragma once
 
-#include "base/buffer.h"
 #include "cli/ui/options.h"
 #include "cli/ui/server.h"
-#include "diagnosis/cluster.h"
-#include "model/model.h"
+#include "reports/results.h"
 
 /* Read once, from the command line alone. */
 struct rm_ui {
     const struct rm_ui_options *options;
     struct rm_plan_sources sources;
     struct rm_model *published;
-    struct rm_diagnosis *diagnosis; /* NULL without a run */
+    struct rm_analysis *analysis; /* NULL without a run */
 };
 
 /* An rm_handler for a struct rm_ui. */
 struct rm_response rm_ui_handle(void *ui, const struct rm_request *request);
 
-/* Each answers one address. NULL, with the reason, for a request that makes no sense. */
+/* The HTML of the document's blocks. It clears the document. */
+json_t *rm_ui_html(struct rm_document *doc);
+
+/* Each answers one address. NULL, with the reason, for an invalid request. */
 json_t *rm_ui_start(const struct rm_ui *ui, const json_t *body, struct rm_error *err);
 json_t *rm_ui_plan(const struct rm_ui *ui, const json_t *body, struct rm_error *err);
 json_t *rm_ui_doctor(const struct rm_ui *ui, const json_t *body, struct rm_error *err);

@@ -151,7 +151,7 @@ static char *script_for(const struct rm_chart *chart)
     return rm_buffer_take(&script);
 }
 
-/* The y axis is named above itself, where nobody has to tilt their head. */
+/* The y axis's label is horizontal and above the axis, which is easier to read. */
 static void add_axis_labels(struct rm_buffer *body, const struct rm_chart *chart)
 {
     if (chart->x.label)

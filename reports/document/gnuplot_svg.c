@@ -64,7 +64,7 @@ static void add_attribute(struct rewriter *rewriter, const char *name, const cha
     struct rm_buffer *out = rewriter->out;
     bool is_link = rm_text_ends(name, "href");
 
-    /* The picture sets the font, and the page the ink. */
+    /* The picture sets the font, and the page sets the text colour. */
     if (rm_text_starts(name, "font-") || strcmp(name, "class") == 0 ||
         (strcmp(name, "color") == 0 && !rm_text_starts(value, "rgb(")))
         return;

@@ -1,4 +1,4 @@
-/* Fits gnuplot's SVG for a page that holds several plots and may be dark. */
+/* Rewrites gnuplot's SVG for a page that holds several plots and may be dark. */
 #pragma once
 
 #include "base/buffer.h"
@@ -9,7 +9,7 @@
 
 /*
  * Adds what lies inside the root of `svg`: with `prefix` before each id, colours in the palette's
- * spelling, each token replaced by its entry in `texts`, and nothing that draws nothing.
+ * spelling, each token replaced by its entry in `texts`, and without invisible elements.
  */
 bool rm_add_gnuplot_svg(struct rm_buffer *out, const char *svg, const char *prefix,
                         const struct rm_names *texts, struct rm_error *err);

@@ -15,7 +15,7 @@ enum rm_colour {
     RM_PURPLE,
     RM_ORANGE,
     RM_SKY,
-    RM_SHADE, /* the first of RM_SHADE_COUNT, from little to much, that ink can be read on */
+    RM_SHADE, /* the first of RM_SHADE_COUNT, from light to strong; text is legible on all */
     RM_LOSS = RM_SHADE + 5, /* the first of three, from a slight loss to a heavy one */
     RM_COLOUR_COUNT = RM_LOSS + 3,
 };

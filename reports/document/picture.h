@@ -5,7 +5,7 @@
 
 enum { RM_PICTURE_WIDTH = 560, RM_PICTURE_FONT = 13 };
 
-/* What a character of that font takes, erring on the wide side. */
+/* The width of a character of that font, in pixels, rounded up. */
 #define RM_CHARACTER_WIDTH 7.4
 
 enum rm_anchor { RM_ANCHOR_START, RM_ANCHOR_MIDDLE, RM_ANCHOR_END };

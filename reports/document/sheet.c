@@ -2,16 +2,10 @@
 
 #include <ctype.h>
 #include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/table.h"
-#include "reports/document/escape.h"
-
-enum column_kind { EMPTY, WORDS, FIGURES };
 
 struct rm_sheet rm_sheet_make(const char *header)
 {
@@ -30,32 +24,24 @@ struct rm_sheet rm_sheet_make(const char *header)
 
 void rm_sheet_column(struct rm_sheet *sheet, const char *name)
 {
-    rm_sheet_text(sheet, name);
+    rm_sheet_add(sheet, name);
     sheet->columns++;
 }
 
-void rm_sheet_cell(struct rm_sheet *sheet, const char *format, ...)
+void rm_sheet_add_all(struct rm_sheet *sheet, const char *const *cells, size_t count)
 {
-    va_list arguments;
-    char *text;
-
-    va_start(arguments, format);
-    text = rm_vformat(format, arguments);
-    va_end(arguments);
-    *RM_APPEND(sheet->cells, sheet->count) = text;
+    for (size_t i = 0; i < count; i++)
+        *RM_APPEND(sheet->cells, sheet->count) = rm_strdup(cells[i] ? cells[i] : "");
 }
 
-void rm_sheet_text(struct rm_sheet *sheet, const char *text)
+void rm_sheet_add_numbers(struct rm_sheet *sheet, const double *values, size_t count)
 {
-    *RM_APPEND(sheet->cells, sheet->count) = rm_strdup(text ? text : "");
-}
+    for (size_t i = 0; i < count; i++) {
+        bool whole = values[i] == round(values[i]) && fabs(values[i]) < 1e15;
 
-void rm_sheet_number(struct rm_sheet *sheet, double value)
-{
-    if (isfinite(value))
-        rm_sheet_cell(sheet, value == round(value) && fabs(value) < 1e15 ? "%.0f" : "%.6g", value);
-    else
-        rm_sheet_text(sheet, NULL);
+        *RM_APPEND(sheet->cells, sheet->count) =
+            isfinite(values[i]) ? rm_format(whole ? "%.0f" : "%.6g", values[i]) : rm_strdup("");
+    }
 }
 
 size_t rm_sheet_rows(const struct rm_sheet *sheet)
@@ -63,7 +49,7 @@ size_t rm_sheet_rows(const struct rm_sheet *sheet)
     return sheet->columns ? sheet->count / sheet->columns - 1 : 0;
 }
 
-static enum column_kind kind_of(const struct rm_sheet *sheet, size_t column)
+static enum rm_column_kind kind_of(const struct rm_sheet *sheet, size_t column)
 {
     enum { LONGEST_FIGURE = 20 };
     size_t figures = 0, words = 0;
@@ -71,45 +57,27 @@ static enum column_kind kind_of(const struct rm_sheet *sheet, size_t column)
     for (size_t i = sheet->columns + column; i < sheet->count; i += sheet->columns) {
         const char *cell = sheet->cells[i];
 
-        if (strlen(cell) > LONGEST_FIGURE)
-            return WORDS;
+        /* Ranges, lists and figures with a remark start with a digit, but read as words. */
+        if (strlen(cell) > LONGEST_FIGURE || (*cell && strpbrk(cell + 1, "-(")) ||
+            strstr(cell, ", "))
+            return RM_COLUMN_WORDS;
         if (isdigit((unsigned char)*cell))
             figures++;
         else if (*cell)
             words++;
     }
     if (figures + words == 0)
-        return EMPTY;
-    return column > 0 && figures > 3 * words ? FIGURES : WORDS;
+        return RM_COLUMN_EMPTY;
+    return column > 0 && figures > 3 * words ? RM_COLUMN_FIGURES : RM_COLUMN_WORDS;
 }
 
-static void add_row(const struct rm_sheet *sheet, size_t row, const enum column_kind *kinds,
-                    struct rm_buffer *out)
+enum rm_column_kind *rm_sheet_kinds(const struct rm_sheet *sheet)
 {
-    for (size_t column = 0; column < sheet->columns; column++) {
-        if (kinds[column] == EMPTY)
-            continue;
-        rm_buffer_add(out, "| ");
-        rm_add_markdown(out, sheet->cells[row * sheet->columns + column]);
-        rm_buffer_add(out, " ");
-    }
-    rm_buffer_add(out, "|\n");
-}
-
-void rm_sheet_add_markdown(const struct rm_sheet *sheet, struct rm_buffer *out)
-{
-    static const char *const rules[] = { [EMPTY] = "", [WORDS] = "|---", [FIGURES] = "|--:" };
-    enum column_kind *kinds = rm_alloc(sheet->columns, sizeof(*kinds));
+    enum rm_column_kind *kinds = rm_alloc(sheet->columns, sizeof(*kinds));
 
     for (size_t column = 0; column < sheet->columns; column++)
         kinds[column] = kind_of(sheet, column);
-    add_row(sheet, 0, kinds, out);
-    for (size_t column = 0; column < sheet->columns; column++)
-        rm_buffer_add(out, rules[kinds[column]]);
-    rm_buffer_add(out, "|\n");
-    for (size_t row = 1; row <= rm_sheet_rows(sheet); row++)
-        add_row(sheet, row, kinds, out);
-    free(kinds);
+    return kinds;
 }
 
 char *rm_sheet_csv(const struct rm_sheet *sheet)

@@ -1,31 +1,41 @@
-/* Rows of text, which become a Markdown table or a CSV file. */
+/* Rows of text, which become a table in a document or a CSV file. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/alloc.h"
+#include "base/units.h"
 
-/* Filled cell by cell, row after row; the first row is the header. Starts zeroed. */
+/* Filled cell by cell, row after row; the first row is the header. */
 struct rm_sheet {
     char **cells;
     size_t count, columns;
 };
 
-/* A sheet with these columns, parted by "|". */
+/* `header` is the column names, separated by "|". */
 struct rm_sheet rm_sheet_make(const char *header);
 
-/* Adds a column, while there is only the header. */
+/* Adds a column. Call it before adding any cell. */
 void rm_sheet_column(struct rm_sheet *sheet, const char *name);
 
-RM_PRINTF(2) void rm_sheet_cell(struct rm_sheet *sheet, const char *format, ...);
+/* Expands to two arguments: an array of the given strings, and its length. */
+#define RM_TEXTS(...) (const char *[]){ __VA_ARGS__ }, RM_COUNT(((const char *[]){ __VA_ARGS__ }))
 
-/* Both leave the cell empty for an unknown: NULL or NaN. The number is written for a program. */
-void rm_sheet_text(struct rm_sheet *sheet, const char *text);
-void rm_sheet_number(struct rm_sheet *sheet, double value);
+/* Adds a cell for each string. NULL gives an empty cell. */
+#define rm_sheet_add(sheet, ...) rm_sheet_add_all(sheet, RM_TEXTS(__VA_ARGS__))
+void rm_sheet_add_all(struct rm_sheet *sheet, const char *const *cells, size_t count);
+
+/* Adds a cell for each number, written for a program to read. NaN gives an empty cell. */
+#define rm_sheet_numbers(sheet, ...)                                                               \
+    rm_sheet_add_numbers(sheet, (double[]){ __VA_ARGS__ }, RM_COUNT(((double[]){ __VA_ARGS__ })))
+void rm_sheet_add_numbers(struct rm_sheet *sheet, const double *values, size_t count);
 
 /* Not counting the header. */
 size_t rm_sheet_rows(const struct rm_sheet *sheet);
 
-/* Leaves out columns with nothing in them, and sets columns of figures to the right. */
-void rm_sheet_add_markdown(const struct rm_sheet *sheet, struct rm_buffer *out);
+/* The back ends leave out an empty column, and align a column of figures to the right. */
+enum rm_column_kind { RM_COLUMN_EMPTY, RM_COLUMN_WORDS, RM_COLUMN_FIGURES };
+
+/* The kind of each column. The caller frees the array. */
+enum rm_column_kind *rm_sheet_kinds(const struct rm_sheet *sheet);
 
 /* The caller frees it. */
 char *rm_sheet_csv(const struct rm_sheet *sheet);

@@ -1,7 +1,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/alloc.h"
 #include "reports/document/escape.h"
 #include "reports/figures/figures.h"
 
@@ -28,23 +27,6 @@ static void draw_bar(struct rm_chart *chart, const struct rm_bar *bar, double y,
     free(label);
 }
 
-static void add_rows(struct rm_sheet *data, struct rm_sheet *table, const struct rm_figure *figure,
-                     const struct rm_bar *bar, struct rm_scale scale)
-{
-    rm_sheet_text(data, bar->label);
-    rm_sheet_text(data, figure->origin_name);
-    rm_sheet_number(data, bar->size.value);
-    rm_sheet_number(data, bar->size.low);
-    rm_sheet_number(data, bar->size.high);
-    rm_sheet_text(table, bar->label);
-    rm_sheet_text(table, rm_scale_show(scale, bar->size.value).text);
-    if (isfinite(bar->size.low + bar->size.high))
-        rm_sheet_cell(table, "%s to %s", rm_scale_show(scale, bar->size.low).text,
-                      rm_scale_show(scale, bar->size.high).text);
-    else
-        rm_sheet_text(table, NULL);
-}
-
 void rm_add_bars(struct rm_document *doc, const struct rm_figure *figure, const struct rm_bar *bars,
                  size_t count)
 {
@@ -67,18 +49,20 @@ void rm_add_bars(struct rm_document *doc, const struct rm_figure *figure, const 
     chart.x.label = rm_names_keepf(&chart.texts, "%s (%s)", figure->measure, scale.unit);
     chart.y = (struct rm_chart_axis){ .low = drawn - 0.5, .high = -0.5 };
 
-    data = rm_sheet_make("case|origin");
-    rm_sheet_column(&data, scale.column);
-    rm_sheet_column(&data, "low");
-    rm_sheet_column(&data, "high");
-    table = rm_sheet_make("Case");
-    rm_sheet_column(&table, chart.x.label);
-    rm_sheet_column(&table, "95% interval");
+    data = rm_sheet_make(rm_say(doc, "case|origin|%s|low|high", scale.column));
+    table = rm_sheet_make(rm_say(doc, "Case|%s|95%% interval", chart.x.label));
     for (size_t i = 0; i < count; i++) {
+        struct rm_interval size = bars[i].size;
+        const char *interval = rm_say(doc, "%s to %s", rm_scale_show(scale, size.low).text,
+                                      rm_scale_show(scale, size.high).text);
+
         if (i < drawn)
             draw_bar(&chart, &bars[i], (double)i, scale);
-        add_rows(&data, &table, figure, &bars[i], scale);
+        rm_sheet_add(&data, bars[i].label, figure->origin_name);
+        rm_sheet_numbers(&data, size.value, size.low, size.high);
+        rm_sheet_add(&table, bars[i].label, rm_scale_show(scale, size.value).text,
+                     isfinite(size.low + size.high) ? interval : NULL);
     }
     rm_doc_chart(doc, &chart, &data);
-    rm_doc_folded_table(doc, "Table: these numbers", &table);
+    rm_doc_folded_table(doc, "Table: these numbers", table);
 }

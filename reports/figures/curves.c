@@ -1,8 +1,7 @@
-/* Message rate against active QPs. Curves of unlike NICs meet as shares of their own peaks. */
+/* Rate against active QPs. Each curve is a share of its own peak, so NICs can be compared. */
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/alloc.h"
 #include "base/text.h"
 #include "model/model.h"
 #include "reports/figures/figures.h"
@@ -52,15 +51,10 @@ static struct rm_chart chart_over(const struct rm_figure *figure, struct span sp
 static void add_row(struct rm_sheet *data, const char *series, const struct rm_curve *curve,
                     double qps, const struct rm_point *point)
 {
-    rm_sheet_text(data, series);
-    rm_sheet_text(data, rm_origin_names[curve->origin]);
-    rm_sheet_number(data, qps);
-    rm_sheet_number(data, point->rate / curve->fit.peak_rate);
-    rm_sheet_number(data, point->rate);
-    rm_sheet_number(data, point->min);
-    rm_sheet_number(data, point->max);
-    rm_sheet_number(data, point->repeats > 0 ? (double)point->repeats : NAN);
-    rm_sheet_text(data, unit_names[curve->unit]);
+    rm_sheet_add(data, series, rm_origin_names[curve->origin]);
+    rm_sheet_numbers(data, qps, point->rate / curve->fit.peak_rate, point->rate, point->min,
+                     point->max, point->repeats > 0 ? (double)point->repeats : NAN);
+    rm_sheet_add(data, unit_names[curve->unit]);
 }
 
 static void draw_points(struct rm_chart *chart, struct rm_sheet *data, const char *name,
@@ -88,7 +82,7 @@ static void draw_line(struct rm_chart *chart, struct rm_sheet *data, const char 
     }
 }
 
-/* Its points, and the line that the model lays through them. */
+/* The curve's points, and the fitted line. */
 static void draw_curve(struct rm_chart *chart, struct rm_sheet *data, const char *name,
                        const struct rm_curve *curve, struct rm_look look)
 {
@@ -109,7 +103,7 @@ static void draw_ranges(struct rm_chart *chart, const struct rm_curve *curve)
     }
 }
 
-/* A labelled upright line. Its label goes to the wanted side, if there is room. */
+/* A labelled vertical line. Its label goes on the requested side, if there is room. */
 static void mark(struct rm_chart *chart, const char *what, double qps, bool on_top, bool leftwards,
                  enum rm_colour colour)
 {
@@ -154,15 +148,13 @@ static void add_point_table(struct rm_document *doc, const struct rm_curve *curv
     for (size_t i = 0; i < curve->fit.point_count; i++) {
         const struct rm_point *point = &curve->fit.points[i];
 
-        rm_sheet_text(&table, rm_show_count(point->qps).text);
-        rm_sheet_text(&table, rm_curve_show_rate(curve, point->rate).text);
-        rm_sheet_text(&table, rm_show_share(point->rate / curve->fit.peak_rate).text);
-        rm_sheet_text(
-            &table,
+        rm_sheet_add(
+            &table, rm_show_count(point->qps).text, rm_curve_show_rate(curve, point->rate).text,
+            rm_show_share(point->rate / curve->fit.peak_rate).text,
             rm_show_share(rm_fit_rate(&curve->fit, point->qps) / curve->fit.peak_rate).text);
-        rm_sheet_number(&table, point->repeats > 0 ? (double)point->repeats : NAN);
+        rm_sheet_numbers(&table, point->repeats > 0 ? (double)point->repeats : NAN);
     }
-    rm_doc_folded_table(doc, "Table: the curve's points", &table);
+    rm_doc_folded_table(doc, "Table: the curve's points", table);
 }
 
 void rm_add_curve(struct rm_document *doc, const struct rm_figure *figure,
@@ -211,7 +203,7 @@ void rm_add_curves(struct rm_document *doc, const struct rm_figure *figure,
         return;
     for (size_t i = 0; i < count; i++)
         widen(&span, curves[i].curve);
-    /* The fall is the subject here, and the rise would only crowd it. */
+    /* This plot is about the falling part, so the rising part is cut off. */
     span.low = fmax(span.low, span.high / 256);
     chart = chart_over(figure, span, curves[0].curve);
     chart.y.high -= 14;

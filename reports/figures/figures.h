@@ -5,8 +5,8 @@
 #pragma once
 
 #include "reports/document/document.h"
-#include "reports/figures/pivot.h"
 #include "reports/figures/scale.h"
+#include "results/bins.h"
 
 struct rm_curve;
 struct rm_diagnosis;
@@ -20,13 +20,13 @@ struct rm_figure {
     enum rm_quantity quantity;
 };
 
-/* A line for each column, over rows that count `counted`, or are message sizes if that is NULL. */
+/* A line for each column. The rows count `counted`, or bytes if that is NULL. Clears the bins. */
 void rm_add_lines(struct rm_document *doc, const struct rm_figure *figure, const char *counted,
-                  struct rm_pivot *pivot);
+                  struct rm_bins *bins);
 
-/* Shaded cells. `notes`, which may be NULL, has a word for each cell by its number in the pivot. */
+/* Shaded cells, each with the path class of its first sample, if any. Clears the bins. */
 void rm_add_matrix(struct rm_document *doc, const struct rm_figure *figure, const char *corner,
-                   struct rm_pivot *pivot, const char *const *notes);
+                   struct rm_bins *bins);
 
 struct rm_bar {
     const char *label;

@@ -5,7 +5,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/alloc.h"
 #include "diagnosis/cluster.h"
 #include "reports/document/escape.h"
 #include "reports/figures/figures.h"
@@ -187,13 +186,11 @@ static struct rm_sheet data_of(const struct rm_figure *figure, const struct rm_d
 
         if (port->health == RM_HEALTH_ABSENT)
             continue;
-        rm_sheet_text(&data, diagnosis->hosts[i / diagnosis->rail_count]);
-        rm_sheet_text(&data, diagnosis->rails[i % diagnosis->rail_count]);
-        rm_sheet_text(&data, rm_health_names[port->health]);
-        rm_sheet_number(&data, port->bytes_per_s * 8e-9);
-        rm_sheet_number(&data, round(port->share * 1000) / 1000);
-        rm_sheet_number(&data, port->tests);
-        rm_sheet_text(&data, figure->origin_name);
+        rm_sheet_add(&data, diagnosis->hosts[i / diagnosis->rail_count],
+                     diagnosis->rails[i % diagnosis->rail_count], rm_health_names[port->health]);
+        rm_sheet_numbers(&data, port->bytes_per_s * 8e-9, round(port->share * 1000) / 1000,
+                         port->tests);
+        rm_sheet_add(&data, figure->origin_name);
     }
     return data;
 }
@@ -202,7 +199,6 @@ static void add_table(struct rm_document *doc, const struct rm_diagnosis *diagno
                       struct rm_scale scale)
 {
     struct rm_sheet table = rm_sheet_make("Host");
-    char *title = rm_format("Table: every port's rate (%s)", scale.unit);
 
     for (size_t rail = 0; rail < diagnosis->rail_count; rail++)
         rm_sheet_column(&table, diagnosis->rails[rail]);
@@ -211,14 +207,13 @@ static void add_table(struct rm_document *doc, const struct rm_diagnosis *diagno
         struct rm_shown rate = rm_scale_show(scale, port->bytes_per_s);
 
         if (i % diagnosis->rail_count == 0)
-            rm_sheet_text(&table, diagnosis->hosts[i / diagnosis->rail_count]);
+            rm_sheet_add(&table, diagnosis->hosts[i / diagnosis->rail_count]);
         if (port->health == RM_HEALTH_GOOD || port->health == RM_HEALTH_ABSENT)
-            rm_sheet_text(&table, rate.text);
+            rm_sheet_add(&table, rate.text);
         else
-            rm_sheet_cell(&table, "%s %s", rate.text, rm_health_names[port->health]);
+            rm_sheet_add(&table, rm_join(doc, " ", rate.text, rm_health_names[port->health]));
     }
-    rm_doc_folded_table(doc, title, &table);
-    free(title);
+    rm_doc_folded_table(doc, rm_say(doc, "Table: every port's rate (%s)", scale.unit), table);
 }
 
 static double fastest(const struct rm_diagnosis *diagnosis)
@@ -239,13 +234,14 @@ void rm_add_heat_map(struct rm_document *doc, const struct rm_figure *figure,
 
     if (diagnosis->port_count == 0)
         return;
-    chart = rm_chart_make(figure->name, figure->title, figure->origin);
     data = data_of(figure, diagnosis);
     if (diagnosis->host_count * diagnosis->rail_count > MOST_DRAWN_PORTS) {
-        rm_doc_data(doc, chart.name, "There are too many ports to draw.", &data);
-        rm_chart_clear(&chart);
+        rm_doc_figure(doc, figure->name, "There are too many ports to draw.", NULL,
+                      rm_sheet_csv(&data));
+        rm_sheet_clear(&data);
         return;
     }
+    chart = rm_chart_make(figure->name, figure->title, figure->origin);
     chart.bare = chart.x.own_ticks = true;
     chart.y.grid = false;
     chart.right = 10;

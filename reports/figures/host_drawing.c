@@ -1,4 +1,4 @@
-/* Each box spans the rows of all that hangs from it, so every link is one level line. */
+/* Each box spans the rows of everything below it, so every link is one horizontal line. */
 #include "reports/figures/host_drawing.h"
 
 #include <math.h>
@@ -48,7 +48,7 @@ static struct box box_of(const struct drawing *drawing, int index)
     return box;
 }
 
-/* Where a node's link leaves it. A NUMA node's leaves low, under its label. */
+/* Where a node's link leaves it. A NUMA node's link leaves below its label. */
 static double link_y(const struct drawing *drawing, int index)
 {
     struct box box = box_of(drawing, index);
@@ -255,7 +255,7 @@ static void draw_links(struct drawing *drawing)
             draw_link(drawing, i);
 }
 
-static char *assemble(const struct drawing *drawing, const char *origin)
+static char *assemble(const struct drawing *drawing)
 {
     bool hidden = drawing->host->paths_hidden, shared = false;
     enum rm_stroke stroke = hidden ? RM_STROKE_DASHED : RM_STROKE_SOLID;
@@ -267,7 +267,8 @@ static char *assemble(const struct drawing *drawing, const char *origin)
         { "A rank's route to its NIC", { RM_BLUE, stroke } },
         { "Shared by ranks", { RM_ORANGE } },
     };
-    char *body, *svg;
+    const char *source = drawing->host->source;
+    char *origin = rm_format("Topology: %s", source ? source : "of unknown source"), *body, *svg;
 
     for (int i = 1; i < (int)drawing->tree.count; i++)
         shared = shared || is_shared(drawing, i);
@@ -286,12 +287,12 @@ static char *assemble(const struct drawing *drawing, const char *origin)
         .body = body,
         .width = RM_PICTURE_WIDTH,
         .body_height = drawing->tree.nodes[0].rows * ROW + 4 });
+    free(origin);
     free(body);
     return svg;
 }
 
-char *rm_host_drawing(const struct rm_host *host, const struct rm_placement *placement,
-                      const char *origin)
+char *rm_host_drawing(const struct rm_host *host, const struct rm_placement *placement)
 {
     struct drawing drawing = { host, placement, rm_host_tree_make(host) };
     char *svg;
@@ -303,7 +304,7 @@ char *rm_host_drawing(const struct rm_host *host, const struct rm_placement *pla
     for (int i = 1; i < (int)drawing.tree.count; i++)
         draw_node(&drawing, i);
     draw_links(&drawing);
-    svg = assemble(&drawing, origin);
+    svg = assemble(&drawing);
 
     for (size_t i = 0; i < drawing.tree.count; i++)
         hwloc_bitmap_free(drawing.users[i]);

@@ -7,5 +7,4 @@
  * The SVG, which the caller frees. With a placement, each rank's route is a <path> of class "route"
  * with its number in data-rank, and the links that several routes cross are marked.
  */
-char *rm_host_drawing(const struct rm_host *host, const struct rm_placement *placement,
-                      const char *origin);
+char *rm_host_drawing(const struct rm_host *host, const struct rm_placement *placement);

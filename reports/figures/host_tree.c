@@ -27,7 +27,7 @@ static int numa_node(struct rm_host_tree *tree, int id)
     return found >= 0 ? found : add(tree, RM_NODE_NUMA, id, 0);
 }
 
-/* The node that a slot hangs from. Bridges beyond any real machine's depth are left out. */
+/* The parent node of a slot. Bridges beyond any real machine's depth are left out. */
 static int parent_of(struct rm_host_tree *tree, const struct rm_host *host,
                      const struct rm_slot *slot, int levels_left)
 {

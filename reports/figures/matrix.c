@@ -1,7 +1,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/alloc.h"
 #include "reports/document/escape.h"
 #include "reports/figures/figures.h"
 
@@ -9,8 +8,8 @@ enum { LABEL_WIDTH = 14, MOST_SIDE = 128 };
 
 struct matrix {
     const struct rm_figure *figure;
-    const struct rm_pivot *pivot;
-    const char *const *notes;
+    const struct rm_bins *bins;
+    bool has_paths;
     struct rm_scale scale;
     double high, cell_width;
     size_t rows, columns;
@@ -18,7 +17,7 @@ struct matrix {
     struct rm_sheet data, table;
 };
 
-/* Shades start at half of the best, where a loss of a tenth already shows. */
+/* The shades cover the upper half of the range, so that a loss of a tenth is visible. */
 static enum rm_colour shade(double share)
 {
     static const double from[RM_SHADE_COUNT] = { 0, 0.5, 0.65, 0.8, 0.93 };
@@ -31,30 +30,28 @@ static enum rm_colour shade(double share)
 
 static void add_cell(struct matrix *matrix, size_t row, size_t column)
 {
-    const char *row_name = matrix->pivot->rows.items[row];
-    const char *column_name = matrix->pivot->columns.items[column];
-    const struct rm_values *values = rm_pivot_values(matrix->pivot, row_name, column_name);
-    const char *note =
-        matrix->notes && values->count ? matrix->notes[values - matrix->pivot->cells] : NULL;
-    double median = rm_median(values->items, values->count), x = (double)column, y = (double)row;
+    const char *row_name = matrix->bins->rows.items[row];
+    const char *column_name = matrix->bins->columns.items[column];
+    const struct rm_bin *bin = rm_bins_cell(matrix->bins, row_name, column_name);
+    const char *note = bin->first ? bin->first->path : NULL;
+    double median = rm_bin_median(bin), x = (double)column, y = (double)row;
     struct rm_shown shown = rm_scale_show(matrix->scale, median);
     bool noted = note && matrix->cell_width >= 40;
 
-    rm_sheet_cell(&matrix->table, "%s%s%s", shown.text, note ? " " : "", note ? note : "");
+    rm_sheet_add(&matrix->table,
+                 note ? rm_names_keepf(&matrix->chart.texts, "%s %s", shown.text, note)
+                      : shown.text);
     rm_chart_box(&matrix->chart, x - 0.48, x + 0.48, y - 0.46, y + 0.46,
-                 values->count ? shade(median / matrix->high) : RM_PANEL);
-    if (values->count == 0)
+                 bin->values.count ? shade(median / matrix->high) : RM_PANEL);
+    if (bin->values.count == 0)
         return;
     if (matrix->cell_width >= 28)
         rm_chart_label(&matrix->chart, x, noted ? y - 0.2 : y, RM_ANCHOR_MIDDLE, RM_INK,
                        shown.text);
     if (noted)
         rm_chart_label(&matrix->chart, x, y + 0.2, RM_ANCHOR_MIDDLE, RM_INK, note);
-    rm_sheet_text(&matrix->data, row_name);
-    rm_sheet_text(&matrix->data, column_name);
-    rm_sheet_text(&matrix->data, note);
-    rm_sheet_text(&matrix->data, matrix->figure->origin_name);
-    rm_sheet_number(&matrix->data, median);
+    rm_sheet_add(&matrix->data, row_name, column_name, note, matrix->figure->origin_name);
+    rm_sheet_numbers(&matrix->data, median);
 }
 
 static size_t widest(const struct rm_names *names)
@@ -66,18 +63,18 @@ static size_t widest(const struct rm_names *names)
     return RM_MIN(width, LABEL_WIDTH);
 }
 
-/* Column names that are wider than their cells take turns on several lines. */
+/* Column names that are wider than their cells are staggered over several lines. */
 static void lay_out(struct matrix *matrix)
 {
     struct rm_chart *chart = &matrix->chart;
     int row_height, lines;
 
-    chart->left = 18 + (int)(RM_CHARACTER_WIDTH * widest(&matrix->pivot->rows));
+    chart->left = 18 + (int)(RM_CHARACTER_WIDTH * widest(&matrix->bins->rows));
     chart->right = 16;
     matrix->cell_width = (double)(RM_PICTURE_WIDTH - chart->left - chart->right) / matrix->columns;
-    row_height = matrix->notes && matrix->cell_width >= 40 ? 38 : matrix->rows > 16 ? 16 : 27;
+    row_height = matrix->has_paths && matrix->cell_width >= 40 ? 38 : matrix->rows > 16 ? 16 : 27;
     lines =
-        (int)ceil(RM_CHARACTER_WIDTH * (widest(&matrix->pivot->columns) + 1) / matrix->cell_width);
+        (int)ceil(RM_CHARACTER_WIDTH * (widest(&matrix->bins->columns) + 1) / matrix->cell_width);
     chart->top = 26 + 16 * RM_MIN(lines, 4);
     chart->bottom = 6;
     chart->height = chart->top + chart->bottom + row_height * (int)matrix->rows;
@@ -89,7 +86,7 @@ static void lay_out(struct matrix *matrix)
     chart->y.high -= (chart->top - 22.0) / row_height;
     chart->top = 22;
     for (size_t i = 0; i < matrix->columns; i++) {
-        char *name = rm_text_shorten(matrix->pivot->columns.items[i], LABEL_WIDTH);
+        char *name = rm_text_shorten(matrix->bins->columns.items[i], LABEL_WIDTH);
         int line = (int)i % RM_MAX(lines, 1);
 
         if (line < 4)
@@ -98,7 +95,7 @@ static void lay_out(struct matrix *matrix)
         free(name);
     }
     for (size_t i = 0; i < matrix->rows; i++) {
-        char *name = rm_text_shorten(matrix->pivot->rows.items[i], LABEL_WIDTH);
+        char *name = rm_text_shorten(matrix->bins->rows.items[i], LABEL_WIDTH);
 
         rm_chart_tick(chart, &chart->y, (double)i, name);
         free(name);
@@ -106,19 +103,18 @@ static void lay_out(struct matrix *matrix)
 }
 
 void rm_add_matrix(struct rm_document *doc, const struct rm_figure *figure, const char *corner,
-                   struct rm_pivot *pivot, const char *const *notes)
+                   struct rm_bins *bins)
 {
-    struct matrix matrix = { .figure = figure, .pivot = pivot, .notes = notes };
-    double low;
-    char *title;
+    struct matrix matrix = { .figure = figure, .bins = bins, .high = rm_bins_range(bins).high };
 
-    if (pivot->cell_count == 0)
+    if (bins->count == 0)
         return;
-    rm_names_sort(&pivot->rows);
-    rm_names_sort(&pivot->columns);
-    rm_pivot_range(pivot, &low, &matrix.high);
-    matrix.rows = RM_MIN(pivot->rows.count, MOST_SIDE);
-    matrix.columns = RM_MIN(pivot->columns.count, MOST_SIDE);
+    rm_bins_sort(&bins->rows);
+    rm_bins_sort(&bins->columns);
+    for (size_t i = 0; i < bins->count; i++)
+        matrix.has_paths |= bins->items[i].first && bins->items[i].first->path;
+    matrix.rows = RM_MIN(bins->rows.count, MOST_SIDE);
+    matrix.columns = RM_MIN(bins->columns.count, MOST_SIDE);
     matrix.scale = rm_scale_for(figure->quantity, matrix.high);
     matrix.chart = rm_chart_make(figure->name, figure->title, figure->origin);
     matrix.data = rm_sheet_make("from|to|path|origin");
@@ -129,14 +125,14 @@ void rm_add_matrix(struct rm_document *doc, const struct rm_figure *figure, cons
                                           figure->measure, matrix.scale.unit);
 
     for (size_t column = 0; column < matrix.columns; column++)
-        rm_sheet_column(&matrix.table, pivot->columns.items[column]);
+        rm_sheet_column(&matrix.table, bins->columns.items[column]);
     for (size_t row = 0; row < matrix.rows; row++) {
-        rm_sheet_text(&matrix.table, pivot->rows.items[row]);
+        rm_sheet_add(&matrix.table, bins->rows.items[row]);
         for (size_t column = 0; column < matrix.columns; column++)
             add_cell(&matrix, row, column);
     }
     rm_doc_chart(doc, &matrix.chart, &matrix.data);
-    title = rm_format("Table: these numbers (%s)", matrix.scale.unit);
-    rm_doc_folded_table(doc, title, &matrix.table);
-    free(title);
+    rm_doc_folded_table(doc, rm_say(doc, "Table: these numbers (%s)", matrix.scale.unit),
+                        matrix.table);
+    rm_bins_clear(bins);
 }

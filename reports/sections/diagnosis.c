@@ -1,119 +1,143 @@
-/* Each fault with its evidence, and what the run left undone. */
-#include "base/alloc.h"
-#include "base/text.h"
+/* A cluster's verdict and host lists, and findings of any kind. */
 #include "reports/sections/sections.h"
 
-enum { MOST_CARDS = 24, MOST_SUSPECTS = 32 };
+enum { MOST_CARDS = 25, MOST_SUSPECTS = 32 };
 
-static const char *suspects_of(struct rm_report *report, const struct rm_finding *finding)
+void rm_add_verdict(struct rm_document *doc, const struct rm_diagnosis *diagnosis)
 {
-    struct rm_buffer list = { 0 };
-    const char *text;
+    static const struct {
+        const char *word;
+        enum rm_tone tone;
+    } verdicts[] = {
+        [RM_CLUSTER_INCOMPLETE] = { "INCOMPLETE", RM_TONE_WARN },
+        [RM_CLUSTER_PASS] = { "PASS", RM_TONE_GOOD },
+        [RM_CLUSTER_FAIL] = { "FAIL", RM_TONE_BAD },
+    };
+    const char *lead = rm_say(doc, "Verdict: %s.", rm_cluster_verdict_names[diagnosis->verdict]);
+    const char *word = verdicts[diagnosis->verdict].word;
+    const char *origin = rm_origin_names[diagnosis->origin];
+    bool software = diagnosis->software;
 
-    if (finding->suspect_count == 0)
-        return NULL;
-    for (size_t i = 0; i < RM_MIN(finding->suspect_count, MOST_SUSPECTS); i++) {
-        rm_buffer_join(&list, ", ", finding->suspects[i].host);
-        if (finding->suspects[i].nic)
-            rm_buffer_printf(&list, ":%s", finding->suspects[i].nic);
-    }
-    if (finding->suspect_count > MOST_SUSPECTS)
-        rm_buffer_printf(&list, " and %zu more", finding->suspect_count - MOST_SUSPECTS);
-    text = rm_names_keep(&report->strings, list.text);
-    rm_buffer_clear(&list);
-    return text;
+    /* On a terminal, the origin is in the line's label or in the lead, and needs no notice. */
+    if (doc->label)
+        lead = rm_say(doc, "%s:", word);
+    else if (doc->brief)
+        lead = rm_say(doc, "%s (%s%s):", word, origin, software ? ", software RDMA" : "");
+    RM_DOC(doc, BANNER, lead, .text = rm_or_empty(diagnosis->headline),
+           .tone = verdicts[diagnosis->verdict].tone);
+    if (software && diagnosis->origin == RM_ORIGIN_MEASURED)
+        origin = "software RDMA";
+    if (!doc->brief)
+        RM_DOC(doc, NOTICE, rm_say(doc, "%s.", rm_capitalised(doc, origin)),
+               .text = rm_origin_caveat(diagnosis->origin, software));
 }
 
-static void add_card(struct rm_report *report, const struct rm_finding *finding)
+void rm_add_culprits(struct rm_document *doc, const struct rm_diagnosis *diagnosis, size_t most)
 {
-    struct rm_document *doc = &report->doc;
+    const struct rm_findings *findings = &diagnosis->findings;
+    size_t shown = findings->count > most ? most - 1 : findings->count;
 
-    rm_doc_card(doc, finding->severity == RM_SEVERITY_FAIL ? RM_TONE_BAD : RM_TONE_WARN,
-                finding->message);
-    rm_doc_card_line(doc, "Evidence:", finding->evidence);
-    rm_doc_card_line(doc, "Likely cause:", finding->cause);
-    rm_doc_card_line(doc, "In doubt:", suspects_of(report, finding));
-    rm_doc_card_line(doc, "Run next:", finding->command ? "" : NULL);
-    rm_doc_card_code(doc, finding->command);
+    if (shown > 0)
+        rm_doc_subsection(doc, diagnosis->verdict == RM_CLUSTER_FAIL ? "What is wrong"
+                                                                     : "What is missing");
+    for (size_t i = 0; i < shown; i++)
+        rm_doc_item(doc, rm_say(doc, "%s:", findings->items[i].id), "%s",
+                    findings->items[i].message);
+    if (shown < findings->count)
+        rm_doc_item(doc, NULL, "And %zu more, %s.", findings->count - shown,
+                    doc->brief ? "which `railmap diagnose` lists" : "under Findings");
+}
+
+static const char *suspects_of(struct rm_document *doc, const struct rm_finding *finding)
+{
+    struct rm_buffer list = { 0 };
+
+    for (size_t i = 0; i < RM_MIN(finding->suspect_count, MOST_SUSPECTS); i++)
+        rm_buffer_join(&list, ", ",
+                       rm_join(doc, ":", finding->suspects[i].host, finding->suspects[i].nic));
+    if (finding->suspect_count > MOST_SUSPECTS)
+        rm_buffer_printf(&list, " and %zu more", finding->suspect_count - MOST_SUSPECTS);
+    return rm_own(doc, list.text);
+}
+
+void rm_add_findings(struct rm_document *doc, const struct rm_findings *findings, size_t most)
+{
+    struct rm_sheet rest = rm_sheet_make("Finding|Evidence|Likely cause|Remedy|Next");
+
+    for (size_t i = 0; i < findings->count; i++) {
+        const struct rm_finding *finding = &findings->items[i];
+
+        if (i >= most) {
+            rm_sheet_add(&rest, finding->message, finding->evidence, finding->cause,
+                         finding->remedy, finding->command);
+            continue;
+        }
+        RM_DOC(doc, CARD, .text = rm_say(doc, "%s [%s]", finding->message, finding->id),
+               .tone = finding->severity == RM_SEVERITY_FAIL ? RM_TONE_BAD : RM_TONE_WARN);
+        RM_DOC(doc, CARD_LINE, "Evidence:", .text = finding->evidence);
+        RM_DOC(doc, CARD_LINE, "Likely cause:", .text = finding->cause);
+        RM_DOC(doc, CARD_LINE, "In doubt:", .text = suspects_of(doc, finding));
+        RM_DOC(doc, CARD_LINE, "Remedy:", .text = finding->remedy);
+        RM_DOC(doc, CARD_LINE, "Next:", .code = finding->command);
+    }
+
+    const char *more = rm_counted(doc, rm_sheet_rows(&rest), "more finding");
+
+    if (doc->brief && findings->count > most)
+        rm_doc_text(doc, "%s not shown: give --all.", more);
+    rm_doc_folded_table(doc, rm_say(doc, "Table: %s", more), rest);
+}
+
+void rm_add_warnings(struct rm_document *doc, const char *title, const struct rm_findings *warnings)
+{
+    for (size_t i = 0; i < warnings->count && !doc->brief; i++) {
+        const struct rm_finding *warning = &warnings->items[i];
+
+        rm_doc_subsection(doc, i == 0 ? title : NULL);
+        RM_DOC(doc, ITEM, rm_say(doc, "%s:", warning->id),
+               .text = rm_join(doc, " ", warning->message, warning->remedy));
+    }
+}
+
+void rm_add_host_lists(struct rm_document *doc, const struct rm_diagnosis *diagnosis)
+{
+    static const char *const names[] = { "Good", "Bad", "Unproven" };
+    const struct rm_host_list lists[] = { diagnosis->good, diagnosis->bad, diagnosis->unproven };
+
+    for (size_t i = 0; i < RM_COUNT(lists); i++)
+        if (lists[i].count > 0)
+            RM_DOC(doc, FIELD, rm_say(doc, "%s hosts (%zu):", names[i], lists[i].count),
+                   .code = rm_folded(doc, lists[i].names, lists[i].count));
+}
+
+void rm_add_diagnosis(struct rm_document *doc, const struct rm_diagnosis *diagnosis, bool all)
+{
+    rm_add_verdict(doc, diagnosis);
+    rm_add_findings(doc, &diagnosis->findings, all ? SIZE_MAX : MOST_CARDS);
+    for (size_t i = 0; all && i < diagnosis->untested_count; i++)
+        RM_DOC(doc, CODE,
+               .code = rm_join(doc, " ", "Untested:", diagnosis->untested[i].host,
+                               diagnosis->untested[i].nic));
+    rm_add_host_lists(doc, diagnosis);
+    rm_doc_text(doc, "Judged %s between %s. %s", rm_counted(doc, diagnosis->test_count, "transfer"),
+                rm_counted(doc, diagnosis->port_count, "port"), diagnosis->basis.text);
+    for (size_t i = 0; i < diagnosis->skipped_count; i++)
+        RM_DOC(doc, FIELD, "Skipped:", .text = diagnosis->skipped[i].message);
 }
 
 void rm_section_findings(struct rm_report *report)
 {
-    const struct rm_diagnosis *diagnosis = report->diagnosis;
+    const struct rm_findings *findings = &report->diagnosis->findings;
     struct rm_findings warnings = { 0 };
-    struct rm_sheet rest = rm_sheet_make("Finding|Evidence|Likely cause|Run next");
 
-    rm_findings_add_all(&warnings, &diagnosis->warnings);
+    rm_findings_add_all(&warnings, &report->diagnosis->warnings);
     if (report->model)
         rm_findings_add_all(&warnings, &report->model->warnings);
-    if (diagnosis->findings.count + warnings.count > 0)
-        rm_doc_section(&report->doc, diagnosis->findings.count ? "Findings" : "Warnings");
-    for (size_t i = 0; i < diagnosis->findings.count; i++) {
-        const struct rm_finding *finding = &diagnosis->findings.items[i];
-
-        if (i < MOST_CARDS) {
-            add_card(report, finding);
-            continue;
-        }
-        rm_sheet_text(&rest, finding->message);
-        rm_sheet_text(&rest, finding->evidence);
-        rm_sheet_text(&rest, finding->cause);
-        rm_sheet_text(&rest, finding->command);
-    }
-    if (rm_sheet_rows(&rest) > 0)
-        rm_doc_subsection(&report->doc, rm_counted(report, rm_sheet_rows(&rest), "more finding"));
-    rm_doc_table(&report->doc, &rest);
-    if (warnings.count > 0 && diagnosis->findings.count > 0)
-        rm_doc_subsection(&report->doc, "Warnings, which do not change the verdict");
-    rm_add_warnings(report, &warnings);
+    if (findings->count + warnings.count > 0)
+        rm_doc_section(report->doc, findings->count ? "Findings" : "Warnings");
+    rm_add_findings(report->doc, findings, MOST_CARDS);
+    rm_add_warnings(report->doc,
+                    findings->count ? "Warnings, which do not change the verdict" : NULL,
+                    &warnings);
     rm_findings_clear(&warnings);
-}
-
-static bool was_skipped(const struct rm_diagnosis *diagnosis, const char *probe)
-{
-    for (size_t i = 0; i < diagnosis->skipped_count; i++)
-        if (rm_text_equal(diagnosis->skipped[i].probe, probe))
-            return true;
-    return false;
-}
-
-bool rm_is_unfinished(const struct rm_report *report)
-{
-    for (size_t i = 0; i < report->diagnosis->findings.count; i++)
-        if (rm_text_equal(report->diagnosis->findings.items[i].id, "unfinished"))
-            return true;
-    return false;
-}
-
-void rm_section_omissions(struct rm_report *report)
-{
-    static const char *const probes[] = { RM_PROBE_PAIRS, RM_PROBE_MSGRATE,   RM_PROBE_BANDWIDTH,
-                                          RM_PROBE_NUMA,  RM_PROBE_RAILS,     RM_PROBE_SHARD,
-                                          RM_PROBE_PEER,  RM_PROBE_COLLECTIVE };
-    const struct rm_diagnosis *diagnosis = report->diagnosis;
-    struct rm_buffer absent = { 0 };
-
-    for (size_t i = 0; i < RM_COUNT(probes); i++)
-        if (!rm_next_sample(report, probes[i], NULL) && !was_skipped(diagnosis, probes[i]))
-            rm_buffer_join(&absent, ", ", probes[i]);
-    rm_doc_section(&report->doc, "What was skipped");
-    if (diagnosis->skipped_count == 0 && !absent.text && diagnosis->untested_count == 0 &&
-        !rm_is_unfinished(report))
-        rm_doc_text(&report->doc, "Nothing: every probe gave samples.");
-    else
-        rm_doc_text(&report->doc, "None of this counts as a pass.");
-    for (size_t i = 0; i < diagnosis->skipped_count; i++)
-        rm_doc_item(&report->doc,
-                    diagnosis->skipped[i].probe ? rm_say(report, "%s:", diagnosis->skipped[i].probe)
-                                                : NULL,
-                    "%s", diagnosis->skipped[i].message ? diagnosis->skipped[i].message : "");
-    for (size_t i = 0; i < diagnosis->findings.count; i++)
-        if (rm_text_equal(diagnosis->findings.items[i].id, "unfinished"))
-            rm_doc_item(&report->doc, "Unfinished:", "%s", diagnosis->findings.items[i].message);
-    if (diagnosis->untested_count > 0)
-        rm_doc_item(&report->doc, "Untested:", "%s, marked under Ports.",
-                    rm_counted(report, diagnosis->untested_count, "port"));
-    if (absent.text)
-        rm_doc_item(&report->doc, "Probes with no samples in this run:", "%s.", absent.text);
-    rm_buffer_clear(&absent);
 }

@@ -1,12 +1,7 @@
-#include "reports/sections/host.h"
-
-#include <stdlib.h>
+/* A host: a summary, the tree of NUMA nodes, bridges and devices, and the path matrices. */
 #include <string.h>
 
-#include "base/buffer.h"
-#include "base/columns.h"
-#include "base/text.h"
-#include "base/units.h"
+#include "reports/sections/sections.h"
 #include "topologies/cpu_list.h"
 
 enum { UNKNOWN_NUMA = -1, TOP = -1 };
@@ -92,7 +87,8 @@ static size_t item_count(const struct rm_host *host)
     return host->gpu_count + host->nic_count + host->bridge_count;
 }
 
-/* The first item from `item` on that hangs under the bridge, or at the top of the NUMA node. */
+/* The first item from `item` on that is directly under the bridge, or at the top of the NUMA node.
+ */
 static size_t next_child(const struct rm_host *host, int numa, int bridge, size_t item)
 {
     for (; item < item_count(host); item++) {
@@ -104,8 +100,8 @@ static size_t next_child(const struct rm_host *host, int numa, int bridge, size_
     return item;
 }
 
-static void print_children(const struct rm_host *host, int numa, int bridge, const char *indent,
-                           FILE *stream)
+static void add_children(struct rm_document *doc, const struct rm_host *host, int numa, int bridge,
+                         const char *indent)
 {
     size_t devices = host->gpu_count + host->nic_count;
 
@@ -114,6 +110,7 @@ static void print_children(const struct rm_host *host, int numa, int bridge, con
         struct rm_buffer line = { 0 };
 
         next = next_child(host, numa, bridge, item + 1);
+        rm_buffer_printf(&line, "%s%s ", indent, next < item_count(host) ? "|-" : "`-");
         if (item < host->gpu_count)
             describe_gpu(&line, host, item);
         else if (item < devices)
@@ -122,45 +119,37 @@ static void print_children(const struct rm_host *host, int numa, int bridge, con
             describe_bridge(&line, host, item - devices);
         if (item_slot(host, item)->numa != numa && item_slot(host, item)->numa >= 0)
             rm_buffer_printf(&line, "  (on NUMA node %d)", item_slot(host, item)->numa);
-        fprintf(stream, "%s%s %s\n", indent, next < item_count(host) ? "|-" : "`-", line.text);
-        rm_buffer_clear(&line);
-        if (item >= devices) {
-            rm_buffer_printf(&line, "%s%s  ", indent, next < item_count(host) ? "|" : " ");
-            print_children(host, numa, (int)(item - devices), line.text, stream);
-            rm_buffer_clear(&line);
-        }
+        RM_DOC(doc, CODE, .code = rm_own(doc, line.text));
+        if (item >= devices)
+            add_children(doc, host, numa, (int)(item - devices),
+                         rm_say(doc, "%s%s  ", indent, next < item_count(host) ? "|" : " "));
     }
 }
 
-static void print_tree(const struct rm_host *host, FILE *stream)
+static void add_tree(struct rm_document *doc, const struct rm_host *host)
 {
     size_t bare_nodes = 0;
 
     for (size_t i = 0; i < host->numa_count; i++) {
         const struct rm_numa *numa = &host->numas[i];
+        const char *cpus = rm_own(doc, rm_cpu_list_text(numa->cpus));
 
-        if (hwloc_bitmap_iszero(numa->cpus) &&
-            next_child(host, numa->id, TOP, 0) == item_count(host)) {
+        if (!*cpus && next_child(host, numa->id, TOP, 0) == item_count(host)) {
             bare_nodes++;
             continue;
         }
-
-        char *cpus = rm_cpu_list_text(numa->cpus);
-
-        fprintf(stream, "NUMA node %d", numa->id);
-        if (numa->socket >= 0)
-            fprintf(stream, "  socket %d", numa->socket);
-        fprintf(stream, "  %s%s\n", *cpus ? "CPUs " : "no CPU that is known to be usable", cpus);
-        free(cpus);
-        print_children(host, numa->id, TOP, "", stream);
+        RM_DOC(doc, CODE,
+               .code = rm_say(doc, "NUMA node %d%s  %s%s", numa->id,
+                              numa->socket < 0 ? "" : rm_say(doc, "  socket %d", numa->socket),
+                              *cpus ? "CPUs " : "no CPU that is known to be usable", cpus));
+        add_children(doc, host, numa->id, TOP, "");
     }
-    if (next_child(host, UNKNOWN_NUMA, TOP, 0) < item_count(host)) {
-        fputs("NUMA node unknown\n", stream);
-        print_children(host, UNKNOWN_NUMA, TOP, "", stream);
-    }
+    if (next_child(host, UNKNOWN_NUMA, TOP, 0) < item_count(host))
+        RM_DOC(doc, CODE, .code = "NUMA node unknown");
+    add_children(doc, host, UNKNOWN_NUMA, TOP, "");
     if (bare_nodes)
-        fprintf(stream, "and %zu NUMA node%s with no device and no usable CPU\n", bare_nodes,
-                rm_plural(bare_nodes));
+        rm_doc_aside(doc, "and %s with no device and no usable CPU",
+                     rm_counted(doc, bare_nodes, "NUMA node"));
 }
 
 static const char *cell_text(enum rm_path path)
@@ -168,31 +157,30 @@ static const char *cell_text(enum rm_path path)
     return path ? rm_path_name(path) : "?";
 }
 
-static void add_gpu_header(struct rm_columns *table, const struct rm_host *host)
+static struct rm_sheet gpu_table(struct rm_document *doc, const struct rm_host *host)
 {
-    rm_columns_cell(table, "%s", "");
+    struct rm_sheet table = rm_sheet_make("");
+
     for (size_t gpu = 0; gpu < host->gpu_count; gpu++)
-        rm_columns_cell(table, "GPU%zu", gpu);
-    rm_columns_end_row(table);
+        rm_sheet_column(&table, rm_say(doc, "GPU%zu", gpu));
+    return table;
 }
 
 /* NICs are the rows, because their names are long and a host can have 32. */
-static void print_nic_paths(const struct rm_host *host, FILE *stream)
+static void add_nic_paths(struct rm_document *doc, const struct rm_host *host)
 {
-    struct rm_columns table = { 0 };
+    struct rm_sheet table = gpu_table(doc, host);
 
-    add_gpu_header(&table, host);
+    rm_sheet_column(&table, "");
     for (size_t nic = 0; nic < host->nic_count; nic++) {
-        rm_columns_cell(&table, "%s", rm_host_nic_label(host, nic));
+        const char *unusable = host->nics[nic].role == RM_ROLE_FABRIC ? "(down)" : "(no rail)";
+
+        rm_sheet_add(&table, rm_host_nic_label(host, nic));
         for (size_t gpu = 0; gpu < host->gpu_count; gpu++)
-            rm_columns_cell(&table, "%s", cell_text(rm_host_path(host, gpu, nic)));
-        if (!rm_nic_is_usable(&host->nics[nic]))
-            rm_columns_cell(&table,
-                            host->nics[nic].role == RM_ROLE_FABRIC ? "(down)" : "(no rail)");
-        rm_columns_end_row(&table);
+            rm_sheet_add(&table, cell_text(rm_host_path(host, gpu, nic)));
+        rm_sheet_add(&table, rm_nic_is_usable(&host->nics[nic]) ? NULL : unusable);
     }
-    fputs("\nPaths from NICs to GPUs\n", stream);
-    rm_columns_print(&table, 2, stream);
+    rm_doc_table(doc, "Paths from NICs to GPUs", table);
 }
 
 /* The number of NVLinks between any two GPUs if that is always the same, else 0. */
@@ -205,37 +193,39 @@ static int uniform_nvlinks(const struct rm_host *host)
     return rm_host_nvlinks(host, 0, 1);
 }
 
-static void print_gpu_paths(const struct rm_host *host, FILE *stream)
+static void add_gpu_paths(struct rm_document *doc, const struct rm_host *host)
 {
-    struct rm_columns table = { 0 };
     int links = uniform_nvlinks(host);
 
+    rm_doc_subsection(doc,
+                      host->nvlinks_known || links
+                          ? "Paths between GPUs"
+                          : "Paths between GPUs (over PCIe: this source does not describe NVLink)");
     if (links) {
-        fprintf(stream, "\nAny two GPUs are joined by %d link%s of NVLink or XGMI.\n", links,
-                rm_plural((size_t)links));
+        rm_doc_text(doc, "Any two GPUs are joined by %s of NVLink or XGMI.",
+                    rm_counted(doc, links, "link"));
         if (host->nvlink_domain_gpus > (int)host->gpu_count)
-            fprintf(stream, "NVLink spans hosts, in a domain taken to have %d GPUs.\n",
-                    host->nvlink_domain_gpus);
+            rm_doc_aside(doc, "NVLink spans hosts, in a domain assumed to have %d GPUs.",
+                         host->nvlink_domain_gpus);
         return;
     }
-    add_gpu_header(&table, host);
+
+    struct rm_sheet table = gpu_table(doc, host);
+
     for (size_t gpu = 0; gpu < host->gpu_count; gpu++) {
-        rm_columns_cell(&table, "GPU%zu", gpu);
+        rm_sheet_add(&table, rm_say(doc, "GPU%zu", gpu));
         for (size_t other = 0; other < host->gpu_count; other++) {
             if ((links = rm_host_nvlinks(host, gpu, other)))
-                rm_columns_cell(&table, "NV%d", links);
+                rm_sheet_add(&table, rm_say(doc, "NV%d", links));
             else
-                rm_columns_cell(&table, "%s",
-                                gpu == other ? "X" : cell_text(rm_host_gpu_path(host, gpu, other)));
+                rm_sheet_add(&table,
+                             gpu == other ? "X" : cell_text(rm_host_gpu_path(host, gpu, other)));
         }
-        rm_columns_end_row(&table);
     }
-    fprintf(stream, "\nPaths between GPUs%s\n",
-            host->nvlinks_known ? "" : " (over PCIe: this source says nothing of NVLink)");
-    rm_columns_print(&table, 2, stream);
+    rm_doc_table(doc, NULL, table);
 }
 
-static void print_summary(const struct rm_host *host, FILE *stream)
+static void add_summary(struct rm_document *doc, const struct rm_host *host)
 {
     size_t rails = 0, down = 0, hidden = 0;
 
@@ -245,29 +235,26 @@ static void print_summary(const struct rm_host *host, FILE *stream)
     }
     for (size_t i = 0; i < host->gpu_count; i++)
         hidden += host->gpus[i].hidden;
-    fprintf(stream, "%zu GPU%s", host->gpu_count, rm_plural(host->gpu_count));
-    if (hidden)
-        fprintf(stream, " (%zu hidden)", hidden);
-    fprintf(stream, ", %zu rail%s", rails, rm_plural(rails));
-    if (down)
-        fprintf(stream, " (%zu down)", down);
-    if (host->nic_count > rails)
-        fprintf(stream, ", %zu other port%s", host->nic_count - rails,
-                rm_plural(host->nic_count - rails));
-    fprintf(stream, ", %zu NUMA node%s\nFrom %s\n\n", host->numa_count, rm_plural(host->numa_count),
-            host->source);
+
+    size_t others = host->nic_count - rails;
+
+    rm_doc_text(doc, "%s%s, %s%s, %s", rm_counted(doc, host->gpu_count, "GPU"),
+                hidden ? rm_say(doc, " (%zu hidden)", hidden) : "", rm_counted(doc, rails, "rail"),
+                down ? rm_say(doc, " (%zu down)", down) : "",
+                rm_join(doc, ", ", others ? rm_counted(doc, others, "other port") : NULL,
+                        rm_counted(doc, host->numa_count, "NUMA node")));
+    rm_doc_aside(doc, "From %s", host->source);
 }
 
-void rm_host_print(const struct rm_host *host, FILE *stream)
+void rm_add_host(struct rm_document *doc, const struct rm_host *host)
 {
-    print_summary(host, stream);
-    print_tree(host, stream);
+    add_summary(doc, host);
+    add_tree(doc, host);
     if (host->gpu_count && host->nic_count)
-        print_nic_paths(host, stream);
+        add_nic_paths(doc, host);
     if (host->gpu_count > 1)
-        print_gpu_paths(host, stream);
+        add_gpu_paths(doc, host);
     if (host->gpu_count && host->gpu_count + host->nic_count > 1)
-        fputs("\nPIX one switch, PXB several switches, PHB one host bridge, NODE one NUMA node,\n"
-              "SYS between NUMA nodes, ? unknown.\n",
-              stream);
+        rm_doc_text(doc, "PIX one switch, PXB several switches, PHB one host bridge, NODE one NUMA "
+                         "node, SYS between NUMA nodes, ? unknown.");
 }

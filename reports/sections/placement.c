@@ -1,38 +1,66 @@
-/* A plan's host: its drawing, each rank's place and why, and the variables that it gets. */
-#include <stdlib.h>
-
-#include "base/text.h"
+/* A plan's placement: the host's drawing, each rank's devices and cores, and its variables. */
 #include "reports/figures/host_drawing.h"
 #include "reports/sections/sections.h"
-#include "reports/wording.h"
 
-static void add_ranks(struct rm_report *report)
+static void add_ranks(struct rm_document *doc, const struct rm_plan *plan)
 {
-    const struct rm_placement *placement = report->plan->placement;
-    struct rm_sheet table = rm_sheet_make("Rank|GPU|NICs|Path|CPUs|NUMA");
-    struct rm_sheet reasons = rm_sheet_make("Rank|Why these NICs|Why these CPUs");
+    struct rm_sheet table =
+        rm_sheet_make("Rank|GPU|NIC|Path|CPUs|NUMA|Why this NIC|Why these CPUs");
 
-    for (size_t i = 0; i < placement->rank_count; i++) {
-        const struct rm_rank *rank = &placement->ranks[i];
-        char *cpus = rm_rank_cpu_list(rank);
-        struct rm_buffer nics = { 0 };
+    for (size_t i = 0; i < plan->placement->rank_count; i++) {
+        const struct rm_rank *rank = &plan->placement->ranks[i];
+        const char *nics = rm_own(doc, rm_rank_nic_list(rank, plan->host));
+        const char *cpus = rm_own(doc, rm_rank_cpu_list(rank));
 
-        for (size_t n = 0; n < rank->nic_count; n++)
-            rm_buffer_join(&nics, ", ", rm_host_nic_label(report->plan->host, rank->nics[n]));
-        rm_sheet_cell(&table, "%zu", i);
-        rm_sheet_text(&table, rank->gpu < 0 ? NULL : rm_show_count(rank->gpu).text);
-        rm_sheet_text(&table, nics.text ? nics.text : "none");
-        rm_sheet_text(&table, rank->nic_count ? rm_path_name(rank->path) : NULL);
-        rm_sheet_text(&table, cpus ? cpus : "unknown");
-        rm_sheet_text(&table, rank->numa < 0 ? "unknown" : rm_show_count(rank->numa).text);
-        rm_sheet_cell(&reasons, "%zu", i);
-        rm_sheet_text(&reasons, rank->nic_reason);
-        rm_sheet_text(&reasons, rank->cpu_reason);
-        rm_buffer_clear(&nics);
-        free(cpus);
+        rm_sheet_add(&table, rm_say(doc, "%zu", i),
+                     rank->gpu < 0 ? "-" : rm_show_count(rank->gpu).text, nics ? nics : "-",
+                     nics ? rm_path_name(rank->path) : "-", cpus ? cpus : "-",
+                     rank->numa < 0 ? "-" : rm_show_count(rank->numa).text, rank->nic_reason,
+                     rank->cpu_reason);
     }
-    rm_doc_table(&report->doc, &table);
-    rm_doc_folded_table(&report->doc, "Table: why each choice was made", &reasons);
+    rm_doc_table(doc, NULL, table);
+}
+
+static void add_unused_nics(struct rm_document *doc, const struct rm_plan *plan)
+{
+    const struct rm_placement *placement = plan->placement;
+    struct rm_sheet table = rm_sheet_make("NICs left out|Why");
+    size_t next_rail = 0;
+
+    for (size_t i = 0; i < plan->host->nic_count; i++) {
+        const struct rm_nic *nic = &plan->host->nics[i];
+        const char *reason =
+            rm_nic_is_usable(nic) ? "not the nearest to any GPU" : "its port is not active";
+
+        if (nic->role != RM_ROLE_FABRIC)
+            reason = nic->role_reason ? nic->role_reason : "not a rail";
+        if (next_rail < placement->rail_count && placement->rails[next_rail] == i)
+            next_rail++;
+        else
+            rm_sheet_add(&table, rm_host_nic_label(plan->host, i), reason);
+    }
+    rm_doc_table(doc, NULL, table);
+}
+
+void rm_add_placement(struct rm_document *doc, const struct rm_plan *plan)
+{
+    static const char *const bases[] = {
+        [RM_BASIS_UNKNOWN] = "shared out evenly because the paths are unknown",
+        [RM_BASIS_TOPOLOGY] = "placed by path class",
+        [RM_BASIS_MEASURED] = "placed by the model's bandwidth for each path class",
+        [RM_BASIS_INFERRED] = "placed by groups inferred from measurements (experimental)",
+    };
+    const struct rm_placement *placement = plan->placement;
+
+    rm_doc_text(doc, "%s a host on %s, %s.", rm_counted(doc, placement->rank_count, "rank"),
+                rm_counted(doc, placement->rail_count, "rail"), bases[placement->basis]);
+    if (doc->brief)
+        rm_doc_aside(doc, "Host: %s", plan->host->source);
+    else
+        rm_doc_figure(doc, "host", "The host, with each rank's route",
+                      rm_host_drawing(plan->host, placement), NULL);
+    add_ranks(doc, plan);
+    add_unused_nics(doc, plan);
 }
 
 static bool is_common(const struct rm_placement *placement, const struct rm_variable *variable)
@@ -44,70 +72,36 @@ static bool is_common(const struct rm_placement *placement, const struct rm_vari
     return true;
 }
 
-static void add_variables(struct rm_report *report)
+void rm_add_variables(struct rm_document *doc, const struct rm_placement *placement)
 {
-    const struct rm_placement *placement = report->plan->placement;
-    const struct rm_variables *first = &placement->ranks[0].env;
     struct rm_sheet table = rm_sheet_make("Rank|Variable|Value");
-    struct rm_buffer lines = { 0 };
-    struct rm_names common = { 0 };
+    size_t common = 0;
 
-    for (size_t i = 0; i < first->count; i++) {
-        if (!is_common(placement, &first->items[i]))
-            continue;
-        rm_names_add(&common, first->items[i].name);
-        rm_buffer_printf(&lines, "%s=%s\n", first->items[i].name, first->items[i].value);
-    }
+    rm_doc_text(doc, "To apply it, put `railmap exec --` between the launcher and the command.");
     for (size_t rank = 0; rank < placement->rank_count; rank++) {
-        const struct rm_variables *env = &placement->ranks[rank].env;
+        for (size_t i = 0; i < placement->ranks[rank].env.count; i++) {
+            const struct rm_variable *variable = &placement->ranks[rank].env.items[i];
 
-        for (size_t i = 0; i < env->count; i++) {
-            if (rm_names_find(&common, env->items[i].name) >= 0)
-                continue;
-            rm_sheet_cell(&table, "%zu", rank);
-            rm_sheet_text(&table, env->items[i].name);
-            rm_sheet_text(&table, env->items[i].value);
+            if (!is_common(placement, variable)) {
+                rm_sheet_add(&table, rm_say(doc, "%zu", rank), variable->name, variable->value);
+            } else if (rank == 0) {
+                RM_DOC(doc, ASIDE, .text = common++ ? NULL : "Every rank then gets:");
+                RM_DOC(doc, CODE, .code = rm_say(doc, "%s=%s", variable->name, variable->value));
+            }
         }
     }
-    if (lines.text) {
-        rm_doc_text(&report->doc, "Under `railmap exec`, every rank gets:");
-        rm_doc_code(&report->doc, lines.text);
-    }
-    rm_doc_folded_table(&report->doc, "Table: the variables that differ by rank", &table);
-    rm_buffer_clear(&lines);
-    rm_names_clear(&common);
+    rm_doc_folded_table(doc, "Table: the variables that differ by rank", table);
 }
 
-void rm_section_placement(struct rm_report *report)
+void rm_section_host(struct rm_report *report)
 {
-    static const char *const bases[] = {
-        [RM_BASIS_UNKNOWN] = "The paths are unknown, so the NICs are only shared out evenly.",
-        [RM_BASIS_TOPOLOGY] = "NICs are chosen by path class, then bandwidth, then even load.",
-        [RM_BASIS_MEASURED] = "NICs are chosen by each path class's bandwidth in the model, then "
-                              "by even load.",
-        [RM_BASIS_INFERRED] = "The host hides its PCI tree, so NICs are chosen by groups inferred "
-                              "from the samples. That is experimental.",
-    };
-    const struct rm_plan *plan = report->plan;
-    char *origin;
-
-    if (!plan || plan->placement->rank_count == 0)
+    if (!report->plan || report->plan->placement->rank_count == 0)
         return;
-    origin = rm_host_origin_line(plan->host);
-    rm_doc_section(&report->doc, report->run ? "The host" : "Placement");
-    rm_doc_text(&report->doc, "%s%s",
-                report->run ? "This is the topology that most hosts have, and how railmap would "
-                              "place a job on it. "
-                            : "",
-                bases[plan->placement->basis]);
-    rm_doc_drawing(&report->doc, "host", "The host, with each rank's route",
-                   rm_host_drawing(plan->host, plan->placement, origin));
-    add_ranks(report);
-    if (report->run) {
-        rm_add_warnings(report, &plan->host->warnings);
-        rm_add_warnings(report, &plan->placement->warnings);
-    } else {
-        add_variables(report);
-    }
-    free(origin);
+    rm_doc_section(report->doc, "The host");
+    rm_doc_text(
+        report->doc,
+        "This is the topology that most hosts have, and how railmap would place a job on it.");
+    rm_add_placement(report->doc, report->plan);
+    rm_add_warnings(report->doc, NULL, &report->plan->host->warnings);
+    rm_add_warnings(report->doc, NULL, &report->plan->placement->warnings);
 }

@@ -1,11 +1,5 @@
 /* The pairs probe: every port, the rounds that tested them, and the host lists. */
-#include <math.h>
-#include <stdlib.h>
-
-#include "base/alloc.h"
-#include "base/hostlist.h"
 #include "base/json.h"
-#include "base/text.h"
 #include "reports/sections/sections.h"
 
 enum { MOST_ROWS = 200 };
@@ -21,8 +15,8 @@ static void add_addresses(struct rm_sheet *table, const struct rm_run_host *host
     json_array_foreach (host ? json_object_get(host->topology, "nics") : NULL, i, device)
         if (rm_text_equal(rm_json_get_string(device, "name"), nic))
             pci = rm_json_get_string(device, "pci");
-    rm_sheet_text(table, pci);
-    rm_sheet_number(table, lid > 0 ? (double)lid : NAN);
+    rm_sheet_add(table, pci);
+    rm_sheet_numbers(table, lid > 0 ? (double)lid : NAN);
 }
 
 static void add_troubled_ports(struct rm_report *report)
@@ -34,35 +28,31 @@ static void add_troubled_ports(struct rm_report *report)
 
     for (size_t i = 0; i < diagnosis->host_count * diagnosis->rail_count; i++) {
         const struct rm_port_health *port = &diagnosis->ports[i];
+        const char *host = diagnosis->hosts[i / diagnosis->rail_count];
+        const char *nic = diagnosis->rails[i % diagnosis->rail_count];
 
         if (port->health <= RM_HEALTH_GOOD)
             continue;
-        rm_sheet_text(&table, diagnosis->hosts[i / diagnosis->rail_count]);
-        rm_sheet_text(&table, diagnosis->rails[i % diagnosis->rail_count]);
-        rm_sheet_text(&table, rm_health_names[port->health]);
-        rm_sheet_text(&table,
-                      isnan(port->bytes_per_s) ? NULL : rm_show_gbps(port->bytes_per_s).text);
-        rm_sheet_text(&table, isnan(port->share) ? NULL : rm_show_share(port->share).text);
-        rm_sheet_number(&table, port->tests);
-        add_addresses(&table, rm_run_host(report->run, diagnosis->hosts[i / diagnosis->rail_count]),
-                      diagnosis->rails[i % diagnosis->rail_count]);
+        rm_sheet_add(&table, host, nic, rm_health_names[port->health],
+                     RM_IF_KNOWN(rm_show_gbps, port->bytes_per_s),
+                     RM_IF_KNOWN(rm_show_share, port->share), rm_show_count(port->tests).text);
+        add_addresses(&table, rm_run_host(report->run, host), nic);
     }
-    if (rm_sheet_rows(&table) > 0)
-        rm_doc_subsection(&report->doc, "Ports at fault or in doubt");
-    rm_doc_folded_table(
-        &report->doc,
-        rm_sheet_rows(&table) > MOST_UNFOLDED
-            ? rm_say(report, "Table: %s", rm_counted(report, rm_sheet_rows(&table), "port"))
-            : NULL,
-        &table);
+
+    size_t count = rm_sheet_rows(&table);
+    const char *title = rm_say(report->doc, "Table: %s", rm_counted(report->doc, count, "port"));
+
+    if (count > 0)
+        rm_doc_subsection(report->doc, "Ports at fault or in doubt");
+    rm_doc_folded_table(report->doc, count > MOST_UNFOLDED ? title : NULL, table);
 }
 
 static const char *round_name(const struct rm_sample *sample)
 {
     static const char *const names[][2] = {
-        { "cover", "Covering every port" },
-        { "leaf", "Inside a leaf" },
-        { "spine", "Across the spine" },
+        { RM_VARIANT_COVER, "Covering every port" },
+        { RM_VARIANT_LEAF, "Inside a leaf" },
+        { RM_VARIANT_SPINE, "Across the spine" },
         { RM_VARIANT_BISECTION, "Loading the bisection" },
         { RM_VARIANT_RETEST, "Suspects, with good partners" },
         { RM_VARIANT_SOAK, "Soak" },
@@ -79,23 +69,21 @@ static void add_rounds(struct rm_report *report)
 {
     static const double quantiles[] = { 0, 0.05, 0.5, 1 };
     struct rm_sheet table = rm_sheet_make("Rounds|Results|Slowest|5th percentile|Median|Fastest");
-    struct rm_pivot rates = { 0 };
+    struct rm_bins rates = { 0 };
 
-    for (const struct rm_sample *s = NULL; (s = rm_next_sample(report, RM_PROBE_PAIRS, s));)
-        rm_pivot_add(&rates, round_name(s), "", s->bytes_per_s);
-    for (size_t i = 0; i < RM_MIN(rates.rows.count, MOST_ROWS); i++) {
-        const struct rm_values *values = rm_pivot_values(&rates, rates.rows.items[i], "");
+    RM_EACH_SAMPLE (s, report, RM_PROBE_PAIRS)
+        if (isfinite(s->bytes_per_s))
+            rm_bins_add(&rates, s, s->bytes_per_s, "%s", round_name(s));
+    for (size_t i = 0; i < RM_MIN(rates.count, MOST_ROWS); i++) {
+        const struct rm_values *values = &rates.items[i].values;
 
-        rm_sheet_text(&table, rates.rows.items[i]);
-        rm_sheet_text(&table, rm_show_count((int64_t)values->count).text);
+        rm_sheet_add(&table, rates.keys.items[i], rm_show_count((int64_t)values->count).text);
         for (size_t q = 0; q < RM_COUNT(quantiles); q++)
-            rm_sheet_text(
+            rm_sheet_add(
                 &table, rm_show_gbps(rm_quantile(values->items, values->count, quantiles[q])).text);
     }
-    if (rates.rows.count > 0)
-        rm_doc_subsection(&report->doc, "The transfers");
-    rm_doc_table(&report->doc, &table);
-    rm_pivot_clear(&rates);
+    rm_doc_table(report->doc, "The transfers", table);
+    rm_bins_clear(&rates);
 }
 
 static void add_failures(struct rm_report *report)
@@ -107,17 +95,15 @@ static void add_failures(struct rm_report *report)
         const struct rm_sample *failure = &run->failures[i];
         const struct rm_port_name *peer = failure->peer_count ? failure->peers : NULL;
 
-        rm_sheet_text(&table, failure->probe);
-        rm_sheet_cell(&table, "%s %s", failure->host ? failure->host : "",
-                      failure->nic ? failure->nic : "");
-        rm_sheet_cell(&table, "%s %s", peer ? peer->host : "", peer && peer->nic ? peer->nic : "");
-        rm_sheet_text(&table, failure->error);
+        rm_sheet_add(&table, failure->probe, rm_join(report->doc, " ", failure->host, failure->nic),
+                     peer ? rm_join(report->doc, " ", peer->host, peer->nic) : NULL,
+                     failure->error);
     }
-    rm_doc_folded_table(&report->doc,
-                        rm_say(report, "Table: %s%s that failed",
+    rm_doc_folded_table(report->doc,
+                        rm_say(report->doc, "Table: %s%s that failed",
                                run->failure_count > MOST_ROWS ? "the first " : "",
-                               rm_counted(report, rm_sheet_rows(&table), "transfer")),
-                        &table);
+                               rm_counted(report->doc, rm_sheet_rows(&table), "transfer")),
+                        table);
 }
 
 static void add_counters(struct rm_report *report)
@@ -129,25 +115,10 @@ static void add_counters(struct rm_report *report)
 
         if (note->kind != RM_NOTE_COUNTER)
             continue;
-        rm_sheet_text(&table, note->finding.host);
-        rm_sheet_text(&table, note->finding.nic);
-        rm_sheet_text(&table, note->finding.id);
-        rm_sheet_number(&table, note->value);
+        rm_sheet_add(&table, note->finding.host, note->finding.nic, note->finding.id);
+        rm_sheet_numbers(&table, note->value);
     }
-    rm_doc_folded_table(&report->doc, "Table: error counters that rose during the run", &table);
-}
-
-static void add_host_list(struct rm_report *report, const char *label,
-                          const struct rm_host_list *hosts)
-{
-    char *folded;
-
-    if (hosts->count == 0)
-        return;
-    folded = rm_hostlist_fold(hosts->names, hosts->count);
-    rm_doc_text(&report->doc, "%s (%s):", label, rm_show_count((int64_t)hosts->count).text);
-    rm_doc_code(&report->doc, folded);
-    free(folded);
+    rm_doc_folded_table(report->doc, "Table: error counters that rose during the run", table);
 }
 
 void rm_section_ports(struct rm_report *report)
@@ -159,18 +130,15 @@ void rm_section_ports(struct rm_report *report)
     if (diagnosis->test_count == 0 && report->run->failure_count == 0 &&
         !rm_next_sample(report, RM_PROBE_PAIRS, NULL))
         return;
-    rm_doc_section(&report->doc, "Ports");
-    if (diagnosis->basis.text)
-        rm_doc_text(&report->doc, "%s", diagnosis->basis.text);
-    rm_add_conclusions(report, RM_PROBE_PAIRS);
-    rm_add_heat_map(&report->doc, &figure, diagnosis);
+    rm_doc_section(report->doc, "Ports");
+    RM_DOC(report->doc, TEXT, .text = diagnosis->basis.text);
+    rm_add_conclusions(report, RM_PROBE_PAIRS, NULL);
+    rm_add_heat_map(report->doc, &figure, diagnosis);
     add_troubled_ports(report);
     add_rounds(report);
     add_failures(report);
     add_counters(report);
     if (diagnosis->host_count > 0)
-        rm_doc_subsection(&report->doc, "Host lists");
-    add_host_list(report, diagnosis->software ? "Working" : "Safe to train on", &diagnosis->good);
-    add_host_list(report, "At fault", &diagnosis->bad);
-    add_host_list(report, "Untested or in doubt", &diagnosis->unproven);
+        rm_doc_subsection(report->doc, "Host lists");
+    rm_add_host_lists(report->doc, diagnosis);
 }

@@ -1,85 +1,95 @@
-/* The parts that reports are made of. Each adds nothing if it has nothing to show. */
+/* The sections of a run's report, and what the layouts share. An empty section adds nothing. */
 #pragma once
 
-#include "diagnosis/cluster.h"
-#include "model/model.h"
-#include "planner/plan.h"
-#include "reports/figures/figures.h"
+#include <math.h>
+#include <stdlib.h>
 
-/* What is being written, and from what. A plan's report has no run and no diagnosis. */
+#include "base/text.h"
+#include "planner/budget.h"
+#include "reports/figures/figures.h"
+#include "reports/results.h"
+#include "reports/wording.h"
+
 struct rm_report {
-    struct rm_document doc;
-    const struct rm_run *run;
+    struct rm_document *doc;
+    const struct rm_analysis *analysis;
+    const struct rm_run *run; /* these four are the analysis's */
     const struct rm_diagnosis *diagnosis;
-    const struct rm_model *model; /* may be NULL */
-    const struct rm_model *published;
-    const struct rm_plan *plan; /* may be NULL */
-    struct rm_names strings;    /* for text that is needed until the end */
+    const struct rm_model *model;
+    const struct rm_plan *plan;
+    struct rm_names concluded; /* the probes whose conclusions a section has listed */
 };
 
-/* Of a run. */
 void rm_section_summary(struct rm_report *report);
 void rm_section_findings(struct rm_report *report);
 void rm_section_ports(struct rm_report *report);
 void rm_section_connections(struct rm_report *report);
+void rm_section_host(struct rm_report *report);
 void rm_section_bandwidth(struct rm_report *report);
 void rm_section_sockets(struct rm_report *report);
 void rm_section_rails(struct rm_report *report);
 void rm_section_shards(struct rm_report *report);
 void rm_section_peers(struct rm_report *report);
 void rm_section_collectives(struct rm_report *report);
+void rm_section_other_probes(struct rm_report *report); /* those that no earlier section took */
 void rm_section_groups(struct rm_report *report);
 void rm_section_omissions(struct rm_report *report);
 void rm_section_method(struct rm_report *report);
 
-/* Of a plan. */
-void rm_section_plan_summary(struct rm_report *report);
-void rm_section_placement(struct rm_report *report);
-void rm_section_budget(struct rm_report *report);
-void rm_section_layout(struct rm_report *report);
-void rm_section_plan_method(struct rm_report *report, const char *command);
+/* A run's probes. */
 
-/* What the sections share. */
-
-/* Text that lives as long as the report. */
-#define rm_say(report, ...) rm_names_keepf(&(report)->strings, __VA_ARGS__)
-
-/* "1 host", "1,280 hosts". */
-const char *rm_counted(struct rm_report *report, size_t count, const char *noun);
-
-/* "two-way" as "Two-way". */
-const char *rm_capitalised(struct rm_report *report, const char *text);
-
-/* A figure of the run's numbers. */
-struct rm_figure rm_run_figure(struct rm_report *report, const char *name, const char *title,
-                               const char *measure, enum rm_quantity quantity);
+/* The name of every probe that has a sample, a failure or a note. The caller clears the set. */
+struct rm_names rm_probes_of(const struct rm_run *run);
 
 /* The probe's next sample after `after`, or its first for NULL; NULL at the end. */
 const struct rm_sample *rm_next_sample(const struct rm_report *report, const char *probe,
                                        const struct rm_sample *after);
+#define RM_EACH_SAMPLE(s, report, probe)                                                           \
+    for (const struct rm_sample *s = NULL; ((s) = rm_next_sample(report, probe, s));)
 
-/* Starts the probe's section with its conclusions. False, with nothing added, if it has none. */
+/* Starts the probe's section with its conclusions. False, with nothing added, without samples. */
 bool rm_begin_probe(struct rm_report *report, const char *probe, const char *title);
 
-/* Lists the probe's concluding sentences and the limits that it met. */
-void rm_add_conclusions(struct rm_report *report, const char *probe);
+/* Lists the probe's conclusions, limits and warnings, under a section `title` unless it is NULL. */
+void rm_add_conclusions(struct rm_report *report, const char *probe, const char *title);
 
 /* The last conclusion with that id, or NULL. */
 const struct rm_note *rm_conclusion(const struct rm_report *report, const char *probe,
                                     const char *id);
 
-void rm_add_warnings(struct rm_report *report, const struct rm_findings *warnings);
+/* A figure of the run's numbers. */
+struct rm_figure rm_run_figure(struct rm_report *report, const char *name, const char *title,
+                               const char *measure, enum rm_quantity quantity);
 
-/* The curve that the summary and the main plot are of, or NULL. */
-const struct rm_curve *rm_main_curve(const struct rm_report *report);
+/* Parts of a model. */
 
-void rm_add_knee_tile(struct rm_report *report, const struct rm_curve *curve);
+/* The model's first curve, or NULL. Accepts NULL. */
+const struct rm_curve *rm_main_curve(const struct rm_model *model);
 
-/* Plots the curve over the published one, with the plan's job. */
-void rm_add_curve_plot(struct rm_report *report, const struct rm_curve *curve);
+void rm_add_main_curve(struct rm_document *doc, const struct rm_model *model);
+void rm_add_knee_tile(struct rm_document *doc, const struct rm_curve *curve); /* accepts NULL */
+void rm_add_penalties(struct rm_document *doc, const struct rm_model *model);
+void rm_add_groups(struct rm_document *doc, const struct rm_groups *groups);
 
-/* The run's folder, quoted for a shell. */
-const char *rm_run_folder_word(struct rm_report *report);
+/* Plots the curve over the nearest published one, with the job of `budget`, which may be NULL. */
+void rm_add_curve_plot(struct rm_document *doc, const struct rm_curve *curve,
+                       const struct rm_budget *budget);
 
-/* Whether some probe was stopped or left out. */
-bool rm_is_unfinished(const struct rm_report *report);
+/* How the curve's conditions differ from those of the model's main curve. */
+const char *rm_curve_name(struct rm_document *doc, const struct rm_model *model,
+                          const struct rm_curve *curve);
+
+/* "78% (77% to 79%)", or NULL if unknown. */
+const char *rm_ratio_text(struct rm_document *doc, struct rm_interval ratio);
+
+/* The caller hands each table to a document. */
+struct rm_sheet rm_curve_table(struct rm_document *doc, const struct rm_model *model);
+struct rm_sheet rm_path_table(struct rm_document *doc, const struct rm_model *model);
+struct rm_sheet rm_shard_table(const struct rm_model *model);
+
+/* Parts of a plan and of a diagnosis. */
+
+void rm_add_placement(struct rm_document *doc, const struct rm_plan *plan);
+void rm_add_variables(struct rm_document *doc, const struct rm_placement *placement);
+void rm_add_plan_sources(struct rm_document *doc, const struct rm_plan *plan, const char *command);
+void rm_add_host_lists(struct rm_document *doc, const struct rm_diagnosis *diagnosis);

@@ -15,6 +15,7 @@ pytestmark = [
     pytest.mark.skipif(not (BIN / "railmap-ui").exists(), reason="the UI was not built"),
 ]
 
+ACTIVE_QPS, RETAINED = (f"#verdict .tiles li:nth-child({n}) strong" for n in (1, 2))
 OVERFLOWS = "document.documentElement.scrollWidth > innerWidth"
 MATRIX = """\tGPU0\tGPU1\tNIC0\tNIC1\tCPU Affinity\tNUMA Affinity
 GPU0\t X \tSYS\tSYS\tPIX\t0-3\t0
@@ -74,9 +75,9 @@ def planned(page: Browser, stdin: str = "") -> Any:
 
 def assert_budget_is_the_clis(page: Browser) -> None:
     budget = planned(page)["budget"]
-    assert page.text("#open-qps") == f"{budget['open_qps_per_nic']:,}"
-    assert page.text("#active-qps") == f"{budget['active_qps_per_nic']:,}"
-    assert int(page.text("#retained")[:-1]) == int(100 * budget["retained"] + 1e-6)
+    assert page.text(ACTIVE_QPS) == f"{budget['active_qps_per_nic']:,}"
+    assert f"of {budget['open_qps_per_nic']:,} open" in page.text("#verdict .tiles")
+    assert int(page.text(RETAINED)[:-1]) == int(100 * budget["retained"] + 1e-6)
     assert budget["summary"] in page.text("#verdict")
 
 
@@ -118,7 +119,7 @@ def test_the_job_moves_along_the_curve_and_a_remedy_brings_it_back(page: Browser
                                                                    ui: Served) -> None:
     marker = "document.querySelector('#job-marker circle').cx.baseVal.value"
     page.open(f"{ui.address}#budget")
-    assert page.text("#open-qps") == str(3 * 38)
+    assert f"of {3 * 38} open" in page.text("#verdict")
     before = page.evaluate(marker)
     page.evaluate("document.getElementById('slider').focus()")
     page.press("ARROW_RIGHT", "ARROW_RIGHT", "ARROW_RIGHT")
@@ -128,10 +129,10 @@ def test_the_job_moves_along_the_curve_and_a_remedy_brings_it_back(page: Browser
     page.find("#field-nodes").clear()
     page.find("#field-nodes").send_keys("256")
     page.find("#field-env").send_keys("NCCL_PXN_DISABLE=1")
-    page.wait("document.getElementById('open-qps').textContent === '6,120'")
+    page.wait("document.getElementById('verdict').textContent.includes('of 6,120 open')")
     assert "over" in page.text("#verdict strong")
-    page.click("#remedies button")
-    assert page.text("#open-qps") == "765"
+    page.click("#details .card button")
+    assert "of 765 open" in page.text("#verdict")
 
     page.find("#field-stack").send_keys("nvshmem")
     page.wait("document.getElementById('command').textContent.includes('nvshmem')")

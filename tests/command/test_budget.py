@@ -95,7 +95,7 @@ def test_a_host_file_gives_the_hosts_and_the_size() -> None:
     (("--nodes", 4, "--env", "NCCL_IB_QPS_PER_CONNECTION=0"), "from 1 to 128"),
     (("--nodes", 4, "--env-file", FIXTURES / "job_files/hostfile"), "sets no variable"),
     (("--nodes", 2, "--fabric", TREE, "--hosts", "gpu[07-10]"), "2 of the hosts: gpu[09-10]"),
-    (("--nodes", 9, "--fabric", TREE), "only 8 are on offer"),
+    (("--nodes", 9, "--fabric", TREE), "hosts, and only 8 are"),
     (("--nodes", 2, "--hosts", "./hosts.txt"), "--hosts @FILE"),
     (("--nodes", 2, "--fabric", FIXTURES / "job_files/job.sh"), "describes no fabric"),
     (("--dp", 2 ** 26, "--tp", 2 ** 26), "limit"),

@@ -1,15 +1,22 @@
 """railmap report, and the report of a plan."""
 import csv
+import fcntl
 import html
 import json
+import os
 import re
 import shutil
 import statistics
+import struct
+import subprocess
+import termios
+from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from harness import BIN, CAMPAIGN, ask, refusal, run, samples
+from harness import BIN, CAMPAIGN, ENV, ask, refusal, run, samples
+from written_runs import write_unknown_probe
 
 needs_gnuplot = pytest.mark.skipif(not shutil.which("gnuplot"), reason="gnuplot is not installed")
 
@@ -96,6 +103,44 @@ def test_every_probes_conclusion_is_in_both_forms(rehearsal: Path) -> None:
     markdown = re.sub(r"[\\`]", "", (rehearsal / "report.md").read_text())
     assert len(said) > 10
     assert [text for text in said if text not in page or text not in markdown] == []
+
+
+def test_a_probe_that_the_code_does_not_know_is_reported(tmp_path: Path) -> None:
+    folder = tmp_path / "run"
+    said = write_unknown_probe(folder)
+    summary = run("railmap-probe", "conclude", folder, status=1).stdout
+    assert f"jitter: {said['summary']}" in summary and said["finding"] in summary
+    sections = dict(part.split("\n", 1)
+                    for part in (folder / "report.md").read_text().split("\n## "))
+    assert all(said[kind] in sections["The jitter probe"] for kind in ("summary", "warning"))
+    assert said["finding"] in sections["Findings"]
+    assert "**jitter (2 samples):**" in sections["Method"]
+    assert "**ecc (0 samples):**" in sections["Method"] and "No errors" in sections["The ecc probe"]
+    assert said["summary"] in words((folder / "report.html").read_text())
+
+
+def test_control_characters_in_a_run_do_not_reach_the_terminal(tmp_path: Path) -> None:
+    folder = tmp_path / "run"
+    write_unknown_probe(folder, suffix=" \x1b[2J\x9b\x07end")
+    for command in ("railmap", "diagnose"), ("railmap-probe", "conclude"):
+        text = run(*command, folder, status=1).stdout
+        assert "end" in text and not re.search("[\x1b\x9b\x07]", text)
+
+
+def test_prose_is_wrapped_on_a_terminal_and_settings_are_not() -> None:
+    ours, theirs = os.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 60, 0, 0))
+    shown = b""
+    with subprocess.Popen(["railmap", "plan", "--topo", "azure-ndv5", "--nodes", "128"], env=ENV,
+                          stdout=theirs):
+        os.close(theirs)
+        with suppress(OSError):  # Linux ends a terminal's output with EIO.
+            while piece := os.read(ours, 1 << 16):
+                shown += piece
+    os.close(ours)
+    lines = shown.decode().splitlines()
+    assert lines[0].startswith("QP budget: ok.") and len(lines[0]) <= 60 and lines[1]
+    assert "  NCCL_IB_HCA==" + ",".join(f"mlx5_ib{i}:1" for i in range(8)) in lines
 
 
 def test_a_jobs_flags_mark_that_job_on_the_curve(rehearsal: Path, tmp_path: Path) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 from browser import Served, serving
 from harness import BIN, ask, refusal, run
+from written_runs import write_unknown_probe
 
 pytestmark = pytest.mark.skipif(not (BIN / "railmap-ui").exists(), reason="the UI was not built")
 
@@ -119,6 +120,14 @@ def test_the_command_lines_own_files_stay_in_force(tmp_path: Path) -> None:
     flags = ["--topo", "azure-ndv5", "--env-file", tmp_path / "job.env"]
     with serving(*flags) as served:
         assert plan(served, job={"nodes": "128"})["plan"] == ask("plan", *flags, "--nodes", 128)
+
+
+def test_a_probe_that_the_code_does_not_know_is_shown(tmp_path: Path) -> None:
+    said = write_unknown_probe(tmp_path / "run", suffix=" <b>")
+    with serving("--run", tmp_path / "run", "--topo", "azure-ndv5") as served:
+        view = json.loads(fetch(served, f"/api/run?token={served.token}", "{}")[1])
+    assert {"probe": "jitter", "message": said["summary"], "skipped": False} in view["conclusions"]
+    assert said["finding"].replace("<b>", "&lt;b&gt;") in view["html"]["findings"]
 
 
 def test_bad_flags_and_a_taken_port_are_refused_in_the_terminal(ui: Served) -> None:

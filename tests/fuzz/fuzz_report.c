@@ -15,8 +15,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     setenv("PATH", "/nonexistent", 1);
     if (rm_input_from_bytes(&input, "fuzz", (const char *)data, size, &err))
         run = rm_run_parse(&input, &err);
-    if (run)
-        free(rm_report_run_page(&(struct rm_run_results){ .run = run }));
+    if (run) {
+        struct rm_analysis *analysis = rm_analyze(run, NULL);
+
+        free(rm_report_run_page(analysis));
+        rm_analysis_destroy(analysis);
+    }
     rm_run_destroy(run);
     rm_input_clear(&input);
     return 0;

@@ -58,10 +58,10 @@ static void any_text_reads_as_it_was_written(void **state)
         rm_doc_text(&doc, "%s", text);
         rm_doc_subsection(&doc, text);
         rm_doc_item(&doc, text, "%s", text);
-        rm_doc_code(&doc, text);
-        rm_doc_code_item(&doc, "Run", text);
-        rm_sheet_text(&sheet, text);
-        rm_doc_table(&doc, &sheet);
+        RM_DOC(&doc, CODE, .code = text);
+        RM_DOC(&doc, ITEM, "Run", .code = text);
+        rm_sheet_add(&sheet, text);
+        rm_doc_table(&doc, NULL, sheet);
 
         page = rm_doc_html(&doc);
         assert_wrapped(page, "<p>", text, "</p>");
@@ -77,7 +77,7 @@ static void any_text_reads_as_it_was_written(void **state)
     }
 }
 
-static void escaping_spares_ordinary_names_and_mends_bad_bytes(void **state)
+static void escaping_spares_ordinary_names_and_replaces_bad_bytes(void **state)
 {
     struct rm_buffer markdown = { 0 }, xml = { 0 };
 
@@ -100,18 +100,51 @@ static void a_long_name_keeps_both_ends(void **state)
     free(whole);
 }
 
+/* Clears the document. The caller frees the text. */
+static char *printed(struct rm_document *doc)
+{
+    char *text = NULL;
+    size_t length;
+    FILE *stream = open_memstream(&text, &length);
+
+    rm_doc_print(doc, stream);
+    fclose(stream);
+    return text;
+}
+
 static void a_table_drops_empty_columns_and_aligns_figures(void **state)
 {
     struct rm_sheet sheet = rm_sheet_make("Host|Note|Rate");
-    struct rm_buffer out = { 0 };
+    struct rm_document doc = { 0 };
+    char *markdown, *text;
 
-    rm_sheet_text(&sheet, "a");
-    rm_sheet_text(&sheet, NULL);
-    rm_sheet_number(&sheet, 12345678);
-    rm_sheet_add_markdown(&sheet, &out);
-    assert_string_equal(out.text, "| Host | Rate |\n|---|--:|\n| a | 12345678 |\n");
-    rm_buffer_clear(&out);
-    rm_sheet_clear(&sheet);
+    rm_sheet_add(&sheet, "é", NULL);
+    rm_sheet_numbers(&sheet, 12345678);
+    rm_sheet_add(&sheet, "b", NULL, "9");
+    rm_doc_table(&doc, NULL, sheet);
+    markdown = rm_doc_markdown(&doc);
+    text = printed(&doc);
+    assert_string_equal(markdown, "| Host | Rate |\n|---|--:|\n| é | 12345678 |\n| b | 9 |\n");
+    assert_string_equal(text, "  Host      Rate\n  é     12345678\n  b            9\n");
+    free(markdown);
+    free(text);
+}
+
+static void no_control_character_reaches_a_terminal(void **state)
+{
+    static const char odd[] = "a\033[2J\r\n\x7f\xc2\x9bz";
+    struct rm_document doc = { .brief = true, .label = "> " };
+    struct rm_sheet sheet = rm_sheet_make("Name");
+    char *text;
+
+    rm_doc_text(&doc, "%s", odd);
+    RM_DOC(&doc, FIELD, "Next:", .code = odd);
+    rm_sheet_add(&sheet, odd);
+    rm_doc_table(&doc, odd, sheet);
+    text = printed(&doc);
+    assert_string_equal(text, "> a [2J     z\n> Next: a [2J     z\n> a [2J     z\n>   Name\n"
+                              ">   a [2J     z\n");
+    free(text);
 }
 
 static void gnuplots_svg_gets_its_text_ids_and_colours(void **state)
@@ -138,18 +171,20 @@ static void a_line_plot_gives_medians_in_order_of_size(void **state)
 {
     struct rm_figure figure = { "x", "Title", "", "measured", "Bandwidth", RM_NETWORK_RATE };
     struct rm_document doc = { .no_plots = { RM_UNFINISHED } };
-    struct rm_pivot pivot = { 0 };
+    struct rm_bins bins = { 0 };
+    char *markdown;
 
-    rm_pivot_add_at(&pivot, 4096, "=PIX", 1e9);
-    rm_pivot_add_at(&pivot, 4096, "=PIX", 9e9);
-    rm_pivot_add_at(&pivot, 4096, "=PIX", 2e9);
-    rm_pivot_add_at(&pivot, 512, "=PIX", 5e8);
-    rm_add_lines(&doc, &figure, NULL, &pivot);
+    rm_bins_add_at(&bins, 1e9, 4096, "=PIX");
+    rm_bins_add_at(&bins, 9e9, 4096, "=PIX");
+    rm_bins_add_at(&bins, 2e9, 4096, "=PIX");
+    rm_bins_add_at(&bins, 5e8, 512, "=PIX");
+    rm_add_lines(&doc, &figure, NULL, &bins);
+    markdown = rm_doc_markdown(&doc);
     assert_contains(doc.blocks[0].csv, ",512,500000000,1,measured\n");
     assert_contains(doc.blocks[0].csv, ",4096,2000000000,3,measured\n");
     assert_null(strstr(doc.blocks[0].csv, "\n="));
-    assert_contains(doc.blocks[1].markdown.text, "| 512 B | 4.00 |\n| 4 KiB | 16.0 |\n");
-    rm_pivot_clear(&pivot);
+    assert_contains(markdown, "| 512 B | 4.00 |\n| 4 KiB | 16.0 |\n");
+    free(markdown);
     rm_doc_clear(&doc);
 }
 
@@ -157,9 +192,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_text_reads_as_it_was_written),
-        cmocka_unit_test(escaping_spares_ordinary_names_and_mends_bad_bytes),
+        cmocka_unit_test(escaping_spares_ordinary_names_and_replaces_bad_bytes),
         cmocka_unit_test(a_long_name_keeps_both_ends),
         cmocka_unit_test(a_table_drops_empty_columns_and_aligns_figures),
+        cmocka_unit_test(no_control_character_reaches_a_terminal),
         cmocka_unit_test(gnuplots_svg_gets_its_text_ids_and_colours),
         cmocka_unit_test(a_line_plot_gives_medians_in_order_of_size),
     };

@@ -6,7 +6,7 @@ const app = {
   view: null,
   loaded: new Set(),
 
-  // One question is open at a time; changes made meanwhile are asked about together.
+  // One request is open at a time; changes made meanwhile go into the next one.
   async replan() {
     this.again = this.asking;
     if (this.asking) return;

@@ -107,55 +107,21 @@ const budget = {
   redraw() {
     if (!this.view) return;
     const { curve, plan } = this.view;
-    const judged = plan.budget ?? plan.largest_job;
-    fill(byId("curve"), curve && [drawCurve(curve, plan.budget),
-      aside(`${curve.origin}. The curve: ${judged.curve}.`,
-            judged.difference && ` It differs from this job's traffic: ${judged.difference}.`)]);
+    fill(byId("curve"), curve && [drawCurve(curve, plan.budget), aside(`${curve.origin}.`)]);
   },
 
   show(view) {
-    const { plan } = view;
-    const job = plan.budget;
     this.view = view;
-    this.moveSlider(job);
+    this.moveSlider(view.plan.budget);
     this.redraw();
-    fill(byId("verdict"), job
-      ? [banner(job.verdict, `QP budget: ${job.verdict}`, job.summary), this.figures(job)]
-      : banner(null, "Give the job's size", plan.largest_job.text));
+    fill(byId("verdict"), rendered(view.html.verdict));
     fill(byId("details"),
       view.outgrows_run && notice("The job is larger than the run's good hosts, so only the run's model and machine are used."),
-      job && [this.remedies(job), this.arithmetic(job)],
-      h("h2", {}, "Sizing"),
-      list([job?.loss_vanishes_bytes > job?.message_size_bytes &&
-              `The loss vanishes for messages of ${bytes(job.loss_vanishes_bytes)} and more.`,
-            plan.largest_job.text, plan.sharding.advice, plan.layout?.summary].filter(Boolean)),
-      plan.warnings.length > 0 && h("h2", {}, "Warnings"), warningCards(plan.warnings),
-      aside(plan.model.text));
+      rendered(view.html.details), rendered(view.html.warnings));
+    // The only cards in the details are the remedies, in the plan's order.
+    byId("details").querySelectorAll(".card h3").forEach((title, i) => {
+      const { setting } = view.plan.budget.remedies[i];
+      if (this.canApply(setting)) title.append(" ", h("button", { click: () => this.apply(setting) }, "Try it"));
+    });
   },
-
-  figures: (job) => tiles([
-    ["active-qps", "Active QPs per NIC", count(job.active_qps_per_nic), "in the busiest phase"],
-    ["open-qps", "Open QPs per NIC", count(job.open_qps_per_nic), job.inferred ? "partly inferred" : job.library],
-    ["retained", "Message rate kept", kept(job.retained),
-     `at ${bytes(job.message_size_bytes)}${job.extrapolated ? "; past the curve's end" : ""}`],
-    ["over-from", "Over from", job.over_from_nodes ? plural(job.over_from_nodes, "node") : "–",
-     job.near_from_nodes ? `near from ${count(job.near_from_nodes)}` : ""]]),
-
-  remedies(job) {
-    return job.remedies.length > 0 && [h("h2", {}, "Remedies, best first"),
-      h("div", { id: "remedies" }, job.remedies.map((remedy) => card(remedy.verdict,
-        h("code", {}, remedy.setting), h("p", {}, remedy.effect),
-        h("p", {}, h("strong", {}, `${count(remedy.active_qps_per_nic)} active QPs, ` +
-                                   `${kept(remedy.retained)} of the rate: ${remedy.verdict} `),
-          this.canApply(remedy.setting) &&
-            h("button", { click: () => this.apply(remedy.setting) }, "Try it")))))];
-  },
-
-  arithmetic: (job) => [
-    h("h2", {}, "The QPs on the busiest NIC"),
-    table(["Source", "Arithmetic", ">Open", ">Active"], job.lines.map((row) => [
-      row.what + (row.inferred ? " (inferred, not confirmed)" : ""), row.arithmetic,
-      count(row.open_qps_per_nic), count(row.active_qps_per_nic)])),
-    list([...job.settings.map(({ name, value, source }) => `${name}=${value}, from ${source}.`),
-          ...job.notes, ...job.limits.map((limit) => limit.text)])],
 };

@@ -16,9 +16,9 @@ const measurements = {
     }
     this.run = run;
     fill(byId("measurements"),
-      banner(run.verdict, `Verdict: ${run.verdict}`, run.headline), notice(run.caveat),
+      rendered(run.html.verdict),
       h("div", { class: "columns" },
-        h("div", {}, this.cluster(), this.findings(run.findings)),
+        h("div", {}, this.cluster(), this.findings(run)),
         h("div", { class: "detail" }, h("div", { id: "host" }), h("div", { id: "port" }))),
       run.conclusions.length > 0 && h("h2", {}, "What the probes concluded"),
       table(["Probe", "Conclusion"], run.conclusions.map((note) =>
@@ -66,13 +66,11 @@ const measurements = {
     return h("button", { class: "link", click: follow }, text);
   },
 
-  findings(findings) {
-    return findings.length > 0 && [h("h2", {}, "Findings"), h("div", { id: "findings" },
-      findings.map((finding) => card(finding.effect, finding.message,
-        line("Evidence:", finding.evidence), line("Likely cause:", finding.cause),
-        finding.command && h("pre", {}, finding.command),
-        this.run.hosts.includes(finding.host) &&
-          h("p", {}, this.hostLink(finding.host, finding.nic, `Show ${finding.host} ${finding.nic ?? ""}`)))))];
+  findings({ findings, hosts, html }) {
+    const cards = rendered(html.findings);
+    findings.forEach(({ host, nic }, i) => hosts.includes(host) &&
+      cards[i].append(h("p", {}, this.hostLink(host, nic, `Show ${host} ${nic ?? ""}`))));
+    return cards.length > 0 && [h("h2", {}, "Findings"), h("div", { id: "findings" }, cards)];
   },
 
   async pickHost(host, nic) {

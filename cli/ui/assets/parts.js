@@ -1,4 +1,4 @@
-// What the views are built from. Text only ever enters the page as text nodes.
+// What the views are built from. Text enters the page as text nodes, or escaped by the server.
 "use strict";
 
 const TOKEN = new URLSearchParams(location.search).get("token");
@@ -8,15 +8,7 @@ const TONES = { ok: "good", pass: "good", near: "warn", warn: "warn", unknown: "
 const byId = (id) => document.getElementById(id);
 const count = (number) => (number === null ? "unknown" : number.toLocaleString("en-US"));
 const percent = (share) => (share === null ? "unknown" : `${(100 * share).toFixed(0)}%`);
-// Rounded down, as the planner's sentences are: 89.9% must not read as the 90% that passes.
-const kept = (share) => percent(share === null ? null : Math.floor(100 * share + 1e-6) / 100);
 const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-
-function bytes(size) {
-  const units = ["B", "KiB", "MiB", "GiB"];
-  const step = Math.min(Math.floor(Math.log2(size) / 10), units.length - 1);
-  return `${Number((size / 1024 ** step).toFixed(1))} ${units[step]}`;
-}
 
 // Children may be nested lists; those that are null or false are left out.
 function fill(element, ...children) {
@@ -26,7 +18,7 @@ function fill(element, ...children) {
   return element;
 }
 
-function dress(element, attributes, children) {
+function populate(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") element.addEventListener(name, value);
     else if (value !== null && value !== undefined) element.setAttribute(name, value);
@@ -35,18 +27,18 @@ function dress(element, attributes, children) {
 }
 
 const h = (tag, attributes = {}, ...children) =>
-  dress(document.createElement(tag), attributes, children);
+  populate(document.createElement(tag), attributes, children);
 const s = (tag, attributes = {}, ...children) =>
-  dress(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+  populate(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 const banner = (verdict, lead, text) =>
   h("div", { class: `banner ${TONES[verdict] ?? ""}` }, h("p", {}, h("strong", {}, lead), text));
 const notice = (text) => text && h("div", { class: "notice" }, h("p", {}, text));
 const aside = (...text) => h("p", { class: "aside" }, text);
-const list = (items) => items.length > 0 && h("ul", {}, items.map((item) => h("li", {}, item)));
 const line = (label, text) => text && h("p", {}, h("strong", {}, `${label} `), text);
-const card = (verdict, title, ...body) =>
-  h("div", { class: `card ${TONES[verdict] ?? ""}` }, h("h3", {}, title), body);
+
+// A document of the server's, which escapes all of its text, as in report.html.
+const rendered = (html) => [...new DOMParser().parseFromString(html, "text/html").body.children];
 
 const tiles = (rows) => h("div", { class: "tiles" }, h("ul", {}, rows.map(
   ([id, label, value, detail]) => h("li", {}, label, h("strong", { id }, value), detail))));
@@ -59,9 +51,6 @@ function table(headings, rows) {
     h("thead", {}, cells("th", headings.map((heading) => heading.replace(">", "")))),
     h("tbody", {}, rows.map((row) => cells("td", row)))));
 }
-
-const warningCards = (warnings) => warnings.map((warning) =>
-  card("warn", warning.id, h("p", {}, warning.message), line("Remedy:", warning.remedy)));
 
 // Makes a group one tab stop whose members the arrow keys choose. Up and down follow the layout.
 function roving(group, choose) {
@@ -95,19 +84,19 @@ function showProblem(text) {
   fill(byId("problem"), text).hidden = !text;
 }
 
-let openQuestions = 0;
+let openRequests = 0;
 
 // Always resolves: to the answer, or to { error }.
-async function ask(question, body = {}) {
-  document.body.ariaBusy = ++openQuestions > 0;
+async function ask(endpoint, body = {}) {
+  document.body.ariaBusy = ++openRequests > 0;
   try {
-    const reply = await fetch(`api/${question}?token=${TOKEN}`,
+    const reply = await fetch(`api/${endpoint}?token=${TOKEN}`,
                               { method: "POST", body: JSON.stringify(body) });
     return await reply.json();
   } catch {
     return { error: "railmap ui does not answer. Is it still running, and is the tunnel up?" };
   } finally {
-    setTimeout(() => { document.body.ariaBusy = --openQuestions > 0; });
+    setTimeout(() => { document.body.ariaBusy = --openRequests > 0; });
   }
 }
 

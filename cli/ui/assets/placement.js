@@ -21,7 +21,7 @@ const placement = {
     };
     const useFile = async (file) => {
       if (file.size > limitBytes)
-        showProblem(`${file.name} is over ${bytes(limitBytes)}: give it to railmap ui --topo.`);
+        showProblem(`${file.name} is over ${limitBytes / 2 ** 20} MiB: give it to railmap ui --topo.`);
       else useText(await readText(file), file.name);
     };
 
@@ -65,7 +65,7 @@ const placement = {
     fill(byId("placement-warnings"),
       view.plan.rails.length === 0 &&
         notice("This machine has no RDMA rail. Choose a built-in one above, or paste a cluster node's topology."),
-      view.plan.warnings.length > 0 && h("h2", {}, "Warnings"), warningCards(view.plan.warnings));
+      rendered(view.html.warnings));
     fill(byId("files"), h("h2", {}, "The plan's files"),
       table(["File", "Use"], view.files.map((file) => [
         h("button", { class: "link", click: () => download(file.name, file.text) }, file.name),

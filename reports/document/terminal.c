@@ -1,0 +1,160 @@
+/* The terminal back end. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#include "reports/document/document.h"
+#include "reports/document/escape.h"
+
+enum { INDENT = 2, COLUMN_GAP = 2, MAX_WIDTH = 100 };
+
+struct terminal {
+    FILE *stream;
+    const char *label;
+    size_t width;
+    struct rm_buffer line;
+};
+
+/* All output passes through here. U+0080 to U+009F are control characters too. */
+static void end_line(struct terminal *terminal)
+{
+    char *line = rm_buffer_take(&terminal->line);
+    size_t length = strlen(line);
+
+    for (unsigned char *at = (unsigned char *)line; *at; at++) {
+        if (at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0)
+            at[0] = at[1] = ' ';
+        else if (*at < ' ' || *at == 0x7f)
+            *at = ' ';
+    }
+    while (length > 0 && line[length - 1] == ' ')
+        line[--length] = '\0';
+    fprintf(terminal->stream, "%s%s\n", terminal->label, line);
+    free(line);
+}
+
+/* Pads the line up to `column`, and then adds the text. */
+static void put_at(struct terminal *terminal, size_t column, const char *text)
+{
+    size_t used = rm_text_width(rm_buffer_text(&terminal->line));
+
+    rm_buffer_printf(&terminal->line, "%*s%s", used < column ? (int)(column - used) : 0, "", text);
+}
+
+/* A word that does not fit starts a new line, indented to `column`. */
+static void put_words(struct terminal *terminal, size_t column, const char *text)
+{
+    for (const char *word = text; *word;) {
+        size_t length = strcspn(word, " ");
+
+        if (word > text && terminal->line.length + length > terminal->width) {
+            end_line(terminal);
+            put_at(terminal, column, "");
+        }
+        length += strspn(word + length, " ");
+        rm_buffer_add_bytes(&terminal->line, word, length);
+        word += length;
+    }
+}
+
+/* A `lead_width` above 0 lines up what follows the lead with the rest of the block's group. */
+static void print_line(struct terminal *terminal, const struct rm_block *block, size_t indent,
+                       size_t lead_width)
+{
+    size_t column = lead_width ? indent + lead_width + 1 : indent;
+
+    put_at(terminal, indent, block->kind == RM_BLOCK_ITEM ? "- " : "");
+    if (block->lead)
+        rm_buffer_printf(&terminal->line, "%s%s ", block->lead, block->value ? ":" : "");
+    put_at(terminal, column, "");
+    if (block->value)
+        rm_buffer_printf(&terminal->line, "%s ", block->value);
+    if (block->text)
+        put_words(terminal, block->kind == RM_BLOCK_ITEM ? indent + 2 : column, block->text);
+    if (block->code)
+        rm_buffer_printf(&terminal->line, "%s%s", block->text ? " " : "", block->code);
+    end_line(terminal);
+}
+
+/* A table with an empty header is a plain listing: it has no header line and no indentation. */
+static void print_table(struct terminal *terminal, const struct rm_sheet *sheet)
+{
+    size_t *widths = rm_alloc(sheet->columns, sizeof(*widths));
+    enum rm_column_kind *kinds = rm_sheet_kinds(sheet);
+    bool headed = false;
+
+    for (size_t i = 0; i < sheet->count; i++) {
+        size_t column = i % sheet->columns;
+
+        widths[column] = RM_MAX(widths[column], rm_text_width(sheet->cells[i]));
+        headed |= i < sheet->columns && *sheet->cells[i];
+    }
+    for (size_t row = !headed; row <= rm_sheet_rows(sheet); row++) {
+        for (size_t column = 0, at = headed ? INDENT : 0; column < sheet->columns; column++) {
+            const char *cell = sheet->cells[row * sheet->columns + column];
+            size_t slack = widths[column] - rm_text_width(cell);
+
+            if (kinds[column] == RM_COLUMN_EMPTY)
+                continue;
+            put_at(terminal, kinds[column] == RM_COLUMN_FIGURES ? at + slack : at, cell);
+            at += widths[column] + COLUMN_GAP;
+        }
+        end_line(terminal);
+    }
+    free(widths);
+    free(kinds);
+}
+
+static void print_group(struct terminal *terminal, const struct rm_block *first,
+                        const struct rm_block *end, size_t indent)
+{
+    size_t lead_width = 0;
+
+    for (const struct rm_block *block = first; block < end; block++)
+        if (block->lead && block->kind >= RM_BLOCK_CARD_LINE && block->kind != RM_BLOCK_ITEM)
+            lead_width = RM_MAX(lead_width, rm_text_width(block->lead) + (block->value != NULL));
+    for (const struct rm_block *block = first; block < end; block++) {
+        if (block->kind == RM_BLOCK_TABLE)
+            print_table(terminal, &block->table);
+        else if (block->kind == RM_BLOCK_CARD)
+            print_line(terminal, block, indent, 0);
+        else
+            print_line(terminal, block, block->kind == RM_BLOCK_CARD_LINE ? indent + 4 : indent,
+                       lead_width);
+    }
+}
+
+static bool is_heading(const struct rm_block *block)
+{
+    return block->kind <= RM_BLOCK_SUBSECTION;
+}
+
+void rm_doc_print(struct rm_document *doc, FILE *stream)
+{
+    struct terminal terminal = { stream, doc->label ? doc->label : "", SIZE_MAX };
+    struct winsize window;
+    size_t indent = 0;
+
+    if (ioctl(fileno(stream), TIOCGWINSZ, &window) == 0 && window.ws_col > 0)
+        terminal.width = RM_MIN(window.ws_col - strlen(terminal.label), MAX_WIDTH);
+    for (size_t i = 0, end; i < doc->count; i = end) {
+        const struct rm_block *block = &doc->blocks[i];
+
+        end = rm_doc_group_end(doc, i);
+        if (i > 0 && !doc->label && !is_heading(block - 1) && block->kind != RM_BLOCK_ASIDE)
+            end_line(&terminal);
+        /* Headings have one level here, so of two in a row only the second is printed. */
+        if (!is_heading(block) || end == doc->count || !is_heading(block + 1))
+            print_group(&terminal, block, doc->blocks + end, is_heading(block) ? 0 : indent);
+        if (is_heading(block))
+            indent = INDENT;
+    }
+    fflush(stream);
+    rm_doc_clear(doc);
+}
+
+void rm_sheet_print(struct rm_sheet *sheet, FILE *stream)
+{
+    print_table(&(struct terminal){ stream, "" }, sheet);
+    rm_sheet_clear(sheet);
+}

@@ -1,0 +1,43 @@
+/* Each result, laid out once for every back end. Each call adds blocks to the end of `doc`. */
+#pragma once
+
+#include "diagnosis/analysis.h"
+#include "diagnosis/audit.h"
+#include "diagnosis/compare.h"
+#include "diagnosis/doctor.h"
+#include "diagnosis/observation.h"
+#include "reports/document/document.h"
+
+/* A brief document gets no warnings from these: the command prints them on standard error. */
+void rm_add_host(struct rm_document *doc, const struct rm_host *host);
+void rm_add_model(struct rm_document *doc, const struct rm_model *model);
+void rm_add_plan(struct rm_document *doc, const struct rm_plan *plan);
+void rm_add_audit(struct rm_document *doc, const struct rm_audit *audit);
+void rm_add_observation(struct rm_document *doc, const struct rm_observation *observation);
+
+/* Without `all`, long lists are shortened. */
+void rm_add_diagnosis(struct rm_document *doc, const struct rm_diagnosis *diagnosis, bool all);
+void rm_add_comparison(struct rm_document *doc, const struct rm_comparison *comparison, bool all);
+
+/* `host` may be NULL. With `quiet`, the checks that passed are left out. */
+void rm_add_doctor(struct rm_document *doc, const struct rm_doctor *doctor, const char *host,
+                   bool quiet);
+
+/* Parts of a plan, none with a figure. `curve` is from rm_plan_curve. */
+void rm_add_plan_verdict(struct rm_document *doc, const struct rm_plan *plan,
+                         const struct rm_curve *curve);
+void rm_add_budget(struct rm_document *doc, const struct rm_budget *budget);
+void rm_add_layout(struct rm_document *doc, const struct rm_layout *layout);
+
+/* Parts of a diagnosis: its verdict, its first findings in a line each, and any findings in full.
+ */
+void rm_add_verdict(struct rm_document *doc, const struct rm_diagnosis *diagnosis);
+void rm_add_culprits(struct rm_document *doc, const struct rm_diagnosis *diagnosis, size_t most);
+void rm_add_findings(struct rm_document *doc, const struct rm_findings *findings, size_t most);
+
+/* `title` may be NULL. */
+void rm_add_warnings(struct rm_document *doc, const char *title,
+                     const struct rm_findings *warnings);
+
+/* The conclusions of every probe that the run has notes of. */
+void rm_add_run_conclusions(struct rm_document *doc, const struct rm_run *run);

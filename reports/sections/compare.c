@@ -1,0 +1,89 @@
+/* Two runs, compared. */
+#include "reports/sections/sections.h"
+
+enum { MOST_SHOWN = 12, MOST_DEVICES_NAMED = 3 };
+
+static struct rm_shown show_figure(const char *unit, double value)
+{
+    struct rm_shown shown = { "none" };
+
+    if (rm_text_equal(unit, "bytes_per_s"))
+        return rm_show_bandwidth(value);
+    if (rm_text_equal(unit, "msgs_per_s"))
+        return rm_show_rate(value);
+    if (rm_text_equal(unit, "latency_ns"))
+        return rm_show_time(value / 1e9);
+    if (!isnan(value))
+        snprintf(shown.text, sizeof(shown.text), rm_text_equal(unit, "qps") ? "%.0f QPs" : "%.4g",
+                 value);
+    return shown;
+}
+
+/* Adds a list's title, and returns how many of its entries to show. */
+static size_t start_list(struct rm_document *doc, const char *title, size_t count, bool all)
+{
+    size_t shown = all ? count : RM_MIN(count, MOST_SHOWN);
+
+    if (shown < count)
+        title = rm_say(doc, "%s (%zu of %zu; --all lists the rest)", title, shown, count);
+    if (count > 0)
+        rm_doc_subsection(doc, title);
+    return shown;
+}
+
+static void add_shifts(struct rm_document *doc, const char *title, const struct rm_shift *shifts,
+                       size_t count, bool all)
+{
+    struct rm_sheet table = rm_sheet_make("Speed|Before|After|Where|What");
+
+    for (size_t i = 0, shown = start_list(doc, title, count, all); i < shown; i++) {
+        const struct rm_shift *shift = &shifts[i];
+        const char *where = rm_join(doc, ":", shift->host, shift->nic);
+
+        rm_sheet_add(&table, rm_say(doc, "%+.0f%%", 100 * (shift->speed.value - 1)),
+                     show_figure(shift->unit, shift->before).text,
+                     show_figure(shift->unit, shift->after).text, where ? where : "overall",
+                     shift->what);
+    }
+    rm_doc_table(doc, NULL, table);
+}
+
+static void add_faults(struct rm_document *doc, const char *title, const struct rm_findings *faults,
+                       bool all)
+{
+    for (size_t i = 0, shown = start_list(doc, title, faults->count, all); i < shown; i++)
+        rm_doc_item(doc, NULL, "%s [%s]", faults->items[i].message, faults->items[i].id);
+}
+
+static void add_change(struct rm_document *doc, const struct rm_change *change)
+{
+    const struct rm_names *names = &change->devices;
+    const char *devices =
+        names->count > MOST_DEVICES_NAMED
+            ? rm_counted(doc, names->count, "device")
+            : rm_join_all(doc, ", ", (const char *const *)names->items, names->count);
+    const char *hosts =
+        rm_folded(doc, (const char *const *)change->hosts.items, change->hosts.count);
+
+    rm_doc_item(doc, NULL, "%s: %s -> %s", change->what, change->before ? change->before : "(none)",
+                rm_join(doc, ", ", change->after ? change->after : "(none)", devices,
+                        *hosts ? rm_say(doc, "on %s", hosts) : NULL));
+}
+
+void rm_add_comparison(struct rm_document *doc, const struct rm_comparison *comparison, bool all)
+{
+    if (comparison->verdict != RM_COMPARE_INCOMPARABLE) {
+        rm_doc_text(doc, "%s The numbers are %s.", comparison->headline,
+                    rm_origin_names[comparison->origin]);
+        add_faults(doc, "New faults", &comparison->new_faults, all);
+        add_shifts(doc, "Slower", comparison->slower, comparison->slower_count, all);
+        add_faults(doc, "Left untested", &comparison->gaps, all);
+        add_shifts(doc, "Faster", comparison->faster, comparison->faster_count, all);
+        add_faults(doc, "Faults that are gone", &comparison->mended_faults, all);
+    }
+
+    size_t shown = start_list(doc, "What changed", comparison->change_count, all);
+
+    for (size_t i = 0; i < shown; i++)
+        add_change(doc, &comparison->changes[i]);
+}
