@@ -112,8 +112,8 @@ void rm_baseline_choose(struct rm_cluster_context *context, const struct rm_crit
     struct rm_baseline *basis = &context->diagnosis->basis;
     const char *machine = criteria->machine;
 
-    for (size_t i = 0; !machine && i < context->machine_count; i++)
-        machine = context->machines[i] ? context->machines[i]->machine : NULL;
+    for (size_t i = 0; !machine && i < context->machines.count; i++)
+        machine = context->machines.items[i] ? context->machines.items[i]->machine : NULL;
     basis->machine = rm_names_keep(&context->diagnosis->strings, machine);
     basis->marks = rm_marks_builtin(machine);
     rm_marks_override(&basis->marks, rm_run_other(context->run, "marks"));

@@ -73,13 +73,11 @@ static void conclude(struct rm_cluster_context *context)
 
 static void context_clear(struct rm_cluster_context *context)
 {
-    for (size_t i = 0; i < context->machine_count; i++)
-        rm_host_destroy(context->machines[i]);
     for (size_t scope = 0; scope < RM_SCOPE_COUNT; scope++) {
         free(context->by[scope].starts);
         free(context->by[scope].items);
     }
-    free(context->machines);
+    rm_run_machines_clear(&context->machines);
     free((void *)context->topologies);
     free(context->silent);
     free(context->ports);

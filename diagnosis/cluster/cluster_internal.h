@@ -4,7 +4,7 @@
 #include "base/alloc.h"
 #include "base/stats.h"
 #include "diagnosis/cluster.h"
-#include "topologies/host.h"
+#include "results/machines.h"
 
 /* What a fault can lie in. Where two explain the same results, the earlier is taken. */
 enum rm_scope {
@@ -75,12 +75,12 @@ struct rm_cluster_context {
     const struct rm_fabric *fabric;
     struct rm_names hosts, rails;
 
-    struct rm_host **machines;         /* by the run's number for each */
+    struct rm_run_machines machines;
     const struct rm_host **topologies; /* by host; an entry may be NULL */
     bool *silent;                      /* by host */
     bool alone;                        /* the run has one host, and so no pair to test */
     struct rm_port_case *ports;
-    size_t machine_count, port_count;
+    size_t port_count;
 
     struct rm_test *tests;
     struct rm_cause *causes;

@@ -7,7 +7,6 @@
 #include "base/units.h"
 #include "diagnosis/cluster/cluster_internal.h"
 #include "topologies/fabric.h"
-#include "topologies/snapshot.h"
 
 static bool is_pair_test(const struct rm_sample *sample)
 {
@@ -73,32 +72,18 @@ static void collect_names(struct rm_cluster_context *context)
 static void read_topologies(struct rm_cluster_context *context)
 {
     const struct rm_run *run = context->run;
-    struct rm_names snapshots = { 0 };
-    char address[32];
 
     context->topologies = rm_alloc(context->hosts.count, sizeof(*context->topologies));
     for (size_t i = 0; i < run->host_count; i++) {
-        const struct rm_run_host *host = &run->hosts[i];
+        const char *host = run->hosts[i].name;
         struct rm_error err = { 0 };
 
-        if (!host->topology)
-            continue;
-        /* Hosts that are alike share one snapshot, so its address tells whether it has been read.
-         */
-        snprintf(address, sizeof(address), "%p", (void *)host->topology);
-
-        size_t machine = (size_t)rm_names_add(&snapshots, address);
-
-        if (machine == context->machine_count)
-            *RM_APPEND(context->machines, context->machine_count) =
-                rm_host_from_json(host->topology, &err);
+        context->topologies[rm_names_find(&context->hosts, host)] =
+            rm_run_machine(&context->machines, run, host, &err);
         if (err.status)
             rm_cluster_report(context, RM_ID_UNREADABLE_RECORD, NULL, NULL,
-                              "The topology of %s cannot be read: %s.", host->name, err.text);
-        context->topologies[rm_names_find(&context->hosts, host->name)] =
-            context->machines[machine];
+                              "The topology of %s cannot be read: %s.", host, err.text);
     }
-    rm_names_clear(&snapshots);
 }
 
 int rm_context_port(const struct rm_cluster_context *context, const char *host, const char *nic)

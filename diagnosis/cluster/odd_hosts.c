@@ -167,7 +167,7 @@ static void tell_change(struct rm_cluster_context *context, size_t host,
 static const struct rm_host *better_of_two(const struct rm_cluster_context *context,
                                            const struct rm_host *reference)
 {
-    const struct rm_host *other = context->machines[context->machines[0] == reference];
+    const struct rm_host *other = context->machines.items[context->machines.items[0] == reference];
     struct rm_host_changes changes = { 0 };
     bool worse = false;
 
@@ -181,7 +181,7 @@ static const struct rm_host *better_of_two(const struct rm_cluster_context *cont
 
 static void compare_hardware(struct rm_cluster_context *context)
 {
-    const struct rm_host *reference = context->machine_count > 1 ? typical_host(context) : NULL;
+    const struct rm_host *reference = context->machines.count > 1 ? typical_host(context) : NULL;
     struct rm_host_changes *changes = rm_alloc(context->hosts.count, sizeof(*changes));
     struct census census = { 0 };
     size_t all = 0;

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "model/fit/fit_internal.h"
 #include "model/fit/points.h"
-#include "topologies/snapshot.h"
+#include "results/machines.h"
 
 #define POOR_MISFIT 0.15
 
@@ -22,28 +22,16 @@ struct sweep {
 struct sorter {
     struct rm_model *model;
     struct sweep *sweeps;
-    struct rm_host **hosts; /* each snapshot, parsed once; NULL if it is unreadable */
-    size_t sweep_count, host_count;
-    struct rm_names sweep_keys, host_keys;
+    size_t sweep_count;
+    struct rm_names sweep_keys;
+    struct rm_run_machines machines;
 };
 
 static const struct rm_nic *nic_of(struct sorter *sorter, const struct rm_run *run,
                                    const struct rm_sample *sample)
 {
-    const struct rm_run_host *record = sample->host ? rm_run_host(run, sample->host) : NULL;
-    char key[32];
-
-    if (!record || !record->topology || !sample->nic)
-        return NULL;
-    snprintf(key, sizeof(key), "%p", (void *)record->topology);
-
-    size_t index = (size_t)rm_names_add(&sorter->host_keys, key);
-
-    if (index == sorter->host_count)
-        *RM_APPEND(sorter->hosts, sorter->host_count) = rm_host_from_json(record->topology, NULL);
-
-    const struct rm_host *host = sorter->hosts[index];
-    int nic = host ? rm_host_find_nic(host, sample->nic) : -1;
+    const struct rm_host *host = rm_run_machine(&sorter->machines, run, sample->host, NULL);
+    int nic = host && sample->nic ? rm_host_find_nic(host, sample->nic) : -1;
 
     return nic < 0 ? NULL : &host->nics[nic];
 }
@@ -269,12 +257,9 @@ bool rm_fit_curves(struct rm_model *model, const struct rm_run *const *runs, siz
         free(sweep->ports);
         rm_names_clear(&sweep->port_names);
     }
-    for (size_t i = 0; i < sorter.host_count; i++)
-        rm_host_destroy(sorter.hosts[i]);
-    free(sorter.hosts);
+    rm_run_machines_clear(&sorter.machines);
     free(sorter.sweeps);
     rm_names_clear(&sorter.sweep_keys);
-    rm_names_clear(&sorter.host_keys);
     return bounded || rm_reject(err,
                                 "the sweeps have more than %d different conditions. Fit "
                                 "fewer at a time",
