@@ -165,8 +165,9 @@ static bool conclude(struct rm_host_pairs *pairs, const struct variant *variant,
 
     if (!note_penalty(pairs, variant, variant->name, penalty.size_bytes, penalty.ratio, err))
         return false;
-    return variant->far_memory || note_penalty(pairs, variant, RM_VARIANT_FAR_THREAD "-small",
-                                               RM_PENALTY_SMALL_BYTES, penalty.small_ratio, err);
+    return variant->far_memory ||
+           note_penalty(pairs, variant, RM_VARIANT_FAR_THREAD RM_SUFFIX_SMALL,
+                        RM_PENALTY_SMALL_BYTES, penalty.small_ratio, err);
 }
 
 static const char *why_no_far_side(const struct rm_host_pair *pair)

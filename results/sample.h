@@ -11,6 +11,9 @@ enum rm_origin { RM_ORIGIN_MEASURED, RM_ORIGIN_IMPORTED, RM_ORIGIN_PUBLISHED, RM
 
 extern const char *const rm_origin_names[];
 
+/* The `access` of a copy between two GPUs that lack peer access. */
+#define RM_ACCESS_THROUGH_HOST "through-host"
+
 /* What does not apply is NULL, -1 or NaN. docs/formats.md gives each probe's use of the fields. */
 struct rm_sample {
     /* What was measured. */

@@ -1,4 +1,5 @@
 /* What results are judged against: the cluster's own rate and spread, the link rate, the marks. */
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -10,59 +11,9 @@
 
 #define GBPS (1e9 / 8)
 #define FINEST_DROP 0.02     /* below this, healthy ports differ among themselves */
-#define UNSEEN_NOISE 0.03    /* one or two results show no spread, and still have one */
 #define HEALTHY_OF_LINK 0.97 /* what headers leave of a link */
 
 enum { PORTS_FOR_A_SPREAD = 32, TESTS_FOR_A_RAIL_LEVEL = 16 };
-
-static int ascending(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double sorted_quantile(const double *sorted, size_t count, double fraction)
-{
-    double position = fraction * (double)(count - 1);
-    size_t below = (size_t)position, above = RM_MIN(below + 1, count - 1);
-
-    return sorted[below] + (sorted[above] - sorted[below]) * (position - (double)below);
-}
-
-/*
- * Faults only slow things down, and in a small cluster one bad host spoils most pairs. So the
- * estimate starts near the top, and takes in lower results for as long as they look like noise.
- */
-struct rm_spread rm_spread_of(struct rm_values *values)
-{
-    const double *items = values->items;
-    size_t zeroes = 0, count = values->count;
-    struct rm_spread spread = { NAN, 0, 0 };
-
-    rm_sort(values->items, count, sizeof(*items), ascending);
-    while (zeroes < count && items[zeroes] <= 0)
-        zeroes++;
-    if (zeroes == count)
-        return spread;
-
-    size_t first = zeroes + (size_t)lround(0.85 * (double)(count - zeroes - 1)), before;
-
-    spread.usual = items[first];
-    do {
-        double least = spread.usual * (1 - fmax(0.06, 3 * spread.deviation));
-
-        for (before = first; first > zeroes && items[first - 1] >= least;)
-            first--;
-        spread.usual = sorted_quantile(items + first, count - first, 0.5);
-        spread.deviation = (sorted_quantile(items + first, count - first, 0.75) -
-                            sorted_quantile(items + first, count - first, 0.25)) /
-                           1.349 / spread.usual;
-    } while (before - first > count / 1000);
-
-    double sound = (double)(count - first);
-
-    spread.cautious = hypot(spread.deviation * (1 + 2 / sqrt(sound)), UNSEEN_NOISE / sound);
-    return spread;
-}
 
 /* The rate that most of a rail's ports report, or else the named machine's. */
 static double rail_gbps(const struct rm_cluster_context *context, size_t rail,
@@ -80,12 +31,11 @@ static double rail_gbps(const struct rm_cluster_context *context, size_t rail,
     for (size_t nic = 0; named && !rates.count && nic < named->nic_count; nic++)
         if (named->nics[nic].role == RM_ROLE_FABRIC && named->nics[nic].gbps > 0)
             rm_values_add(&rates, named->nics[nic].gbps);
-    rm_sort(rates.items, rates.count, sizeof(*rates.items), ascending);
 
-    double gbps = rates.count ? rates.items[rates.count / 2] : NAN;
-
-    rm_values_clear(&rates);
-    return gbps;
+    /* With an odd count the median is one port's rate, and never the mean of two. */
+    if (rates.count && rates.count % 2 == 0)
+        rm_values_add(&rates, DBL_MAX);
+    return rm_values_take_median(&rates);
 }
 
 static void choose_link_rates(struct rm_cluster_context *context, const char *machine)

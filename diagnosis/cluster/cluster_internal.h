@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/alloc.h"
-#include "base/stats.h"
 #include "diagnosis/cluster.h"
+#include "diagnosis/spread.h"
 #include "results/machines.h"
 
 /* What a fault can lie in. Where two explain the same results, the earlier is taken. */
@@ -58,16 +58,6 @@ struct rm_test_index {
     int *starts, *items;
     size_t count;
 };
-
-/* The rate of sound equipment among results of which many may be bad. */
-struct rm_spread {
-    double usual;
-    double deviation; /* as a fraction of it */
-    double cautious;  /* the deviation, widened where it rests on few results */
-};
-
-/* A port's mean must be this many deviations low: one false alarm in three million ports. */
-#define RM_SURE_DEVIATIONS 5.0
 
 struct rm_cluster_context {
     const struct rm_run *run;
@@ -133,7 +123,6 @@ static inline bool rm_is_low(const struct rm_test *test, double drop)
 }
 
 /* baseline.c: the usual rate, the thresholds, and the verdict on the cluster's own level. */
-struct rm_spread rm_spread_of(struct rm_values *values); /* sorts them, and ignores zeroes */
 void rm_baseline_choose(struct rm_cluster_context *context, const struct rm_criteria *criteria);
 void rm_baseline_apply(struct rm_cluster_context *context);
 

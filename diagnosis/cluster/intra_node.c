@@ -6,8 +6,9 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "diagnosis/cluster/cluster_internal.h"
+#include "diagnosis/copies.h"
 
-enum { MARKED_LOOPBACK_BYTES = 8 << 20, LEAST_COPY_BYTES = 16 << 20, HOSTS_FOR_A_RAIL = 3 };
+enum { MARKED_LOOPBACK_BYTES = 8 << 20, HOSTS_FOR_A_RAIL = 3 };
 
 static bool in_gpu(const char *memory)
 {
@@ -17,24 +18,6 @@ static bool in_gpu(const char *memory)
 static double median(const struct rm_values *values)
 {
     return rm_median(values->items, values->count);
-}
-
-/* Noise alone must not fail a sound device whose rate lies just above its mark. */
-static double surely_below(double level, const struct rm_spread *spread, size_t repeats)
-{
-    return level * (1 - fmin(RM_SURE_DEVIATIONS * spread->cautious / sqrt(fmax(repeats, 1)), 0.5));
-}
-
-static void tell_all_below(struct rm_cluster_context *context, enum rm_finding_id id,
-                           const char *what, double usual, double mark,
-                           struct rm_shown (*show)(double))
-{
-    struct rm_finding *finding = rm_cluster_report(
-        context, id, NULL, NULL, "%s usually reaches %s, below the pass mark of %s.", what,
-        show(usual).text, show(mark).text);
-
-    finding->bytes_per_s = usual;
-    finding->expected_bytes_per_s = mark;
 }
 
 /* The loopback tests in one kind of memory, scaled to the fastest rail. */
@@ -103,9 +86,9 @@ static bool is_slow(const struct rm_cluster_context *context, const struct loopb
     double drop = context->diagnosis->basis.marks.least_drop;
     const struct rm_spread *spread = &loopbacks->spread;
 
-    if (usual >= loopbacks->mark && rate < surely_below(loopbacks->mark, spread, repeats))
+    if (usual >= loopbacks->mark && rate < rm_surely_below(loopbacks->mark, spread, repeats))
         return true;
-    return rate < usual * (1 - drop) && rate < surely_below(usual, spread, repeats);
+    return rate < usual * (1 - drop) && rate < rm_surely_below(usual, spread, repeats);
 }
 
 static void judge_loopback(struct rm_cluster_context *context, const struct loopbacks *loopbacks,
@@ -173,10 +156,16 @@ static void judge_loopbacks(struct rm_cluster_context *context, bool gpu)
     gather_loopbacks(context, &loopbacks, context->run->samples, context->run->sample_count);
     gather_loopbacks(context, &loopbacks, context->run->failures, context->run->failure_count);
     loopbacks.spread = spread_over(context, &loopbacks, 0, 1, &ports);
-    if (loopbacks.spread.usual < surely_below(loopbacks.mark, &loopbacks.spread, ports))
-        tell_all_below(context, RM_ID_LOOPBACK_BELOW_MARK,
-                       "A NIC that sends to itself in GPU memory", loopbacks.spread.usual,
-                       loopbacks.mark, rm_show_gbps);
+    if (loopbacks.spread.usual < rm_surely_below(loopbacks.mark, &loopbacks.spread, ports)) {
+        struct rm_finding *finding = rm_cluster_report(
+            context, RM_ID_LOOPBACK_BELOW_MARK, NULL, NULL,
+            "A NIC that sends to itself in GPU memory usually reaches %s, below the pass mark of "
+            "%s.",
+            rm_show_gbps(loopbacks.spread.usual).text, rm_show_gbps(loopbacks.mark).text);
+
+        finding->bytes_per_s = loopbacks.spread.usual;
+        finding->expected_bytes_per_s = loopbacks.mark;
+    }
     for (size_t rail = 0; ports && rail < context->rails.count; rail++)
         judge_rail(context, &loopbacks, rail);
     for (size_t port = 0; port < context->port_count; port++)
@@ -185,84 +174,39 @@ static void judge_loopbacks(struct rm_cluster_context *context, bool gpu)
     free((void *)loopbacks.errors);
 }
 
-/* For each GPU, or each pair of GPUs, the fastest of its large copies. Returns their number. */
-static size_t gather_copies(const struct rm_run *run, bool from_gpu, const struct rm_sample **best)
+static void judge_copies(struct rm_cluster_context *context)
 {
-    struct rm_names routes = { 0 };
+    struct rm_names noted = { 0 };
+    bool gap = false, concluded = false;
 
-    for (size_t i = 0; i < run->sample_count; i++) {
-        const struct rm_sample *sample = &run->samples[i];
+    for (size_t i = 0; i < context->run->note_count; i++) {
+        const struct rm_note *note = &context->run->notes[i];
 
-        if (!rm_text_equal(sample->probe, RM_PROBE_PEER) || !sample->host || !sample->memory ||
-            sample->size_bytes < LEAST_COPY_BYTES || !(sample->bytes_per_s > 0) ||
-            !in_gpu(sample->peer_memory) || in_gpu(sample->memory) != from_gpu)
-            continue;
-
-        char *key = rm_format("%s\n%s\n%s", sample->host, from_gpu ? sample->memory : "",
-                              sample->peer_memory);
-        size_t route = (size_t)rm_names_add(&routes, key);
-
-        if (!best[route] || sample->bytes_per_s > best[route]->bytes_per_s)
-            best[route] = sample;
-        free(key);
+        if (note->kind == RM_NOTE_FINDING && note->finding.host)
+            rm_names_addf(&noted, "%s\n%s", note->finding.id, note->finding.host);
+        gap |= note->kind == RM_NOTE_GAP && rm_text_equal(note->probe, RM_PROBE_PEER);
+        concluded |= note->kind == RM_NOTE_SUMMARY && rm_text_equal(note->probe, RM_PROBE_PEER);
     }
 
-    size_t count = routes.count;
+    /* A probe that was interrupted has not measured its slow routes again. */
+    struct rm_copies copies =
+        rm_copies_judge(context->run, concluded || !gap, &context->diagnosis->basis.marks);
 
-    rm_names_clear(&routes);
-    return count;
-}
+    for (size_t i = 0; i < copies.findings.count; i++) {
+        const struct rm_finding *finding = &copies.findings.items[i];
 
-static void judge_copies(struct rm_cluster_context *context, bool from_gpu, double mark)
-{
-    const struct rm_sample **copies = rm_alloc(context->run->sample_count, sizeof(*copies));
-    size_t count = isnan(mark) ? 0 : gather_copies(context->run, from_gpu, copies);
-    struct rm_values rates = { 0 };
-    struct rm_names told = { 0 };
-
-    /* One finding a host is enough, and the probe's own already names every slow pair. */
-    for (size_t i = 0; from_gpu && i < context->run->note_count; i++)
-        if (context->run->notes[i].finding.host &&
-            context->run->notes[i].finding.kind == RM_ID_PEER_SLOW)
-            rm_names_add(&told, context->run->notes[i].finding.host);
-    for (size_t i = 0; i < count; i++)
-        rm_values_add(&rates, copies[i]->bytes_per_s);
-
-    struct rm_spread spread = rm_spread_of(&rates);
-    bool all_below = spread.usual < surely_below(mark, &spread, count);
-
-    if (all_below)
-        tell_all_below(context, RM_ID_COPY_BELOW_MARK,
-                       from_gpu ? "A copy between GPUs" : "A copy from the host to a GPU",
-                       spread.usual, mark, rm_show_bandwidth);
-    for (size_t i = 0; !all_below && i < count; i++) {
-        const struct rm_sample *best = copies[i];
-
-        if (best->bytes_per_s >= surely_below(mark, &spread, 1) ||
-            rm_names_find(&told, best->host) >= 0)
-            continue;
-        rm_names_add(&told, best->host);
-
-        struct rm_finding *finding = rm_cluster_report(
-            context, from_gpu ? RM_ID_SLOW_GPU_TO_GPU : RM_ID_SLOW_HOST_TO_GPU, best->host, NULL,
-            "On %s, a copy from %s to %s reaches %s, below the pass mark of %s.", best->host,
-            best->memory, best->peer_memory, rm_show_bandwidth(best->bytes_per_s).text,
-            rm_show_bandwidth(mark).text);
-
-        finding->bytes_per_s = best->bytes_per_s;
-        finding->expected_bytes_per_s = mark;
+        /* The probe's notes are among the findings already. */
+        if (finding->severity == RM_SEVERITY_FAIL &&
+            (!finding->host || rm_names_findf(&noted, "%s\n%s", finding->id, finding->host) < 0))
+            rm_findings_add(&context->diagnosis->findings, finding);
     }
-    rm_values_clear(&rates);
-    rm_names_clear(&told);
-    free((void *)copies);
+    rm_copies_clear(&copies);
+    rm_names_clear(&noted);
 }
 
 void rm_find_slow_intra_node(struct rm_cluster_context *context)
 {
-    const struct rm_marks *marks = &context->diagnosis->basis.marks;
-
     judge_loopbacks(context, true);
     judge_loopbacks(context, false);
-    judge_copies(context, false, marks->host_to_gpu_gb_per_s * 1e9);
-    judge_copies(context, true, marks->gpu_to_gpu_gb_per_s * 1e9);
+    judge_copies(context);
 }

@@ -176,7 +176,7 @@ static const char *memory_of(const struct rm_sample *sample)
 
         return between_gpus ? "peer" : NULL;
     }
-    return rm_text_equal(sample->probe, "collective") ? "collective" : NULL;
+    return rm_text_equal(sample->probe, RM_PROBE_COLLECTIVE) ? "collective" : NULL;
 }
 
 struct class

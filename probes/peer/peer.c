@@ -3,13 +3,14 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/buffer.h"
+#include "base/stats.h"
 #include "base/text.h"
-#include "probes/peer/routes.h"
+#include "base/units.h"
+#include "diagnosis/copies.h"
 #include "probes/probe.h"
 
 enum { LATENCY_BYTES = 8, RETESTS = 2 };
-
-#define THROUGH_HOST "through-host"
 
 struct options {
     int64_t size_bytes;
@@ -21,60 +22,55 @@ static const struct rm_option option_table[] = {
     { 0 },
 };
 
+/* One direction between two memories of a host. At least one of them is a GPU's. */
+struct route {
+    size_t host;
+    struct rm_place from, to;
+    enum rm_path path;
+    bool detailed; /* its host is one of the few that also get latencies and far memory */
+    bool failed, slow;
+};
+
 struct survey {
     struct rm_session *session;
-    struct rm_routes routes;
-    struct rm_names kinds;
-    size_t most_gpus;
+    struct route *routes;
+    size_t route_count, most_gpus;
     struct rm_error trouble; /* the first copy that could not be done, while others went on */
 };
 
 /* One measurement of every route that it wants. */
 struct pass {
-    bool (*wants)(const struct rm_route *route);
+    bool (*wants)(const struct route *route);
     const char *variant;
     int64_t size_bytes;
     double duration_s;
     int round, repeat;
 };
 
-static void add_route(struct survey *survey, struct rm_route route, size_t gpu, int nvlinks)
-{
-    const char *model = survey->session->testbed->hosts[route.host].topology->gpus[gpu].model;
-    char *kind = rm_format("%d %d %d %d %s", route.from.kind, route.to.kind, route.path, nvlinks,
-                           model ? model : "");
-
-    route.kind = rm_names_add(&survey->kinds, kind);
-    route.bytes_per_s = route.latency_ns = NAN;
-    *RM_APPEND(survey->routes.items, survey->routes.count) = route;
-    survey->routes.kind_count = survey->kinds.count;
-    free(kind);
-}
-
-static void add_both_ways(struct survey *survey, struct rm_route route, size_t gpu, int numa,
+static void add_both_ways(struct survey *survey, struct route route, size_t gpu, int numa,
                           enum rm_path path)
 {
     struct rm_place memory = { RM_MEMORY_HOST, numa }, device = { RM_MEMORY_GPU, (int)gpu };
 
     route.path = path;
     route.from = memory, route.to = device;
-    add_route(survey, route, gpu, 0);
+    *RM_APPEND(survey->routes, survey->route_count) = route;
     route.from = device, route.to = memory;
-    add_route(survey, route, gpu, 0);
+    *RM_APPEND(survey->routes, survey->route_count) = route;
 }
 
 static void add_gpu(struct survey *survey, size_t host, size_t gpu, bool detailed)
 {
     const struct rm_host *machine = survey->session->testbed->hosts[host].topology;
     const struct rm_numa *near = rm_host_numa(machine, machine->gpus[gpu].slot.numa);
-    struct rm_route route = { .host = host, .detailed = detailed };
+    struct route route = { .host = host, .detailed = detailed };
 
     for (size_t other = 0; other < machine->gpu_count; other++) {
         route.from = (struct rm_place){ RM_MEMORY_GPU, (int)gpu };
         route.to = (struct rm_place){ RM_MEMORY_GPU, (int)other };
         route.path = rm_host_gpu_path(machine, gpu, other);
         if (other != gpu)
-            add_route(survey, route, gpu, rm_host_nvlinks(machine, gpu, other));
+            *RM_APPEND(survey->routes, survey->route_count) = route;
     }
     if (!near || hwloc_bitmap_iszero(near->cpus)) {
         add_both_ways(survey, route, gpu, -1, RM_PATH_UNKNOWN);
@@ -128,7 +124,7 @@ static bool add_hosts(struct survey *survey, struct rm_error *err)
                            where, reason, rm_text_ends(reason, ".") ? "" : ".");
 }
 
-static struct rm_sample describe(struct rm_session *session, const struct rm_route *route,
+static struct rm_sample describe(struct rm_session *session, const struct route *route,
                                  const struct pass *pass)
 {
     struct rm_sample sample = rm_sample_blank();
@@ -148,15 +144,7 @@ static struct rm_sample describe(struct rm_session *session, const struct rm_rou
     return sample;
 }
 
-static void learn(struct rm_route *route, const struct rm_sample *sample)
-{
-    route->failed |= sample->error != NULL;
-    route->through_host |= rm_text_equal(sample->access, THROUGH_HOST);
-    route->bytes_per_s = fmax(route->bytes_per_s, sample->bytes_per_s);
-    route->latency_ns = fmin(route->latency_ns, sample->latency_ns);
-}
-
-static bool record(struct survey *survey, struct rm_route *route, const struct pass *pass,
+static bool record(struct survey *survey, struct route *route, const struct pass *pass,
                    const struct rm_copy *copy, struct rm_error *err)
 {
     struct rm_sample sample = describe(survey->session, route, pass);
@@ -167,10 +155,10 @@ static bool record(struct survey *survey, struct rm_route *route, const struct p
         sample.latency_ns = copy->latency_ns;
     else
         sample.bytes_per_s = copy->bytes_per_s;
-    sample.access = copy->peer_access == RM_NO ? THROUGH_HOST : NULL;
+    sample.access = copy->peer_access == RM_NO ? RM_ACCESS_THROUGH_HOST : NULL;
     if (copy->status == RM_FLOW_BROKEN || copy->status == RM_FLOW_UNAVAILABLE)
         rm_error_set(&survey->trouble, RM_UNFINISHED, "%s", copy->message);
-    learn(route, &sample);
+    route->failed = sample.error != NULL;
     return rm_session_record(survey->session, &sample, copy->status, err);
 }
 
@@ -179,11 +167,11 @@ static bool take_step(struct survey *survey, const struct pass *pass, int gpu, s
 {
     struct rm_session *session = survey->session;
     struct rm_copy *copies = NULL;
-    struct rm_route **owners = rm_alloc(survey->routes.count, sizeof(*owners));
+    struct route **owners = rm_alloc(survey->route_count, sizeof(*owners));
     size_t count = 0;
 
-    for (size_t i = 0; i < survey->routes.count; i++) {
-        struct rm_route *route = &survey->routes.items[i];
+    for (size_t i = 0; i < survey->route_count; i++) {
+        struct route *route = &survey->routes[i];
 
         if ((route->from.kind == RM_MEMORY_GPU ? route->from : route->to).index != gpu ||
             route->failed || !pass->wants(route))
@@ -193,7 +181,7 @@ static bool take_step(struct survey *survey, const struct pass *pass, int gpu, s
         const struct rm_sample *earlier = rm_session_recall(session, &step);
 
         if (earlier) {
-            learn(route, earlier);
+            route->failed = earlier->error != NULL;
             continue;
         }
         owners[count] = route;
@@ -222,20 +210,114 @@ static bool make_passes(struct survey *survey, struct pass pass, int repeats, st
     return true;
 }
 
-static bool is_any(const struct rm_route *route)
+static bool is_any(const struct route *route)
 {
     (void)route;
     return true;
 }
 
-static bool is_detailed(const struct rm_route *route)
+static bool is_detailed(const struct route *route)
 {
     return route->detailed;
 }
 
-static bool is_suspect(const struct rm_route *route)
+static bool is_slow(const struct route *route)
 {
-    return route->judgement != RM_ROUTE_SOUND;
+    return route->slow;
+}
+
+enum figure { PAIR_RATE, PAIR_LATENCY, NEAR_RATE, FAR_RATE, FIGURE_COUNT };
+
+static void find_medians(const struct rm_copies *copies, double *medians)
+{
+    struct rm_values values[FIGURE_COUNT] = { 0 };
+
+    for (size_t i = 0; i < copies->route_count; i++) {
+        const struct rm_route *route = &copies->routes[i];
+
+        if (route->from_gpu && route->to_gpu) {
+            rm_values_add(&values[PAIR_RATE], route->bytes_per_s);
+            rm_values_add(&values[PAIR_LATENCY], route->latency_ns);
+        } else if (!route->from_gpu) {
+            rm_values_add(&values[route->far ? FAR_RATE : NEAR_RATE], route->bytes_per_s);
+        }
+    }
+    for (int figure = 0; figure < FIGURE_COUNT; figure++)
+        medians[figure] = rm_values_take_median(&values[figure]);
+}
+
+static bool summarise(struct rm_session *session, const struct rm_copies *copies,
+                      size_t faulty_hosts, struct rm_error *err)
+{
+    struct rm_note note = rm_note_blank(RM_NOTE_SUMMARY, "peer");
+    struct rm_buffer text = { 0 };
+    double medians[FIGURE_COUNT];
+
+    find_medians(copies, medians);
+    if (!isnan(medians[PAIR_RATE]))
+        rm_buffer_printf(&text, "A typical GPU pair copies %s, and a small copy takes %s. ",
+                         rm_show_bandwidth(medians[PAIR_RATE]).text,
+                         rm_show_time(medians[PAIR_LATENCY] / 1e9).text);
+    if (!isnan(medians[NEAR_RATE]))
+        rm_buffer_printf(&text, "Host memory reaches a GPU at %s%s",
+                         rm_show_bandwidth(medians[NEAR_RATE]).text,
+                         isnan(medians[FAR_RATE]) ? ". " : " from its own NUMA node, ");
+    if (!isnan(medians[NEAR_RATE]) && !isnan(medians[FAR_RATE]))
+        rm_buffer_printf(&text, "and at %s from a far one. ",
+                         rm_show_bandwidth(medians[FAR_RATE]).text);
+    if (!text.length)
+        return true;
+    if (faulty_hosts)
+        rm_buffer_printf(&text, "Keep GPU jobs off the %zu host%s that the findings name.",
+                         faulty_hosts, rm_plural(faulty_hosts));
+    else if (medians[FAR_RATE] < 0.9 * medians[NEAR_RATE])
+        rm_buffer_add(&text, "Keep each rank's memory beside its GPU with `railmap exec`.");
+    else
+        rm_buffer_add(&text, "No measured route is slower than similar links.");
+    note.value = medians[PAIR_RATE];
+
+    bool ok = rm_session_note(session, note, err, "%s", text.text);
+
+    rm_buffer_clear(&text);
+    return ok;
+}
+
+static void mark_slow_routes(struct survey *survey)
+{
+    struct rm_session *session = survey->session;
+    struct rm_copies copies = rm_copies_judge(session->run, true, NULL);
+
+    for (size_t i = 0; i < survey->route_count; i++) {
+        struct route *route = &survey->routes[i];
+        const struct rm_route *judged = rm_copies_route(
+            &copies, session->testbed->hosts[route->host].name,
+            rm_session_place_name(session, route->from), rm_session_place_name(session, route->to));
+
+        route->slow = judged && !isnan(judged->expected_bytes_per_s);
+    }
+    rm_copies_clear(&copies);
+}
+
+static bool conclude(struct rm_session *session, struct rm_error *err)
+{
+    struct rm_copies copies = rm_copies_judge(session->run, true, NULL);
+    struct rm_names faulty = { 0 };
+    bool ok = true;
+
+    for (size_t i = 0; ok && i < copies.findings.count; i++) {
+        const struct rm_finding *finding = &copies.findings.items[i];
+        bool fails = finding->severity == RM_SEVERITY_FAIL;
+        struct rm_note note = (fails ? rm_note_finding : rm_note_warning)(finding->kind);
+
+        note.finding.host = finding->host;
+        if (fails)
+            rm_names_add(&faulty, finding->host);
+        ok = rm_session_note(session, note, err, "%s", finding->message);
+    }
+    ok = ok && summarise(session, &copies, faulty.count, err);
+    rm_names_clear(&faulty);
+    rm_copies_clear(&copies);
+    return ok;
 }
 
 static bool measure(struct survey *survey, int64_t size_bytes, struct rm_error *err)
@@ -245,20 +327,15 @@ static bool measure(struct survey *survey, int64_t size_bytes, struct rm_error *
     struct pass first = { is_any, NULL, size_bytes, duration_s, .round = -1 };
     struct pass latency = { is_detailed, RM_VARIANT_LATENCY, LATENCY_BYTES, duration_s,
                             .round = -1 };
-    struct pass again = { is_suspect, NULL, size_bytes, duration_s, .round = 1 };
+    struct pass again = { is_slow, NULL, size_bytes, duration_s, .round = 1 };
 
     if (!make_passes(survey, first, 1, err))
         return false;
     first.wants = is_detailed;
     if (!make_passes(survey, first, repeats, err) || !make_passes(survey, latency, repeats, err))
         return false;
-
-    /* A route is judged by its best, so one disturbed copy blames nobody. */
-    rm_routes_judge(&survey->routes);
-    if (!make_passes(survey, again, RETESTS, err))
-        return false;
-    rm_routes_judge(&survey->routes);
-    return rm_routes_conclude(survey->session, &survey->routes, err);
+    mark_slow_routes(survey);
+    return make_passes(survey, again, RETESTS, err) && conclude(survey->session, err);
 }
 
 static bool run(struct rm_session *session, const void *values, struct rm_error *err)
@@ -266,10 +343,9 @@ static bool run(struct rm_session *session, const void *values, struct rm_error 
     const struct options *options = values;
     struct survey survey = { .session = session };
     bool done = add_hosts(&survey, err) &&
-                (!survey.routes.count || measure(&survey, options->size_bytes, err));
+                (!survey.route_count || measure(&survey, options->size_bytes, err));
 
-    free(survey.routes.items);
-    rm_names_clear(&survey.kinds);
+    free(survey.routes);
     return done && (survey.trouble.status == RM_OK || rm_fail(err, "%s", survey.trouble.text));
 }
 

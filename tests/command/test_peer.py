@@ -4,8 +4,9 @@ from typing import Any
 
 import pytest
 
-from harness import records, run, samples
+from harness import ask, records, run, samples
 from null_device import TEST_CUDA_PROBE
+from written_runs import sample, write_run
 
 needs_cuda = pytest.mark.skipif(not TEST_CUDA_PROBE.exists(), reason="built without CUDA")
 
@@ -76,3 +77,49 @@ def test_a_rehearsal_names_the_one_host_with_a_slow_pair(tmp_path: Path) -> None
     assert (finding["id"], finding["host"]) == ("peer-slow", "node005")
     assert "gpu2 to gpu6" in finding["message"]
     assert {s["path"] for s in samples(tmp_path, peer_memory="gpu0")} == {"NVL", "NODE", "SYS"}
+
+
+def rehearse(folder: Path, *faults: str) -> list[str]:
+    """The lines of a run on six hosts whose GPU pairs have a pass mark."""
+    flags = [word for fault in faults for word in ("--fault", fault)]
+    run("railmap-probe", "peer", "--simulate", "azure-ndv5", "--nodes", 6, *flags, "-o", folder,
+        status=1 if faults else 0)
+    return (folder / "samples.jsonl").read_text().splitlines(keepends=True)
+
+
+def faults(folder: Path, lines: list[str]) -> list[tuple[str, str]]:
+    (folder / "samples.jsonl").write_text("".join(lines))
+    findings = ask("diagnose", folder, status=(1, 3))["findings"]
+    return [(f["id"], f["host"]) for f in findings if f["effect"] == "fail"]
+
+
+def test_the_verdict_has_each_fault_once_with_or_without_the_notes(tmp_path: Path) -> None:
+    lines = rehearse(tmp_path, "slow-gpu-pair:node002:2:6:0.6", "no-peer-access:node003:0:1")
+    wanted = [("peer-slow", "node002"), ("peer-access-missing", "node003")]
+
+    assert faults(tmp_path, lines) == wanted
+    assert faults(tmp_path, [line for line in lines if '"note"' not in line]) == wanted
+
+
+def test_healthy_copies_give_no_fault(tmp_path: Path) -> None:
+    assert faults(tmp_path, rehearse(tmp_path)) == []
+
+
+def test_before_its_retests_a_route_is_judged_by_the_pass_mark_alone(tmp_path: Path) -> None:
+    lines = rehearse(tmp_path, "slow-gpu-pair:node002:2:6:0.6")
+    retest = next(i for i, line in enumerate(lines) if '"round"' in line)
+
+    assert faults(tmp_path, lines[:retest]) == [("slow-gpu-to-gpu", "node002")]
+
+
+@pytest.mark.parametrize("gb_per_s, wanted", [
+    (49, []), (44, ["slow-host-to-gpu"]), (25, ["host-gpu-slow"])])
+def test_a_slow_link_to_host_memory_gets_one_finding(tmp_path: Path, gb_per_s: float,
+                                                     wanted: list[str]) -> None:
+    """The pass mark is 48 GB/s, and 80% of the other GPUs' rate is 40 GB/s."""
+    copies = [sample("peer", host="a", memory="numa0", peer_memory=f"gpu{gpu}", size_bytes=SIZE,
+                     bytes_per_s=1e9 * (50 if gpu else gb_per_s)) for gpu in range(8)]
+    answer = ask("diagnose", write_run(tmp_path / "run", copies), "--machine", "azure-ndv5",
+                 status=1 if wanted else 3)
+
+    assert [f["id"] for f in answer["findings"] if f["effect"] == "fail"] == wanted
