@@ -14,7 +14,7 @@
 
 enum { RM_MODEL_MOST_CURVES = 500, RM_MODEL_MOST_ENTRIES = 4096 /* in each other list */ };
 
-/* What a curve holds for. Samples that differ in any of these are never pooled. */
+/* What a curve holds for: the NIC, and the fields that sample_fields.def marks CURVE. */
 struct rm_conditions {
     const char *nic, *firmware; /* the NIC's model, such as "ConnectX-7" */
     const char *direction;      /* one-way, two-way */

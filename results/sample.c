@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/alloc.h"
 #include "base/buffer.h"
 
-#define SAMPLE(member, kind) RM_FIELD(struct rm_sample, member, kind)
 #define NOTE(member, kind) RM_FIELD(struct rm_note, member, kind)
 
 const char *const rm_origin_names[] = { "measured", "imported", "published", "simulated", NULL };
@@ -15,48 +15,19 @@ static const char *const note_kinds[] = {
 };
 
 const struct rm_field rm_sample_fields[] = {
-    SAMPLE(probe, TEXT),
-    RM_ENUM_FIELD(struct rm_sample, origin, rm_origin_names),
-    SAMPLE(software, BOOL),
-    SAMPLE(variant, TEXT),
-    SAMPLE(group, TEXT),
-    SAMPLE(host, TEXT),
-    SAMPLE(nic, TEXT),
-    SAMPLE(loopback, BOOL),
-    SAMPLE(op, TEXT),
-    SAMPLE(direction, TEXT),
-    SAMPLE(memory, TEXT),
-    SAMPLE(peer_memory, TEXT),
-    SAMPLE(cpu_numa, INT),
-    SAMPLE(path, TEXT),
-    SAMPLE(access, TEXT),
-    SAMPLE(poster, TEXT),
-    SAMPLE(transport, TEXT),
-    SAMPLE(tool, TEXT),
-    SAMPLE(size_bytes, COUNT),
-    SAMPLE(qps, INT),
-    SAMPLE(idle_qps, INT),
-    SAMPLE(open_qps, INT),
-    SAMPLE(burst, INT),
-    SAMPLE(threads, INT),
-    SAMPLE(window, INT),
-    SAMPLE(ranks, INT),
-    SAMPLE(nics, INT),
-    SAMPLE(round, INT),
-    SAMPLE(repeat, INT),
-    SAMPLE(cpu_limited, BOOL),
-    SAMPLE(both_ways_summed, BOOL),
-    SAMPLE(msgs_per_s, REAL),
-    SAMPLE(bytes_per_s, REAL),
-    SAMPLE(bus_bytes_per_s, REAL),
-    SAMPLE(latency_ns, REAL),
-    SAMPLE(relative_rate, REAL),
-    SAMPLE(fairness, REAL),
-    SAMPLE(port_share, REAL),
-    SAMPLE(elapsed_s, REAL),
-    SAMPLE(verified, BOOL),
-    SAMPLE(error, TEXT),
+#define FIELD(name, kind, identity)                                                                \
+    { #name, RM_FIELD_##kind, offsetof(struct rm_sample, name),                                    \
+      RM_FIELD_##kind == RM_FIELD_ENUM ? rm_origin_names : NULL },
+#include "results/sample_fields.def"
+#undef FIELD
     { 0 },
+};
+
+enum { STEP = RM_IDENTITY_STEP, FIGURE = RM_IDENTITY_FIGURE, CURVE = RM_IDENTITY_CURVE };
+
+static const unsigned identities[] = {
+#define FIELD(name, kind, identity) identity,
+#include "results/sample_fields.def"
 };
 
 const struct rm_field rm_note_fields[] = {
@@ -102,22 +73,30 @@ static void add_part(struct rm_buffer *key, const char *text)
     rm_buffer_add(key, "\n");
 }
 
-char *rm_sample_key(const struct rm_sample *sample)
+char *rm_sample_identity(const struct rm_sample *sample, enum rm_identity identity)
 {
-    const char *const parts[] = { sample->probe,     sample->variant, sample->group,
-                                  sample->host,      sample->nic,     sample->op,
-                                  sample->direction, sample->memory,  sample->peer_memory };
     struct rm_buffer key = { 0 };
 
-    for (size_t i = 0; i < sizeof(parts) / sizeof(*parts); i++)
-        add_part(&key, parts[i]);
-    for (size_t i = 0; i < sample->peer_count; i++) {
+    for (size_t i = 0; i < RM_COUNT(identities); i++) {
+        const void *member = (const char *)sample + rm_sample_fields[i].offset;
+        enum rm_field_kind kind = rm_sample_fields[i].kind;
+
+        if (!(identities[i] & identity))
+            continue;
+        if (kind == RM_FIELD_TEXT)
+            add_part(&key, *(const char *const *)member);
+        else if (kind == RM_FIELD_REAL)
+            rm_buffer_printf(&key, "%a ", *(const double *)member);
+        else
+            rm_buffer_printf(&key, "%" PRId64 " ",
+                             kind == RM_FIELD_COUNT  ? *(const int64_t *)member
+                             : kind == RM_FIELD_BOOL ? *(const bool *)member
+                                                     : *(const int *)member);
+    }
+    for (size_t i = 0; identity == RM_IDENTITY_STEP && i < sample->peer_count; i++) {
         add_part(&key, sample->peers[i].host);
         add_part(&key, sample->peers[i].nic);
     }
-    rm_buffer_printf(&key, "%d %" PRId64 " %d %d %d %d %d %d %d", sample->cpu_numa,
-                     sample->size_bytes, sample->qps, sample->idle_qps, sample->burst,
-                     sample->ranks, sample->nics, sample->round, sample->repeat);
     return rm_buffer_take(&key);
 }
 

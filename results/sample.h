@@ -1,4 +1,4 @@
-/* One measurement, and the notes that stand beside measurements in a run. */
+/* One measurement, and the notes that a run keeps with its measurements. */
 #pragma once
 
 #include <stdint.h>
@@ -14,55 +14,32 @@ extern const char *const rm_origin_names[];
 /* The `access` of a copy between two GPUs that lack peer access. */
 #define RM_ACCESS_THROUGH_HOST "through-host"
 
+/* The C type of each kind of field. */
+#define RM_SAMPLE_TEXT const char *
+#define RM_SAMPLE_INT int
+#define RM_SAMPLE_COUNT int64_t
+#define RM_SAMPLE_REAL double
+#define RM_SAMPLE_BOOL bool
+#define RM_SAMPLE_ENUM enum rm_origin
+
 /* What does not apply is NULL, -1 or NaN. docs/formats.md gives each probe's use of the fields. */
 struct rm_sample {
-    /* What was measured. */
-    const char *probe;
-    const char *variant; /* the experiment within the probe */
-    const char *group;   /* names the NICs that carried traffic together */
-    const char *host, *nic;
-    const struct rm_port_name *peers;
+#define FIELD(name, kind, identity) RM_SAMPLE_##kind name;
+#include "results/sample_fields.def"
+#undef FIELD
+    const struct rm_port_name *peers; /* part of a step's identity */
     size_t peer_count;
-    const char *op;        /* write, read, send, copy, allreduce, alltoall */
-    const char *direction; /* one-way, two-way */
-    const char *memory;    /* "numa0", "gpu3" */
-    const char *peer_memory;
-    int cpu_numa; /* where the posting threads ran */
-    int64_t size_bytes;
-    int qps;      /* this NIC's QPs that carried traffic, either way */
-    int idle_qps; /* opened on purpose, and left silent */
-    int burst, threads, window;
-    int ranks, nics; /* that shared the work */
-    int round, repeat;
-
-    /* Its circumstances. */
-    enum rm_origin origin;
-    bool software; /* software RDMA: it shows that things work, and nothing of their speed */
-    bool loopback; /* it crossed no cable */
-    bool cpu_limited;
-    bool both_ways_summed; /* an imported figure that adds the two directions */
-    const char *path;      /* from the memory to the NIC or to the peer's memory: PIX, SYS, ... */
-    const char *access;    /* how the NIC reached GPU memory: dmabuf, peermem, staged */
-    const char *poster;    /* "gpu" where a GPU posted the messages; else a CPU did */
-    const char *transport; /* of a collective */
-    const char *tool;      /* that an imported figure came from */
-    int open_qps;          /* all that existed on this NIC */
-
-    /* The result. Rates are of the payload that this NIC's own requests moved. */
-    double msgs_per_s, bytes_per_s, bus_bytes_per_s, latency_ns;
-    double relative_rate; /* an imported rate that has no unit */
-    double fairness;      /* Jain's index over the ranks */
-    double port_share;    /* this port's part of the traffic that the host's counters saw */
-    double elapsed_s;
-    bool verified;     /* the delivered bytes were compared, and were right */
-    const char *error; /* why a transfer gave no result */
 };
 
 /* A sample with everything unknown. */
 struct rm_sample rm_sample_blank(void);
 
-/* Equal for two samples if they are the same step of a campaign. The caller frees it. */
-char *rm_sample_key(const struct rm_sample *sample);
+/* The groupings of samples that sample_fields.def describes. */
+enum rm_identity { RM_IDENTITY_STEP = 1, RM_IDENTITY_FIGURE = 2, RM_IDENTITY_CURVE = 4 };
+
+/* Equal for two samples if that grouping puts them together. The caller frees it. */
+char *rm_sample_identity(const struct rm_sample *sample, enum rm_identity identity);
+#define rm_sample_key(sample) rm_sample_identity(sample, RM_IDENTITY_STEP)
 
 /* A rate outside these is no measurement, in any unit. */
 #define RM_READING_MIN_RATE 1e-12

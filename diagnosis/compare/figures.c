@@ -47,20 +47,18 @@ static bool is_pair_test(const struct rm_sample *sample)
            !rm_text_equal(sample->variant, RM_VARIANT_BISECTION);
 }
 
-/* Threads, window, transport and GPU access are left out: a change in them may be the regression.
- */
-static char *measurement_key(const struct rm_sample *s, const char *unit)
+static char *measurement_key(struct rm_sample sample, const char *unit)
 {
-    bool pair_test = is_pair_test(s);
+    sample.memory = rm_memory_kind(sample.memory);
+    sample.peer_memory = rm_memory_kind(sample.peer_memory);
+    if (is_pair_test(&sample))
+        sample.variant = sample.memory = sample.path = NULL;
 
-    return rm_format("%s\n%s\n%s\n%s\n%s\n%s\n%s\n%s\n%s\n%s\n%lld %d %d %d %d %d %d %d", unit,
-                     rm_or_empty(s->probe), pair_test ? "" : rm_or_empty(s->variant),
-                     rm_or_empty(s->op), rm_or_empty(s->direction), rm_or_empty(s->tool),
-                     rm_or_empty(s->poster),
-                     pair_test ? "" : rm_or_empty(rm_memory_kind(s->memory)),
-                     rm_or_empty(rm_memory_kind(s->peer_memory)),
-                     pair_test ? "" : rm_or_empty(s->path), (long long)s->size_bytes, s->qps,
-                     s->idle_qps, s->burst, s->ranks, s->nics, s->loopback, s->both_ways_summed);
+    char *identity = rm_sample_identity(&sample, RM_IDENTITY_FIGURE);
+    char *key = rm_format("%s\n%s", unit, identity);
+
+    free(identity);
+    return key;
 }
 
 /* Takes `key`, and frees it. */
@@ -94,22 +92,19 @@ static void add_to_port(struct rm_figure_pairs *figures, struct rm_figure_pair p
 
 static void add_sample(struct rm_figure_pairs *figures, const struct rm_sample *sample, int side)
 {
+    bool bisection = rm_text_equal(sample->variant, RM_VARIANT_BISECTION);
     double log_speed;
     struct rm_figure_pair figure = { sample, read_speed(sample, &log_speed), .overall = -1 };
 
     if (!figure.unit)
         return;
-
-    char *family = rm_format("%s\n%s\n%s\n%s", figure.unit, rm_or_empty(sample->probe),
-                             rm_or_empty(sample->tool),
-                             rm_text_equal(sample->variant, RM_VARIANT_BISECTION) ? "shared" : "");
-
-    figure.family = (size_t)rm_names_add(&figures->families, family);
-    free(family);
+    figure.family =
+        (size_t)rm_names_addf(&figures->families, "%s\n%s\n%s\n%d", figure.unit,
+                              rm_or_empty(sample->probe), rm_or_empty(sample->tool), bisection);
     figure.overall =
-        (int)add_value(figures, measurement_key(sample, figure.unit), figure, side, log_speed);
+        (int)add_value(figures, measurement_key(*sample, figure.unit), figure, side, log_speed);
     /* Under the bisection's load, a flow's rate is the luck of its route and not its port's. */
-    if (rm_text_equal(sample->variant, RM_VARIANT_BISECTION))
+    if (bisection)
         return;
     figure.host = sample->host;
     figure.nic = sample->nic;

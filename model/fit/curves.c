@@ -47,43 +47,33 @@ static double rate_of(const struct rm_sample *sample, enum rm_rate_unit *unit)
     return isnan(sample->bytes_per_s) ? sample->relative_rate : sample->bytes_per_s;
 }
 
-static struct rm_conditions conditions_of(const struct rm_sample *sample, const struct rm_nic *nic)
+/* The conditions take the sample's fields by name, and the NIC's model in place of its name. */
+static struct sweep *sweep_for(struct sorter *sorter, struct rm_sample sample,
+                               const struct rm_nic *nic, enum rm_rate_unit unit)
 {
-    bool from_table = sample->origin == RM_ORIGIN_IMPORTED && !sample->tool;
+    bool from_table = sample.origin == RM_ORIGIN_IMPORTED && !sample.tool;
+    const char *firmware = nic ? nic->firmware : NULL;
 
-    return (struct rm_conditions){
-        .nic = nic ? nic->model : NULL,
-        .firmware = nic ? nic->firmware : NULL,
-        .direction = sample->direction,
-        .op = sample->op,
-        .poster = sample->poster || from_table ? sample->poster : "cpu",
-        .memory = rm_memory_kind(sample->memory),
-        .variant = sample->variant,
-        .tool = sample->tool,
-        .size_bytes = sample->size_bytes,
-        .burst = sample->burst,
-        .loopback = sample->loopback,
-        .software = sample->software,
-    };
-}
+    sample.nic = nic ? nic->model : NULL;
+    sample.poster = sample.poster || from_table ? sample.poster : "cpu";
+    sample.memory = rm_memory_kind(sample.memory);
 
-static struct sweep *sweep_for(struct sorter *sorter, const struct rm_curve *like)
-{
-    const struct rm_conditions *c = &like->conditions;
-    char *key = rm_format("%s\n%s\n%s\n%s\n%s\n%s\n%s\n%s\n%lld %d %d %d %d", rm_or_empty(c->nic),
-                          rm_or_empty(c->firmware), rm_or_empty(c->direction), rm_or_empty(c->op),
-                          rm_or_empty(c->poster), rm_or_empty(c->memory), rm_or_empty(c->variant),
-                          rm_or_empty(c->tool), (long long)c->size_bytes, c->burst, c->loopback,
-                          c->software, like->unit);
-    size_t index = (size_t)rm_names_add(&sorter->sweep_keys, key);
+    char *identity = rm_sample_identity(&sample, RM_IDENTITY_CURVE);
+    size_t index =
+        (size_t)rm_names_addf(&sorter->sweep_keys, "%s\n%s\n%d %s", rm_or_empty(sample.nic),
+                              rm_or_empty(firmware), unit, identity);
 
-    free(key);
     if (index == sorter->sweep_count) {
-        struct sweep *sweep = RM_APPEND(sorter->sweeps, sorter->sweep_count);
+        struct rm_curve curve = { .origin = sample.origin, .unit = unit, .link_bytes_per_s = NAN };
+        json_t *fields = rm_fields_write(json_object(), &sample, rm_sample_fields);
 
-        *sweep = (struct sweep){ .curve = *like, .order = index };
-        rm_fields_keep(&sweep->curve.conditions, rm_conditions_fields, &sorter->model->strings);
+        rm_fields_read(fields, &curve.conditions, rm_conditions_fields, &sorter->model->strings,
+                       NULL);
+        curve.conditions.firmware = rm_names_keep(&sorter->model->strings, firmware);
+        *RM_APPEND(sorter->sweeps, sorter->sweep_count) = (struct sweep){ curve, .order = index };
+        json_decref(fields);
     }
+    free(identity);
     return &sorter->sweeps[index];
 }
 
@@ -92,28 +82,24 @@ static void add_sample(struct sorter *sorter, const struct rm_run *run,
 {
     bool asked_for = rm_text_equal(sample->probe, RM_PROBE_MSGRATE);
     bool idle = rm_text_equal(sample->variant, RM_VARIANT_IDLE);
-    struct rm_curve like = { .origin = sample->origin, .link_bytes_per_s = NAN };
-    /* No idle QP at all has no logarithm, and one costs no more. */
+    enum rm_rate_unit unit;
+    /* Zero idle QPs count as one, which costs no more and has a logarithm. */
     struct rm_reading reading = { idle ? RM_MAX(sample->idle_qps, 1) : sample->qps,
-                                  rate_of(sample, &like.unit) };
+                                  rate_of(sample, &unit) };
 
     if (!(asked_for || rm_text_equal(sample->tool, "perftest")) || !rm_reading_usable(reading))
         return;
 
     const struct rm_nic *nic = nic_of(sorter, run, sample);
-
-    like.conditions = conditions_of(sample, nic);
-
-    struct sweep *sweep = sweep_for(sorter, &like);
-    char *port = rm_format("%s\n%s", rm_or_empty(sample->host), rm_or_empty(sample->nic));
+    struct sweep *sweep = sweep_for(sorter, *sample, nic, unit);
 
     if (nic && nic->gbps > 0)
         sweep->curve.link_bytes_per_s = fmax(sweep->curve.link_bytes_per_s, nic->gbps * 1e9 / 8);
     sweep->asked_for |= asked_for;
     sweep->cpu_limited += sample->cpu_limited;
     *RM_APPEND(sweep->readings, sweep->count) = reading;
-    *RM_APPEND(sweep->ports, sweep->port_count) = rm_names_add(&sweep->port_names, port);
-    free(port);
+    *RM_APPEND(sweep->ports, sweep->port_count) = rm_names_addf(
+        &sweep->port_names, "%s\n%s", rm_or_empty(sample->host), rm_or_empty(sample->nic));
 }
 
 /* Ports of one model differ a little in level, which would pass for noise or for a step. */
