@@ -10,7 +10,7 @@
 struct rm_log_facts;
 
 struct rm_audit_nic {
-    const char *name;
+    const char *name;          /* first, for rm_text_by_name */
     size_t hosts, connections; /* that offered or used it, and that went through it */
 };
 

@@ -201,26 +201,22 @@ json_t *rm_groups_to_json(const struct rm_groups *groups)
     if (!groups->count && !groups->declined)
         return json_null();
 
-    json_t *members = json_array(), *closest = json_array();
+    json_t *members = json_array();
     json_t *object =
         rm_fields_write(json_pack("{sb}", "experimental", true), groups, groups_fields);
 
-    for (const struct rm_group *group = groups->items; json_array_size(members) < groups->count;
-         group++) {
-        json_t *nics = json_array();
+    for (size_t i = 0; i < groups->count; i++) {
+        const struct rm_group *group = &groups->items[i];
 
-        for (size_t i = 0; i < group->nic_count; i++)
-            json_array_append_new(nics, rm_json_string(group->nics[i]));
-        json_array_append_new(members, json_pack("{sososo}", "gpus",
-                                                 numbers_to_json(group->gpus, group->gpu_count),
-                                                 "nics", nics, "numas",
-                                                 numbers_to_json(group->numas, group->numa_count)));
+        json_array_append_new(
+            members, json_pack("{sososo}", "gpus", numbers_to_json(group->gpus, group->gpu_count),
+                               "nics", rm_json_strings(group->nics, group->nic_count), "numas",
+                               numbers_to_json(group->numas, group->numa_count)));
     }
-    for (size_t i = 0; i < groups->closest_count; i++)
-        json_array_append_new(closest,
-                              rm_fields_write(json_object(), &groups->closest[i], closest_fields));
     json_object_set_new(object, "members", members);
-    json_object_set_new(object, "closest", closest);
+    json_object_set_new(object, "closest",
+                        rm_fields_write_list(groups->closest, groups->closest_count,
+                                             sizeof(*groups->closest), closest_fields));
     return object;
 }
 

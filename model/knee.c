@@ -5,7 +5,6 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "model/fit/line.h"
 #include "model/fit/shapes.h"
 
 /* The line passes within this many standard errors of every point that is not a stray. */

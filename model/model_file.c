@@ -5,7 +5,6 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/json.h"
-#include "model/fit/line.h"
 #include "model/model.h"
 
 enum { VERSION = 1 };
@@ -117,14 +116,8 @@ static const struct list point_list = { "points", point_fields, sizeof(struct rm
 
 static void write_list(json_t *object, const struct list *list, const void *items, size_t count)
 {
-    json_t *array = json_array();
-
-    for (size_t i = 0; i < count; i++) {
-        const char *item = (const char *)items + i * list->item_size;
-
-        json_array_append_new(array, rm_fields_write(json_object(), item, list->fields));
-    }
-    json_object_set_new(object, list->key, array);
+    json_object_set_new(object, list->key,
+                        rm_fields_write_list(items, count, list->item_size, list->fields));
 }
 
 json_t *rm_knee_to_json(struct rm_knee knee)

@@ -118,11 +118,6 @@ bool rm_audit_read(struct rm_audit *audit, struct rm_input *input, struct rm_err
     return true;
 }
 
-static int naturally(const void *a, const void *b)
-{
-    return rm_text_natural_order(*(const char *const *)a, *(const char *const *)b);
-}
-
 static void tell(struct rm_audit *audit, enum rm_symptom symptom)
 {
     const struct rm_sightings *seen = &audit->facts->symptoms[symptom];
@@ -130,7 +125,7 @@ static void tell(struct rm_audit *audit, enum rm_symptom symptom)
 
     for (size_t i = 0; i < seen->hosts.count; i++)
         hosts[i] = seen->hosts.items[i];
-    rm_sort((void *)hosts, seen->hosts.count, sizeof(*hosts), naturally);
+    rm_sort((void *)hosts, seen->hosts.count, sizeof(*hosts), rm_text_by_name);
 
     char *folded = rm_hostlist_fold(hosts, seen->hosts.count);
     const char *why = symptom == RM_SYMPTOM_NCCL_TCP ? audit->facts->why_tcp : NULL;
@@ -161,12 +156,6 @@ static const char *headline(struct rm_audit *audit)
                                                : "The job uses RDMA.";
 }
 
-static int by_nic_name(const void *a, const void *b)
-{
-    return rm_text_natural_order(((const struct rm_audit_nic *)a)->name,
-                                 ((const struct rm_audit_nic *)b)->name);
-}
-
 bool rm_audit_conclude(struct rm_audit *audit, struct rm_error *err)
 {
     struct rm_log_facts *facts = audit->facts;
@@ -178,7 +167,7 @@ bool rm_audit_conclude(struct rm_audit *audit, struct rm_error *err)
     for (enum rm_symptom symptom = 0; symptom < RM_SYMPTOM_COUNT; symptom++)
         if (facts->symptoms[symptom].count)
             tell(audit, symptom);
-    rm_sort(audit->nics, audit->nic_count, sizeof(*audit->nics), by_nic_name);
+    rm_sort(audit->nics, audit->nic_count, sizeof(*audit->nics), rm_text_by_name);
     audit->host_count = facts->hosts.count - (facts->hosts.count > 1 &&
                                               rm_names_find(&facts->hosts, RM_UNNAMED_HOST) >= 0);
     if (audit->findings.count)

@@ -90,12 +90,8 @@ static double level_of(const struct rm_cluster_context *context, const struct rm
     for (size_t i = 0; i < low.count; i++)
         if (traits[cause->scope].by_load || low.items[i] >= top * (1 - 2 * context->low_drop))
             rm_values_add(&upper, low.items[i]);
-
-    double level = rm_median(upper.items, upper.count);
-
     rm_values_clear(&low);
-    rm_values_clear(&upper);
-    return level;
+    return rm_values_take_median(&upper);
 }
 
 static bool clears(const struct rm_cluster_context *context, const struct rm_cause *cause,

@@ -56,7 +56,7 @@ static struct record read_record(struct rm_cluster_context *context, int number,
             record.sound_partners += works_elsewhere(context, far);
         }
     }
-    record.bytes_per_s = rm_median(rates.items, rates.count);
+    record.bytes_per_s = rm_values_take_median(&rates);
     record.usual_bytes_per_s = context->diagnosis->basis.usual_bytes_per_s * scale;
     record.dead = cause->level == 0;
     record.state = record.dead ? "carries no traffic"
@@ -64,7 +64,6 @@ static struct record read_record(struct rm_cluster_context *context, int number,
                                          rm_show_gbps(record.bytes_per_s).text,
                                          100 * record.bytes_per_s / record.usual_bytes_per_s,
                                          rm_show_gbps(record.usual_bytes_per_s).text);
-    rm_values_clear(&rates);
     return record;
 }
 

@@ -62,8 +62,7 @@ static int blame(struct rm_cluster_context *context, enum rm_scope scope, int in
             rm_values_add(&shares, test->share);
         }
     }
-    context->causes[number].level = rm_median(shares.items, shares.count);
-    rm_values_clear(&shares);
+    context->causes[number].level = rm_values_take_median(&shares);
     return number;
 }
 

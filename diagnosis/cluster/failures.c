@@ -1,10 +1,7 @@
 /* Wrong bytes, and transfers of the other probes that broke. */
-#include <stdlib.h>
-#include <string.h>
-
-#include "base/alloc.h"
 #include "base/text.h"
 #include "diagnosis/cluster/cluster_internal.h"
+#include "results/bins.h"
 
 static bool is_blamed(const struct rm_cluster_context *context, struct rm_port_name name)
 {
@@ -45,22 +42,6 @@ static void take_corruption(struct rm_cluster_context *context, struct rm_port_n
     rm_finding_suspect(finding, kept(context, to));
 }
 
-static char *corruption_key(const char *host, const char *message)
-{
-    return rm_format("%s\n%s", host ? host : "", message);
-}
-
-static bool has_key(struct rm_names *keys, const char *host, const char *message, bool add)
-{
-    char *key = corruption_key(host, message);
-    bool known = rm_names_find(keys, key) >= 0;
-
-    if (add)
-        rm_names_add(keys, key);
-    free(key);
-    return known;
-}
-
 static bool notes_corruption(const struct rm_note *note)
 {
     return note->kind == RM_NOTE_FINDING && note->finding.kind == RM_ID_DATA_CORRUPT;
@@ -75,14 +56,15 @@ void rm_find_other_failures(struct rm_cluster_context *context)
 
     for (size_t i = 0; i < run->note_count; i++)
         if (notes_corruption(&run->notes[i]))
-            has_key(&corrupt, run->notes[i].finding.host, run->notes[i].finding.message, true);
+            rm_names_addf(&corrupt, "%s\n%s", rm_or_empty(run->notes[i].finding.host),
+                          run->notes[i].finding.message);
     for (size_t i = 0; i < run->failure_count; i++) {
         const struct rm_sample *failure = &run->failures[i];
         struct rm_port_name from = { failure->host, failure->nic };
         struct rm_port_name to = failure->peer_count ? failure->peers[0] : from;
 
-        if (from.host && has_key(&corrupt, from.host, failure->error, false)) {
-            has_key(&taken, from.host, failure->error, true);
+        if (from.host && rm_names_findf(&corrupt, "%s\n%s", from.host, failure->error) >= 0) {
+            rm_names_addf(&taken, "%s\n%s", from.host, failure->error);
             take_corruption(context, from, to);
         } else if (!rm_text_equal(failure->probe, RM_PROBE_PAIRS) && !is_blamed(context, from) &&
                    !is_blamed(context, to) && !unexplained++) {
@@ -91,9 +73,11 @@ void rm_find_other_failures(struct rm_cluster_context *context)
     }
     for (size_t i = 0; i < run->note_count; i++) {
         const struct rm_note *note = &run->notes[i];
+        int known = (int)taken.count;
 
         if (notes_corruption(note) &&
-            !has_key(&taken, note->finding.host, note->finding.message, true))
+            rm_names_addf(&taken, "%s\n%s", rm_or_empty(note->finding.host),
+                          note->finding.message) == known)
             rm_cluster_report(context, RM_ID_DATA_CORRUPT, NULL, NULL, "%s", note->finding.message);
     }
     if (first)

@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "base/hostlist.h"
 #include "base/json.h"
-#include "base/text.h"
+#include "base/xml.h"
 #include "diagnosis/cluster.h"
 
 struct suite {
@@ -15,27 +15,13 @@ struct suite {
     size_t tests, failures, errors, skipped;
 };
 
-static void add_xml(struct rm_buffer *xml, const char *text)
-{
-    for (; text && *text; text++) {
-        /* XML has no way to write most control characters, nor U+FFFE and U+FFFF. */
-        bool barred = rm_text_starts(text, "\xef\xbf\xbe") || rm_text_starts(text, "\xef\xbf\xbf");
-
-        if (strchr("&<>\"", *text))
-            rm_buffer_printf(xml, "&#%d;", *text);
-        else
-            rm_buffer_add_bytes(xml, barred || (unsigned char)*text < ' ' ? "?" : text, 1);
-        text += barred ? 2 : 0;
-    }
-}
-
 static void open_case(struct suite *suite, const char *group, const char *name, const char *more)
 {
     suite->tests++;
     rm_buffer_printf(&suite->cases, "    <testcase classname=\"railmap.%s\" name=\"", group);
-    add_xml(&suite->cases, name);
+    rm_add_xml(&suite->cases, name);
     rm_buffer_add(&suite->cases, more ? " " : "");
-    add_xml(&suite->cases, more);
+    rm_add_xml(&suite->cases, more);
     rm_buffer_add(&suite->cases, "\">");
 }
 
@@ -52,12 +38,12 @@ static void add_finding(struct suite *suite, const struct rm_finding *finding)
     ++*(finding->severity == RM_SEVERITY_FAIL ? &suite->failures : &suite->errors);
     open_case(suite, finding->host ? "hosts" : "cluster", owner, subject);
     rm_buffer_printf(&suite->cases, "<%s type=\"", element);
-    add_xml(&suite->cases, finding->id);
+    rm_add_xml(&suite->cases, finding->id);
     rm_buffer_add(&suite->cases, "\" message=\"");
-    add_xml(&suite->cases, finding->message);
+    rm_add_xml(&suite->cases, finding->message);
     rm_buffer_add(&suite->cases, "\">");
     for (size_t i = 0; i < RM_COUNT(lines); i++) {
-        add_xml(&suite->cases, lines[i]);
+        rm_add_xml(&suite->cases, lines[i]);
         rm_buffer_add(&suite->cases, lines[i] ? "\n" : "");
     }
     rm_buffer_printf(&suite->cases, "</%s></testcase>\n", element);
@@ -69,7 +55,7 @@ static void add_skipped(struct suite *suite, const char *group, const char *name
     suite->skipped++;
     open_case(suite, group, name, NULL);
     rm_buffer_add(&suite->cases, "<skipped message=\"");
-    add_xml(&suite->cases, why);
+    rm_add_xml(&suite->cases, why);
     rm_buffer_add(&suite->cases, "\"/></testcase>\n");
 }
 

@@ -23,11 +23,6 @@ static const struct rm_sample *result(const struct rm_run *run, size_t i)
                                                       : NULL;
 }
 
-static int naturally(const void *a, const void *b)
-{
-    return rm_text_natural_order(*(const char *const *)a, *(const char *const *)b);
-}
-
 /* Renumbers the names in natural order, and returns the diagnosis's own copy of them. */
 static const char **put_in_order(struct rm_names *names, struct rm_diagnosis *diagnosis)
 {
@@ -36,7 +31,7 @@ static const char **put_in_order(struct rm_names *names, struct rm_diagnosis *di
 
     for (size_t i = 0; i < count; i++)
         sorted[i] = rm_names_keep(&diagnosis->strings, names->items[i]);
-    rm_sort((void *)sorted, count, sizeof(*sorted), naturally);
+    rm_sort((void *)sorted, count, sizeof(*sorted), rm_text_by_name);
     rm_names_clear(names);
     for (size_t i = 0; i < count; i++)
         rm_names_add(names, sorted[i]);

@@ -40,11 +40,10 @@ static bool assess_port(struct rm_cluster_context *context, int port)
                    test->expected >= 1 - context->least_drop &&
                    !rm_is_low(test, context->sure_drop);
     }
-    health->bytes_per_s = rm_median(rates.items, rates.count);
+    health->bytes_per_s = rm_values_take_median(&rates);
     health->share = health->bytes_per_s / (usual * context->rail_scales[rm_rail_of(context, port)]);
     if (context->ports[port].present)
         rm_health_worsen(context, port, vouched ? RM_HEALTH_GOOD : RM_HEALTH_UNTESTED);
-    rm_values_clear(&rates);
     return ways[0] == ways[1];
 }
 

@@ -50,28 +50,19 @@ static const struct rm_field port_fields[] = {
     { 0 },
 };
 
-static json_t *port_name(const char *host, const char *nic)
-{
-    return json_pack("{s:o, s:o}", "host", rm_json_string(host), "nic", rm_json_string(nic));
-}
+static const struct rm_field name_fields[] = {
+    RM_FIELD(struct rm_port_name, host, TEXT),
+    RM_FIELD(struct rm_port_name, nic, TEXT),
+    { 0 },
+};
 
-static json_t *port_names(const struct rm_port_name *names, size_t count)
-{
-    json_t *array = json_array();
+static const struct rm_field skip_fields[] = {
+    RM_FIELD(struct rm_skip, probe, TEXT),
+    RM_FIELD(struct rm_skip, message, TEXT),
+    { 0 },
+};
 
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(array, port_name(names[i].host, names[i].nic));
-    return array;
-}
-
-static json_t *host_names(const struct rm_host_list *list)
-{
-    json_t *array = json_array();
-
-    for (size_t i = 0; i < list->count; i++)
-        json_array_append_new(array, rm_json_string(list->names[i]));
-    return array;
-}
+#define LIST(items, count, fields) rm_fields_write_list(items, count, sizeof(*(items)), fields)
 
 json_t *rm_diagnosis_findings_json(const struct rm_diagnosis *diagnosis)
 {
@@ -82,20 +73,9 @@ json_t *rm_diagnosis_findings_json(const struct rm_diagnosis *diagnosis)
         json_t *object = rm_fields_write(json_object(), finding, finding_fields);
 
         json_object_set_new(object, "suspects",
-                            port_names(finding->suspects, finding->suspect_count));
+                            LIST(finding->suspects, finding->suspect_count, name_fields));
         json_array_append_new(array, object);
     }
-    return array;
-}
-
-static json_t *skipped(const struct rm_diagnosis *diagnosis)
-{
-    json_t *array = json_array();
-
-    for (size_t i = 0; i < diagnosis->skipped_count; i++)
-        json_array_append_new(
-            array, json_pack("{s:o, s:o}", "probe", rm_json_string(diagnosis->skipped[i].probe),
-                             "message", rm_json_string(diagnosis->skipped[i].message)));
     return array;
 }
 
@@ -104,11 +84,14 @@ static json_t *ports(const struct rm_diagnosis *diagnosis)
     size_t rails = diagnosis->rail_count;
     json_t *array = json_array();
 
-    for (size_t i = 0; i < diagnosis->host_count * rails; i++)
+    for (size_t i = 0; i < diagnosis->host_count * rails; i++) {
+        struct rm_port_name name = { diagnosis->hosts[i / rails], diagnosis->rails[i % rails] };
+
         if (diagnosis->ports[i].health != RM_HEALTH_ABSENT)
-            json_array_append_new(array, rm_fields_write(port_name(diagnosis->hosts[i / rails],
-                                                                   diagnosis->rails[i % rails]),
-                                                         &diagnosis->ports[i], port_fields));
+            json_array_append_new(
+                array, rm_fields_write(rm_fields_write(json_object(), &name, name_fields),
+                                       &diagnosis->ports[i], port_fields));
+    }
     return array;
 }
 
@@ -121,14 +104,18 @@ json_t *rm_diagnosis_to_json(const struct rm_diagnosis *diagnosis)
     rm_fields_write(document, diagnosis, diagnosis_fields);
     json_object_set_new(document, "findings", rm_diagnosis_findings_json(diagnosis));
     json_object_set_new(document, "warnings", rm_warnings_to_json(&diagnosis->warnings));
-    json_object_set_new(document, "skipped", skipped(diagnosis));
+    json_object_set_new(document, "skipped",
+                        LIST(diagnosis->skipped, diagnosis->skipped_count, skip_fields));
     json_object_set_new(document, "basis", basis);
     json_object_set_new(document, "test_count", rm_json_count((int64_t)diagnosis->test_count));
-    json_object_set_new(document, "good_hosts", host_names(&diagnosis->good));
-    json_object_set_new(document, "bad_hosts", host_names(&diagnosis->bad));
-    json_object_set_new(document, "unproven_hosts", host_names(&diagnosis->unproven));
+    json_object_set_new(document, "good_hosts",
+                        rm_json_strings(diagnosis->good.names, diagnosis->good.count));
+    json_object_set_new(document, "bad_hosts",
+                        rm_json_strings(diagnosis->bad.names, diagnosis->bad.count));
+    json_object_set_new(document, "unproven_hosts",
+                        rm_json_strings(diagnosis->unproven.names, diagnosis->unproven.count));
     json_object_set_new(document, "untested",
-                        port_names(diagnosis->untested, diagnosis->untested_count));
+                        LIST(diagnosis->untested, diagnosis->untested_count, name_fields));
     json_object_set_new(document, "ports", ports(diagnosis));
     return document;
 }

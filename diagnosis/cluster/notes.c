@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "diagnosis/cluster/cluster_internal.h"
+#include "results/bins.h"
 
 /*
  * Only these counters belong to a port's own link. The transport's (retries, timeouts, packets out
@@ -25,11 +26,6 @@ static const struct {
     { "symbol_error", RM_ID_PORT_ERRORS, 10 },
     { "port_rcv_errors", RM_ID_PORT_ERRORS, 10 },
 };
-
-static const char *probe_of(const struct rm_note *note)
-{
-    return note->probe ? note->probe : "";
-}
 
 static void take_counter(struct rm_cluster_context *context, const struct rm_note *note,
                          struct rm_names *others)
@@ -84,7 +80,7 @@ static void take_skip(struct rm_cluster_context *context, const struct rm_note *
 
     if ((size_t)rm_names_add(seen, note->finding.message) == known)
         *RM_APPEND(diagnosis->skipped, diagnosis->skipped_count) =
-            (struct rm_skip){ RM_TEXT(context, "%s", probe_of(note)),
+            (struct rm_skip){ RM_TEXT(context, "%s", rm_or_empty(note->probe)),
                               RM_TEXT(context, "%s", note->finding.message) };
 }
 
@@ -96,7 +92,7 @@ static void take_gaps(struct rm_cluster_context *context)
 
     for (size_t i = context->run->note_count; i-- > 0;) {
         const struct rm_note *note = &context->run->notes[i];
-        const char *probe = probe_of(note);
+        const char *probe = rm_or_empty(note->probe);
 
         if (note->kind == RM_NOTE_DONE)
             rm_names_add(&done, probe);

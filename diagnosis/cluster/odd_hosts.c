@@ -36,12 +36,12 @@ struct census {
 
 static struct trait *trait(struct census *census, const char *a, const char *b, const char *c)
 {
-    char *key = rm_format("%s\n%s\n%s", a ? a : "", b ? b : "", c ? c : "");
-    size_t known = census->traits.count, number = (size_t)rm_names_add(&census->traits, key);
+    size_t known = census->traits.count;
+    size_t number =
+        (size_t)rm_names_addf(&census->traits, "%s\n%s\n%s", a ? a : "", b ? b : "", c ? c : "");
 
     if (number == known)
         RM_APPEND(census->counts, known)->hosts = 0;
-    free(key);
     return &census->counts[number];
 }
 
@@ -109,7 +109,6 @@ static bool is_lower(const struct rm_host_change *change)
 static enum rm_finding_id finding_for(const struct rm_host_change *change, bool rare, size_t hosts)
 {
     for (size_t i = 0; i < RM_COUNT(change_kinds); i++) {
-
         if (strcmp(change->what, change_kinds[i].what) == 0 &&
             (change_kinds[i].only_lower ? is_lower(change) && (rare || hosts == 2) : rare))
             return change_kinds[i].id;

@@ -22,9 +22,9 @@ static const struct rm_field shift_fields[] = {
     RM_FIELD(struct rm_shift, unit, TEXT),
     RM_FIELD(struct rm_shift, before, REAL),
     RM_FIELD(struct rm_shift, after, REAL),
-    { "speed", RM_FIELD_REAL, offsetof(struct rm_shift, speed.value), NULL },
-    { "speed_low", RM_FIELD_REAL, offsetof(struct rm_shift, speed.low), NULL },
-    { "speed_high", RM_FIELD_REAL, offsetof(struct rm_shift, speed.high), NULL },
+    RM_KEYED_FIELD("speed", struct rm_shift, speed.value, REAL),
+    RM_KEYED_FIELD("speed_low", struct rm_shift, speed.low, REAL),
+    RM_KEYED_FIELD("speed_high", struct rm_shift, speed.high, REAL),
     { 0 },
 };
 
@@ -60,10 +60,11 @@ static int by_size_of_shift(const void *a, const void *b)
     return (first < second) - (first > second);
 }
 
-static char *finding_key(const struct rm_finding *finding)
+/* Equal for two findings of one kind about the same place. */
+static size_t number_of(struct rm_names *keys, const struct rm_finding *finding)
 {
-    return rm_format("%s\n%s\n%s\n%s", finding->id, rm_or_empty(finding->host),
-                     rm_or_empty(finding->nic), rm_or_empty(finding->subject));
+    return (size_t)rm_names_addf(keys, "%s\n%s\n%s\n%s", finding->id, rm_or_empty(finding->host),
+                                 rm_or_empty(finding->nic), rm_or_empty(finding->subject));
 }
 
 /*
@@ -73,24 +74,18 @@ static char *finding_key(const struct rm_finding *finding)
 static void add_only_in(struct rm_findings *list, const struct rm_diagnosis *diagnosis,
                         const struct rm_diagnosis *other, enum rm_severity severity)
 {
-    struct rm_names known = { 0 };
+    struct rm_names keys = { 0 };
 
-    for (size_t i = 0; i < other->findings.count; i++) {
-        char *key = finding_key(&other->findings.items[i]);
-
-        rm_names_add(&known, key);
-        free(key);
-    }
-    for (size_t i = 0; i < diagnosis->findings.count; i++) {
+    for (size_t i = 0; i < other->findings.count; i++)
+        number_of(&keys, &other->findings.items[i]);
+    for (size_t i = 0, known = keys.count; i < diagnosis->findings.count; i++) {
         const struct rm_finding *finding = &diagnosis->findings.items[i];
         bool marginal = finding->bytes_per_s > 0.8 * finding->expected_bytes_per_s;
-        char *key = finding_key(finding);
 
-        if (finding->severity == severity && !marginal && rm_names_find(&known, key) < 0)
+        if (finding->severity == severity && !marginal && number_of(&keys, finding) >= known)
             rm_findings_add(list, finding);
-        free(key);
     }
-    rm_names_clear(&known);
+    rm_names_clear(&keys);
 }
 
 static void compare_faults(struct rm_comparison *comparison, const struct rm_run *const runs[SIDES])
@@ -236,59 +231,44 @@ struct rm_comparison *rm_compare(const struct rm_run *before, const struct rm_ru
     return comparison;
 }
 
-static json_t *list_to_json(const void *items, size_t count, size_t size,
-                            const struct rm_field *fields)
+static json_t *shifts_to_json(const struct rm_shift *shifts, size_t count)
 {
-    json_t *array = json_array();
+    return rm_fields_write_list(shifts, count, sizeof(*shifts), shift_fields);
+}
 
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(
-            array, rm_fields_write(json_object(), (const char *)items + i * size, fields));
-    return array;
+static json_t *faults_to_json(const struct rm_findings *faults)
+{
+    return rm_fields_write_list(faults->items, faults->count, sizeof(*faults->items), fault_fields);
 }
 
 static json_t *names_to_json(const struct rm_names *names)
 {
-    json_t *array = json_array();
-
-    for (size_t i = 0; i < names->count; i++)
-        json_array_append_new(array, rm_json_string(names->items[i]));
-    return array;
+    return rm_json_strings((const char *const *)names->items, names->count);
 }
 
 json_t *rm_comparison_to_json(const struct rm_comparison *c)
 {
-    const size_t shift = sizeof(struct rm_shift), fault = sizeof(struct rm_finding);
-    json_t *document = rm_json_document("railmap-comparison", 1);
-    json_t *changes = list_to_json(c->changes, c->change_count, sizeof(*c->changes), change_fields);
-    const struct {
-        const char *key;
-        json_t *value;
-    } members[] = {
-        { "origin", json_string(rm_origin_names[c->origin]) },
-        { "verdict", json_string(rm_compare_verdict_names[c->verdict]) },
-        { "headline", rm_json_string(c->headline) },
-        { "threshold", rm_json_real(c->threshold) },
-        { "compared", rm_json_count((int64_t)c->compared_count) },
-        { "slower", list_to_json(c->slower, c->slower_count, shift, shift_fields) },
-        { "faster", list_to_json(c->faster, c->faster_count, shift, shift_fields) },
-        { "new_faults",
-          list_to_json(c->new_faults.items, c->new_faults.count, fault, fault_fields) },
-        { "mended_faults",
-          list_to_json(c->mended_faults.items, c->mended_faults.count, fault, fault_fields) },
-        { "gaps", list_to_json(c->gaps.items, c->gaps.count, fault, fault_fields) },
-        { "changes", changes },
-        { "warnings", rm_warnings_to_json(&c->warnings) },
-    };
+    json_t *document = rm_json_document("railmap-comparison", 1), *changes = json_array();
 
     for (size_t i = 0; i < c->change_count; i++) {
-        json_object_set_new(json_array_get(changes, i), "hosts",
-                            names_to_json(&c->changes[i].hosts));
-        json_object_set_new(json_array_get(changes, i), "devices",
-                            names_to_json(&c->changes[i].devices));
+        json_t *change = rm_fields_write(json_object(), &c->changes[i], change_fields);
+
+        json_object_set_new(change, "hosts", names_to_json(&c->changes[i].hosts));
+        json_object_set_new(change, "devices", names_to_json(&c->changes[i].devices));
+        json_array_append_new(changes, change);
     }
-    for (size_t i = 0; i < RM_COUNT(members); i++)
-        json_object_set_new(document, members[i].key, members[i].value);
+    json_object_set_new(document, "origin", json_string(rm_origin_names[c->origin]));
+    json_object_set_new(document, "verdict", json_string(rm_compare_verdict_names[c->verdict]));
+    json_object_set_new(document, "headline", rm_json_string(c->headline));
+    json_object_set_new(document, "threshold", rm_json_real(c->threshold));
+    json_object_set_new(document, "compared", rm_json_count((int64_t)c->compared_count));
+    json_object_set_new(document, "slower", shifts_to_json(c->slower, c->slower_count));
+    json_object_set_new(document, "faster", shifts_to_json(c->faster, c->faster_count));
+    json_object_set_new(document, "new_faults", faults_to_json(&c->new_faults));
+    json_object_set_new(document, "mended_faults", faults_to_json(&c->mended_faults));
+    json_object_set_new(document, "gaps", faults_to_json(&c->gaps));
+    json_object_set_new(document, "changes", changes);
+    json_object_set_new(document, "warnings", rm_warnings_to_json(&c->warnings));
     return document;
 }
 

@@ -47,34 +47,25 @@ static bool is_pair_test(const struct rm_sample *sample)
            !rm_text_equal(sample->variant, RM_VARIANT_BISECTION);
 }
 
-static char *measurement_key(struct rm_sample sample, const char *unit)
+static char *identity_of(struct rm_sample sample)
 {
     sample.memory = rm_memory_kind(sample.memory);
     sample.peer_memory = rm_memory_kind(sample.peer_memory);
     if (is_pair_test(&sample))
         sample.variant = sample.memory = sample.path = NULL;
-
-    char *identity = rm_sample_identity(&sample, RM_IDENTITY_FIGURE);
-    char *key = rm_format("%s\n%s", unit, identity);
-
-    free(identity);
-    return key;
+    return rm_sample_identity(&sample, RM_IDENTITY_FIGURE);
 }
 
-/* Takes `key`, and frees it. */
-static size_t add_value(struct rm_figure_pairs *figures, char *key, struct rm_figure_pair blank,
-                        int side, double log_speed)
+/* `index` is the number of the figure's key. */
+static void add_value(struct rm_figure_pairs *figures, int index, struct rm_figure_pair blank,
+                      int side, double log_speed)
 {
-    size_t index = (size_t)rm_names_add(&figures->keys, key);
-
-    if (index == figures->count) {
+    if (index == (int)figures->count) {
         *RM_APPEND(figures->items, figures->count) = blank;
         if (blank.overall >= 0)
             figures->items[blank.overall].ports++;
     }
     rm_values_add(&figures->items[index].logs[side], log_speed);
-    free(key);
-    return index;
 }
 
 static void add_to_port(struct rm_figure_pairs *figures, struct rm_figure_pair port, int side,
@@ -82,12 +73,12 @@ static void add_to_port(struct rm_figure_pairs *figures, struct rm_figure_pair p
 {
     const struct rm_sample *s = port.like;
     bool apart = !port.role;
-    char *key = rm_format(
-        "%d\n%s\n%s\n%s\n%s\n%s\n%s", port.overall, rm_or_empty(port.host), rm_or_empty(port.nic),
-        rm_or_empty(port.role), apart ? rm_or_empty(s->memory) : "",
+    int index = rm_names_addf(
+        &figures->keys, "%d\n%s\n%s\n%s\n%s\n%s\n%s", port.overall, rm_or_empty(port.host),
+        rm_or_empty(port.nic), rm_or_empty(port.role), apart ? rm_or_empty(s->memory) : "",
         apart ? rm_or_empty(s->peer_memory) : "", apart ? rm_or_empty(s->group) : "");
 
-    add_value(figures, key, port, side, log_speed);
+    add_value(figures, index, port, side, log_speed);
 }
 
 static void add_sample(struct rm_figure_pairs *figures, const struct rm_sample *sample, int side)
@@ -101,8 +92,13 @@ static void add_sample(struct rm_figure_pairs *figures, const struct rm_sample *
     figure.family =
         (size_t)rm_names_addf(&figures->families, "%s\n%s\n%s\n%d", figure.unit,
                               rm_or_empty(sample->probe), rm_or_empty(sample->tool), bisection);
-    figure.overall =
-        (int)add_value(figures, measurement_key(*sample, figure.unit), figure, side, log_speed);
+
+    char *identity = identity_of(*sample);
+    int overall = rm_names_addf(&figures->keys, "%s\n%s", figure.unit, identity);
+
+    free(identity);
+    add_value(figures, overall, figure, side, log_speed);
+    figure.overall = overall;
     /* Under the bisection's load, a flow's rate is the luck of its route and not its port's. */
     if (bisection)
         return;

@@ -23,10 +23,9 @@ static void add_change(struct differ *differ, const char *device, const char *wh
 {
     struct rm_comparison *comparison = differ->comparison;
     struct rm_names *strings = &comparison->strings;
-    char *key = rm_format("%s\n%s\n%s", what, rm_or_empty(before), rm_or_empty(after));
-    size_t index = (size_t)rm_names_add(&differ->keys, key);
+    size_t index = (size_t)rm_names_addf(&differ->keys, "%s\n%s\n%s", what, rm_or_empty(before),
+                                         rm_or_empty(after));
 
-    free(key);
     if (index == comparison->change_count) {
         *RM_APPEND(comparison->changes, comparison->change_count) = (struct rm_change){
             .what = rm_names_keep(strings, what),

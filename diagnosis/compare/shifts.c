@@ -34,11 +34,6 @@ static bool in_both(const struct rm_figure_pair *figure)
     return figure->logs[BEFORE].count && figure->logs[AFTER].count;
 }
 
-static double median_of(const struct rm_values *values)
-{
-    return rm_median(values->items, values->count);
-}
-
 static void note_noise(struct noise *noise, const struct rm_figure_pair *figure)
 {
     const struct rm_values *logs = figure->logs;
@@ -48,7 +43,8 @@ static void note_noise(struct noise *noise, const struct rm_figure_pair *figure)
             rm_values_add(&noise->steps, fabs(logs[side].items[i] - logs[side].items[i - 1]));
     }
     if (in_both(figure)) {
-        rm_values_add(&noise->differences, median_of(&logs[AFTER]) - median_of(&logs[BEFORE]));
+        rm_values_add(&noise->differences, rm_median(logs[AFTER].items, logs[AFTER].count) -
+                                               rm_median(logs[BEFORE].items, logs[BEFORE].count));
         rm_values_add(&noise->inverse_counts,
                       1 / (double)logs[BEFORE].count + 1 / (double)logs[AFTER].count);
     }
@@ -75,7 +71,8 @@ static double scatter_of(const struct rm_values *differences)
 /* The median and the quartile are about half as efficient as a variance: half the degrees. */
 static void settle_noise(struct noise *noise)
 {
-    double scatter = scatter_of(&noise->differences), share = median_of(&noise->inverse_counts);
+    double scatter = scatter_of(&noise->differences),
+           share = rm_values_take_median(&noise->inverse_counts);
     double figures = isnan(scatter) ? 0 : (double)noise->differences.count;
     double steps = (double)noise->steps.count, squares = 0;
 
@@ -83,7 +80,7 @@ static void settle_noise(struct noise *noise)
     noise->degrees = figures / 2;
     if (steps >= RM_MAX(LEAST_STEPS, figures / 4)) {
         bool few = steps < 3 * LEAST_FIGURES;
-        double typical = 1.05 * median_of(&noise->steps);
+        double typical = 1.05 * rm_median(noise->steps.items, noise->steps.count);
 
         for (size_t i = 0; i < noise->steps.count; i++)
             squares += pow(fmin(noise->steps.items[i], 6 * fmax(typical, LEAST_NOISE)), 2);
@@ -95,7 +92,6 @@ static void settle_noise(struct noise *noise)
         noise->repeat = fmax(noise->repeat, LEAST_NOISE);
     rm_values_clear(&noise->steps);
     rm_values_clear(&noise->differences);
-    rm_values_clear(&noise->inverse_counts);
 }
 
 /* Student's t that leaves `tails` outside it, by Wallace's approximation. */

@@ -34,6 +34,11 @@ RM_PRINTF(3)
 void rm_check_say(struct rm_doctor_context *context, enum rm_severity status, const char *format,
                   ...);
 
+#define rm_check_pass(context, ...) rm_check_say(context, RM_SEVERITY_PASS, __VA_ARGS__)
+#define rm_check_unknown(context, ...) rm_check_say(context, RM_SEVERITY_UNKNOWN, __VA_ARGS__)
+#define rm_check_warn(context, ...) rm_check_say(context, RM_SEVERITY_WARN, __VA_ARGS__)
+#define rm_check_fail(context, ...) rm_check_say(context, RM_SEVERITY_FAIL, __VA_ARGS__)
+
 /* Gives the line that was added last another remedy. */
 void rm_check_remedy(struct rm_doctor_context *context, const char *remedy);
 

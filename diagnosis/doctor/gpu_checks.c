@@ -18,13 +18,11 @@ static void check_visible(struct rm_doctor_context *context)
     for (size_t i = 0; i < host->gpu_count; i++)
         visible += !host->gpus[i].hidden;
     if (rm_findings_have(&host->warnings, RM_ID_GPU_VISIBILITY_UNKNOWN))
-        rm_check_say(context, RM_SEVERITY_UNKNOWN,
-                     "The UUIDs in CUDA_VISIBLE_DEVICES could not be looked up.");
+        rm_check_unknown(context, "The UUIDs in CUDA_VISIBLE_DEVICES could not be looked up.");
     else if (!context->facts->gpu_driver && !host->gpus[0].uuid &&
              context->facts->gpu_dmabuf == RM_UNSEEN)
-        rm_check_say(context, RM_SEVERITY_UNKNOWN,
-                     "No driver is seen for the %zu GPU%s on the PCI bus.", host->gpu_count,
-                     rm_plural(host->gpu_count));
+        rm_check_unknown(context, "No driver is seen for the %zu GPU%s on the PCI bus.",
+                         host->gpu_count, rm_plural(host->gpu_count));
     else
         rm_check_say(context, visible ? RM_SEVERITY_PASS : RM_SEVERITY_WARN,
                      "This process can use %zu of %zu GPU%s.", visible, host->gpu_count,
@@ -34,13 +32,12 @@ static void check_visible(struct rm_doctor_context *context)
 static void check_order(struct rm_doctor_context *context)
 {
     if (rm_findings_have(&context->host->warnings, RM_ID_GPU_ORDER_UNKNOWN))
-        rm_check_say(context, RM_SEVERITY_WARN,
-                     "The GPUs differ, so CUDA may number them otherwise than nvidia-smi does.");
+        rm_check_warn(context,
+                      "The GPUs differ, so CUDA may number them otherwise than nvidia-smi does.");
     else if (rm_text_equal(rm_check_setting(context, "CUDA_DEVICE_ORDER"), "PCI_BUS_ID"))
-        rm_check_say(context, RM_SEVERITY_PASS, "CUDA numbers the GPUs in PCI order.");
+        rm_check_pass(context, "CUDA numbers the GPUs in PCI order.");
     else
-        rm_check_say(context, RM_SEVERITY_PASS,
-                     "The GPUs are alike, so CUDA numbers them in PCI order.");
+        rm_check_pass(context, "The GPUs are alike, so CUDA numbers them in PCI order.");
 }
 
 static void check_mig(struct rm_doctor_context *context)
@@ -54,13 +51,11 @@ static void check_mig(struct rm_doctor_context *context)
             continue;
         context->subject = rm_names_keepf(&context->doctor->checks.strings, "GPU%zu", i);
         if (gpu->mig) {
-            rm_check_say(context, RM_SEVERITY_WARN,
-                         "MIG is on, and its slices have no NVLink to other GPUs.");
+            rm_check_warn(context, "MIG is on, and its slices have no NVLink to other GPUs.");
         } else if (gpu->mig_known) {
-            rm_check_say(context, RM_SEVERITY_PASS, "MIG is off.");
+            rm_check_pass(context, "MIG is off.");
         } else {
-            rm_check_say(context, RM_SEVERITY_UNKNOWN,
-                         "NVML does not answer, so MIG cannot be seen.");
+            rm_check_unknown(context, "NVML does not answer, so MIG cannot be seen.");
             rm_check_remedy(context,
                             "Install the driver's libnvidia-ml.so.1; give a container --gpus all.");
         }
@@ -86,20 +81,19 @@ static void check_gpudirect(struct rm_doctor_context *context)
     if (!context->rails)
         return;
     if (!has_hardware_rail(context))
-        rm_check_say(context, RM_SEVERITY_WARN, "Software RDMA cannot reach GPU memory.");
+        rm_check_warn(context, "Software RDMA cannot reach GPU memory.");
     else if (context->facts->peermem)
-        rm_check_say(context, RM_SEVERITY_PASS, "The peer-memory module is loaded.");
+        rm_check_pass(context, "The peer-memory module is loaded.");
     else if (gpu == RM_YES && nic == RM_YES)
-        rm_check_say(context, RM_SEVERITY_PASS,
-                     "The GPU driver and the rails share memory by dma-buf.");
+        rm_check_pass(context, "The GPU driver and the rails share memory by dma-buf.");
     else if (gpu == RM_NO || nic == RM_NO)
-        rm_check_say(context, RM_SEVERITY_FAIL,
-                     "No peer-memory module is loaded and the %s driver lacks dma-buf, so GPU "
-                     "traffic is staged through host memory.",
-                     gpu == RM_NO ? "GPU" : "RDMA");
+        rm_check_fail(context,
+                      "No peer-memory module is loaded and the %s driver lacks dma-buf, so GPU "
+                      "traffic is staged through host memory.",
+                      gpu == RM_NO ? "GPU" : "RDMA");
     else
-        rm_check_say(context, RM_SEVERITY_UNKNOWN,
-                     "No peer-memory module is loaded, and dma-buf could not be tried.");
+        rm_check_unknown(context,
+                         "No peer-memory module is loaded, and dma-buf could not be tried.");
 }
 
 /* A guest needs both, to be kept apart from its host, and cannot change either. */
@@ -107,8 +101,7 @@ static bool leaves_it_to_hypervisor(struct rm_doctor_context *context, const cha
 {
     if (!context->facts->virtual_machine)
         return false;
-    rm_check_say(context, RM_SEVERITY_UNKNOWN, "The hypervisor sets %s, and does not show it.",
-                 what);
+    rm_check_unknown(context, "The hypervisor sets %s, and does not show it.", what);
     rm_check_remedy(context, "Measure GPUDirect with `railmap-probe bandwidth`.");
     return true;
 }
@@ -118,18 +111,16 @@ static void check_acs(struct rm_doctor_context *context)
     if (!context->rails)
         return;
     if (context->facts->acs == RM_YES) {
-        rm_check_say(
-            context, RM_SEVERITY_WARN,
+        rm_check_warn(
+            context,
             "ACS on the switch port %s sends traffic between GPUs and NICs through the CPU.",
             context->facts->acs_bridge);
     } else if (leaves_it_to_hypervisor(context, "ACS")) {
         return;
     } else if (context->facts->acs == RM_NO) {
-        rm_check_say(context, RM_SEVERITY_PASS,
-                     "No switch port redirects traffic between GPUs and NICs.");
+        rm_check_pass(context, "No switch port redirects traffic between GPUs and NICs.");
     } else {
-        rm_check_say(context, RM_SEVERITY_UNKNOWN,
-                     "Only root can read the switches' ACS settings.");
+        rm_check_unknown(context, "Only root can read the switches' ACS settings.");
         rm_check_remedy(context, "Run `sudo railmap doctor` once on the host.");
     }
 }
@@ -141,16 +132,16 @@ static void check_iommu(struct rm_doctor_context *context)
     if (!context->rails)
         return;
     if (iommu == RM_IOMMU_TRANSLATING)
-        rm_check_say(
-            context, RM_SEVERITY_WARN,
+        rm_check_warn(
+            context,
             "The IOMMU translates the devices' addresses, which can slow or stop GPUDirect.");
     else if (leaves_it_to_hypervisor(context, "the IOMMU"))
         return;
     else if (iommu == RM_IOMMU_UNSEEN)
-        rm_check_say(context, RM_SEVERITY_UNKNOWN, "The IOMMU's mode could not be read.");
+        rm_check_unknown(context, "The IOMMU's mode could not be read.");
     else
-        rm_check_say(context, RM_SEVERITY_PASS, "The IOMMU is %s.",
-                     iommu == RM_IOMMU_OFF ? "off" : "in passthrough mode");
+        rm_check_pass(context, "The IOMMU is %s.",
+                      iommu == RM_IOMMU_OFF ? "off" : "in passthrough mode");
 }
 
 const struct rm_check_row rm_gpu_checks[] = {

@@ -12,11 +12,11 @@ static const double default_limit_bytes = 64.0 * RM_MIB, ample_bytes = 1024.0 * 
 static void check_verbs_library(struct rm_doctor_context *context)
 {
     if (context->facts->verbs_library)
-        rm_check_say(context, RM_SEVERITY_PASS, "libibverbs loads.");
+        rm_check_pass(context, "libibverbs loads.");
     else
-        rm_check_say(context, RM_SEVERITY_FAIL, "libibverbs does not load: %s.",
-                     context->facts->verbs_fault ? context->facts->verbs_fault
-                                                 : "it was not found");
+        rm_check_fail(context, "libibverbs does not load: %s.",
+                      context->facts->verbs_fault ? context->facts->verbs_fault
+                                                  : "it was not found");
 }
 
 static void check_devices(struct rm_doctor_context *context)
@@ -27,19 +27,18 @@ static void check_devices(struct rm_doctor_context *context)
     for (size_t i = 0; i < host->nic_count; i++)
         software += host->nics[i].software && host->nics[i].role == RM_ROLE_FABRIC;
     if (!host->nic_count && bare) {
-        rm_check_say(context, RM_SEVERITY_FAIL,
-                     "No verbs device is seen on the %zu RDMA adapter%s.", bare, rm_plural(bare));
+        rm_check_fail(context, "No verbs device is seen on the %zu RDMA adapter%s.", bare,
+                      rm_plural(bare));
         rm_check_remedy(context, "Load the driver (`modprobe mlx5_ib` or `modprobe efa`); in a "
                                  "container, use the host's network or an RDMA device plug-in.");
     } else if (!host->nic_count) {
-        rm_check_say(context, RM_SEVERITY_FAIL, "There is no RDMA device.");
+        rm_check_fail(context, "There is no RDMA device.");
     } else if (!context->rails) {
-        rm_check_say(context, RM_SEVERITY_FAIL, "No RDMA port can serve as a rail (%s: %s).",
-                     host->nics[0].name, host->nics[0].role_reason);
+        rm_check_fail(context, "No RDMA port can serve as a rail (%s: %s).", host->nics[0].name,
+                      host->nics[0].role_reason);
     } else {
-        rm_check_say(context, RM_SEVERITY_PASS, "%zu rail%s%s.", context->rails,
-                     rm_plural(context->rails),
-                     software ? " of software RDMA, which shows behaviour and not speed" : "");
+        rm_check_pass(context, "%zu rail%s%s.", context->rails, rm_plural(context->rails),
+                      software ? " of software RDMA, which shows behaviour and not speed" : "");
     }
 }
 
@@ -48,8 +47,8 @@ static void check_hidden_ports(struct rm_doctor_context *context)
     for (size_t i = 0; i < context->host->nic_count && context->rails; i++) {
         context->subject = rm_host_nic_label(context->host, i);
         if (context->host->nics[i].hidden)
-            rm_check_say(context, RM_SEVERITY_WARN,
-                         "It is listed, but its file in /dev/infiniband is missing or forbidden.");
+            rm_check_warn(context,
+                          "It is listed, but its file in /dev/infiniband is missing or forbidden.");
     }
 }
 
@@ -58,14 +57,15 @@ static void check_memlock(struct rm_doctor_context *context)
     double bytes = context->facts->memlock_bytes;
 
     if (isnan(bytes))
-        rm_check_say(context, RM_SEVERITY_UNKNOWN, "The limit on locked memory could not be read.");
+        rm_check_unknown(context, "The limit on locked memory could not be read.");
     else if (isinf(bytes))
-        rm_check_say(context, RM_SEVERITY_PASS, "Locked memory is unlimited.");
+        rm_check_pass(context, "Locked memory is unlimited.");
     else if (context->facts->memlock_exempt)
-        rm_check_say(context, RM_SEVERITY_WARN,
-                     "Locked memory is limited to %s. This process is privileged and exempt, but a "
-                     "user's job is not.",
-                     rm_show_size((int64_t)bytes).text);
+        rm_check_warn(
+            context,
+            "Locked memory is limited to %s. This process is privileged and exempt, but a "
+            "user's job is not.",
+            rm_show_size((int64_t)bytes).text);
     else
         rm_check_say(context, bytes < ample_bytes ? RM_SEVERITY_FAIL : RM_SEVERITY_WARN,
                      "Locked memory is limited to %s, and queues and registered buffers count "
@@ -78,7 +78,7 @@ static void check_shm(struct rm_doctor_context *context)
     double bytes = context->facts->shm_free_bytes;
 
     if (bytes >= ample_bytes)
-        rm_check_say(context, RM_SEVERITY_PASS, "/dev/shm has at least 1 GiB free.");
+        rm_check_pass(context, "/dev/shm has at least 1 GiB free.");
     else
         rm_check_say(
             context,
@@ -105,10 +105,9 @@ static void check_topology(struct rm_doctor_context *context)
         sound = false;
     }
     if (host->overlay && !host->paths_hidden && sound)
-        rm_check_say(context, RM_SEVERITY_PASS, "The PCI tree is hidden, and %s describes it.",
-                     host->overlay);
+        rm_check_pass(context, "The PCI tree is hidden, and %s describes it.", host->overlay);
     else if (host->gpu_count && !host->paths_hidden && sound)
-        rm_check_say(context, RM_SEVERITY_PASS, "The PCI tree can be seen.");
+        rm_check_pass(context, "The PCI tree can be seen.");
 }
 
 const struct rm_check_row rm_host_checks[] = {

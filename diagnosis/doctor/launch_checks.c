@@ -49,14 +49,14 @@ static void check_device_entry(struct rm_doctor_context *context, const char *en
     const struct rm_nic *nic = found < 0 ? NULL : &context->host->nics[found];
 
     if (!nic && !has_interface(context->facts, entry))
-        rm_check_say(context, RM_SEVERITY_FAIL, "This host has no %.100s.", entry);
+        rm_check_fail(context, "This host has no %.100s.", entry);
     else if (nic && !strchr(entry, ':'))
-        rm_check_say(context, RM_SEVERITY_FAIL, "%.100s lacks its port: UCX knows it as %s:%d.",
-                     entry, nic->name, nic->port);
+        rm_check_fail(context, "%.100s lacks its port: UCX knows it as %s:%d.", entry, nic->name,
+                      nic->port);
     else if (nic && nic->role != RM_ROLE_FABRIC)
-        rm_check_say(context, RM_SEVERITY_WARN, "%.100s is no rail (%s).", entry, nic->role_reason);
+        rm_check_warn(context, "%.100s is no rail (%s).", entry, nic->role_reason);
     else if (nic && !rm_nic_is_usable(nic))
-        rm_check_say(context, RM_SEVERITY_FAIL, "%.100s is not active.", entry);
+        rm_check_fail(context, "%.100s is not active.", entry);
 }
 
 static size_t count_selected(const struct rm_doctor_context *context, size_t *lanes)
@@ -88,10 +88,9 @@ static void check_devices(struct rm_doctor_context *context)
     if (context->doctor->checks.count > lines)
         return;
     if (!ports && context->usable_rails)
-        rm_check_say(context, RM_SEVERITY_WARN, "It selects no rail, so UCX will use TCP.");
+        rm_check_warn(context, "It selects no rail, so UCX will use TCP.");
     else
-        rm_check_say(context, RM_SEVERITY_PASS, "It selects %zu active rail%s.", ports,
-                     rm_plural(ports));
+        rm_check_pass(context, "It selects %zu active rail%s.", ports, rm_plural(ports));
 }
 
 static void check_rendezvous_rails(struct rm_doctor_context *context)
@@ -100,23 +99,20 @@ static void check_rendezvous_rails(struct rm_doctor_context *context)
     int64_t wanted;
 
     if (!rm_parse_int(context->value, &wanted) || wanted < 1)
-        rm_check_say(context, RM_SEVERITY_WARN, "\"%.100s\" is not a number of lanes.",
-                     context->value);
+        rm_check_warn(context, "\"%.100s\" is not a number of lanes.", context->value);
     else if (!ports)
         return; /* UCX_NET_DEVICES or the rails are at fault, and have their own lines */
     else if ((size_t)wanted > RM_MAX(lanes, 2))
-        rm_check_say(context, RM_SEVERITY_WARN,
-                     "It asks for %s lanes, and the selected ports offer %zu.", context->value,
-                     lanes);
+        rm_check_warn(context, "It asks for %s lanes, and the selected ports offer %zu.",
+                      context->value, lanes);
     else if (lanes > ports && (size_t)wanted == ports)
-        rm_check_say(context, RM_SEVERITY_WARN,
-                     "It counts lanes, not adapters, and an NDR port offers two: %s may use only "
-                     "half of the %zu that are selected.",
-                     context->value, lanes);
+        rm_check_warn(context,
+                      "It counts lanes, not adapters, and an NDR port offers two: %s may use only "
+                      "half of the %zu that are selected.",
+                      context->value, lanes);
     else
-        rm_check_say(context, RM_SEVERITY_PASS,
-                     "Up to %s lanes, of the %zu that the selected ports offer.", context->value,
-                     lanes);
+        rm_check_pass(context, "Up to %s lanes, of the %zu that the selected ports offer.",
+                      context->value, lanes);
 }
 
 /* Whether UCX_TLS leaves any of these transports or aliases in use. */
@@ -142,21 +138,19 @@ static void check_transports(struct rm_doctor_context *context)
     size_t lines = context->doctor->checks.count;
 
     if (!has_rdma && context->rails)
-        rm_check_say(context, RM_SEVERITY_WARN, "It leaves out every RDMA transport.");
+        rm_check_warn(context, "It leaves out every RDMA transport.");
     else if (has_rdma && !keeps_any(list, dc))
-        rm_check_say(context, RM_SEVERITY_WARN,
-                     "It leaves out DC, so a large job opens QPs for every peer.");
+        rm_check_warn(context, "It leaves out DC, so a large job opens QPs for every peer.");
     if (context->host->gpu_count && !keeps_any(list, gpu))
-        rm_check_say(context, RM_SEVERITY_WARN,
-                     "It leaves out the transports for GPU memory (cuda, rocm).");
+        rm_check_warn(context, "It leaves out the transports for GPU memory (cuda, rocm).");
     if (context->doctor->checks.count == lines)
-        rm_check_say(context, RM_SEVERITY_PASS, "It keeps the transports that this host needs.");
+        rm_check_pass(context, "It keeps the transports that this host needs.");
 }
 
 static void check_switches(struct rm_doctor_context *context)
 {
-    rm_check_say(context, RM_SEVERITY_WARN,
-                 "--switches counts leaf switches, not hops, and lapses after its timeout.");
+    rm_check_warn(context,
+                  "--switches counts leaf switches, not hops, and lapses after its timeout.");
 }
 
 /* `nic` itself, unless a rail is known to be nearer to the GPU. */
@@ -189,8 +183,8 @@ static void check_local_rank(struct rm_doctor_context *context)
     size_t nearest = gpu < 0 ? (size_t)nic : nearest_rail(host, (size_t)gpu, (size_t)nic);
 
     if (nearest != (size_t)nic)
-        rm_check_say(
-            context, RM_SEVERITY_WARN,
+        rm_check_warn(
+            context,
             "Task %s was given %s, though %s is nearer to its GPU. srun does not set "
             "OMPI_COMM_WORLD_LOCAL_SIZE, so a wrapper that uses it picks one rail for all.",
             context->value, device, rm_host_nic_label(host, nearest));

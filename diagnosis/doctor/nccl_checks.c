@@ -96,30 +96,27 @@ static void check_hca(struct rm_doctor_context *context)
     size_t lines = context->doctor->checks.count;
 
     if (!s.rails)
-        rm_check_say(context, RM_SEVERITY_FAIL, "\"%.200s\" selects no active rail%s.",
-                     context->value, s.not_rails.length ? "" : ", so NCCL falls back to TCP");
+        rm_check_fail(context, "\"%.200s\" selects no active rail%s.", context->value,
+                      s.not_rails.length ? "" : ", so NCCL falls back to TCP");
     else if (s.rails == 1 && s.left_out.length)
-        rm_check_say(
-            context, RM_SEVERITY_WARN,
+        rm_check_warn(
+            context,
             "It selects one rail of %zu. If each rank is given its own, NCCL takes them all "
             "for one NIC, and loses channels and PXN.",
             context->usable_rails);
     else if (s.left_out.length)
-        rm_check_say(context, RM_SEVERITY_WARN, "It leaves out %s.", s.left_out.text);
+        rm_check_warn(context, "It leaves out %s.", s.left_out.text);
     if (s.rails && s.unknown.length)
-        rm_check_say(context, RM_SEVERITY_WARN, "This host has no %s.", s.unknown.text);
+        rm_check_warn(context, "This host has no %s.", s.unknown.text);
     if (s.by_prefix.length)
-        rm_check_say(context, RM_SEVERITY_WARN,
-                     "With no leading =, its names are prefixes and also match %s.",
-                     s.by_prefix.text);
+        rm_check_warn(context, "With no leading =, its names are prefixes and also match %s.",
+                      s.by_prefix.text);
     if (s.not_rails.length)
-        rm_check_say(context, RM_SEVERITY_WARN, "It selects what is no rail: %s.",
-                     s.not_rails.text);
+        rm_check_warn(context, "It selects what is no rail: %s.", s.not_rails.text);
     if (count_entries(context->value) > MOST_LIST_ENTRIES)
-        rm_check_say(context, RM_SEVERITY_WARN, "NCCL reads only its first %d entries.",
-                     MOST_LIST_ENTRIES);
+        rm_check_warn(context, "NCCL reads only its first %d entries.", MOST_LIST_ENTRIES);
     if (context->doctor->checks.count == lines)
-        rm_check_say(context, RM_SEVERITY_PASS, "It selects every active rail, and nothing else.");
+        rm_check_pass(context, "It selects every active rail, and nothing else.");
     clear_selection(&s);
 }
 
@@ -133,10 +130,10 @@ static void check_hca_unset(struct rm_doctor_context *context)
 
     context->subject = "NCCL_IB_HCA";
     if (s.not_rails.length)
-        rm_check_say(context, RM_SEVERITY_WARN,
-                     "It is not set, so NCCL may use what is no rail: %s.", s.not_rails.text);
+        rm_check_warn(context, "It is not set, so NCCL may use what is no rail: %s.",
+                      s.not_rails.text);
     else
-        rm_check_say(context, RM_SEVERITY_PASS, "It is not set, and every active port is a rail.");
+        rm_check_pass(context, "It is not set, and every active port is a rail.");
     clear_selection(&s);
 }
 
@@ -161,17 +158,16 @@ static void check_socket_interface(struct rm_doctor_context *context)
             break;
     }
     if (!context->facts->interface_count)
-        rm_check_say(context, RM_SEVERITY_UNKNOWN, "The network interfaces could not be listed.");
+        rm_check_unknown(context, "The network interfaces could not be listed.");
     else if (!matched)
-        rm_check_say(context, RM_SEVERITY_FAIL, "\"%.200s\" matches no interface.", context->value);
+        rm_check_fail(context, "\"%.200s\" matches no interface.", context->value);
     else if (!matched->up || !matched->has_address)
-        rm_check_say(context, RM_SEVERITY_FAIL, "It selects %s, which %s.", matched->name,
-                     matched->up ? "has no IP address" : "is down");
+        rm_check_fail(context, "It selects %s, which %s.", matched->name,
+                      matched->up ? "has no IP address" : "is down");
     else if (stays_on_host(matched->name))
-        rm_check_say(context, RM_SEVERITY_WARN, "It selects %s, which reaches no other host.",
-                     matched->name);
+        rm_check_warn(context, "It selects %s, which reaches no other host.", matched->name);
     else
-        rm_check_say(context, RM_SEVERITY_PASS, "It selects %s.", matched->name);
+        rm_check_pass(context, "It selects %s.", matched->name);
 }
 
 static void check_cross_nic(struct rm_doctor_context *context)
@@ -179,16 +175,16 @@ static void check_cross_nic(struct rm_doctor_context *context)
     int choice = rm_text_choice(context->value, (const char *const[]){ "0", "1", "2", NULL });
 
     if (choice < 0)
-        rm_check_say(context, RM_SEVERITY_WARN, "\"%.200s\" is not 0, 1 or 2.", context->value);
+        rm_check_warn(context, "\"%.200s\" is not 0, 1 or 2.", context->value);
     else if (choice == 0 && context->usable_rails < context->rails)
-        rm_check_say(context, RM_SEVERITY_WARN,
-                     "0 pairs NICs by their number, and a rail that is down shifts this host's.");
+        rm_check_warn(context,
+                      "0 pairs NICs by their number, and a rail that is down shifts this host's.");
     else if (choice == 1 && context->usable_rails > 1)
-        rm_check_say(
-            context, RM_SEVERITY_WARN,
+        rm_check_warn(
+            context,
             "1 lets rings change rails, which crosses the spine of a rail-optimised fabric.");
     else
-        rm_check_say(context, RM_SEVERITY_PASS, "%s suits this host's rails.", context->value);
+        rm_check_pass(context, "%s suits this host's rails.", context->value);
 }
 
 static void check_gid_index(struct rm_doctor_context *context)
@@ -210,16 +206,15 @@ static void check_gid_index(struct rm_doctor_context *context)
                      port->chosen_gid == RM_GID_NONE ? "empty" : "link-local or RoCE v1");
         return;
     }
-    rm_check_say(context, RM_SEVERITY_PASS,
-                 roce ? "No rail has a better GID." : "No rail is RoCE, so NCCL ignores it.");
+    rm_check_pass(context,
+                  roce ? "No rail has a better GID." : "No rail is RoCE, so NCCL ignores it.");
 }
 
 static void check_topology_file(struct rm_doctor_context *context)
 {
     if (context->facts->topology_file_fault)
-        rm_check_say(context, RM_SEVERITY_FAIL,
-                     "%.200s cannot be read (%s), and NCCL goes on without it.", context->value,
-                     context->facts->topology_file_fault);
+        rm_check_fail(context, "%.200s cannot be read (%s), and NCCL goes on without it.",
+                      context->value, context->facts->topology_file_fault);
     if (!context->facts->topology_file)
         return;
 
@@ -230,8 +225,8 @@ static void check_topology_file(struct rm_doctor_context *context)
                      "%.200s:%zu has %s%s.", context->value, fault.line, fault.cause,
                      fault.fatal ? ": NCCL's parser stops there" : "");
     else
-        rm_check_say(context, RM_SEVERITY_PASS,
-                     "NCCL can parse it. Detection still runs, and drops devices that are absent.");
+        rm_check_pass(
+            context, "NCCL can parse it. Detection still runs, and drops devices that are absent.");
 }
 
 static void check_topology_file_unset(struct rm_doctor_context *context)
@@ -243,9 +238,9 @@ static void check_topology_file_unset(struct rm_doctor_context *context)
         rm_text_starts(host->machine, "aws-") || rm_check_setting(context, "NCCL_TOPO_FILE"))
         return;
     context->subject = "NCCL_TOPO_FILE";
-    rm_check_say(context, RM_SEVERITY_WARN,
-                 "It is not set, so NCCL sees this VM's flat tree and not the layout of %s.",
-                 host->machine);
+    rm_check_warn(context,
+                  "It is not set, so NCCL sees this VM's flat tree and not the layout of %s.",
+                  host->machine);
 }
 
 static void check_dump_file(struct rm_doctor_context *context)
@@ -253,14 +248,11 @@ static void check_dump_file(struct rm_doctor_context *context)
     const char *input = rm_check_setting(context, "NCCL_TOPO_FILE");
 
     if (!input)
-        rm_check_say(context, RM_SEVERITY_WARN,
-                     "NCCL only writes this file, and never reads it back.");
+        rm_check_warn(context, "NCCL only writes this file, and never reads it back.");
     else if (rm_text_equal(input, context->value))
-        rm_check_say(context, RM_SEVERITY_WARN,
-                     "It overwrites NCCL_TOPO_FILE with the GPUs of one communicator.");
+        rm_check_warn(context, "It overwrites NCCL_TOPO_FILE with the GPUs of one communicator.");
     else
-        rm_check_say(context, RM_SEVERITY_PASS,
-                     "It is output only, and NCCL_TOPO_FILE is another file.");
+        rm_check_pass(context, "It is output only, and NCCL_TOPO_FILE is another file.");
 }
 
 /* What a line of nccl.conf holds that its writer took for syntax, or NULL. */
@@ -296,40 +288,36 @@ static void check_conf(struct rm_doctor_context *context)
             continue;
         any = true;
         if (rm_text_equal(name, RM_NCCL_CONF_IN_UTF16))
-            rm_check_say(context, RM_SEVERITY_WARN,
-                         "NCCL finds no setting in %.200s, which is in UTF-16: save it as UTF-8.",
-                         setting->source);
+            rm_check_warn(context,
+                          "NCCL finds no setting in %.200s, which is in UTF-16: save it as UTF-8.",
+                          setting->source);
         else if (conf_mistake(setting))
-            rm_check_say(context, RM_SEVERITY_WARN, "In %.200s, the line of %.100s has %s.",
-                         setting->source, name, conf_mistake(setting));
+            rm_check_warn(context, "In %.200s, the line of %.100s has %s.", setting->source, name,
+                          conf_mistake(setting));
     }
     if (any && context->doctor->checks.count == lines)
-        rm_check_say(context, RM_SEVERITY_PASS,
-                     "NCCL reads the lines of nccl.conf as they are meant.");
+        rm_check_pass(context, "NCCL reads the lines of nccl.conf as they are meant.");
 }
 
 static void check_socket_tuning(struct rm_doctor_context *context)
 {
     if (context->rails && !is_on(rm_check_setting(context, "NCCL_IB_DISABLE")))
-        rm_check_say(context, RM_SEVERITY_WARN,
-                     "Only NCCL's TCP transport reads it: it does nothing for RDMA.");
+        rm_check_warn(context, "Only NCCL's TCP transport reads it: it does nothing for RDMA.");
     else
-        rm_check_say(context, RM_SEVERITY_PASS,
-                     "It tunes only TCP, which is what NCCL will use here.");
+        rm_check_pass(context, "It tunes only TCP, which is what NCCL will use here.");
 }
 
 static void check_ib_disabled(struct rm_doctor_context *context)
 {
     if (is_on(context->value) && context->rails)
-        rm_check_say(context, RM_SEVERITY_WARN, "NCCL will use TCP, and leave the rails idle.");
+        rm_check_warn(context, "NCCL will use TCP, and leave the rails idle.");
 }
 
 static void check_ignored_affinity(struct rm_doctor_context *context)
 {
     if (is_on(context->value))
-        rm_check_say(context, RM_SEVERITY_WARN,
-                     "NCCL's threads will leave each rank's cores (from %.200s).",
-                     rm_variables_find(&context->facts->settings, context->subject)->source);
+        rm_check_warn(context, "NCCL's threads will leave each rank's cores (from %.200s).",
+                      rm_variables_find(&context->facts->settings, context->subject)->source);
 }
 
 static void check_pxn(struct rm_doctor_context *context)
@@ -337,16 +325,15 @@ static void check_pxn(struct rm_doctor_context *context)
     bool off = is_on(context->value) == rm_text_ends(context->subject, "_DISABLE");
 
     if (off && context->host->gpu_count > 1)
-        rm_check_say(context, RM_SEVERITY_WARN,
-                     "Without PXN an all-to-all opens %zu times as many QPs on each NIC.",
-                     context->host->gpu_count);
+        rm_check_warn(context, "Without PXN an all-to-all opens %zu times as many QPs on each NIC.",
+                      context->host->gpu_count);
 }
 
 static void check_gdr_level(struct rm_doctor_context *context)
 {
     if (rm_text_choice(context->value, (const char *const[]){ "0", "LOC", NULL }) >= 0 &&
         context->host->gpu_count && context->rails)
-        rm_check_say(context, RM_SEVERITY_WARN, "%s turns GPUDirect RDMA off.", context->value);
+        rm_check_warn(context, "%s turns GPUDirect RDMA off.", context->value);
 }
 
 const struct rm_check_row rm_nccl_checks[] = {

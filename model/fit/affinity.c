@@ -72,8 +72,7 @@ static double noise_of(const struct rm_bins *cells)
 static void keep_better_peer(struct rm_bins *cells)
 {
     for (size_t i = 0; i < cells->count; i++) {
-        char *key = rm_format("%s" BOTH_ENDS, cells->keys.items[i]);
-        int twin = rm_names_find(&cells->keys, key);
+        int twin = rm_names_findf(&cells->keys, "%s" BOTH_ENDS, cells->keys.items[i]);
 
         if (twin >= 0) {
             struct rm_bin *one = &cells->items[i], *other = &cells->items[twin];
@@ -81,7 +80,6 @@ static void keep_better_peer(struct rm_bins *cells)
             rm_values_clear(rm_bin_median(one) < rm_bin_median(other) ? &one->values
                                                                       : &other->values);
         }
-        free(key);
     }
 }
 
@@ -131,8 +129,7 @@ static void average_layers(struct rm_affinity *affinity, const struct rm_bins *c
             rm_values_add(&repeats, weight > 0 ? weight : NAN);
         }
     }
-    affinity->error = 1.2 * noise_of(cells) / sqrt(rm_median(repeats.items, repeats.count));
-    rm_values_clear(&repeats);
+    affinity->error = 1.2 * noise_of(cells) / sqrt(rm_values_take_median(&repeats));
     free(weights);
 }
 

@@ -117,21 +117,16 @@ static int by_number(const void *a, const void *b)
     return (*(const int *)a > *(const int *)b) - (*(const int *)a < *(const int *)b);
 }
 
-static int by_name(const void *a, const void *b)
-{
-    return rm_text_natural_order(*(const char *const *)a, *(const char *const *)b);
-}
-
 static int by_first_nic(const void *a, const void *b)
 {
-    return by_name(((const struct rm_group *)a)->nics, ((const struct rm_group *)b)->nics);
+    return rm_text_by_name(((const struct rm_group *)a)->nics, ((const struct rm_group *)b)->nics);
 }
 
 static int by_gpu_and_nic(const void *a, const void *b)
 {
     const struct rm_closest *p = a, *q = b;
 
-    return p->gpu != q->gpu ? by_number(&p->gpu, &q->gpu) : by_name(&p->nic, &q->nic);
+    return p->gpu != q->gpu ? by_number(&p->gpu, &q->gpu) : rm_text_by_name(&p->nic, &q->nic);
 }
 
 static int *members(const struct evidence *evidence, int kind, int set, size_t *count)
@@ -162,7 +157,7 @@ static void list_groups(struct rm_groups *groups, const struct evidence *evidenc
         }
         if (!group.nic_count)
             continue;
-        rm_sort(group.nics, group.nic_count, sizeof(*group.nics), by_name);
+        rm_sort(group.nics, group.nic_count, sizeof(*group.nics), rm_text_by_name);
         group.gpus = members(evidence, GPUS, set, &group.gpu_count);
         group.numas = members(evidence, NUMAS, set, &group.numa_count);
         *RM_APPEND(groups->items, groups->count) = group;

@@ -17,60 +17,48 @@ static double bandwidth_of(const struct rm_sample *sample)
                                                              : sample->bytes_per_s;
 }
 
-static char *pairing_key(const struct rm_sample *sample)
+/* Bandwidths by NIC, operation and size. */
+static struct rm_bins by_transfer(const struct rm_sample_list *samples, int64_t least_size)
 {
-    return rm_format("%s\n%s\n%s\n%lld", rm_or_empty(sample->host), rm_or_empty(sample->nic),
-                     rm_or_empty(sample->op), (long long)sample->size_bytes);
-}
-
-/* Each sample's bandwidth as a share of its own NIC's base, where it has one. */
-static struct rm_values shares_of(const struct rm_sample_list *samples, const struct rm_bins *bases,
-                                  const double *medians)
-{
-    struct rm_values shares = { 0 };
+    struct rm_bins bins = { 0 };
 
     for (size_t i = 0; i < samples->count; i++) {
-        char *key = pairing_key(samples->items[i]);
-        int base = rm_names_find(&bases->keys, key);
+        const struct rm_sample *s = samples->items[i];
 
-        if (base >= 0)
-            rm_values_add(&shares, bandwidth_of(samples->items[i]) / medians[base]);
-        free(key);
+        if (s->size_bytes >= least_size && bandwidth_of(s) > 0)
+            rm_bins_add(&bins, s, bandwidth_of(s), "%s\n%s\n%s\n%lld", rm_or_empty(s->host),
+                        rm_or_empty(s->nic), rm_or_empty(s->op), (long long)s->size_bytes);
     }
-    return shares;
+    return bins;
 }
 
 /*
- * The bandwidth of `far` as a share of `near`'s, at sizes from `least_size`. Each is taken against
- * its own NIC's near rate, so that a slow port does not pass for a slow path.
+ * The bandwidth of `far` as a share of `near`'s, at sizes from `least_size`. Each sample is divided
+ * by its own NIC's near rate, so that a slow port is not mistaken for a slow path.
  */
 static struct rm_interval paired_ratio(const struct rm_sample_list *far,
                                        const struct rm_sample_list *near, int64_t least_size)
 {
-    struct rm_bins bases = { 0 };
+    struct rm_bins fars = by_transfer(far, least_size), nears = by_transfer(near, least_size);
+    struct rm_values above = { 0 }, below = { 0 };
 
-    for (size_t i = 0; i < near->count; i++) {
-        const struct rm_sample *sample = near->items[i];
-        char *key = pairing_key(sample);
+    for (size_t i = 0; i < nears.count; i++) {
+        const struct rm_bin *own = &nears.items[i],
+                            *twin = rm_bins_find(&fars, nears.keys.items[i]);
+        double base = rm_bin_median(own);
 
-        if (sample->size_bytes >= least_size && bandwidth_of(sample) > 0)
-            rm_bins_add(&bases, sample, bandwidth_of(sample), "%s", key);
-        free(key);
+        for (size_t j = 0; j < own->values.count; j++)
+            rm_values_add(&below, own->values.items[j] / base);
+        for (size_t j = 0; twin && j < twin->values.count; j++)
+            rm_values_add(&above, twin->values.items[j] / base);
     }
 
-    double *medians = rm_alloc(bases.count, sizeof(*medians));
-
-    for (size_t i = 0; i < bases.count; i++)
-        medians[i] = rm_bin_median(&bases.items[i]);
-
-    struct rm_values above = shares_of(far, &bases, medians);
-    struct rm_values below = shares_of(near, &bases, medians);
     struct rm_interval ratio = rm_ratio(&above, &below);
 
     rm_values_clear(&above);
     rm_values_clear(&below);
-    free(medians);
-    rm_bins_clear(&bases);
+    rm_bins_clear(&fars);
+    rm_bins_clear(&nears);
     return ratio;
 }
 
@@ -123,9 +111,8 @@ static void fit_bandwidth(struct rm_path_fit *fit, const struct rm_sample_list *
         if (rm_bin_median(&sizes.items[i]) >= PLATEAU * best)
             rm_values_add(&plateau, rm_bin_median(&sizes.items[i]));
     }
-    fit->bytes_per_s = rm_median(plateau.items, plateau.count);
+    fit->bytes_per_s = rm_values_take_median(&plateau);
     fit->half_size_bytes = half_size(&sizes, fit->bytes_per_s);
-    rm_values_clear(&plateau);
     rm_bins_clear(&sizes);
 }
 
@@ -145,11 +132,7 @@ static double least_latency_ns(const struct rm_sample_list *samples)
         smallest = sample->size_bytes;
         rm_values_add(&latencies, sample->latency_ns);
     }
-
-    double median = rm_median(latencies.items, latencies.count);
-
-    rm_values_clear(&latencies);
-    return median;
+    return rm_values_take_median(&latencies);
 }
 
 static int64_t largest_size(const struct rm_sample_list *samples)
@@ -179,8 +162,7 @@ static const char *memory_of(const struct rm_sample *sample)
     return rm_text_equal(sample->probe, RM_PROBE_COLLECTIVE) ? "collective" : NULL;
 }
 
-struct class
-{
+struct path_class {
     struct rm_path_fit fit;
     struct rm_sample_list samples;
     int family; /* classes of one family differ in their path alone */
@@ -188,16 +170,16 @@ struct class
 
 static int by_family_and_path(const void *a, const void *b)
 {
-    const struct class *p = a, *q = b;
+    const struct path_class *p = a, *q = b;
 
     return p->family != q->family ? p->family - q->family : (int)p->fit.path - (int)q->fit.path;
 }
 
-static struct class *sort_into_classes(struct rm_model *model, const struct rm_sample_list *samples,
-                                       size_t *count)
+static struct path_class *sort_into_classes(struct rm_model *model,
+                                            const struct rm_sample_list *samples, size_t *count)
 {
     struct rm_names families = { 0 }, keys = { 0 };
-    struct class *classes = NULL;
+    struct path_class *classes = NULL;
 
     for (size_t i = 0; i < samples->count && *count < RM_MODEL_MOST_ENTRIES; i++) {
         const struct rm_sample *sample = samples->items[i];
@@ -209,25 +191,20 @@ static struct class *sort_into_classes(struct rm_model *model, const struct rm_s
             .qps = sample->tool ? sample->qps : -1,
             .both_ways_summed = sample->both_ways_summed,
         };
-        char key[32];
 
         if (!fit.memory)
             continue;
         fit.op = rm_names_keep(&model->strings, sample->op);
         fit.tool = rm_names_keep(&model->strings, sample->tool);
 
-        char *name = rm_format("%s\n%s\n%s\n%s\n%d %d %d", fit.memory, rm_or_empty(fit.op),
-                               rm_or_empty(fit.tool), rm_or_empty(sample->transport), fit.ranks,
-                               fit.qps, fit.both_ways_summed);
-        int family = rm_names_add(&families, name);
-
-        free(name);
-        snprintf(key, sizeof(key), "%d %d", family, fit.path);
-
-        size_t index = (size_t)rm_names_add(&keys, key);
+        int family =
+            rm_names_addf(&families, "%s\n%s\n%s\n%s\n%d %d %d", fit.memory, rm_or_empty(fit.op),
+                          rm_or_empty(fit.tool), rm_or_empty(sample->transport), fit.ranks, fit.qps,
+                          fit.both_ways_summed);
+        size_t index = (size_t)rm_names_addf(&keys, "%d %d", family, fit.path);
 
         if (index == *count)
-            *RM_APPEND(classes, *count) = (struct class){ .fit = fit, .family = family };
+            *RM_APPEND(classes, *count) = (struct path_class){ .fit = fit, .family = family };
         rm_sample_list_add(&classes[index].samples, sample);
     }
     rm_names_clear(&families);
@@ -239,24 +216,24 @@ static struct class *sort_into_classes(struct rm_model *model, const struct rm_s
 void rm_fit_paths(struct rm_model *model, const struct rm_sample_list *samples)
 {
     size_t count = 0;
-    struct class *classes = sort_into_classes(model, samples, &count), *nearest = NULL;
+    struct path_class *classes = sort_into_classes(model, samples, &count), *nearest = NULL;
 
     for (size_t i = 0; i < count; i++) {
-        struct class *class = &classes[i];
-        struct rm_path_fit *fit = &class->fit;
+        struct path_class *own = &classes[i];
+        struct rm_path_fit *fit = &own->fit;
 
-        fit_bandwidth(fit, &class->samples);
-        fit->latency_ns = least_latency_ns(&class->samples);
-        fit->sample_count = (int)class->samples.count;
+        fit_bandwidth(fit, &own->samples);
+        fit->latency_ns = least_latency_ns(&own->samples);
+        fit->sample_count = (int)own->samples.count;
         fit->penalty = (struct rm_interval){ NAN, NAN, NAN };
-        if (fit->path != RM_PATH_UNKNOWN && nearest && nearest->family == class->family) {
-            int64_t size = RM_MIN(largest_size(&class->samples), largest_size(&nearest->samples));
+        if (fit->path != RM_PATH_UNKNOWN && nearest && nearest->family == own->family) {
+            int64_t size = RM_MIN(largest_size(&own->samples), largest_size(&nearest->samples));
 
-            fit->penalty = paired_ratio(&class->samples, &nearest->samples, size);
+            fit->penalty = paired_ratio(&own->samples, &nearest->samples, size);
             if (isnan(fit->penalty.value))
                 fit->penalty.value = fit->bytes_per_s / nearest->fit.bytes_per_s;
         } else if (fit->path != RM_PATH_UNKNOWN && fit->bytes_per_s > 0) {
-            nearest = class;
+            nearest = own;
             fit->penalty = (struct rm_interval){ 1, 1, 1 };
         }
         if (fit->bytes_per_s > 0 || fit->latency_ns > 0)

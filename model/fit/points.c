@@ -85,9 +85,8 @@ static double noise_of_singles(const struct entry *entries, size_t count)
     for (size_t i = 1; i + 1 < count; i++)
         rm_values_add(&bends, fabs(entries[i].y - (entries[i - 1].y + entries[i + 1].y) / 2));
 
-    double noise = 1.4 * rm_median(bends.items, bends.count);
+    double noise = 1.4 * rm_values_take_median(&bends);
 
-    rm_values_clear(&bends);
     return fmax(noise, 2 * LEAST_NOISE);
 }
 

@@ -1,7 +1,7 @@
 /* Repeats boiled down to one robust estimate for each QP count, in logarithms. */
 #pragma once
 
-#include "model/knee.h"
+#include "model/fit/line.h"
 
 /* Past this many different counts, neighbours are pooled, which bounds the time of a fit. */
 enum { RM_MAX_POINTS = 160 };
