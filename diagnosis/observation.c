@@ -65,8 +65,8 @@ static void judge_rails(struct rm_observation *observation)
         }
     }
     if (count)
-        rm_warn(&observation->findings, RM_ID_IDLE_RAIL,
-                "%zu of %zu rails carried next to nothing: %s.", count, rails, idle.text);
+        rm_findings_addf(&observation->findings, rm_finding_of(RM_ID_IDLE_RAIL),
+                         "%zu of %zu rails carried next to nothing: %s.", count, rails, idle.text);
     rm_buffer_clear(&idle);
 }
 
@@ -76,16 +76,17 @@ static void judge_sockets(struct rm_observation *observation, double rdma_bytes,
                            : observation->peak_qps == 0 || !observation->nic_count;
 
     if (observation->tcp && observation->interface_bytes >= LEAST_BYTES && no_rdma)
-        rm_warn_with(&observation->findings, RM_ID_TCP_FALLBACK,
-                     "Run `railmap doctor` inside the job, and `railmap audit` on its log.",
-                     "The job used TCP, and not RDMA: %s left through %s, and %s.",
-                     bytes_text(observation->interface_bytes).text, observation->interface,
-                     observation->nic_count ? "next to nothing by RDMA"
-                                            : "this host has no RDMA device");
+        rm_findings_addf(&observation->findings, rm_finding_of(RM_ID_TCP_FALLBACK),
+                         "The job used TCP, and not RDMA: %s left through %s, and %s.",
+                         bytes_text(observation->interface_bytes).text, observation->interface,
+                         observation->nic_count ? "next to nothing by RDMA"
+                                                : "this host has no RDMA device")
+            ->remedy = "Run `railmap doctor` inside the job, and `railmap audit` on its log.";
     if (observation->ipoib_bytes >= fmax(LEAST_BYTES, NEGLIGIBLE * rdma_bytes))
-        rm_warn(&observation->findings, RM_ID_IPOIB_TRAFFIC,
-                "%s went over IPoIB, which crosses the fast cables through the kernel's TCP.",
-                bytes_text(observation->ipoib_bytes).text);
+        rm_findings_addf(
+            &observation->findings, rm_finding_of(RM_ID_IPOIB_TRAFFIC),
+            "%s went over IPoIB, which crosses the fast cables through the kernel's TCP.",
+            bytes_text(observation->ipoib_bytes).text);
 }
 
 static void judge_count(struct rm_observation *observation, double rdma_bytes)

@@ -10,15 +10,12 @@
 #include "base/units.h"
 #include "diagnosis/audit/audit_internal.h"
 
-#define HOW_TO_LOG                                                                                 \
-    "Run the job with NCCL_DEBUG=INFO or UCX_LOG_LEVEL=info, and keep the output of every rank."
-
 enum { MOST_KEYS = 1000000, MOST_NICS = 4096, LONGEST_HOST_LIST = 200, LONGEST_DETAIL = 200 };
 
 static const struct {
     enum rm_finding_id id;
-    const char *sentence, *remedy;
-    bool harmless;
+    const char *sentence;
+    const char *remedy; /* where the kind has none */
 } symptom_texts[RM_SYMPTOM_COUNT] = {
     [RM_SYMPTOM_NCCL_TCP] = { RM_ID_TCP_FALLBACK, "NCCL sends over TCP, and not RDMA,",
                               "Run `railmap doctor` inside the job: it looks at the devices, the "
@@ -30,12 +27,9 @@ static const struct {
                             "GPU data is copied through host memory, without GPUDirect,",
                             "Load nvidia-peermem or use dma-buf, and give each GPU a NIC on its "
                             "own PCIe switch: `railmap doctor` checks both." },
-    [RM_SYMPTOM_DETOUR] = { RM_ID_LOCAL_OVER_NETWORK, "Peers in one node talk over the network",
-                            "Let the ranks share /dev/shm and see each other's GPUs, and look at "
-                            "NCCL_P2P_DISABLE, NCCL_SHM_DISABLE and UCX_TLS." },
-    [RM_SYMPTOM_UNUSED_NICS] = { RM_ID_UNUSED_NICS, "GPUs share NICs while others carry nothing",
-                                 "Compare NCCL_IB_HCA and NCCL_TOPO_FILE with `railmap plan`." },
-    [RM_SYMPTOM_COMPLAINT] = { RM_ID_LIBRARY_WARNING, "The library itself warns", NULL, true },
+    [RM_SYMPTOM_DETOUR] = { RM_ID_LOCAL_OVER_NETWORK, "Peers in one node talk over the network" },
+    [RM_SYMPTOM_UNUSED_NICS] = { RM_ID_UNUSED_NICS, "GPUs share NICs while others carry nothing" },
+    [RM_SYMPTOM_COMPLAINT] = { RM_ID_LIBRARY_WARNING, "The library itself warns" },
 };
 
 int64_t rm_ledger_get(const struct rm_ledger *ledger, const char *key)
@@ -113,8 +107,7 @@ bool rm_audit_read(struct rm_audit *audit, struct rm_input *input, struct rm_err
             return rm_input_reject(input, err, "the logs name more than %d hosts", RM_MAX_HOSTS);
     }
     if (facts->library_lines == before && !rm_findings_have(&audit->warnings, RM_ID_NOT_A_LOG))
-        rm_warn_with(&audit->warnings, RM_ID_NOT_A_LOG, HOW_TO_LOG,
-                     "%s has no line of NCCL or UCX.", input->name);
+        rm_warn(&audit->warnings, RM_ID_NOT_A_LOG, "%s has no line of NCCL or UCX.", input->name);
     return true;
 }
 
@@ -129,14 +122,16 @@ static void tell(struct rm_audit *audit, enum rm_symptom symptom)
 
     char *folded = rm_hostlist_fold(hosts, seen->hosts.count);
     const char *why = symptom == RM_SYMPTOM_NCCL_TCP ? audit->facts->why_tcp : NULL;
+    struct rm_finding finding = rm_finding_of(symptom_texts[symptom].id);
 
-    rm_warn_with(symptom_texts[symptom].harmless ? &audit->warnings : &audit->findings,
-                 symptom_texts[symptom].id, symptom_texts[symptom].remedy,
-                 "%s on %.*s%s. Seen %s time%s, first at %s:%zu: %s.%s%s",
-                 symptom_texts[symptom].sentence, LONGEST_HOST_LIST, folded,
-                 strlen(folded) > LONGEST_HOST_LIST ? "..." : "",
-                 rm_show_count((int64_t)seen->count).text, rm_plural(seen->count), seen->first.file,
-                 seen->first.number, seen->detail, why ? " " : "", why ? why : "");
+    finding.cause = NULL; /* the kind's cause explains a probe's result, and not a log */
+    finding.remedy = finding.remedy ? finding.remedy : symptom_texts[symptom].remedy;
+    rm_findings_addf(
+        finding.severity == RM_SEVERITY_FAIL ? &audit->findings : &audit->warnings, finding,
+        "%s on %.*s%s. Seen %s time%s, first at %s:%zu: %s.%s%s", symptom_texts[symptom].sentence,
+        LONGEST_HOST_LIST, folded, strlen(folded) > LONGEST_HOST_LIST ? "..." : "",
+        rm_show_count((int64_t)seen->count).text, rm_plural(seen->count), seen->first.file,
+        seen->first.number, seen->detail, why ? " " : "", why ? why : "");
     free(folded);
     free((void *)hosts);
 }
@@ -149,7 +144,10 @@ static const char *headline(struct rm_audit *audit)
         return rm_names_keepf(&audit->strings, "%zu fault%s found.", faults,
                               faults == 1 ? " was" : "s were");
     if (audit->status == RM_UNFINISHED)
-        return "The logs show no connection, so nothing is known of the job's traffic. " HOW_TO_LOG;
+        return rm_names_keepf(
+            &audit->strings,
+            "The logs show no connection, so nothing is known of the job's traffic. %s",
+            rm_finding_kinds[RM_ID_NOT_A_LOG].remedy);
     if (!audit->rdma_connections)
         return "Every connection in the logs stays inside a node, so the network was not used.";
     return audit->facts->gpudirect_connections ? "The job uses RDMA, with GPUDirect."
@@ -161,8 +159,9 @@ bool rm_audit_conclude(struct rm_audit *audit, struct rm_error *err)
     struct rm_log_facts *facts = audit->facts;
 
     if (!facts || !facts->library_lines)
-        return rm_reject(err, "%s: there is no line of NCCL or UCX. " HOW_TO_LOG,
-                         facts ? facts->line.file : "no log");
+        return rm_reject(err, "%s: there is no line of NCCL or UCX. %s",
+                         facts ? facts->line.file : "no log",
+                         rm_finding_kinds[RM_ID_NOT_A_LOG].remedy);
     rm_nccl_conclude(facts);
     for (enum rm_symptom symptom = 0; symptom < RM_SYMPTOM_COUNT; symptom++)
         if (facts->symptoms[symptom].count)

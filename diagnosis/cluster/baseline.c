@@ -1,10 +1,8 @@
 /* What results are judged against: the cluster's own rate and spread, the link rate, the marks. */
 #include <float.h>
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/alloc.h"
-#include "base/buffer.h"
 #include "base/units.h"
 #include "diagnosis/cluster/cluster_internal.h"
 #include "topologies/source.h"

@@ -142,11 +142,13 @@ void rm_find_other_failures(struct rm_cluster_context *context);
 int rm_cause_add(struct rm_cluster_context *context, struct rm_cause cause);
 void rm_cause_find_rival(struct rm_cluster_context *context, int number);
 
-/* findings.c. A finding gets its effect, cause and command from its id, and holds until the next.
- */
-RM_PRINTF(5)
-struct rm_finding *rm_cluster_report(struct rm_cluster_context *context, enum rm_finding_id kind,
-                                     const char *host, const char *nic, const char *format, ...);
+/* findings.c. rm_cluster_report adds a finding with a message, and returns it as rm_findings_add
+ * does. */
+#define rm_cluster_report(context, kind, host, nic, ...)                                           \
+    rm_findings_addf(&(context)->diagnosis->findings, rm_cluster_blame(context, kind, host, nic),  \
+                     __VA_ARGS__)
+struct rm_finding rm_cluster_blame(struct rm_cluster_context *context, enum rm_finding_id kind,
+                                   const char *host, const char *nic);
 void rm_finding_suspect(struct rm_finding *finding, struct rm_port_name suspect);
 void rm_cluster_mark_ports(struct rm_cluster_context *context);
 void rm_cluster_finish(struct rm_cluster_context *context);

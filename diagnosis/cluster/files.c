@@ -27,7 +27,7 @@ static void open_case(struct suite *suite, const char *group, const char *name, 
 
 static void add_finding(struct suite *suite, const struct rm_finding *finding)
 {
-    const char *lines[] = { finding->evidence, finding->cause, finding->command };
+    const char *lines[] = { finding->evidence, finding->cause, finding->remedy, finding->command };
     const char *element = finding->severity == RM_SEVERITY_FAIL ? "failure" : "error";
     char *subject =
         rm_format("%s%s%s", finding->nic ? finding->nic : "", finding->nic ? " " : "", finding->id);

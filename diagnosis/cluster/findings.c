@@ -1,7 +1,5 @@
 /* Adding findings, and telling those about one port as one. */
 #include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,23 +21,18 @@ static void find_ports(const struct rm_cluster_context *context, struct rm_port_
     *end = *first < 0 ? *first : *first + (name.nic ? 1 : rails);
 }
 
-struct rm_finding *rm_cluster_report(struct rm_cluster_context *context, enum rm_finding_id kind,
-                                     const char *host, const char *nic, const char *format, ...)
+struct rm_finding rm_cluster_blame(struct rm_cluster_context *context, enum rm_finding_id kind,
+                                   const char *host, const char *nic)
 {
-    struct rm_findings *findings = &context->diagnosis->findings;
     struct rm_finding finding = rm_finding_of(kind);
-    va_list arguments;
     int port, end;
 
-    va_start(arguments, format);
-    finding.message = rm_names_vkeepf(&findings->strings, format, arguments);
-    va_end(arguments);
     finding.host = host;
     finding.nic = nic;
     find_ports(context, (struct rm_port_name){ host, nic }, &port, &end);
     for (; rm_finding_kinds[kind].rank && port < end; port++)
         context->ports[port].accused = true;
-    return rm_findings_add(findings, &finding);
+    return finding;
 }
 
 void rm_finding_suspect(struct rm_finding *finding, struct rm_port_name suspect)

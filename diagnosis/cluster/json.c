@@ -26,6 +26,7 @@ static const struct rm_field finding_fields[] = {
     FINDING(message, TEXT),
     FINDING(evidence, TEXT),
     FINDING(cause, TEXT),
+    FINDING(remedy, TEXT),
     FINDING(command, TEXT),
     FINDING(bytes_per_s, REAL),
     FINDING(expected_bytes_per_s, REAL),

@@ -1,12 +1,9 @@
 /* What the probes and the campaign noted for themselves: faults, gaps, counters, silent hosts. */
-#include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/buffer.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "diagnosis/cluster/cluster_internal.h"
 #include "results/bins.h"
 
@@ -47,28 +44,26 @@ static void take_counter(struct rm_cluster_context *context, const struct rm_not
 
 static void take_finding(struct rm_cluster_context *context, const struct rm_note *note)
 {
-    bool known = note->finding.kind != RM_ID_NONE;
+    const struct rm_finding *noted = &note->finding;
+    /* Only the kinds of a cluster's verdict have a command. */
+    enum rm_finding_id kind = rm_finding_kinds[noted->kind].command ? noted->kind : RM_ID_FAULT;
     struct rm_finding *finding =
-        rm_cluster_report(context, known ? note->finding.kind : RM_ID_FAULT, note->finding.host,
-                          note->finding.nic, "%s", note->finding.message);
+        rm_cluster_report(context, kind, noted->host, noted->nic, "%s", noted->message);
 
     finding->severity = RM_SEVERITY_FAIL;
-    if (!known && *note->finding.id) {
-        finding->id = RM_TEXT(context, "%s", note->finding.id);
+    if (*noted->id)
+        finding->id = RM_TEXT(context, "%s", noted->id);
+    if (*noted->id && noted->kind == RM_ID_NONE)
         finding->evidence =
             "The run records this fault under an id that this release does not know.";
-    }
-    if (note->finding.remedy)
-        finding->cause = RM_TEXT(context, "%s%s%s", finding->cause ? finding->cause : "",
-                                 finding->cause ? " " : "", note->finding.remedy);
-    for (size_t host = 0; !note->finding.host && note->finding.nic && host < context->hosts.count;
-         host++) {
-        int port = rm_context_port(context, context->hosts.items[host], note->finding.nic);
+    if (noted->remedy)
+        finding->remedy = RM_TEXT(context, "%s", noted->remedy);
+    for (size_t host = 0; !noted->host && noted->nic && host < context->hosts.count; host++) {
+        int port = rm_context_port(context, context->hosts.items[host], noted->nic);
 
         if (port >= 0 && context->ports[port].present)
             rm_health_worsen(context, port,
-                             note->finding.kind != RM_ID_DEAD_RAIL ? RM_HEALTH_SUSPECT
-                                                                   : RM_HEALTH_DEAD);
+                             noted->kind != RM_ID_DEAD_RAIL ? RM_HEALTH_SUSPECT : RM_HEALTH_DEAD);
     }
 }
 

@@ -253,7 +253,7 @@ static void survey_check(struct survey *survey, const char *host, const json_t *
         rm_cluster_report(context, RM_ID_ODD_DOCTOR, host, on_rail ? subject : NULL,
                           "Doctor's check %s fails on %s, unlike on the others: %s%s%s", id, host,
                           subject ? subject : "", subject ? ": " : "", message)
-            ->cause = rm_names_keep(&context->diagnosis->strings, remedy);
+            ->remedy = rm_names_keep(&context->diagnosis->strings, remedy);
     } else if ((failed || rare) && may_warn(context, seen)) {
         rm_warn_with(&context->diagnosis->warnings, RM_ID_DOCTOR, remedy,
                      "On %s (%zu of %zu hosts): %s%s%s", host, seen->hosts, survey->all,

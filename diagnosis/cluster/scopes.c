@@ -1,5 +1,4 @@
 /* Which tests pass through each port, host, rail and switch. */
-#include <stdlib.h>
 
 #include "base/alloc.h"
 #include "diagnosis/cluster/cluster_internal.h"

@@ -1,10 +1,8 @@
 /* What changed between two runs, apart from their figures: firmware, driver, topology, settings. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/alloc.h"
 #include "base/json.h"
-#include "base/text.h"
 #include "diagnosis/compare/compare_internal.h"
 #include "results/bins.h"
 #include "topologies/difference.h"

@@ -207,7 +207,7 @@ def test_odd_names_stay_text(tmp_path: Path) -> None:
     ("a,n,b,n,-1", "not from 0"), ("a,n,b,n,1e300", "not from 0"), ("a,,b,n,1", "src_nic is empty"),
     ("a,n,b,n,390\na,n,b", "t.csv:3: this row ends"), ("a,n,b,n,390,5", "decimals with a point"),
     ('a,n,b,n,"390,125"', "ambiguous"),
-    ("\n".join(f"h{i},n{i},b,n,1" for i in range(2000)), "name a NIC alike"),
+    ("\n".join(f"h{i},n{i},b,n,1" for i in range(2000)), "use the same NIC names"),
 ], ids=range(9))
 def test_a_bad_table_is_refused_with_its_line(tmp_path: Path, rows: str, cause: str) -> None:
     (tmp_path / "t.csv").write_text(f"{HEADER}\n{rows}\n")
@@ -300,3 +300,17 @@ def test_a_port_that_is_probably_slow_is_neither_blamed_nor_good(tmp_path: Path)
                               1 + 0.045 * (i // 2 % 3 - 1))) for i, row in enumerate(rows)]
     answer = judge(tmp_path, rows, "incomplete")
     assert told(answer) == ["doubtful-port"] and answer["unproven_hosts"] == ["h0003"]
+
+
+@pytest.mark.parametrize("stored_id", ["from-a-later-release", "memlock"])
+def test_a_stored_fault_of_another_kind_keeps_its_id_and_fails(tmp_path: Path,
+                                                               stored_id: str) -> None:
+    run("railmap", "import", write(tmp_path, invent(4, 2, {})), "-o", tmp_path / "run")
+    with (tmp_path / "run/samples.jsonl").open("a") as file:
+        file.write(json.dumps(note("finding", stored_id, remedy="Replace it.", **PORT)) + "\n")
+    answer = ask("diagnose", tmp_path / "run", status=1)
+    (finding,) = answer["findings"]
+
+    assert (finding["id"], finding["effect"]) == (stored_id, "fail")
+    assert (finding["cause"], finding["remedy"]) == (None, "Replace it.")
+    assert "railmap doctor" in finding["command"] and answer["bad_hosts"] == ["h0001"]

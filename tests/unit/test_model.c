@@ -109,6 +109,17 @@ static void a_difference_in_conditions_is_named(void **state)
     free(difference);
 }
 
+static void a_curve_states_every_field_that_sets_it_apart(void **state)
+{
+    struct rm_conditions conditions = rm_conditions_blank();
+    json_t *stated = rm_fields_write(json_object(), &conditions, rm_conditions_fields);
+    enum { STEP = 0, FIGURE = 0, CURVE = 1 };
+
+#define FIELD(name, kind, identity) assert_true(!(identity) || json_object_get(stated, #name));
+#include "results/sample_fields.def"
+    json_decref(stated);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -117,6 +128,7 @@ int main(void)
         cmocka_unit_test(too_few_qps_lose_rate_but_cost_no_budget),
         cmocka_unit_test(a_model_is_the_same_after_a_save),
         cmocka_unit_test(a_difference_in_conditions_is_named),
+        cmocka_unit_test(a_curve_states_every_field_that_sets_it_apart),
     };
 
     return cmocka_run_group_tests(tests, load_model, destroy_model);
