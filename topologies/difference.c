@@ -89,22 +89,21 @@ static bool has_every_rail_of(const struct rm_host *host, const struct rm_host *
 
 int rm_host_twin_rail(const struct rm_host *host, size_t nic, const struct rm_host *other)
 {
-    int twin = rail_at(other, &host->nics[nic]);
+    int match = rail_at(other, &host->nics[nic]);
 
-    if (twin < 0 || rm_text_equal(host->nics[nic].name, other->nics[twin].name))
-        return twin;
-    return has_every_rail_of(host, other) || has_every_rail_of(other, host) ? twin : -1;
+    if (match < 0 || rm_text_equal(host->nics[nic].name, other->nics[match].name))
+        return match;
+    return has_every_rail_of(host, other) || has_every_rail_of(other, host) ? match : -1;
 }
 
-/* The matching NIC: the same rail by PCI address; else by name if both have one, else by address.
- */
+/* The same rail by PCI address; else the NIC with this name, or this address if unnamed. */
 static int counterpart(const struct rm_host *own, size_t index, const struct rm_host *host)
 {
     const struct rm_nic *nic = &own->nics[index];
-    int twin = rm_host_twin_rail(own, index, host);
+    int match = rm_host_twin_rail(own, index, host);
 
-    if (twin >= 0)
-        return twin;
+    if (match >= 0)
+        return match;
     for (size_t i = 0; i < host->nic_count; i++) {
         const struct rm_nic *other = &host->nics[i];
         bool same = nic->named && other->named

@@ -193,8 +193,7 @@ static bool add_slurm_masks(const char *list, hwloc_bitmap_t cpus)
     return valid;
 }
 
-/* Slurm may enforce an allocation by affinity alone, so a rank may use only the union of its masks.
- */
+/* Slurm may enforce an allocation by affinity alone, so stay within the union of its masks. */
 static void merge_slurm_masks(struct rm_allocation *allocation)
 {
     const char *list = getenv("SLURM_CPU_BIND_LIST");

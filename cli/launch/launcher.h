@@ -18,8 +18,7 @@ struct rm_launcher {
 /* Finds the innermost launcher. Fails if its rank variable is not a number. */
 bool rm_launcher_detect(struct rm_launcher *launcher, struct rm_error *err);
 
-/* Whether the variable is inherited unchanged from the launcher, and so is the same in all ranks.
- */
+/* Whether the variable comes unchanged from the launcher, and so is the same in all ranks. */
 bool rm_launcher_shares(const struct rm_launcher *launcher, const char *variable);
 
 /* The launcher's process on this host: the nearest ancestor outside any rank; or -1. */

@@ -270,8 +270,7 @@ static void add_level(const struct rm_cluster *cluster, const double *capacities
     free(exits.partition.part_of);
 }
 
-/* Splits the job's zones of one level into halves, in rank order, and keeps the busier direction.
- */
+/* Splits the job's zones of one level in half, in rank order, and keeps the busier direction. */
 static void add_bisection(const struct rm_cluster *cluster, const double *capacities, int level,
                           struct rm_layout *layout)
 {

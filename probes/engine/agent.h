@@ -1,5 +1,4 @@
-/* The per-host agent: it owns the NICs, memory and threads, and serves the coordinator's requests.
- */
+/* The per-host agent: it owns the NICs, memory and threads, and serves the coordinator. */
 #pragma once
 
 #include "probes/engine/options.h"

@@ -55,8 +55,7 @@ const struct rm_field rm_copy_request_fields[] = {
     { NULL },
 };
 
-void rm_flow_failure_set(struct rm_flow_failure *failure, enum rm_flow_status status,
-                         const char *format, ...)
+void rm_failure_set(struct rm_failure *failure, enum rm_flow_status status, const char *format, ...)
 {
     va_list arguments;
 
@@ -69,16 +68,19 @@ void rm_flow_failure_set(struct rm_flow_failure *failure, enum rm_flow_status st
     va_end(arguments);
 }
 
-struct rm_result rm_result_blank(void)
+struct rm_task rm_task_begin(const struct rm_deadlines *deadlines)
 {
-    struct rm_result result;
+    struct rm_task task = { deadlines };
 
-    rm_fields_reset(&result, result_fields);
-    return result;
+    rm_fields_reset(&task.result, result_fields);
+    return task;
 }
 
-json_t *rm_result_to_json(struct rm_result result, const struct rm_flow_failure *failure)
+json_t *rm_task_to_json(const struct rm_task *task)
 {
+    const struct rm_failure *failure = &task->failure;
+    struct rm_result result = task->result;
+
     /* Lower layers set only `err`. Their errors are the host's fault, not the path's. */
     if (failure->err.status != RM_OK) {
         result.status = failure->status != RM_FLOW_OK ? failure->status : RM_FLOW_UNAVAILABLE;
@@ -92,7 +94,7 @@ struct rm_result rm_result_from_json(const json_t *item, struct rm_names *string
     struct rm_result result;
 
     if (!rm_fields_read(item, &result, result_fields, strings, NULL)) {
-        result = rm_result_blank();
+        rm_fields_reset(&result, result_fields);
         result.status = RM_FLOW_UNAVAILABLE;
         result.message = "its answer is malformed. Run the same railmap build on every host.";
     }
@@ -100,7 +102,7 @@ struct rm_result rm_result_from_json(const json_t *item, struct rm_names *string
 }
 
 bool rm_deadlines_check(const struct rm_deadlines *deadlines, double now_s,
-                        struct rm_flow_failure *failure)
+                        struct rm_failure *failure)
 {
     if (atomic_load_explicit(deadlines->cancelled, memory_order_relaxed))
         return rm_flow_fail(failure, UNAVAILABLE, "the measurement was interrupted.");

@@ -41,24 +41,18 @@ struct rm_result {
 extern const struct rm_field rm_end_request_fields[], rm_copy_request_fields[];
 
 /* An error with the flow status that it causes. Starts zeroed, and the first one wins. */
-struct rm_flow_failure {
+struct rm_failure {
     enum rm_flow_status status;
     struct rm_error err;
 };
 
 RM_PRINTF(3)
-void rm_flow_failure_set(struct rm_flow_failure *failure, enum rm_flow_status status,
-                         const char *format, ...);
+void rm_failure_set(struct rm_failure *failure, enum rm_flow_status status, const char *format,
+                    ...);
 
 /* Yields false, as rm_fail does. */
 #define rm_flow_fail(failure, status, ...)                                                         \
-    (rm_flow_failure_set(failure, RM_FLOW_##status, __VA_ARGS__), rm_error_failed())
-
-/* A result with everything unknown. */
-struct rm_result rm_result_blank(void);
-
-/* A new object, with the failure's status and message if that is set. */
-json_t *rm_result_to_json(struct rm_result result, const struct rm_flow_failure *failure);
+    (rm_failure_set(failure, RM_FLOW_##status, __VA_ARGS__), rm_error_failed())
 
 /* A missing or malformed answer reads as RM_FLOW_UNAVAILABLE. Text is kept in `strings`. */
 struct rm_result rm_result_from_json(const json_t *item, struct rm_names *strings);
@@ -70,6 +64,19 @@ struct rm_deadlines {
     const atomic_bool *cancelled;
 };
 
+/* One step at one end of a flow, or one copy: its time limits and what has come of it. */
+struct rm_task {
+    const struct rm_deadlines *deadlines;
+    struct rm_result result;
+    struct rm_failure failure;
+};
+
+/* A task whose result is all unknown. Borrows the deadlines. */
+struct rm_task rm_task_begin(const struct rm_deadlines *deadlines);
+
+/* The result as a new object, with the failure's status and message if that is set. */
+json_t *rm_task_to_json(const struct rm_task *task);
+
 /* False, with the failure set, once the step is cancelled or past its deadline. */
 bool rm_deadlines_check(const struct rm_deadlines *deadlines, double now_s,
-                        struct rm_flow_failure *failure);
+                        struct rm_failure *failure);

@@ -30,8 +30,7 @@ const char *rm_discover_with_nvml(struct rm_host *host, const char *visible);
 void rm_discover_layout(struct rm_host *host, const char *root, const struct rm_variables *settings,
                         bool quick);
 
-/* Asks libibverbs and the GID tables about each port. Needs `facts->settings` and `facts->ports`.
- */
+/* Queries libibverbs and the GID tables. Needs `facts->settings` and `facts->ports`. */
 void rm_gather_verbs_facts(struct rm_facts *facts, const struct rm_host *host, const char *root);
 
 bool rm_is_virtual_machine(const char *root);

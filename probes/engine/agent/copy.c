@@ -28,41 +28,39 @@ static bool pin_host_side(struct rm_memory *from, struct rm_memory *to, struct r
 
 static bool time_and_check(const struct rm_agent *agent, const struct rm_copy *copy,
                            const struct rm_memory *from, const struct rm_memory *to,
-                           double deadline_s, struct rm_result *result,
-                           struct rm_flow_failure *failure)
+                           struct rm_task *task)
 {
     size_t compared_bytes = RM_MIN(copy->size_bytes, COMPARED_BYTES);
     struct rm_byte_pattern pattern = { .offset = copy->size_bytes - compared_bytes,
                                        .count = agent->options.no_verify ? 0 : 1,
                                        .size_bytes = compared_bytes,
                                        .stride_bytes = compared_bytes,
-                                       .seed = (uint64_t)(deadline_s * 1e6) };
+                                       .seed = (uint64_t)(task->deadlines->deadline_s * 1e6) };
 
-    return rm_memory_fill(from, &pattern, false, &failure->err) &&
-           rm_memory_fill(to, &pattern, true, &failure->err) &&
-           rm_cuda_time_copies(from, to, copy->duration_s, deadline_s, result, failure) &&
-           rm_memory_check(to, &pattern, failure);
+    return rm_memory_fill(from, &pattern, false, &task->failure.err) &&
+           rm_memory_fill(to, &pattern, true, &task->failure.err) &&
+           rm_cuda_time_copies(from, to, copy->duration_s, task) &&
+           rm_memory_check(to, &pattern, &task->failure);
 }
 
 static json_t *copy_one(const struct rm_agent *agent, const json_t *item,
                         const struct rm_deadlines *deadlines)
 {
-    struct rm_result result = rm_result_blank();
-    struct rm_flow_failure failure = { 0 };
+    struct rm_task task = rm_task_begin(deadlines);
     struct rm_memory from = { 0 }, to = { 0 };
     struct rm_copy copy;
 
-    if (rm_deadlines_check(deadlines, rm_now_s(), &failure) &&
-        rm_fields_read(item, &copy, rm_copy_request_fields, NULL, &failure.err) &&
-        allocate(agent, copy.from, copy.size_bytes, &from, &failure.err) &&
-        allocate(agent, copy.to, copy.size_bytes, &to, &failure.err) &&
-        pin_host_side(&from, &to, &failure.err))
-        time_and_check(agent, &copy, &from, &to, deadlines->deadline_s, &result, &failure);
+    if (rm_deadlines_check(deadlines, rm_now_s(), &task.failure) &&
+        rm_fields_read(item, &copy, rm_copy_request_fields, NULL, &task.failure.err) &&
+        allocate(agent, copy.from, copy.size_bytes, &from, &task.failure.err) &&
+        allocate(agent, copy.to, copy.size_bytes, &to, &task.failure.err) &&
+        pin_host_side(&from, &to, &task.failure.err))
+        time_and_check(agent, &copy, &from, &to, &task);
     rm_cuda_unpin(&from);
     rm_cuda_unpin(&to);
     rm_memory_release(&from);
     rm_memory_release(&to);
-    return rm_result_to_json(result, &failure);
+    return rm_task_to_json(&task);
 }
 
 json_t *rm_agent_copy(struct rm_agent *agent, const json_t *request,

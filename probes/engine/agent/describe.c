@@ -1,7 +1,6 @@
 /* What a host has, what it lacks and why, and its ports' counters. */
 #include <math.h>
 
-#include "base/alloc.h"
 #include "base/json.h"
 #include "probes/engine/agent/agent_internal.h"
 #include "probes/engine/cores.h"

@@ -8,19 +8,18 @@
 #include "probes/engine/agent/agent_internal.h"
 #include "probes/engine/cores.h"
 
-struct task {
+/* One item of a request, and the thread that serves it. */
+struct job {
     struct rm_agent *agent;
     const json_t *item;
-    const struct rm_deadlines *deadlines;
     struct rm_end_slot *slot; /* NULL if there is nothing to do */
-    void (*perform)(struct task *task);
+    void (*perform)(struct job *job);
     hwloc_const_bitmap_t *cores;
     double margin_s;
 
     pthread_t thread;
     bool started;
-    struct rm_result result;
-    struct rm_flow_failure failure;
+    struct rm_task task;
     json_t *connection_info;
 };
 
@@ -43,96 +42,96 @@ static void close_slot(struct rm_end_slot *slot)
 
 static void *perform_on_node(void *argument)
 {
-    struct task *task = argument;
+    struct job *job = argument;
 
     /* Queues are allocated on the NUMA node of the thread that creates them. */
-    rm_thread_bind(rm_cores_of_node(task->agent->host, task->slot->request.cpu_numa));
-    task->perform(task);
+    rm_thread_bind(rm_cores_of_node(job->agent->host, job->slot->request.cpu_numa));
+    job->perform(job);
     return NULL;
 }
 
-static struct task *make_tasks(struct rm_agent *agent, const json_t *items,
-                               const struct rm_deadlines *deadlines)
+static struct job *make_jobs(struct rm_agent *agent, const json_t *items,
+                             const struct rm_deadlines *deadlines)
 {
-    struct task *tasks = rm_alloc(json_array_size(items), sizeof(*tasks));
+    struct job *jobs = rm_alloc(json_array_size(items), sizeof(*jobs));
 
     for (size_t i = 0; i < json_array_size(items); i++) {
         const json_t *item = json_array_get(items, i);
 
-        tasks[i] = (struct task){ .agent = agent,
-                                  .item = item,
-                                  .deadlines = deadlines,
-                                  .slot = find_slot(agent, item),
-                                  .result = rm_result_blank() };
+        jobs[i] = (struct job){ .agent = agent,
+                                .item = item,
+                                .slot = find_slot(agent, item),
+                                .task = rm_task_begin(deadlines) };
     }
-    return tasks;
+    return jobs;
 }
 
-static void start(struct task *task, void (*perform)(struct task *task))
+static void start(struct job *job, void (*perform)(struct job *job))
 {
     int cause;
 
-    task->perform = perform;
-    if (!task->slot)
-        rm_flow_failure_set(&task->failure, RM_FLOW_UNAVAILABLE,
-                            "the request is malformed. Run the same railmap build on every host.");
-    else if ((cause = pthread_create(&task->thread, NULL, perform_on_node, task)))
-        rm_flow_failure_set(&task->failure, RM_FLOW_UNAVAILABLE,
-                            "start a thread: %s. Raise the limit on processes.", strerror(cause));
+    job->perform = perform;
+    if (!job->slot)
+        rm_failure_set(&job->task.failure, RM_FLOW_UNAVAILABLE,
+                       "the request is malformed. Run the same railmap build on every host.");
+    else if ((cause = pthread_create(&job->thread, NULL, perform_on_node, job)))
+        rm_failure_set(&job->task.failure, RM_FLOW_UNAVAILABLE,
+                       "start a thread: %s. Raise the limit on processes.", strerror(cause));
     else
-        task->started = true;
+        job->started = true;
 }
 
-/* Frees the tasks, and returns their results. */
-static json_t *perform_all(struct task *tasks, size_t count, void (*perform)(struct task *task))
+/* Frees the jobs, and returns their results. */
+static json_t *perform_all(struct job *jobs, size_t count, void (*perform)(struct job *job))
 {
     json_t *results = json_array();
 
     for (size_t i = 0; i < count; i++)
-        start(&tasks[i], perform);
+        start(&jobs[i], perform);
     for (size_t i = 0; i < count; i++) {
-        if (tasks[i].started)
-            pthread_join(tasks[i].thread, NULL);
+        if (jobs[i].started)
+            pthread_join(jobs[i].thread, NULL);
 
-        json_t *result = rm_result_to_json(tasks[i].result, &tasks[i].failure);
+        json_t *result = rm_task_to_json(&jobs[i].task);
 
-        if (tasks[i].connection_info)
-            json_object_set_new(result, "connection_info", tasks[i].connection_info);
+        if (jobs[i].connection_info)
+            json_object_set_new(result, "connection_info", jobs[i].connection_info);
         json_array_append_new(results, result);
-        free(tasks[i].cores);
+        free(jobs[i].cores);
     }
-    free(tasks);
+    free(jobs);
     return results;
 }
 
-static bool open_slot(struct task *task)
+static bool open_slot(struct job *job)
 {
-    const struct rm_host *host = task->agent->host;
-    struct rm_end_slot *slot = task->slot;
+    const struct rm_host *host = job->agent->host;
+    struct rm_end_slot *slot = job->slot;
     const struct rm_end_request *request = &slot->request;
     int cores = rm_cores_count(host, request->cpu_numa);
 
     if (cores == 0 && request->posts)
-        return rm_flow_fail(&task->failure, UNAVAILABLE,
+        return rm_flow_fail(&job->task.failure, UNAVAILABLE,
                             "this job step has no core on NUMA node %d. Ask the scheduler for the "
                             "whole host.",
                             request->cpu_numa);
-    slot->endpoint = rm_endpoint_create(task->agent->engine, &host->nics[request->nic], request,
-                                        RM_MAX(RM_MIN(request->threads, cores), 1), &task->failure);
+    slot->endpoint =
+        rm_endpoint_create(job->agent->engine, &host->nics[request->nic], request,
+                           RM_MAX(RM_MIN(request->threads, cores), 1), &job->task.failure);
     return slot->endpoint;
 }
 
-static void prepare(struct task *task)
+static void prepare(struct job *job)
 {
-    struct rm_end_slot *slot = task->slot;
+    struct rm_end_slot *slot = job->slot;
     struct rm_memory_location location;
 
-    if (rm_memory_location_find(task->agent->host, slot->request.memory, &location,
-                                &task->failure.err) &&
-        (slot->endpoint || open_slot(task)))
-        task->connection_info = rm_endpoint_prepare(slot->endpoint, &slot->request, &location,
-                                                    task->deadlines, &task->result, &task->failure);
-    slot->threads = task->result.threads;
+    if (rm_memory_location_find(job->agent->host, slot->request.memory, &location,
+                                &job->task.failure.err) &&
+        (slot->endpoint || open_slot(job)))
+        job->connection_info =
+            rm_endpoint_prepare(slot->endpoint, &slot->request, &location, &job->task);
+    slot->threads = job->task.result.threads;
 }
 
 static bool read_request(const struct rm_agent *agent, const json_t *item,
@@ -149,16 +148,16 @@ json_t *rm_agent_prepare(struct rm_agent *agent, const json_t *request,
 {
     const json_t *items = json_object_get(request, "items");
     size_t count = json_array_size(items);
-    struct task *tasks = make_tasks(agent, items, deadlines);
+    struct job *jobs = make_jobs(agent, items, deadlines);
     struct rm_end_slot *slots = rm_alloc(count, sizeof(*slots));
 
     for (size_t i = 0; i < count; i++) {
-        struct rm_end_slot *kept = tasks[i].slot;
+        struct rm_end_slot *kept = jobs[i].slot;
 
-        tasks[i].slot = NULL;
-        if (!read_request(agent, tasks[i].item, &slots[i].request))
+        jobs[i].slot = NULL;
+        if (!read_request(agent, jobs[i].item, &slots[i].request))
             continue;
-        tasks[i].slot = &slots[i];
+        jobs[i].slot = &slots[i];
         if (kept) {
             slots[i].endpoint = kept->endpoint;
             kept->endpoint = NULL;
@@ -171,13 +170,12 @@ json_t *rm_agent_prepare(struct rm_agent *agent, const json_t *request,
     free(agent->slots);
     agent->slots = slots;
     agent->slot_count = count;
-    return perform_all(tasks, count, prepare);
+    return perform_all(jobs, count, prepare);
 }
 
-static void connect_end(struct task *task)
+static void connect_end(struct job *job)
 {
-    rm_endpoint_connect(task->slot->endpoint, json_object_get(task->item, "peer"), task->deadlines,
-                        &task->failure);
+    rm_endpoint_connect(job->slot->endpoint, json_object_get(job->item, "peer"), &job->task);
 }
 
 json_t *rm_agent_connect(struct rm_agent *agent, const json_t *request,
@@ -185,45 +183,45 @@ json_t *rm_agent_connect(struct rm_agent *agent, const json_t *request,
 {
     const json_t *items = json_object_get(request, "items");
 
-    return perform_all(make_tasks(agent, items, deadlines), json_array_size(items), connect_end);
+    return perform_all(make_jobs(agent, items, deadlines), json_array_size(items), connect_end);
 }
 
-static void run_end(struct task *task)
+static void run_end(struct job *job)
 {
-    rm_endpoint_run(task->slot->endpoint, json_object_get(task->item, "peer"), task->cores,
-                    task->margin_s, task->deadlines, &task->result, &task->failure);
+    rm_endpoint_run(job->slot->endpoint, json_object_get(job->item, "peer"), job->cores,
+                    job->margin_s, &job->task);
 }
 
 json_t *rm_agent_run(struct rm_agent *agent, const json_t *request,
                      const struct rm_deadlines *deadlines)
 {
     const json_t *items = json_object_get(request, "items");
-    struct task *tasks = make_tasks(agent, items, deadlines);
+    struct job *jobs = make_jobs(agent, items, deadlines);
     int *uses = rm_alloc(agent->host->core_count, sizeof(*uses));
 
     for (size_t i = 0; i < json_array_size(items); i++) {
-        const struct rm_end_slot *slot = tasks[i].slot;
+        const struct rm_end_slot *slot = jobs[i].slot;
 
         if (!slot || slot->threads <= 0) {
-            tasks[i].slot = NULL;
+            jobs[i].slot = NULL;
             continue;
         }
-        tasks[i].margin_s = json_number_value(json_object_get(tasks[i].item, "margin_s"));
-        tasks[i].cores = rm_alloc(slot->threads, sizeof(*tasks[i].cores));
+        jobs[i].margin_s = json_number_value(json_object_get(jobs[i].item, "margin_s"));
+        jobs[i].cores = rm_alloc(slot->threads, sizeof(*jobs[i].cores));
         for (int thread = 0; thread < slot->threads; thread++)
-            tasks[i].cores[thread] = rm_cores_take(agent->host, slot->request.cpu_numa, uses);
+            jobs[i].cores[thread] = rm_cores_take(agent->host, slot->request.cpu_numa, uses);
     }
     free(uses);
-    return perform_all(tasks, json_array_size(items), run_end);
+    return perform_all(jobs, json_array_size(items), run_end);
 }
 
 /* A failed flow is closed at once, to stop the NIC from retransmitting its requests. */
-static void finish_end(struct task *task)
+static void finish_end(struct job *job)
 {
-    if (json_is_true(json_object_get(task->item, "close")))
-        close_slot(task->slot);
+    if (json_is_true(json_object_get(job->item, "close")))
+        close_slot(job->slot);
     else
-        rm_endpoint_verify(task->slot->endpoint, &task->failure);
+        rm_endpoint_verify(job->slot->endpoint, &job->task.failure);
 }
 
 json_t *rm_agent_finish(struct rm_agent *agent, const json_t *request,
@@ -231,5 +229,5 @@ json_t *rm_agent_finish(struct rm_agent *agent, const json_t *request,
 {
     const json_t *items = json_object_get(request, "items");
 
-    return perform_all(make_tasks(agent, items, deadlines), json_array_size(items), finish_end);
+    return perform_all(make_jobs(agent, items, deadlines), json_array_size(items), finish_end);
 }

@@ -203,7 +203,7 @@ static json_t *write_request(const struct call *call, const struct job *job, int
 {
     const struct rm_load *load = &job->flow->load;
     const struct rm_end *end = end_of(job, side);
-    struct rm_end_request order = {
+    struct rm_end_request request = {
         .end = end_id(job, side),
         .nic = (int)end->nic,
         .memory = end->memory,
@@ -224,7 +224,7 @@ static json_t *write_request(const struct call *call, const struct job *job, int
         .seed = call->coordinator->calls,
     };
 
-    return rm_fields_write_known(json_object(), &order, rm_end_request_fields);
+    return rm_fields_write_known(json_object(), &request, rm_end_request_fields);
 }
 
 static double new_qps_s(const struct job *job)

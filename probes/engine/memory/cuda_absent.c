@@ -35,8 +35,7 @@ void rm_cuda_unpin(struct rm_memory *host)
 }
 
 bool rm_cuda_time_copies(const struct rm_memory *from, const struct rm_memory *to,
-                         double duration_s, double deadline_s, struct rm_result *result,
-                         struct rm_flow_failure *failure)
+                         double duration_s, struct rm_task *task)
 {
-    return absent(&failure->err);
+    return absent(&task->failure.err);
 }

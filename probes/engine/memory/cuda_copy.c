@@ -14,8 +14,7 @@ struct copier {
     bool between_gpus;
     cudaStream_t stream;
     cudaEvent_t start, stop;
-    double deadline_s;
-    struct rm_flow_failure *failure;
+    struct rm_task *task;
 };
 
 static bool enable_peer(int device, int peer, bool *possible, struct rm_error *err)
@@ -72,9 +71,9 @@ static bool time_batch(const struct copier *copier, int copies, double *elapsed_
         status = cudaEventRecord(copier->stop, copier->stream);
     if (status == cudaSuccess) {
         while ((status = cudaEventQuery(copier->stop)) == cudaErrorNotReady) {
-            if (rm_now_s() > copier->deadline_s)
+            if (rm_now_s() > copier->task->deadlines->deadline_s)
                 return rm_flow_fail(
-                    copier->failure, BROKEN,
+                    &copier->task->failure, BROKEN,
                     "a copy did not finish in time. Check dmesg for Xid errors, and "
                     "ACS and the IOMMU with railmap doctor.");
             sched_yield();
@@ -83,7 +82,7 @@ static bool time_batch(const struct copier *copier, int copies, double *elapsed_
     if (status == cudaSuccess)
         status = cudaEventElapsedTime(&elapsed_ms, copier->start, copier->stop);
     *elapsed_s = elapsed_ms / 1e3;
-    return rm_cuda_call(status, "copy", &copier->failure->err);
+    return rm_cuda_call(status, "copy", &copier->task->failure.err);
 }
 
 static bool time_batches(const struct copier *copier, double duration_s, struct rm_result *result)
@@ -103,25 +102,25 @@ static bool time_batches(const struct copier *copier, double duration_s, struct 
 
         double left = (duration_s - result->elapsed_s) / result->elapsed_s * result->messages;
 
-        copies = rm_now_s() > copier->deadline_s ? 0 : (int)fmin(ceil(left), MAX_QUEUED);
+        copies = rm_now_s() > copier->task->deadlines->deadline_s
+                     ? 0
+                     : (int)fmin(ceil(left), MAX_QUEUED);
     }
     return true;
 }
 
 bool rm_cuda_time_copies(const struct rm_memory *from, const struct rm_memory *to,
-                         double duration_s, double deadline_s, struct rm_result *result,
-                         struct rm_flow_failure *failure)
+                         double duration_s, struct rm_task *task)
 {
     struct copier copier = { .from = from,
                              .to = to,
                              .between_gpus = !from->ops->cpu_can_touch && !to->ops->cpu_can_touch,
-                             .deadline_s = deadline_s,
-                             .failure = failure };
-    struct rm_error *err = &failure->err;
+                             .task = task };
+    struct rm_error *err = &task->failure.err;
     int device = from->ops->cpu_can_touch ? to->cuda_device : from->cuda_device;
 
     if (copier.between_gpus && device != to->cuda_device &&
-        !enable_peer_both_ways(device, to->cuda_device, &result->peer_access, err))
+        !enable_peer_both_ways(device, to->cuda_device, &task->result.peer_access, err))
         return false;
 
     bool ok = rm_cuda_call(cudaSetDevice(device), "open the GPU", err) &&
@@ -129,7 +128,7 @@ bool rm_cuda_time_copies(const struct rm_memory *from, const struct rm_memory *t
                            "create a stream", err) &&
               rm_cuda_call(cudaEventCreate(&copier.start), "create an event", err) &&
               rm_cuda_call(cudaEventCreate(&copier.stop), "create an event", err) &&
-              time_batches(&copier, duration_s, result);
+              time_batches(&copier, duration_s, &task->result);
 
     if (copier.stop)
         cudaEventDestroy(copier.stop);

@@ -18,5 +18,4 @@ void rm_cuda_unpin(struct rm_memory *host);
  * the result's messages, elapsed_s and peer_access. At least one buffer must be on a GPU.
  */
 bool rm_cuda_time_copies(const struct rm_memory *from, const struct rm_memory *to,
-                         double duration_s, double deadline_s, struct rm_result *result,
-                         struct rm_flow_failure *failure);
+                         double duration_s, struct rm_task *task);

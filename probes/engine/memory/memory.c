@@ -117,7 +117,7 @@ static void compare(const struct rm_byte_pattern *pattern, size_t start, const u
 }
 
 bool rm_memory_check(const struct rm_memory *memory, const struct rm_byte_pattern *pattern,
-                     struct rm_flow_failure *failure)
+                     struct rm_failure *failure)
 {
     struct rm_random random = { pattern->seed };
     struct differences found = { 0 };

@@ -68,4 +68,4 @@ bool rm_memory_fill(const struct rm_memory *memory, const struct rm_byte_pattern
 
 /* Checks that the pattern has overwritten its complement. A difference is RM_FLOW_CORRUPT. */
 bool rm_memory_check(const struct rm_memory *memory, const struct rm_byte_pattern *pattern,
-                     struct rm_flow_failure *failure);
+                     struct rm_failure *failure);

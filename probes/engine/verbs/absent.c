@@ -31,9 +31,9 @@ void rm_engine_add_versions(json_t *versions)
 
 struct rm_endpoint *rm_endpoint_create(const struct rm_engine *engine, const struct rm_nic *nic,
                                        const struct rm_end_request *request, int threads,
-                                       struct rm_flow_failure *failure)
+                                       struct rm_failure *failure)
 {
-    rm_flow_failure_set(failure, RM_FLOW_UNAVAILABLE, "%s", reason);
+    rm_failure_set(failure, RM_FLOW_UNAVAILABLE, "%s", reason);
     return NULL;
 }
 
@@ -42,29 +42,25 @@ void rm_endpoint_destroy(struct rm_endpoint *endpoint)
 }
 
 json_t *rm_endpoint_prepare(struct rm_endpoint *endpoint, const struct rm_end_request *request,
-                            const struct rm_memory_location *location,
-                            const struct rm_deadlines *deadlines, struct rm_result *result,
-                            struct rm_flow_failure *failure)
+                            const struct rm_memory_location *location, struct rm_task *task)
 {
-    rm_flow_failure_set(failure, RM_FLOW_UNAVAILABLE, "%s", reason);
+    rm_failure_set(&task->failure, RM_FLOW_UNAVAILABLE, "%s", reason);
     return NULL;
 }
 
 bool rm_endpoint_connect(struct rm_endpoint *endpoint, const json_t *peer_info,
-                         const struct rm_deadlines *deadlines, struct rm_flow_failure *failure)
+                         struct rm_task *task)
 {
-    return rm_flow_fail(failure, UNAVAILABLE, "%s", reason);
+    return rm_flow_fail(&task->failure, UNAVAILABLE, "%s", reason);
 }
 
 bool rm_endpoint_run(struct rm_endpoint *endpoint, const json_t *peer_info,
-                     const hwloc_const_bitmap_t *cores, double margin_s,
-                     const struct rm_deadlines *deadlines, struct rm_result *result,
-                     struct rm_flow_failure *failure)
+                     const hwloc_const_bitmap_t *cores, double margin_s, struct rm_task *task)
 {
-    return rm_flow_fail(failure, UNAVAILABLE, "%s", reason);
+    return rm_flow_fail(&task->failure, UNAVAILABLE, "%s", reason);
 }
 
-bool rm_endpoint_verify(struct rm_endpoint *endpoint, struct rm_flow_failure *failure)
+bool rm_endpoint_verify(struct rm_endpoint *endpoint, struct rm_failure *failure)
 {
     return rm_flow_fail(failure, UNAVAILABLE, "%s", reason);
 }

@@ -37,7 +37,7 @@ struct rm_remedy rm_memlock_remedy(int cause, const char *otherwise)
 }
 
 static bool register_host(struct rm_endpoint *endpoint, const struct rm_memory *memory,
-                          struct rm_flow_failure *failure)
+                          struct rm_failure *failure)
 {
     endpoint->buffers.region =
         ibv_reg_mr(endpoint->domain, memory->base, memory->size_bytes, ACCESS);
@@ -52,7 +52,7 @@ static bool register_host(struct rm_endpoint *endpoint, const struct rm_memory *
         rm_memlock_remedy(cause, "Use a smaller --size, or free some memory.").text);
 }
 
-static bool by_dmabuf(struct rm_endpoint *endpoint, struct rm_flow_failure *failure)
+static bool by_dmabuf(struct rm_endpoint *endpoint, struct rm_failure *failure)
 {
     const struct rm_memory *memory = &endpoint->buffers.memory;
     int descriptor = memory->ops->export_dmabuf(memory);
@@ -75,7 +75,7 @@ static bool by_dmabuf(struct rm_endpoint *endpoint, struct rm_flow_failure *fail
                         strerror(cause));
 }
 
-static bool by_peermem(struct rm_endpoint *endpoint, struct rm_flow_failure *failure)
+static bool by_peermem(struct rm_endpoint *endpoint, struct rm_failure *failure)
 {
     const struct rm_memory *memory = &endpoint->buffers.memory;
 
@@ -91,7 +91,7 @@ static bool by_peermem(struct rm_endpoint *endpoint, struct rm_flow_failure *fai
         rm_memlock_remedy(cause, "Run modprobe nvidia-peermem, or leave out --gpu-access.").text);
 }
 
-static bool by_staging(struct rm_endpoint *endpoint, struct rm_flow_failure *failure)
+static bool by_staging(struct rm_endpoint *endpoint, struct rm_failure *failure)
 {
     struct rm_buffers *buffers = &endpoint->buffers;
     struct rm_memory_location anywhere = { .kind = RM_MEMORY_HOST, .numa = -1 };
@@ -102,12 +102,12 @@ static bool by_staging(struct rm_endpoint *endpoint, struct rm_flow_failure *fai
            register_host(endpoint, &buffers->bounce, failure);
 }
 
-static bool register_gpu(struct rm_endpoint *endpoint, struct rm_flow_failure *failure)
+static bool register_gpu(struct rm_endpoint *endpoint, struct rm_failure *failure)
 {
     static const struct {
         enum rm_gpu_access option;
         enum rm_access access;
-        bool (*attempt)(struct rm_endpoint *endpoint, struct rm_flow_failure *failure);
+        bool (*attempt)(struct rm_endpoint *endpoint, struct rm_failure *failure);
     } ways[] = {
         { RM_GPU_DMABUF, RM_ACCESS_DMABUF, by_dmabuf },
         { RM_GPU_PEERMEM, RM_ACCESS_PEERMEM, by_peermem },
@@ -118,7 +118,7 @@ static bool register_gpu(struct rm_endpoint *endpoint, struct rm_flow_failure *f
     for (size_t i = 0; i < RM_COUNT(ways); i++) {
         if (wanted != RM_GPU_AUTO && wanted != ways[i].option)
             continue;
-        *failure = (struct rm_flow_failure){ 0 };
+        *failure = (struct rm_failure){ 0 };
         endpoint->buffers.access = ways[i].access;
         if (ways[i].attempt(endpoint, failure))
             return true;
@@ -127,7 +127,7 @@ static bool register_gpu(struct rm_endpoint *endpoint, struct rm_flow_failure *f
 }
 
 static bool reserve(struct rm_endpoint *endpoint, const struct rm_memory_location *location,
-                    size_t bytes, struct rm_flow_failure *failure)
+                    size_t bytes, struct rm_failure *failure)
 {
     struct rm_buffers *buffers = &endpoint->buffers;
 
@@ -189,7 +189,7 @@ static bool fill(const struct rm_endpoint *endpoint, struct rm_error *err)
 }
 
 bool rm_buffers_prepare(struct rm_endpoint *endpoint, const struct rm_memory_location *location,
-                        struct rm_flow_failure *failure)
+                        struct rm_failure *failure)
 {
     const struct rm_end_request *request = &endpoint->request;
     struct rm_buffers *buffers = &endpoint->buffers;
@@ -205,7 +205,7 @@ bool rm_buffers_prepare(struct rm_endpoint *endpoint, const struct rm_memory_loc
     return endpoint->port.options->no_verify || fill(endpoint, &failure->err);
 }
 
-bool rm_endpoint_verify(struct rm_endpoint *endpoint, struct rm_flow_failure *failure)
+bool rm_endpoint_verify(struct rm_endpoint *endpoint, struct rm_failure *failure)
 {
     const struct rm_buffers *buffers = &endpoint->buffers;
     const struct rm_memory *memory = &buffers->memory;

@@ -40,7 +40,7 @@ void rm_connect_tune(const struct rm_endpoint *endpoint, const struct rm_peer *p
 }
 
 bool rm_connect_move(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
-                     struct rm_flow_failure *failure)
+                     struct rm_failure *failure)
 {
     int cause = ibv_modify_qp(qp, attr, mask);
 
@@ -60,14 +60,14 @@ bool rm_connect_move(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 }
 
 static bool move_to(struct ibv_qp *qp, struct ibv_qp_attr attr, enum ibv_qp_state state, int mask,
-                    struct rm_flow_failure *failure)
+                    struct rm_failure *failure)
 {
     attr.qp_state = state;
     return rm_connect_move(qp, &attr, mask, failure);
 }
 
 bool rm_connect_directly(struct rm_endpoint *endpoint, const struct rm_peer *peer,
-                         const struct rm_deadlines *deadlines, struct rm_flow_failure *failure)
+                         struct rm_task *task)
 {
     const struct rm_verbs_port *port = &endpoint->port;
     int first = endpoint->request.connected_qps;
@@ -86,10 +86,10 @@ bool rm_connect_directly(struct rm_endpoint *endpoint, const struct rm_peer *pee
         struct ibv_qp *qp = endpoint->queues.qps[i];
 
         attr.dest_qp_num = json_integer_value(json_array_get(peer->qp_numbers, i - first));
-        if (!rm_deadlines_check(deadlines, rm_now_s(), failure) ||
-            !move_to(qp, attr, IBV_QPS_INIT, TO_INIT, failure) ||
-            !move_to(qp, attr, IBV_QPS_RTR, TO_RTR, failure) ||
-            !move_to(qp, attr, IBV_QPS_RTS, TO_RTS, failure))
+        if (!rm_deadlines_check(task->deadlines, rm_now_s(), &task->failure) ||
+            !move_to(qp, attr, IBV_QPS_INIT, TO_INIT, &task->failure) ||
+            !move_to(qp, attr, IBV_QPS_RTR, TO_RTR, &task->failure) ||
+            !move_to(qp, attr, IBV_QPS_RTS, TO_RTS, &task->failure))
             return false;
     }
     return true;

@@ -8,8 +8,7 @@
 #include "base/alloc.h"
 #include "base/units.h"
 
-static bool open_endpoint(struct rm_endpoint *endpoint, int threads,
-                          struct rm_flow_failure *failure)
+static bool open_endpoint(struct rm_endpoint *endpoint, int threads, struct rm_failure *failure)
 {
     const struct rm_device *device = endpoint->port.device;
 
@@ -34,7 +33,7 @@ static bool open_endpoint(struct rm_endpoint *endpoint, int threads,
 
 struct rm_endpoint *rm_endpoint_create(const struct rm_engine *engine, const struct rm_nic *nic,
                                        const struct rm_end_request *request, int threads,
-                                       struct rm_flow_failure *failure)
+                                       struct rm_failure *failure)
 {
     struct rm_endpoint *endpoint = rm_alloc(1, sizeof(*endpoint));
 
@@ -74,87 +73,80 @@ static json_t *write_connection_info(const struct rm_endpoint *endpoint)
                      endpoint->cm ? rm_cm_to_json(endpoint->cm) : NULL);
 }
 
-static bool read_connection_info(const json_t *connection_info, struct rm_peer *peer,
-                                 struct rm_flow_failure *failure)
+static bool read_connection_info(const json_t *info, struct rm_peer *peer,
+                                 struct rm_failure *failure)
 {
-    *peer =
-        (struct rm_peer){ .source = json_integer_value(json_object_get(connection_info, "source")),
-                          .sink = json_integer_value(json_object_get(connection_info, "sink")),
-                          .key = json_integer_value(json_object_get(connection_info, "key")),
-                          .qp_numbers = json_object_get(connection_info, "qp_numbers"),
-                          .listener = json_object_get(connection_info, "listener") };
-    return rm_address_from_json(json_object_get(connection_info, "address"), &peer->address) ||
+    *peer = (struct rm_peer){ .source = json_integer_value(json_object_get(info, "source")),
+                              .sink = json_integer_value(json_object_get(info, "sink")),
+                              .key = json_integer_value(json_object_get(info, "key")),
+                              .qp_numbers = json_object_get(info, "qp_numbers"),
+                              .listener = json_object_get(info, "listener") };
+    return rm_address_from_json(json_object_get(info, "address"), &peer->address) ||
            rm_flow_fail(failure, UNAVAILABLE,
                         "its peer's address is malformed. Run the same railmap build on every "
                         "host.");
 }
 
 json_t *rm_endpoint_prepare(struct rm_endpoint *endpoint, const struct rm_end_request *request,
-                            const struct rm_memory_location *location,
-                            const struct rm_deadlines *deadlines, struct rm_result *result,
-                            struct rm_flow_failure *failure)
+                            const struct rm_memory_location *location, struct rm_task *task)
 {
     struct rm_queues *queues = &endpoint->queues;
 
     endpoint->request = *request;
     if (request->size_bytes > endpoint->port.max_message_bytes) {
-        rm_flow_failure_set(failure, RM_FLOW_UNAVAILABLE,
-                            "the port's largest message is %s. Use a smaller --size.",
-                            rm_show_size(endpoint->port.max_message_bytes).text);
+        rm_failure_set(&task->failure, RM_FLOW_UNAVAILABLE,
+                       "the port's largest message is %s. Use a smaller --size.",
+                       rm_show_size(endpoint->port.max_message_bytes).text);
         return NULL;
     }
 
-    bool ok = rm_port_check(&endpoint->port, failure) &&
-              rm_buffers_prepare(endpoint, location, failure) &&
-              rm_queues_grow(endpoint, deadlines, failure);
+    bool ok = rm_port_check(&endpoint->port, &task->failure) &&
+              rm_buffers_prepare(endpoint, location, &task->failure) &&
+              rm_queues_grow(endpoint, task);
 
-    result->open_qps = queues->count;
-    result->threads = RM_MIN(queues->thread_count, request->qps);
-    result->window = queues->chains * queues->burst;
-    result->access = endpoint->buffers.access;
+    task->result.open_qps = queues->count;
+    task->result.threads = RM_MIN(queues->thread_count, request->qps);
+    task->result.window = queues->chains * queues->burst;
+    task->result.access = endpoint->buffers.access;
     return ok ? write_connection_info(endpoint) : NULL;
 }
 
 /* Replaces a timeout by a more specific cause, if one can be found. Returns false. */
 static bool explain(const struct rm_endpoint *endpoint, const struct rm_peer *peer,
-                    struct rm_flow_failure *failure)
+                    struct rm_failure *failure)
 {
-    struct rm_flow_failure cause = { 0 };
+    struct rm_failure cause = { 0 };
 
     if (failure->status != RM_FLOW_BROKEN)
         return false;
     if (rm_port_check(&endpoint->port, &cause) &&
         rm_address_subnets_differ(&endpoint->port.address, &peer->address))
-        rm_flow_failure_set(
-            &cause, RM_FLOW_BROKEN,
-            "nothing arrived, and its peer is on another InfiniBand subnet. Compare "
-            "sminfo on both; if they are one rail, check the cabling.");
+        rm_failure_set(&cause, RM_FLOW_BROKEN,
+                       "nothing arrived, and its peer is on another InfiniBand subnet. Compare "
+                       "sminfo on both; if they are one rail, check the cabling.");
     if (cause.status != RM_FLOW_OK)
         *failure = cause;
     return false;
 }
 
 bool rm_endpoint_connect(struct rm_endpoint *endpoint, const json_t *peer_info,
-                         const struct rm_deadlines *deadlines, struct rm_flow_failure *failure)
+                         struct rm_task *task)
 {
     struct rm_peer peer;
 
-    if (!read_connection_info(peer_info, &peer, failure) ||
-        !rm_address_matches(&endpoint->port.address, &peer.address, failure))
+    if (!read_connection_info(peer_info, &peer, &task->failure) ||
+        !rm_address_matches(&endpoint->port.address, &peer.address, &task->failure))
         return false;
-    return (endpoint->cm ? rm_cm_connect : rm_connect_directly)(endpoint, &peer, deadlines,
-                                                                failure) ||
-           explain(endpoint, &peer, failure);
+    return (endpoint->cm ? rm_cm_connect : rm_connect_directly)(endpoint, &peer, task) ||
+           explain(endpoint, &peer, &task->failure);
 }
 
 bool rm_endpoint_run(struct rm_endpoint *endpoint, const json_t *peer_info,
-                     const hwloc_const_bitmap_t *cores, double margin_s,
-                     const struct rm_deadlines *deadlines, struct rm_result *result,
-                     struct rm_flow_failure *failure)
+                     const hwloc_const_bitmap_t *cores, double margin_s, struct rm_task *task)
 {
     struct rm_peer peer;
 
-    return read_connection_info(peer_info, &peer, failure) &&
-           (rm_traffic_run(endpoint, &peer, cores, margin_s, deadlines, result, failure) ||
-            explain(endpoint, &peer, failure));
+    return read_connection_info(peer_info, &peer, &task->failure) &&
+           (rm_traffic_run(endpoint, &peer, cores, margin_s, task) ||
+            explain(endpoint, &peer, &task->failure));
 }

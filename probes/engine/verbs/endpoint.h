@@ -54,13 +54,12 @@ struct rm_peer {
 
 /* queues.c */
 void rm_queues_plan(struct rm_endpoint *endpoint, int threads);
-bool rm_queues_grow(struct rm_endpoint *endpoint, const struct rm_deadlines *deadlines,
-                    struct rm_flow_failure *failure);
+bool rm_queues_grow(struct rm_endpoint *endpoint, struct rm_task *task);
 void rm_queues_clear(struct rm_queues *queues);
 
 /* buffers.c */
 bool rm_buffers_prepare(struct rm_endpoint *endpoint, const struct rm_memory_location *location,
-                        struct rm_flow_failure *failure);
+                        struct rm_failure *failure);
 void rm_buffers_clear(struct rm_buffers *buffers);
 
 /* The start of the memory that the NIC reaches. */
@@ -74,23 +73,20 @@ struct rm_remedy rm_memlock_remedy(int cause, const char *otherwise);
 
 /* connect.c */
 bool rm_connect_directly(struct rm_endpoint *endpoint, const struct rm_peer *peer,
-                         const struct rm_deadlines *deadlines, struct rm_flow_failure *failure);
+                         struct rm_task *task);
 
 /* Sets the timers and read depths that both ways of connecting share. */
 void rm_connect_tune(const struct rm_endpoint *endpoint, const struct rm_peer *peer,
                      struct ibv_qp_attr *attr);
 bool rm_connect_move(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
-                     struct rm_flow_failure *failure);
+                     struct rm_failure *failure);
 
 /* rdmacm.c: the end with bit 0 set listens, and the other connects to it. */
-struct rm_cm *rm_cm_create(const struct rm_endpoint *endpoint, struct rm_flow_failure *failure);
+struct rm_cm *rm_cm_create(const struct rm_endpoint *endpoint, struct rm_failure *failure);
 json_t *rm_cm_to_json(const struct rm_cm *cm);
-bool rm_cm_connect(struct rm_endpoint *endpoint, const struct rm_peer *peer,
-                   const struct rm_deadlines *deadlines, struct rm_flow_failure *failure);
+bool rm_cm_connect(struct rm_endpoint *endpoint, const struct rm_peer *peer, struct rm_task *task);
 void rm_cm_destroy(struct rm_cm *cm);
 
 /* traffic.c */
 bool rm_traffic_run(struct rm_endpoint *endpoint, const struct rm_peer *peer,
-                    const hwloc_const_bitmap_t *cores, double margin_s,
-                    const struct rm_deadlines *deadlines, struct rm_result *result,
-                    struct rm_flow_failure *failure);
+                    const hwloc_const_bitmap_t *cores, double margin_s, struct rm_task *task);

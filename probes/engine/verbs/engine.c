@@ -101,7 +101,7 @@ bool rm_engine_add_ports(const struct rm_engine *engine, struct rm_host *host, s
 
 json_t *rm_engine_describe_port(const struct rm_engine *engine, const struct rm_nic *nic)
 {
-    struct rm_flow_failure failure = { 0 };
+    struct rm_failure failure = { 0 };
     struct rm_verbs_port port;
 
     if (rm_port_choose(engine, nic, &port, &failure))

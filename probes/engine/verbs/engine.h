@@ -31,7 +31,7 @@ struct rm_endpoint;
  */
 struct rm_endpoint *rm_endpoint_create(const struct rm_engine *engine, const struct rm_nic *nic,
                                        const struct rm_end_request *request, int threads,
-                                       struct rm_flow_failure *failure);
+                                       struct rm_failure *failure);
 
 /* Accepts NULL. */
 void rm_endpoint_destroy(struct rm_endpoint *endpoint);
@@ -41,13 +41,11 @@ void rm_endpoint_destroy(struct rm_endpoint *endpoint);
  * threads, window and access. Returns new connection info for the peer; NULL on failure.
  */
 json_t *rm_endpoint_prepare(struct rm_endpoint *endpoint, const struct rm_end_request *request,
-                            const struct rm_memory_location *location,
-                            const struct rm_deadlines *deadlines, struct rm_result *result,
-                            struct rm_flow_failure *failure);
+                            const struct rm_memory_location *location, struct rm_task *task);
 
 /* Connects the new QPs. With rdmacm, the peer must do the same at the same time. */
 bool rm_endpoint_connect(struct rm_endpoint *endpoint, const json_t *peer_info,
-                         const struct rm_deadlines *deadlines, struct rm_flow_failure *failure);
+                         struct rm_task *task);
 
 /*
  * Posts the request's traffic from one thread on each of `cores`, and sets the result's messages
@@ -55,9 +53,7 @@ bool rm_endpoint_connect(struct rm_endpoint *endpoint, const json_t *peer_info,
  * ends, which start up to that much earlier or later, are timed under the full load.
  */
 bool rm_endpoint_run(struct rm_endpoint *endpoint, const json_t *peer_info,
-                     const hwloc_const_bitmap_t *cores, double margin_s,
-                     const struct rm_deadlines *deadlines, struct rm_result *result,
-                     struct rm_flow_failure *failure);
+                     const hwloc_const_bitmap_t *cores, double margin_s, struct rm_task *task);
 
 /* Compares what arrived here with what the peer held. Call it after both ends have run. */
-bool rm_endpoint_verify(struct rm_endpoint *endpoint, struct rm_flow_failure *failure);
+bool rm_endpoint_verify(struct rm_endpoint *endpoint, struct rm_failure *failure);

@@ -46,7 +46,7 @@ static int subnet_number(const union ibv_gid *gid)
 }
 
 static const struct rm_device *find_device(const struct rm_engine *engine, const char *name,
-                                           struct rm_flow_failure *failure)
+                                           struct rm_failure *failure)
 {
     for (size_t i = 0; i < engine->device_count; i++) {
         const struct rm_device *device = &engine->devices[i];
@@ -55,22 +55,20 @@ static const struct rm_device *find_device(const struct rm_engine *engine, const
             continue;
         if (device->context)
             return device;
-        rm_flow_failure_set(
-            failure, RM_FLOW_UNAVAILABLE,
-            "open the device: %s. Check the permissions of /dev/infiniband, and give a "
-            "container --device /dev/infiniband.",
-            strerror(device->open_error));
+        rm_failure_set(failure, RM_FLOW_UNAVAILABLE,
+                       "open the device: %s. Check the permissions of /dev/infiniband, and give a "
+                       "container --device /dev/infiniband.",
+                       strerror(device->open_error));
         return NULL;
     }
-    rm_flow_failure_set(
-        failure, RM_FLOW_UNAVAILABLE,
-        "libibverbs does not list the device. Install its provider (ibverbs-providers), "
-        "and give a container --device /dev/infiniband.");
+    rm_failure_set(failure, RM_FLOW_UNAVAILABLE,
+                   "libibverbs does not list the device. Install its provider (ibverbs-providers), "
+                   "and give a container --device /dev/infiniband.");
     return NULL;
 }
 
 static bool query_active(const struct rm_verbs_port *port, struct ibv_port_attr *attr,
-                         struct rm_flow_failure *failure)
+                         struct rm_failure *failure)
 {
     int cause = ibv_query_port(port->device->context, port->number, attr);
 
@@ -89,7 +87,7 @@ static bool query_active(const struct rm_verbs_port *port, struct ibv_port_attr 
     return true;
 }
 
-bool rm_port_check(const struct rm_verbs_port *port, struct rm_flow_failure *failure)
+bool rm_port_check(const struct rm_verbs_port *port, struct rm_failure *failure)
 {
     struct ibv_port_attr attr = { 0 };
 
@@ -103,8 +101,7 @@ static int gid_score(const struct ibv_gid_entry *entry)
            is_ipv4(&entry->gid);
 }
 
-static bool choose_gid(struct rm_verbs_port *port, int table_length,
-                       struct rm_flow_failure *failure)
+static bool choose_gid(struct rm_verbs_port *port, int table_length, struct rm_failure *failure)
 {
     int wanted = port->options->gid_index, best = 0;
     int first = wanted < 0 ? 0 : wanted;
@@ -134,7 +131,7 @@ static bool choose_gid(struct rm_verbs_port *port, int table_length,
 
 /* Takes the first full member: two limited members of a partition cannot talk to each other. */
 static bool choose_pkey(struct rm_verbs_port *port, int table_length, int wanted,
-                        struct rm_flow_failure *failure)
+                        struct rm_failure *failure)
 {
     for (int index = 0; index < table_length; index++) {
         __be16 entry;
@@ -167,7 +164,7 @@ static bool choose_pkey(struct rm_verbs_port *port, int table_length, int wanted
 }
 
 bool rm_port_choose(const struct rm_engine *engine, const struct rm_nic *nic,
-                    struct rm_verbs_port *port, struct rm_flow_failure *failure)
+                    struct rm_verbs_port *port, struct rm_failure *failure)
 {
     const struct rm_engine_options *options = engine->options;
     struct ibv_port_attr attr = { 0 };
@@ -203,7 +200,7 @@ bool rm_port_choose(const struct rm_engine *engine, const struct rm_nic *nic,
 }
 
 bool rm_address_matches(const struct rm_address *own, const struct rm_address *peer,
-                        struct rm_flow_failure *failure)
+                        struct rm_failure *failure)
 {
     if (own->infiniband != peer->infiniband)
         return rm_flow_fail(failure, BROKEN,

@@ -42,14 +42,14 @@ struct rm_verbs_port {
 
 /* Reads the port as it is now. A port that is down is RM_FLOW_BROKEN. */
 bool rm_port_choose(const struct rm_engine *engine, const struct rm_nic *nic,
-                    struct rm_verbs_port *port, struct rm_flow_failure *failure);
+                    struct rm_verbs_port *port, struct rm_failure *failure);
 
 /* Whether a port that was chosen earlier is still active. */
-bool rm_port_check(const struct rm_verbs_port *port, struct rm_flow_failure *failure);
+bool rm_port_check(const struct rm_verbs_port *port, struct rm_failure *failure);
 
 /* Fails if two ports differ in link layer, partition or IP version. */
 bool rm_address_matches(const struct rm_address *own, const struct rm_address *peer,
-                        struct rm_flow_failure *failure);
+                        struct rm_failure *failure);
 
 /* Whether both are known to be on different InfiniBand subnets. */
 bool rm_address_subnets_differ(const struct rm_address *a, const struct rm_address *b);

@@ -87,9 +87,8 @@ static ALWAYS_INLINE int post_round_robin(struct rm_poster *poster, int limit, b
                             : post_chain_by_calls(&message, &active_qps[next], next, payload);
 
         if (cause) {
-            rm_flow_failure_set(&poster->failure, RM_FLOW_BROKEN,
-                                "post a request: %s. Check dmesg for driver errors.",
-                                strerror(cause));
+            rm_failure_set(&poster->failure, RM_FLOW_BROKEN,
+                           "post a request: %s. Check dmesg for driver errors.", strerror(cause));
             return -1;
         }
         active_qps[next].pending++;
@@ -255,9 +254,8 @@ static void report_completion(struct rm_poster *poster, const struct ibv_wc *com
                              ? "Check the peer, and the cables and switches between them."
                              : "Check dmesg on both hosts, and ACS with railmap doctor.";
 
-    rm_flow_failure_set(&poster->failure, RM_FLOW_BROKEN,
-                        "a request failed: %s (vendor code 0x%x). %s",
-                        ibv_wc_status_str(completion->status), completion->vendor_err, remedy);
+    rm_failure_set(&poster->failure, RM_FLOW_BROKEN, "a request failed: %s (vendor code 0x%x). %s",
+                   ibv_wc_status_str(completion->status), completion->vendor_err, remedy);
 }
 
 /* Polls the CQ. Returns the number of chains that completed, or -1. */
@@ -268,8 +266,8 @@ static int collect(struct rm_poster *poster)
     int count = ibv_poll_cq(poster->cq, POLLED, completions);
 
     if (count < 0)
-        rm_flow_failure_set(&poster->failure, RM_FLOW_BROKEN,
-                            "the completion queue failed. Check dmesg for driver errors.");
+        rm_failure_set(&poster->failure, RM_FLOW_BROKEN,
+                       "the completion queue failed. Check dmesg for driver errors.");
     for (int i = 0; i < count; i++) {
         if (completions[i].status != IBV_WC_SUCCESS) {
             report_completion(poster, &completions[i]);

@@ -24,13 +24,14 @@ struct rm_poster {
     const struct rm_endpoint *endpoint;
     const struct rm_deadlines *deadlines;
     const atomic_bool *aborted; /* another thread of this endpoint has failed */
-    struct rm_flow_failure failure;
+    struct rm_failure failure;
 
     struct ibv_cq *cq;
     struct rm_request_template message;
     struct rm_active_qp *active_qps;
     uint32_t qp_count, next;
-    uint32_t max_pending;                             /* for one QP */
+    uint32_t max_pending; /* for one QP */
+
     int (*post)(struct rm_poster *poster, int limit); /* returns the chains posted, or -1 */
     int (*post_in_order)(struct rm_poster *poster, int limit); /* what a stream's `post` calls */
 

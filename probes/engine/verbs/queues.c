@@ -116,8 +116,7 @@ static struct ibv_qp *create_first_qp(struct rm_endpoint *endpoint)
     return qp;
 }
 
-static bool report_limit(const struct rm_endpoint *endpoint, int cause,
-                         struct rm_flow_failure *failure)
+static bool report_limit(const struct rm_endpoint *endpoint, int cause, struct rm_failure *failure)
 {
     int count = endpoint->queues.count, max_qps = endpoint->port.device->limits.max_qp;
 
@@ -131,8 +130,7 @@ static bool report_limit(const struct rm_endpoint *endpoint, int cause,
         rm_memlock_remedy(cause, "See who holds the others with rdma resource show.").text);
 }
 
-bool rm_queues_grow(struct rm_endpoint *endpoint, const struct rm_deadlines *deadlines,
-                    struct rm_flow_failure *failure)
+bool rm_queues_grow(struct rm_endpoint *endpoint, struct rm_task *task)
 {
     struct rm_queues *queues = &endpoint->queues;
 
@@ -140,12 +138,12 @@ bool rm_queues_grow(struct rm_endpoint *endpoint, const struct rm_deadlines *dea
         int number = queues->count;
         struct ibv_qp *qp = NULL;
 
-        if (!rm_deadlines_check(deadlines, rm_now_s(), failure))
+        if (!rm_deadlines_check(task->deadlines, rm_now_s(), &task->failure))
             return false;
         if (open_thread_queues(endpoint, number % queues->thread_count))
             qp = number ? create_qp(endpoint, number) : create_first_qp(endpoint);
         if (!qp)
-            return report_limit(endpoint, errno, failure);
+            return report_limit(endpoint, errno, &task->failure);
         *RM_APPEND(queues->qps, queues->count) = qp;
     }
     return true;

@@ -37,7 +37,7 @@ struct handshake {
     struct rm_endpoint *endpoint;
     const struct rm_peer *peer;
     const struct rm_deadlines *deadlines;
-    struct rm_flow_failure *failure;
+    struct rm_failure *failure;
 };
 
 static bool listens(const struct rm_endpoint *endpoint)
@@ -107,7 +107,7 @@ static bool try_interfaces(struct rm_cm *cm, const struct rm_verbs_port *port, i
 }
 
 static bool open_cm(struct rm_cm *cm, const struct rm_endpoint *endpoint,
-                    struct rm_flow_failure *failure)
+                    struct rm_failure *failure)
 {
     const struct rm_verbs_port *port = &endpoint->port;
 
@@ -129,7 +129,7 @@ static bool open_cm(struct rm_cm *cm, const struct rm_endpoint *endpoint,
                         strerror(errno));
 }
 
-struct rm_cm *rm_cm_create(const struct rm_endpoint *endpoint, struct rm_flow_failure *failure)
+struct rm_cm *rm_cm_create(const struct rm_endpoint *endpoint, struct rm_failure *failure)
 {
     struct rm_cm *cm = rm_alloc(1, sizeof(*cm));
 
@@ -339,10 +339,9 @@ static bool accept_all(const struct handshake *handshake)
     return true;
 }
 
-bool rm_cm_connect(struct rm_endpoint *endpoint, const struct rm_peer *peer,
-                   const struct rm_deadlines *deadlines, struct rm_flow_failure *failure)
+bool rm_cm_connect(struct rm_endpoint *endpoint, const struct rm_peer *peer, struct rm_task *task)
 {
-    struct handshake handshake = { endpoint, peer, deadlines, failure };
+    struct handshake handshake = { endpoint, peer, task->deadlines, &task->failure };
 
     return listens(endpoint) ? accept_all(&handshake) : connect_all(&handshake);
 }

@@ -1,5 +1,4 @@
-/* An endpoint's posting threads: the warm-up, the timed part, and a tail that overlaps other ends.
- */
+/* An endpoint's posting threads: warm-up, the timed part, and a tail to overlap other ends. */
 #include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -26,7 +25,7 @@ struct worker {
     hwloc_const_bitmap_t core;
     pthread_t thread;
     struct rm_traffic_phase timed;
-    struct rm_flow_failure failure;
+    struct rm_failure failure;
 };
 
 /* Each phase posts to every QP at least once, so that all of them carry traffic at any speed. */
@@ -70,7 +69,7 @@ static void *work(void *argument)
     return NULL;
 }
 
-static void run_team(struct team *team, struct worker *workers, struct rm_flow_failure *failure)
+static void run_team(struct team *team, struct worker *workers, struct rm_failure *failure)
 {
     int started = 0, cause = 0;
 
@@ -80,8 +79,8 @@ static void run_team(struct team *team, struct worker *workers, struct rm_flow_f
         started++;
     if (cause) {
         team->aborted = true;
-        rm_flow_failure_set(failure, RM_FLOW_UNAVAILABLE,
-                            "start a thread: %s. Use fewer --threads.", strerror(cause));
+        rm_failure_set(failure, RM_FLOW_UNAVAILABLE, "start a thread: %s. Use fewer --threads.",
+                       strerror(cause));
     }
     pthread_barrier_init(&team->warmed, NULL, RM_MAX(started, 1));
     pthread_mutex_unlock(&team->gate);
@@ -91,13 +90,11 @@ static void run_team(struct team *team, struct worker *workers, struct rm_flow_f
 }
 
 bool rm_traffic_run(struct rm_endpoint *endpoint, const struct rm_peer *peer,
-                    const hwloc_const_bitmap_t *cores, double margin_s,
-                    const struct rm_deadlines *deadlines, struct rm_result *result,
-                    struct rm_flow_failure *failure)
+                    const hwloc_const_bitmap_t *cores, double margin_s, struct rm_task *task)
 {
     struct team team = { .endpoint = endpoint,
                          .peer = peer,
-                         .deadlines = deadlines,
+                         .deadlines = task->deadlines,
                          .margin_s = margin_s,
                          .size = RM_MIN(endpoint->queues.thread_count, endpoint->request.qps),
                          .gate = PTHREAD_MUTEX_INITIALIZER };
@@ -106,16 +103,16 @@ bool rm_traffic_run(struct rm_endpoint *endpoint, const struct rm_peer *peer,
 
     for (int i = 0; i < team.size; i++)
         workers[i] = (struct worker){ .team = &team, .number = i, .core = cores[i] };
-    run_team(&team, workers, failure);
-    result->messages = 0;
+    run_team(&team, workers, &task->failure);
+    task->result.messages = 0;
     for (int i = 0; i < team.size; i++) {
-        if (failure->err.status == RM_OK)
-            *failure = workers[i].failure;
+        if (task->failure.err.status == RM_OK)
+            task->failure = workers[i].failure;
         start_s = fmin(start_s, workers[i].timed.start_s);
         end_s = fmax(end_s, workers[i].timed.end_s);
-        result->messages += workers[i].timed.chains * endpoint->queues.burst;
+        task->result.messages += workers[i].timed.chains * endpoint->queues.burst;
     }
-    result->elapsed_s = end_s - start_s;
+    task->result.elapsed_s = end_s - start_s;
     free(workers);
     return !team.aborted;
 }

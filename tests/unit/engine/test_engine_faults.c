@@ -151,8 +151,7 @@ static void a_late_host_is_timed_under_its_partner_s_traffic(void **state)
 
     rig_release(rig);
 
-    /* Each of the two ends posts for two round trips before its timed part, and for two after it.
-     */
+    /* Each end posts for two round trips before its timed part, and for two after it. */
     assert_near(outcome.elapsed_s, 0.02, 0.02);
     assert_near(nullverbs_counts.posted * RIG_TICK_S, 2 * (0.3 + 0.02 + 0.3), 0.02);
 }
