@@ -1,6 +1,5 @@
 #include "topologies/machines.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -108,40 +107,36 @@ static void add_nvlinks(struct rm_host *host, const struct machine *machine, con
     }
 }
 
-static char *machine_name(const struct rm_asset *file)
+/* The length of a machine's name, which is its file's name without the extension. */
+static int name_length(const struct rm_asset *file)
 {
-    return rm_strndup(file->name, strcspn(file->name, "."));
+    return (int)strcspn(file->name, ".");
 }
 
 static struct rm_host *build(const struct rm_asset *file)
 {
     json_t *data = rm_allocated(json_loads(file->text, 0, NULL)), *node;
     struct rm_host *host = rm_host_create(NULL);
-    char *name = machine_name(file);
     struct machine machine;
     size_t id;
 
     rm_fields_read(data, &machine, machine_fields, &host->strings, NULL);
-    host->machine = rm_names_keep(&host->strings, name);
-    host->source = rm_names_keepf(&host->strings, "the built-in %s (%s)", name, machine.title);
+    host->machine = rm_names_keepf(&host->strings, "%.*s", name_length(file), file->name);
+    host->source =
+        rm_names_keepf(&host->strings, "the built-in %s (%s)", host->machine, machine.title);
     host->socket_interface = machine.socket_interface;
     json_array_foreach (json_object_get(data, "numa"), id, node)
         add_numa(host, &machine, (int)id, node);
     rm_host_sort(host);
     add_nvlinks(host, &machine, json_object_get(data, "nvlink_mesh"));
-    free(name);
     json_decref(data);
     return host;
 }
 
 void rm_host_builtin_names(struct rm_names *names)
 {
-    for (const struct rm_asset *file = rm_machine_files; file->name; file++) {
-        char *name = machine_name(file);
-
-        rm_names_add(names, name);
-        free(name);
-    }
+    for (const struct rm_asset *file = rm_machine_files; file->name; file++)
+        rm_names_keepf(names, "%.*s", name_length(file), file->name);
 }
 
 struct rm_host *rm_host_builtin(const char *name, struct rm_error *err)

@@ -113,14 +113,12 @@ static json_t *budget_to_json(const struct rm_budget *budget)
         json_array_append_new(
             array, add_point(rm_fields_write(json_object(), &budget->remedies[i], remedy_fields),
                              &budget->remedies[i].result));
-    array = add_array(object, "limits");
-    for (size_t i = 0; i < budget->limit_count; i++)
-        json_array_append_new(array,
-                              rm_fields_write(json_object(), &budget->limits[i], limit_fields));
-    array = add_array(object, "settings");
-    for (size_t i = 0; i < budget->setting_count; i++)
-        json_array_append_new(array,
-                              rm_fields_write(json_object(), &budget->settings[i], setting_fields));
+    json_object_set_new(object, "limits",
+                        rm_fields_write_list(budget->limits, budget->limit_count,
+                                             sizeof(*budget->limits), limit_fields));
+    json_object_set_new(object, "settings",
+                        rm_fields_write_list(budget->settings, budget->setting_count,
+                                             sizeof(*budget->settings), setting_fields));
     array = add_array(object, "notes");
     for (size_t i = 0; i < budget->note_count; i++)
         json_array_append_new(array, rm_json_string(budget->notes[i]));

@@ -265,12 +265,10 @@ static void count_alltoall(struct rm_tally *tally, const struct rm_comm *comm,
 static void count_pattern(struct rm_tally *tally, const struct rm_comm *comm)
 {
     bool alltoall = rm_tally_pattern(tally) == RM_PATTERN_ALLTOALL;
+    struct rm_nccl_channels channels;
 
-    if (!rm_nccl_host_for(tally, comm))
+    if (!rm_nccl_channels(tally, comm, &channels))
         return;
-
-    struct rm_nccl_channels channels = rm_nccl_channels(tally, comm);
-
     if (alltoall)
         count_alltoall(tally, comm, &channels);
     count_algorithms(tally, comm, &channels, !alltoall, false);
@@ -282,22 +280,19 @@ static void count_pattern(struct rm_tally *tally, const struct rm_comm *comm)
 
 void rm_nccl_count_collectives(struct rm_tally *tally, const struct rm_comm *comm)
 {
-    if (!rm_nccl_host_for(tally, comm))
-        return;
+    struct rm_nccl_channels channels;
 
-    struct rm_nccl_channels channels = rm_nccl_channels(tally, comm);
-
-    count_algorithms(tally, comm, &channels, true, true);
+    if (rm_nccl_channels(tally, comm, &channels))
+        count_algorithms(tally, comm, &channels, true, true);
 }
 
 void rm_nccl_count_neighbours(struct rm_tally *tally, const struct rm_comm *comm)
 {
     struct connections counts[RM_NCCL_MAX_DEVICES] = { 0 };
+    struct rm_nccl_channels channels;
 
-    if (!rm_nccl_host_for(tally, comm))
+    if (!rm_nccl_channels(tally, comm, &channels))
         return;
-
-    struct rm_nccl_channels channels = rm_nccl_channels(tally, comm);
 
     /* The chain enters the host at its first local rank, and leaves at its last. */
     spread_out(counts, &tally->nccl->ranks[comm->local[0]], channels.per_peer);

@@ -103,23 +103,27 @@ static int per_peer_channels(struct rm_tally *tally, const struct rm_comm *comm,
     return channels;
 }
 
-struct rm_nccl_channels rm_nccl_channels(struct rm_tally *tally, const struct rm_comm *comm)
+bool rm_nccl_channels(struct rm_tally *tally, const struct rm_comm *comm,
+                      struct rm_nccl_channels *channels)
 {
-    struct rm_nccl_channels channels = { .switched = true };
     int devices = 0, limit = MAX_CHANNELS;
     bool linked = comm->local_count == 1;
     double gb_per_s = INFINITY;
 
+    if (!rm_nccl_host_for(tally, comm))
+        return false;
+    *channels = (struct rm_nccl_channels){ .switched = true };
     for (int i = 0; i < comm->local_count; i++) {
         const struct rm_nccl_rank *rank = &tally->nccl->ranks[comm->local[i]];
-        int allowed = local_peer_channels(tally, comm, comm->local[i], &channels.switched, &linked);
+        int allowed =
+            local_peer_channels(tally, comm, comm->local[i], &channels->switched, &linked);
 
         limit = RM_MIN(limit, allowed);
         for (int nic_index = 0; nic_index < rank->device_count; nic_index++) {
             int device = rank->devices[nic_index];
 
-            devices += !channels.used[device];
-            channels.used[device] = true;
+            devices += !channels->used[device];
+            channels->used[device] = true;
             gb_per_s = fmin(gb_per_s, rank->routes[device].gb_per_s);
         }
     }
@@ -128,11 +132,11 @@ struct rm_nccl_channels rm_nccl_channels(struct rm_tally *tally, const struct rm
     int searched = linked ? RM_MAX(devices, 1) : 1;
     int collective = collective_channels(tally, searched, linked ? gb_per_s : 0);
 
-    channels.per_device = (int)rm_divide_up(collective, searched);
-    channels.per_peer = per_peer_channels(tally, comm, limit, p2p_channels(tally, collective));
-    channels.confirmed = channels.switched && tally->nccl->hopper && gb_per_s > FAST_GB_PER_S &&
-                         devices == comm->local_count && tally->grid.domain_nodes == 1 &&
-                         !rm_nvlink_assumed(tally->host) &&
-                         tally->nccl_release >= RM_RELEASE(2, 29);
-    return channels;
+    channels->per_device = (int)rm_divide_up(collective, searched);
+    channels->per_peer = per_peer_channels(tally, comm, limit, p2p_channels(tally, collective));
+    channels->confirmed = channels->switched && tally->nccl->hopper && gb_per_s > FAST_GB_PER_S &&
+                          devices == comm->local_count && tally->grid.domain_nodes == 1 &&
+                          !rm_nvlink_assumed(tally->host) &&
+                          tally->nccl_release >= RM_RELEASE(2, 29);
+    return true;
 }

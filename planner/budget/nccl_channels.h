@@ -11,5 +11,6 @@ struct rm_nccl_channels {
     bool confirmed; /* NCCL's graph search was run for a machine of this kind */
 };
 
-/* For the group that rm_nccl_host_for was last given. */
-struct rm_nccl_channels rm_nccl_channels(struct rm_tally *tally, const struct rm_comm *comm);
+/* Chooses the group's devices, and fills `channels`. False if the group opens no QPs. */
+bool rm_nccl_channels(struct rm_tally *tally, const struct rm_comm *comm,
+                      struct rm_nccl_channels *channels);

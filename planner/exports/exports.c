@@ -51,25 +51,20 @@ static char *logical_cores(const struct rm_host *host, const struct rm_rank *ran
     return list;
 }
 
-static char *os_cpus(const struct rm_host *host, const struct rm_rank *rank)
-{
-    (void)host;
-    return rm_rank_cpu_list(rank);
-}
-
-static char *write_slots(const struct rm_plan *plan,
-                         char *(*slot)(const struct rm_host *, const struct rm_rank *))
+/* A rankfile's slots are hwloc's logical cores, or with `physical` the kernel's CPU numbers. */
+static char *write_slots(const struct rm_plan *plan, bool physical)
 {
     const struct rm_layout *layout = plan->layout;
-    size_t ranks = plan->placement->rank_count;
-    char **slots = rm_alloc(ranks, sizeof(*slots));
+    const struct rm_rank *ranks = plan->placement->ranks;
+    size_t count = plan->placement->rank_count;
+    char **slots = rm_alloc(count, sizeof(*slots));
     struct rm_buffer text = { 0 };
 
-    for (size_t i = 0; i < ranks; i++)
-        slots[i] = slot(plan->host, &plan->placement->ranks[i]);
+    for (size_t i = 0; i < count; i++)
+        slots[i] = physical ? rm_rank_cpu_list(&ranks[i]) : logical_cores(plan->host, &ranks[i]);
     for (size_t node = 0; node < (size_t)RM_MAX(layout->nodes, 1); node++) {
-        for (size_t i = 0; i < ranks; i++) {
-            rm_buffer_printf(&text, "rank %zu=", node * ranks + i);
+        for (size_t i = 0; i < count; i++) {
+            rm_buffer_printf(&text, "rank %zu=", node * count + i);
             if (node < layout->host_count)
                 rm_buffer_add(&text, layout->hosts[node]);
             else if (layout->nodes <= 1) /* a relative name needs a scheduler's allocation */
@@ -79,7 +74,7 @@ static char *write_slots(const struct rm_plan *plan,
             rm_buffer_printf(&text, " slot=%s\n", slots[i]);
         }
     }
-    for (size_t i = 0; i < ranks; i++)
+    for (size_t i = 0; i < count; i++)
         free(slots[i]);
     free(slots);
     return text.text;
@@ -88,7 +83,7 @@ static char *write_slots(const struct rm_plan *plan,
 static char *write_rankfile(const struct rm_plan *plan, struct rm_error *err)
 {
     if (has_cpus(plan->placement, err) && numbers_cores(plan->host))
-        return write_slots(plan, logical_cores);
+        return write_slots(plan, false);
     rm_fail(err, "it needs hwloc's core numbers, which the topology does not give");
     return NULL;
 }
@@ -96,9 +91,8 @@ static char *write_rankfile(const struct rm_plan *plan, struct rm_error *err)
 static char *write_physical_rankfile(const struct rm_plan *plan, struct rm_error *err)
 {
     (void)err;
-    return !numbers_cores(plan->host) && has_cpus(plan->placement, NULL)
-               ? write_slots(plan, os_cpus)
-               : NULL;
+    return !numbers_cores(plan->host) && has_cpus(plan->placement, NULL) ? write_slots(plan, true)
+                                                                         : NULL;
 }
 
 static char *write_srun_flags(const struct rm_plan *plan, struct rm_error *err)

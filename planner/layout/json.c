@@ -35,16 +35,13 @@ static const struct rm_field uplink_fields[] = {
 static json_t *layout_to_json(const struct rm_layout *layout)
 {
     json_t *object = rm_fields_write(rm_allocated(json_object()), layout, layout_fields);
-    json_t *groups = json_array(), *uplinks = json_array();
 
-    for (size_t i = 0; i < layout->group_count; i++)
-        json_array_append_new(groups,
-                              rm_fields_write(json_object(), &layout->groups[i], group_fields));
-    for (size_t i = 0; i < layout->uplink_count; i++)
-        json_array_append_new(uplinks,
-                              rm_fields_write(json_object(), &layout->uplinks[i], uplink_fields));
-    json_object_set_new(object, "groups", groups);
-    json_object_set_new(object, "uplinks", uplinks);
+    json_object_set_new(object, "groups",
+                        rm_fields_write_list(layout->groups, layout->group_count,
+                                             sizeof(*layout->groups), group_fields));
+    json_object_set_new(object, "uplinks",
+                        rm_fields_write_list(layout->uplinks, layout->uplink_count,
+                                             sizeof(*layout->uplinks), uplink_fields));
     return object;
 }
 

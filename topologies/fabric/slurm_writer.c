@@ -13,11 +13,6 @@ struct members {
     size_t count;
 };
 
-static int compare_names(const void *a, const void *b)
-{
-    return rm_text_natural_order(*(const char *const *)a, *(const char *const *)b);
-}
-
 /* The zone's name in characters that Slurm accepts, made unique. */
 static const char *name_zone(const struct rm_fabric *fabric, size_t zone, struct rm_names *taken)
 {
@@ -42,7 +37,7 @@ static const char *name_zone(const struct rm_fabric *fabric, size_t zone, struct
 static void add_line(struct rm_buffer *text, const char *kind, const char *name, const char *key,
                      struct members *members)
 {
-    rm_sort(members->names, members->count, sizeof(*members->names), compare_names);
+    rm_sort(members->names, members->count, sizeof(*members->names), rm_text_by_name);
 
     char *list = rm_hostlist_fold(members->names, members->count);
 

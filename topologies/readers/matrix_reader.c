@@ -340,8 +340,9 @@ static void place_nic(struct rm_host *host, struct rm_nic *nic)
     }
 }
 
-static bool read_all(struct reader *r)
+bool rm_read_matrix(struct rm_host *host, struct rm_input *input, struct rm_error *err)
 {
+    struct reader reader = { .host = host, .input = input, .err = err }, *r = &reader;
     bool ends_in_mid_line = !rm_text_ends(r->input->text, "\n");
 
     if (!find_header(r) || !read_header(r))
@@ -356,11 +357,4 @@ static bool read_all(struct reader *r)
             &r->host->warnings, RM_ID_TOPOLOGY_INCONSISTENT, "Run `nvidia-smi topo -m` again.",
             "%s gives different paths for the two directions between two devices.", r->input->name);
     return name_nics(r, ends_in_mid_line);
-}
-
-bool rm_read_matrix(struct rm_host *host, struct rm_input *input, struct rm_error *err)
-{
-    struct reader reader = { .host = host, .input = input, .err = err };
-
-    return read_all(&reader);
 }

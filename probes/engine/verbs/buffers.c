@@ -36,8 +36,9 @@ struct rm_remedy rm_memlock_remedy(int cause, const char *otherwise)
     return remedy;
 }
 
-static bool register_host(struct rm_endpoint *endpoint, const struct rm_memory *memory,
-                          struct rm_failure *failure)
+/* Registers host memory, or GPU memory through nvidia-peermem. */
+static bool register_memory(struct rm_endpoint *endpoint, const struct rm_memory *memory,
+                            struct rm_failure *failure)
 {
     endpoint->buffers.region =
         ibv_reg_mr(endpoint->domain, memory->base, memory->size_bytes, ACCESS);
@@ -46,6 +47,11 @@ static bool register_host(struct rm_endpoint *endpoint, const struct rm_memory *
 
     int cause = errno;
 
+    if (!memory->ops->cpu_can_touch)
+        return rm_flow_fail(
+            failure, UNAVAILABLE, "register GPU memory: %s. %s", strerror(cause),
+            rm_memlock_remedy(cause, "Run modprobe nvidia-peermem, or leave out --gpu-access.")
+                .text);
     return rm_flow_fail(
         failure, UNAVAILABLE, "register %s of memory: %s. %s",
         rm_show_size((int64_t)memory->size_bytes).text, strerror(cause),
@@ -77,18 +83,7 @@ static bool by_dmabuf(struct rm_endpoint *endpoint, struct rm_failure *failure)
 
 static bool by_peermem(struct rm_endpoint *endpoint, struct rm_failure *failure)
 {
-    const struct rm_memory *memory = &endpoint->buffers.memory;
-
-    endpoint->buffers.region =
-        ibv_reg_mr(endpoint->domain, memory->base, memory->size_bytes, ACCESS);
-    if (endpoint->buffers.region)
-        return true;
-
-    int cause = errno;
-
-    return rm_flow_fail(
-        failure, UNAVAILABLE, "register GPU memory: %s. %s", strerror(cause),
-        rm_memlock_remedy(cause, "Run modprobe nvidia-peermem, or leave out --gpu-access.").text);
+    return register_memory(endpoint, &endpoint->buffers.memory, failure);
 }
 
 static bool by_staging(struct rm_endpoint *endpoint, struct rm_failure *failure)
@@ -99,7 +94,7 @@ static bool by_staging(struct rm_endpoint *endpoint, struct rm_failure *failure)
     return rm_memory_allocate(&buffers->bounce, &anywhere, buffers->memory.size_bytes,
                               &failure->err) &&
            rm_cuda_pin(&buffers->bounce, &buffers->memory, &failure->err) &&
-           register_host(endpoint, &buffers->bounce, failure);
+           register_memory(endpoint, &buffers->bounce, failure);
 }
 
 static bool register_gpu(struct rm_endpoint *endpoint, struct rm_failure *failure)
@@ -137,7 +132,7 @@ static bool reserve(struct rm_endpoint *endpoint, const struct rm_memory_locatio
     if (!rm_memory_allocate(&buffers->memory, location, rm_round_up(bytes, SMALLEST_BYTES),
                             &failure->err))
         return false;
-    return buffers->memory.ops->cpu_can_touch ? register_host(endpoint, &buffers->memory, failure)
+    return buffers->memory.ops->cpu_can_touch ? register_memory(endpoint, &buffers->memory, failure)
                                               : register_gpu(endpoint, failure);
 }
 
