@@ -85,7 +85,7 @@ static bool has_enough(size_t count, int nodes, struct rm_error *err)
 {
     return count >= (size_t)nodes ||
            rm_reject(err,
-                     "the job needs %d hosts, and only %zu are on offer: give more with --hosts, "
+                     "the job needs %d hosts, and only %zu are available: give more with --hosts, "
                      "or lower --nodes",
                      nodes, count);
 }
