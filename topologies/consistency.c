@@ -35,9 +35,10 @@ static void warn_of_shared_cpus(const struct rm_host *file, const char *name,
     hwloc_bitmap_free(seen);
 }
 
-static void warn_of_repeats(const struct rm_host *file, const char *name,
-                            struct rm_findings *warnings)
+void rm_check_against_itself(const struct rm_host *file, const char *name,
+                             struct rm_findings *warnings)
 {
+    warn_of_shared_cpus(file, name, warnings);
     for (size_t i = 0; i < file->gpu_count; i++) {
         const char *pci = file->gpus[i].slot.pci;
 
@@ -52,13 +53,6 @@ static void warn_of_repeats(const struct rm_host *file, const char *name,
             rm_warn_with(warnings, RM_ID_TOPOLOGY_INCONSISTENT, remedy,
                          "%s has two ports called %.100s.", name, label);
     }
-}
-
-void rm_check_against_itself(const struct rm_host *file, const char *name,
-                             struct rm_findings *warnings)
-{
-    warn_of_shared_cpus(file, name, warnings);
-    warn_of_repeats(file, name, warnings);
 }
 
 const struct rm_nic *rm_host_nic_at(const struct rm_host *host, const char *pci)

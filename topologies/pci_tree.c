@@ -38,17 +38,6 @@ bool rm_host_attach(struct rm_host *host, const struct rm_pci_chain *chain, stru
     return true;
 }
 
-bool rm_host_has_no_switches(const struct rm_host *host)
-{
-    for (size_t i = 0; i < host->gpu_count; i++) {
-        int bridge = host->gpus[i].slot.bridge;
-
-        if (bridge >= 0 && host->bridges[bridge].is_switch)
-            return false;
-    }
-    return true;
-}
-
 static void default_numa(struct rm_slot *slot, int numa)
 {
     if (slot->numa < 0)

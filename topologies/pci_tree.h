@@ -17,8 +17,5 @@ struct rm_pci_chain {
  */
 bool rm_host_attach(struct rm_host *host, const struct rm_pci_chain *chain, struct rm_slot *slot);
 
-/* Whether no GPU has a switch above it. */
-bool rm_host_has_no_switches(const struct rm_host *host);
-
 /* Puts devices whose NUMA node is unknown on the host's only node with CPUs, if it has just one. */
 void rm_host_settle_numa(struct rm_host *host);

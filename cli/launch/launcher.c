@@ -121,14 +121,7 @@ pid_t rm_launcher_process(const struct rm_launcher *launcher)
     pid_t ancestor = getppid();
 
     for (int i = 0; launcher->kind && i < MAX_ANCESTORS && ancestor > 0; i++) {
-        struct rm_variables inherited = { 0 };
-
-        rm_process_variables(ancestor, &inherited);
-
-        bool in_rank = rm_variables_find(&inherited, launcher->kind->rank_variable) != NULL;
-
-        rm_variables_clear(&inherited);
-        if (!in_rank)
+        if (!rm_process_has_variable(ancestor, launcher->kind->rank_variable, NULL))
             return ancestor;
         ancestor = rm_process_read(ancestor).parent;
     }
@@ -138,16 +131,9 @@ pid_t rm_launcher_process(const struct rm_launcher *launcher)
 bool rm_launcher_shares(const struct rm_launcher *launcher, const char *variable)
 {
     pid_t process = rm_launcher_process(launcher);
-    struct rm_variables inherited = { 0 };
+    const char *value = getenv(variable);
 
-    if (process > 0)
-        rm_process_variables(process, &inherited);
-
-    bool shared =
-        getenv(variable) && rm_text_equal(rm_variables_get(&inherited, variable), getenv(variable));
-
-    rm_variables_clear(&inherited);
-    return shared;
+    return value && process > 0 && rm_process_has_variable(process, variable, value);
 }
 
 /* A daemon has the CPUs of the whole job on this host, whatever it bound its ranks to. */

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <linux/mempolicy.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -29,17 +30,20 @@ struct rm_process rm_process_read(pid_t pid)
     return process;
 }
 
-void rm_process_variables(pid_t pid, struct rm_variables *variables)
+bool rm_process_has_variable(pid_t pid, const char *name, const char *value)
 {
     FILE *file = fopen(rm_sysfs_path("/proc/%d/environ", (int)pid).text, "re");
     char *entry = NULL;
-    size_t capacity = 0;
+    size_t capacity = 0, length = strlen(name);
+    bool found = false;
 
     while (file && getdelim(&entry, &capacity, '\0', file) > 0)
-        rm_variables_assign(variables, entry, "environment");
+        if (strncmp(entry, name, length) == 0 && entry[length] == '=')
+            found = !value || strcmp(entry + length + 1, value) == 0;
     free(entry);
     if (file)
         fclose(file);
+    return found;
 }
 
 bool rm_process_affinity(pid_t pid, hwloc_bitmap_t cpus)

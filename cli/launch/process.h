@@ -5,9 +5,8 @@
 #pragma once
 
 #include <hwloc/bitmap.h>
+#include <stdbool.h>
 #include <sys/types.h>
-
-#include "base/variables.h"
 
 /* Zeroed if the process cannot be seen. */
 struct rm_process {
@@ -17,8 +16,11 @@ struct rm_process {
 
 struct rm_process rm_process_read(pid_t pid);
 
-/* Adds the environment that the process started with, if that may be read. */
-void rm_process_variables(pid_t pid, struct rm_variables *variables);
+/*
+ * Whether the process started with this variable and, unless `value` is NULL, with this value.
+ * False if its environment cannot be read.
+ */
+bool rm_process_has_variable(pid_t pid, const char *name, const char *value);
 
 /* A pid of 0 means this process. On failure `cpus` stays as it was. */
 bool rm_process_affinity(pid_t pid, hwloc_bitmap_t cpus);

@@ -7,7 +7,7 @@
 #include "topologies/consistency.h"
 #include "topologies/live/discovery.h"
 #include "topologies/machines.h"
-#include "topologies/pci_tree.h"
+#include "topologies/readers/readers.h"
 #include "topologies/readers/xml.h"
 #include "topologies/source.h"
 
@@ -28,8 +28,13 @@ static bool sits_on_root_bus(const char *root, const struct rm_gpu *gpu)
 
 static bool is_flat(const struct rm_host *host, const char *root)
 {
+    for (size_t i = 0; i < host->gpu_count; i++) {
+        int bridge = host->gpus[i].slot.bridge;
+
+        if (bridge >= 0 && host->bridges[bridge].is_switch)
+            return false;
+    }
     return host->gpu_count && host->gpu_count + host->nic_count > 1 &&
-           rm_host_has_no_switches(host) &&
            (sits_on_root_bus(root, &host->gpus[0]) || rm_is_virtual_machine(root));
 }
 
