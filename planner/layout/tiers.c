@@ -152,10 +152,9 @@ static void warn_of_groups(const struct rm_cluster *cluster, enum rm_axis axis,
                 "of %d that share their leaves.",
                 groups->outside, groups->count, groups->nodes);
     else
-        rm_warn_with(
-            &layout->warnings, axis == RM_AXIS_PP ? RM_ID_PP_LEAVES_POD : RM_ID_CP_LEAVES_POD,
-            "Give more hosts, or choose smaller degrees.", "%d of %d %s groups cross pods.",
-            groups->outside, groups->count, rm_axis_titles[axis]);
+        rm_warn(&layout->warnings, axis == RM_AXIS_PP ? RM_ID_PP_LEAVES_POD : RM_ID_CP_LEAVES_POD,
+                "%d of %d %s groups cross pods.", groups->outside, groups->count,
+                rm_axis_titles[axis]);
 }
 
 void rm_layout_find_tiers(const struct rm_cluster *cluster, struct rm_layout *layout)

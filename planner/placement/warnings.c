@@ -66,14 +66,11 @@ static bool has_unknown_node(const struct rm_placing *placing, const struct rm_r
 static const struct rank_check {
     enum rm_finding_id id;
     bool (*applies)(const struct rm_placing *placing, const struct rm_rank *rank);
-    const char *message, *remedy;
+    const char *message, *remedy; /* a NULL remedy means the finding's usual one */
 } rank_checks[] = {
-    { RM_ID_CROSS_SOCKET, crosses_sockets, "traffic to the NIC crosses between sockets (SYS).",
-      "Prefer the ranks on the NIC's socket, or add a NIC to the other. `railmap-probe numa` "
-      "measures the cost." },
+    { RM_ID_CROSS_SOCKET, crosses_sockets, "traffic to the NIC crosses between sockets (SYS)." },
     { RM_ID_CROSS_NUMA, crosses_nodes,
-      "traffic to the NIC crosses NUMA nodes within a socket (SYS).",
-      "`railmap-probe numa` measures the cost, which is usually less than between sockets." },
+      "traffic to the NIC crosses NUMA nodes within a socket (SYS)." },
     { RM_ID_NO_GPUDIRECT, is_past_gpudirect,
       "the path from GPU to NIC passes through a CPU, so by default NCCL stages data in host "
       "memory.",
@@ -82,14 +79,11 @@ static const struct rank_check {
     { RM_ID_NO_GPUDIRECT, lacks_gpudirect, "the NIC cannot reach GPU memory, so data is staged.",
       "Load nvidia-peermem, or use a kernel and driver with dma-buf; see `railmap doctor`." },
     { RM_ID_PATHS_UNKNOWN, has_unknown_path,
-      "the path to the NIC is unknown, so the NICs were simply divided evenly.",
-      "Give the vendor's file in NCCL_TOPO_FILE or --topo, or plan from a campaign with --run." },
+      "the path to the NIC is unknown, so the NICs were simply divided evenly." },
     { RM_ID_CPUS_FAR, has_far_cores,
-      "the GPU's NUMA node has no free core, so a farther one is used.",
-      "Give the job cores on every NUMA node that has one of its GPUs." },
+      "the GPU's NUMA node has no free core, so a farther one is used." },
     { RM_ID_NUMA_UNKNOWN, has_unknown_node,
-      "the GPU's NUMA node is unknown, so cores were assigned in bus order.",
-      "Give the vendor's file in NCCL_TOPO_FILE or --topo." },
+      "the GPU's NUMA node is unknown, so cores were assigned in bus order." },
 };
 
 static void check_ranks(const struct rm_placing *placing, const struct rank_check *check)

@@ -142,7 +142,7 @@ static void index_steps(struct rm_session *session, const struct rm_sample *samp
                         size_t *indexed, bool failed)
 {
     for (; *indexed < count; ++*indexed) {
-        char *key = rm_sample_key(&samples[*indexed]);
+        char *key = rm_sample_identity(&samples[*indexed], RM_IDENTITY_STEP);
         size_t known = session->done.count;
 
         if ((size_t)rm_names_add(&session->done, key) == known)
@@ -155,7 +155,7 @@ const struct rm_sample *rm_session_recall(struct rm_session *session,
                                           const struct rm_sample *sample)
 {
     const struct rm_run *run = session->run;
-    char *key = rm_sample_key(sample);
+    char *key = rm_sample_identity(sample, RM_IDENTITY_STEP);
 
     index_steps(session, run->samples, run->sample_count, &session->indexed_samples, false);
     index_steps(session, run->failures, run->failure_count, &session->indexed_failures, true);

@@ -145,9 +145,6 @@ static bool note_unreachable_gpu(struct rm_session *session, struct rm_host_pair
     struct rm_note note = rm_note_warning(RM_ID_FAR_GPU_UNREACHABLE);
 
     note.finding.host = failure->host;
-    note.finding.remedy =
-        "Many hosts cannot do this. Keep each GPU on its nearest NIC with `railmap "
-        "exec`, and do not raise NCCL_NET_GDR_LEVEL.";
     return pair->far_gpu_failures[far_gpu_path(session, &flow->from)]++ ||
            rm_session_note(session, note, err,
                            "On %s, GPUDirect between %s and %s fails over their %s path: %s",
