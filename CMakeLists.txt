@@ -16,7 +16,8 @@ include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Folders.cmake)
 
-foreach(folder base findings topologies results model planner diagnosis reports probes campaign cli)
+foreach(folder base findings topologies results model planner library diagnosis reports probes
+               campaign cli)
   add_subdirectory(${folder})
 endforeach()
 

@@ -1,4 +1,4 @@
-rm_library(rm_cli FOLDERS commands launch USES rm_reports HEADERS microhttpd)
+rm_library(rm_cli FOLDERS commands launch USES rm_reports rm_library HEADERS microhttpd)
 
 add_executable(railmap main.c)
 target_link_libraries(railmap PRIVATE rm_cli)

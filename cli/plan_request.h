@@ -12,7 +12,7 @@ struct rm_source_options {
     bool cpu_only;
 };
 
-/* --topo, --model, --run and --cpu-only. The job's flags are in cli/job_options.h. */
+/* --topo, --model, --run and --cpu-only. The job's flags are in library/job_options.h. */
 extern const struct rm_option rm_source_option_table[];
 
 /* What plans are made from, read once. Starts zeroed. */

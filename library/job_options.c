@@ -1,4 +1,4 @@
-#include "cli/job_options.h"
+#include "library/job_options.h"
 
 #include <ctype.h>
 #include <stdlib.h>

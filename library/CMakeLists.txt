@@ -1,0 +1,1 @@
+rm_library(rm_library USES rm_planner)

@@ -1,0 +1,21 @@
+/* The flags that describe a job, shared by plan, observe and ui. */
+#pragma once
+
+#include "base/options.h"
+#include "planner/job.h"
+
+struct rm_job_options {
+    struct rm_job job; /* only its numbers and choices: the rest comes from the members below */
+    const char *stack, *env_file, *fabric, *hosts;
+    struct rm_words env;
+};
+
+/* Fills a struct rm_job_options: { "Job", rm_job_option_table, offsetof(struct options, job) } */
+extern const struct rm_option rm_job_option_table[];
+
+/*
+ * Makes the job, which borrows from `options` and which the caller clears, also on failure. Its
+ * variables come from nccl.conf, the environment, --env-file and --env; the later one wins.
+ */
+bool rm_job_options_resolve(const struct rm_job_options *options, struct rm_job *job,
+                            struct rm_error *err);
