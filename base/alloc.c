@@ -5,12 +5,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+__attribute__((weak)) void rm_out_of_memory(void)
+{
+    fputs("railmap: out of memory: raise the limit (ulimit -v), or give less input\n", stderr);
+    exit(RM_UNFINISHED);
+}
+
 void *rm_allocated(void *memory)
 {
-    if (!memory) {
-        fputs("railmap: out of memory: raise the limit (ulimit -v), or give less input\n", stderr);
-        exit(RM_UNFINISHED);
-    }
+    if (!memory)
+        rm_out_of_memory();
     return memory;
 }
 

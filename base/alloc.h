@@ -1,6 +1,6 @@
 /*
- * Memory for bookkeeping, released with free(). Readers bound their input, so running out is no
- * error that a caller could mend: these functions then end the program with RM_UNFINISHED.
+ * Memory for bookkeeping, released with free(). Readers limit their input, so a caller could do
+ * nothing about running out: these functions then call rm_out_of_memory.
  * Buffers whose size a user chooses are allocated elsewhere, and fail with an rm_error.
  */
 #pragma once
@@ -14,6 +14,9 @@
 #define RM_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define RM_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define RM_NEVER_NULL __attribute__((returns_nonnull))
+
+/* Prints a message and exits with RM_UNFINISHED. librailmap links its own, which aborts. */
+_Noreturn void rm_out_of_memory(void);
 
 /* Zeroed. A count of 0 is allowed. */
 RM_NEVER_NULL void *rm_alloc(size_t count, size_t size);

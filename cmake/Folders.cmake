@@ -12,6 +12,11 @@ function(rm_library name)
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${arg_USES})
 
+  # The same objects go into librailmap, which leaves out the functions that it never calls.
+  # Hidden symbols keep position-independent code as fast as a program's own.
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+  target_compile_options(${name} PRIVATE -ffunction-sections)
+
   file(RELATIVE_PATH folder "${PROJECT_SOURCE_DIR}" "${CMAKE_CURRENT_SOURCE_DIR}")
   set(allowed "${folder}")
   list(FILTER arg_USES INCLUDE REGEX "^rm_")

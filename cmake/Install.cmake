@@ -36,6 +36,24 @@ install(FILES "${generated}/railmap" DESTINATION "${share}/bash-completion/compl
         RENAME railmap-plan)
 add_custom_target(programs ALL DEPENDS ${programs} ${pages})
 
+if(TARGET librailmap)
+  add_dependencies(programs librailmap)
+  install(TARGETS librailmap EXPORT railmap INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+  install(DIRECTORY include/railmap TYPE INCLUDE)
+
+  file(RELATIVE_PATH headers_from_pkgconfig "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig"
+       "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
+  configure_file(library/railmap.pc.in "${generated}/railmap.pc" @ONLY)
+  install(FILES "${generated}/railmap.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
+
+  include(CMakePackageConfigHelpers)
+  set(package "${CMAKE_INSTALL_LIBDIR}/cmake/railmap")
+  write_basic_package_version_file("${generated}/railmapConfigVersion.cmake"
+                                   COMPATIBILITY AnyNewerVersion)
+  install(EXPORT railmap NAMESPACE railmap:: FILE railmapConfig.cmake DESTINATION "${package}")
+  install(FILES "${generated}/railmapConfigVersion.cmake" DESTINATION "${package}")
+endif()
+
 install(PROGRAMS campaign/run.sh DESTINATION "${share}/railmap/campaign")
 install(DIRECTORY campaign/recipes DESTINATION "${share}/railmap/campaign" USE_SOURCE_PERMISSIONS)
 # The programs have these built in. The copies are for reading, and for a site to start from.
@@ -49,6 +67,8 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "gnuplot-nox | gnuplot, ibverbs-providers, openmpi-bin")
 set(CPACK_PACKAGE_DESCRIPTION "Finds bad ports, fits the NIC's connection curve, and gives each \
 rank its NIC, cores and memory.")

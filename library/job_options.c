@@ -1,6 +1,5 @@
 #include "library/job_options.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -112,7 +111,8 @@ bool rm_job_options_resolve(const struct rm_job_options *options, struct rm_job 
                             struct rm_error *err)
 {
     *job = options->job;
-    rm_nccl_settings(&job->variables);
+    if (!options->ignore_environment)
+        rm_nccl_settings(&job->variables);
     if (options->stack && !parse_stack(options->stack, job, err))
         return false;
     if (options->env_file && !read_file(options->env_file, job, rm_job_parse_variables, err))

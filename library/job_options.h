@@ -1,4 +1,4 @@
-/* The flags that describe a job, shared by plan, observe and ui. */
+/* The flags that describe a job, shared by the commands, the UI and librailmap. */
 #pragma once
 
 #include "base/options.h"
@@ -8,6 +8,7 @@ struct rm_job_options {
     struct rm_job job; /* only its numbers and choices: the rest comes from the members below */
     const char *stack, *env_file, *fabric, *hosts;
     struct rm_words env;
+    bool ignore_environment; /* and nccl.conf: the job is not this process's own */
 };
 
 /* Fills a struct rm_job_options: { "Job", rm_job_option_table, offsetof(struct options, job) } */

@@ -16,6 +16,8 @@ foreach(source ${units})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
+add_subdirectory(library)
+
 # Each fuzz/fuzz_*.c is a libFuzzer target. Without RAILMAP_FUZZ it is only compiled.
 file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/fuzz_*.c)
 add_custom_target(fuzzers)

@@ -30,6 +30,18 @@ def use(prefix, folder):
         assert os.fsencode(ROOT) + b"/" not in program.read_bytes(), program
 
 
+def link_library(prefix, folder):
+    """Builds and runs a program against the tree's librailmap."""
+    (package,) = prefix.rglob("railmap.pc")
+    env = {"PKG_CONFIG_PATH": str(package.parent), "LD_LIBRARY_PATH": str(package.parent.parent)}
+    (folder / "user.c").write_text(
+        '#include <railmap/plan.h>\nint main(void) { return !railmap_topology_load("aws-p5", 0); }'
+    )
+    script = "cc user.c $(pkg-config --cflags --libs railmap) && ./a.out"
+    run("sh", "-c", script, cwd=folder, env=env)
+    assert (package.parent.parent / "cmake/railmap/railmapConfig.cmake").exists()
+
+
 @pytest.fixture(scope="module")
 def packages(tmp_path_factory):
     folder = tmp_path_factory.mktemp("packages")
@@ -87,12 +99,15 @@ def test_the_tarball_works(packages, tmp_path):
         cwd=tmp_path,
     )
     use(tmp_path / "tree", tmp_path)
+    link_library(tmp_path / "tree", tmp_path)
 
 
 def test_the_deb_works_and_names_its_libraries(packages, tmp_path):
     (deb,) = packages.glob("*.deb")
     run("dpkg-deb", "--extract", deb, tmp_path / "root")
     use(tmp_path / "root/usr", tmp_path)
+    link_library(tmp_path / "root/usr", tmp_path)
+    assert "ldconfig" in run("dpkg-deb", "--info", deb, "postinst").stdout
     assert "libibverbs1" in run("dpkg-deb", "--field", deb, "Depends").stdout
 
 

@@ -1,0 +1,42 @@
+/* What the public functions share. */
+#pragma once
+
+#include <locale.h>
+#include <railmap/plan.h>
+
+#include "model/model.h"
+
+struct railmap_topology {
+    struct rm_host *host;
+};
+
+struct railmap_model {
+    struct rm_model *model;
+    char *source; /* NULL for the published one */
+};
+
+struct rm_call {
+    struct rm_error err;
+    struct railmap_error *callers_err; /* may be NULL */
+    locale_t callers_locale;
+};
+
+/*
+ * Starts each function that parses or formats. Until that returns, this thread is in the C locale.
+ * Then its own locale is restored, and the call's error is copied to `err`.
+ */
+#define RM_CALL(call, err)                                                                         \
+    __attribute__((cleanup(rm_call_end), unused)) struct rm_call call = rm_call_begin(err)
+
+struct rm_call rm_call_begin(struct railmap_error *err);
+void rm_call_end(struct rm_call *call);
+
+/* Each yields false for a bad argument, with the reason in the call. */
+#define rm_call_has(call, argument) ((argument) || rm_reject(&(call)->err, #argument " is NULL"))
+bool rm_call_check_flags(struct rm_call *call, unsigned flags);
+bool rm_call_check_path(struct rm_call *call, const char *path);
+
+static inline bool rm_is_index(int index, size_t count)
+{
+    return index >= 0 && (size_t)index < count;
+}
