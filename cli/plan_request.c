@@ -46,7 +46,8 @@ static bool load_model(struct rm_plan_sources *sources, struct rm_error *err)
         sources->model_source = rm_strdup(options->model);
         sources->model = rm_model_load(options->model, err);
     } else if (options->run) {
-        /* Samples may have been added since a fitted.json was written, and a cut run has none. */
+        /* Samples may have been added since a fitted.json was written, and a stopped run has none.
+         */
         sources->model_source = rm_strdup(options->run);
         sources->model = rm_model_fit((const struct rm_run *[]){ sources->run }, 1, err);
     } else {
@@ -58,21 +59,21 @@ static bool load_model(struct rm_plan_sources *sources, struct rm_error *err)
 static bool load_host(struct rm_plan_sources *sources, struct rm_error *err)
 {
     const json_t *snapshot = sources->model->topology;
-    const char *holder = sources->model_source;
+    const char *origin_path = sources->model_source;
 
     if (!snapshot && sources->run) {
         snapshot = rm_run_usual_topology(sources->run);
-        holder = sources->options.run;
+        origin_path = sources->options.run;
     }
     if (snapshot && !sources->options.topo) {
         sources->host = rm_host_from_json(snapshot, err);
         if (!sources->host)
-            rm_error_prefix(err, "%s: its topology", holder);
+            rm_error_prefix(err, "%s: its topology", origin_path);
         return sources->host != NULL;
     }
-    if (holder && !sources->options.topo)
+    if (origin_path && !sources->options.topo)
         rm_warn(&sources->warnings, RM_ID_TOPOLOGY_LIVE,
-                "%s records no machine, so the plan is for this host.", holder);
+                "%s records no machine, so the plan is for this host.", origin_path);
     sources->host = rm_host_load(sources->options.topo, err);
     return sources->host != NULL;
 }
@@ -96,7 +97,7 @@ void rm_plan_sources_clear(struct rm_plan_sources *sources)
     *sources = (struct rm_plan_sources){ 0 };
 }
 
-/* Of the hosts that the user named, or else of all in the run, only the good ones are kept. */
+/* Keeps the healthy hosts among those that the user named, or else among all of the run's. */
 static bool keep_good_hosts(struct rm_job *job, const struct rm_plan_sources *sources,
                             struct rm_findings *warnings, struct rm_error *err)
 {

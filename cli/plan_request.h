@@ -22,7 +22,7 @@ struct rm_plan_sources {
     struct rm_model *model;     /* --model, else the run's, else the published one */
     char *model_source;         /* NULL for the published one */
     struct rm_run *run;         /* NULL without --run */
-    struct rm_names good_hosts; /* those that the run's diagnosis found sound */
+    struct rm_names good_hosts; /* the hosts that the run's diagnosis found healthy */
     struct rm_findings warnings;
 };
 

@@ -10,7 +10,7 @@ if(SKBUILD)
   set(bin "${SKBUILD_SCRIPTS_DIR}")
 endif()
 
-# The site's MPI, or a conda environment, may lie outside the loader's search path.
+# The cluster's MPI, or a conda environment, may lie outside the loader's search path.
 set_target_properties(${programs} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS ${programs} RUNTIME DESTINATION "${bin}")
 if(SKBUILD)
@@ -56,7 +56,7 @@ endif()
 
 install(PROGRAMS campaign/run.sh DESTINATION "${share}/railmap/campaign")
 install(DIRECTORY campaign/recipes DESTINATION "${share}/railmap/campaign" USE_SOURCE_PERMISSIONS)
-# The programs have these built in. The copies are for reading, and for a site to start from.
+# The programs have these built in. The copies are for reading, and as templates.
 install(DIRECTORY topologies/machines diagnosis/marks DESTINATION "${share}/railmap")
 install(FILES README.md LICENSE NOTICE DESTINATION "${share}/doc/railmap")
 install(DIRECTORY docs DESTINATION "${share}/doc/railmap")

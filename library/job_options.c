@@ -22,11 +22,11 @@ const struct rm_option rm_job_option_table[] = {
       .help = "What the ranks exchange, in a job without parallel groups." },
     { JOB_OPTION("stack", TEXT, stack), .value = "NAME[@VERSION]",
       .help = "The library: nccl (the default), nvshmem, deepep, deepep-ll or ucx. With --ep it "
-              "is that of the expert groups." },
+              "applies to the expert groups." },
     { JOB_OPTION("nccl-version", TEXT, job.nccl_version), .value = "VERSION",
       .help = "The NCCL that runs beside or under another stack." },
     { JOB_OPTION("env", WORDS, env), .value = "KEY=VALUE",
-      .help = "One of the library's own variables. It wins over every other source." },
+      .help = "One of the library's own variables. It overrides every other source." },
     { JOB_OPTION("env-file", TEXT, env_file), .value = "FILE",
       .help = "Variables as KEY=VALUE or export lines, such as a job script." },
     { JOB_OPTION("message-size", SIZE, job.message_size_bytes), .value = "BYTES", .min = 1,

@@ -16,7 +16,7 @@ extern const struct rm_option rm_job_option_table[];
 
 /*
  * Makes the job, which borrows from `options` and which the caller clears, also on failure. Its
- * variables come from nccl.conf, the environment, --env-file and --env; the later one wins.
+ * variables come from nccl.conf, the environment, --env-file and --env; later ones override.
  */
 bool rm_job_options_resolve(const struct rm_job_options *options, struct rm_job *job,
                             struct rm_error *err);

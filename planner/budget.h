@@ -35,7 +35,7 @@ struct rm_budget_line {
 };
 
 struct rm_budget_remedy {
-    const char *setting; /* to paste: "NCCL_PXN_DISABLE=0", several parted by spaces, or a flag */
+    const char *setting; /* to paste: "NCCL_PXN_DISABLE=0", several space-separated, or a flag */
     const char *effect;  /* a sentence: what it does, and what it costs */
     struct rm_budget_point result;
 };
@@ -56,12 +56,12 @@ struct rm_sharding {
     const char *advice; /* a sentence or two */
 };
 
-/* The largest job of this kind that stays below the knee of the curve that judged it. */
+/* The largest job of this kind that stays below the knee of the budget's curve. */
 struct rm_largest_job {
     int nodes;      /* 0 if not even the smallest does */
     int safe_nodes; /* the same for the low end of the knee's bracket */
     int64_t ranks, active_qps;
-    bool at_least;    /* the search or the curve ended before the knee was met */
+    bool at_least;    /* the search or the curve ended before the knee */
     const char *text; /* a sentence */
 };
 
@@ -71,7 +71,7 @@ struct rm_budget {
     int ranks_per_node;
     int64_t message_size_bytes;
 
-    /* The curve that judged it. */
+    /* The curve that the verdict is based on. */
     const char *origin;     /* "measured", "published", ... */
     const char *curve;      /* its conditions, in words */
     const char *difference; /* how the job's traffic differs from those */
@@ -83,18 +83,18 @@ struct rm_budget {
     struct rm_budget_point *sweep; /* the job at rising node counts, for a plot or a slider */
     size_t sweep_count;
 
-    /* The job at its own size. If it has none, `at.nodes` is 0 and the rest is empty. */
+    /* The job at its stated size. Without one, `at.nodes` is 0 and the rest is empty. */
     struct rm_budget_point at;
     const char *nic;                      /* the busiest */
     const char *summary;                  /* a sentence: the verdict and why */
-    bool inferred;                        /* some line is */
+    bool inferred;                        /* at least one line is inferred */
     int near_from_nodes, over_from_nodes; /* the smallest sizes with those verdicts */
     int64_t loss_vanishes_bytes;          /* from this message size on, 90% of the rate remains */
     struct rm_budget_line *lines;
     struct rm_budget_remedy *remedies; /* best first, for near and over */
     struct rm_budget_limit *limits;
     struct rm_variable *settings; /* the variables that the rules read and found set */
-    const char **notes;           /* sentences: how the factors came about, what was assumed */
+    const char **notes;           /* sentences on how factors were derived, and on assumptions */
     size_t line_count, remedy_count, limit_count, setting_count, note_count;
 
     struct rm_findings warnings;
@@ -114,6 +114,6 @@ void rm_budget_destroy(struct rm_budget *budget);
 
 /*
  * Sets a plan's keys "budget" (null for a job of no size), "largest_job" and "sharding". The
- * warnings are the caller's to add.
+ * caller adds the warnings.
  */
 void rm_budget_add_json(const struct rm_budget *budget, json_t *plan);

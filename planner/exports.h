@@ -13,10 +13,10 @@ struct rm_export {
 struct rm_exports {
     struct rm_export *items;
     size_t count;
-    struct rm_names omitted; /* a sentence for each file that is not among them, with the reason */
+    struct rm_names omitted; /* for each file that was left out, a sentence that says why */
 };
 
-/* plan.json, and each other file that the plan has the facts for. */
+/* plan.json, and every other file that the plan has enough information for. */
 void rm_plan_export(const struct rm_plan *plan, struct rm_exports *exports);
 
 void rm_exports_clear(struct rm_exports *exports);

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/units.h"
 
-/* The fewest GPUs that vendors put on an NVLink board, and the fewest links of a switched one. */
+/* The fewest GPUs on an NVLink board, and a pair's links without and with an NVLink switch. */
 enum { BOARD_GPUS = 4, BOARD_LINKS = 6, SWITCHED_LINKS = 18 };
 
 const char *const rm_axis_names[] = { "tp", "cp", "ep", "pp", "dp", "etp", "edp", NULL };
@@ -104,14 +104,14 @@ static bool is_part_of_a_board(const struct rm_gpu *gpu)
     return gpu->model && !rm_gpu_has_c2c(gpu);
 }
 
-/* Four GPUs that are wired to each other have 6 links a pair; with all 18, a rack switches them. */
+/* Four directly linked GPUs have 6 NVLinks for each pair. All 18 mean a rack's NVLink switch. */
 bool rm_is_rack_tray(const struct rm_host *host)
 {
     return host->gpu_count > 1 && host->gpu_count <= BOARD_GPUS &&
            rm_host_nvlinks(host, 0, 1) >= SWITCHED_LINKS && !is_part_of_a_board(&host->gpus[0]);
 }
 
-/* A clique's label always means NVLink. A block of Slurm's does only for hosts built for it. */
+/* A Kubernetes clique is always an NVLink domain. A Slurm block is one only for rack trays. */
 static int domain_nodes(const struct rm_job *job, const struct rm_host *host)
 {
     const struct rm_fabric *fabric = job->fabric;

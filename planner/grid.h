@@ -34,7 +34,7 @@ struct rm_grid {
 bool rm_grid_make(struct rm_grid *grid, const struct rm_job *job, const struct rm_host *host,
                   int per_node, int nodes, struct rm_error *err);
 
-/* The node counts that the job's degrees divide, with DP left free, are the multiples of this. */
+/* With DP left free, the job's degrees fit exactly the node counts that are multiples of this. */
 int64_t rm_grid_node_step(const struct rm_job *job, int per_node);
 
 /* The lowest rank of the group that holds `rank`. */
@@ -45,7 +45,7 @@ int rm_span_start(struct rm_span span, int group);
 
 int64_t rm_least_multiple(int64_t a, int64_t b);
 
-/* Whether NVLink is taken for granted because the topology says nothing of it. */
+/* Whether NVLink is assumed, because the topology does not say if there is any. */
 bool rm_nvlink_assumed(const struct rm_host *host);
 
 /* The NVLinks that two local ranks can use between them. */

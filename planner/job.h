@@ -45,7 +45,7 @@ struct rm_job {
 
     struct rm_variables variables; /* the libraries' settings, as the job will see them */
     struct rm_fabric *fabric;      /* owned; may be NULL */
-    struct rm_names hosts;         /* those that it may use; may be empty */
+    struct rm_names hosts;         /* the hosts that the job may use; may be empty */
 };
 
 /* Whether any degree of parallelism was given. */
@@ -53,7 +53,7 @@ bool rm_job_has_degrees(const struct rm_job *job);
 
 /*
  * The job's node count: as given, else what its degrees need, else the number of its hosts.
- * 0 if nothing says.
+ * 0 if none of these is given.
  */
 int rm_job_nodes(const struct rm_job *job, int ranks_per_node);
 

@@ -9,7 +9,7 @@
 #include "base/text.h"
 
 /* A host file may name a host once for each of its ranks. */
-enum { MOST_VARIABLES = 1 << 16, MOST_MENTIONS = 4 * RM_MAX_HOSTS };
+enum { MAX_VARIABLES = 1 << 16, MAX_HOST_ENTRIES = 4 * RM_MAX_HOSTS };
 
 static const char blanks[] = " \t", digits[] = "0123456789";
 static const char name_letters[] =
@@ -91,7 +91,7 @@ static bool parse_assignments(const struct rm_input *input, char *line, struct r
             return !is_library_variable(name) ||
                    rm_input_reject(input, err, "the value of %.80s has a quote that is not closed",
                                    name);
-        if (++*count > MOST_VARIABLES)
+        if (++*count > MAX_VARIABLES)
             return rm_input_reject(input, err,
                                    "it has more than 65,536 assignments, which is the limit");
         rm_variables_set(&job->variables, name, apply_default(&job->variables, value), input->name);
@@ -123,9 +123,9 @@ static bool add_list(struct rm_job *job, const char *list, size_t *named, struct
         char *name = rm_strndup(found.items[i], strcspn(found.items[i], ":"));
 
         if (!rm_fabric_name_is_plain(name))
-            valid = rm_reject(err, "'%.80s' is no host name; for a host file, write --hosts @FILE",
-                              name);
-        else if (++*named > MOST_MENTIONS || job->hosts.count >= RM_MAX_HOSTS)
+            valid = rm_reject(
+                err, "'%.80s' is not a host name; for a host file, write --hosts @FILE", name);
+        else if (++*named > MAX_HOST_ENTRIES || job->hosts.count >= RM_MAX_HOSTS)
             valid =
                 rm_reject(err, "it is past the limit of 262,144 hosts, or 1,048,576 with repeats");
         else
@@ -155,8 +155,7 @@ static bool is_sentence(const char *line)
     return *rest == ' ' && strchr(rest + strspn(rest, blanks), ' ');
 }
 
-/* A column's name, as sinfo prints it, a prompt, or words of which none looks like a host's name.
- */
+/* Whether the line is a column header as sinfo prints it, a shell prompt, or prose. */
 static bool is_title(const char *line)
 {
     static const char *const headers[] = { "host",     "hosts", "hostname", "hostnames", "node",

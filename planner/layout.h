@@ -1,4 +1,4 @@
-/* Where a job's parallel groups land: its hosts in rank order, and what they ask of the fabric. */
+/* Where a job's parallel groups land: its hosts in rank order, and their load on the fabric. */
 #pragma once
 
 #include "planner/job.h"
@@ -6,7 +6,7 @@
 
 struct rm_placement;
 
-/* The smallest part of the cluster that holds a group, after the unknown. */
+/* The smallest part of the cluster that holds a group. Known tiers go from small to large. */
 enum rm_tier {
     RM_TIER_UNKNOWN, /* it spans hosts, and no fabric says where they are */
     RM_TIER_NVLINK,
@@ -22,18 +22,18 @@ extern const char *const rm_tier_names[];
 struct rm_layout_group {
     const char *axis;          /* "tp", "cp", "ep", "pp", "dp", "etp", "edp" */
     int size, stride;          /* a group's ranks, and the step between their numbers */
-    int count;                 /* of such groups */
-    int nodes;                 /* that the widest spans */
+    int count;                 /* the number of groups */
+    int nodes;                 /* the most hosts that one group spans */
     enum rm_tier wanted, tier; /* the tier is the worst group's */
     int outside;               /* groups that leave the wanted tier; -1 if unknown */
 };
 
-/* A shared way out of a part of the fabric. Rates are for one direction, and NaN if unknown. */
+/* The uplinks of one part of the fabric. Rates are for one direction, and NaN if unknown. */
 struct rm_layout_uplink {
     const char *name; /* a leaf, a pod, or "bisection" */
     const char *kind; /* "leaf", "pod", "bisection" */
-    int hosts;        /* of the job, behind it */
-    const char *axis; /* whose traffic asks the most of it; NULL if none crosses it */
+    int hosts;        /* the job's hosts below it */
+    const char *axis; /* the axis that loads it most; NULL if no traffic crosses it */
     double demand_gbps, capacity_gbps;
 };
 
@@ -68,6 +68,6 @@ void rm_layout_destroy(struct rm_layout *layout);
 
 /*
  * Sets a plan's keys "hosts", where there are any, and "layout" (null if there is nothing to lay
- * out). The warnings are the caller's to add.
+ * out). The caller adds the warnings.
  */
 void rm_layout_add_json(const struct rm_layout *layout, json_t *plan);

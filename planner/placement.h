@@ -22,9 +22,9 @@ struct rm_rank {
     struct rm_variables env;             /* all that `exec` sets */
 };
 
-/* What the choice of NICs rests on. */
+/* The evidence that NICs were chosen by. */
 enum rm_placement_basis {
-    RM_BASIS_UNKNOWN,  /* nothing: the paths are unknown, so the NICs are only shared out */
+    RM_BASIS_UNKNOWN,  /* nothing: the paths are unknown, so NICs are divided evenly */
     RM_BASIS_TOPOLOGY, /* path classes */
     RM_BASIS_MEASURED, /* the bandwidth measured for each path class */
     RM_BASIS_INFERRED, /* groups inferred from measurements: experimental */
@@ -48,18 +48,18 @@ struct rm_placement_input {
     int ranks;     /* 0: one for each GPU, else one for each rail, else one */
     bool cpu_only; /* the job uses no GPU, although the host may have some */
 
-    /* By path class, the part of the best bandwidth that was measured, or NaN. May be NULL. */
+    /* By path class, its measured fraction of the best bandwidth, or NaN. May be NULL. */
     const double *path_retained;
 
     /* Used only where the host's own paths are unknown. May be NULL. */
     const struct rm_groups *groups;
 
-    /* The CPUs that the job may use, of the host's. NULL: all. */
+    /* The host's CPUs that the job may use. NULL means all. */
     hwloc_const_bitmap_t cpus;
 };
 
 /*
- * Rank r takes the GPU that CUDA numbers r, counting round where there are more ranks than GPUs.
+ * Rank r takes the GPU that CUDA numbers r, wrapping around where there are more ranks than GPUs.
  * The caller destroys the result, which does not refer to the host.
  */
 struct rm_placement *rm_place(const struct rm_host *host, const struct rm_placement_input *input,
@@ -71,7 +71,7 @@ void rm_placement_destroy(struct rm_placement *placement);
 /* The GPUs that a job on this host can use. */
 size_t rm_visible_gpu_count(const struct rm_host *host);
 
-/* Where a rank's command finds its binding. They come last among its variables. */
+/* The variables that tell a rank's command its binding. They come last in its `env`. */
 #define RM_CPUS_VARIABLE "RAILMAP_CPUS"
 #define RM_NUMA_VARIABLE "RAILMAP_NUMA"
 
@@ -81,6 +81,6 @@ char *rm_rank_cpu_list(const struct rm_rank *rank);
 /* A rank's NICs as "mlx5_0,mlx5_1", or NULL if it has none. The caller frees the text. */
 char *rm_rank_nic_list(const struct rm_rank *rank, const struct rm_host *host);
 
-/* Sets a plan's keys "machine", "basis", "rails" and "ranks". The warnings are the caller's. */
+/* Sets a plan's keys "machine", "basis", "rails" and "ranks". The caller adds the warnings. */
 void rm_placement_add_json(const struct rm_placement *placement, const struct rm_host *host,
                            json_t *plan);

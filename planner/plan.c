@@ -14,7 +14,7 @@ static const char *describe_model(struct rm_plan *plan)
 
     if (!plan->model_source)
         return rm_names_keepf(&plan->strings,
-                              "No model was given, so the published %s curve stands in: it was "
+                              "No model was given, so the published %s curve is used: it was "
                               "not measured on your cluster.",
                               model->nic);
     return rm_names_keepf(&plan->strings, "The model in %s is %s%s%s%s.", plan->model_source,
@@ -23,7 +23,7 @@ static const char *describe_model(struct rm_plan *plan)
 }
 
 /* The first rail that is known to be of another kind than the model's NIC, or NULL. */
-static const struct rm_nic *find_unlike_rail(const struct rm_plan *plan)
+static const struct rm_nic *find_different_rail(const struct rm_plan *plan)
 {
     for (size_t i = 0; plan->model->nic && i < plan->placement->rail_count; i++) {
         const struct rm_nic *nic = &plan->host->nics[plan->placement->rails[i]];
@@ -36,17 +36,17 @@ static const struct rm_nic *find_unlike_rail(const struct rm_plan *plan)
 
 static void check_model(struct rm_plan *plan)
 {
-    const struct rm_nic *unlike = find_unlike_rail(plan);
+    const struct rm_nic *different = find_different_rail(plan);
     const char *remedy = "Measure this cluster with `mpirun campaign/run.sh`, and pass its "
                          "fitted.json to --model.";
 
     if (plan->model->software)
         rm_warn_with(&plan->warnings, RM_ID_MODEL_SOFTWARE, remedy,
                      "The model comes from software RDMA, which says nothing of any NIC's speed.");
-    else if (unlike)
+    else if (different)
         rm_warn_with(&plan->warnings, RM_ID_MODEL_OTHER_NIC, remedy,
                      "The model is of another NIC: %s, where %s is %s.", plan->model->nic,
-                     unlike->name, unlike->model);
+                     different->name, different->model);
     if (plan->model->origin == RM_ORIGIN_SIMULATED)
         rm_warn_with(&plan->warnings, RM_ID_MODEL_SIMULATED, remedy,
                      "The model comes from a simulated rehearsal, and not from hardware.");

@@ -100,7 +100,7 @@ static bool read_device(struct rm_saved_plan *plan, const json_t *entry, struct 
 static const struct list {
     const char *key;
     bool of_machine;
-    size_t fewest, most;
+    size_t min_count, max_count;
     bool (*read)(struct rm_saved_plan *plan, const json_t *entry, struct rm_error *err);
 } lists[] = {
     { "numas", true, 0, RM_MAX_NUMA_NODES, read_numa },
@@ -117,9 +117,9 @@ static bool read_list(struct rm_saved_plan *plan, const json_t *document, const 
     const char *path = list->of_machine ? "machine." : "";
     size_t count = json_array_size(array);
 
-    if (!json_is_array(array) || count < list->fewest || count > list->most)
+    if (!json_is_array(array) || count < list->min_count || count > list->max_count)
         return rm_reject(err, "%s%s must be a list of %zu to %zu entries", path, list->key,
-                         list->fewest, list->most);
+                         list->min_count, list->max_count);
     for (size_t i = 0; i < count; i++) {
         if (!list->read(plan, json_array_get(array, i), err)) {
             rm_error_prefix(err, "%s%s[%zu]", path, list->key, i);

@@ -8,7 +8,7 @@
 
 /* Starts zeroed. */
 struct rm_saved_plan {
-    struct rm_rank *ranks; /* of each: its GPU, CPUs, memory node and variables */
+    struct rm_rank *ranks; /* only the GPU, CPUs, memory node and variables are set */
     size_t rank_count;
 
     /* The machine that it was made for. */

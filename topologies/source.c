@@ -17,7 +17,7 @@
 /* jansson needs up to 80 bytes of memory for each byte of text. */
 #define JSON_LIMIT_BYTES (8 * RM_MIB)
 
-/* A snapshot, or a model, which carries one. */
+/* Reads a snapshot, or the snapshot inside a model. */
 static struct rm_host *parse_json(const struct rm_input *input, struct rm_error *err)
 {
     if (input->length > JSON_LIMIT_BYTES) {
@@ -25,10 +25,11 @@ static struct rm_host *parse_json(const struct rm_input *input, struct rm_error 
         return NULL;
     }
 
-    json_t *document = rm_json_parse(input, err), *carried = json_object_get(document, "topology");
+    json_t *document = rm_json_parse(input, err), *embedded = json_object_get(document, "topology");
     struct rm_host *host = NULL;
 
-    if (document && !(host = rm_host_from_json(json_is_object(carried) ? carried : document, err)))
+    if (document &&
+        !(host = rm_host_from_json(json_is_object(embedded) ? embedded : document, err)))
         rm_error_prefix(err, "%s", input->name);
     json_decref(document);
     if (host && !rm_findings_have(&host->warnings, RM_ID_TOPOLOGY_INCONSISTENT))
@@ -69,7 +70,7 @@ static void finish(struct rm_host *host, const char *name)
     if (machine)
         rm_host_adopt_machine(host, machine);
 
-    /* Only NCCL's files, which know no cores or sockets, are written by hand. */
+    /* Only NCCL's files, which list no cores or sockets, are written by hand. */
     if (machine && machine->numa_count == host->numa_count && host->numas[0].socket < 0)
         rm_check_against(host, name, machine, machine->machine, &host->warnings);
     rm_host_assign_roles(host);

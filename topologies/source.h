@@ -10,7 +10,7 @@
 /* A built-in machine's name, a file in any supported format, "-", or NULL for the live host. */
 struct rm_host *rm_host_load(const char *source, struct rm_error *err);
 
-/* Recognises the format by content. It may cut up the input's text. */
+/* Recognises the format by content. It may modify the input's text. */
 struct rm_host *rm_host_parse(struct rm_input *input, struct rm_error *err);
 
 /* Never takes `name` for a path. */
@@ -27,7 +27,7 @@ struct rm_live_options {
     /* NCCL_TOPO_FILE and CUDA's variables. NULL: those of rm_nccl_settings, read if needed. */
     const struct rm_variables *settings;
 
-    /* A folder that stands for / when /sys, /proc and /dev are read. NULL: $RAILMAP_SYSROOT. */
+    /* The folder to use as / when /sys, /proc and /dev are read. NULL: $RAILMAP_SYSROOT. */
     const char *root;
 
     /* Set no variable, as a library must. hwloc then loads its plug-ins and obeys HWLOC_*. */

@@ -28,8 +28,8 @@ struct reader {
     size_t gpus_on_root_bus;
 };
 
-/* What an object takes from those above it. */
-struct place {
+/* What an object inherits from its ancestors. */
+struct locality {
     int numa, socket;
 };
 
@@ -54,16 +54,15 @@ static bool read_set(struct reader *r, const struct rm_element *object, const ch
                          attribute, RM_MAX_CPUS);
 }
 
-static int compare_reach(const void *a, const void *b)
+static int compare_cpu_counts(const void *a, const void *b)
 {
     const struct rm_numa *left = a, *right = b;
-    int order = hwloc_bitmap_weight(left->cpus) - hwloc_bitmap_weight(right->cpus);
+    int difference = hwloc_bitmap_weight(left->cpus) - hwloc_bitmap_weight(right->cpus);
 
-    return order ? order : left->id - right->id;
+    return difference ? difference : left->id - right->id;
 }
 
-/* hwloc gives a memory-only node the CPUs near it. The narrowest node, then the first, owns them.
- */
+/* hwloc also gives a memory-only node nearby CPUs, so a CPU goes to its smallest, first node. */
 static bool read_numa_nodes(struct reader *r)
 {
     struct rm_host *host = r->host;
@@ -85,7 +84,7 @@ static bool read_numa_nodes(struct reader *r)
             hwloc_bitmap_zero(r->scratch);
         hwloc_bitmap_copy(rm_host_add_numa(host, id)->cpus, r->scratch);
     }
-    rm_sort(host->numas, host->numa_count, sizeof(*host->numas), compare_reach);
+    rm_sort(host->numas, host->numa_count, sizeof(*host->numas), compare_cpu_counts);
     hwloc_bitmap_zero(r->scratch);
     for (size_t i = 0; i < host->numa_count; i++) {
         hwloc_bitmap_andnot(host->numas[i].cpus, host->numas[i].cpus, r->scratch);
@@ -154,7 +153,7 @@ static bool read_gpu(struct reader *r, const struct rm_element *device, struct r
     r->gpu_elements[r->host->gpu_count - 1] = device;
     r->gpus_on_root_bus += r->chain.count == 1;
 
-    /* hwloc saw the link as it was, and an idle GPU slows its link. */
+    /* hwloc records the link's current speed, which is low while a GPU is idle. */
     slot.stated_bytes_per_s = NAN;
     gpu->slot = slot;
     gpu->model = rm_pci_model(slot.pci_id);
@@ -238,22 +237,23 @@ static bool read_nic(struct reader *r, const struct rm_element *device, struct r
     return add_port(r, device, &port);
 }
 
-static bool read_device(struct reader *r, const struct rm_element *device, struct place place)
+static bool read_device(struct reader *r, const struct rm_element *device, struct locality locality)
 {
     struct pci_type type = read_type(device);
     struct rm_slot slot;
 
     if (!read_slot(r, device, &slot))
         return false;
-    slot.numa = place.numa;
+    slot.numa = locality.numa;
     return rm_pci_is_gpu(type.class_code, type.vendor) ? read_gpu(r, device, slot)
                                                        : read_nic(r, device, slot);
 }
 
-static bool read_children(struct reader *r, const struct rm_element *parent, struct place place);
+static bool read_children(struct reader *r, const struct rm_element *parent,
+                          struct locality locality);
 
-/* A host bridge has no address of its own, so it goes by its first bus: "0000:[40-47]". */
-static bool read_bridge(struct reader *r, const struct rm_element *bridge, struct place place)
+/* A host bridge has no address of its own, so it takes that of its first bus: "0000:[40-47]". */
+static bool read_bridge(struct reader *r, const struct rm_element *bridge, struct locality locality)
 {
     struct rm_slot *link = &r->chain.links[r->chain.count];
     const char *buses = rm_element_get(bridge, "bridge_pci"), *first = strchrnul(buses, '[');
@@ -268,13 +268,13 @@ static bool read_bridge(struct reader *r, const struct rm_element *bridge, struc
     }
     r->chain.count++;
 
-    bool read = read_children(r, bridge, place);
+    bool read = read_children(r, bridge, locality);
 
     r->chain.count--;
     return read;
 }
 
-/* Devices belong to the one node with CPUs under their nearest CPU-side ancestor, if it has one. */
+/* The NUMA node of the CPUs in `scratch`, or -1 if they lie on several nodes or on none. */
 static int only_numa(const struct reader *r)
 {
     int only = -1;
@@ -294,31 +294,33 @@ static bool is_io(const struct rm_element *object)
     return has_type(object, "Bridge") || has_type(object, "PCIDev");
 }
 
-static bool read_object(struct reader *r, const struct rm_element *object, struct place place)
+static bool read_object(struct reader *r, const struct rm_element *object, struct locality locality)
 {
     if (has_type(object, "NUMANode"))
-        rm_host_add_numa(r->host, rm_element_int(object, "os_index"))->socket = place.socket;
+        rm_host_add_numa(r->host, rm_element_int(object, "os_index"))->socket = locality.socket;
     if (has_type(object, "PCIDev"))
-        return read_device(r, object, place);
+        return read_device(r, object, locality);
     if (has_type(object, "Bridge"))
-        return read_bridge(r, object, place);
+        return read_bridge(r, object, locality);
     if (has_type(object, "Package"))
-        place.socket = r->sockets++;
-    return (!has_type(object, "Core") || read_core(r, object)) && read_children(r, object, place);
+        locality.socket = r->sockets++;
+    return (!has_type(object, "Core") || read_core(r, object)) &&
+           read_children(r, object, locality);
 }
 
-static bool read_children(struct reader *r, const struct rm_element *parent, struct place place)
+static bool read_children(struct reader *r, const struct rm_element *parent,
+                          struct locality locality)
 {
-    bool placed = is_io(parent);
+    bool located = is_io(parent);
 
     for (const struct rm_element *child = NULL; (child = rm_element_next(parent, child));) {
-        if (!placed && is_io(child)) {
+        if (!located && is_io(child)) {
             if (!read_set(r, parent, "cpuset"))
                 return false;
-            place.numa = only_numa(r);
-            placed = true;
+            locality.numa = only_numa(r);
+            located = true;
         }
-        if (rm_element_is(child, "object") && !read_object(r, child, place))
+        if (rm_element_is(child, "object") && !read_object(r, child, locality))
             return false;
     }
     return true;
@@ -329,7 +331,7 @@ static bool read_machine(struct reader *r)
     const struct rm_element *root = r->xml->elements, *machine = rm_element_child(root, "object");
     const char *name = NULL;
 
-    if (!read_numa_nodes(r) || !read_children(r, root, (struct place){ -1, -1 }))
+    if (!read_numa_nodes(r) || !read_children(r, root, (struct locality){ -1, -1 }))
         return false;
     if (!machine || !r->host->numa_count)
         return rm_xml_reject(r->xml, root, r->err,
