@@ -4,6 +4,7 @@
 #include "base/input.h"
 #include "base/variables.h"
 #include "topologies/host.h"
+#include "topologies/machines.h"
 
 #define RM_TOPOLOGY_LIMIT_BYTES (32 * RM_MIB)
 
@@ -12,12 +13,6 @@ struct rm_host *rm_host_load(const char *source, struct rm_error *err);
 
 /* Recognises the format by content. It may modify the input's text. */
 struct rm_host *rm_host_parse(struct rm_input *input, struct rm_error *err);
-
-/* Never takes `name` for a path. */
-struct rm_host *rm_host_builtin(const char *name, struct rm_error *err);
-
-/* Adds the names of the built-in machines. */
-void rm_host_builtin_names(struct rm_names *names);
 
 /* Zeroed options give the host as this process can use it. */
 struct rm_live_options {
