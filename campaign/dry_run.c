@@ -3,19 +3,12 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/alloc.h"
-#include "base/columns.h"
-#include "base/units.h"
 #include "campaign/progress.h"
 #include "campaign/schedule.h"
-
-static void add_row(struct rm_columns *table, const char *name, const char *time, const char *what)
-{
-    rm_columns_row(table, (const char *[]){ name, time, what, NULL });
-}
+#include "reports/document/document.h"
 
 /* Returns the time that the stage adds, when it starts at `at_s`. */
-static double add_stage_row(struct rm_columns *table, const struct rm_stage *stage, double at_s,
+static double add_stage_row(struct rm_sheet *table, const struct rm_stage *stage, double at_s,
                             double cutoff_s, bool first)
 {
     const struct rm_probe *probe = stage->entry->probe;
@@ -26,11 +19,11 @@ static double add_stage_row(struct rm_columns *table, const struct rm_stage *sta
     const char *cut = first ? "cut short by the time limit" : "left out by the time limit";
 
     if (stage->done)
-        add_row(table, probe->name, "done", probe->summary);
+        rm_sheet_add(table, probe->name, "done", probe->summary);
     else if (stage->skip)
-        add_row(table, probe->name, "skipped", stage->skip);
+        rm_sheet_add(table, probe->name, "skipped", stage->skip);
     else
-        add_row(table, probe->name, time, fits ? probe->summary : cut);
+        rm_sheet_add(table, probe->name, time, fits ? probe->summary : cut);
     free(time);
     return takes_s;
 }
@@ -40,19 +33,19 @@ void rm_dry_run_print(const struct rm_campaign *campaign)
     size_t hosts = campaign->testbed->host_count;
     double started_s = rm_campaign_clock_s(campaign), total_s = started_s;
     double cutoff_s = rm_schedule_cutoff_s(campaign, hosts);
-    struct rm_columns table = { 0 };
+    struct rm_sheet table = rm_sheet_make("Stage|Time|What");
     bool open_ended = false;
 
-    add_row(&table, "start", rm_show_time(total_s).text,
-            "launch, topology and doctor of each host");
+    rm_sheet_add(&table, "start", rm_show_time(total_s).text,
+                 "launch, topology and doctor of each host");
     for (size_t i = 0; i < campaign->stage_count; i++) {
         total_s +=
             add_stage_row(&table, &campaign->stages[i], total_s, cutoff_s, total_s == started_s);
         open_ended |= campaign->stages[i].open_ended;
     }
     if (!campaign->command->alone) {
-        add_row(&table, "report", rm_show_time(rm_schedule_report_s(hosts)).text,
-                "the model, the diagnosis and the report");
+        rm_sheet_add(&table, "report", rm_show_time(rm_schedule_report_s(hosts)).text,
+                     "the model, the diagnosis and the report");
         total_s += rm_schedule_report_s(hosts);
     }
 
@@ -60,7 +53,7 @@ void rm_dry_run_print(const struct rm_campaign *campaign)
 
     printf("%sThis would take %s %s.\n\n", rm_progress_label(campaign->testbed->origin),
            open_ended ? "over" : "about", total);
-    rm_columns_print(&table, 2, stdout);
+    rm_sheet_print(&table, stdout);
     printf("\nThe times come from simulated hosts with the same topology, and no fault. Nothing "
            "was measured or written.\n");
     free(total);

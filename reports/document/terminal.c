@@ -15,22 +15,25 @@ struct terminal {
     struct rm_buffer line;
 };
 
-/* All output passes through here. U+0080 to U+009F are control characters too. */
+/* All output passes through here, where its control characters are replaced. */
 static void end_line(struct terminal *terminal)
 {
-    char *line = rm_buffer_take(&terminal->line);
-    size_t length = strlen(line);
+    struct rm_buffer safe = { 0 };
 
-    for (unsigned char *at = (unsigned char *)line; *at; at++) {
-        if (at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0)
-            at[0] = at[1] = ' ';
-        else if (*at < ' ' || *at == 0x7f)
-            *at = ' ';
+    for (const char *at = rm_buffer_text(&terminal->line); *at;) {
+        /* XML allows U+0080 to U+009F, but a terminal acts on them. */
+        if (at[0] == '\xc2' && (at[1] & 0xe0) == 0x80) {
+            rm_buffer_add(&safe, " ");
+            at += 2;
+        } else {
+            at = rm_add_printable(&safe, at);
+        }
     }
-    while (length > 0 && line[length - 1] == ' ')
-        line[--length] = '\0';
-    fprintf(terminal->stream, "%s%s\n", terminal->label, line);
-    free(line);
+    while (safe.length > 0 && safe.text[safe.length - 1] == ' ')
+        safe.text[--safe.length] = '\0';
+    fprintf(terminal->stream, "%s%s\n", terminal->label, rm_buffer_text(&safe));
+    rm_buffer_clear(&safe);
+    rm_buffer_clear(&terminal->line);
 }
 
 /* Pads the line up to `column`, and then adds the text. */

@@ -142,8 +142,8 @@ static void no_control_character_reaches_a_terminal(void **state)
     rm_sheet_add(&sheet, odd);
     rm_doc_table(&doc, odd, sheet);
     text = printed(&doc);
-    assert_string_equal(text, "> a [2J     z\n> Next: a [2J     z\n> a [2J     z\n>   Name\n"
-                              ">   a [2J     z\n");
+    assert_string_equal(text, "> a [2J    z\n> Next: a [2J    z\n> a [2J    z\n>   Name\n"
+                              ">   a [2J    z\n");
     free(text);
 }
 

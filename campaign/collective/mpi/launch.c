@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/columns.h"
 #include "base/json.h"
 #include "base/units.h"
 #include "campaign/collective/mpi/timing.h"
+#include "reports/document/document.h"
 #include "topologies/snapshot.h"
 #include "topologies/source.h"
 
@@ -250,23 +250,21 @@ static bool open_run(struct launch *launch, struct rm_error *err)
 static void print_table(const struct launch *launch)
 {
     const struct rm_run *run = launch->run;
-    struct rm_columns table = { 0 };
 
     if (run->sample_count == launch->since.samples)
         return;
-    rm_columns_row(&table, (const char *[]){ "operation", "transport", "size", "time",
-                                             "bus bandwidth", NULL });
+
+    struct rm_sheet table = rm_sheet_make("Operation|Transport|Size|Time|Bus bandwidth");
+
     for (size_t i = launch->since.samples; i < run->sample_count; i++) {
         const struct rm_sample *sample = &run->samples[i];
 
-        rm_columns_row(&table,
-                       (const char *[]){ sample->op, sample->transport,
-                                         rm_show_size(sample->size_bytes).text,
-                                         rm_show_time(sample->latency_ns / 1e9).text,
-                                         rm_show_bandwidth(sample->bus_bytes_per_s).text, NULL });
+        rm_sheet_add(&table, sample->op, sample->transport, rm_show_size(sample->size_bytes).text,
+                     rm_show_time(sample->latency_ns / 1e9).text,
+                     rm_show_bandwidth(sample->bus_bytes_per_s).text);
     }
     putchar('\n');
-    rm_columns_print(&table, 2, stdout);
+    rm_sheet_print(&table, stdout);
 }
 
 static void print_results(const struct launch *launch)
