@@ -12,7 +12,7 @@
 #include "cli/launch/process.h"
 #include "planner/placement.h"
 
-/* As a shell reports them. */
+/* The exit statuses that a shell uses. */
 enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127 };
 
 struct options {
@@ -40,7 +40,7 @@ static void bind_rank(struct rm_binding *binding, enum rm_memory_policy policy)
                  rm_fail(&binding->unplaced, "binding to CPUs %s: %s",
                          rm_variables_get(&binding->env, RM_CPUS_VARIABLE), strerror(errno));
 
-    /* Containers often forbid the call. First touch from local cores then does much the same. */
+    /* Containers often forbid the call. First-touch allocation then has much the same effect. */
     if (bound && !rm_bind_memory(binding->memory_numa, policy) && policy == RM_MEMORY_BIND)
         bound = rm_fail(&binding->unplaced,
                         "binding memory to node %d: %s; a container needs CAP_SYS_NICE for it",
@@ -50,8 +50,8 @@ static void bind_rank(struct rm_binding *binding, enum rm_memory_policy policy)
         setenv(binding->env.items[i].name, binding->env.items[i].value, 1);
 }
 
-/* All the ranks of a host's one launcher would inherit the cores and the NIC of a single rank. */
-static void stand_aside(struct rm_binding *binding, const char *launcher)
+/* For a command that is itself a launcher: all its ranks would inherit one rank's cores and NIC. */
+static void skip_placement(struct rm_binding *binding, const char *launcher)
 {
     hwloc_bitmap_zero(binding->cpus);
     binding->gpu = binding->memory_numa = -1;
@@ -92,8 +92,8 @@ static void print_dry_run(const struct rm_binding *binding, const struct options
     rm_buffer_clear(&line);
 }
 
-/* Adds to the binding's warnings, or with --strict fails, if the rank has no place. */
-static bool judge(struct rm_binding *binding, bool strict, struct rm_error *err)
+/* Adds to the binding's warnings, or with --strict fails, if the rank could not be placed. */
+static bool check_placed(struct rm_binding *binding, bool strict, struct rm_error *err)
 {
     char host[256] = "", rank[32] = "this rank";
 
@@ -113,7 +113,7 @@ static bool judge(struct rm_binding *binding, bool strict, struct rm_error *err)
     return true;
 }
 
-static int become(const struct rm_words *words, struct rm_error *err)
+static int exec_command(const struct rm_words *words, struct rm_error *err)
 {
     execvp(words->items[0], words->items);
 
@@ -141,11 +141,11 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
 
     if (found && inner && !options->binding.local_rank && binding.launcher.size <= 1 &&
         binding.launcher.rank <= 0)
-        stand_aside(&binding, inner);
+        skip_placement(&binding, inner);
     binding.speaks |= options->dry_run;
     if (found && !options->dry_run)
         bind_rank(&binding, options->memory);
-    found = found && judge(&binding, options->strict, err);
+    found = found && check_placed(&binding, options->strict, err);
     if (found && options->json)
         rm_json_print_new(rm_binding_to_json(&binding));
     else if (found && (binding.speaks || binding.complains))
@@ -153,12 +153,12 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
     if (found && options->dry_run && !options->json)
         print_dry_run(&binding, options, operands);
     rm_binding_clear(&binding);
-    return found && !options->dry_run ? become(operands, err) : (int)err->status;
+    return found && !options->dry_run ? exec_command(operands, err) : (int)err->status;
 }
 
 const struct rm_command rm_exec_command = {
     .name = "exec",
-    .summary = "bind this rank to its NIC, cores and memory, then become a command",
+    .summary = "bind this rank to its NIC, cores and memory, then run a command",
     .description =
         "Put it between the launcher and the program. It finds the local rank under torchrun, "
         "Open MPI, MPICH, MVAPICH, PALS, Flux or Slurm, binds it to cores near its GPU, prefers "

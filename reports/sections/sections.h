@@ -45,7 +45,7 @@ struct rm_names rm_probes_of(const struct rm_run *run);
 const struct rm_sample *rm_next_sample(const struct rm_report *report, const char *probe,
                                        const struct rm_sample *after);
 #define RM_EACH_SAMPLE(s, report, probe)                                                           \
-    for (const struct rm_sample *s = NULL; ((s) = rm_next_sample(report, probe, s));)
+    for (const struct rm_sample *(s) = NULL; ((s) = rm_next_sample(report, probe, s));)
 
 /* Starts the probe's section with its conclusions. False, with nothing added, without samples. */
 bool rm_begin_probe(struct rm_report *report, const char *probe, const char *title);
