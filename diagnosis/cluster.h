@@ -15,7 +15,7 @@ extern const char *const rm_cluster_verdict_names[], *const rm_health_names[];
 struct rm_port_health {
     enum rm_health health;
     int tests;          /* the transfers that it sent or received over its cable */
-    double bytes_per_s; /* typical of those with sound partners; NaN if there were none */
+    double bytes_per_s; /* typical of those with healthy partners; NaN if there were none */
     double share;       /* that as a fraction of the usual rate; NaN on software RDMA */
 };
 
@@ -66,7 +66,7 @@ struct rm_diagnosis {
     struct rm_names strings; /* owns all of the text above */
 };
 
-/* What to judge by, over what the run itself records. Zeroed, it changes nothing. */
+/* Overrides for what the run itself records. Zeroed, it changes nothing. */
 struct rm_criteria {
     const json_t *marks; /* from rm_marks_load */
     const char *machine; /* a built-in machine, whose marks apply */
@@ -79,7 +79,7 @@ struct rm_diagnosis *rm_diagnose(const struct rm_run *run, const struct rm_crite
 /* Accepts NULL. */
 void rm_diagnosis_destroy(struct rm_diagnosis *diagnosis);
 
-/* The exit status that the verdict deserves. */
+/* The exit status for the verdict. */
 enum rm_status rm_diagnosis_status(const struct rm_diagnosis *diagnosis);
 
 /* The caller releases the first, and frees the second. */

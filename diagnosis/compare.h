@@ -38,7 +38,7 @@ struct rm_comparison {
     size_t compared_count; /* figures that both runs have, with a known noise */
 
     struct rm_shift *slower, *faster; /* the largest first */
-    struct rm_findings new_faults, mended_faults, gaps;
+    struct rm_findings new_faults, fixed_faults, gaps;
     struct rm_change *changes;
     size_t slower_count, faster_count, change_count;
 

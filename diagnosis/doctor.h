@@ -6,9 +6,8 @@
 #include "topologies/facts.h"
 
 struct rm_doctor {
-    struct rm_findings
-        checks;               /* the subject is a port, a GPU or a variable; a pass has no remedy */
-    enum rm_severity verdict; /* the worst of them */
+    struct rm_findings checks; /* the subject is a port, a GPU or a variable */
+    enum rm_severity verdict;  /* the worst of them */
 };
 
 /*

@@ -30,7 +30,7 @@ static bool is_in_range(const char *key, double value)
     return value > 0 && value <= (is_fraction(key) ? 1 : 1e6);
 }
 
-/* Keys of a later release are let through, but a mistyped mark must not pass in silence. */
+/* Keys of a later release are ignored, but a mistyped mark is refused. */
 static bool take_mark(json_t *record, const char *key, json_t *value, struct rm_error *err)
 {
     const char *keys[RM_COUNT(fields)];

@@ -6,11 +6,11 @@
 
 /* NaN where there is no such mark. */
 struct rm_marks {
-    double link_gbps;            /* the rate of every port, in place of what the hosts report */
-    double link_fraction;        /* of that rate, which a pair must reach */
-    double least_drop;           /* the smallest loss against its like that makes a port slow */
-    double pair_gbps;            /* between two hosts, one way */
-    double loopback_gbps;        /* a NIC to itself, one way, in GPU memory, at 8 MiB */
+    double link_gbps;     /* the rate of every port, in place of what the hosts report */
+    double link_fraction; /* of that rate, which a pair must reach */
+    double least_drop;    /* the smallest loss against similar links that makes a port slow */
+    double pair_gbps;     /* between two hosts, one way */
+    double loopback_gbps; /* a NIC to itself, one way, in GPU memory, at 8 MiB */
     double host_to_gpu_gb_per_s; /* from the GPU's own NUMA node */
     double gpu_to_gpu_gb_per_s;
 };
@@ -19,7 +19,7 @@ struct rm_marks {
 json_t *rm_marks_load(const char *path, struct rm_error *err);
 json_t *rm_marks_parse(const struct rm_input *input, struct rm_error *err);
 
-/* The general marks, under those of a built-in machine if that has any. Accepts NULL. */
+/* The general marks, overridden by those of a built-in machine if it has any. Accepts NULL. */
 struct rm_marks rm_marks_builtin(const char *machine);
 
 /* Replaces the marks that such a record sets; a null removes one. Accepts NULL. */

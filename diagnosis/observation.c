@@ -12,8 +12,8 @@
 #define WHOLE(member, kind) RM_FIELD(struct rm_observation, member, kind)
 #define NIC(member, kind) RM_FIELD(struct rm_observed_nic, member, kind)
 
-#define LEAST_BYTES 1048576.0 /* less is a launcher's chatter */
-#define PACKET_BYTES 4096.0   /* stands in for a packet's size where only packets are counted */
+#define LEAST_BYTES 1048576.0 /* less is a launcher's own traffic */
+#define PACKET_BYTES 4096.0   /* the size assumed for a packet where only packets are counted */
 #define NEGLIGIBLE 0.1
 
 static const struct rm_field observation_fields[] = {
@@ -66,7 +66,8 @@ static void judge_rails(struct rm_observation *observation)
     }
     if (count)
         rm_findings_addf(&observation->findings, rm_finding_of(RM_ID_IDLE_RAIL),
-                         "%zu of %zu rails carried next to nothing: %s.", count, rails, idle.text);
+                         "%zu of %zu rails carried almost no traffic: %s.", count, rails,
+                         idle.text);
     rm_buffer_clear(&idle);
 }
 
@@ -79,7 +80,7 @@ static void judge_sockets(struct rm_observation *observation, double rdma_bytes,
         rm_findings_addf(&observation->findings, rm_finding_of(RM_ID_TCP_FALLBACK),
                          "The job used TCP, and not RDMA: %s left through %s, and %s.",
                          bytes_text(observation->interface_bytes).text, observation->interface,
-                         observation->nic_count ? "next to nothing by RDMA"
+                         observation->nic_count ? "almost nothing by RDMA"
                                                 : "this host has no RDMA device")
             ->remedy = "Run `railmap doctor` inside the job, and `railmap audit` on its log.";
     if (observation->ipoib_bytes >= fmax(LEAST_BYTES, NEGLIGIBLE * rdma_bytes))
@@ -94,7 +95,7 @@ static void judge_count(struct rm_observation *observation, double rdma_bytes)
     if (observation->peak_qps == 0 && rdma_bytes >= LEAST_BYTES)
         rm_warn(&observation->warnings, RM_ID_QPS_UNSEEN,
                 "The NICs carried traffic, but the kernel lists no QP of this job. Its ranks may "
-                "be no children of the command, or may make their QPs through mlx5's DEVX.");
+                "not be children of the command, or may make their QPs through mlx5's DEVX.");
     else if (observation->predicted_qps >= 0 && observation->peak_qps >= 0 &&
              observation->predicted_qps != observation->peak_qps)
         rm_warn(&observation->warnings, RM_ID_PREDICTION_DIFFERS,

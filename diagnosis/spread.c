@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 
-#define UNSEEN_NOISE 0.03 /* one or two results show no spread, and still have one */
+#define UNSEEN_NOISE 0.03 /* assumed where one or two results show no spread */
 
 static int ascending(const void *a, const void *b)
 {
@@ -20,7 +20,7 @@ static double sorted_quantile(const double *sorted, size_t count, double fractio
 }
 
 /*
- * Faults only slow things down, and in a small cluster one bad host spoils most pairs. So the
+ * Faults only slow things down, and in a small cluster one bad host slows most pairs. So the
  * estimate starts near the top, and takes in lower results for as long as they look like noise.
  */
 struct rm_spread rm_spread_of(struct rm_values *values)

@@ -34,7 +34,7 @@ struct rm_findings {
     struct rm_names strings;
 };
 
-/* Both add a copy, with no suspects, and return it. The pointer holds until the next addition. */
+/* Both add a copy, with no suspects, and return a pointer that is valid until the next addition. */
 struct rm_finding *rm_findings_add(struct rm_findings *list, const struct rm_finding *finding);
 RM_PRINTF(3)
 struct rm_finding *rm_findings_addf(struct rm_findings *list, struct rm_finding finding,

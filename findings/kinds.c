@@ -10,7 +10,7 @@
 #define THIRD_HOST "mpirun -H %s,A_GOOD_HOST railmap-probe pairs --all-pairs"
 #define AGAIN "mpirun -H %s railmap-probe pairs --soak 2m"
 
-#define ONE_OF_TWO "One of them is at fault, or the way between them; nothing else tested either."
+#define ONE_OF_TWO "One of them is at fault, or the path between them; nothing else tested either."
 #define ROUTE                                                                                      \
     "A bad cable between switches on their route, congestion, or a port that dropped once."
 #define SMALLER "Offer more hosts, or choose smaller degrees."

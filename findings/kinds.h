@@ -11,7 +11,7 @@ enum rm_health {
     RM_HEALTH_ABSENT, /* the host has no such port, or it was not chosen for testing */
     RM_HEALTH_UNTESTED,
     RM_HEALTH_GOOD,
-    RM_HEALTH_SUSPECT, /* in doubt, or held back by a fault in the fabric */
+    RM_HEALTH_SUSPECT, /* in doubt, or slowed by a fault in the fabric */
     RM_HEALTH_SLOW,
     RM_HEALTH_FAULTY, /* it flaps, counts errors, is miswired, or differs from the others */
     RM_HEALTH_DEAD,

@@ -96,7 +96,7 @@ static double octaves(int64_t has, int64_t wants)
 
 static double distance(const struct rm_conditions *curve, const struct rm_conditions *wanted)
 {
-    /* The link's limit carries a curve to larger messages, but nothing carries it to smaller. */
+    /* The link's limit extends a curve to larger messages, but not to smaller ones. */
     double larger = octaves(curve->size_bytes, wanted->size_bytes);
     double cost = (larger > 0 ? larger : -0.02 * larger);
 

@@ -112,7 +112,7 @@ static void check_paths(struct faults *faults, const struct rm_groups *groups,
 {
     enum rm_path best_declared = RM_PATH_COUNT, its_measure = RM_PATH_COUNT;
     enum rm_path best_measure = RM_PATH_COUNT;
-    const char *favourite = NULL, *fastest = NULL;
+    const char *nearest = NULL, *fastest = NULL;
 
     for (size_t nic = 0; nic < declared->nic_count; nic++) {
         const char *label = rm_host_nic_label(declared, nic);
@@ -124,7 +124,7 @@ static void check_paths(struct faults *faults, const struct rm_groups *groups,
         if (path < best_declared || (path == best_declared && measure < its_measure)) {
             best_declared = path;
             its_measure = measure;
-            favourite = label;
+            nearest = label;
         }
         if (measure < best_measure) {
             best_measure = measure;
@@ -133,7 +133,7 @@ static void check_paths(struct faults *faults, const struct rm_groups *groups,
     }
     if (best_measure < its_measure) {
         add_fault(faults, rm_format("GPU %zu is declared nearest to %s but is faster through %s",
-                                    gpu, favourite, fastest));
+                                    gpu, nearest, fastest));
     }
 }
 
@@ -151,7 +151,7 @@ char *rm_groups_contradiction(const struct rm_groups *groups, const struct rm_ho
                      "The measurements contradict the topology (an experimental check): %s",
                      faults.text.text);
     if (faults.count > MOST_NAMED)
-        rm_buffer_printf(&sentence, "; and likewise for %zu more", faults.count - MOST_NAMED);
+        rm_buffer_printf(&sentence, "; and %zu more", faults.count - MOST_NAMED);
     rm_buffer_printf(&sentence, ". A far path keeps %.0f%% of the rate.", 100 * groups->far_ratio);
     rm_buffer_clear(&faults.text);
     return rm_buffer_take(&sentence);

@@ -21,10 +21,10 @@ struct rm_closest {
     const char *nic;
 };
 
-/* Starts zeroed, which stands for no groups. */
+/* Starts zeroed, which means no groups. */
 struct rm_groups {
     struct rm_group *items;     /* none, or at least two */
-    struct rm_closest *closest; /* empty unless the samples tell a group's NICs apart */
+    struct rm_closest *closest; /* empty unless the samples distinguish a group's NICs */
     size_t count, closest_count;
     const char *host;     /* whose samples these are */
     const char *declined; /* why there are no groups, as a sentence */

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "model/fit/shapes.h"
 
-/* The line passes within this many standard errors of every point that is not a stray. */
+/* The line passes within this many standard errors of every point that is not an outlier. */
 #define LEEWAY 2.5
 
 /* Vertices lie at most this far apart in log QPs, and no gap has fewer than the least. */
@@ -15,7 +15,8 @@
 enum { LEAST_GAP_STEPS = 8 };
 
 /* One low point between two that agree with the shape, and still near the peak, was disturbed. */
-static bool is_stray(const struct rm_log_point *points, const double *excess, size_t i, double top)
+static bool is_outlier(const struct rm_log_point *points, const double *excess, size_t i,
+                       double top)
 {
     return excess[i] < 0 && excess[i - 1] >= 0 && excess[i + 1] >= 0 &&
            points[i + 1].y > top + log(RM_KNEE_KEEPS);
@@ -34,9 +35,9 @@ static void find_corrections(const struct rm_blend *blend, const struct rm_log_p
         top = fmax(top, fitted);
     }
     for (size_t i = 0; i < count; i++) {
-        bool stray = i > 0 && i + 1 < count && is_stray(points, excess, i, top);
+        bool outlier = i > 0 && i + 1 < count && is_outlier(points, excess, i, top);
 
-        corrections[i] = blend->falls && !stray ? excess[i] : 0;
+        corrections[i] = blend->falls && !outlier ? excess[i] : 0;
     }
 }
 

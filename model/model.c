@@ -53,7 +53,7 @@ double rm_model_path_factor(const struct rm_model *model, enum rm_path path, boo
 {
     double factor = NAN;
 
-    /* A job sends and receives, so the worse of writing and reading holds it back. */
+    /* A job sends and receives, so the slower of writing and reading limits it. */
     for (size_t i = 0; i < model->path_count && !model->software; i++) {
         const struct rm_path_fit *fit = &model->paths[i];
 

@@ -44,7 +44,7 @@ struct rm_curve {
     enum rm_origin origin;
     enum rm_rate_unit unit;  /* of every rate in `fit` */
     struct rm_fit fit;       /* the points, the line, the knee and its bracket, the floor */
-    double peak_msgs_per_s;  /* what the link's limit is held against */
+    double peak_msgs_per_s;  /* to compare with the link's limit */
     double link_bytes_per_s; /* of the port that it was measured on */
     int nic_count;           /* ports whose sweeps it pools */
     bool cpu_limited;
@@ -114,7 +114,8 @@ struct rm_model {
 
 /*
  * Each gives a model that the caller destroys, or NULL with the reason in err. A run without a
- * sweep, or with too short a one, gives a model with no curves. Runs of unlike origin are refused.
+ * sweep, or with too short a one, gives a model with no curves. Runs of different origins are
+ * refused.
  */
 struct rm_model *rm_model_fit(const struct rm_run *const *runs, size_t count, struct rm_error *err);
 struct rm_model *rm_model_load(const char *path, struct rm_error *err); /* or a run's folder */
@@ -137,7 +138,7 @@ void rm_model_destroy(struct rm_model *model);
 const struct rm_curve *rm_model_nearest(const struct rm_model *model,
                                         const struct rm_conditions *wanted, bool for_budget);
 
-/* "NIC ConnectX-7, not ConnectX-6; burst 16, not 1", or NULL if alike. The caller frees it. */
+/* "NIC ConnectX-7, not ConnectX-6; burst 16, not 1", or NULL if equal. The caller frees it. */
 char *rm_conditions_difference(const struct rm_conditions *curve,
                                const struct rm_conditions *wanted);
 
@@ -157,9 +158,9 @@ struct rm_prediction {
     double past_peak;  /* the same, but 1 below the peak: what too many QPs cost */
     double cautious;   /* `past_peak` if the knee lay at the low end of its bracket */
     double msgs_per_s; /* NaN for a curve of relative rates */
-    bool extrapolated; /* outside what was measured: the nearest measured value stands in */
+    bool extrapolated; /* outside what was measured: the nearest measured value is used */
     bool link_limited; /* the link sets the rate at this size, and not the QP count */
-    bool link_assumed; /* nothing gave the link's rate, so RM_ASSUMED_LINK_GBPS stands in */
+    bool link_assumed; /* nothing gave the link's rate, so RM_ASSUMED_LINK_GBPS is used */
     bool size_unknown; /* the curve cannot say what this size changes, so it changed nothing */
 };
 

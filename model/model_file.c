@@ -229,7 +229,7 @@ static bool check_points(struct rm_fit *fit, struct rm_error *err)
     return fit->point_count || rm_reject(err, "it has no \"points\"");
 }
 
-/* The file's knee stands, because rounding the line for the file can move it by a QP. */
+/* The file's knee is kept, because rounding the line for the file can move it by a QP. */
 static bool read_knee(struct rm_knee *knee, const json_t *object, struct rm_names *strings,
                       struct rm_error *err)
 {

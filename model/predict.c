@@ -46,7 +46,7 @@ static double share_past_peak(const struct rm_fit *fit, double qps)
     return qps > fit->peak_qps ? share_at(fit, qps) : 1;
 }
 
-/* Whether the link already held back the sweep, so that smaller messages may lose more. */
+/* Whether the link already limited the sweep, so that smaller messages may lose more. */
 static bool hides_loss(const struct rm_curve *curve)
 {
     return !(link_share(curve, (struct rm_demand){ .size_bytes = own_size(curve) }) > 1.5);

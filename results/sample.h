@@ -59,7 +59,7 @@ enum rm_note_kind {
     RM_NOTE_OTHER,   /* of a kind that this release does not know */
     RM_NOTE_SUMMARY, /* a probe's conclusion: a sentence to act on */
     RM_NOTE_FINDING, /* a fault that a probe saw for itself: it fails the verdict */
-    RM_NOTE_WARNING, /* worth knowing, and no fault */
+    RM_NOTE_WARNING, /* worth knowing, and not a fault */
     RM_NOTE_SKIP,    /* the machine has no such hardware: neither a pass nor a gap */
     RM_NOTE_LIMIT,   /* a limit that was met, such as the id "max-qps", with its value */
     RM_NOTE_COUNTER, /* a port's error counter, named by the id, rose by the value */

@@ -29,15 +29,15 @@ static const struct {
                             "own PCIe switch: `railmap doctor` checks both." },
     [RM_SYMPTOM_DETOUR] = { RM_ID_LOCAL_OVER_NETWORK, "Peers in one node talk over the network" },
     [RM_SYMPTOM_UNUSED_NICS] = { RM_ID_UNUSED_NICS, "GPUs share NICs while others carry nothing" },
-    [RM_SYMPTOM_COMPLAINT] = { RM_ID_LIBRARY_WARNING, "The library itself warns" },
+    [RM_SYMPTOM_WARNING] = { RM_ID_LIBRARY_WARNING, "The library itself warns" },
 };
 
-int64_t rm_ledger_get(const struct rm_ledger *ledger, const char *key)
+int64_t rm_counts_get(const struct rm_counts *ledger, const char *key)
 {
     return json_integer_value(json_object_get(ledger->entries, key));
 }
 
-void rm_ledger_set(struct rm_ledger *ledger, const char *key, int64_t value)
+void rm_counts_set(struct rm_counts *ledger, const char *key, int64_t value)
 {
     json_t *entry = json_object_get(ledger->entries, key);
 
@@ -54,20 +54,20 @@ int rm_log_host(struct rm_log_facts *facts, const char *host)
     return rm_names_add(&facts->hosts, host);
 }
 
-void rm_log_sight(struct rm_log_facts *facts, enum rm_symptom symptom, const char *host,
-                  const char *detail)
+void rm_log_symptom(struct rm_log_facts *facts, enum rm_symptom symptom, const char *host,
+                    const char *detail)
 {
-    struct rm_sightings *sightings = &facts->symptoms[symptom];
+    struct rm_occurrences *occurrences = &facts->symptoms[symptom];
 
-    if (!sightings->count++) {
+    if (!occurrences->count++) {
         int length = (int)strnlen(detail, LONGEST_DETAIL);
 
         while (length && strchr(".; ", detail[length - 1]))
             length--;
-        sightings->first = facts->line;
-        sightings->detail = rm_names_keepf(&facts->audit->strings, "%.*s", length, detail);
+        occurrences->first = facts->line;
+        occurrences->detail = rm_names_keepf(&facts->audit->strings, "%.*s", length, detail);
     }
-    rm_names_add(&sightings->hosts, host);
+    rm_names_add(&occurrences->hosts, host);
 }
 
 void rm_log_count_nic(struct rm_log_facts *facts, const char *host, const char *nic,
@@ -83,9 +83,9 @@ void rm_log_count_nic(struct rm_log_facts *facts, const char *host, const char *
 
     if (number == audit->nic_count)
         RM_APPEND(audit->nics, audit->nic_count)->name = facts->nics.items[number];
-    audit->nics[number].hosts += !rm_ledger_get(&facts->nic_hosts, key);
+    audit->nics[number].hosts += !rm_counts_get(&facts->nic_hosts, key);
     audit->nics[number].connections += connections;
-    rm_ledger_set(&facts->nic_hosts, key, 1);
+    rm_counts_set(&facts->nic_hosts, key, 1);
     free(key);
 }
 
@@ -111,9 +111,9 @@ bool rm_audit_read(struct rm_audit *audit, struct rm_input *input, struct rm_err
     return true;
 }
 
-static void tell(struct rm_audit *audit, enum rm_symptom symptom)
+static void report(struct rm_audit *audit, enum rm_symptom symptom)
 {
-    const struct rm_sightings *seen = &audit->facts->symptoms[symptom];
+    const struct rm_occurrences *seen = &audit->facts->symptoms[symptom];
     const char **hosts = rm_alloc(seen->hosts.count, sizeof(*hosts));
 
     for (size_t i = 0; i < seen->hosts.count; i++)
@@ -165,7 +165,7 @@ bool rm_audit_conclude(struct rm_audit *audit, struct rm_error *err)
     rm_nccl_conclude(facts);
     for (enum rm_symptom symptom = 0; symptom < RM_SYMPTOM_COUNT; symptom++)
         if (facts->symptoms[symptom].count)
-            tell(audit, symptom);
+            report(audit, symptom);
     rm_sort(audit->nics, audit->nic_count, sizeof(*audit->nics), rm_text_by_name);
     audit->host_count = facts->hosts.count - (facts->hosts.count > 1 &&
                                               rm_names_find(&facts->hosts, RM_UNNAMED_HOST) >= 0);

@@ -13,7 +13,7 @@ enum rm_symptom {
     RM_SYMPTOM_STAGED,
     RM_SYMPTOM_DETOUR, /* between peers of one node, over the network */
     RM_SYMPTOM_UNUSED_NICS,
-    RM_SYMPTOM_COMPLAINT, /* a library's own warning */
+    RM_SYMPTOM_WARNING, /* a library's own warning */
     RM_SYMPTOM_COUNT,
 };
 
@@ -22,7 +22,7 @@ struct rm_log_line {
     size_t number;
 };
 
-struct rm_sightings {
+struct rm_occurrences {
     size_t count;
     struct rm_log_line first;
     const char *detail; /* of the first */
@@ -30,7 +30,7 @@ struct rm_sightings {
 };
 
 /* Numbers kept under keys of text. Starts zeroed. */
-struct rm_ledger {
+struct rm_counts {
     json_t *entries;
 };
 
@@ -38,22 +38,22 @@ struct rm_log_facts {
     struct rm_audit *audit;
     struct rm_log_line line; /* that is being read */
     size_t library_lines, gpudirect_connections;
-    struct rm_sightings symptoms[RM_SYMPTOM_COUNT];
+    struct rm_occurrences symptoms[RM_SYMPTOM_COUNT];
     struct rm_names hosts, nics;
-    struct rm_ledger nic_hosts;
+    struct rm_counts nic_hosts;
     const char *why_tcp; /* a reason that a log gives */
     struct rm_nccl_facts *nccl;
-    struct rm_ledger ucx_tables; /* what each process's current protocol table is about */
+    struct rm_counts ucx_tables; /* what each process's current protocol table is about */
 };
 
 /* 0 for a key that it lacks. Past a million keys, a new one is not kept. */
-int64_t rm_ledger_get(const struct rm_ledger *ledger, const char *key);
-void rm_ledger_set(struct rm_ledger *ledger, const char *key, int64_t value);
+int64_t rm_counts_get(const struct rm_counts *ledger, const char *key);
+void rm_counts_set(struct rm_counts *ledger, const char *key, int64_t value);
 
 /* The host's number. */
 int rm_log_host(struct rm_log_facts *facts, const char *host);
-void rm_log_sight(struct rm_log_facts *facts, enum rm_symptom symptom, const char *host,
-                  const char *detail);
+void rm_log_symptom(struct rm_log_facts *facts, enum rm_symptom symptom, const char *host,
+                    const char *detail);
 void rm_log_count_nic(struct rm_log_facts *facts, const char *host, const char *nic,
                       size_t connections);
 

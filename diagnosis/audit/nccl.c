@@ -42,9 +42,9 @@ struct rm_nccl_facts {
     struct nccl_host *hosts;
     struct link *links;
     size_t host_count, link_count;
-    struct rm_ledger homes;     /* of each "rank[device]": its host's number plus one */
-    struct rm_ledger ends;      /* by host and connection: which of its ends the host logged */
-    struct rm_ledger processes; /* each "host:pid" that was seen */
+    struct rm_counts rank_hosts; /* of each "rank[device]": its host's number plus one */
+    struct rm_counts ends;       /* by host and connection: which of its ends the host logged */
+    struct rm_counts processes;  /* each "host:pid" that was seen */
     struct rm_names strings;
     long ranks;
     bool many_communicators;
@@ -58,13 +58,13 @@ struct record {
     bool whole;
 };
 
-static void settle(struct record *record, const char *identity)
+static void set_rank_host(struct record *record, const char *identity)
 {
     struct rm_nccl_facts *nccl = record->facts->nccl;
-    int64_t home = rm_ledger_get(&nccl->homes, identity);
+    int64_t known = rm_counts_get(&nccl->rank_hosts, identity);
 
-    nccl->many_communicators |= home && home != record->number + 1;
-    rm_ledger_set(&nccl->homes, identity, record->number + 1);
+    nccl->many_communicators |= known && known != record->number + 1;
+    rm_counts_set(&nccl->rank_hosts, identity, record->number + 1);
 }
 
 static long number_after(const char *text, const char *label, int base)
@@ -89,11 +89,11 @@ static void read_communicator(struct record *record, const char *text)
     nccl->ranks = ranks;
     snprintf(identity, sizeof(identity), "%ld[%lx]", rank, (unsigned long)bus);
     if (bus >= 0)
-        settle(record, identity);
+        set_rank_host(record, identity);
     device = device < 0 ? number_after(text, " cudaDev ", 10) : device;
     snprintf(identity, sizeof(identity), "%ld[%ld]", rank, device);
     if (device >= 0)
-        settle(record, identity);
+        set_rank_host(record, identity);
 }
 
 static void offer(struct record *record, long number, const char *name, size_t length)
@@ -154,11 +154,11 @@ static void add_link(struct record *record, const char *from, const char *to, bo
 
     snprintf(key, sizeof(key), "%d %s %s", record->number, from, to);
 
-    int64_t ends = rm_ledger_get(&nccl->ends, key), end = receives ? RECEIVED : SENT;
+    int64_t ends = rm_counts_get(&nccl->ends, key), end = receives ? RECEIVED : SENT;
 
     if (ends & end || nccl->link_count >= MOST_LINKS)
         return;
-    rm_ledger_set(&nccl->ends, key, ends | end);
+    rm_counts_set(&nccl->ends, key, ends | end);
     *RM_APPEND(nccl->links, nccl->link_count) =
         (struct link){ record->number, rm_names_keep(&nccl->strings, receives ? to : from),
                        rm_names_keep(&nccl->strings, receives ? from : to), receives,
@@ -191,7 +191,7 @@ static void read_route(struct record *record, const char *route)
     if (strncasecmp(network, "Socket", 6) == 0 || strncasecmp(network, "FastSocket", 10) == 0 ||
         (record->state->tcp_provider && strncasecmp(network, "IB", 2) != 0)) {
         facts->audit->tcp_connections++;
-        rm_log_sight(facts, RM_SYMPTOM_NCCL_TCP, record->host, route);
+        rm_log_symptom(facts, RM_SYMPTOM_NCCL_TCP, record->host, route);
         return;
     }
     facts->audit->rdma_connections++;
@@ -200,7 +200,7 @@ static void read_route(struct record *record, const char *route)
     if (strcasestr(rest, "/GDRDMA"))
         facts->gpudirect_connections++;
     else if (ends_cleanly(record, rest))
-        rm_log_sight(facts, RM_SYMPTOM_STAGED, record->host, route);
+        rm_log_symptom(facts, RM_SYMPTOM_STAGED, record->host, route);
 }
 
 /* "Channel 00/0 : 15[7] -> 0[0] [receive] via NET/IB/0/GDRDMA". */
@@ -217,7 +217,7 @@ static void read_connection(struct record *record, const char *text)
     else
         record->facts->audit->local_connections += paired;
     if (paired)
-        settle(record, receives ? to : from);
+        set_rank_host(record, receives ? to : from);
     if (paired && networked)
         add_link(record, from, to, receives);
 }
@@ -244,7 +244,7 @@ static void read_record(struct record *record, const char *text, bool warns)
     if (strcasestr(text, "Failed to open libibverbs"))
         record->facts->why_tcp = "NCCL could not load libibverbs.";
     if (warns)
-        rm_log_sight(record->facts, RM_SYMPTOM_COMPLAINT, record->host, text);
+        rm_log_symptom(record->facts, RM_SYMPTOM_WARNING, record->host, text);
     for (size_t i = 0; !warns && i < RM_COUNT(readers); i++) {
         if (strcasestr(text, readers[i].marker)) {
             readers[i].read(record, text);
@@ -268,9 +268,9 @@ static const char *start_of_name(struct rm_nccl_facts *nccl, const char *name, c
     name = pid_end - name < (ptrdiff_t)sizeof(process) ? name : pid_end - sizeof(process) + 1;
     snprintf(process, sizeof(process), "%.*s", (int)(pid_end - name), name);
     for (size_t skip = 0; process[skip] && process[skip] != ':'; skip++)
-        if (rm_ledger_get(&nccl->processes, process + skip))
+        if (rm_counts_get(&nccl->processes, process + skip))
             return name + skip;
-    rm_ledger_set(&nccl->processes, process, 1);
+    rm_counts_set(&nccl->processes, process, 1);
     return name;
 }
 
@@ -366,10 +366,10 @@ static void judge_nics(struct rm_log_facts *facts, const char *name, const struc
         free(member);
     }
     facts->line = host->offer;
-    /* Spare NICs beside one for each GPU are a front end or storage, and no fault. */
+    /* Spare NICs beside one for each GPU are for the front end or storage, and not a fault. */
     if (known && busy && busy < gpus && idle.text) {
         rm_buffer_printf(&idle, " unused, with %zu GPUs on %zu NIC%s", gpus, busy, rm_plural(busy));
-        rm_log_sight(facts, RM_SYMPTOM_UNUSED_NICS, name, idle.text);
+        rm_log_symptom(facts, RM_SYMPTOM_UNUSED_NICS, name, idle.text);
     }
     rm_buffer_clear(&used);
     rm_buffer_clear(&idle);
@@ -382,20 +382,20 @@ static char *connection_key(const struct link *link)
 }
 
 /*
- * With one communicator, a rank has one home. With several, ranks repeat: a connection is then
+ * With one communicator, a rank has one host. With several, ranks repeat: a connection is then
  * inside a node only if every host that logs one of its ends logs the other too.
  */
 static void find_detours(struct rm_log_facts *facts)
 {
     struct rm_nccl_facts *nccl = facts->nccl;
-    struct rm_ledger crossing = { 0 };
+    struct rm_counts crossing = { 0 };
 
     for (size_t i = 0; nccl->many_communicators && i < nccl->link_count; i++) {
         char *connection = connection_key(&nccl->links[i]);
         char *key = rm_format("%d %s", nccl->links[i].host, connection);
 
-        if (rm_ledger_get(&nccl->ends, key) != (SENT | RECEIVED))
-            rm_ledger_set(&crossing, connection, 1);
+        if (rm_counts_get(&nccl->ends, key) != (SENT | RECEIVED))
+            rm_counts_set(&crossing, connection, 1);
         free(key);
         free(connection);
     }
@@ -405,13 +405,13 @@ static void find_detours(struct rm_log_facts *facts)
         char *connection = connection_key(link);
         char *detail = rm_format("ranks %s and %s", link->near, link->far);
         bool inside = nccl->many_communicators
-                          ? !rm_ledger_get(&crossing, connection)
-                          : rm_ledger_get(&nccl->homes, link->far) == link->host + 1;
+                          ? !rm_counts_get(&crossing, connection)
+                          : rm_counts_get(&nccl->rank_hosts, link->far) == link->host + 1;
 
         facts->line = link->line;
         /* Two ranks never share a GPU, so one device at both ends means two hosts of one name. */
         if (inside && !rm_text_equal(near_device, far_device))
-            rm_log_sight(facts, RM_SYMPTOM_DETOUR, facts->hosts.items[link->host], detail);
+            rm_log_symptom(facts, RM_SYMPTOM_DETOUR, facts->hosts.items[link->host], detail);
         free(detail);
         free(connection);
     }
@@ -425,8 +425,8 @@ void rm_nccl_conclude(struct rm_log_facts *facts)
 
         facts->line = host->sockets;
         if (host->sockets.file && host->spans_nodes && !host->connected)
-            rm_log_sight(facts, RM_SYMPTOM_NCCL_TCP, facts->hosts.items[i],
-                         "the network Socket, in a job of several nodes");
+            rm_log_symptom(facts, RM_SYMPTOM_NCCL_TCP, facts->hosts.items[i],
+                           "the network Socket, in a job of several nodes");
         if (host->nics)
             judge_nics(facts, facts->hosts.items[i], host);
     }
@@ -444,7 +444,7 @@ void rm_nccl_facts_destroy(struct rm_nccl_facts *nccl)
     }
     free(nccl->hosts);
     free(nccl->links);
-    json_decref(nccl->homes.entries);
+    json_decref(nccl->rank_hosts.entries);
     json_decref(nccl->ends.entries);
     json_decref(nccl->processes.entries);
     rm_names_clear(&nccl->strings);

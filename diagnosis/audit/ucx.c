@@ -10,7 +10,7 @@
 
 enum { LONGEST_NAME = 64, LONGEST_RECORD = 2048, MOST_LANES = 64 };
 
-/* Whom a set of lanes leads to, as bits. Releases before 1.14 do not say. */
+/* Which peers a set of lanes reaches, as bits. Releases before 1.14 do not say. */
 enum { ANY_PEER = 1, SELF = 2, SAME_NODE = 4, OTHER_NODE = 8, GPU_MEMORY = 16 };
 
 enum { TCP = 1, RDMA = 2, MEMORY = 4, LOOPBACK = 8 };
@@ -106,18 +106,18 @@ static void judge(struct rm_log_facts *facts, const char *host, const char *text
     ++*(kinds & RDMA ? &audit->rdma_connections : &audit->tcp_connections);
     /* Between GPUs of one node, UCX may rightly prefer the NIC. */
     if (reach & SAME_NODE && !(reach & GPU_MEMORY))
-        rm_log_sight(facts, RM_SYMPTOM_DETOUR, host, text);
+        rm_log_symptom(facts, RM_SYMPTOM_DETOUR, host, text);
     else if (!(kinds & RDMA) && !(reach & SAME_NODE))
-        rm_log_sight(facts, RM_SYMPTOM_UCX_TCP, host, text);
+        rm_log_symptom(facts, RM_SYMPTOM_UCX_TCP, host, text);
     if (!(kinds & RDMA) || !(reach & GPU_MEMORY) || reach & SAME_NODE)
         return;
     if (strcasestr(text, "frag host") || strcasestr(text, "cuda_copy,"))
-        rm_log_sight(facts, RM_SYMPTOM_STAGED, host, text);
+        rm_log_symptom(facts, RM_SYMPTOM_STAGED, host, text);
     else
         facts->gpudirect_connections += strcasestr(text, "zero-copy") != NULL;
 }
 
-/* A table's title says whom it is for, and its last row what carries the large messages. */
+/* A table's title says which peers it is for, and its last row what carries the large messages. */
 static void read_table_row(struct rm_log_facts *facts, const char *host, const char *process,
                            const char *row)
 {
@@ -126,8 +126,8 @@ static void read_table_row(struct rm_log_facts *facts, const char *host, const c
     if (reach) {
         bool gpu = strcasestr(row, "cuda/") || strcasestr(row, "rocm/");
 
-        rm_ledger_set(&facts->ucx_tables, process, reach | (gpu ? GPU_MEMORY : 0));
-    } else if (strstr(row, "..inf") && (reach = (int)rm_ledger_get(&facts->ucx_tables, process))) {
+        rm_counts_set(&facts->ucx_tables, process, reach | (gpu ? GPU_MEMORY : 0));
+    } else if (strstr(row, "..inf") && (reach = (int)rm_counts_get(&facts->ucx_tables, process))) {
         judge(facts, host, row + strspn(row, "| "), reach);
     }
 }
@@ -155,7 +155,7 @@ void rm_ucx_read_line(struct rm_log_facts *facts, char *line)
     if (*text == '|')
         read_table_row(facts, host, process, text);
     else if (strcasecmp(level, "WARN") == 0 || strcasecmp(level, "ERROR") == 0)
-        rm_log_sight(facts, RM_SYMPTOM_COMPLAINT, host, text);
+        rm_log_symptom(facts, RM_SYMPTOM_WARNING, host, text);
     else if (reach_of(text))
         judge(facts, host, text, reach_of(text));
 }

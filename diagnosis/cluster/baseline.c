@@ -9,7 +9,7 @@
 
 #define GBPS (1e9 / 8)
 #define FINEST_DROP 0.02     /* below this, healthy ports differ among themselves */
-#define HEALTHY_OF_LINK 0.97 /* what headers leave of a link */
+#define HEALTHY_OF_LINK 0.97 /* the payload's share of a link, after headers */
 
 enum { PORTS_FOR_A_SPREAD = 32, TESTS_FOR_A_RAIL_LEVEL = 16 };
 
@@ -94,7 +94,7 @@ static const char *floor_text(struct rm_cluster_context *context)
                    100 * basis->marks.link_fraction, basis->link_gbps);
 }
 
-/* What else could hold the whole cluster back, as a sentence after a space; or "". */
+/* What else could limit the whole cluster, as a sentence after a space; or "". */
 static const char *other_ceiling(struct rm_cluster_context *context, double least)
 {
     const struct rm_host *host = context->topologies[0];
@@ -106,7 +106,7 @@ static const char *other_ceiling(struct rm_cluster_context *context, double leas
     return context->hosts.count == 2 ? " With two hosts, one slow host looks the same." : "";
 }
 
-/* The usual rate, unless two hosts are slow together and one of them shows why. */
+/* The usual rate. Where two hosts are slow and one has a known fault, the healthy rate instead. */
 static double judge_level(struct rm_cluster_context *context, double usual)
 {
     const struct rm_baseline *basis = &context->diagnosis->basis;
@@ -115,7 +115,7 @@ static double judge_level(struct rm_cluster_context *context, double usual)
     if (context->diagnosis->software || !(usual < least))
         return usual;
     for (size_t port = 0; context->hosts.count == 2 && port < context->port_count; port++)
-        if (context->ports[port].accused)
+        if (context->ports[port].known_fault)
             return fmax(least, HEALTHY_OF_LINK * basis->link_gbps * GBPS);
 
     struct rm_finding *finding = rm_cluster_report(
@@ -147,7 +147,8 @@ static double median_share(const struct rm_cluster_context *context, enum rm_sco
     return median;
 }
 
-/* A rail that is a little slower than the rest is no fault, and must not tip its ports over. */
+/* A rail that is a little slower than the rest is no fault, and must not make its ports count as
+ * slow. */
 static void allow_for_rails(struct rm_cluster_context *context)
 {
     struct rm_test *test;
@@ -161,7 +162,7 @@ static void allow_for_rails(struct rm_cluster_context *context)
     }
 }
 
-/* Repeats do not average away what sets one healthy port apart from another. */
+/* Repeats do not average away the differences between healthy ports. */
 static double port_deviation(const struct rm_cluster_context *context)
 {
     struct rm_values medians = { 0 };
@@ -214,7 +215,7 @@ void rm_baseline_apply(struct rm_cluster_context *context)
     size_t kept = 0;
 
     for (size_t i = 0; i < context->test_count; i++)
-        if (!context->tests[i].aside)
+        if (!context->tests[i].cross)
             rm_values_add(&rates, scaled_rate(context, &context->tests[i]));
 
     struct rm_spread spread = rm_spread_of(&rates);
@@ -226,8 +227,8 @@ void rm_baseline_apply(struct rm_cluster_context *context)
         struct rm_test test = context->tests[i];
 
         test.share = scaled_rate(context, &test) / usual;
-        /* The way between rails may be slow by design. */
-        if (!test.aside || test.share > 1 - fmax(0.06, 3 * spread.cautious))
+        /* The path between rails may be slow by design. */
+        if (!test.cross || test.share > 1 - fmax(0.06, 3 * spread.cautious))
             context->tests[kept++] = test;
     }
     context->diagnosis->test_count = context->test_count = kept;

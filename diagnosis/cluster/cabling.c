@@ -8,7 +8,7 @@
 enum { LEAST_PORTS_OF_A_RAIL_LEAF = 4 };
 
 /* The one other rail that a port reaches although it does not reach its own; else -1. */
-static int reached_rail(const struct rm_cluster_context *context, int port, int *witness)
+static int reached_rail(const struct rm_cluster_context *context, int port, int *partner)
 {
     int own = rm_rail_of(context, port), reached = -1, misses = 0;
     const struct rm_test *test;
@@ -24,20 +24,20 @@ static int reached_rail(const struct rm_cluster_context *context, int port, int 
         misses += rail == own;
         if (fast) {
             reached = rail;
-            *witness = far;
+            *partner = far;
         }
     }
     return misses ? reached : -1;
 }
 
-static void settle(struct rm_cluster_context *context, int port)
+static void mark_explained(struct rm_cluster_context *context, int port)
 {
     struct rm_test *test;
 
     RM_EACH_TEST (test, context, RM_SCOPE_PORT, port) {
         if (!rm_is_low(test, context->low_drop))
             continue;
-        test->cause = RM_SETTLED;
+        test->cause = RM_EXPLAINED;
         test->expected = 0;
     }
 }
@@ -55,23 +55,23 @@ static bool has_one_partner(const struct rm_cluster_context *context, int port, 
     return true;
 }
 
-static void describe_swap(struct rm_cluster_context *context, int port, int twin, int witness)
+static void describe_swap(struct rm_cluster_context *context, int port, int twin, int partner)
 {
     struct rm_port_name one = rm_context_port_name(context, port);
     struct rm_port_name other = rm_context_port_name(context, twin);
-    const char *far = rm_context_port_name(context, witness).host;
+    const char *far = rm_context_port_name(context, partner).host;
     struct rm_finding *finding;
     int unused;
 
-    if (reached_rail(context, witness, &unused) != rm_rail_of(context, port) ||
-        !has_one_partner(context, port, rm_host_of(context, witness))) {
+    if (reached_rail(context, partner, &unused) != rm_rail_of(context, port) ||
+        !has_one_partner(context, port, rm_host_of(context, partner))) {
         finding =
             rm_cluster_report(context, RM_ID_SWAPPED_CABLES, one.host, one.nic,
                               "%s %s is cabled to the rail of %s.", one.host, one.nic, other.nic);
-    } else if (port < twin && port < witness) {
+    } else if (port < twin && port < partner) {
         finding = rm_cluster_report(context, RM_ID_SWAPPED_CABLES, NULL, NULL,
                                     "The cables of %s and %s are swapped on %s or on %s: these "
-                                    "results cannot tell which.",
+                                    "results do not show which.",
                                     one.nic, other.nic, one.host, far);
         rm_finding_suspect(finding, one);
         rm_finding_suspect(finding, other);
@@ -88,13 +88,13 @@ static void describe_swap(struct rm_cluster_context *context, int port, int twin
 static void find_by_traffic(struct rm_cluster_context *context)
 {
     for (int port = 0; port < (int)context->port_count; port++) {
-        int witness = -1, unused, own = rm_rail_of(context, port);
-        int rail = reached_rail(context, port, &witness), twin = port - own + rail;
+        int partner = -1, unused, own = rm_rail_of(context, port);
+        int rail = reached_rail(context, port, &partner), twin = port - own + rail;
 
         if (rail < 0 || reached_rail(context, twin, &unused) < 0)
             continue;
-        describe_swap(context, port, twin, witness);
-        settle(context, port);
+        describe_swap(context, port, twin, partner);
+        mark_explained(context, port);
     }
 }
 
@@ -102,13 +102,13 @@ struct leaf_vote {
     int rail, lead, ports, votes;
 };
 
-/* Where rails meet above the leaves, traffic flows all the same, but the fabric file shows it. */
+/* Where rails meet above the leaves, swapped cables still carry traffic, but the fabric file shows
+ * it. */
 static void find_by_fabric(struct rm_cluster_context *context)
 {
     struct leaf_vote *leaves = rm_alloc(context->fabric->switch_count, sizeof(*leaves));
 
-    /* Boyer and Moore's vote finds the rail that holds a majority, and the second pass counts it.
-     */
+    /* Three passes: find a leaf's majority rail (Boyer-Moore), count it, report the rest. */
     for (int pass = 0; pass < 3; pass++) {
         for (int port = 0; port < (int)context->port_count; port++) {
             int at = context->ports[port].leaf, rail = rm_rail_of(context, port);

@@ -1,7 +1,7 @@
 /*
  * The fewest steady faults that explain the slow transfers. A transfer runs at the rate of the
- * worst thing that it passes, so one fast transfer clears everything on its way. Of what is not
- * cleared, whatever explains the most is taken first, and what turns out needless is dropped.
+ * slowest part of its path, so one fast transfer clears its whole path. Of what is not cleared,
+ * whatever explains the most is taken first, and causes that prove redundant are dropped.
  */
 #include <math.h>
 #include <stdlib.h>
@@ -12,7 +12,7 @@
 enum { MOST_PASSES = 3 };
 
 static const struct {
-    double may_clear; /* the share of its transfers that may be fast all the same */
+    double may_clear; /* the share of its transfers that may still be fast */
     bool by_load;     /* its rate depends on how many transfers share it */
 } traits[RM_SCOPE_COUNT] = {
     [RM_SCOPE_RAIL] = { 0.05 },         [RM_SCOPE_LEAF] = { 0.05 },
@@ -24,7 +24,7 @@ struct candidate {
     struct rm_cause cause;
     int explained; /* 0 if it does not fit the results */
     int cleared;
-    bool accused;
+    bool known_fault;
 };
 
 /* A binary heap, with the best candidate first. */
@@ -39,8 +39,8 @@ static bool is_better(const struct candidate *a, const struct candidate *b)
         return a->explained > b->explained;
     if (a->cleared != b->cleared)
         return a->cleared < b->cleared;
-    if (a->accused != b->accused)
-        return a->accused;
+    if (a->known_fault != b->known_fault)
+        return a->known_fault;
     return a->cause.scope != b->cause.scope ? a->cause.scope < b->cause.scope
                                             : a->cause.index < b->cause.index;
 }
@@ -71,8 +71,7 @@ static struct candidate pop(struct queue *queue)
     return best;
 }
 
-/* What it leaves of the usual rate: its faster slow transfers, for the rest may have other causes.
- */
+/* Its share of the usual rate, from its faster slow transfers: the rest may have other causes. */
 static double level_of(const struct rm_cluster_context *context, const struct rm_cause *cause)
 {
     struct rm_values low = { 0 }, upper = { 0 };
@@ -99,9 +98,9 @@ static bool clears(const struct rm_cluster_context *context, const struct rm_cau
 {
     bool low = rm_is_low(test, context->low_drop);
 
-    /* What another fault holds back counts too, or that fault's noise would pass for a second. */
+    /* Transfers that another fault slows count too, or their noise would look like a new fault. */
     if (traits[cause->scope].by_load)
-        return !low && !test->gentle &&
+        return !low && !test->light &&
                (test->cause == -1 || (test->expected > 0 && test->share > cause->level));
     if (low)
         return test->share > 2 * cause->level;
@@ -115,9 +114,9 @@ static bool explains(const struct rm_cluster_context *context, const struct rm_c
            test->share >= cause->level * (1 - 1.5 * context->low_drop);
 }
 
-/* Whether one host is in all of its slow transfers, not counting `spared`. */
-static bool hinges_on_one_host(const struct rm_cluster_context *context,
-                               const struct rm_cause *cause, int spared)
+/* Whether one host is in all of its slow transfers, not counting `ignored`. */
+static bool depends_on_one_host(const struct rm_cluster_context *context,
+                                const struct rm_cause *cause, int ignored)
 {
     int common[] = { -1, -1 };
     bool first = true;
@@ -130,7 +129,7 @@ static bool hinges_on_one_host(const struct rm_cluster_context *context,
             continue;
         for (int end = 0; end < 2; end++)
             if (first)
-                common[end] = hosts[end] == spared ? -1 : hosts[end];
+                common[end] = hosts[end] == ignored ? -1 : hosts[end];
             else if (common[end] != hosts[0] && common[end] != hosts[1])
                 common[end] = -1;
         first = false;
@@ -162,8 +161,7 @@ static bool all_ports_are_low(const struct rm_cluster_context *context, int host
     return low >= 2;
 }
 
-/* The way above the leaves, or between rails, is told apart only by a fast transfer that avoids it.
- */
+/* A path above the leaves or between rails is blamed only if a transfer that avoids it is fast. */
 static bool has_fast_bypass(const struct rm_cluster_context *context, const struct rm_cause *cause)
 {
     enum rm_scope wider = cause->scope == RM_SCOPE_UPLINK ? RM_SCOPE_LEAF : RM_SCOPE_RAIL;
@@ -187,28 +185,29 @@ static bool is_distinct(const struct rm_cluster_context *context, const struct r
     if (cause->scope == RM_SCOPE_HOST)
         return all_ports_are_low(context, cause->index);
     if (cause->scope <= RM_SCOPE_RECEIVER)
-        return !hinges_on_one_host(context, cause, rm_host_of(context, cause->index));
-    return !hinges_on_one_host(context, cause, -1) &&
+        return !depends_on_one_host(context, cause, rm_host_of(context, cause->index));
+    return !depends_on_one_host(context, cause, -1) &&
            (!traits[cause->scope].by_load || has_fast_bypass(context, cause));
 }
 
-static bool is_accused(const struct rm_cluster_context *context, enum rm_scope scope, int index)
+static bool has_known_fault(const struct rm_cluster_context *context, enum rm_scope scope,
+                            int index)
 {
     size_t rails = context->rails.count;
 
     for (size_t rail = 0; scope == RM_SCOPE_HOST && rail < rails; rail++)
-        if (context->ports[(size_t)index * rails + rail].accused)
+        if (context->ports[(size_t)index * rails + rail].known_fault)
             return true;
-    return scope <= RM_SCOPE_RECEIVER && context->ports[index].accused;
+    return scope <= RM_SCOPE_RECEIVER && context->ports[index].known_fault;
 }
 
-static struct candidate weigh(const struct rm_cluster_context *context, enum rm_scope scope,
+static struct candidate score(const struct rm_cluster_context *context, enum rm_scope scope,
                               int index)
 {
-    struct candidate candidate = { .cause = { scope, index, .rival = -1 } };
+    struct candidate candidate = { .cause = { scope, index, .alternative = -1 } };
     const struct rm_cause *cause = &candidate.cause;
     const struct rm_test *test;
-    double loss = 0, telling = 0;
+    double loss = 0, informative = 0;
 
     if (isnan(candidate.cause.level = level_of(context, cause)))
         return candidate;
@@ -219,20 +218,20 @@ static struct candidate weigh(const struct rm_cluster_context *context, enum rm_
             candidate.cleared++;
         } else if (low ? explains(context, cause, test)
                        : test->expected * (1 - context->low_drop) > cause->level &&
-                             !traits[scope].by_load && !test->aside) {
+                             !traits[scope].by_load && !test->cross) {
             candidate.explained += low;
             loss += 1 - test->share / test->expected;
-            telling++;
+            informative++;
         }
     }
 
     double needed = fmax(context->least_drop,
-                         fmin(RM_SURE_DEVIATIONS * context->deviation / sqrt(telling), 0.9));
+                         fmin(RM_SURE_DEVIATIONS * context->deviation / sqrt(informative), 0.9));
 
-    if (candidate.cleared > traits[scope].may_clear * (telling + candidate.cleared) ||
-        !(loss / telling >= needed) || !is_distinct(context, cause))
+    if (candidate.cleared > traits[scope].may_clear * (informative + candidate.cleared) ||
+        !(loss / informative >= needed) || !is_distinct(context, cause))
         candidate.explained = 0;
-    candidate.accused = is_accused(context, scope, index);
+    candidate.known_fault = has_known_fault(context, scope, index);
     return candidate;
 }
 
@@ -257,7 +256,7 @@ static void accept(struct rm_cluster_context *context, const struct rm_cause *ca
     RM_EACH_TEST (test, context, cause->scope, cause->index) {
         bool by_load = traits[cause->scope].by_load;
 
-        if (test->aside ||
+        if (test->cross ||
             (by_load ? !rm_is_low(test, context->low_drop) : clears(context, cause, test)))
             continue;
         if (test->cause == -1 && explains(context, cause, test))
@@ -266,14 +265,14 @@ static void accept(struct rm_cluster_context *context, const struct rm_cause *ca
     }
 }
 
-/* Taking a cause changes what the others explain, so each is weighed again when its turn comes. */
+/* Taking a cause changes what the others explain, so each is scored again before it is taken. */
 static void take_causes(struct rm_cluster_context *context)
 {
     struct queue queue = { 0 };
 
     for (enum rm_scope scope = 0; scope < RM_SCOPE_COUNT; scope++) {
         for (int index = 0; index < (int)context->by[scope].count; index++) {
-            struct candidate candidate = weigh(context, scope, index);
+            struct candidate candidate = score(context, scope, index);
 
             if (candidate.explained)
                 push(&queue, candidate);
@@ -281,7 +280,7 @@ static void take_causes(struct rm_cluster_context *context)
     }
     while (queue.count) {
         struct candidate earlier = pop(&queue);
-        struct candidate now = weigh(context, earlier.cause.scope, earlier.cause.index);
+        struct candidate now = score(context, earlier.cause.scope, earlier.cause.index);
 
         if (now.explained >= earlier.explained)
             accept(context, &now.cause);
@@ -307,8 +306,8 @@ static int other_cause(const struct rm_cluster_context *context, const struct rm
     return -1;
 }
 
-/* A sound port that met only bad ones looks as bad as they do, until they are known. */
-static void drop_if_needless(struct rm_cluster_context *context, int number)
+/* A healthy port with only bad partners looks bad too, until they have been blamed. */
+static void drop_if_redundant(struct rm_cluster_context *context, int number)
 {
     struct rm_cause *cause = &context->causes[number];
     struct rm_test *test;
@@ -328,7 +327,7 @@ static void drop_if_needless(struct rm_cluster_context *context, int number)
     }
 }
 
-/* The one member of the same scope at the far end of all that only this cause explains, or -1. */
+/* If the tests that only this cause explains all have the same far end, that member; else -1. */
 static int sole_partner(const struct rm_cluster_context *context, int number)
 {
     const struct rm_cause *cause = &context->causes[number];
@@ -336,7 +335,7 @@ static int sole_partner(const struct rm_cluster_context *context, int number)
     int partner = -1;
 
     RM_EACH_TEST (test, context, cause->scope, cause->index) {
-        /* A result that is too close to call needs no explanation. */
+        /* A result within the noise needs no explanation. */
         if (test->cause != number || test->share >= 1 - context->low_drop ||
             other_cause(context, test, number) >= 0)
             continue;
@@ -351,18 +350,18 @@ static int sole_partner(const struct rm_cluster_context *context, int number)
     return partner;
 }
 
-void rm_cause_find_rival(struct rm_cluster_context *context, int number)
+void rm_cause_find_alternative(struct rm_cluster_context *context, int number)
 {
-    struct rm_cause *cause = &context->causes[number], rival = *cause;
+    struct rm_cause *cause = &context->causes[number], alternative = *cause;
     const struct rm_test *test;
 
-    if (cause->dropped || is_accused(context, cause->scope, cause->index) ||
-        (rival.index = sole_partner(context, number)) < 0)
+    if (cause->dropped || has_known_fault(context, cause->scope, cause->index) ||
+        (alternative.index = sole_partner(context, number)) < 0)
         return;
-    RM_EACH_TEST (test, context, rival.scope, rival.index)
-        if (test->cause != number && !cause->erratic && clears(context, &rival, test))
+    RM_EACH_TEST (test, context, alternative.scope, alternative.index)
+        if (test->cause != number && !cause->erratic && clears(context, &alternative, test))
             return;
-    cause->rival = rival.index;
+    cause->alternative = alternative.index;
 }
 
 void rm_find_steady_causes(struct rm_cluster_context *context)
@@ -373,7 +372,7 @@ void rm_find_steady_causes(struct rm_cluster_context *context)
         take_causes(context);
     }
     for (int number = 0; number < (int)context->cause_count; number++)
-        drop_if_needless(context, number);
+        drop_if_redundant(context, number);
     for (int number = 0; number < (int)context->cause_count; number++)
-        rm_cause_find_rival(context, number);
+        rm_cause_find_alternative(context, number);
 }

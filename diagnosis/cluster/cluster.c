@@ -1,4 +1,4 @@
-/* The order of an inquiry, and its verdict. */
+/* The stages of a diagnosis, and its verdict. */
 #include "diagnosis/cluster.h"
 
 #include <stdlib.h>
@@ -35,7 +35,7 @@ static const char *passing_headline(struct rm_cluster_context *context)
         context, "All %s ports of %s host%s %s.", ports.text,
         rm_show_count((int64_t)diagnosis->host_count).text, rm_plural(diagnosis->host_count),
         diagnosis->software ? "carry traffic"
-                            : RM_TEXT(context, "are sound, at about %s",
+                            : RM_TEXT(context, "are healthy, at about %s",
                                       rm_show_gbps(diagnosis->basis.usual_bytes_per_s).text));
 }
 

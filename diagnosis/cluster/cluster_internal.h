@@ -6,7 +6,7 @@
 #include "diagnosis/spread.h"
 #include "results/machines.h"
 
-/* What a fault can lie in. Where two explain the same results, the earlier is taken. */
+/* Where a fault can be. Where two explain the same results, the earlier is taken. */
 enum rm_scope {
     RM_SCOPE_PORT,
     RM_SCOPE_SENDER, /* a port, in one direction */
@@ -24,33 +24,33 @@ enum rm_scope {
 /* One transfer between two ports. A port's number is host * rail_count + rail. */
 struct rm_test {
     int ends[2]; /* the sender, then the receiver */
-    int cause;   /* that explains it; -1 for none, or RM_SETTLED */
-    bool gentle; /* a retest, which leaves the uplinks idle */
-    bool aside;  /* a look at another rail: it can clear a port, and never accuse one */
+    int cause;   /* that explains it; -1 for none, or RM_EXPLAINED */
+    bool light;  /* a retest, which leaves the uplinks idle */
+    bool cross;  /* a test against another rail: it can clear a port, but never blame one */
     double bytes_per_s;
     double share;    /* of the usual rate */
-    double expected; /* the share that the causes found so far leave to it */
+    double expected; /* the share to expect, given the causes found so far */
     const char *error;
 };
 
-enum { RM_SETTLED = -2 }; /* a finding about a pair or about cabling accounts for the test */
+enum { RM_EXPLAINED = -2 }; /* a finding about a pair or about cabling accounts for the test */
 enum { RM_MOST_WARNINGS = 64 };
 
 struct rm_cause {
     enum rm_scope scope;
-    int index;    /* of the port, host, rail or switch */
-    double level; /* the share of the usual rate that it leaves */
-    int rival;    /* another of its scope that would explain the same results, or -1 */
-    bool erratic; /* only some of its transfers are bad */
+    int index;       /* of the port, host, rail or switch */
+    double level;    /* the share of the usual rate that it leaves */
+    int alternative; /* another of its scope that would explain the same results, or -1 */
+    bool erratic;    /* only some of its transfers are bad, as with a flapping port */
     bool dropped;
 };
 
-struct rm_port_case {
-    int leaf;     /* -1 if unknown */
-    int cause;    /* the port's own or its host's, or -1 */
-    bool present; /* it should have been tested */
-    bool accused; /* by evidence of its own, such as an error counter */
-    bool looped;  /* it passed its loopback test */
+struct rm_port_context {
+    int leaf;         /* -1 if unknown */
+    int cause;        /* the port's own or its host's, or -1 */
+    bool present;     /* it should have been tested */
+    bool known_fault; /* from evidence of its own, such as an error counter */
+    bool looped;      /* it passed its loopback test */
 };
 
 /* The tests of each member of a scope: items[starts[i]] up to items[starts[i + 1]]. */
@@ -69,7 +69,7 @@ struct rm_cluster_context {
     const struct rm_host **topologies; /* by host; an entry may be NULL */
     bool *silent;                      /* by host */
     bool alone;                        /* the run has one host, and so no pair to test */
-    struct rm_port_case *ports;
+    struct rm_port_context *ports;
     size_t port_count;
 
     struct rm_test *tests;
@@ -80,7 +80,7 @@ struct rm_cluster_context {
     /* All are fractions of the usual rate. */
     double deviation;    /* of one result */
     double least_drop;   /* that makes a port slow */
-    double low_drop;     /* that makes one result worth explaining */
+    double low_drop;     /* from which one result needs a cause */
     double sure_drop;    /* that makes one result a fault by itself */
     double *rail_scales; /* each rail's link rate, as a fraction of the fastest */
 };
@@ -119,7 +119,7 @@ static inline int rm_other_end(const struct rm_test *test, int port)
 /* Whether nothing explains it yet, though it is that much slower than expected. */
 static inline bool rm_is_low(const struct rm_test *test, double drop)
 {
-    return test->cause == -1 && !test->aside && test->share < test->expected * (1 - drop);
+    return test->cause == -1 && !test->cross && test->share < test->expected * (1 - drop);
 }
 
 /* baseline.c: the usual rate, the thresholds, and the verdict on the cluster's own level. */
@@ -140,7 +140,7 @@ void rm_find_other_failures(struct rm_cluster_context *context);
 
 /* causes.c: adds a cause, and returns its number. */
 int rm_cause_add(struct rm_cluster_context *context, struct rm_cause cause);
-void rm_cause_find_rival(struct rm_cluster_context *context, int number);
+void rm_cause_find_alternative(struct rm_cluster_context *context, int number);
 
 /* findings.c. rm_cluster_report adds a finding with a message, and returns it as rm_findings_add
  * does. */

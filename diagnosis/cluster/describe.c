@@ -14,7 +14,7 @@ enum { PORTS_THAT_HINT_AT_A_LEAF = 8 };
 /* What the transfers of one cause show. */
 struct record {
     const struct rm_cause *cause;
-    int tests, bad, failed, partners, sound_partners;
+    int tests, bad, failed, partners, healthy_partners;
     double bytes_per_s, usual_bytes_per_s;
     const char *error;
     bool dead;
@@ -31,7 +31,7 @@ static bool works_elsewhere(const struct rm_cluster_context *context, int port)
     return false;
 }
 
-static struct record read_record(struct rm_cluster_context *context, int number, int *met_by)
+static struct record read_record(struct rm_cluster_context *context, int number, int *seen_by)
 {
     const struct rm_cause *cause = &context->causes[number];
     struct record record = { .cause = cause };
@@ -50,10 +50,10 @@ static struct record read_record(struct rm_cluster_context *context, int number,
         record.error = record.error ? record.error : test->error;
         scale = context->rail_scales[rm_rail_of(context, far)];
         rm_values_add(&rates, test->bytes_per_s);
-        if (met_by[far] != number + 1) {
-            met_by[far] = number + 1;
+        if (seen_by[far] != number + 1) {
+            seen_by[far] = number + 1;
             record.partners++;
-            record.sound_partners += works_elsewhere(context, far);
+            record.healthy_partners += works_elsewhere(context, far);
         }
     }
     record.bytes_per_s = rm_values_take_median(&rates);
@@ -78,9 +78,9 @@ static const char *evidence(struct rm_cluster_context *context, const struct rec
                      : record->bad == 1            ? "was slow"
                                                    : "were slow");
     if (record->cause->scope <= RM_SCOPE_HOST)
-        rm_buffer_printf(&text, ", with %d other port%s, of which %d did well elsewhere",
-                         record->partners, rm_plural((size_t)record->partners),
-                         record->sound_partners);
+        rm_buffer_printf(
+            &text, ", with %d other port%s, of which %d were healthy with other partners",
+            record->partners, rm_plural((size_t)record->partners), record->healthy_partners);
     else if (record->cause->scope >= RM_SCOPE_RAIL_SPINE && !record->cause->erratic)
         rm_buffer_add(&text, ", while transfers inside a leaf are fast");
     if (record->error)
@@ -92,7 +92,7 @@ static const char *evidence(struct rm_cluster_context *context, const struct rec
     return kept;
 }
 
-/* The leaf that all its transfers climb to, if no fast transfer shows that leaf's uplink sound. */
+/* The leaf that all of a port's transfers go to, unless a fast one clears its uplink; or -1. */
 static int doubtful_uplink(const struct rm_cluster_context *context, int port)
 {
     const struct rm_test *test;
@@ -101,7 +101,7 @@ static int doubtful_uplink(const struct rm_cluster_context *context, int port)
     RM_EACH_TEST (test, context, RM_SCOPE_PORT, port) {
         int leaf = rm_scope_member(context, RM_SCOPE_UPLINK, test, test->ends[0] == port);
 
-        if (test->aside)
+        if (test->cross)
             continue;
         if (leaf < 0 || (far >= 0 && leaf != far))
             return -1;
@@ -110,15 +110,15 @@ static int doubtful_uplink(const struct rm_cluster_context *context, int port)
     if (far < 0)
         return -1;
     RM_EACH_TEST (test, context, RM_SCOPE_UPLINK, far)
-        if (!test->aside && test->share >= 1 - context->low_drop)
+        if (!test->cross && test->share >= 1 - context->low_drop)
             return -1;
-    return context->ports[port].accused ? -1 : far;
+    return context->ports[port].known_fault ? -1 : far;
 }
 
 static struct rm_finding *describe_port(struct rm_cluster_context *context,
                                         const struct record *record)
 {
-    static const char *const ways[] = { "", " when it sends", " when it receives" };
+    static const char *const directions[] = { "", " when it sends", " when it receives" };
     const struct rm_cause *cause = record->cause;
     struct rm_port_name port = rm_context_port_name(context, cause->index);
 
@@ -128,29 +128,29 @@ static struct rm_finding *describe_port(struct rm_cluster_context *context,
     if (leaf >= 0) {
         finding = rm_cluster_report(
             context, RM_ID_UNCLEAR_PORT, NULL, NULL,
-            "Either %s %s or its way to leaf %s %s. These results cannot tell the two apart.",
+            "Either %s %s or its path to leaf %s %s. These results cannot distinguish the two.",
             port.host, port.nic, context->fabric->switches[leaf].name, record->state);
         rm_finding_suspect(finding, port);
         return finding;
     }
     if (cause->erratic)
         return rm_cluster_report(context, RM_ID_FLAPPING_PORT, port.host, port.nic,
-                                 "%s %s comes and goes.", port.host, port.nic);
-    if (cause->rival < 0)
+                                 "%s %s is flapping.", port.host, port.nic);
+    if (cause->alternative < 0)
         return rm_cluster_report(context, record->dead ? RM_ID_DEAD_PORT : RM_ID_SLOW_PORT,
                                  port.host, port.nic, "%s %s %s%s%s.", port.host, port.nic,
                                  record->state, cause->scope && !record->dead ? "," : "",
-                                 ways[cause->scope]);
+                                 directions[cause->scope]);
 
-    struct rm_port_name rival = rm_context_port_name(context, cause->rival);
+    struct rm_port_name alternative = rm_context_port_name(context, cause->alternative);
 
     finding =
         rm_cluster_report(context, RM_ID_UNCLEAR_PORT, NULL, NULL,
-                          "Either %s %s or %s %s %s. These results cannot tell the two apart.",
-                          port.host, port.nic, rival.host, rival.nic, record->state);
+                          "Either %s %s or %s %s %s. These results cannot distinguish the two.",
+                          port.host, port.nic, alternative.host, alternative.nic, record->state);
 
     rm_finding_suspect(finding, port);
-    rm_finding_suspect(finding, rival);
+    rm_finding_suspect(finding, alternative);
     return finding;
 }
 
@@ -158,19 +158,19 @@ static struct rm_finding *describe_host(struct rm_cluster_context *context,
                                         const struct record *record)
 {
     const char *const *hosts = context->diagnosis->hosts, *host = hosts[record->cause->index];
-    int rival = record->cause->rival;
+    int alternative = record->cause->alternative;
 
-    if (rival < 0)
+    if (alternative < 0)
         return rm_cluster_report(context, record->dead ? RM_ID_DEAD_HOST : RM_ID_SLOW_HOST, host,
                                  NULL, "Every port of %s %s.", host, record->state);
 
     struct rm_finding *finding = rm_cluster_report(
         context, RM_ID_UNCLEAR_HOST, NULL, NULL,
-        "Every port of either %s or %s %s. These results cannot tell the two apart.", host,
-        hosts[rival], record->state);
+        "Every port of either %s or %s %s. These results cannot distinguish the two.", host,
+        hosts[alternative], record->state);
 
     rm_finding_suspect(finding, (struct rm_port_name){ host, NULL });
-    rm_finding_suspect(finding, (struct rm_port_name){ hosts[rival], NULL });
+    rm_finding_suspect(finding, (struct rm_port_name){ hosts[alternative], NULL });
     return finding;
 }
 
@@ -182,7 +182,7 @@ static struct rm_finding *describe_rail(struct rm_cluster_context *context,
     if (record->cause->erratic)
         return rm_cluster_report(
             context, RM_ID_UNEVEN_RAIL, NULL, rail,
-            "On rail %s, the way between many pairs %s. No few ports explain it.", rail,
+            "On rail %s, the path between many pairs %s. No small set of ports explains it.", rail,
             record->state);
     return rm_cluster_report(context, record->dead ? RM_ID_DEAD_RAIL : RM_ID_SLOW_RAIL, NULL, rail,
                              "The whole of rail %s %s.", rail, record->state);
@@ -198,10 +198,10 @@ static struct rm_finding *describe_switch(struct rm_cluster_context *context,
                                           { RM_ID_SLOW_UPLINK, RM_ID_DEAD_UPLINK } };
     struct rm_finding *finding = rm_cluster_report(
         context, ids[uplink][record->dead], NULL, NULL, "%s %s%s%s %s%s.%s",
-        uplink ? "The uplink of leaf" : "Leaf", name, cause->rival < 0 ? "" : " or of ",
-        cause->rival < 0 ? "" : context->fabric->switches[cause->rival].name, record->state,
-        cause->erratic ? ", for some pairs" : "",
-        cause->rival < 0 ? "" : " These results cannot tell the two apart.");
+        uplink ? "The uplink of leaf" : "Leaf", name, cause->alternative < 0 ? "" : " or of ",
+        cause->alternative < 0 ? "" : context->fabric->switches[cause->alternative].name,
+        record->state, cause->erratic ? ", for some pairs" : "",
+        cause->alternative < 0 ? "" : " These results cannot distinguish the two.");
 
     finding->subject = RM_TEXT(context, "%s", name);
     return finding;
@@ -229,15 +229,15 @@ static struct rm_finding *describe_spine(struct rm_cluster_context *context,
     }
     if (!more)
         return rm_cluster_report(context, id, NULL, rail,
-                                 "The way between leaves %s and %s %s. "
-                                 "With only two leaves, their uplinks cannot be told apart.",
+                                 "The path between leaves %s and %s %s. "
+                                 "With only two leaves, their uplinks cannot be distinguished.",
                                  context->fabric->switches[two[0]].name,
                                  context->fabric->switches[two[1]].name, record->state);
-    return rm_cluster_report(context, id, NULL, rail, "The way between leaves%s%s %s.",
+    return rm_cluster_report(context, id, NULL, rail, "The path between leaves%s%s %s.",
                              rail ? " on rail " : "", rail ? rail : "", record->state);
 }
 
-/* What the fabric's own cables leave of the rate when all of a leaf's ports send across it. */
+/* The share of the rate that the uplinks allow when all of a leaf's ports send across them. */
 static double designed_share(const struct rm_cluster_context *context, const struct rm_cause *cause)
 {
     const struct rm_fabric *fabric = context->fabric;
@@ -258,14 +258,15 @@ static double designed_share(const struct rm_cluster_context *context, const str
     return share;
 }
 
-/* Rails that do not meet, and a spine that was built thin, are a site's choice and no fault. */
+/* Unconnected rails and an oversubscribed spine are design choices, and not faults. */
 static bool is_by_design(struct rm_cluster_context *context, const struct record *record)
 {
     const struct rm_cause *cause = record->cause;
     struct rm_findings *warnings = &context->diagnosis->warnings;
 
     if (cause->scope == RM_SCOPE_BETWEEN_RAILS) {
-        rm_warn(warnings, RM_ID_RAILS_APART, "The way from one rail to another %s.", record->state);
+        rm_warn(warnings, RM_ID_RAILS_APART, "The path from one rail to another %s.",
+                record->state);
         return true;
     }
     if (cause->scope != RM_SCOPE_SPINE && cause->scope != RM_SCOPE_RAIL_SPINE)
@@ -276,15 +277,15 @@ static bool is_by_design(struct rm_cluster_context *context, const struct record
     if (!(designed < 1 && cause->level >= 0.9 * designed))
         return false;
     rm_warn(warnings, RM_ID_OVERSUBSCRIBED,
-            "The way between leaves %s. The fabric is built so, at %.1f to 1.", record->state,
-            1 / designed);
+            "The path between leaves %s. The fabric is oversubscribed by design, at %.1f to 1.",
+            record->state, 1 / designed);
     return true;
 }
 
 static void mark_ports(struct rm_cluster_context *context, int number, const struct record *record)
 {
     const struct rm_cause *cause = record->cause;
-    bool whole = !cause->erratic && cause->rival < 0 && cause->scope <= RM_SCOPE_LEAF;
+    bool whole = !cause->erratic && cause->alternative < 0 && cause->scope <= RM_SCOPE_LEAF;
     enum rm_health health = !whole         ? RM_HEALTH_SUSPECT
                             : record->dead ? RM_HEALTH_DEAD
                                            : RM_HEALTH_SLOW;
@@ -296,7 +297,7 @@ static void mark_ports(struct rm_cluster_context *context, int number, const str
         return;
     RM_EACH_TEST (test, context, cause->scope, cause->index)
         for (int end = 0; test->cause == number && end < 2; end++)
-            if (cause->rival >= 0 ||
+            if (cause->alternative >= 0 ||
                 rm_scope_member(context, cause->scope, test, end) == cause->index)
                 rm_health_worsen(context, test->ends[end], health);
 }
@@ -336,13 +337,13 @@ void rm_describe_causes(struct rm_cluster_context *context)
         [RM_SCOPE_RAIL_SPINE] = describe_spine, [RM_SCOPE_UPLINK] = describe_switch,
         [RM_SCOPE_SPINE] = describe_spine,
     };
-    int *met_by = rm_alloc(context->port_count, sizeof(*met_by));
+    int *seen_by = rm_alloc(context->port_count, sizeof(*seen_by));
     bool *slow_hosts = rm_alloc(context->hosts.count, sizeof(*slow_hosts));
 
     for (size_t i = 0; i < context->cause_count; i++) {
         const struct rm_cause *cause = &context->causes[i];
 
-        if (cause->scope == RM_SCOPE_HOST && !cause->dropped && cause->rival < 0)
+        if (cause->scope == RM_SCOPE_HOST && !cause->dropped && cause->alternative < 0)
             slow_hosts[cause->index] = true;
     }
     for (int number = 0; number < (int)context->cause_count; number++) {
@@ -351,7 +352,7 @@ void rm_describe_causes(struct rm_cluster_context *context)
         if (cause->dropped || is_within_slow_host(context, cause, slow_hosts))
             continue;
 
-        struct record record = read_record(context, number, met_by);
+        struct record record = read_record(context, number, seen_by);
 
         if (is_by_design(context, &record))
             continue;
@@ -364,6 +365,6 @@ void rm_describe_causes(struct rm_cluster_context *context)
         mark_ports(context, number, &record);
     }
     hint_at_leaves(context);
-    free(met_by);
+    free(seen_by);
     free(slow_hosts);
 }

@@ -1,4 +1,4 @@
-/* What steady faults leave over: ports that come and go, and routes that are bad for some pairs. */
+/* What steady faults do not explain: flapping ports, and routes that are bad for some pairs. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -7,7 +7,7 @@
 #include "base/units.h"
 #include "diagnosis/cluster/cluster_internal.h"
 
-#define FALSE_ALARMS 0.05 /* the chance that stray bad results pile up on some sound port */
+#define FALSE_ALARMS 0.05 /* the chance that random bad results cluster on some healthy port */
 
 /* The bad results of one member of a scope. */
 struct tally {
@@ -38,7 +38,8 @@ static int worst_first(const void *a, const void *b)
     return one->bad != other->bad ? other->bad - one->bad : one->index - other->index;
 }
 
-/* Those with a bad result. The list ends with an entry that has none, and the caller frees it. */
+/* The members with a bad result. The list ends with an entry that has none, and the caller frees
+ * it. */
 static struct tally *rank(const struct rm_cluster_context *context, enum rm_scope scope)
 {
     size_t members = context->by[scope].count, used = 0;
@@ -88,7 +89,7 @@ static int separate_results(const struct rm_cluster_context *context, enum rm_sc
     return picked;
 }
 
-/* A port that is known to be at fault answers for the rest of its bad results too. */
+/* A port that is known to be at fault explains the rest of its bad results too. */
 static void charge_known_ports(struct rm_cluster_context *context)
 {
     struct rm_test *test;
@@ -96,7 +97,8 @@ static void charge_known_ports(struct rm_cluster_context *context)
     for (int port = 0; port < (int)context->port_count; port++) {
         int cause = context->ports[port].cause;
 
-        if (cause < 0 && context->ports[port].accused && count(context, RM_SCOPE_PORT, port).bad)
+        if (cause < 0 && context->ports[port].known_fault &&
+            count(context, RM_SCOPE_PORT, port).bad)
             blame(context, RM_SCOPE_PORT, port);
         RM_EACH_TEST (test, context, RM_SCOPE_PORT, port)
             if (cause >= 0 && is_bad(context, test))
@@ -119,7 +121,7 @@ static void find_flapping_ports(struct rm_cluster_context *context, bool *seen)
         if (partners < 2)
             continue;
 
-        /* Poisson's chance of so many, at the rate of bad results in the rest of its rail. */
+        /* The Poisson probability of so many, at the bad rate of the rest of its rail. */
         double stray = fmax(rail->bad - own.bad, 0) / fmax(rail->tests - own.tests, 1);
         double mean = stray * own.tests * partners / own.bad;
         double chance = exp(partners * log(mean) - lgamma(partners + 1));
@@ -133,7 +135,7 @@ static void find_flapping_ports(struct rm_cluster_context *context, bool *seen)
     free(rails);
 }
 
-/* Where many routes are bad, some sound ports will have met none but those. */
+/* Where many routes are bad, some healthy ports will have been tested on bad routes only. */
 static void release_ports(struct rm_cluster_context *context, int number)
 {
     const struct rm_cause *wide = &context->causes[number];
@@ -142,8 +144,9 @@ static void release_ports(struct rm_cluster_context *context, int number)
     RM_EACH_TEST (test, context, wide->scope, wide->index) {
         struct rm_cause *cause = test->cause < 0 ? NULL : &context->causes[test->cause];
 
-        if (!cause || cause->scope > RM_SCOPE_RECEIVER || context->ports[cause->index].accused ||
-            wide->scope != RM_SCOPE_RAIL || fabs(cause->level - wide->level) > context->sure_drop)
+        if (!cause || cause->scope > RM_SCOPE_RECEIVER ||
+            context->ports[cause->index].known_fault || wide->scope != RM_SCOPE_RAIL ||
+            fabs(cause->level - wide->level) > context->sure_drop)
             continue;
         cause->dropped = true;
         context->ports[cause->index].cause = -1;
@@ -166,7 +169,7 @@ static void find_bad_routes(struct rm_cluster_context *context, enum rm_scope sc
         int number = blame(context, scope, now.index);
 
         release_ports(context, number);
-        rm_cause_find_rival(context, number);
+        rm_cause_find_alternative(context, number);
     }
     free(members);
 }
@@ -188,8 +191,8 @@ struct pair_record {
     const char *error;
 };
 
-static struct pair_record settle_pair(struct rm_cluster_context *context,
-                                      const struct rm_test *first)
+static struct pair_record explain_pair(struct rm_cluster_context *context,
+                                       const struct rm_test *first)
 {
     const int *starts = context->by[RM_SCOPE_PORT].starts, *ends = first->ends;
     int quieter = starts[ends[1] + 1] - starts[ends[1]] < starts[ends[0] + 1] - starts[ends[0]];
@@ -205,7 +208,7 @@ static struct pair_record settle_pair(struct rm_cluster_context *context,
             record.bad++;
             record.failed += test->share == 0;
             record.error = record.error ? record.error : test->error;
-            test->cause = RM_SETTLED;
+            test->cause = RM_EXPLAINED;
         }
     }
     return record;
@@ -248,7 +251,7 @@ void rm_find_bad_pairs(struct rm_cluster_context *context)
         if (!is_bad(context, test))
             continue;
 
-        struct pair_record record = settle_pair(context, test);
+        struct pair_record record = explain_pair(context, test);
 
         if (record.failed || !record.recovered || (record.bad > 2 && record.bad * 3 > record.tests))
             describe_pair(context, test, &record);
@@ -268,7 +271,7 @@ void rm_find_bad_pairs(struct rm_cluster_context *context)
             rm_show_gbps(first_dip->bytes_per_s).text);
 }
 
-/* Its unexplained results, if their mean is too low for chance among this many ports. */
+/* Whether the mean of its unexplained results is too low for chance among this many ports. */
 static bool is_doubtful(const struct rm_cluster_context *context, int port, double *mean,
                         int *count)
 {
@@ -277,18 +280,18 @@ static bool is_doubtful(const struct rm_cluster_context *context, int port, doub
 
     *count = 0;
     RM_EACH_TEST (test, context, RM_SCOPE_PORT, port) {
-        if (test->cause == -1 && !test->aside && test->expected >= 1 - context->least_drop) {
+        if (test->cause == -1 && !test->cross && test->expected >= 1 - context->least_drop) {
             sum += test->share / test->expected;
             ++*count;
         }
     }
-    if (!*count || context->ports[port].cause >= 0 || context->ports[port].accused)
+    if (!*count || context->ports[port].cause >= 0 || context->ports[port].known_fault)
         return false;
     *mean = sum / *count;
     return 1 - *mean >= fmax(context->least_drop, deviations * context->deviation / sqrt(*count));
 }
 
-/* Between sure blame and a pass lies a port that is probably slow. It must not count as good. */
+/* A port that is probably slow cannot be blamed, and must not count as good either. */
 void rm_find_doubtful_ports(struct rm_cluster_context *context)
 {
     double mean;

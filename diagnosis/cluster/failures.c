@@ -8,7 +8,7 @@ static bool is_blamed(const struct rm_cluster_context *context, struct rm_port_n
     int host = name.host ? rm_names_find(&context->hosts, name.host) : -1;
     int port = rm_context_port(context, name.host, name.nic);
 
-    return host >= 0 && (context->silent[host] || (port >= 0 && context->ports[port].accused));
+    return host >= 0 && (context->silent[host] || (port >= 0 && context->ports[port].known_fault));
 }
 
 static struct rm_port_name kept(struct rm_cluster_context *context, struct rm_port_name name)
@@ -25,17 +25,17 @@ static void take_corruption(struct rm_cluster_context *context, struct rm_port_n
     bool inside = rm_text_equal(from.host, to.host);
 
     if (inside || is_blamed(context, from) || is_blamed(context, to)) {
-        struct rm_port_name culprit = is_blamed(context, to) ? to : from;
+        struct rm_port_name blamed = is_blamed(context, to) ? to : from;
 
-        rm_cluster_report(context, RM_ID_DATA_CORRUPT, culprit.host, culprit.nic,
-                          "Wrong bytes arrive through %s %s.", culprit.host,
-                          culprit.nic ? culprit.nic : "");
+        rm_cluster_report(context, RM_ID_DATA_CORRUPT, blamed.host, blamed.nic,
+                          "Wrong bytes arrive through %s %s.", blamed.host,
+                          blamed.nic ? blamed.nic : "");
         return;
     }
 
     struct rm_finding *finding = rm_cluster_report(
         context, RM_ID_DATA_CORRUPT, NULL, NULL,
-        "Wrong bytes arrived from %s at %s. These results cannot tell which is at fault.",
+        "Wrong bytes arrived from %s at %s. These results do not show which is at fault.",
         from.host, to.host);
 
     rm_finding_suspect(finding, kept(context, from));

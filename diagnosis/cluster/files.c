@@ -72,7 +72,7 @@ char *rm_diagnosis_to_junit(const struct rm_diagnosis *diagnosis)
     }
     for (size_t i = 0; i < diagnosis->unproven.count; i++)
         add_skipped(&suite, "hosts", diagnosis->unproven.names[i],
-                    "It is untested, in doubt, or held back by a fault in the fabric.");
+                    "It is untested, in doubt, or slowed by a fault in the fabric.");
     for (size_t i = 0; i < diagnosis->skipped_count; i++)
         add_skipped(&suite, "probes", diagnosis->skipped[i].probe, diagnosis->skipped[i].message);
 

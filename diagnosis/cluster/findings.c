@@ -1,4 +1,4 @@
-/* Adding findings, and telling those about one port as one. */
+/* Adding findings, and merging those about the same port. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,7 +31,7 @@ struct rm_finding rm_cluster_blame(struct rm_cluster_context *context, enum rm_f
     finding.nic = nic;
     find_ports(context, (struct rm_port_name){ host, nic }, &port, &end);
     for (; rm_finding_kinds[kind].rank && port < end; port++)
-        context->ports[port].accused = true;
+        context->ports[port].known_fault = true;
     return finding;
 }
 
@@ -183,7 +183,7 @@ void rm_cluster_mark_ports(struct rm_cluster_context *context)
         const struct rm_finding *finding = &diagnosis->findings.items[i];
         const struct rm_finding_kind *kind = &rm_finding_kinds[finding->kind];
 
-        /* A fault of a host's GPUs or firmware leaves the colour of its ports to their results. */
+        /* A fault of a host's GPUs or firmware does not change the health of its ports. */
         if (finding->nic || kind->rank)
             mark(context, (struct rm_port_name){ finding->host, finding->nic }, kind->health);
         for (size_t j = 0; j < finding->suspect_count; j++)

@@ -100,10 +100,10 @@ static void add_test(struct rm_cluster_context *context, const struct rm_sample 
     int from = rm_context_port(context, sample->host, sample->nic);
     int to = rm_context_port(context, sample->peers[0].host, sample->peers[0].nic);
     double bytes_per_s = sample->error ? 0 : sample->bytes_per_s;
-    bool aside = rm_text_equal(sample->variant, RM_VARIANT_CROSS);
+    bool cross = rm_text_equal(sample->variant, RM_VARIANT_CROSS);
 
     context->ports[from].present = context->ports[to].present = true;
-    if (from == to || isnan(bytes_per_s) || (aside && bytes_per_s == 0))
+    if (from == to || isnan(bytes_per_s) || (cross && bytes_per_s == 0))
         return;
     /* A transfer that broke as its host went away says nothing about the other end. */
     if (bytes_per_s == 0 &&
@@ -112,8 +112,8 @@ static void add_test(struct rm_cluster_context *context, const struct rm_sample 
     *RM_APPEND(context->tests, context->test_count) = (struct rm_test){
         .ends = { from, to },
         .cause = -1,
-        .gentle = aside || rm_text_equal(sample->variant, RM_VARIANT_RETEST),
-        .aside = aside,
+        .light = cross || rm_text_equal(sample->variant, RM_VARIANT_RETEST),
+        .cross = cross,
         .bytes_per_s = bytes_per_s,
         .expected = 1,
         .error = sample->error,
@@ -129,7 +129,7 @@ static size_t held_ports(const struct rm_cluster_context *context, size_t host)
     return held;
 }
 
-/* With no topology, a host should have the rails that most have, unless it names its own unlike. */
+/* With no topology, a host should have the usual rails, unless it names them differently. */
 static void expect_ports(struct rm_cluster_context *context)
 {
     size_t rails = context->rails.count, common = 0, *holders = rm_alloc(rails, sizeof(*holders));
@@ -146,7 +146,7 @@ static void expect_ports(struct rm_cluster_context *context)
         most = RM_MAX(most, held_ports(context, host));
     for (size_t host = 0; host < context->hosts.count; host++) {
         const struct rm_host *topology = context->topologies[host];
-        struct rm_port_case *ports = &context->ports[host * rails];
+        struct rm_port_context *ports = &context->ports[host * rails];
         size_t held = held_ports(context, host);
 
         for (size_t rail = 0; rail < rails; rail++) {

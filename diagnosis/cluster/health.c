@@ -1,4 +1,4 @@
-/* Each port's health, the ports that nothing vouches for, and the lists of hosts. */
+/* Each port's health, the untested ports, and the lists of hosts. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -19,7 +19,8 @@ static bool is_own_result(const struct rm_cluster_context *context, const struct
     if (!cause)
         return test->cause == -1;
     return cause->scope <= RM_SCOPE_LEAF &&
-           (cause->rival >= 0 || rm_scope_member(context, cause->scope, test, end) == cause->index);
+           (cause->alternative >= 0 ||
+            rm_scope_member(context, cause->scope, test, end) == cause->index);
 }
 
 /* Returns whether it was seen both sending and receiving. */
@@ -29,25 +30,24 @@ static bool assess_port(struct rm_cluster_context *context, int port)
     double usual = context->diagnosis->basis.usual_bytes_per_s;
     struct rm_values rates = { 0 };
     const struct rm_test *test;
-    bool vouched = context->alone && context->ports[port].looped, ways[] = { false, false };
+    bool proven = context->alone && context->ports[port].looped, ways[] = { false, false };
 
     RM_EACH_TEST (test, context, RM_SCOPE_PORT, port) {
         health->tests++;
         ways[test->ends[1] == port] = true;
         if (is_own_result(context, test, port))
             rm_values_add(&rates, test->bytes_per_s);
-        vouched |= test->cause == -1 && test->share > 0 &&
-                   test->expected >= 1 - context->least_drop &&
-                   !rm_is_low(test, context->sure_drop);
+        proven |= test->cause == -1 && test->share > 0 &&
+                  test->expected >= 1 - context->least_drop && !rm_is_low(test, context->sure_drop);
     }
     health->bytes_per_s = rm_values_take_median(&rates);
     health->share = health->bytes_per_s / (usual * context->rail_scales[rm_rail_of(context, port)]);
     if (context->ports[port].present)
-        rm_health_worsen(context, port, vouched ? RM_HEALTH_GOOD : RM_HEALTH_UNTESTED);
+        rm_health_worsen(context, port, proven ? RM_HEALTH_GOOD : RM_HEALTH_UNTESTED);
     return ways[0] == ways[1];
 }
 
-static void tell_untested(struct rm_cluster_context *context)
+static void report_untested(struct rm_cluster_context *context)
 {
     const struct rm_diagnosis *diagnosis = context->diagnosis;
     struct rm_buffer list = { 0 };
@@ -64,7 +64,7 @@ static void tell_untested(struct rm_cluster_context *context)
         rm_buffer_printf(&list, " and %zu more", count - PORTS_NAMED);
     if (count)
         rm_cluster_report(context, RM_ID_UNTESTED_PORTS, NULL, NULL,
-                          "%zu port%s no result with a sound partner: %s.", count,
+                          "%zu port%s no result with a healthy partner: %s.", count,
                           count == 1 ? " has" : "s have", list.text);
     rm_buffer_clear(&list);
 }
@@ -82,7 +82,7 @@ void rm_health_assess(struct rm_cluster_context *context)
             *RM_APPEND(diagnosis->untested, diagnosis->untested_count) =
                 rm_context_port_name(context, port);
     }
-    tell_untested(context);
+    report_untested(context);
     if (!diagnosis->port_count)
         rm_cluster_report(
             context, RM_ID_NO_PAIR_TEST, NULL, NULL,

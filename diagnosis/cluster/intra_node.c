@@ -1,4 +1,4 @@
-/* Transfers that cross no cable, against their like and the machine's pass marks. */
+/* Transfers that cross no cable, compared with similar ones and with the pass marks. */
 #include <math.h>
 #include <stdlib.h>
 

@@ -9,12 +9,12 @@
 
 /*
  * Only these counters belong to a port's own link. The transport's (retries, timeouts, packets out
- * of sequence) and discards rise just as well on the sound partner of a bad port.
+ * of sequence) and discards rise just as well on the healthy partner of a bad port.
  */
 static const struct {
     const char *name;
     enum rm_finding_id kind;
-    double least; /* a link in good order may show a stray error */
+    double least; /* a healthy link may show an occasional error */
 } link_counters[] = {
     { "link_downed", RM_ID_FLAPPING_PORT, 1 },
     { "link_error_recovery", RM_ID_PORT_ERRORS, 1 },
@@ -79,11 +79,10 @@ static void take_skip(struct rm_cluster_context *context, const struct rm_note *
                               RM_TEXT(context, "%s", note->finding.message) };
 }
 
-/* A probe's end cancels its earlier gaps, and any later gap replaces the one that said "pending".
- */
+/* A probe's end cancels its earlier gaps, and a later gap replaces its "pending" one. */
 static void take_gaps(struct rm_cluster_context *context)
 {
-    struct rm_names done = { 0 }, told = { 0 }, messages = { 0 };
+    struct rm_names done = { 0 }, reported = { 0 }, messages = { 0 };
 
     for (size_t i = context->run->note_count; i-- > 0;) {
         const struct rm_note *note = &context->run->notes[i];
@@ -93,25 +92,25 @@ static void take_gaps(struct rm_cluster_context *context)
             rm_names_add(&done, probe);
         if (note->kind != RM_NOTE_GAP || rm_names_find(&done, probe) >= 0 ||
             rm_names_find(&messages, note->finding.message) >= 0 ||
-            (strcmp(note->finding.id, "pending") == 0 && rm_names_find(&told, probe) >= 0))
+            (strcmp(note->finding.id, "pending") == 0 && rm_names_find(&reported, probe) >= 0))
             continue;
-        rm_names_add(&told, probe);
+        rm_names_add(&reported, probe);
         rm_names_add(&messages, note->finding.message);
         rm_cluster_report(context, RM_ID_UNFINISHED, NULL, NULL, "%s%s%s", note->finding.message,
                           note->finding.remedy ? " " : "",
                           note->finding.remedy ? note->finding.remedy : "");
     }
     rm_names_clear(&done);
-    rm_names_clear(&told);
+    rm_names_clear(&reported);
     rm_names_clear(&messages);
 }
 
 static void take_silence(struct rm_cluster_context *context, const struct rm_note *note,
-                         struct rm_names *told)
+                         struct rm_names *reported)
 {
-    size_t known = told->count;
+    size_t known = reported->count;
 
-    if (note->finding.host && (size_t)rm_names_add(told, note->finding.host) == known)
+    if (note->finding.host && (size_t)rm_names_add(reported, note->finding.host) == known)
         rm_cluster_report(context, RM_ID_SILENT_HOST, note->finding.host, NULL,
                           "%s stopped answering.", note->finding.host)
             ->evidence =
@@ -138,7 +137,7 @@ void rm_find_in_notes(struct rm_cluster_context *context)
     for (size_t i = 0; i < context->run->note_count; i++) {
         const struct rm_note *note = &context->run->notes[i];
 
-        /* A sender notes wrong bytes, but either end may have spoilt them: see other failures. */
+        /* A sender notes wrong bytes, but either end may have corrupted them: see failures.c. */
         if (note->kind == RM_NOTE_FINDING && note->finding.kind != RM_ID_DATA_CORRUPT)
             take_finding(context, note);
         else if (note->kind == RM_NOTE_COUNTER)

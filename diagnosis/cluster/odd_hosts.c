@@ -1,4 +1,4 @@
-/* The odd one out: a host whose hardware, software or doctor's results are not the others'. */
+/* Hosts whose hardware, software or doctor's results differ from the others'. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,32 +26,32 @@ static const struct {
 };
 
 /* How many hosts have each trait. Starts zeroed. */
-struct census {
-    struct rm_names traits;
+struct traits {
+    struct rm_names keys;
     struct trait {
         size_t hosts;
-        bool told;
+        bool reported;
     } * counts;
 };
 
-static struct trait *trait(struct census *census, const char *a, const char *b, const char *c)
+static struct trait *trait(struct traits *traits, const char *a, const char *b, const char *c)
 {
-    size_t known = census->traits.count;
+    size_t known = traits->keys.count;
     size_t number =
-        (size_t)rm_names_addf(&census->traits, "%s\n%s\n%s", a ? a : "", b ? b : "", c ? c : "");
+        (size_t)rm_names_addf(&traits->keys, "%s\n%s\n%s", a ? a : "", b ? b : "", c ? c : "");
 
     if (number == known)
-        RM_APPEND(census->counts, known)->hosts = 0;
-    return &census->counts[number];
+        RM_APPEND(traits->counts, known)->hosts = 0;
+    return &traits->counts[number];
 }
 
-static void census_clear(struct census *census)
+static void traits_clear(struct traits *traits)
 {
-    rm_names_clear(&census->traits);
-    free(census->counts);
+    rm_names_clear(&traits->keys);
+    free(traits->counts);
 }
 
-/* Odd is what at most a third have, so that two hosts or two even lots blame nobody. */
+/* Rare means at most a third of the hosts, so that an even split blames nobody. */
 static bool is_rare(size_t hosts, size_t all)
 {
     return hosts * 3 <= all;
@@ -59,9 +59,9 @@ static bool is_rare(size_t hosts, size_t all)
 
 static bool may_warn(const struct rm_cluster_context *context, struct trait *seen)
 {
-    bool first = !seen->told;
+    bool first = !seen->reported;
 
-    seen->told = true;
+    seen->reported = true;
     return first && context->diagnosis->warnings.count < RM_MOST_WARNINGS;
 }
 
@@ -136,11 +136,11 @@ static void merge_firmware(struct rm_host_changes *changes)
     changes->count = kept;
 }
 
-static void tell_change(struct rm_cluster_context *context, size_t host,
-                        const struct rm_host *reference, const struct rm_host_change *change,
-                        struct census *census, size_t all)
+static void report_change(struct rm_cluster_context *context, size_t host,
+                          const struct rm_host *reference, const struct rm_host_change *change,
+                          struct traits *traits, size_t all)
 {
-    size_t alike = trait(census, change->subject, change->what, change->after)->hosts;
+    size_t alike = trait(traits, change->subject, change->what, change->after)->hosts;
     const char *name = context->hosts.items[host], *subject = change->subject;
     enum rm_finding_id id = finding_for(change, is_rare(alike, all), all);
     const char *nic = subject && rm_host_find_nic(reference, subject) >= 0 ? subject : NULL;
@@ -150,19 +150,18 @@ static void tell_change(struct rm_cluster_context *context, size_t host,
                                          name, subject ? " " : "", subject ? subject : "",
                                          change->what, change->after, change->before);
 
-    /* The pairs probe speaks for ports that are down, and a rail that was not chosen is no fault.
-     */
+    /* The pairs probe reports ports that are down; an unselected rail is not a fault. */
     if (strcmp(change->what, "port state") == 0)
         return;
     if (id && (!nic || !context->rails.count || rm_names_find(&context->rails, nic) >= 0))
         rm_cluster_report(context, id, name, nic, "%s", sentence)->evidence =
             RM_TEXT(context, "This holds for %zu of %zu hosts.", alike, all);
-    else if (may_warn(context, trait(census, NULL, change->what, NULL)))
+    else if (may_warn(context, trait(traits, NULL, change->what, NULL)))
         rm_warn(&context->diagnosis->warnings, RM_ID_HOSTS_DIFFER,
                 "%s This holds for %zu of %zu hosts.", sentence, alike, all);
 }
 
-/* Of two hosts, the one that has more is the measure for the other. */
+/* Of two hosts, the one that has more is the reference. */
 static const struct rm_host *better_of_two(const struct rm_cluster_context *context,
                                            const struct rm_host *reference)
 {
@@ -182,7 +181,7 @@ static void compare_hardware(struct rm_cluster_context *context)
 {
     const struct rm_host *reference = context->machines.count > 1 ? typical_host(context) : NULL;
     struct rm_host_changes *changes = rm_alloc(context->hosts.count, sizeof(*changes));
-    struct census census = { 0 };
+    struct traits traits = { 0 };
     size_t all = 0;
 
     for (size_t host = 0; host < context->hosts.count; host++)
@@ -196,29 +195,29 @@ static void compare_hardware(struct rm_cluster_context *context)
         for (size_t i = 0; i < changes[host].count; i++) {
             const struct rm_host_change *change = &changes[host].items[i];
 
-            trait(&census, change->subject, change->what, change->after)->hosts++;
+            trait(&traits, change->subject, change->what, change->after)->hosts++;
         }
     }
     for (size_t host = 0; host < context->hosts.count; host++) {
         for (size_t i = 0; i < changes[host].count; i++)
-            tell_change(context, host, reference, &changes[host].items[i], &census, all);
+            report_change(context, host, reference, &changes[host].items[i], &traits, all);
         rm_host_changes_clear(&changes[host]);
     }
-    census_clear(&census);
+    traits_clear(&traits);
     free(changes);
 }
 
-/* The details of the hosts are gone through twice: to count, while `all` is 0, and then to tell. */
+/* The details of the hosts are read twice: to count, while `all` is 0, and then to report. */
 struct survey {
     struct rm_cluster_context *context;
-    struct census census;
+    struct traits traits;
     size_t all;
 };
 
 static void survey_value(struct survey *survey, const char *host, const char *key, json_t *value)
 {
     const char *text = json_string_value(value);
-    struct trait *seen = text ? trait(&survey->census, "", key, text) : NULL;
+    struct trait *seen = text ? trait(&survey->traits, "", key, text) : NULL;
 
     if (seen && !survey->all)
         seen->hosts++;
@@ -240,7 +239,7 @@ static void survey_check(struct survey *survey, const char *host, const json_t *
     if (!id || !message || !(failed || rm_text_equal(status, "warn")))
         return;
 
-    struct trait *seen = trait(&survey->census, id, subject, status);
+    struct trait *seen = trait(&survey->traits, id, subject, status);
     bool rare = is_rare(seen->hosts, survey->all);
     bool on_rail = subject && rm_names_find(&context->rails, subject) >= 0;
     int known = rm_names_find(&context->hosts, host);
@@ -284,13 +283,13 @@ static size_t survey_hosts(struct survey *survey)
     return described;
 }
 
-/* A wrong file that all hosts share is no fault of the few that were measured. */
-static void check_maps(struct rm_cluster_context *context)
+/* A wrong file that all hosts share is not blamed on the few that were measured. */
+static void check_topologies(struct rm_cluster_context *context)
 {
     const struct rm_run *run = context->run;
     const json_t *usual = rm_run_usual_topology(run);
     struct rm_names measured = { 0 };
-    bool told = false;
+    bool reported = false;
 
     for (size_t i = 0; i < run->sample_count; i++)
         if (run->samples[i].host && rm_text_equal(run->samples[i].probe, RM_PROBE_BANDWIDTH) &&
@@ -305,14 +304,14 @@ static void check_maps(struct rm_cluster_context *context)
             alike += run->hosts[other].topology == topology;
 
         bool shared = topology == usual && alike > 1;
-        char *wrong = shared && told ? NULL : rm_groups_check_host(run, host);
+        char *wrong = shared && reported ? NULL : rm_groups_check_host(run, host);
 
         if (wrong)
             rm_cluster_report(context, RM_ID_WRONG_TOPOLOGY, shared ? NULL : host, NULL, "%s",
                               wrong)
                 ->evidence = RM_TEXT(context, "Measured on %s; %zu host%s this topology.", host,
                                      alike, alike == 1 ? " has" : "s have");
-        told |= wrong && shared;
+        reported |= wrong && shared;
         free(wrong);
     }
     rm_names_clear(&measured);
@@ -325,6 +324,6 @@ void rm_find_odd_hosts(struct rm_cluster_context *context)
     compare_hardware(context);
     if ((survey.all = survey_hosts(&survey)))
         survey_hosts(&survey);
-    census_clear(&survey.census);
-    check_maps(context);
+    traits_clear(&survey.traits);
+    check_topologies(context);
 }

@@ -69,7 +69,7 @@ static size_t number_of(struct rm_names *keys, const struct rm_finding *finding)
 
 /*
  * Adds the findings of that severity that `diagnosis` has and `other` lacks. Slowness is left to
- * the figures, because a port at the very edge of a pass mark would come and go with the noise.
+ * the figures, because a port at the very edge of a pass mark would pass or fail by noise alone.
  */
 static void add_only_in(struct rm_findings *list, const struct rm_diagnosis *diagnosis,
                         const struct rm_diagnosis *other, enum rm_severity severity)
@@ -95,9 +95,9 @@ static void compare_faults(struct rm_comparison *comparison, const struct rm_run
 
     add_only_in(&comparison->new_faults, after, before, RM_SEVERITY_FAIL);
     add_only_in(&comparison->gaps, after, before, RM_SEVERITY_UNKNOWN);
-    /* A fault that was not looked for has not been mended. */
+    /* A fault that was not tested for does not count as fixed. */
     if (!comparison->gaps.count)
-        add_only_in(&comparison->mended_faults, before, after, RM_SEVERITY_FAIL);
+        add_only_in(&comparison->fixed_faults, before, after, RM_SEVERITY_FAIL);
     rm_diagnosis_destroy(before);
     rm_diagnosis_destroy(after);
 }
@@ -265,7 +265,7 @@ json_t *rm_comparison_to_json(const struct rm_comparison *c)
     json_object_set_new(document, "slower", shifts_to_json(c->slower, c->slower_count));
     json_object_set_new(document, "faster", shifts_to_json(c->faster, c->faster_count));
     json_object_set_new(document, "new_faults", faults_to_json(&c->new_faults));
-    json_object_set_new(document, "mended_faults", faults_to_json(&c->mended_faults));
+    json_object_set_new(document, "mended_faults", faults_to_json(&c->fixed_faults));
     json_object_set_new(document, "gaps", faults_to_json(&c->gaps));
     json_object_set_new(document, "changes", changes);
     json_object_set_new(document, "warnings", rm_warnings_to_json(&c->warnings));
@@ -295,7 +295,7 @@ void rm_comparison_destroy(struct rm_comparison *comparison)
     free(comparison->slower);
     free(comparison->faster);
     rm_findings_clear(&comparison->new_faults);
-    rm_findings_clear(&comparison->mended_faults);
+    rm_findings_clear(&comparison->fixed_faults);
     rm_findings_clear(&comparison->gaps);
     free(comparison->changes);
     rm_findings_clear(&comparison->warnings);

@@ -99,7 +99,7 @@ static void add_sample(struct rm_figure_pairs *figures, const struct rm_sample *
     free(identity);
     add_value(figures, overall, figure, side, log_speed);
     figure.overall = overall;
-    /* Under the bisection's load, a flow's rate is the luck of its route and not its port's. */
+    /* Under the bisection's load, a flow's rate depends on its route, and not on its port. */
     if (bisection)
         return;
     figure.host = sample->host;

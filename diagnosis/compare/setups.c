@@ -90,7 +90,7 @@ static void compare_json(struct differ *differ, const char *name, json_t *before
     json_decref(flat[AFTER]);
 }
 
-/* Alike hosts share a snapshot, so the last answer usually serves the next host too. */
+/* Identical hosts share a snapshot, so the last answer usually serves the next host too. */
 struct last_answer {
     json_t *snapshots[SIDES];
     struct rm_host_changes changes;
@@ -117,8 +117,8 @@ static void compare_topologies(struct differ *differ, struct last_answer *last, 
     }
 }
 
-static void list_strangers(struct differ *differ, const struct rm_run *run,
-                           const struct rm_run *other, const char *before, const char *after)
+static void list_unmatched_hosts(struct differ *differ, const struct rm_run *run,
+                                 const struct rm_run *other, const char *before, const char *after)
 {
     for (size_t i = 0; i < run->host_count; i++) {
         differ->host = run->hosts[i].name;
@@ -155,8 +155,8 @@ void rm_compare_setups(struct rm_comparison *comparison, const struct rm_run *co
         compare_json(&differ, header_keys[i], json_object_get(before->header, header_keys[i]),
                      json_object_get(after->header, header_keys[i]));
     }
-    list_strangers(&differ, before, after, "present", "absent");
-    list_strangers(&differ, after, before, "absent", "present");
+    list_unmatched_hosts(&differ, before, after, "present", "absent");
+    list_unmatched_hosts(&differ, after, before, "absent", "present");
     rm_host_changes_clear(&last.changes);
     rm_names_clear(&differ.keys);
 }

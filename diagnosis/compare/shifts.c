@@ -1,5 +1,4 @@
-/* Which figures moved. Thousands are compared at once, so each must clear a bar set for them all.
- */
+/* Which figures moved. The threshold allows for the thousands that are compared at once. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -69,7 +68,7 @@ static double scatter_of(const struct rm_values *differences)
 }
 
 /* The median and the quartile are about half as efficient as a variance: half the degrees. */
-static void settle_noise(struct noise *noise)
+static void estimate_noise(struct noise *noise)
 {
     double scatter = scatter_of(&noise->differences),
            share = rm_values_take_median(&noise->inverse_counts);
@@ -204,7 +203,7 @@ static struct noise *measure_noise(const struct rm_figure_pairs *figures)
             if (figures->items[i].family == family && figures->items[i].ports > 1)
                 note_noise(noise, &figures->items[i]);
         }
-        settle_noise(noise);
+        estimate_noise(noise);
     }
     return noises;
 }
@@ -277,7 +276,7 @@ static void compare_knee(struct rm_comparison *comparison, const struct rm_curve
     free(conditions);
 }
 
-/* New firmware is what a comparison is for, so it does not make another curve here. */
+/* Firmware is ignored here, so that the curves before and after an update are compared. */
 static bool is_same_sweep(struct rm_conditions a, struct rm_conditions b)
 {
     a.firmware = b.firmware = NULL;

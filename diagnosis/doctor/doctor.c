@@ -48,7 +48,7 @@ static void check_host(struct rm_doctor_context *context, const struct rm_check_
     }
 }
 
-/* The other ports matter only to a process that has no rail, and may have hoped to use them. */
+/* Ports that are not rails are checked only if the process has no rail. */
 static void check_ports(struct rm_doctor_context *context)
 {
     const struct rm_host *host = context->host;
@@ -91,7 +91,7 @@ static void check_links(struct rm_doctor_context *context)
             if (host->nics[i].role == RM_ROLE_FABRIC && !host->nics[i].software)
                 check_link(context, &host->nics[i].slot, rm_host_nic_label(host, i));
 
-        /* The switches that a description laid over a VM have no link that could be read. */
+        /* Switches that come from a VM's topology file have no link to read. */
         for (size_t i = 0; i < host->bridge_count; i++)
             if (host->bridges[i].is_switch && host->bridges[i].slot.lanes > 0)
                 check_link(context, &host->bridges[i].slot, host->bridges[i].slot.pci);

@@ -33,11 +33,11 @@ static void check_order(struct rm_doctor_context *context)
 {
     if (rm_findings_have(&context->host->warnings, RM_ID_GPU_ORDER_UNKNOWN))
         rm_check_warn(context,
-                      "The GPUs differ, so CUDA may number them otherwise than nvidia-smi does.");
+                      "The GPUs differ, so CUDA may number them differently from nvidia-smi.");
     else if (rm_text_equal(rm_check_setting(context, "CUDA_DEVICE_ORDER"), "PCI_BUS_ID"))
         rm_check_pass(context, "CUDA numbers the GPUs in PCI order.");
     else
-        rm_check_pass(context, "The GPUs are alike, so CUDA numbers them in PCI order.");
+        rm_check_pass(context, "The GPUs are identical, so CUDA numbers them in PCI order.");
 }
 
 static void check_mig(struct rm_doctor_context *context)
@@ -96,7 +96,7 @@ static void check_gpudirect(struct rm_doctor_context *context)
                          "No peer-memory module is loaded, and dma-buf could not be tried.");
 }
 
-/* A guest needs both, to be kept apart from its host, and cannot change either. */
+/* A VM needs ACS and the IOMMU for isolation, and cannot change either. */
 static bool leaves_it_to_hypervisor(struct rm_doctor_context *context, const char *what)
 {
     if (!context->facts->virtual_machine)

@@ -1,4 +1,4 @@
-/* What the host and the job's limits must offer, whatever its ports are like. */
+/* What the host and the job's limits must offer, whatever the state of its ports. */
 #include <math.h>
 
 #include "base/input.h"
@@ -91,7 +91,7 @@ static void check_shm(struct rm_doctor_context *context)
 static void check_topology(struct rm_doctor_context *context)
 {
     const struct rm_host *host = context->host;
-    bool sound = true;
+    bool healthy = true;
 
     for (size_t i = 0; i < host->warnings.count; i++) {
         const struct rm_finding *warning = &host->warnings.items[i];
@@ -102,11 +102,11 @@ static void check_topology(struct rm_doctor_context *context)
                      warning->kind == RM_ID_TOPOLOGY_FLAT ? RM_SEVERITY_UNKNOWN : RM_SEVERITY_WARN,
                      "%s", warning->message);
         rm_check_remedy(context, warning->remedy);
-        sound = false;
+        healthy = false;
     }
-    if (host->overlay && !host->paths_hidden && sound)
+    if (host->overlay && !host->paths_hidden && healthy)
         rm_check_pass(context, "The PCI tree is hidden, and %s describes it.", host->overlay);
-    else if (host->gpu_count && !host->paths_hidden && sound)
+    else if (host->gpu_count && !host->paths_hidden && healthy)
         rm_check_pass(context, "The PCI tree can be seen.");
 }
 

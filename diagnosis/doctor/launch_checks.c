@@ -1,4 +1,4 @@
-/* UCX's settings and the launcher's, held against this host. */
+/* UCX's settings and the launcher's, checked against this host. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,7 +10,7 @@
 /* From this rate on, UCX gives an InfiniBand port two paths, each of which is a lane. */
 enum { NDR_GBPS = 400 };
 
-/* Whether a list parted by commas has the word. A leading ^ is passed over. */
+/* Whether a comma-separated list has the word. A leading ^ is skipped. */
 static bool lists(const char *list, const char *word)
 {
     for (list += *list == '^'; *list; list += *list == ',') {
@@ -54,7 +54,7 @@ static void check_device_entry(struct rm_doctor_context *context, const char *en
         rm_check_fail(context, "%.100s lacks its port: UCX knows it as %s:%d.", entry, nic->name,
                       nic->port);
     else if (nic && nic->role != RM_ROLE_FABRIC)
-        rm_check_warn(context, "%.100s is no rail (%s).", entry, nic->role_reason);
+        rm_check_warn(context, "%.100s is not a rail (%s).", entry, nic->role_reason);
     else if (nic && !rm_nic_is_usable(nic))
         rm_check_fail(context, "%.100s is not active.", entry);
 }

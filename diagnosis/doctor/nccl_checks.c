@@ -1,4 +1,4 @@
-/* NCCL's settings, held against this host. */
+/* NCCL's settings, checked against this host. */
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,7 +22,7 @@ static bool is_active(const struct rm_nic *nic)
     return nic->named && !nic->hidden && nic->state != RM_PORT_DOWN && nic->state != RM_PORT_INIT;
 }
 
-/* What a list of devices does on this host, each as names parted by commas. */
+/* What a list of devices does on this host, each as comma-separated names. */
 struct selection {
     size_t rails;
     struct rm_buffer left_out, not_rails, by_prefix, unknown;
@@ -112,7 +112,7 @@ static void check_hca(struct rm_doctor_context *context)
         rm_check_warn(context, "With no leading =, its names are prefixes and also match %s.",
                       s.by_prefix.text);
     if (s.not_rails.length)
-        rm_check_warn(context, "It selects what is no rail: %s.", s.not_rails.text);
+        rm_check_warn(context, "It selects ports that are not rails: %s.", s.not_rails.text);
     if (count_entries(context->value) > MOST_LIST_ENTRIES)
         rm_check_warn(context, "NCCL reads only its first %d entries.", MOST_LIST_ENTRIES);
     if (context->doctor->checks.count == lines)
@@ -130,7 +130,7 @@ static void check_hca_unset(struct rm_doctor_context *context)
 
     context->subject = "NCCL_IB_HCA";
     if (s.not_rails.length)
-        rm_check_warn(context, "It is not set, so NCCL may use what is no rail: %s.",
+        rm_check_warn(context, "It is not set, so NCCL may use ports that are not rails: %s.",
                       s.not_rails.text);
     else
         rm_check_pass(context, "It is not set, and every active port is a rail.");
@@ -255,7 +255,7 @@ static void check_dump_file(struct rm_doctor_context *context)
         rm_check_pass(context, "It is output only, and NCCL_TOPO_FILE is another file.");
 }
 
-/* What a line of nccl.conf holds that its writer took for syntax, or NULL. */
+/* What looks like syntax in a line of nccl.conf, but is plain text to NCCL; or NULL. */
 static const char *conf_mistake(const struct rm_variable *setting)
 {
     const char *value = setting->value;

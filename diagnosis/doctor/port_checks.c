@@ -36,7 +36,7 @@ static void check_state(struct rm_doctor_context *context)
     }
 }
 
-/* What the port has on the built-in machine that this host is, so that all may be found slow. */
+/* The port's rate on the matching built-in machine, which catches rails that are all slow. */
 static double published_gbps(const struct rm_doctor_context *context)
 {
     struct rm_host *machine =

@@ -14,7 +14,7 @@
 #define LEAST_CONTRAST 0.06
 #define LEAST_CONTRAST_ERRORS 5
 
-/* Small messages run at the CPU's pace, whatever the path. */
+/* The CPU limits small messages, whatever the path. */
 enum { LARGE_FRACTION = 16 };
 
 /* The cells of one NIC that differ in nothing but the memory. */
@@ -25,7 +25,7 @@ struct layer {
 };
 
 /* A far thread slows a transfer from near memory too, so such a sample says nothing of memory. */
-static bool tells_of_memory(const struct rm_sample *sample, const char *kind)
+static bool measures_memory(const struct rm_sample *sample, const char *kind)
 {
     if (!sample->nic || !(sample->bytes_per_s > 0) || rm_memory_index(sample->memory, kind) < 0)
         return false;
@@ -65,9 +65,9 @@ static double noise_of(const struct rm_bins *cells)
 }
 
 /*
- * A map that is wrong on every host also puts the peer's memory far from its NIC, which holds back
- * every transfer alike. So the far memory is tried against both of the peer's, and the better
- * stands.
+ * A topology that is wrong on every host also puts the peer's memory far from its NIC, which slows
+ * every transfer equally. So far memory is measured against both of the peer's nodes, and the
+ * better result is kept.
  */
 static void keep_better_peer(struct rm_bins *cells)
 {
@@ -143,7 +143,7 @@ struct rm_affinity *rm_affinity_measure(const struct rm_sample_list *samples, co
     for (size_t i = 0; i < samples->count; i++) {
         const struct rm_sample *s = samples->items[i];
 
-        if (!tells_of_memory(s, kind) || rm_names_add(nics, s->nic) >= RM_AFFINITY_MOST)
+        if (!measures_memory(s, kind) || rm_names_add(nics, s->nic) >= RM_AFFINITY_MOST)
             continue;
 
         size_t layer = rm_bins_add(&layer_bins, s, NAN, "%s\n%s\n%s\n%lld", s->nic, s->probe,
@@ -211,8 +211,8 @@ static void draw_blocks(struct rm_split *split, const struct rm_affinity *affini
 }
 
 /*
- * The blocks stand only if every cell agrees with them, which noise alone seldom arranges, and if
- * even the nearer of the far cells lie well away from the near ones.
+ * The blocks are accepted only if every cell agrees with them, which noise alone seldom arranges,
+ * and if even the nearer of the far cells lie well away from the near ones.
  */
 static struct rm_split split_at(const struct rm_affinity *affinity, double cut)
 {

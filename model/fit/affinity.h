@@ -25,5 +25,5 @@ struct rm_split {
 struct rm_affinity *rm_affinity_measure(const struct rm_sample_list *samples, const char *kind,
                                         struct rm_names *nics);
 
-/* The split into the fewest blocks that the cells bear out, or with `finest` into the most. */
+/* The split into the fewest blocks that the cells support, or with `finest` into the most. */
 struct rm_split rm_affinity_split(const struct rm_affinity *affinity, bool finest);

@@ -1,4 +1,4 @@
-/* Sorts the sweeps' samples by their conditions, and fits a curve to each sort. */
+/* Sorts the sweeps' samples by their conditions, and fits a curve to each set. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -102,7 +102,7 @@ static void add_sample(struct sorter *sorter, const struct rm_run *run,
         &sweep->port_names, "%s\n%s", rm_or_empty(sample->host), rm_or_empty(sample->nic));
 }
 
-/* Ports of one model differ a little in level, which would pass for noise or for a step. */
+/* Ports of one model differ a little in level, which would look like noise or a step. */
 static void level_ports(struct sweep *sweep)
 {
     struct rm_values *offsets = rm_alloc(sweep->port_names.count, sizeof(*offsets));
@@ -166,7 +166,7 @@ static void warn_of_doubts(struct rm_model *model, const struct rm_curve *curve,
 
     if (curve->cpu_limited) {
         rm_warn(&model->warnings, RM_ID_CPU_LIMITED,
-                "The CPU held the rate down, so the NIC may lose more than the curve shows.");
+                "The CPU limited the rate, so the NIC may lose more than the curve shows.");
     }
     if (fit->misfit > POOR_MISFIT) {
         rm_warn(&model->warnings, RM_ID_POOR_FIT,
@@ -200,8 +200,8 @@ static void fit_sweep(struct rm_model *model, struct sweep *sweep)
     free(name);
 }
 
-/* The main sweep is plain, fit for a budget, two-way, and the earliest such. */
-static int by_standing(const void *a, const void *b)
+/* The main sweep is the earliest with no variant that sets a budget and is two-way. */
+static int main_sweep_first(const void *a, const void *b)
 {
     const struct sweep *sweeps[] = { a, b };
     int marks[2];
@@ -233,7 +233,7 @@ bool rm_fit_curves(struct rm_model *model, const struct rm_run *const *runs, siz
 
     for (size_t i = 0; i < sorter.sweep_count && bounded; i++)
         fit_sweep(model, &sorter.sweeps[i]);
-    rm_sort(sorter.sweeps, sorter.sweep_count, sizeof(*sorter.sweeps), by_standing);
+    rm_sort(sorter.sweeps, sorter.sweep_count, sizeof(*sorter.sweeps), main_sweep_first);
     for (size_t i = 0; i < sorter.sweep_count; i++) {
         struct sweep *sweep = &sorter.sweeps[i];
 

@@ -14,18 +14,18 @@ static const char *run_name(const struct rm_run *run)
 static bool gather(struct rm_sample_list *samples, struct rm_model *model, const struct rm_run *run,
                    struct rm_error *err)
 {
-    enum rm_origin stranger = run->origin;
+    enum rm_origin found = run->origin;
 
-    for (size_t i = 0; i < run->sample_count && stranger == model->origin; i++) {
-        stranger = run->samples[i].origin;
+    for (size_t i = 0; i < run->sample_count && found == model->origin; i++) {
+        found = run->samples[i].origin;
         model->software |= run->samples[i].software;
         rm_sample_list_add(samples, &run->samples[i]);
     }
-    if (stranger != model->origin) {
+    if (found != model->origin) {
         return rm_reject(err,
                          "%s holds %s numbers, which one model cannot mix with %s ones. "
                          "Fit them separately",
-                         run_name(run), rm_origin_names[stranger], rm_origin_names[model->origin]);
+                         run_name(run), rm_origin_names[found], rm_origin_names[model->origin]);
     }
     if (run->cut) {
         rm_warn(&model->warnings, RM_ID_RUN_CUT,
@@ -73,7 +73,7 @@ static void describe_machine(struct rm_model *model, const struct rm_run *const 
             model->topology = json_incref(topology);
         if (topology && !json_equal(topology, model->topology)) {
             rm_warn(&model->warnings, RM_ID_MACHINES_DIFFER,
-                    "The runs come from unlike machines; the model carries the first one's.");
+                    "The runs come from different machines; the model keeps the first one's.");
         } else if (!model->groups.count) {
             rm_groups_clear(&model->groups);
             rm_groups_infer(&model->groups, runs[i], NULL);

@@ -1,5 +1,4 @@
-/* rm_groups_infer: joins the splits of GPU memory and of host memory at the NICs that they share.
- */
+/* rm_groups_infer: joins the splits of GPU and host memory at the NICs that they share. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -19,7 +18,7 @@ struct evidence {
     struct rm_names nics;
     struct rm_affinity *affinities[KINDS];
     struct rm_split splits[KINDS];
-    int nic_set[RM_AFFINITY_MOST]; /* a column that stands for the NIC's group, or -1 */
+    int nic_set[RM_AFFINITY_MOST]; /* a column that represents the NIC's group, or -1 */
 };
 
 static void relabel(struct evidence *evidence, int from, int to)
@@ -192,7 +191,7 @@ static const char *weigh_evidence(struct rm_groups *groups, struct evidence *evi
 
     for (size_t i = 0; i < evidence->samples.count; i++) {
         if (evidence->samples.items[i]->software)
-            return "Software RDMA runs at the CPU's pace, whatever the path.";
+            return "Software RDMA is limited by the CPU, whatever the path.";
     }
     for (size_t i = 0; i < RM_AFFINITY_MOST; i++)
         evidence->nic_set[i] = -1;
@@ -261,7 +260,7 @@ static bool groups_alike(const struct rm_groups *a, const struct rm_groups *b)
     return alike;
 }
 
-/* The host whose groups most of those that have any share; of such, the one that says most. */
+/* Of the hosts that agree with the majority on groups, the one with the most detail; or -1. */
 static int elect(const struct rm_groups *found, size_t count)
 {
     int winner = -1;

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-/* A plateau's peak is its far end, whatever the last digits say. */
+/* The peak of a plateau is its far end, regardless of rounding. */
 #define PLATEAU 0.9999
 
 /* Between two vertices the line is straight on logarithmic axes. */

@@ -1,4 +1,4 @@
-/* Repeats boiled down to one robust estimate for each QP count, in logarithms. */
+/* Repeats reduced to one robust estimate for each QP count, in logarithms. */
 #pragma once
 
 #include "model/fit/line.h"
@@ -17,7 +17,7 @@ struct rm_estimate {
 
 /*
  * The mean of the values within three deviations (`noise`) of their median, and its standard
- * error: as proof against slowed runs as the median is, and a fifth sharper.
+ * error: as robust against slowed runs as the median, with a fifth less error.
  */
 struct rm_estimate rm_robust_mean(const double *values, size_t count, double noise);
 

@@ -175,7 +175,7 @@ static int by_loss(const void *a, const void *b)
     return (p->loss > q->loss) - (p->loss < q->loss);
 }
 
-/* The loss has a valley in every gap. All get a look, and the most promising a full descent. */
+/* The loss has a local minimum in every gap. Each gets a few steps, and the best a full descent. */
 static struct problem best_fit(struct problem problem)
 {
     size_t gaps = problem.count - 1, tries = problem.shape.fall->parameters ? gaps : 1;

@@ -1,4 +1,4 @@
-/* The shard probe's best QP count for each way of sharing. */
+/* The shard probe's best QP count for each variant, rank count, NIC count and size. */
 #include <math.h>
 #include <stdlib.h>
 

@@ -79,7 +79,7 @@ void rm_add_comparison(struct rm_document *doc, const struct rm_comparison *comp
         add_shifts(doc, "Slower", comparison->slower, comparison->slower_count, all);
         add_faults(doc, "Left untested", &comparison->gaps, all);
         add_shifts(doc, "Faster", comparison->faster, comparison->faster_count, all);
-        add_faults(doc, "Faults that are gone", &comparison->mended_faults, all);
+        add_faults(doc, "Faults that are gone", &comparison->fixed_faults, all);
     }
 
     size_t shown = start_list(doc, "What changed", comparison->change_count, all);

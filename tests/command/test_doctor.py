@@ -34,9 +34,9 @@ def says(checks: list[Any], status: str, words: str) -> bool:
 
 
 @pytest.fixture(scope="module")
-def sound(tmp_path_factory: pytest.TempPathFactory) -> FakeHost:
-    """Four rails, and a storage card whose name starts with a rail's."""
-    host = bare_metal(tmp_path_factory.mktemp("sound"))
+def healthy(tmp_path_factory: pytest.TempPathFactory) -> FakeHost:
+    """Four rails, and a storage NIC whose name starts with a rail's."""
+    host = bare_metal(tmp_path_factory.mktemp("healthy"))
     host.add_nic("mlx5_10", ["0000:60:00.0", "0000:61:00.0"], 0)
     return host
 
@@ -49,10 +49,10 @@ def test_a_host_with_no_device_fails_with_the_finding_first(tmp_path: Path) -> N
     assert "modprobe" in examine(host, "rdma-devices")[0]["remedy"]
 
 
-def test_alike_lines_are_folded(sound: FakeHost) -> None:
-    text = run("railmap", "doctor", env=sound.env, status=1).stdout
+def test_alike_lines_are_folded(healthy: FakeHost) -> None:
+    text = run("railmap", "doctor", env=healthy.env, status=1).stdout
     assert "mlx5_[0-3]: The port is active." in text
-    assert "\npass " not in run("railmap", "doctor", "-q", env=sound.env, status=1).stdout
+    assert "\npass " not in run("railmap", "doctor", "-q", env=healthy.env, status=1).stdout
 
 
 def test_ports(tmp_path: Path) -> None:
@@ -160,7 +160,7 @@ def test_the_limits_are_the_jobs_own(tmp_path: Path) -> None:
 
 
 @pytest.mark.parametrize("settings, check_id, status, words", [
-    ("", "nccl-ib-hca", "warn", "may use what is no rail: mlx5_10"),
+    ("", "nccl-ib-hca", "warn", "not rails: mlx5_10"),
     ("NCCL_IB_HCA==mlx5_0:1,mlx5_1:1,mlx5_2:1,mlx5_3:1", "nccl-ib-hca", "pass", "every"),
     ("NCCL_IB_HCA=^mlx5_10", "nccl-ib-hca", "pass", "every"),
     ("NCCL_IB_HCA=mlx5_0,mlx5_1,mlx5_2,mlx5_3", "nccl-ib-hca", "warn", "also match mlx5_10"),
@@ -186,7 +186,7 @@ def test_the_limits_are_the_jobs_own(tmp_path: Path) -> None:
     ("UCX_NET_DEVICES=mlx5_1:1", "ucx-net-devices", "pass", "1 active rail"),
     ("UCX_NET_DEVICES=mlx5_1", "ucx-net-devices", "fail", "mlx5_1:1"),
     ("UCX_NET_DEVICES=mlx5_1:2", "ucx-net-devices", "fail", "has no"),
-    ("UCX_NET_DEVICES=mlx5_10:1", "ucx-net-devices", "warn", "no rail"),
+    ("UCX_NET_DEVICES=mlx5_10:1", "ucx-net-devices", "warn", "not a rail"),
     ("UCX_NET_DEVICES=lo", "ucx-net-devices", "warn", "TCP"),
     ("UCX_MAX_RNDV_RAILS=4", "ucx-max-rndv-rails", "warn", "lanes, not adapters"),
     ("UCX_MAX_RNDV_RAILS=4 UCX_NET_DEVICES=mlx5_0:1,mlx5_1:1", "ucx-max-rndv-rails", "pass", ""),
@@ -197,9 +197,9 @@ def test_the_limits_are_the_jobs_own(tmp_path: Path) -> None:
     ("SBATCH_REQ_SWITCH=1", "slurm-switches", "warn", "lapses"),
     ("SLURM_LOCALID=3 UCX_NET_DEVICES=mlx5_0:1", "slurm-local-rank", "warn", "mlx5_3 is nearer"),
 ])
-def test_settings(sound: FakeHost, settings: str, check_id: str, status: str, words: str) -> None:
+def test_settings(healthy: FakeHost, settings: str, check_id: str, status: str, words: str) -> None:
     env = dict(setting.split("=", 1) for setting in settings.split())
-    assert says(examine(sound, check_id, **env), status, words)
+    assert says(examine(healthy, check_id, **env), status, words)
 
 
 @pytest.mark.parametrize("line, status, words", [
@@ -209,9 +209,9 @@ def test_settings(sound: FakeHost, settings: str, check_id: str, status: str, wo
     ("export NCCL_DEBUG=WARN", "warn", "joins the name"),
     ("NCCL_DEBUG=WARN\r", "warn", "carriage return"),
 ])
-def test_nccl_conf(sound: FakeHost, tmp_path: Path, line: str, status: str, words: str) -> None:
+def test_nccl_conf(healthy: FakeHost, tmp_path: Path, line: str, status: str, words: str) -> None:
     (tmp_path / "conf").write_text(line + "\n")
-    assert says(examine(sound, "nccl-conf", NCCL_CONF_FILE=tmp_path / "conf"), status, words)
+    assert says(examine(healthy, "nccl-conf", NCCL_CONF_FILE=tmp_path / "conf"), status, words)
 
 
 def test_the_environment_wins_over_the_users_file_and_that_over_the_systems(tmp_path: Path) -> None:
@@ -238,7 +238,7 @@ def test_the_environment_wins_over_the_users_file_and_that_over_the_systems(tmp_
     (HINT.replace("00000003,0000000f", "0-63"), "warn", "hexadecimal mask"),
     (HINT.replace("16.0 GT/s PCIe", "32.0 GT/s"), "warn", "PCIe 3"),
 ], ids=lambda value: str(value)[:12])
-def test_nccl_topo_file(sound: FakeHost, tmp_path: Path, text: str, status: str,
+def test_nccl_topo_file(healthy: FakeHost, tmp_path: Path, text: str, status: str,
                         words: str) -> None:
     (tmp_path / "t.xml").write_text(text)
-    assert says(examine(sound, "nccl-topo-file", NCCL_TOPO_FILE=tmp_path / "t.xml"), status, words)
+    assert says(examine(healthy, "nccl-topo-file", NCCL_TOPO_FILE=tmp_path / "t.xml"), status, words)

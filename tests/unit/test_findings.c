@@ -36,7 +36,7 @@ static void a_fault_says_what_to_do_next(void **state)
     }
 }
 
-static void a_fault_in_a_log_fails_and_a_complaint_warns(void **state)
+static void a_fault_in_a_log_fails_and_a_library_warning_warns(void **state)
 {
     struct rm_input log =
         unit_input("a:1:2 [0] NCCL INFO Channel 00/0 : 15[7] -> 0[0] [receive] via NET/Socket/0\n"
@@ -70,13 +70,27 @@ static void observed_faults_fail(void **state)
     rm_observation_clear(&observation);
 }
 
+static void a_printed_warning_has_no_control_characters(void **state)
+{
+    struct rm_findings warnings = { 0 };
+    char text[64] = "";
+    FILE *stream = fmemopen(text, sizeof(text), "w");
+
+    rm_warn_with(&warnings, RM_ID_NO_NIC, "a\nb", "\033[2J\302\233\177\302\265");
+    rm_warnings_print(&warnings, stream);
+    fclose(stream);
+    assert_string_equal(text, "warning [no-nic]:  [2J  \302\265\n    a b\n");
+    rm_findings_clear(&warnings);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ids_are_unique_and_well_formed),
         cmocka_unit_test(a_fault_says_what_to_do_next),
-        cmocka_unit_test(a_fault_in_a_log_fails_and_a_complaint_warns),
+        cmocka_unit_test(a_fault_in_a_log_fails_and_a_library_warning_warns),
         cmocka_unit_test(observed_faults_fail),
+        cmocka_unit_test(a_printed_warning_has_no_control_characters),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,4 @@
-/* What sound hardware does and the simulator does not: the probes must find no fault in it. */
+/* What healthy hardware does and the simulator does not: the probes must find no fault in it. */
 #include <stdlib.h>
 
 #include "base/alloc.h"
