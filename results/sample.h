@@ -39,7 +39,6 @@ enum rm_identity { RM_IDENTITY_STEP = 1, RM_IDENTITY_FIGURE = 2, RM_IDENTITY_CUR
 
 /* Equal for two samples if that grouping puts them together. The caller frees it. */
 char *rm_sample_identity(const struct rm_sample *sample, enum rm_identity identity);
-#define rm_sample_key(sample) rm_sample_identity(sample, RM_IDENTITY_STEP)
 
 /* A rate outside these is no measurement, in any unit. */
 #define RM_READING_MIN_RATE 1e-12

@@ -241,4 +241,5 @@ def test_the_environment_wins_over_the_users_file_and_that_over_the_systems(tmp_
 def test_nccl_topo_file(healthy: FakeHost, tmp_path: Path, text: str, status: str,
                         words: str) -> None:
     (tmp_path / "t.xml").write_text(text)
-    assert says(examine(healthy, "nccl-topo-file", NCCL_TOPO_FILE=tmp_path / "t.xml"), status, words)
+    checks = examine(healthy, "nccl-topo-file", NCCL_TOPO_FILE=tmp_path / "t.xml")
+    assert says(checks, status, words)
