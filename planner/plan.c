@@ -37,19 +37,17 @@ static const struct rm_nic *find_different_rail(const struct rm_plan *plan)
 static void check_model(struct rm_plan *plan)
 {
     const struct rm_nic *different = find_different_rail(plan);
-    const char *remedy = "Measure this cluster with `mpirun campaign/run.sh`, and pass its "
-                         "fitted.json to --model.";
 
     if (plan->model->software)
-        rm_warn_with(&plan->warnings, RM_ID_MODEL_SOFTWARE, remedy,
-                     "The model comes from software RDMA, which says nothing of any NIC's speed.");
+        rm_warn(&plan->warnings, RM_ID_MODEL_SOFTWARE,
+                "The model comes from software RDMA, which says nothing of any NIC's speed.");
     else if (different)
-        rm_warn_with(&plan->warnings, RM_ID_MODEL_OTHER_NIC, remedy,
-                     "The model is of another NIC: %s, where %s is %s.", plan->model->nic,
-                     different->name, different->model);
+        rm_warn(&plan->warnings, RM_ID_MODEL_OTHER_NIC,
+                "The model is of another NIC: %s, where %s is %s.", plan->model->nic,
+                different->name, different->model);
     if (plan->model->origin == RM_ORIGIN_SIMULATED)
-        rm_warn_with(&plan->warnings, RM_ID_MODEL_SIMULATED, remedy,
-                     "The model comes from a simulated rehearsal, and not from hardware.");
+        rm_warn(&plan->warnings, RM_ID_MODEL_SIMULATED,
+                "The model comes from a simulated rehearsal, and not from hardware.");
 }
 
 static struct rm_placement *place(const struct rm_plan_input *input, struct rm_error *err)
