@@ -53,34 +53,27 @@ static bool take_mark(json_t *record, const char *key, json_t *value, struct rm_
     return true;
 }
 
-static bool take_marks(json_t *record, json_t *document, struct rm_error *err)
-{
-    size_t before = json_object_size(record);
-    const char *key;
-    json_t *value;
-
-    if (json_object_get(document, "format") && !rm_json_check_format(document, FORMAT, 1, err))
-        return false;
-    json_object_foreach (document, key, value)
-        if (!take_mark(record, key, value, err))
-            return false;
-    return json_object_size(record) > before ||
-           rm_reject(err, "it sets no mark: write one such as {\"pair_gbps\": 370}");
-}
-
-/* Takes over `document`. */
+/* Takes over `document`, which may be NULL. */
 static json_t *record_of(json_t *document, const char *name, struct rm_error *err)
 {
-    json_t *record = json_pack("{s:s}", "record", "marks");
+    if (!document)
+        return NULL;
 
-    if (!document || !take_marks(record, document, err)) {
-        if (document)
-            rm_error_prefix(err, "%s", name);
-        json_decref(record);
-        record = NULL;
-    }
+    json_t *record = json_pack("{s:s}", "record", "marks"), *value;
+    bool valid =
+        !json_object_get(document, "format") || rm_json_check_format(document, FORMAT, 1, err);
+    const char *key;
+
+    json_object_foreach (document, key, value)
+        valid = valid && take_mark(record, key, value, err);
     json_decref(document);
-    return record;
+    if (valid && json_object_size(record) > 1)
+        return record;
+    if (valid)
+        rm_reject(err, "it sets no mark: write one such as {\"pair_gbps\": 370}");
+    rm_error_prefix(err, "%s", name);
+    json_decref(record);
+    return NULL;
 }
 
 json_t *rm_marks_parse(const struct rm_input *input, struct rm_error *err)

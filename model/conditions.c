@@ -136,12 +136,6 @@ const struct rm_curve *rm_model_nearest(const struct rm_model *model,
     return nearest;
 }
 
-static void start_part(struct rm_buffer *text, const char *separator)
-{
-    if (text->length)
-        rm_buffer_add(text, separator);
-}
-
 char *rm_conditions_difference(const struct rm_conditions *curve,
                                const struct rm_conditions *wanted)
 {
@@ -149,18 +143,18 @@ char *rm_conditions_difference(const struct rm_conditions *curve,
 
     for (size_t row = 0; row < RM_COUNT(words); row++) {
         if (differs(curve, wanted, row)) {
-            start_part(&text, "; ");
+            rm_buffer_join(&text, "; ", "");
             rm_buffer_printf(&text, "%s %s, not %s", words[row].label, word_of(curve, row),
                              word_of(wanted, row));
         }
     }
     if (octaves(curve->size_bytes, wanted->size_bytes) > 0) {
-        start_part(&text, "; ");
+        rm_buffer_join(&text, "; ", "");
         rm_buffer_printf(&text, "size %s, not %s", rm_show_size(curve->size_bytes).text,
                          rm_show_size(wanted->size_bytes).text);
     }
     if (octaves(curve->burst, wanted->burst) != 0) {
-        start_part(&text, "; ");
+        rm_buffer_join(&text, "; ", "");
         rm_buffer_printf(&text, "burst %d, not %d", curve->burst, wanted->burst);
     }
     return text.text;
@@ -170,7 +164,7 @@ static void add_traffic(struct rm_buffer *text, const struct rm_conditions *cond
 {
     if (!conditions->direction && conditions->size_bytes < 0 && !conditions->op)
         return;
-    start_part(text, ", ");
+    rm_buffer_join(text, ", ", "");
     if (conditions->direction)
         rm_buffer_printf(text, "%s ", conditions->direction);
     if (conditions->size_bytes >= 0)
@@ -199,7 +193,7 @@ char *rm_conditions_text(const struct rm_conditions *conditions)
         rm_buffer_printf(&text, " (firmware %s)", conditions->firmware);
     add_traffic(&text, conditions);
     if (conditions->burst > 0) {
-        start_part(&text, ", ");
+        rm_buffer_join(&text, ", ", "");
         rm_buffer_printf(&text, "burst %d", conditions->burst);
     }
     for (size_t i = 0; i < RM_COUNT(marks); i++) {
@@ -207,7 +201,7 @@ char *rm_conditions_text(const struct rm_conditions *conditions)
             rm_buffer_join(&text, ", ", marks[i].text);
     }
     if (conditions->variant) {
-        start_part(&text, ", ");
+        rm_buffer_join(&text, ", ", "");
         rm_buffer_printf(&text, "the \"%s\" experiment", conditions->variant);
     }
     if (!text.length)

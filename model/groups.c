@@ -63,32 +63,19 @@ enum rm_path rm_groups_path(const struct rm_groups *groups, int gpu, const char 
     return of_gpu == of_nic ? RM_PATH_NODE : RM_PATH_SYS;
 }
 
-struct faults {
-    struct rm_buffer text;
-    size_t count;
-};
-
-/* Takes `fault`, and frees it. */
-static void add_fault(struct faults *faults, char *fault)
-{
-    if (faults->count++ < MOST_NAMED)
-        rm_buffer_join(&faults->text, "; ", fault);
-    free(fault);
-}
-
-static void check_node(struct faults *faults, const struct rm_groups *groups, int group,
+static void check_node(struct rm_names *faults, const struct rm_groups *groups, int group,
                        const char *device, int declared_numa)
 {
     int declared_group = rm_groups_of_numa(groups, declared_numa);
 
     if (group >= 0 && groups->items[group].numa_count && declared_group >= 0 &&
         declared_group != group) {
-        add_fault(faults, rm_format("%s is declared on NUMA node %d but is fastest from node %d",
-                                    device, declared_numa, groups->items[group].numas[0]));
+        rm_names_keepf(faults, "%s is declared on NUMA node %d but is fastest from node %d", device,
+                       declared_numa, groups->items[group].numas[0]);
     }
 }
 
-static void check_nodes(struct faults *faults, const struct rm_groups *groups,
+static void check_nodes(struct rm_names *faults, const struct rm_groups *groups,
                         const struct rm_host *declared)
 {
     for (size_t nic = 0; nic < declared->nic_count; nic++) {
@@ -107,7 +94,7 @@ static void check_nodes(struct faults *faults, const struct rm_groups *groups,
 }
 
 /* The NIC that the topology calls nearest is measured as slower than one that it calls farther. */
-static void check_paths(struct faults *faults, const struct rm_groups *groups,
+static void check_paths(struct rm_names *faults, const struct rm_groups *groups,
                         const struct rm_host *declared, size_t gpu)
 {
     enum rm_path best_declared = RM_PATH_COUNT, its_measure = RM_PATH_COUNT;
@@ -132,14 +119,14 @@ static void check_paths(struct faults *faults, const struct rm_groups *groups,
         }
     }
     if (best_measure < its_measure) {
-        add_fault(faults, rm_format("GPU %zu is declared nearest to %s but is faster through %s",
-                                    gpu, nearest, fastest));
+        rm_names_keepf(faults, "GPU %zu is declared nearest to %s but is faster through %s", gpu,
+                       nearest, fastest);
     }
 }
 
 char *rm_groups_contradiction(const struct rm_groups *groups, const struct rm_host *declared)
 {
-    struct faults faults = { 0 };
+    struct rm_names faults = { 0 };
     struct rm_buffer sentence = { 0 };
 
     check_nodes(&faults, groups, declared);
@@ -147,13 +134,13 @@ char *rm_groups_contradiction(const struct rm_groups *groups, const struct rm_ho
         check_paths(&faults, groups, declared, gpu);
     if (!faults.count)
         return NULL;
-    rm_buffer_printf(&sentence,
-                     "The measurements contradict the topology (an experimental check): %s",
-                     faults.text.text);
+    rm_buffer_add(&sentence, "The measurements contradict the topology (an experimental check)");
+    for (size_t i = 0; i < RM_MIN(faults.count, MOST_NAMED); i++)
+        rm_buffer_join(&sentence, i ? "; " : ": ", faults.items[i]);
     if (faults.count > MOST_NAMED)
         rm_buffer_printf(&sentence, "; and %zu more", faults.count - MOST_NAMED);
     rm_buffer_printf(&sentence, ". A far path keeps %.0f%% of the rate.", 100 * groups->far_ratio);
-    rm_buffer_clear(&faults.text);
+    rm_names_clear(&faults);
     return rm_buffer_take(&sentence);
 }
 

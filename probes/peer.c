@@ -38,9 +38,9 @@ struct survey {
     struct rm_error trouble; /* the first copy that could not be done, while others went on */
 };
 
-/* One measurement of every route that it wants. */
+/* One measurement of each of some routes. */
 struct pass {
-    bool (*wants)(const struct route *route);
+    enum { ALL, DETAILED, SLOW } routes;
     const char *variant;
     int64_t size_bytes;
     double duration_s;
@@ -121,7 +121,7 @@ static bool add_hosts(struct survey *survey, struct rm_error *err)
                                                without, rm_plural(without), first_without->name);
 
     return rm_session_note(session, rm_note_blank(RM_NOTE_SKIP, "gpu"), err, "GPU copies%s: %s%s",
-                           where, reason, rm_text_ends(reason, ".") ? "" : ".");
+                           where, reason, rm_full_stop(reason));
 }
 
 static struct rm_sample describe(struct rm_session *session, const struct route *route,
@@ -174,7 +174,8 @@ static bool take_step(struct survey *survey, const struct pass *pass, int gpu, s
         struct route *route = &survey->routes[i];
 
         if ((route->from.kind == RM_MEMORY_GPU ? route->from : route->to).index != gpu ||
-            route->failed || !pass->wants(route))
+            route->failed || (pass->routes == DETAILED && !route->detailed) ||
+            (pass->routes == SLOW && !route->slow))
             continue;
 
         struct rm_sample step = describe(session, route, pass);
@@ -208,22 +209,6 @@ static bool make_passes(struct survey *survey, struct pass pass, int repeats, st
         }
     }
     return true;
-}
-
-static bool is_any(const struct route *route)
-{
-    (void)route;
-    return true;
-}
-
-static bool is_detailed(const struct route *route)
-{
-    return route->detailed;
-}
-
-static bool is_slow(const struct route *route)
-{
-    return route->slow;
 }
 
 enum figure { PAIR_RATE, PAIR_LATENCY, NEAR_RATE, FAR_RATE, FIGURE_COUNT };
@@ -324,14 +309,13 @@ static bool measure(struct survey *survey, int64_t size_bytes, struct rm_error *
 {
     double duration_s = rm_session_duration_s(survey->session, 0.02, 0.05);
     int repeats = rm_session_repeats(survey->session, 1, 3);
-    struct pass first = { is_any, NULL, size_bytes, duration_s, .round = -1 };
-    struct pass latency = { is_detailed, RM_VARIANT_LATENCY, LATENCY_BYTES, duration_s,
-                            .round = -1 };
-    struct pass again = { is_slow, NULL, size_bytes, duration_s, .round = 1 };
+    struct pass first = { ALL, NULL, size_bytes, duration_s, .round = -1 };
+    struct pass latency = { DETAILED, RM_VARIANT_LATENCY, LATENCY_BYTES, duration_s, .round = -1 };
+    struct pass again = { SLOW, NULL, size_bytes, duration_s, .round = 1 };
 
     if (!make_passes(survey, first, 1, err))
         return false;
-    first.wants = is_detailed;
+    first.routes = DETAILED;
     if (!make_passes(survey, first, repeats, err) || !make_passes(survey, latency, repeats, err))
         return false;
     mark_slow_routes(survey);

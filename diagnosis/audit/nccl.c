@@ -33,8 +33,7 @@ struct nccl_host {
 /* One end of a connection over the network, as "rank[device]" for both ends. */
 struct link {
     int host;
-    const char *near, *far;
-    bool receives;
+    const char *near, *far, *connection; /* the last is "sender receiver" */
     struct rm_log_line line;
 };
 
@@ -161,8 +160,8 @@ static void add_link(struct record *record, const char *from, const char *to, bo
     rm_counts_set(&nccl->ends, key, ends | end);
     *RM_APPEND(nccl->links, nccl->link_count) =
         (struct link){ record->number, rm_names_keep(&nccl->strings, receives ? to : from),
-                       rm_names_keep(&nccl->strings, receives ? from : to), receives,
-                       record->facts->line };
+                       rm_names_keep(&nccl->strings, receives ? from : to),
+                       rm_names_keepf(&nccl->strings, "%s %s", from, to), record->facts->line };
 }
 
 /* Other output often lands in the middle of a line, so only a clean end proves a flag absent. */
@@ -375,12 +374,6 @@ static void judge_nics(struct rm_log_facts *facts, const char *name, const struc
     rm_buffer_clear(&idle);
 }
 
-static char *connection_key(const struct link *link)
-{
-    return rm_format("%s %s", link->receives ? link->far : link->near,
-                     link->receives ? link->near : link->far);
-}
-
 /*
  * With one communicator, a rank has one host. With several, ranks repeat: a connection is then
  * inside a node only if every host that logs one of its ends logs the other too.
@@ -388,24 +381,22 @@ static char *connection_key(const struct link *link)
 static void find_detours(struct rm_log_facts *facts)
 {
     struct rm_nccl_facts *nccl = facts->nccl;
-    struct rm_counts crossing = { 0 };
+    struct rm_names crossing = { 0 };
 
     for (size_t i = 0; nccl->many_communicators && i < nccl->link_count; i++) {
-        char *connection = connection_key(&nccl->links[i]);
+        const char *connection = nccl->links[i].connection;
         char *key = rm_format("%d %s", nccl->links[i].host, connection);
 
         if (rm_counts_get(&nccl->ends, key) != (SENT | RECEIVED))
-            rm_counts_set(&crossing, connection, 1);
+            rm_names_add(&crossing, connection);
         free(key);
-        free(connection);
     }
     for (size_t i = 0; i < nccl->link_count; i++) {
         const struct link *link = &nccl->links[i];
         const char *near_device = strchr(link->near, '['), *far_device = strchr(link->far, '[');
-        char *connection = connection_key(link);
         char *detail = rm_format("ranks %s and %s", link->near, link->far);
         bool inside = nccl->many_communicators
-                          ? !rm_counts_get(&crossing, connection)
+                          ? rm_names_find(&crossing, link->connection) < 0
                           : rm_counts_get(&nccl->rank_hosts, link->far) == link->host + 1;
 
         facts->line = link->line;
@@ -413,9 +404,8 @@ static void find_detours(struct rm_log_facts *facts)
         if (inside && !rm_text_equal(near_device, far_device))
             rm_log_symptom(facts, RM_SYMPTOM_DETOUR, facts->hosts.items[link->host], detail);
         free(detail);
-        free(connection);
     }
-    json_decref(crossing.entries);
+    rm_names_clear(&crossing);
 }
 
 void rm_nccl_conclude(struct rm_log_facts *facts)

@@ -7,18 +7,9 @@
 #include "base/units.h"
 #include "diagnosis/cluster/cluster_internal.h"
 #include "diagnosis/copies.h"
+#include "results/bins.h"
 
 enum { MARKED_LOOPBACK_BYTES = 8 << 20, HOSTS_FOR_A_RAIL = 3 };
-
-static bool in_gpu(const char *memory)
-{
-    return memory && rm_text_starts(memory, "gpu");
-}
-
-static double median(const struct rm_values *values)
-{
-    return rm_median(values->items, values->count);
-}
 
 /* The loopback tests in one kind of memory, scaled to the fastest rail. */
 struct loopbacks {
@@ -34,7 +25,7 @@ static void gather_loopbacks(const struct rm_cluster_context *context, struct lo
 {
     for (const struct rm_sample *sample = samples; count--; sample++) {
         if (!sample->loopback || !rm_text_equal(sample->probe, RM_PROBE_PAIRS) ||
-            in_gpu(sample->memory) != loopbacks->gpu)
+            rm_text_equal(rm_memory_kind(sample->memory), "gpu") != loopbacks->gpu)
             continue;
 
         int port = rm_context_port(context, sample->host, sample->nic);
@@ -95,7 +86,7 @@ static void judge_loopback(struct rm_cluster_context *context, const struct loop
                            int port, double usual)
 {
     struct rm_port_name name = rm_context_port_name(context, port);
-    double rate = median(&loopbacks->by_port[port]);
+    double rate = rm_median(loopbacks->by_port[port].items, loopbacks->by_port[port].count);
     double scale = context->rail_scales[rm_rail_of(context, port)];
     struct rm_finding *finding;
 
