@@ -64,12 +64,12 @@ bool rm_hosts_open(struct rm_campaign *campaign, struct rm_error *err)
                                                  : open_real(campaign, err);
 }
 
-static size_t nic_count(const struct rm_member *member)
+static size_t nic_count(const struct rm_testbed_host *member)
 {
     return member->topology ? member->topology->nic_count : 0;
 }
 
-const struct rm_member *rm_hosts_first_with_nic(const struct rm_testbed *testbed)
+const struct rm_testbed_host *rm_hosts_first_with_nic(const struct rm_testbed *testbed)
 {
     for (size_t i = 0; i < testbed->host_count; i++)
         if (nic_count(&testbed->hosts[i]))
@@ -105,7 +105,7 @@ static bool check_ports(const struct rm_campaign *campaign, const char *present,
     struct rm_error first = { 0 };
 
     for (size_t host = 0; host < campaign->testbed->host_count; host++) {
-        const struct rm_member *member = &campaign->testbed->hosts[host];
+        const struct rm_testbed_host *member = &campaign->testbed->hosts[host];
 
         for (size_t nic = 0; !member->silent && nic < nic_count(member); nic++) {
             if (rm_session_can_use(&session, host, nic))
@@ -131,7 +131,7 @@ static bool needs_nic(const struct rm_campaign *campaign)
     return false;
 }
 
-static const struct rm_member *first_answering(const struct rm_testbed *testbed)
+static const struct rm_testbed_host *first_answering(const struct rm_testbed *testbed)
 {
     for (size_t i = 0; i < testbed->host_count; i++)
         if (!testbed->hosts[i].silent)
@@ -142,8 +142,8 @@ static const struct rm_member *first_answering(const struct rm_testbed *testbed)
 bool rm_hosts_check(const struct rm_campaign *campaign, struct rm_error *err)
 {
     const struct rm_testbed *testbed = campaign->testbed;
-    const struct rm_member *first = first_answering(testbed);
-    const struct rm_member *example = rm_hosts_first_with_nic(testbed);
+    const struct rm_testbed_host *first = first_answering(testbed);
+    const struct rm_testbed_host *example = rm_hosts_first_with_nic(testbed);
     struct rm_buffer present = { 0 };
 
     if (!first)
@@ -189,7 +189,7 @@ bool rm_hosts_record(struct rm_campaign *campaign, struct rm_error *err)
     bool added = true;
 
     for (size_t i = 0; added && i < campaign->testbed->host_count; i++) {
-        const struct rm_member *member = &campaign->testbed->hosts[i];
+        const struct rm_testbed_host *member = &campaign->testbed->hosts[i];
 
         if (rm_run_host(campaign->run, member->name))
             continue;
@@ -213,7 +213,7 @@ bool rm_hosts_note_silent(struct rm_campaign *campaign, const char *probe, struc
     note.probe = probe;
     note.finding.remedy = "Look at the host's console and kernel log. --resume goes on without it.";
     for (size_t i = 0; added && i < campaign->testbed->host_count; i++) {
-        const struct rm_member *member = &campaign->testbed->hosts[i];
+        const struct rm_testbed_host *member = &campaign->testbed->hosts[i];
 
         if (!member->silent || rm_names_find(&campaign->silent, member->name) >= 0)
             continue;

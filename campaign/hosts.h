@@ -7,7 +7,7 @@
 bool rm_hosts_open(struct rm_campaign *campaign, struct rm_error *err);
 
 /* NULL if no host that answered has an RDMA device. */
-const struct rm_member *rm_hosts_first_with_nic(const struct rm_testbed *testbed);
+const struct rm_testbed_host *rm_hosts_first_with_nic(const struct rm_testbed *testbed);
 
 /* Refuses NIC names that no host has, and hosts on which nothing could be measured. */
 bool rm_hosts_check(const struct rm_campaign *campaign, struct rm_error *err);

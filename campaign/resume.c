@@ -198,7 +198,7 @@ static void ignore_port_states(struct rm_host *before, const struct rm_host *now
     }
 }
 
-static bool check_host(const struct rm_run_host *recorded, const struct rm_member *member,
+static bool check_host(const struct rm_run_host *recorded, const struct rm_testbed_host *member,
                        struct rm_error *err)
 {
     struct rm_host *before = rm_host_from_json(recorded->topology, err);
@@ -229,7 +229,7 @@ bool rm_resume_check_hosts(const struct rm_campaign *campaign, struct rm_error *
                 rm_reject(err, "its samples are %s" REMEDY, rm_origin_names[campaign->run->origin]);
 
     for (size_t i = 0; same && i < testbed->host_count; i++) {
-        const struct rm_member *member = &testbed->hosts[i];
+        const struct rm_testbed_host *member = &testbed->hosts[i];
         const struct rm_run_host *recorded = rm_run_host(campaign->run, member->name);
 
         if (rm_names_find(&campaign->silent, member->name) >= 0)

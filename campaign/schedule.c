@@ -111,7 +111,7 @@ static bool estimate_stage(const struct rm_campaign *campaign, struct rm_stage *
 
 bool rm_schedule_estimate(struct rm_campaign *campaign, struct rm_error *err)
 {
-    struct rm_testbed *simulated = rm_simulator_twin(campaign->testbed, campaign->fabric);
+    struct rm_testbed *simulated = rm_simulator_clone(campaign->testbed, campaign->fabric);
     bool valid = true;
 
     for (size_t i = 0; valid && i < campaign->stage_count; i++)

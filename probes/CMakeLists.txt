@@ -1,2 +1,2 @@
 add_subdirectory(engine)
-rm_library(rm_probes FOLDERS pairs msgrate peer USES rm_engine rm_diagnosis)
+rm_library(rm_probes FOLDERS pairs msgrate USES rm_engine rm_diagnosis)

@@ -147,12 +147,12 @@ static bool measure(struct rm_host_pairs *pairs, const void *options, struct rm_
         for (size_t nic = 0; nic < pair->nic_count; nic++)
             add_nic(pairs, pair, pair->nics[nic], sizes);
     }
-    return rm_host_pairs_play(pairs, err) && conclude(pairs, sizes, err);
+    return rm_host_pairs_run_steps(pairs, err) && conclude(pairs, sizes, err);
 }
 
 static bool run(struct rm_session *session, const void *options, struct rm_error *err)
 {
-    return rm_host_pairs_visit(session, options, measure, err);
+    return rm_host_pairs_measure(session, options, measure, err);
 }
 
 const struct rm_probe rm_bandwidth_probe = {

@@ -192,19 +192,20 @@ static bool measure(struct rm_host_pairs *pairs, const void *options, struct rm_
     if (!steps)
         return rm_host_pairs_skip(pairs, "numa", "The cross-socket penalty",
                                   why_no_far_side(&pairs->items[0]), err);
-    if (!rm_host_pairs_play(pairs, err))
+    if (!rm_host_pairs_run_steps(pairs, err))
         return false;
     for (size_t i = 0; i < RM_COUNT(variants); i++)
         if (variants[i].words && !conclude(pairs, &variants[i], err))
             return false;
-    return rm_host_pairs_next(pairs, RM_VARIANT_FAR_GPU, NULL) || pairs->trouble.status != RM_OK ||
+    return rm_host_pairs_next(pairs, RM_VARIANT_FAR_GPU, NULL) ||
+           pairs->first_error.status != RM_OK ||
            rm_host_pairs_skip(pairs, "gpu", "The penalty of a far GPU",
                               no_gpu ? no_gpu : "no NIC has both a near and a far GPU", err);
 }
 
 static bool run(struct rm_session *session, const void *options, struct rm_error *err)
 {
-    return rm_host_pairs_visit(session, options, measure, err);
+    return rm_host_pairs_measure(session, options, measure, err);
 }
 
 const struct rm_probe rm_numa_probe = {

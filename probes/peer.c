@@ -35,7 +35,7 @@ struct survey {
     struct rm_session *session;
     struct route *routes;
     size_t route_count, most_gpus;
-    struct rm_error trouble; /* the first copy that could not be done, while others went on */
+    struct rm_error first_error; /* the first copy that could not be done, while others went on */
 };
 
 /* One measurement of each of some routes. */
@@ -84,7 +84,7 @@ static void add_gpu(struct survey *survey, size_t host, size_t gpu, bool detaile
         add_both_ways(survey, route, gpu, far, RM_PATH_SYS);
 }
 
-static const char *why_no_gpu(const struct rm_member *member)
+static const char *why_no_gpu(const struct rm_testbed_host *member)
 {
     if (member->no_gpu || member->topology->gpu_count)
         return member->no_gpu;
@@ -95,11 +95,11 @@ static const char *why_no_gpu(const struct rm_member *member)
 static bool add_hosts(struct survey *survey, struct rm_error *err)
 {
     struct rm_session *session = survey->session;
-    const struct rm_member *first_without = NULL;
+    const struct rm_testbed_host *first_without = NULL;
     size_t with = 0, without = 0;
 
     for (size_t host = 0; host < session->testbed->host_count; host++) {
-        const struct rm_member *member = &session->testbed->hosts[host];
+        const struct rm_testbed_host *member = &session->testbed->hosts[host];
 
         if (member->silent)
             continue;
@@ -157,7 +157,7 @@ static bool record(struct survey *survey, struct route *route, const struct pass
         sample.bytes_per_s = copy->bytes_per_s;
     sample.access = copy->peer_access == RM_NO ? RM_ACCESS_THROUGH_HOST : NULL;
     if (copy->status == RM_FLOW_BROKEN || copy->status == RM_FLOW_UNAVAILABLE)
-        rm_error_set(&survey->trouble, RM_UNFINISHED, "%s", copy->message);
+        rm_error_set(&survey->first_error, RM_UNFINISHED, "%s", copy->message);
     route->failed = sample.error != NULL;
     return rm_session_record(survey->session, &sample, copy->status, err);
 }
@@ -179,7 +179,7 @@ static bool take_step(struct survey *survey, const struct pass *pass, int gpu, s
             continue;
 
         struct rm_sample step = describe(session, route, pass);
-        const struct rm_sample *earlier = rm_session_recall(session, &step);
+        const struct rm_sample *earlier = rm_session_find_sample(session, &step);
 
         if (earlier) {
             route->failed = earlier->error != NULL;
@@ -330,7 +330,8 @@ static bool run(struct rm_session *session, const void *values, struct rm_error 
                 (!survey.route_count || measure(&survey, options->size_bytes, err));
 
     free(survey.routes);
-    return done && (survey.trouble.status == RM_OK || rm_fail(err, "%s", survey.trouble.text));
+    return done &&
+           (survey.first_error.status == RM_OK || rm_fail(err, "%s", survey.first_error.text));
 }
 
 const struct rm_probe rm_peer_probe = {

@@ -331,7 +331,7 @@ static bool measure(struct rm_host_pairs *pairs, const void *options, struct rm_
     if (!steps)
         return rm_host_pairs_skip(pairs, "rails", "Rails alone and together",
                                   "the host has one usable NIC", err);
-    if (!rm_host_pairs_play(pairs, err))
+    if (!rm_host_pairs_run_steps(pairs, err))
         return false;
 
     const struct rm_host_pair *pair = weakest_pair(pairs);
@@ -342,7 +342,7 @@ static bool measure(struct rm_host_pairs *pairs, const void *options, struct rm_
 
 static bool run(struct rm_session *session, const void *options, struct rm_error *err)
 {
-    return rm_host_pairs_visit(session, options, measure, err);
+    return rm_host_pairs_measure(session, options, measure, err);
 }
 
 const struct rm_probe rm_rails_probe = {

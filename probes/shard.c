@@ -206,12 +206,12 @@ static bool measure(struct rm_host_pairs *pairs, const void *values, struct rm_e
                                      "it has one near NIC", err))
             return false;
     }
-    return rm_host_pairs_play(pairs, err) && conclude(pairs, options.sizes, err);
+    return rm_host_pairs_run_steps(pairs, err) && conclude(pairs, options.sizes, err);
 }
 
 static bool run(struct rm_session *session, const void *options, struct rm_error *err)
 {
-    return rm_host_pairs_visit(session, options, measure, err);
+    return rm_host_pairs_measure(session, options, measure, err);
 }
 
 const struct rm_probe rm_shard_probe = {

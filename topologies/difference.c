@@ -87,7 +87,7 @@ static bool has_every_rail_of(const struct rm_host *host, const struct rm_host *
     return true;
 }
 
-int rm_host_twin_rail(const struct rm_host *host, size_t nic, const struct rm_host *other)
+int rm_host_matching_rail(const struct rm_host *host, size_t nic, const struct rm_host *other)
 {
     int match = rail_at(other, &host->nics[nic]);
 
@@ -100,7 +100,7 @@ int rm_host_twin_rail(const struct rm_host *host, size_t nic, const struct rm_ho
 static int counterpart(const struct rm_host *own, size_t index, const struct rm_host *host)
 {
     const struct rm_nic *nic = &own->nics[index];
-    int match = rm_host_twin_rail(own, index, host);
+    int match = rm_host_matching_rail(own, index, host);
 
     if (match >= 0)
         return match;
@@ -111,7 +111,7 @@ static int counterpart(const struct rm_host *own, size_t index, const struct rm_
                         : nic->slot.pci && rm_text_equal(nic->slot.pci, other->slot.pci);
 
         /* A name that now belongs to another rail must not hide a missing NIC. */
-        if (same && rm_host_twin_rail(host, i, own) < 0)
+        if (same && rm_host_matching_rail(host, i, own) < 0)
             return (int)i;
     }
     return -1;

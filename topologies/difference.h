@@ -31,7 +31,7 @@ struct rm_host_changes {
  * An address is more reliable than a name: the kernel numbers devices in probe order, and on a
  * virtual machine that order differs from boot to boot.
  */
-int rm_host_twin_rail(const struct rm_host *host, size_t nic, const struct rm_host *other);
+int rm_host_matching_rail(const struct rm_host *host, size_t nic, const struct rm_host *other);
 
 /* Adds every difference in the chosen aspects. */
 void rm_host_compare(const struct rm_host *before, const struct rm_host *after, unsigned aspects,

@@ -44,7 +44,7 @@ static void default_numa(struct rm_slot *slot, int numa)
         slot->numa = numa;
 }
 
-void rm_host_settle_numa(struct rm_host *host)
+void rm_host_default_numa(struct rm_host *host)
 {
     int only = -1;
 

@@ -18,4 +18,4 @@ struct rm_pci_chain {
 bool rm_host_attach(struct rm_host *host, const struct rm_pci_chain *chain, struct rm_slot *slot);
 
 /* Puts devices whose NUMA node is unknown on the host's only node with CPUs, if it has just one. */
-void rm_host_settle_numa(struct rm_host *host);
+void rm_host_default_numa(struct rm_host *host);

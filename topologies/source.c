@@ -65,7 +65,7 @@ static void finish(struct rm_host *host, const char *name)
     struct rm_host *machine = rm_machine_matching(host);
 
     rm_host_fill_cores(host);
-    rm_host_settle_numa(host);
+    rm_host_default_numa(host);
     rm_check_against_itself(host, name, &host->warnings);
     if (machine)
         rm_host_adopt_machine(host, machine);

@@ -15,7 +15,7 @@ static void present(const struct rm_binding *binding, const struct options *opti
         return;
     }
     rm_binding_print_exports(binding);
-    if (binding->speaks)
+    if (binding->prints_warnings)
         rm_warnings_print(&binding->warnings, stderr);
 }
 

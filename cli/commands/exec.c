@@ -45,7 +45,7 @@ static void bind_rank(struct rm_binding *binding, enum rm_memory_policy policy)
         bound = rm_fail(&binding->unplaced,
                         "binding memory to node %d: %s; a container needs CAP_SYS_NICE for it",
                         binding->memory_numa, strerror(errno));
-    binding->complains |= !bound;
+    binding->has_own_error |= !bound;
     for (size_t i = 0; i < binding->env.count; i++)
         setenv(binding->env.items[i].name, binding->env.items[i].value, 1);
 }
@@ -104,9 +104,9 @@ static bool check_placed(struct rm_binding *binding, bool strict, struct rm_erro
         snprintf(rank, sizeof(rank), "local rank %d", binding->launcher.rank);
     if (strict)
         return rm_fail(err, "cannot place %s on %s: %s", rank, host, binding->unplaced.text);
-    if (!binding->speaks && !binding->complains)
+    if (!binding->prints_warnings && !binding->has_own_error)
         return true;
-    if (!binding->speaks)
+    if (!binding->prints_warnings)
         rm_findings_clear(&binding->warnings);
     rm_warn(&binding->warnings, RM_ID_NOT_PLACED, "Cannot place %s on %s: %s.", rank, host,
             binding->unplaced.text);
@@ -142,13 +142,13 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
     if (found && inner && !options->binding.local_rank && binding.launcher.size <= 1 &&
         binding.launcher.rank <= 0)
         skip_placement(&binding, inner);
-    binding.speaks |= options->dry_run;
+    binding.prints_warnings |= options->dry_run;
     if (found && !options->dry_run)
         bind_rank(&binding, options->memory);
     found = found && check_placed(&binding, options->strict, err);
     if (found && options->json)
         rm_json_print_new(rm_binding_to_json(&binding));
-    else if (found && (binding.speaks || binding.complains))
+    else if (found && (binding.prints_warnings || binding.has_own_error))
         rm_warnings_print(&binding.warnings, stderr);
     if (found && options->dry_run && !options->json)
         print_dry_run(&binding, options, operands);

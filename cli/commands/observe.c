@@ -8,10 +8,10 @@
 
 #include "base/json.h"
 #include "cli/commands.h"
-#include "cli/job_options.h"
 #include "cli/launch/launcher.h"
 #include "cli/plan_request.h"
 #include "cli/watch.h"
+#include "library/job_options.h"
 #include "planner/budget.h"
 #include "reports/results.h"
 #include "topologies/source.h"

@@ -5,9 +5,9 @@
 
 #include "base/json.h"
 #include "cli/commands.h"
-#include "cli/job_options.h"
 #include "cli/json_option.h"
 #include "cli/plan_request.h"
+#include "library/job_options.h"
 #include "reports/results.h"
 
 struct options {

@@ -85,7 +85,7 @@ static void use_rank(struct search *search, const struct rm_rank *ranks, size_t 
         rm_fail(&binding->unplaced,
                 "its CPUs in the plan are all outside the job's allocation; plan "
                 "inside the job, or leave --plan out");
-        binding->complains = true;
+        binding->has_own_error = true;
     }
     rm_check_overrides(&search->settings, ranks, count, &binding->warnings);
 }
@@ -139,7 +139,7 @@ static void choose_reporting_rank(struct rm_binding *binding)
     int64_t rank;
 
     if (text && binding->launcher.size > 0 && rm_parse_int(text, &rank))
-        binding->speaks = rank % binding->launcher.size == 0;
+        binding->prints_warnings = rank % binding->launcher.size == 0;
 }
 
 static struct rm_host *load_host(struct search *search, struct rm_error *err)
@@ -168,7 +168,7 @@ static bool has_room(struct rm_binding *binding, size_t ranks, const char *remed
 {
     if ((size_t)binding->launcher.rank < ranks)
         return true;
-    binding->complains = (size_t)binding->launcher.rank == ranks;
+    binding->has_own_error = (size_t)binding->launcher.rank == ranks;
     return rm_fail(&binding->unplaced, "the plan has only %zu rank%s per host; %s", ranks,
                    rm_plural(ranks), remedy);
 }
@@ -292,7 +292,7 @@ static int find_planned_rank(struct search *search, const struct rm_saved_plan *
             choose_reporting_rank(binding);
         rank = planned_rank_on(plan, host, rm_host_cuda_gpu(host, rank % visible), rank / visible);
         if (rank < 0) {
-            binding->complains = true;
+            binding->has_own_error = true;
             rm_fail(&binding->unplaced,
                     "the plan has no rank on its GPU; plan for all of the GPUs");
         }
@@ -351,7 +351,7 @@ static bool find_rank(struct rm_binding *binding, const struct rm_binding_option
     if (launcher->rank < 0)
         rm_fail(&binding->unplaced, "no launcher gives a local rank; start it with mpirun, srun or "
                                     "torchrun, or give --local-rank");
-    binding->speaks = launcher->rank <= 0 || !launcher->kind;
+    binding->prints_warnings = launcher->rank <= 0 || !launcher->kind;
     return true;
 }
 

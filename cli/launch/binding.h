@@ -20,8 +20,8 @@ extern const struct rm_option rm_binding_option_table[];
 /* Starts zeroed. */
 struct rm_binding {
     struct rm_launcher launcher; /* with the flags' rank and size, where they were given */
-    bool speaks;                 /* this rank prints its host's warnings */
-    bool complains; /* this rank has an error of its own, which no other rank can print */
+    bool prints_warnings;        /* this rank prints its host's warnings */
+    bool has_own_error; /* this rank has an error of its own, which no other rank can print */
 
     int gpu, memory_numa;     /* -1 if there is none */
     const char *gpu_pci;      /* may be NULL */

@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "base/buffer.h"
-#include "cli/job_options.h"
+#include "library/job_options.h"
 
 /* An array of {"name", "kind", "help", "choices", "value"}, with the values of `job`. */
 json_t *rm_form_describe(const struct rm_job_options *job);

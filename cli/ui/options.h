@@ -1,8 +1,8 @@
 /* The flags of `railmap ui`, which railmap-ui takes over. */
 #pragma once
 
-#include "cli/job_options.h"
 #include "cli/plan_request.h"
+#include "library/job_options.h"
 
 struct rm_ui_options {
     int port;

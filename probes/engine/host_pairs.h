@@ -41,17 +41,17 @@ struct rm_host_pairs {
     struct rm_session *session;
     struct rm_host_pair *items;
     size_t count;
-    struct rm_error trouble; /* the first step that failed; the other steps still run */
+    struct rm_error first_error; /* the first step that failed; the other steps still run */
 };
 
 /*
  * Chooses the host pairs and calls `measure`, and repeats with other pairs if every pair lost a
  * host. Fails if there is no pair, if `measure` fails, or at the end if a step failed.
  */
-bool rm_host_pairs_visit(struct rm_session *session, const void *options,
-                         bool (*measure)(struct rm_host_pairs *pairs, const void *options,
-                                         struct rm_error *err),
-                         struct rm_error *err);
+bool rm_host_pairs_measure(struct rm_session *session, const void *options,
+                           bool (*measure)(struct rm_host_pairs *pairs, const void *options,
+                                           struct rm_error *err),
+                           struct rm_error *err);
 
 /* Whether a long probe may use this host: it answers, has a usable NIC and is not known faulty. */
 bool rm_host_pairs_may_use(const struct rm_session *session, size_t host);
@@ -65,11 +65,11 @@ struct rm_step *rm_host_pair_step(struct rm_host_pair *pair, const char *variant
 void rm_step_add(struct rm_step *step, struct rm_flow flow);
 
 /* Runs, records and clears every pair's steps. Steps that are already in the run are skipped. */
-bool rm_host_pairs_play(struct rm_host_pairs *pairs, struct rm_error *err);
+bool rm_host_pairs_run_steps(struct rm_host_pairs *pairs, struct rm_error *err);
 
 /* Handles a failed flow: records a QP limit, or saves the error to be reported at the end. */
-bool rm_host_pair_take_failure(struct rm_host_pairs *pairs, struct rm_host_pair *pair,
-                               const struct rm_flow *flow, struct rm_error *err);
+bool rm_host_pair_handle_failure(struct rm_host_pairs *pairs, struct rm_host_pair *pair,
+                                 const struct rm_flow *flow, struct rm_error *err);
 
 /* The next of this probe's samples of one variant, starting from NULL; NULL after the last. */
 const struct rm_sample *rm_host_pairs_next(const struct rm_host_pairs *pairs, const char *variant,

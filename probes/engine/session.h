@@ -49,7 +49,7 @@ bool rm_session_wants(const struct rm_session *session, size_t host, size_t nic)
 bool rm_session_can_use(const struct rm_session *session, size_t host, size_t nic);
 
 /* The NIC of `peer` on the same rail: by PCI address, else by name, else by position; or -1. */
-int rm_session_partner(const struct rm_session *session, size_t host, size_t nic, size_t peer);
+int rm_session_peer_nic(const struct rm_session *session, size_t host, size_t nic, size_t peer);
 
 /* An end with its memory and its threads on the NIC's own NUMA node. */
 struct rm_end rm_session_end(const struct rm_session *session, size_t host, size_t nic);
@@ -106,8 +106,8 @@ bool rm_session_record(struct rm_session *session, const struct rm_sample *sampl
                        enum rm_flow_status status, struct rm_error *err);
 
 /* The run's sample or failure for the same step, or NULL. Valid until the next addition. */
-const struct rm_sample *rm_session_recall(struct rm_session *session,
-                                          const struct rm_sample *sample);
+const struct rm_sample *rm_session_find_sample(struct rm_session *session,
+                                               const struct rm_sample *sample);
 
 /* Asks the driver whether to continue. Only probes that call the testbed directly need it. */
 bool rm_session_proceed(struct rm_session *session);

@@ -35,8 +35,8 @@ struct rm_testbed *rm_simulator_create(const struct rm_simulation *simulation,
  * A simulated copy of the hosts of `model`, with no faults and a clock at zero, for estimating how
  * long a probe will take. It borrows from both arguments; the fabric may be NULL.
  */
-struct rm_testbed *rm_simulator_twin(const struct rm_testbed *model,
-                                     const struct rm_fabric *fabric);
+struct rm_testbed *rm_simulator_clone(const struct rm_testbed *model,
+                                      const struct rm_fabric *fabric);
 
 /* The fabric that it runs on, given or generated. Borrowed. */
 const struct rm_fabric *rm_simulator_fabric(const struct rm_testbed *testbed);

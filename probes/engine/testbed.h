@@ -104,7 +104,7 @@ struct rm_port {
 };
 
 /* One host of the testbed. */
-struct rm_member {
+struct rm_testbed_host {
     const char *name;
     struct rm_host *topology; /* NULL if the host never answered */
     struct rm_port *ports;    /* one for each NIC of the topology */
@@ -154,6 +154,6 @@ struct rm_testbed_ops {
 struct rm_testbed {
     const struct rm_testbed_ops *ops;
     enum rm_origin origin;
-    struct rm_member *hosts;
+    struct rm_testbed_host *hosts;
     size_t host_count;
 };

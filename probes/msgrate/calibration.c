@@ -61,7 +61,7 @@ static double try_once(struct calibration *state, int threads, int window)
             rm_values_add(&rates, flows[i].outcome.msgs_per_s);
             state->threads_given = RM_MIN(state->threads_given, flows[i].outcome.threads);
         }
-        state->failed |= !rm_host_pair_take_failure(pairs, owners[i], &flows[i], state->err);
+        state->failed |= !rm_host_pair_handle_failure(pairs, owners[i], &flows[i], state->err);
     }
 
     double rate = rm_median(rates.items, rates.count);

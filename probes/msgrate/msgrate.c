@@ -252,7 +252,7 @@ static bool run(struct rm_session *session, const void *values, struct rm_error 
     if (options->window && options->window < options->burst * RM_MAX(options->threads, 1))
         return rm_reject(err, "--window %d is too small: each thread needs room for a burst of %d",
                          options->window, options->burst);
-    return rm_host_pairs_visit(session, options, measure, err);
+    return rm_host_pairs_measure(session, options, measure, err);
 }
 
 const struct rm_probe rm_msgrate_probe = {

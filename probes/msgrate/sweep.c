@@ -35,7 +35,7 @@ static size_t find_peers(const struct rm_host_pairs *pairs, struct rm_end *ends)
 
     for (size_t i = 0; i < hosts && count < MOST_PEERS; i++) {
         size_t peer = (pair->peer + i) % hosts;
-        int nic = rm_session_partner(session, pair->host, pair->nics[0], peer);
+        int nic = rm_session_peer_nic(session, pair->host, pair->nics[0], peer);
 
         if (peer != pair->host && rm_host_pairs_may_use(session, peer) && nic >= 0 &&
             rm_session_can_use(session, peer, (size_t)nic))
@@ -116,7 +116,7 @@ bool rm_sweep_counts(struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
                      (int)counts->items[order[i] % counts->count], round,
                      (int)(order[i] / counts->count));
     free(order);
-    return rm_host_pairs_play(pairs, err);
+    return rm_host_pairs_run_steps(pairs, err);
 }
 
 struct rm_reading *rm_sweep_readings(const struct rm_host_pairs *pairs,

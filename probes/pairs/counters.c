@@ -33,7 +33,7 @@ struct rm_counters **rm_pairs_read_counters(struct rm_pairs *pairs, struct rm_er
 static bool note_port(struct rm_pairs *pairs, const struct rm_end *end, const json_t *before,
                       json_t *after, struct rm_error *err)
 {
-    const struct rm_member *member = &pairs->session->testbed->hosts[end->host];
+    const struct rm_testbed_host *member = &pairs->session->testbed->hosts[end->host];
     const char *name;
     json_t *count;
 

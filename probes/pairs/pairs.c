@@ -38,7 +38,7 @@ static const struct rm_option option_table[] = {
 static bool note_staging(struct rm_pairs *pairs, const struct rm_transfer *transfers, size_t count,
                          struct rm_error *err)
 {
-    const struct rm_member *member = &pairs->session->testbed->hosts[transfers->from_host];
+    const struct rm_testbed_host *member = &pairs->session->testbed->hosts[transfers->from_host];
     struct rm_note note = rm_note_finding(RM_ID_NO_GPUDIRECT);
     size_t staged = 0;
 
@@ -189,7 +189,7 @@ static bool note_skips(struct rm_pairs *pairs, struct rm_error *err)
     size_t without = 0;
 
     for (size_t host = 0; host < pairs->host_count; host++) {
-        const struct rm_member *member = &session->testbed->hosts[host];
+        const struct rm_testbed_host *member = &session->testbed->hosts[host];
 
         if (member->topology && (member->no_gpu || !member->topology->gpu_count) && !without++)
             reason = member->no_gpu ? member->no_gpu : "there is no GPU";
@@ -267,7 +267,7 @@ static bool check_request(const struct rm_pairs *pairs, const struct options *op
                           struct rm_error *err)
 {
     const struct rm_session *session = pairs->session;
-    const struct rm_member *first = session->testbed->hosts;
+    const struct rm_testbed_host *first = session->testbed->hosts;
 
     if (!pairs->rail_count && first->no_nic)
         return rm_fail(err, "%s: %s", first->name, first->no_nic);

@@ -10,7 +10,7 @@
 /* More than two ports at full rate can exhaust the bandwidth of one NUMA node's memory. */
 enum { RAILS_PER_MEMORY = 2, PKEY_VALUE_BITS = 0x7fff };
 
-static const struct rm_member *member(const struct rm_pairs *pairs, size_t host)
+static const struct rm_testbed_host *member(const struct rm_pairs *pairs, size_t host)
 {
     return &pairs->session->testbed->hosts[host];
 }
@@ -99,7 +99,7 @@ static void add_rail(struct rm_pairs *pairs, size_t first, size_t nic)
     };
 
     for (size_t host = 0; host < pairs->host_count; host++) {
-        int own = rm_session_partner(session, first, nic, host);
+        int own = rm_session_peer_nic(session, first, nic, host);
         const char *label = rail.name;
 
         if (own >= 0 && !is_on_a_rail(pairs, host, (size_t)own)) {

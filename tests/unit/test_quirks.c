@@ -159,7 +159,7 @@ static struct rm_host *renumbered(const struct rm_host *host, size_t front_end)
 static struct rm_run *test_renumbered_hosts(size_t hosts, char *fault)
 {
     struct rm_session session = open_session(&rm_pairs_probe, (int)hosts, fault);
-    struct rm_member *members = session.testbed->hosts;
+    struct rm_testbed_host *members = session.testbed->hosts;
     struct rm_host *usual = members->topology;
 
     for (size_t i = 0; i < hosts; i++) {

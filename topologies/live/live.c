@@ -52,13 +52,13 @@ static void discover_devices(struct rm_host *host, const char *root,
     rm_discover_pci_devices(host, root);
     rm_discover_nics(host, root);
     rm_host_sort(host);
-    rm_host_settle_numa(host);
+    rm_host_default_numa(host);
     if (host->gpu_count) {
         if (!options->settings)
             rm_nccl_settings(&own_settings);
         choose_gpus(host, settings, options->quick);
         rm_discover_layout(host, root, settings, options->quick);
-        rm_host_settle_numa(host);
+        rm_host_default_numa(host);
     }
     rm_host_assign_roles(host);
     for (size_t i = host->gpu_count; i-- && !options->all_gpus;)

@@ -26,7 +26,7 @@ static bool release(struct rm_testbed *testbed, struct rm_error *err)
 
 static void read_copy(struct rm_coordinator *coordinator, const json_t *item, struct rm_copy *copy)
 {
-    const struct rm_member *member = &coordinator->testbed.hosts[copy->host];
+    const struct rm_testbed_host *member = &coordinator->testbed.hosts[copy->host];
     struct rm_result result = rm_result_from_json(item, &coordinator->strings);
 
     copy->status = member->silent ? RM_FLOW_SILENT : result.status;
@@ -122,7 +122,7 @@ static const char *keep_text(struct rm_coordinator *coordinator, const json_t *o
 static bool read_host(struct rm_coordinator *coordinator, size_t host, const struct rm_round *round,
                       struct rm_error *err)
 {
-    struct rm_member *member = &coordinator->testbed.hosts[host];
+    struct rm_testbed_host *member = &coordinator->testbed.hosts[host];
     const char *error = rm_json_get_string(round->answers[host], "error");
     json_t *item = rm_round_item(round, host, 0);
 
@@ -179,7 +179,7 @@ struct rm_testbed *rm_coordinator_create(struct rm_transport *transport, struct 
     *coordinator = (struct rm_coordinator){
         .testbed = { .ops = &ops,
                      .origin = RM_ORIGIN_MEASURED,
-                     .hosts = rm_alloc(transport->host_count, sizeof(struct rm_member)),
+                     .hosts = rm_alloc(transport->host_count, sizeof(struct rm_testbed_host)),
                      .host_count = transport->host_count },
         .transport = transport,
         .host_states = rm_alloc(transport->host_count, sizeof(*coordinator->host_states)),

@@ -70,7 +70,7 @@ static void fail(struct call *call, struct job *job, int side, enum rm_flow_stat
                  const char *message)
 {
     const struct rm_end *end = end_of(job, side);
-    const struct rm_member *member = &call->coordinator->testbed.hosts[end->host];
+    const struct rm_testbed_host *member = &call->coordinator->testbed.hosts[end->host];
     struct rm_outcome *outcome = &job->flow->outcome;
 
     if (!is_ok(job) && (status != RM_FLOW_SILENT || outcome->status == RM_FLOW_SILENT))

@@ -45,7 +45,7 @@ bool rm_session_wants(const struct rm_session *session, size_t host, size_t nic)
 
 bool rm_session_can_use(const struct rm_session *session, size_t host, size_t nic)
 {
-    const struct rm_member *member = &session->testbed->hosts[host];
+    const struct rm_testbed_host *member = &session->testbed->hosts[host];
 
     return !member->silent && rm_session_wants(session, host, nic) && !member->ports[nic].unusable;
 }
@@ -59,21 +59,21 @@ static size_t wanted_before(const struct rm_session *session, size_t host, size_
     return count;
 }
 
-int rm_session_partner(const struct rm_session *session, size_t host, size_t nic, size_t peer)
+int rm_session_peer_nic(const struct rm_session *session, size_t host, size_t nic, size_t peer)
 {
     const struct rm_host *ours = topology(session, host), *theirs = topology(session, peer);
 
     if (!ours || !theirs)
         return -1;
 
-    int by_address = rm_host_twin_rail(ours, nic, theirs);
+    int by_address = rm_host_matching_rail(ours, nic, theirs);
     int by_name = rm_host_find_nic(theirs, rm_host_nic_label(ours, nic));
 
     if (by_address >= 0 && rm_session_wants(session, peer, (size_t)by_address))
         return by_address;
     /* A NIC of the same name does not match if it is at the address of another of our rails. */
     if (by_name >= 0 && rm_session_wants(session, peer, (size_t)by_name) &&
-        (by_address >= 0 || rm_host_twin_rail(theirs, (size_t)by_name, ours) < 0))
+        (by_address >= 0 || rm_host_matching_rail(theirs, (size_t)by_name, ours) < 0))
         return by_name;
     /* Where one host lacks a NIC, positions would pair different rails. */
     if (wanted_before(session, host, ours->nic_count) !=

@@ -32,7 +32,7 @@ static void add_pair(struct rm_host_pairs *pairs, size_t host, size_t peer)
                                  .qp_limit = INT_MAX };
 
     for (size_t nic = 0; nic < pair.topology->nic_count; nic++) {
-        int partner = rm_session_partner(session, host, nic, peer);
+        int partner = rm_session_peer_nic(session, host, nic, peer);
 
         if (rm_session_can_use(session, host, nic) && partner >= 0 &&
             rm_session_can_use(session, peer, (size_t)partner))
@@ -81,7 +81,7 @@ static void add_any(struct rm_host_pairs *pairs,
 static bool explain_no_pair(const struct rm_session *session, struct rm_error *err)
 {
     for (size_t host = 0; host < session->testbed->host_count; host++) {
-        const struct rm_member *member = &session->testbed->hosts[host];
+        const struct rm_testbed_host *member = &session->testbed->hosts[host];
 
         for (size_t nic = 0; member->topology && nic < member->topology->nic_count; nic++)
             if (rm_session_wants(session, host, nic) && member->ports[nic].unusable)
@@ -106,7 +106,7 @@ static bool choose_pairs(struct rm_host_pairs *pairs, struct rm_error *err)
 
 static bool all_lost(const struct rm_host_pairs *pairs)
 {
-    const struct rm_member *hosts = pairs->session->testbed->hosts;
+    const struct rm_testbed_host *hosts = pairs->session->testbed->hosts;
 
     for (size_t i = 0; i < pairs->count; i++)
         if (!hosts[pairs->items[i].host].silent && !hosts[pairs->items[i].peer].silent)
@@ -128,10 +128,10 @@ static void clear_pairs(struct rm_host_pairs *pairs)
     free(pairs->items);
 }
 
-bool rm_host_pairs_visit(struct rm_session *session, const void *options,
-                         bool (*measure)(struct rm_host_pairs *pairs, const void *options,
-                                         struct rm_error *err),
-                         struct rm_error *err)
+bool rm_host_pairs_measure(struct rm_session *session, const void *options,
+                           bool (*measure)(struct rm_host_pairs *pairs, const void *options,
+                                           struct rm_error *err),
+                           struct rm_error *err)
 {
     bool done, again;
 
@@ -141,8 +141,8 @@ bool rm_host_pairs_visit(struct rm_session *session, const void *options,
         done = choose_pairs(&pairs, err) && measure(&pairs, options, err) &&
                rm_session_release(session, err);
         again = done && all_lost(&pairs);
-        if (done && !again && pairs.trouble.status != RM_OK)
-            done = rm_fail(err, "%s", pairs.trouble.text);
+        if (done && !again && pairs.first_error.status != RM_OK)
+            done = rm_fail(err, "%s", pairs.first_error.text);
         clear_pairs(&pairs);
     } while (again);
     return done;
@@ -152,7 +152,7 @@ struct rm_flow rm_host_pair_flow(const struct rm_host_pairs *pairs, const struct
                                  struct rm_end from, int64_t size_bytes, double duration_s)
 {
     const struct rm_session *session = pairs->session;
-    int partner = rm_session_partner(session, pair->host, from.nic, pair->peer);
+    int partner = rm_session_peer_nic(session, pair->host, from.nic, pair->peer);
 
     return (struct rm_flow){
         .from = from,

@@ -90,8 +90,8 @@ static const char *path_name(const struct rm_host *host, const struct rm_end *en
 
 struct rm_sample rm_session_describe(struct rm_session *session, const struct rm_flow *flow)
 {
-    const struct rm_member *from = &session->testbed->hosts[flow->from.host];
-    const struct rm_member *to = &session->testbed->hosts[flow->to.host];
+    const struct rm_testbed_host *from = &session->testbed->hosts[flow->from.host];
+    const struct rm_testbed_host *to = &session->testbed->hosts[flow->to.host];
     struct rm_port_name *peer = rm_session_peers(session, 1);
     struct rm_sample sample = rm_sample_blank();
 
@@ -151,8 +151,8 @@ static void index_steps(struct rm_session *session, const struct rm_sample *samp
     }
 }
 
-const struct rm_sample *rm_session_recall(struct rm_session *session,
-                                          const struct rm_sample *sample)
+const struct rm_sample *rm_session_find_sample(struct rm_session *session,
+                                               const struct rm_sample *sample)
 {
     const struct rm_run *run = session->run;
     char *key = rm_sample_identity(sample, RM_IDENTITY_STEP);
@@ -223,7 +223,7 @@ bool rm_session_measure(struct rm_session *session, struct rm_trial *trials, siz
 
     for (size_t i = 0; i < count; i++) {
         struct rm_sample step = labelled(rm_session_describe(session, &trials[i].flow), &trials[i]);
-        const struct rm_sample *earlier = rm_session_recall(session, &step);
+        const struct rm_sample *earlier = rm_session_find_sample(session, &step);
 
         if (earlier) {
             trials[i].flow.outcome = outcome_of(earlier);

@@ -155,7 +155,7 @@ static bool note_unreachable_gpu(struct rm_session *session, struct rm_host_pair
 static bool is_known_to_fail(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
                              const struct rm_flow *flow)
 {
-    const struct rm_member *hosts = pairs->session->testbed->hosts;
+    const struct rm_testbed_host *hosts = pairs->session->testbed->hosts;
 
     if (hosts[flow->from.host].silent || hosts[flow->to.host].silent ||
         pair->far_gpu_failures[far_gpu_path(pairs->session, &flow->from)] >= MAX_FAR_GPU_FAILURES)
@@ -184,14 +184,14 @@ static bool needs_running(struct rm_host_pairs *pairs, const struct rm_host_pair
     for (size_t i = 0; step->flow_count && i < sample_count(step); i++) {
         struct rm_sample sample = step_sample(pairs->session, step, i);
 
-        if (!rm_session_recall(pairs->session, &sample))
+        if (!rm_session_find_sample(pairs->session, &sample))
             return true;
     }
     return false;
 }
 
-bool rm_host_pair_take_failure(struct rm_host_pairs *pairs, struct rm_host_pair *pair,
-                               const struct rm_flow *flow, struct rm_error *err)
+bool rm_host_pair_handle_failure(struct rm_host_pairs *pairs, struct rm_host_pair *pair,
+                                 const struct rm_flow *flow, struct rm_error *err)
 {
     const struct rm_outcome *outcome = &flow->outcome;
     struct rm_note note = rm_note_blank(RM_NOTE_LIMIT, "max-qps");
@@ -200,7 +200,7 @@ bool rm_host_pair_take_failure(struct rm_host_pairs *pairs, struct rm_host_pair 
         return true;
     if (outcome->status != RM_FLOW_QP_LIMIT || outcome->open_qps < 1) {
         *RM_APPEND(pair->failed, pair->failed_count) = *flow;
-        rm_error_set(&pairs->trouble, RM_UNFINISHED, "%s", outcome->message);
+        rm_error_set(&pairs->first_error, RM_UNFINISHED, "%s", outcome->message);
         return true;
     }
     /* Keep the first limit: in a step with several flows, each flow sees only its share of it. */
@@ -264,7 +264,7 @@ static bool record_step(struct rm_host_pairs *pairs, struct rm_host_pair *pair,
         if (!(is_unreachable_gpu(session, flow, &failure)
                   ? note_unreachable_gpu(session, pair, flow, &failure, err)
                   : rm_session_record(session, &failure, flow->outcome.status, err) &&
-                        rm_host_pair_take_failure(pairs, pair, flow, err)))
+                        rm_host_pair_handle_failure(pairs, pair, flow, err)))
             return false;
     }
     /* If one flow failed, the others ran under less load than intended, so none is recorded. */
@@ -273,7 +273,8 @@ static bool record_step(struct rm_host_pairs *pairs, struct rm_host_pair *pair,
 
         if (step->counted)
             sample.port_share = port_share(pair, sent, step->flows[i].from.nic);
-        if (!rm_session_recall(session, &sample) && !rm_run_add_sample(session->run, &sample, err))
+        if (!rm_session_find_sample(session, &sample) &&
+            !rm_run_add_sample(session->run, &sample, err))
             return false;
     }
     return true;
@@ -322,7 +323,7 @@ static void gather_batch(struct rm_host_pairs *pairs, size_t *cursors, struct ba
     }
 }
 
-bool rm_host_pairs_play(struct rm_host_pairs *pairs, struct rm_error *err)
+bool rm_host_pairs_run_steps(struct rm_host_pairs *pairs, struct rm_error *err)
 {
     size_t *cursors = rm_alloc(pairs->count, sizeof(*cursors));
     bool ok = true;

@@ -76,7 +76,7 @@ static struct rm_sim_cluster *create_cluster(size_t host_count, const struct rm_
     cluster->testbed = (struct rm_testbed){
         .ops = &rm_sim_ops,
         .origin = RM_ORIGIN_SIMULATED,
-        .hosts = rm_alloc(host_count, sizeof(struct rm_member)),
+        .hosts = rm_alloc(host_count, sizeof(struct rm_testbed_host)),
         .host_count = host_count,
     };
     cluster->hosts = rm_alloc(host_count, sizeof(*cluster->hosts));
@@ -200,7 +200,7 @@ static void add_hosts(struct rm_sim_cluster *cluster, struct rm_host *truth,
                                 "settings", "doctor");
 
     for (size_t i = 0; i < cluster->testbed.host_count; i++) {
-        struct rm_member *member = &cluster->testbed.hosts[i];
+        struct rm_testbed_host *member = &cluster->testbed.hosts[i];
 
         cluster->hosts[i].truth = truth;
         member->name = host_name(cluster, i);
@@ -262,13 +262,14 @@ struct rm_testbed *rm_simulator_create(const struct rm_simulation *simulation,
     return NULL;
 }
 
-struct rm_testbed *rm_simulator_twin(const struct rm_testbed *model, const struct rm_fabric *fabric)
+struct rm_testbed *rm_simulator_clone(const struct rm_testbed *model,
+                                      const struct rm_fabric *fabric)
 {
     struct rm_sim_cluster *cluster = create_cluster(model->host_count, fabric);
 
     cluster->noise = twin_noise;
     for (size_t i = 0; i < model->host_count; i++) {
-        struct rm_member *member = &cluster->testbed.hosts[i];
+        struct rm_testbed_host *member = &cluster->testbed.hosts[i];
         size_t nics = model->hosts[i].topology ? model->hosts[i].topology->nic_count : 0;
 
         *member = model->hosts[i];

@@ -194,7 +194,7 @@ static bool swap_sockets(const struct target *target, struct rm_error *err)
     struct rm_host *before = NULL, *after = NULL;
 
     for (size_t i = 0; i < cluster->testbed.host_count; i++) {
-        struct rm_member *member = &cluster->testbed.hosts[i];
+        struct rm_testbed_host *member = &cluster->testbed.hosts[i];
 
         if (target->host >= 0 && i != (size_t)target->host)
             continue;

@@ -47,7 +47,7 @@ static void call_end(struct call *call, int exchanges, double transfer_s)
 static bool answers(struct call *call, size_t host)
 {
     struct rm_sim_cluster *cluster = call->cluster;
-    struct rm_member *member = &cluster->testbed.hosts[host];
+    struct rm_testbed_host *member = &cluster->testbed.hosts[host];
 
     if (!member->silent && cluster->clock_s >= cluster->hosts[host].hangs_at_s) {
         member->silent = true;
@@ -115,7 +115,7 @@ static void close_old_qps(struct call *call, size_t index)
 static bool fail(const struct call *call, struct rm_flow *flow, enum rm_flow_status status,
                  const struct rm_end *end, const char *cause)
 {
-    const struct rm_member *member = &call->cluster->testbed.hosts[end->host];
+    const struct rm_testbed_host *member = &call->cluster->testbed.hosts[end->host];
 
     flow->outcome.status = status;
     snprintf(flow->outcome.message, sizeof(flow->outcome.message), "%s%s%s: %s (simulated)",
@@ -124,7 +124,7 @@ static bool fail(const struct call *call, struct rm_flow *flow, enum rm_flow_sta
     return false;
 }
 
-static bool has_place(const struct rm_member *member, struct rm_place place)
+static bool has_place(const struct rm_testbed_host *member, struct rm_place place)
 {
     if (place.kind == RM_MEMORY_GPU)
         return !member->no_gpu && (size_t)place.index < member->topology->gpu_count;
@@ -133,7 +133,7 @@ static bool has_place(const struct rm_member *member, struct rm_place place)
 
 static bool check_end(struct call *call, struct rm_flow *flow, const struct rm_end *end)
 {
-    const struct rm_member *member = &call->cluster->testbed.hosts[end->host];
+    const struct rm_testbed_host *member = &call->cluster->testbed.hosts[end->host];
 
     if (!answers(call, end->host))
         return fail(call, flow, RM_FLOW_SILENT, end, "it stopped answering");
@@ -241,7 +241,7 @@ static bool run_copies(struct rm_testbed *testbed, struct rm_copy *copies, size_
 
     (void)err;
     for (struct rm_copy *copy = copies; copy < copies + count; copy++) {
-        const struct rm_member *member = &testbed->hosts[copy->host];
+        const struct rm_testbed_host *member = &testbed->hosts[copy->host];
 
         copy->bytes_per_s = copy->latency_ns = NAN;
         copy->peer_access = RM_UNSEEN;

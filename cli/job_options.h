@@ -1,4 +1,0 @@
-/* The job's flags, which the commands share with librailmap. */
-#pragma once
-
-#include "library/job_options.h"
