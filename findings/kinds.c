@@ -13,7 +13,7 @@
 #define ONE_OF_TWO "One of them is at fault, or the path between them; nothing else tested either."
 #define ROUTE                                                                                      \
     "A bad cable between switches on their route, congestion, or a port that dropped once."
-#define SMALLER "Offer more hosts, or choose smaller degrees."
+#define SMALLER "Give more hosts, or choose smaller degrees."
 #define MEASURE                                                                                    \
     "Measure this cluster with `mpirun campaign/run.sh`, and pass its fitted.json to --model."
 

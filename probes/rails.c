@@ -272,9 +272,6 @@ static bool check_counters(struct rm_host_pairs *pairs, struct rm_error *err)
     struct rm_note note = rm_note_warning(RM_ID_RAIL_SHARE);
     size_t confirmed = 0;
 
-    note.finding.remedy =
-        "Check for other jobs on the host, and for routes or a bond that move traffic to "
-        "another port.";
     for (size_t i = 0; i < RM_COUNT(variants); i++) {
         for (const struct rm_sample *s = NULL; (s = rm_host_pairs_next(pairs, variants[i], s));) {
             double share = measured_share(pairs->session->run, s);

@@ -40,11 +40,9 @@ static bool add_notes(struct rm_run *run, struct rm_batch *batch, struct rm_erro
     broken.finding.message = rm_names_keepf(
         &batch->strings, "%s: left out %zu row%s cut short, from line %zu.", batch->input->name,
         batch->broken_rows, rm_plural(batch->broken_rows), batch->first_broken_line);
-    broken.finding.remedy = "Save each run's output alone and whole, without NCCL_DEBUG.";
     wrong.finding.message =
         rm_names_keepf(&batch->strings, "%s: nccl-tests found wrong results in %zu row%s.",
                        batch->input->name, batch->wrong_rows, rm_plural(batch->wrong_rows));
-    wrong.finding.remedy = "Data was corrupted: run the test again on fewer hosts to find where.";
     wrong.probe = RM_PROBE_COLLECTIVE;
     return (!batch->broken_rows || rm_run_add_note(run, &broken, err)) &&
            (!batch->wrong_rows || rm_run_add_note(run, &wrong, err));

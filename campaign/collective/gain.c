@@ -259,9 +259,6 @@ static bool prove_rdma(struct gain *gain, struct rm_error *err)
                                   "RDMA is engaged: with TCP excluded the results were right, and "
                                   "the RDMA ports' counters moved.");
     gain->faulty = true;
-    unproven.finding.remedy =
-        "Choose an RDMA transport (Open MPI: --mca pml ucx), and run `railmap doctor` "
-        "inside the job.";
     return rm_collective_note(run, unproven, err,
                               "RDMA is not shown to be engaged: with TCP excluded, %s.",
                               cause.status ? cause.text : "something else carried the bytes");
