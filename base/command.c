@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/buffer.h"
 #include "base/help.h"
+#include "base/printable.h"
 #include "base/text.h"
 
 /* A result that did not reach standard output is a failure. */
@@ -17,7 +18,7 @@ static int finish(const char *title, int status, struct rm_error *err)
         rm_fail(err, "cannot write to standard output: %s", strerror(errno));
     if (err->status == RM_OK)
         return status;
-    fprintf(stderr, "%s: %s\n", title, err->text);
+    rm_print_line(stderr, "%s: %s", title, err->text);
     return status == RM_OK ? (int)err->status : status;
 }
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/printable.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "campaign/schedule.h"
@@ -44,7 +45,7 @@ void rm_progress_log(struct rm_campaign *campaign, const char *format, ...)
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
     erase_line(&campaign->progress);
-    fprintf(stderr, "%s%s\n", rm_progress_label(campaign->testbed->origin), text);
+    rm_print_line(stderr, "%s%s", rm_progress_label(campaign->testbed->origin), text);
 }
 
 double rm_progress_adjust_s(const struct rm_progress *progress, double expected_s)
@@ -146,8 +147,9 @@ void rm_progress_print_notes(const struct rm_campaign *campaign)
 
         if (!note_headings[note->kind] || !rm_text_equal(note->probe, probe) || ++count > most)
             continue;
-        printf("%s%s: %s%s%s%s\n", label, probe, note_headings[note->kind], note->finding.message,
-               note->finding.remedy ? " " : "", note->finding.remedy ? note->finding.remedy : "");
+        rm_print_line(stdout, "%s%s: %s%s%s%s", label, probe, note_headings[note->kind],
+                      note->finding.message, note->finding.remedy ? " " : "",
+                      note->finding.remedy ? note->finding.remedy : "");
     }
     if (count > most)
         printf("%s%s: the run has %zu more notes.\n", label, probe, count - most);

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
+#include "base/printable.h"
 #include "base/text.h"
 
 /* Repeats come close together, and a search of the whole list would be quadratic. */
@@ -100,26 +101,14 @@ void rm_findings_clear(struct rm_findings *list)
     *list = (struct rm_findings){ 0 };
 }
 
-/* Control characters, with U+0080 to U+009F, become spaces, so that no name acts on a terminal. */
-static void print_text(const char *before, const char *text, FILE *stream)
-{
-    fputs(before, stream);
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        bool wide = at[0] == 0xc2 && at[1] >= 0x80 && at[1] <= 0x9f;
-
-        fputc(wide || *at < ' ' || *at == 0x7f ? ' ' : *at, stream);
-        at += wide;
-    }
-}
-
 void rm_warnings_print(const struct rm_findings *warnings, FILE *stream)
 {
     for (size_t i = 0; i < warnings->count; i++) {
-        print_text("warning [", warnings->items[i].id, stream);
-        print_text("]: ", warnings->items[i].message, stream);
-        if (warnings->items[i].remedy)
-            print_text("\n    ", warnings->items[i].remedy, stream);
-        fputc('\n', stream);
+        const struct rm_finding *warning = &warnings->items[i];
+
+        rm_print_line(stream, "warning [%s]: %s", warning->id, warning->message);
+        if (warning->remedy)
+            rm_print_line(stream, "    %s", warning->remedy);
     }
 }
 

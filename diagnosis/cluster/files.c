@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "base/hostlist.h"
 #include "base/json.h"
-#include "base/xml.h"
+#include "base/printable.h"
 #include "diagnosis/cluster.h"
 
 struct suite {

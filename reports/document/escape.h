@@ -1,7 +1,7 @@
 /* Makes any text safe to place in Markdown, where it reads as it was written. */
 #pragma once
 
-#include "base/xml.h"
+#include "base/printable.h"
 
 /* Turns control characters into spaces, and bytes that are not UTF-8 into question marks. */
 void rm_add_markdown(struct rm_buffer *out, const char *text);

@@ -20,15 +20,8 @@ static void end_line(struct terminal *terminal)
 {
     struct rm_buffer safe = { 0 };
 
-    for (const char *at = rm_buffer_text(&terminal->line); *at;) {
-        /* XML allows U+0080 to U+009F, but a terminal acts on them. */
-        if (at[0] == '\xc2' && (at[1] & 0xe0) == 0x80) {
-            rm_buffer_add(&safe, " ");
-            at += 2;
-        } else {
-            at = rm_add_printable(&safe, at);
-        }
-    }
+    for (const char *at = rm_buffer_text(&terminal->line); *at;)
+        at = rm_add_printable(&safe, at);
     while (safe.length > 0 && safe.text[safe.length - 1] == ' ')
         safe.text[--safe.length] = '\0';
     fprintf(terminal->stream, "%s%s\n", terminal->label, rm_buffer_text(&safe));

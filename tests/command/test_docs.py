@@ -79,6 +79,7 @@ def test_every_help_has_an_example(helps):
         ("plan --nodes", "--nodes needs a value"),
         ("plan --nodes four", "a whole number"),
         ("plan --json=1", "takes no value"),
+        ("plan --topo a\x1b[2J\x9bb", "a [2J b"),
         ("plan extra", "unexpected argument 'extra'"),
         ("report", "it needs RUN"),
     ],

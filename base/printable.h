@@ -1,5 +1,7 @@
-/* Makes any text safe to place in XML or HTML, where it reads as it was written. */
+/* Makes any text safe for XML, HTML or a terminal, where it reads as it was written. */
 #pragma once
+
+#include <stdio.h>
 
 #include "base/buffer.h"
 
@@ -11,3 +13,6 @@ const char *rm_add_printable(struct rm_buffer *out, const char *text);
 
 /* Adds all of `text` in that way, escaped for an element or an attribute. NULL adds nothing. */
 void rm_add_xml(struct rm_buffer *out, const char *text);
+
+/* Prints text in that way, unescaped, and ends the line. */
+RM_PRINTF(2) void rm_print_line(FILE *stream, const char *format, ...);

@@ -1,7 +1,11 @@
-#include "base/xml.h"
+#include "base/printable.h"
 
+#include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistr.h>
+
+#include "base/alloc.h"
 
 const char *rm_add_printable(struct rm_buffer *out, const char *text)
 {
@@ -10,7 +14,7 @@ const char *rm_add_printable(struct rm_buffer *out, const char *text)
 
     if (length <= 0 || code == 0xfffe || code == 0xffff)
         rm_buffer_add(out, "?");
-    else if (code < ' ' || code == 0x7f)
+    else if (code < ' ' || (code >= 0x7f && code < 0xa0))
         rm_buffer_add(out, " ");
     else
         rm_buffer_add_bytes(out, text, (size_t)length);
@@ -29,4 +33,21 @@ void rm_add_xml(struct rm_buffer *out, const char *text)
             rm_buffer_add(out, entities[found - special]);
         text = found ? text + 1 : rm_add_printable(out, text);
     }
+}
+
+void rm_print_line(FILE *stream, const char *format, ...)
+{
+    struct rm_buffer line = { 0 };
+    va_list arguments;
+
+    va_start(arguments, format);
+
+    char *text = rm_vformat(format, arguments);
+
+    va_end(arguments);
+    for (const char *at = text; *at;)
+        at = rm_add_printable(&line, at);
+    fprintf(stream, "%s\n", rm_buffer_text(&line));
+    rm_buffer_clear(&line);
+    free(text);
 }
