@@ -149,17 +149,20 @@ static bool conclude(struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
                                : ": keep a job's active QPs per NIC below the knee";
     size_t count;
     struct rm_reading *readings = rm_sweep_readings(pairs, sweep, INT_MAX, &count);
-    struct rm_fit fit = { 0 };
+    struct rm_model *model = rm_model_fit(&(const struct rm_run *){ pairs->session->run }, 1, err);
+    const struct rm_fit *fit = model ? rm_sweep_fit(pairs, sweep, model) : NULL;
 
-    if (!rm_fit_readings(&fit, readings, count, NULL))
+    if (!model)
+        noted = false;
+    else if (!fit)
         noted = experiment || !count || conclude_unfitted(pairs, readings, count, err);
     else if (experiment)
-        noted = conclude_fitted(pairs, &fit, experiment->id, experiment->words, "", err);
+        noted = conclude_fitted(pairs, fit, experiment->id, experiment->words, "", err);
     else
-        noted = conclude_fitted(pairs, &fit, "knee",
+        noted = conclude_fitted(pairs, fit, "knee",
                                 alone ? "With each QP connected to itself" : "Between hosts",
                                 rm_host_pairs_are_software(pairs) ? "" : advice, err);
-    rm_fit_clear(&fit);
+    rm_model_destroy(model);
     free(readings);
     return noted;
 }

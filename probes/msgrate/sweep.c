@@ -138,6 +138,24 @@ struct rm_reading *rm_sweep_readings(const struct rm_host_pairs *pairs,
     return readings;
 }
 
+const struct rm_fit *rm_sweep_fit(const struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
+                                  const struct rm_model *model)
+{
+    struct rm_flow flow = rm_sweep_flow(pairs, &pairs->items[0], sweep, 1);
+    struct rm_sample example = rm_session_describe(pairs->session, &flow);
+
+    for (size_t i = 0; i < model->curve_count; i++) {
+        const struct rm_conditions *has = &model->curves[i].conditions;
+
+        if (rm_text_equal(has->variant, variants[sweep->kind]) &&
+            has->size_bytes == example.size_bytes && has->burst == example.burst &&
+            has->loopback == example.loopback && rm_text_equal(has->op, example.op) &&
+            rm_text_equal(has->direction, example.direction))
+            return &model->curves[i].fit;
+    }
+    return NULL;
+}
+
 static int least_qp_limit(const struct rm_host_pairs *pairs)
 {
     int limit = INT_MAX;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/options.h"
-#include "model/knee.h"
+#include "model/model.h"
 #include "probes/msgrate/calibration.h"
 
 enum rm_sweep_kind {
@@ -40,3 +40,7 @@ bool rm_sweep_adaptive(struct rm_host_pairs *pairs, const struct rm_sweep *sweep
 /* The sweep's samples in the run, of rounds below `round`. The caller frees the array. */
 struct rm_reading *rm_sweep_readings(const struct rm_host_pairs *pairs,
                                      const struct rm_sweep *sweep, int round, size_t *count);
+
+/* The model's fit of this sweep, or NULL if it has none. Borrowed. */
+const struct rm_fit *rm_sweep_fit(const struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
+                                  const struct rm_model *model);

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from harness import records, run, samples
+from harness import ask, records, run, samples
 
 NICS = [f"mlx5_ib{i}" for i in range(8)]
 
@@ -40,6 +40,15 @@ def test_the_sweep_is_a_shuffled_grid_and_then_bisects_the_knee(tmp_path):
     knee = note(tmp_path, "knee")["value"]
     later = {s["qps"] for s in samples(tmp_path) if s["round"] > 0}
     assert len(later) >= 3 and all(knee / 2 < qps < 2 * knee for qps in later)
+
+
+def test_the_knee_that_the_probe_reports_is_the_models(tmp_path):
+    probe(tmp_path, "msgrate", nodes=16)
+
+    knee, fitted = note(tmp_path, "knee"), ask("fit", tmp_path)["curves"][0]["knee"]
+    assert len({sample["host"] for sample in samples(tmp_path)}) > 1
+    assert [knee[key] for key in ("value", "low", "high")] == [
+        fitted[key] for key in ("qps", "low", "high")]
 
 
 def test_threads_and_window_stay_fixed_over_a_two_way_sweep(tmp_path):
