@@ -58,7 +58,10 @@ install(PROGRAMS campaign/run.sh DESTINATION "${share}/railmap/campaign")
 install(DIRECTORY campaign/recipes DESTINATION "${share}/railmap/campaign" USE_SOURCE_PERMISSIONS)
 # The programs have these built in. The copies are for reading, and as templates.
 install(DIRECTORY topologies/machines diagnosis/marks DESTINATION "${share}/railmap")
-install(FILES README.md LICENSE NOTICE DESTINATION "${share}/doc/railmap")
+install(FILES README.md CONTRIBUTING.md LICENSE NOTICE DESTINATION "${share}/doc/railmap")
+# The programs hold parts of libunistring, whose licence must travel with them.
+install(FILES /usr/share/common-licenses/LGPL-3 /usr/share/common-licenses/GPL-3
+        DESTINATION "${share}/doc/railmap/libunistring" OPTIONAL)
 install(DIRECTORY docs DESTINATION "${share}/doc/railmap")
 
 set(CPACK_GENERATOR DEB TGZ)
