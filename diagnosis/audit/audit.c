@@ -32,21 +32,21 @@ static const struct {
     [RM_SYMPTOM_WARNING] = { RM_ID_LIBRARY_WARNING, "The library itself warns" },
 };
 
-int64_t rm_counts_get(const struct rm_counts *ledger, const char *key)
+int64_t rm_key_count_get(const struct rm_key_counts *counts, const char *key)
 {
-    return json_integer_value(json_object_get(ledger->entries, key));
+    return json_integer_value(json_object_get(counts->entries, key));
 }
 
-void rm_counts_set(struct rm_counts *ledger, const char *key, int64_t value)
+void rm_key_count_set(struct rm_key_counts *counts, const char *key, int64_t value)
 {
-    json_t *entry = json_object_get(ledger->entries, key);
+    json_t *entry = json_object_get(counts->entries, key);
 
-    if (!ledger->entries)
-        ledger->entries = rm_allocated(json_object());
+    if (!counts->entries)
+        counts->entries = rm_allocated(json_object());
     if (entry)
         json_integer_set(entry, value);
-    else if (json_object_size(ledger->entries) < MOST_KEYS)
-        json_object_set_new_nocheck(ledger->entries, key, json_integer(value));
+    else if (json_object_size(counts->entries) < MOST_KEYS)
+        json_object_set_new_nocheck(counts->entries, key, json_integer(value));
 }
 
 int rm_log_host(struct rm_log_facts *facts, const char *host)
@@ -83,9 +83,9 @@ void rm_log_count_nic(struct rm_log_facts *facts, const char *host, const char *
 
     if (number == audit->nic_count)
         RM_APPEND(audit->nics, audit->nic_count)->name = facts->nics.items[number];
-    audit->nics[number].hosts += !rm_counts_get(&facts->nic_hosts, key);
+    audit->nics[number].hosts += !rm_key_count_get(&facts->nic_hosts, key);
     audit->nics[number].connections += connections;
-    rm_counts_set(&facts->nic_hosts, key, 1);
+    rm_key_count_set(&facts->nic_hosts, key, 1);
     free(key);
 }
 

@@ -30,7 +30,7 @@ struct rm_occurrences {
 };
 
 /* Numbers kept under keys of text. Starts zeroed. */
-struct rm_counts {
+struct rm_key_counts {
     json_t *entries;
 };
 
@@ -40,15 +40,15 @@ struct rm_log_facts {
     size_t library_lines, gpudirect_connections;
     struct rm_occurrences symptoms[RM_SYMPTOM_COUNT];
     struct rm_names hosts, nics;
-    struct rm_counts nic_hosts;
+    struct rm_key_counts nic_hosts;
     const char *why_tcp; /* a reason that a log gives */
     struct rm_nccl_facts *nccl;
-    struct rm_counts ucx_tables; /* what each process's current protocol table is about */
+    struct rm_key_counts ucx_tables; /* what each process's current protocol table is about */
 };
 
 /* 0 for a key that it lacks. Past a million keys, a new one is not kept. */
-int64_t rm_counts_get(const struct rm_counts *ledger, const char *key);
-void rm_counts_set(struct rm_counts *ledger, const char *key, int64_t value);
+int64_t rm_key_count_get(const struct rm_key_counts *counts, const char *key);
+void rm_key_count_set(struct rm_key_counts *counts, const char *key, int64_t value);
 
 /* The host's number. */
 int rm_log_host(struct rm_log_facts *facts, const char *host);

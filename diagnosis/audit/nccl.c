@@ -41,9 +41,9 @@ struct rm_nccl_facts {
     struct nccl_host *hosts;
     struct link *links;
     size_t host_count, link_count;
-    struct rm_counts rank_hosts; /* of each "rank[device]": its host's number plus one */
-    struct rm_counts ends;       /* by host and connection: which of its ends the host logged */
-    struct rm_counts processes;  /* each "host:pid" that was seen */
+    struct rm_key_counts rank_hosts; /* of each "rank[device]": its host's number plus one */
+    struct rm_key_counts ends;       /* by host and connection: which of its ends the host logged */
+    struct rm_key_counts processes;  /* each "host:pid" that was seen */
     struct rm_names strings;
     long ranks;
     bool many_communicators;
@@ -60,10 +60,10 @@ struct record {
 static void set_rank_host(struct record *record, const char *identity)
 {
     struct rm_nccl_facts *nccl = record->facts->nccl;
-    int64_t known = rm_counts_get(&nccl->rank_hosts, identity);
+    int64_t known = rm_key_count_get(&nccl->rank_hosts, identity);
 
     nccl->many_communicators |= known && known != record->number + 1;
-    rm_counts_set(&nccl->rank_hosts, identity, record->number + 1);
+    rm_key_count_set(&nccl->rank_hosts, identity, record->number + 1);
 }
 
 static long number_after(const char *text, const char *label, int base)
@@ -153,11 +153,11 @@ static void add_link(struct record *record, const char *from, const char *to, bo
 
     snprintf(key, sizeof(key), "%d %s %s", record->number, from, to);
 
-    int64_t ends = rm_counts_get(&nccl->ends, key), end = receives ? RECEIVED : SENT;
+    int64_t ends = rm_key_count_get(&nccl->ends, key), end = receives ? RECEIVED : SENT;
 
     if (ends & end || nccl->link_count >= MOST_LINKS)
         return;
-    rm_counts_set(&nccl->ends, key, ends | end);
+    rm_key_count_set(&nccl->ends, key, ends | end);
     *RM_APPEND(nccl->links, nccl->link_count) =
         (struct link){ record->number, rm_names_keep(&nccl->strings, receives ? to : from),
                        rm_names_keep(&nccl->strings, receives ? from : to),
@@ -267,9 +267,9 @@ static const char *start_of_name(struct rm_nccl_facts *nccl, const char *name, c
     name = pid_end - name < (ptrdiff_t)sizeof(process) ? name : pid_end - sizeof(process) + 1;
     snprintf(process, sizeof(process), "%.*s", (int)(pid_end - name), name);
     for (size_t skip = 0; process[skip] && process[skip] != ':'; skip++)
-        if (rm_counts_get(&nccl->processes, process + skip))
+        if (rm_key_count_get(&nccl->processes, process + skip))
             return name + skip;
-    rm_counts_set(&nccl->processes, process, 1);
+    rm_key_count_set(&nccl->processes, process, 1);
     return name;
 }
 
@@ -387,7 +387,7 @@ static void find_detours(struct rm_log_facts *facts)
         const char *connection = nccl->links[i].connection;
         char *key = rm_format("%d %s", nccl->links[i].host, connection);
 
-        if (rm_counts_get(&nccl->ends, key) != (SENT | RECEIVED))
+        if (rm_key_count_get(&nccl->ends, key) != (SENT | RECEIVED))
             rm_names_add(&crossing, connection);
         free(key);
     }
@@ -397,7 +397,7 @@ static void find_detours(struct rm_log_facts *facts)
         char *detail = rm_format("ranks %s and %s", link->near, link->far);
         bool inside = nccl->many_communicators
                           ? rm_names_find(&crossing, link->connection) < 0
-                          : rm_counts_get(&nccl->rank_hosts, link->far) == link->host + 1;
+                          : rm_key_count_get(&nccl->rank_hosts, link->far) == link->host + 1;
 
         facts->line = link->line;
         /* Two ranks never share a GPU, so one device at both ends means two hosts of one name. */

@@ -126,8 +126,9 @@ static void read_table_row(struct rm_log_facts *facts, const char *host, const c
     if (reach) {
         bool gpu = strcasestr(row, "cuda/") || strcasestr(row, "rocm/");
 
-        rm_counts_set(&facts->ucx_tables, process, reach | (gpu ? GPU_MEMORY : 0));
-    } else if (strstr(row, "..inf") && (reach = (int)rm_counts_get(&facts->ucx_tables, process))) {
+        rm_key_count_set(&facts->ucx_tables, process, reach | (gpu ? GPU_MEMORY : 0));
+    } else if (strstr(row, "..inf") &&
+               (reach = (int)rm_key_count_get(&facts->ucx_tables, process))) {
         judge(facts, host, row + strspn(row, "| "), reach);
     }
 }

@@ -43,10 +43,10 @@ def test_the_sweep_is_a_shuffled_grid_and_then_bisects_the_knee(tmp_path):
 
 
 def test_the_knee_that_the_probe_reports_is_the_models(tmp_path):
-    probe(tmp_path, "msgrate", nodes=16)
+    probe(tmp_path, "campaign", "--probes", "pairs,msgrate", nodes=8)
 
     knee, fitted = note(tmp_path, "knee"), ask("fit", tmp_path)["curves"][0]["knee"]
-    assert len({sample["host"] for sample in samples(tmp_path)}) > 1
+    assert len({sample["host"] for sample in samples(tmp_path, probe="msgrate")}) > 1
     assert [knee[key] for key in ("value", "low", "high")] == [
         fitted[key] for key in ("qps", "low", "high")]
 

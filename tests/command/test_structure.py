@@ -18,17 +18,31 @@ def includes(source):
     return re.findall(r'^#include "(.+)"', (ROOT / source).read_text(), re.M)
 
 
-def test_every_header_can_be_included_in_one_file(tmp_path):
+def compile_only(source):
     commands = json.loads((BUILD / "compile_commands.json").read_text())
     flags = {flag.replace(" ", "") for entry in commands
              for flag in re.findall(r" (-I\S+|-isystem \S+)", entry["command"])}
-    has_cuda = any(entry["file"].endswith("memory/cuda.c") for entry in commands)
+    run("cc", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", *flags, source)
+
+
+def test_every_header_can_be_included_in_one_file(tmp_path):
+    has_cuda = "memory/cuda.c" in (BUILD / "compile_commands.json").read_text()
     headers = [source for source in SOURCES if source.suffix == ".h"
                and (has_cuda or "#include <cuda" not in (ROOT / source).read_text())]
     (tmp_path / "all.c").write_text("".join(f'#include "{header}"\n' for header in headers))
 
     assert len(headers) > 100
-    run("cc", "-D_GNU_SOURCE", "-Werror", "-fsyntax-only", *flags, tmp_path / "all.c")
+    compile_only(tmp_path / "all.c")
+
+
+def test_the_guides_probe_compiles_and_its_paths_exist(tmp_path):
+    guide = (ROOT / "CONTRIBUTING.md").read_text()
+    (tmp_path / "echo.c").write_text(re.search(r"```c\n(.*?)```", guide, re.S)[1])
+    paths = re.findall(r"`([a-z]+/[\w/.]+)`", guide)
+
+    compile_only(tmp_path / "echo.c")
+    assert {path for path in paths if "NAME" not in path and not (ROOT / path).exists()} == {
+        "probes/echo.c"}
 
 
 def test_no_includes_form_a_circle():

@@ -1,4 +1,4 @@
-"""`railmap show --topo`: every format, the built-in machines, and files that are not sound."""
+"""`railmap show --topo`: every format, the built-in machines, and files that are damaged."""
 import json
 import re
 from collections.abc import Callable

@@ -12,7 +12,7 @@ set -e
 examine() { railmap doctor --json > "$1.json" || echo "$1 exits $?"; }
 fake-gpus
 railmap show --json > show.json
-examine sound
+examine healthy
 NCCL_IB_GID_INDEX=0 NCCL_SOCKET_IFNAME=rail1 examine settings
 (ulimit -l 64; setpriv --bounding-set -ipc_lock railmap doctor --json > memlock.json) || true
 
@@ -67,8 +67,8 @@ def test_cpus_are_the_cpusets_and_not_the_inherited_ones(seen: dict[str, Any]) -
 
 def test_sound_devices_pass(seen: dict[str, Any]) -> None:
     for check_id in "device-open", "port-state", "port-gid":
-        assert statuses(seen["sound"], check_id) == {f"rxe{i}": "pass" for i in range(4)}
-    assert "sound exits" not in seen["printed"]
+        assert statuses(seen["healthy"], check_id) == {f"rxe{i}": "pass" for i in range(4)}
+    assert "healthy exits" not in seen["printed"]
 
 
 def test_faults_are_named(seen: dict[str, Any]) -> None:

@@ -8,7 +8,8 @@
 #include "tests/unit/unit.h"
 #include "topologies/builder.h"
 
-static void seat(struct rm_host *host, struct rm_slot *slot, int bridge, int device, int function)
+static void plug_in(struct rm_host *host, struct rm_slot *slot, int bridge, int device,
+                    int function)
 {
     const char *pci =
         rm_names_keepf(&host->strings, "0000:%02x:%02x.%d", bridge + 1, device, function);
@@ -21,7 +22,7 @@ static void fill_switch(struct rm_host *host, struct unit_machine shape, int bri
     for (int i = 0; i < shape.gpus; i++) {
         struct rm_gpu *gpu = rm_host_add_gpu(host, NULL);
 
-        seat(host, &gpu->slot, bridge, i + 1, 0);
+        plug_in(host, &gpu->slot, bridge, i + 1, 0);
         gpu->model = "H100";
     }
     for (int i = 0; i < shape.cards * shape.ports; i++) {
@@ -29,7 +30,7 @@ static void fill_switch(struct rm_host *host, struct unit_machine shape, int bri
                                           host->nic_count);
         struct rm_nic *nic = rm_host_add_nic(host, name, 1);
 
-        seat(host, &nic->slot, bridge, 16 + i / shape.ports, i % shape.ports);
+        plug_in(host, &nic->slot, bridge, 16 + i / shape.ports, i % shape.ports);
         nic->gbps = shape.gbps;
         nic->software = shape.software;
     }
@@ -43,7 +44,7 @@ struct rm_host *unit_machine(struct unit_machine shape)
     rm_host_fill_cores(host);
     rm_host_add_bridge(host, NULL, false)->slot.numa = 0;
     for (int bridge = 1; bridge <= shape.switches; bridge++) {
-        seat(host, &rm_host_add_bridge(host, NULL, true)->slot, 0, bridge, 0);
+        plug_in(host, &rm_host_add_bridge(host, NULL, true)->slot, 0, bridge, 0);
         fill_switch(host, shape, bridge);
     }
     for (size_t gpu = 0; shape.nvlink && gpu < host->gpu_count; gpu++)

@@ -83,9 +83,9 @@ static void finish(struct rm_placement *placement, struct rm_host *host)
 }
 
 /* Counts up in base `targets`. False once every combination has been seen. */
-static bool next_choice(int *choice, size_t seats, size_t targets)
+static bool next_choice(int *choice, size_t ranks, size_t targets)
 {
-    for (size_t i = 0; i < seats; i++) {
+    for (size_t i = 0; i < ranks; i++) {
         if (++choice[i] < (int)targets)
             return true;
         choice[i] = 0;
@@ -93,12 +93,12 @@ static bool next_choice(int *choice, size_t seats, size_t targets)
     return false;
 }
 
-static int squared_loads(const int *choice, size_t seats)
+static int squared_loads(const int *choice, size_t ranks)
 {
     int sum = 0;
 
-    for (size_t i = 0; i < seats; i++)
-        for (size_t k = 0; k < seats; k++)
+    for (size_t i = 0; i < ranks; i++)
+        for (size_t k = 0; k < ranks; k++)
             sum += choice[i] == choice[k];
     return sum;
 }
@@ -167,13 +167,13 @@ static void no_assignment_beats_the_plan(void **state)
     }
 }
 
-enum { SEATS = 5, TARGETS = 4 };
+enum { RANKS = 5, TARGETS = 4 };
 
 static int assignment_score(const int *costs, const int *choice)
 {
-    int sum = 1000 * squared_loads(choice, SEATS);
+    int sum = 1000 * squared_loads(choice, RANKS);
 
-    for (int i = 0; i < SEATS; i++)
+    for (int i = 0; i < RANKS; i++)
         sum += costs[i * TARGETS + choice[i]] < 0 ? 1 << 20 : costs[i * TARGETS + choice[i]];
     return sum;
 }
@@ -183,15 +183,15 @@ static void of_the_most_even_assignments_the_cheapest_wins(void **state)
     struct rm_random random = { 11 };
 
     for (int trial = 0; trial < 500; trial++) {
-        int costs[SEATS * TARGETS], chosen[SEATS], other[SEATS] = { 0 };
+        int costs[RANKS * TARGETS], chosen[RANKS], other[RANKS] = { 0 };
 
-        for (int cell = 0; cell < SEATS * TARGETS; cell++)
+        for (int cell = 0; cell < RANKS * TARGETS; cell++)
             costs[cell] = (cell % TARGETS ? RM_FORBIDDEN : 0) +
                           (int)(rm_random_below(&random, 2) * rm_random_below(&random, 20));
-        rm_assign(&(struct rm_assignment){ SEATS, TARGETS, costs, (int[]){ 0, 0, 2, 2 } }, chosen);
+        rm_assign(&(struct rm_assignment){ RANKS, TARGETS, costs, (int[]){ 0, 0, 2, 2 } }, chosen);
         do
             assert_true(assignment_score(costs, chosen) <= assignment_score(costs, other));
-        while (next_choice(other, SEATS, TARGETS));
+        while (next_choice(other, RANKS, TARGETS));
     }
 }
 

@@ -4,7 +4,7 @@
  * Soft-RoCE still moves the bytes once they are registered, and an inline send crashes.
  *
  * Its events run on a made-up clock, so a copy's rate follows from these variables:
- *   TEST_CUDA_GPUS      the GPUs' PCI addresses in CUDA's order, parted by commas
+ *   TEST_CUDA_GPUS      the GPUs' PCI addresses in CUDA's order, comma-separated
  *   TEST_CUDA_ACCESS    what a NIC may use: "dmabuf", "peermem" (the default) or "none"
  *   TEST_CUDA_SLOW      ways at half speed, as "0>1 1>0 h>2", where h is the host
  *   TEST_CUDA_NO_PEER   ways without peer access, in the same form
