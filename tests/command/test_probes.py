@@ -43,7 +43,7 @@ def test_the_sweep_is_a_shuffled_grid_and_then_bisects_the_knee(tmp_path):
 
 
 def test_the_knee_that_the_probe_reports_is_the_models(tmp_path):
-    probe(tmp_path, "campaign", "--probes", "pairs,msgrate", nodes=8)
+    probe(tmp_path, "campaign", "--probes", "pairs,msgrate", "--seed", 3, nodes=8)
 
     knee, fitted = note(tmp_path, "knee"), ask("fit", tmp_path)["curves"][0]["knee"]
     assert len({sample["host"] for sample in samples(tmp_path, probe="msgrate")}) > 1
