@@ -145,7 +145,7 @@ static bool create_run(struct rm_campaign *campaign, struct rm_error *err)
 
 static bool note_duration(struct rm_campaign *campaign, struct rm_error *err)
 {
-    struct rm_note note = rm_note_blank(RM_NOTE_SUMMARY, "duration");
+    struct rm_note note = rm_note_blank(RM_NOTE_SUMMARY, RM_FIGURE_DURATION);
     char *cost = rm_schedule_cost_text(campaign, note.value = rm_campaign_clock_s(campaign));
     char *message =
         rm_format("%s %s %s.", campaign->options->resume ? "The resumed part" : "Measuring",

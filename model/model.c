@@ -7,7 +7,7 @@
 #include "base/asset.h"
 #include "base/text.h"
 
-/* A path class must differ by this much to count, and by the second where nothing was repeated. */
+/* The least difference from 1 that counts, for a ratio with an interval and for one without. */
 #define LEAST_PENALTY 0.03
 #define LEAST_UNREPEATED_PENALTY 0.15
 
@@ -40,7 +40,7 @@ void rm_model_destroy(struct rm_model *model)
     free(model);
 }
 
-static double sure_factor(struct rm_interval ratio)
+double rm_sure_ratio(struct rm_interval ratio)
 {
     double off = fabs(ratio.value - 1);
     bool sure = isnan(ratio.low) ? off > LEAST_UNREPEATED_PENALTY
@@ -59,7 +59,7 @@ double rm_model_path_factor(const struct rm_model *model, enum rm_path path, boo
 
         if (fit->path == path && fit->penalty.value > 0 &&
             rm_text_equal(fit->memory, gpu ? "gpu" : "host"))
-            factor = fmin(factor, sure_factor(fit->penalty));
+            factor = fmin(factor, rm_sure_ratio(fit->penalty));
     }
     return factor;
 }

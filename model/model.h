@@ -84,6 +84,16 @@ struct rm_penalty {
 struct rm_penalty rm_penalty_fit(const struct rm_run *const *runs, size_t count,
                                  const char *variant);
 
+/* The ratio's value if it differs significantly from 1; else 1. */
+double rm_sure_ratio(struct rm_interval ratio);
+
+/* The summed bandwidth of the two rails in one of a host's groups; NaN if one was not measured. */
+struct rm_rail_pair {
+    double alone_bytes_per_s, together_bytes_per_s, share;
+};
+
+struct rm_rail_pair rm_rail_pair_fit(const struct rm_run *run, const char *host, const char *group);
+
 /* The best way to shard that was measured, for one number of ranks, NICs and message size. */
 struct rm_shard_point {
     const char *variant; /* shared-nic, spread */

@@ -138,8 +138,8 @@ static const char *advice(const struct rm_host_pairs *pairs, struct rm_interval 
         return "; take two or more repeats for an interval";
     if (rm_host_pairs_are_software(pairs))
         return "";
-    return ratio.high < 0.98 ? ": bind each rank beside its NIC with `railmap exec`"
-                             : ": no significant penalty was seen";
+    return rm_sure_ratio(ratio) < 1 ? ": bind each rank beside its NIC with `railmap exec`"
+                                    : ": no significant penalty was seen";
 }
 
 static bool note_penalty(struct rm_host_pairs *pairs, const struct variant *variant, const char *id,
@@ -165,9 +165,8 @@ static bool conclude(struct rm_host_pairs *pairs, const struct variant *variant,
 
     if (!note_penalty(pairs, variant, variant->name, penalty.size_bytes, penalty.ratio, err))
         return false;
-    return variant->far_memory ||
-           note_penalty(pairs, variant, RM_VARIANT_FAR_THREAD RM_SUFFIX_SMALL,
-                        RM_PENALTY_SMALL_BYTES, penalty.small_ratio, err);
+    return variant->far_memory || note_penalty(pairs, variant, RM_VARIANT_FAR_THREAD "-small",
+                                               RM_PENALTY_SMALL_BYTES, penalty.small_ratio, err);
 }
 
 static const char *why_no_far_side(const struct rm_host_pair *pair)

@@ -291,11 +291,10 @@ static bool conclude(struct rm_session *session, struct rm_error *err)
 
     for (size_t i = 0; ok && i < copies.findings.count; i++) {
         const struct rm_finding *finding = &copies.findings.items[i];
-        bool fails = finding->severity == RM_SEVERITY_FAIL;
-        struct rm_note note = (fails ? rm_note_finding : rm_note_warning)(finding->kind);
+        struct rm_note note = rm_note_finding(finding->kind);
 
         note.finding.host = finding->host;
-        if (fails)
+        if (note.kind == RM_NOTE_FINDING)
             rm_names_add(&faulty, finding->host);
         ok = rm_session_note(session, note, err, "%s", finding->message);
     }

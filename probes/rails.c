@@ -5,6 +5,7 @@
 #include "base/buffer.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "model/model.h"
 #include "probes/engine/host_pairs.h"
 #include "probes/probe.h"
 
@@ -133,16 +134,16 @@ static size_t striping_size_count(const struct rm_host_pairs *pairs)
     return rm_host_pairs_are_software(pairs) ? 2 : RM_COUNT(striping_sizes);
 }
 
-/* The median rate of one host's samples; a NULL `nic` or `group` and a size of 0 match any. */
+/* The median rate of one host's samples; a NULL `nic` and a size of 0 match any. */
 static double rate_of(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
-                      const char *variant, const char *group, const char *nic, int64_t size_bytes)
+                      const char *variant, const char *nic, int64_t size_bytes)
 {
     const char *host = pairs->session->testbed->hosts[pair->host].name;
     struct rm_values rates = { 0 };
 
     for (const struct rm_sample *s = NULL; (s = rm_host_pairs_next(pairs, variant, s));)
-        if (rm_text_equal(s->host, host) && (!group || rm_text_equal(s->group, group)) &&
-            (!nic || rm_text_equal(s->nic, nic)) && (!size_bytes || s->size_bytes == size_bytes))
+        if (rm_text_equal(s->host, host) && (!nic || rm_text_equal(s->nic, nic)) &&
+            (!size_bytes || s->size_bytes == size_bytes))
             rm_values_add(&rates, s->bytes_per_s);
 
     double rate = rm_median(rates.items, rates.count);
@@ -157,7 +158,7 @@ static double total_of(const struct rm_host_pairs *pairs, const struct rm_host_p
     double total = 0;
 
     for (size_t i = 0; i < pair->nic_count; i++)
-        total += rate_of(pairs, pair, variant, NULL, label(pair, i), 0);
+        total += rate_of(pairs, pair, variant, label(pair, i), 0);
     return total;
 }
 
@@ -165,16 +166,14 @@ static double total_of(const struct rm_host_pairs *pairs, const struct rm_host_p
 static void describe_pairs(struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
                            struct rm_buffer *text)
 {
+    const char *host = pairs->session->testbed->hosts[pair->host].name;
     double worst = full_share;
     size_t losing = 0, a = 0, b = 0;
 
     for (size_t i = 0; i < pair->nic_count; i++) {
         for (size_t j = i + 1; j < pair->nic_count; j++) {
             const char *group = pair_name(pairs, pair, i, j);
-            double share = (rate_of(pairs, pair, RM_VARIANT_PAIR, group, label(pair, i), 0) +
-                            rate_of(pairs, pair, RM_VARIANT_PAIR, group, label(pair, j), 0)) /
-                           (rate_of(pairs, pair, RM_VARIANT_ALONE, NULL, label(pair, i), 0) +
-                            rate_of(pairs, pair, RM_VARIANT_ALONE, NULL, label(pair, j), 0));
+            double share = rm_rail_pair_fit(pairs->session->run, host, group).share;
 
             losing += share < full_share;
             if (share < worst)
@@ -207,12 +206,12 @@ static bool conclude_ceiling(struct rm_host_pairs *pairs, const struct rm_host_p
 
     bool noted =
         rm_host_pairs_conclude(
-            pairs, "ceiling", (struct rm_interval){ ceiling, NAN, NAN }, err,
+            pairs, RM_FIGURE_CEILING, (struct rm_interval){ ceiling, NAN, NAN }, err,
             "Together, the %zu rails of %s carry %s, %.0f%% of their sum alone.%s", pair->nic_count,
             pairs->session->testbed->hosts[pair->host].name, rm_show_gbps(ceiling).text,
             100 * ceiling / sum, rm_buffer_text(&advice)) &&
-        rm_host_pairs_conclude(pairs, "sum-of-rails", (struct rm_interval){ sum, NAN, NAN }, err,
-                               "One at a time, they add up to %s.", rm_show_gbps(sum).text);
+        rm_host_pairs_conclude(pairs, RM_FIGURE_SUM_OF_RAILS, (struct rm_interval){ sum, NAN, NAN },
+                               err, "One at a time, they add up to %s.", rm_show_gbps(sum).text);
 
     rm_buffer_clear(&advice);
     return noted;
@@ -228,8 +227,8 @@ static bool conclude_striping(struct rm_host_pairs *pairs, const struct rm_host_
     for (size_t i = 0; i < striping_size_count(pairs); i++) {
         int64_t size = striping_sizes[i];
 
-        share = rate_of(pairs, pair, RM_VARIANT_STRIPED, NULL, NULL, size) /
-                rate_of(pairs, pair, RM_VARIANT_RAIL_PER_RANK, NULL, NULL, size);
+        share = rate_of(pairs, pair, RM_VARIANT_STRIPED, NULL, size) /
+                rate_of(pairs, pair, RM_VARIANT_RAIL_PER_RANK, NULL, size);
         if (isnan(share))
             continue;
         rm_buffer_printf(&shares, "%s%.0f%% at %s", shares.text ? ", " : "", 100 * share,

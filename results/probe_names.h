@@ -44,9 +44,6 @@
 #define RM_VARIANT_FAR_GPU "far-gpu"
 #define RM_VARIANT_FAR_ENDS "far-ends"
 
-/* Follows a variant of numa in the id of its summary for small messages: "far-thread-small". */
-#define RM_SUFFIX_SMALL "-small"
-
 /* Variants of rails. */
 #define RM_VARIANT_ALONE "alone"
 #define RM_VARIANT_PAIR "pair"
@@ -62,3 +59,10 @@
 #define RM_VARIANT_UNPLANNED "unplanned"
 #define RM_VARIANT_PLANNED "planned"
 #define RM_VARIANT_NO_TCP "no-tcp"
+
+/* The ids of notes whose values other code reads. The last is followed by an operation. */
+#define RM_FIGURE_CEILING "ceiling"
+#define RM_FIGURE_SUM_OF_RAILS "sum-of-rails"
+#define RM_FIGURE_DURATION "duration"
+#define RM_FIGURE_MAX_QPS "max-qps"
+#define RM_FIGURE_PREDICTED "predicted-"

@@ -38,6 +38,9 @@ const struct rm_field rm_note_fields[] = {
     RM_KEYED_FIELD("nic", struct rm_note, finding.nic, TEXT),
     RM_KEYED_FIELD("message", struct rm_note, finding.message, TEXT),
     RM_KEYED_FIELD("remedy", struct rm_note, finding.remedy, TEXT),
+    RM_KEYED_FIELD("evidence", struct rm_note, finding.evidence, TEXT),
+    RM_KEYED_FIELD("bytes_per_s", struct rm_note, finding.bytes_per_s, REAL),
+    RM_KEYED_FIELD("expected_bytes_per_s", struct rm_note, finding.expected_bytes_per_s, REAL),
     NOTE(value, REAL),
     NOTE(low, REAL),
     NOTE(high, REAL),
@@ -54,11 +57,16 @@ struct rm_sample rm_sample_blank(void)
 
 struct rm_note rm_note_blank(enum rm_note_kind kind, const char *id)
 {
-    return (struct rm_note){ kind, .finding.id = id, .value = NAN, .low = NAN, .high = NAN };
+    struct rm_note note = { kind, NULL, rm_finding_of(RM_ID_NONE), NAN, NAN, NAN };
+
+    note.finding.id = id;
+    return note;
 }
 
 struct rm_note rm_note_finding(enum rm_finding_id kind)
 {
+    if (rm_finding_kinds[kind].severity == RM_SEVERITY_WARN)
+        return rm_note_warning(kind);
     return (struct rm_note){ RM_NOTE_FINDING, NULL, rm_finding_of(kind), NAN, NAN, NAN };
 }
 

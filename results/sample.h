@@ -74,7 +74,7 @@ struct rm_note {
     double value, low, high;   /* a figure and its 95% interval */
 };
 
-/* A fault or a warning that a probe saw. Its message is the caller's to set. */
+/* A fault or a warning, by the kind's severity; the second always warns. The message is unset. */
 struct rm_note rm_note_finding(enum rm_finding_id kind);
 struct rm_note rm_note_warning(enum rm_finding_id kind);
 

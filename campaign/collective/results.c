@@ -129,8 +129,8 @@ static bool conclude_op(struct rm_run *run, const struct rm_sample *peak, double
 {
     struct rm_note measured = rm_note_blank(
         RM_NOTE_SUMMARY, rm_names_keepf(&run->strings, "%s-%s", peak->op, peak->memory));
-    struct rm_note prediction =
-        rm_note_blank(RM_NOTE_SUMMARY, rm_names_keepf(&run->strings, "predicted-%s", peak->op));
+    struct rm_note prediction = rm_note_blank(
+        RM_NOTE_SUMMARY, rm_names_keepf(&run->strings, RM_FIGURE_PREDICTED "%s", peak->op));
     double share = peak->bus_bytes_per_s / predicted;
 
     measured.value = peak->bus_bytes_per_s;

@@ -56,6 +56,10 @@ static void take_finding(struct rm_cluster_context *context, const struct rm_not
     if (*noted->id && noted->kind == RM_ID_NONE)
         finding->evidence =
             "The run records this fault under an id that this release does not know.";
+    if (noted->evidence)
+        finding->evidence = RM_TEXT(context, "%s", noted->evidence);
+    finding->bytes_per_s = noted->bytes_per_s;
+    finding->expected_bytes_per_s = noted->expected_bytes_per_s;
     if (noted->remedy)
         finding->remedy = RM_TEXT(context, "%s", noted->remedy);
     for (size_t host = 0; !noted->host && noted->nic && host < context->hosts.count; host++) {
@@ -146,8 +150,7 @@ void rm_find_in_notes(struct rm_cluster_context *context)
             take_skip(context, note, &skips);
         else if (note->kind == RM_NOTE_SILENT)
             take_silence(context, note, &silent);
-        else if (note->kind == RM_NOTE_WARNING && rm_text_equal(note->probe, RM_PROBE_PAIRS) &&
-                 warnings->count < RM_MOST_WARNINGS)
+        else if (note->kind == RM_NOTE_WARNING && warnings->count < RM_MOST_WARNINGS)
             rm_findings_add_once(warnings, &note->finding);
     }
     take_gaps(context);

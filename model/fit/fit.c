@@ -40,7 +40,7 @@ static void note_qp_limit(struct rm_model *model, const struct rm_run *run)
     for (size_t i = 0; i < run->note_count; i++) {
         const struct rm_note *note = &run->notes[i];
 
-        if (note->kind == RM_NOTE_LIMIT && rm_text_equal(note->finding.id, "max-qps") &&
+        if (note->kind == RM_NOTE_LIMIT && rm_text_equal(note->finding.id, RM_FIGURE_MAX_QPS) &&
             note->value >= 0 && note->value < (model->max_qps < 0 ? INT_MAX : model->max_qps))
             model->max_qps = (int)note->value;
     }

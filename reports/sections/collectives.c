@@ -15,7 +15,7 @@ static void add_predictions(struct rm_report *report)
         const struct rm_note *result = &notes[i - 1];
 
         if (!rm_text_equal(notes[i].probe, RM_PROBE_COLLECTIVE) || !notes[i].finding.id ||
-            !result->finding.id || !rm_text_starts(notes[i].finding.id, "predicted-") ||
+            !result->finding.id || !rm_text_starts(notes[i].finding.id, RM_FIGURE_PREDICTED) ||
             !isfinite(result->value + notes[i].value))
             continue;
         *RM_APPEND(bars, count) = (struct rm_bar){ result->finding.id,

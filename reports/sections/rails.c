@@ -37,34 +37,22 @@ static void add_alone_and_together(struct rm_report *report)
 
 static void add_rail_pairs(struct rm_report *report)
 {
-    struct rm_sheet table = rm_sheet_make("Rails|Each alone, summed|Both at once|Kept");
-    struct rm_bins paired = { 0 }, alone = { 0 };
+    struct rm_sheet table = rm_sheet_make("Host|Rails|Each alone, summed|Both at once|Kept");
+    struct rm_bins pairs = { 0 };
 
-    RM_EACH_SAMPLE (s, report, RM_PROBE_RAILS) {
+    RM_EACH_SAMPLE (s, report, RM_PROBE_RAILS)
         if (is(s, RM_VARIANT_PAIR))
-            rm_bins_add_cell(&paired, s, s->bytes_per_s, s->group, s->nic);
-        else if (is(s, RM_VARIANT_ALONE))
-            rm_bins_add_cell(&alone, s, s->bytes_per_s, s->nic, "");
-    }
-    for (size_t i = 0; i < RM_MIN(paired.rows.count, 256); i++) {
-        double apart = 0, at_once = 0;
+            rm_bins_add_cell(&pairs, s, s->bytes_per_s, s->host, s->group);
+    for (size_t i = 0; i < RM_MIN(pairs.count, 256); i++) {
+        const struct rm_sample *s = pairs.items[i].first;
+        struct rm_rail_pair pair = rm_rail_pair_fit(report->run, s->host, s->group);
 
-        for (size_t nic = 0; nic < paired.columns.count; nic++) {
-            double rate = rm_bin_median(
-                rm_bins_cell(&paired, paired.rows.items[i], paired.columns.items[nic]));
-
-            if (isfinite(rate)) {
-                at_once += rate;
-                apart += rm_bin_median(rm_bins_cell(&alone, paired.columns.items[nic], ""));
-            }
-        }
-        rm_sheet_add(&table, paired.rows.items[i], rm_show_gbps(apart).text,
-                     rm_show_gbps(at_once).text, rm_show_share(at_once / apart).text);
+        rm_sheet_add(&table, s->host, s->group, rm_show_gbps(pair.alone_bytes_per_s).text,
+                     rm_show_gbps(pair.together_bytes_per_s).text, rm_show_share(pair.share).text);
     }
     rm_doc_folded_table(report->doc, "Table: pairs of rails that share an uplink or a socket",
                         table);
-    rm_bins_clear(&paired);
-    rm_bins_clear(&alone);
+    rm_bins_clear(&pairs);
 }
 
 void rm_section_rails(struct rm_report *report)

@@ -58,8 +58,8 @@ static void add_best_results(struct rm_report *report)
 static void add_tiles(struct rm_report *report)
 {
     const struct rm_diagnosis *diagnosis = report->diagnosis;
-    const struct rm_note *ceiling = rm_conclusion(report, RM_PROBE_RAILS, "ceiling");
-    const struct rm_note *sum = rm_conclusion(report, RM_PROBE_RAILS, "sum-of-rails");
+    const struct rm_note *ceiling = rm_conclusion(report, RM_PROBE_RAILS, RM_FIGURE_CEILING);
+    const struct rm_note *sum = rm_conclusion(report, RM_PROBE_RAILS, RM_FIGURE_SUM_OF_RAILS);
     struct rm_document *doc = report->doc;
 
     if (diagnosis->test_count > 0)
@@ -127,7 +127,7 @@ static void add_next_steps(struct rm_report *report)
 
 void rm_section_summary(struct rm_report *report)
 {
-    const struct rm_note *duration = rm_conclusion(report, RM_PROBE_CAMPAIGN, "duration");
+    const struct rm_note *duration = rm_conclusion(report, RM_PROBE_CAMPAIGN, RM_FIGURE_DURATION);
     struct rm_document *doc = report->doc;
 
     add_head(report);

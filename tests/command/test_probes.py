@@ -1,6 +1,7 @@
 """The long probes' schedules and conclusions, on simulated hosts."""
 
 import json
+import re
 from collections import Counter
 
 import pytest
@@ -163,6 +164,10 @@ def test_rails_names_the_switch_that_two_rails_share(tmp_path):
     ceiling = note(tmp_path / "run", "ceiling")
     assert "mlx5_0 and mlx5_1 share a PCIe switch" in ceiling["message"]
     assert ceiling["value"] < 32e9 < note(tmp_path / "run", "sum-of-rails")["value"]
+
+    run("railmap", "report", tmp_path / "run")
+    kept = re.search(r"keep (\d+%) when both send", ceiling["message"])[1]
+    assert re.search(rf"Gb/s \| +{kept} \|", (tmp_path / "run/report.md").read_text())
 
 
 def test_rails_that_share_nothing_add_up_and_carry_even_shares(tmp_path):

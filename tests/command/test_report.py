@@ -112,11 +112,23 @@ def test_a_probe_that_the_code_does_not_know_is_reported(tmp_path: Path) -> None
     assert f"jitter: {said['summary']}" in summary and said["finding"] in summary
     sections = dict(part.split("\n", 1)
                     for part in (folder / "report.md").read_text().split("\n## "))
-    assert all(said[kind] in sections["The jitter probe"] for kind in ("summary", "warning"))
-    assert said["finding"] in sections["Findings"]
+    assert said["summary"] in sections["The jitter probe"]
+    assert said["finding"] in sections["Findings"] and said["warning"] in sections["Findings"]
     assert "**jitter (2 samples):**" in sections["Method"]
     assert "**ecc (0 samples):**" in sections["Method"] and "No errors" in sections["The ecc probe"]
     assert said["summary"] in words((folder / "report.html").read_text())
+
+
+def test_a_probes_warning_and_evidence_reach_the_diagnosis(tmp_path: Path) -> None:
+    write_unknown_probe(tmp_path / "run")
+    noted = {"id": "slow-port", "host": "n1", "nic": "mlx5_0", "message": "It is slow.",
+             "evidence": "Three tries.", "bytes_per_s": 1e9, "expected_bytes_per_s": 5e10}
+    with (tmp_path / "run/samples.jsonl").open("a") as file:
+        print(json.dumps({"record": "note", "kind": "finding", "probe": "jitter"} | noted),
+              file=file)
+    answer = ask("diagnose", tmp_path / "run", status=1)
+    assert any(noted.items() <= finding.items() for finding in answer["findings"])
+    assert "jitter-warning" in [warning["id"] for warning in answer["warnings"]]
 
 
 def test_control_characters_in_a_run_do_not_reach_the_terminal(tmp_path: Path) -> None:

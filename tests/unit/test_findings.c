@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "diagnosis/audit.h"
 #include "diagnosis/observation.h"
+#include "results/sample.h"
 #include "tests/unit/unit.h"
 
 static void ids_are_unique_and_well_formed(void **state)
@@ -70,6 +71,12 @@ static void observed_faults_fail(void **state)
     rm_observation_clear(&observation);
 }
 
+static void a_probes_note_has_its_kinds_severity(void **state)
+{
+    assert_int_equal(rm_note_finding(RM_ID_PORT_DOWN).kind, RM_NOTE_FINDING);
+    assert_int_equal(rm_note_finding(RM_ID_RAIL_SHARE).kind, RM_NOTE_WARNING);
+}
+
 static void a_printed_warning_has_no_control_characters(void **state)
 {
     struct rm_findings warnings = { 0 };
@@ -90,6 +97,7 @@ int main(void)
         cmocka_unit_test(a_fault_says_what_to_do_next),
         cmocka_unit_test(a_fault_in_a_log_fails_and_a_library_warning_warns),
         cmocka_unit_test(observed_faults_fail),
+        cmocka_unit_test(a_probes_note_has_its_kinds_severity),
         cmocka_unit_test(a_printed_warning_has_no_control_characters),
     };
 

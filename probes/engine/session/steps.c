@@ -194,7 +194,7 @@ bool rm_host_pair_handle_failure(struct rm_host_pairs *pairs, struct rm_host_pai
                                  const struct rm_flow *flow, struct rm_error *err)
 {
     const struct rm_outcome *outcome = &flow->outcome;
-    struct rm_note note = rm_note_blank(RM_NOTE_LIMIT, "max-qps");
+    struct rm_note note = rm_note_blank(RM_NOTE_LIMIT, RM_FIGURE_MAX_QPS);
 
     if (outcome->status == RM_FLOW_OK || outcome->status == RM_FLOW_SILENT)
         return true;
