@@ -126,9 +126,9 @@ static void note_unread_settings(const struct rm_job *job, struct rm_budget *bud
             rm_buffer_join(&names, ", ", given->name);
     }
     if (names.length)
-        *RM_APPEND(budget->notes, budget->note_count) = rm_names_keepf(
-            &budget->strings, "No rule for this job reads %s, so the counts ignore that.",
-            names.text);
+        *RM_APPEND(budget->notes, budget->note_count) =
+            rm_names_keepf(&budget->strings,
+                           "No rule for this job reads %s, so the counts ignore that.", names.text);
     rm_buffer_clear(&names);
 }
 

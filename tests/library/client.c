@@ -200,9 +200,9 @@ static void predict(const struct railmap_model *model, char **words)
     int64_t low, high, knee = railmap_model_knee_qps(model, &low, &high);
     double retained, msgs_per_s;
     int extrapolated;
-    int status = railmap_model_predict(model, strtoll(words[0], NULL, 10),
-                                       strtoll(words[1], NULL, 10), &retained, &msgs_per_s,
-                                       &extrapolated, &err);
+    int status =
+        railmap_model_predict(model, strtoll(words[0], NULL, 10), strtoll(words[1], NULL, 10),
+                              &retained, &msgs_per_s, &extrapolated, &err);
 
     check(status == 0, err.message);
     printf("%d\t%" PRId64 "\t%" PRId64 "\t%" PRId64 "\t%.0f\t%.0f\t%d\n",

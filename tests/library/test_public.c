@@ -190,11 +190,16 @@ static void a_model_without_a_curve_predicts_nothing(void **state)
 static void a_refused_option_leaves_the_job_as_it_was(void **state)
 {
     static const char *const cases[][3] = {
-        { "nodes", "-4", "at least 1" },       { "nodes", "four", "a whole number" },
-        { "nodes", NULL, "needs a value" },    { "gin-counters", "0", "takes no value" },
-        { "cpu-only", "0", "takes no value" }, { "oversubscription", "nan", "a number" },
-        { "pattern", "ring", "allreduce" },    { "--nodes", "2", "no job option" },
-        { "fabric", "", "empty" },             { "env-file", "-", "standard stream" },
+        { "nodes", "-4", "at least 1" },
+        { "nodes", "four", "a whole number" },
+        { "nodes", NULL, "needs a value" },
+        { "gin-counters", "0", "takes no value" },
+        { "cpu-only", "0", "takes no value" },
+        { "oversubscription", "nan", "a number" },
+        { "pattern", "ring", "allreduce" },
+        { "--nodes", "2", "no job option" },
+        { "fabric", "", "empty" },
+        { "env-file", "-", "standard stream" },
         { "hosts", "@-", "standard stream" },
     };
 
