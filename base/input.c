@@ -15,28 +15,32 @@
 
 #define UTF8_MARK "\xef\xbb\xbf"
 
-/* Appends `bytes` as UTF-8, for which `text` has room. A cut last character is left out. */
+/* Appends `bytes` as UTF-8; `text` has room. A cut last character is left out. */
 static bool convert(struct rm_buffer *text, const char *encoding, const char *bytes, size_t length)
 {
+    /* In UTF-8 a bad byte becomes '?'. In UTF-16, skipping one would garble all that follows. */
+    enum iconv_ilseq_handler on_bad =
+        strcmp(encoding, "UTF-16") ? iconveh_question_mark : iconveh_error;
     size_t size = text->capacity - text->length;
 
-    if (!u8_conv_from_encoding(encoding, iconveh_error, bytes, length, NULL,
+    if (!u8_conv_from_encoding(encoding, on_bad, bytes, length, NULL,
                                (uint8_t *)text->text + text->length, &size))
         return false;
     text->length += size;
     return true;
 }
 
-/* A byte-order mark names UTF-16. For any other file, libunistring takes UTF-8, or else Latin-1. */
-static bool to_utf8(struct rm_buffer *text, const struct rm_buffer *raw, bool utf16)
+/* A byte-order mark names the encoding. Without one, libunistring takes UTF-8, or else Latin-1. */
+static bool to_utf8(struct rm_buffer *text, const struct rm_buffer *raw)
 {
-    const char *start = raw->text + (rm_text_starts(raw->text, UTF8_MARK) ? 3 : 0);
-    const char *end = raw->text + raw->length, *last = end;
+    const char *start = raw->text, *end = start + raw->length, *last = end;
 
     text->capacity = 2 * raw->length + 16;
     text->text = rm_resize(NULL, text->capacity, 1);
-    if (utf16)
-        return convert(text, "UTF-16", raw->text, raw->length);
+    if (rm_text_starts(start, "\xff\xfe") || rm_text_starts(start, "\xfe\xff"))
+        return convert(text, "UTF-16", start, raw->length);
+    if (rm_text_starts(start, UTF8_MARK)) /* "UTF-8" would refuse a bad character */
+        return convert(text, "UTF8", start, raw->length);
     while (last > start && last[-1] != '\n' && last[-1] != '\r')
         last--;
     /*
@@ -118,7 +122,6 @@ static bool is_text(const struct rm_buffer *text)
 static bool decode(struct rm_input *input, const char *name, struct rm_buffer *raw,
                    struct rm_error *err)
 {
-    bool utf16 = rm_text_starts(raw->text, "\xff\xfe") || rm_text_starts(raw->text, "\xfe\xff");
     struct rm_buffer text = { 0 };
     const char *fault = NULL;
 
@@ -126,7 +129,7 @@ static bool decode(struct rm_input *input, const char *name, struct rm_buffer *r
         fault = "it is compressed: unpack it with gunzip first";
     else if (rm_text_starts(raw->text, "PK\x03\x04"))
         fault = "it is a workbook or a zip archive: save it as text or CSV first";
-    else if (!to_utf8(&text, raw, utf16))
+    else if (!to_utf8(&text, raw))
         fault = errno == EILSEQ ? "its UTF-16 is damaged: save it as UTF-8"
                                 : "this system's iconv cannot convert it: save it as UTF-8";
     else if (!is_text(&text))

@@ -27,8 +27,6 @@ static void every_way_of_saving_gives_the_same_text(void **state)
                 "a\0 \0\xe9\0\r\0\n\0b\0\n\0") },
         { BYTES("\xfe\xff\0a\0 \0\xe9\0\n\0b\0\n") },
         { BYTES("\xfe\xff\0a\0 \0\xe9\0\n\0b\0") },
-        { BYTES("\xef\xbb\xbf"
-                "a \xe9\nb") },
         { BYTES("a \xc3\xa9\nb\n\0\0\0") },
     };
 
@@ -44,16 +42,20 @@ static void every_way_of_saving_gives_the_same_text(void **state)
     }
 }
 
-static void the_last_byte_neither_vanishes_nor_changes_the_lines_before_it(void **state)
+static void a_last_byte_or_one_after_a_mark_changes_no_other_line(void **state)
 {
     static const struct {
         const char *bytes;
         size_t length;
         const char *want;
     } cases[] = {
-        { BYTES("a\ncaf\xe9"), "a\ncafé" }, { BYTES("\xe9\xe9\n\xe9"), "éé\né" },
-        { BYTES("é\nx\xc3"), "é\nxÃ" },     { BYTES("é\rx\xc3\0\0"), "é\nxÃ" },
-        { BYTES("é\né"), "é\né" },          { BYTES(""), "" },
+        { BYTES("a\ncaf\xe9"), "a\ncafé" },
+        { BYTES("\xe9\xe9\n\xe9"), "éé\né" },
+        { BYTES("é\nx\xc3"), "é\nxÃ" },
+        { BYTES("é\rx\xc3\0\0"), "é\nxÃ" },
+        { BYTES("é\né"), "é\né" },
+        { BYTES("\xef\xbb\xbf\xe9\né\n"), "?\né\n" },
+        { BYTES(""), "" },
     };
 
     for (size_t i = 0; i < RM_COUNT(cases); i++) {
@@ -151,7 +153,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_way_of_saving_gives_the_same_text),
-        cmocka_unit_test(the_last_byte_neither_vanishes_nor_changes_the_lines_before_it),
+        cmocka_unit_test(a_last_byte_or_one_after_a_mark_changes_no_other_line),
         cmocka_unit_test(text_that_doubles_in_size_is_converted_whole),
         cmocka_unit_test(json_keeps_the_valid_characters_around_a_bad_byte),
         cmocka_unit_test(what_is_not_text_is_refused_with_its_cause),
