@@ -23,7 +23,7 @@ struct rm_progress {
     double stage_started_s, shown_s;
     double transfer_started_s;
     size_t failures;            /* failed transfers and silent hosts, when that one started */
-    double spent_s, expected_s; /* by the transfers with no failure: their ratio is the pace */
+    double spent_s, expected_s; /* over transfers with no failure; their ratio is the pace */
     bool line_open;
 };
 
@@ -37,7 +37,7 @@ struct rm_campaign {
     json_t *marks;
     struct rm_fabric *own_fabric;
     const struct rm_fabric *fabric;     /* own_fabric, the simulation's, or NULL */
-    struct rm_names host_names, silent; /* all, in order; those recorded as silent */
+    struct rm_names host_names, silent; /* every host, in order; the hosts recorded as silent */
     struct rm_testbed *testbed;
     bool *avoided;
 

@@ -13,7 +13,7 @@ struct rm_measure_options {
     bool resume, dry_run;
     double time_limit_s, price, deadline_s;
 
-    /* These may not. */
+    /* These must stay the same. */
     enum rm_preset preset;
     const char *probes, *nics, *excluded_nics;
     double duration_s;
@@ -36,6 +36,6 @@ struct rm_measure_command {
 void rm_measure_command_init(struct rm_measure_command *command,
                              const struct rm_catalog_entry *alone);
 
-/* A probe's options, with those that the command does not take at their defaults. */
+/* Returns a probe's options, after setting defaults for those that this command does not parse. */
 void *rm_probe_options(const struct rm_measure_command *command, struct rm_measure_options *options,
                        const struct rm_catalog_entry *entry);

@@ -18,5 +18,5 @@ bool rm_hosts_record(struct rm_campaign *campaign, struct rm_error *err);
 /* Records and reports the hosts that have stopped answering since the last call. */
 bool rm_hosts_note_silent(struct rm_campaign *campaign, const char *probe, struct rm_error *err);
 
-/* The same between stages, when it first looks for hosts whose processes hang or have ended. */
+/* The same, after polling every host for a hung or dead process. Call it between stages. */
 bool rm_hosts_poll(struct rm_campaign *campaign, const char *probe, struct rm_error *err);

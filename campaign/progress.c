@@ -13,10 +13,10 @@
 
 enum { MOST_NOTES_SHOWN = 12 };
 
-/* A terminal's line is redrawn often. A log or a launcher's pipe gets a new line seldom. */
+/* The time between progress updates: on a terminal, and in a log or a launcher's pipe. */
 static const double terminal_interval_s = 0.25, log_interval_s = 15;
 
-/* The pace counts this much time as having gone to plan, so that one transfer cannot set it. */
+/* Added to both the spent and the expected time, so that one transfer cannot skew the pace. */
 static const double prior_s = 5;
 
 static const char *const note_headings[] = {

@@ -53,7 +53,7 @@ static void add_value(struct rm_buffer *text, const json_t *value)
     free(shown);
 }
 
-/* A run keeps fewer digits of a number than a user can type. */
+/* Compares reals as floats, because the run's file rounds them. */
 static bool same_value(const json_t *one, const json_t *other)
 {
     if (json_is_number(one) && json_is_number(other))
@@ -240,7 +240,7 @@ bool rm_resume_check_hosts(const struct rm_campaign *campaign, struct rm_error *
             same = check_host(recorded, member, err);
     }
 
-    /* Leaving a host out cannot be undone, so a forgotten mpirun must not do it to most of them. */
+    /* A missing host is dropped for good. If most are missing, the user probably forgot mpirun. */
     if (same && 2 * missing > expected)
         same =
             rm_reject(err, "%zu of its %zu hosts are not in this launch; start it on all of them",

@@ -90,7 +90,7 @@ static bool time_transfer(struct rm_session *session)
 static bool estimate_stage(const struct rm_campaign *campaign, struct rm_stage *stage,
                            struct rm_testbed *simulated, struct rm_error *err)
 {
-    struct rm_error fault = { 0 }; /* the real stage reports all but bad usage */
+    struct rm_error fault = { 0 }; /* only bad usage is reported from an estimate */
     struct rm_run *run = rm_run_create(NULL, RM_ORIGIN_SIMULATED, NULL, &fault);
     struct rm_session session = rm_campaign_session(campaign, simulated, run);
     struct timing timing = { stage, simulated->ops->clock_s(simulated) };

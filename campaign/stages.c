@@ -43,7 +43,7 @@ static struct rm_note gap(const char *id)
     return note;
 }
 
-/* Written in advance, so that a run whose process is killed never looks complete. */
+/* Notes a gap for each stage before it runs, so that a killed run never looks complete. */
 static bool note_pending(struct runner *runner)
 {
     const struct rm_campaign *campaign = runner->campaign;

@@ -1,4 +1,4 @@
-/* What a curve holds for: in words, and how far it lies from what is wanted. */
+/* Describes a curve's conditions, and finds the curve nearest to the wanted conditions. */
 #include <ctype.h>
 #include <math.h>
 #include <string.h>
@@ -61,7 +61,7 @@ bool rm_nic_models_alike(const char *a, const char *b)
     return !strcmp(names[0], names[1]);
 }
 
-/* The conditions that are words. Direction costs most, because one-way traffic shows no knee. */
+/* The cost of a mismatch in each text field. Direction costs most: one-way traffic has no knee. */
 static const struct {
     const char *label;
     size_t offset;
@@ -96,7 +96,7 @@ static double octaves(int64_t has, int64_t wants)
 
 static double distance(const struct rm_conditions *curve, const struct rm_conditions *wanted)
 {
-    /* The link's limit extends a curve to larger messages, but not to smaller ones. */
+    /* A curve can predict larger messages than its own, from the link rate, but not smaller. */
     double larger = octaves(curve->size_bytes, wanted->size_bytes);
     double cost = (larger > 0 ? larger : -0.02 * larger);
 
@@ -108,7 +108,7 @@ static double distance(const struct rm_conditions *curve, const struct rm_condit
     return cost;
 }
 
-/* These experiments do not vary the active QPs past a knee, so they answer only when named. */
+/* These experiments do not sweep the active QPs past a knee, so they match only by name. */
 static bool is_side_experiment(const char *variant)
 {
     return rm_text_equal(variant, RM_VARIANT_IDLE) || rm_text_equal(variant, RM_VARIANT_FEW_QPS);

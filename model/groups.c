@@ -93,7 +93,7 @@ static void check_nodes(struct rm_names *faults, const struct rm_groups *groups,
     }
 }
 
-/* The NIC that the topology calls nearest is measured as slower than one that it calls farther. */
+/* Reports a GPU whose declared nearest NIC was measured as slower than another NIC. */
 static void check_paths(struct rm_names *faults, const struct rm_groups *groups,
                         const struct rm_host *declared, size_t gpu)
 {

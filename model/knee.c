@@ -10,11 +10,11 @@
 /* The line passes within this many standard errors of every point that is not an outlier. */
 #define LEEWAY 2.5
 
-/* Vertices lie at most this far apart in log QPs, and no gap has fewer than the least. */
+/* The largest step between vertices, in log QPs, and the fewest steps between two points. */
 #define VERTEX_STEP 0.09
 enum { LEAST_GAP_STEPS = 8 };
 
-/* One low point between two that agree with the shape, and still near the peak, was disturbed. */
+/* A low point is an outlier if neither neighbour is low and the next is still near the peak. */
 static bool is_outlier(const struct rm_log_point *points, const double *excess, size_t i,
                        double top)
 {
@@ -22,7 +22,7 @@ static bool is_outlier(const struct rm_log_point *points, const double *excess, 
            points[i + 1].y > top + log(RM_KNEE_KEEPS);
 }
 
-/* How far the line must leave the fitted shape at each point. Real curves are not all smooth. */
+/* Real curves are not all smooth. Finds how far to shift the fitted shape at each point. */
 static void find_corrections(const struct rm_blend *blend, const struct rm_log_point *points,
                              size_t count, double leeway, double *corrections)
 {
@@ -58,7 +58,7 @@ static void draw_line(struct rm_fit *fit, const struct rm_blend *blend,
     fit->line = NULL;
     fit->vertex_count = 0;
     find_corrections(blend, points, fit->point_count, leeway, corrections);
-    /* A rise and a fall can meet in a summit between two points, which nothing has measured. */
+    /* Cap the line at its best point: the shape can peak between points, where nothing was run. */
     for (size_t i = 0; i < fit->point_count; i++)
         top = fmax(top, rm_blend_at(blend, points[i].x) + corrections[i]);
     add_vertex(fit, fit->points[0].qps, rm_blend_at(blend, points[0].x) + corrections[0]);
@@ -76,7 +76,7 @@ static void draw_line(struct rm_fit *fit, const struct rm_blend *blend,
     rm_fit_read_line(fit);
 }
 
-/* Whether the knee lies past a point that is surely below the mark, with no recovery after it. */
+/* Whether the fitted knee lies past a point where the rate has clearly fallen for good. */
 static bool is_too_late(const struct rm_fit *fit, const struct rm_log_point *points)
 {
     size_t best = 0, fallen = 0;

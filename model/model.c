@@ -7,7 +7,7 @@
 #include "base/asset.h"
 #include "base/text.h"
 
-/* The least difference from 1 that counts, for a ratio with an interval and for one without. */
+/* A ratio is significant only this far from 1: with a confidence interval, and without one. */
 #define LEAST_PENALTY 0.03
 #define LEAST_UNREPEATED_PENALTY 0.15
 

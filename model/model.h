@@ -14,14 +14,14 @@
 
 enum { RM_MODEL_MOST_CURVES = 500, RM_MODEL_MOST_ENTRIES = 4096 /* in each other list */ };
 
-/* What a curve holds for: the NIC, and the fields that sample_fields.def marks CURVE. */
+/* The conditions of a curve: the NIC, and the fields that sample_fields.def marks CURVE. */
 struct rm_conditions {
     const char *nic, *firmware; /* the NIC's model, such as "ConnectX-7" */
     const char *direction;      /* one-way, two-way */
     const char *op;             /* write, read, send */
     const char *poster;         /* cpu, gpu */
     const char *memory;         /* host, gpu */
-    const char *variant;        /* NULL for a plain sweep; "idle" varies the silent QPs instead */
+    const char *variant;        /* NULL for a plain sweep; "idle" varies the idle QPs instead */
     const char *tool;           /* that imported figures came from */
     int64_t size_bytes;
     int burst;
@@ -59,7 +59,7 @@ struct rm_path_fit {
     const char *op;
     enum rm_path path;
     const char *tool; /* that imported figures came from */
-    int ranks;        /* of a collective, whose bandwidth is the bus's */
+    int ranks;        /* of a collective, whose bytes_per_s is bus bandwidth */
     int qps;          /* of an imported figure */
     bool both_ways_summed;
     double bytes_per_s;         /* what large messages reach */
@@ -142,8 +142,8 @@ bool rm_model_save(const struct rm_model *model, const char *path, struct rm_err
 void rm_model_destroy(struct rm_model *model);
 
 /*
- * The curve nearest to `wanted`, whose unknowns match anything; NULL if there is none. With
- * `for_budget`, only curves that set one count. Borrowed.
+ * The curve nearest to `wanted`, whose unknown fields match anything; NULL if there is none. With
+ * `for_budget`, it considers only curves that set a budget. Borrowed.
  */
 const struct rm_curve *rm_model_nearest(const struct rm_model *model,
                                         const struct rm_conditions *wanted, bool for_budget);
@@ -171,7 +171,7 @@ struct rm_prediction {
     bool extrapolated; /* outside what was measured: the nearest measured value is used */
     bool link_limited; /* the link sets the rate at this size, and not the QP count */
     bool link_assumed; /* nothing gave the link's rate, so RM_ASSUMED_LINK_GBPS is used */
-    bool size_unknown; /* the curve cannot say what this size changes, so it changed nothing */
+    bool size_unknown; /* the curve has no message rate, so the size was ignored */
 };
 
 struct rm_prediction rm_curve_predict(const struct rm_curve *curve, struct rm_demand demand);
@@ -186,9 +186,9 @@ struct rm_shown rm_curve_show_rate(const struct rm_curve *curve, double rate);
 char *rm_curve_finding(const struct rm_curve *curve);
 
 /*
- * The measured bandwidth between GPU memory (or, without `gpu`, host memory) and a NIC over this
- * path class, as a share of the nearest measured class's: 1 unless surely less or more. NaN if it
- * was not measured, and for software RDMA.
+ * The measured bandwidth between a NIC and GPU memory (or host memory, without `gpu`) over this
+ * path class, as a share of the nearest measured class's. 1 if the difference is not significant.
+ * NaN if it was not measured, and for software RDMA.
  */
 double rm_model_path_factor(const struct rm_model *model, enum rm_path path, bool gpu);
 

@@ -37,7 +37,7 @@ static const struct rm_field curve_fields[] = {
     { 0 },
 };
 
-/* Written for other programs. A reader works them out from the line. */
+/* These are written for other programs. railmap recomputes them from the line when it loads. */
 static const struct rm_field derived_fields[] = {
     RM_FIELD(struct rm_fit, peak_rate, REAL),
     RM_FIELD(struct rm_fit, peak_qps, INT),

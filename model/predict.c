@@ -1,4 +1,4 @@
-/* Reading a curve: what remains at a QP count and a message size. */
+/* Predicts the rate at a QP count and a message size from a fitted curve. */
 #include <math.h>
 
 #include "base/buffer.h"
@@ -6,8 +6,8 @@
 #include "model/model.h"
 
 /*
- * What a message takes of the link beside its payload. The published send-only rates at 128 B,
- * 256 B and 4 KiB (18.12, 21.00 and 24.68 GB/s on a 25 GB/s link) each give about this.
+ * The wire overhead of one message. The published send-only rates at 128 B, 256 B and 4 KiB (18.12,
+ * 21.00 and 24.68 GB/s on a 25 GB/s link) each give about this value.
  */
 #define HEADER_BYTES 49.0
 

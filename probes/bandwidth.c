@@ -50,7 +50,7 @@ static void add_size(struct rm_host_pair *pair, struct rm_flow flow, bool latenc
     rm_step_add(rm_host_pair_step(pair, latency ? RM_VARIANT_LATENCY : NULL, repeat), flow);
 }
 
-/* Steps with the same window follow each other, largest first, and so share QPs and memory. */
+/* Sizes run from largest to smallest, so steps with the same window reuse their QPs and memory. */
 static void add_memory(const struct rm_host_pairs *pairs, struct rm_host_pair *pair, size_t nic,
                        struct rm_place memory, struct rm_counts sizes)
 {

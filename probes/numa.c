@@ -20,7 +20,7 @@ static const struct rm_option option_table[] = {
 
 static const struct variant {
     const char *name;
-    const char *words; /* that begin the note of its penalty; NULL if it has none */
+    const char *words; /* the start of its penalty's note; NULL if it has no penalty */
     bool gpu, far_memory, far_thread, far_peer;
 } variants[] = {
     { RM_VARIANT_NEAR },
@@ -28,8 +28,7 @@ static const struct variant {
     { RM_VARIANT_FAR_THREAD, "With its thread far from the NIC", .far_thread = true },
     { RM_VARIANT_FAR_BOTH, "With thread and memory far from the NIC", .far_memory = true,
       .far_thread = true },
-    /* A topology that is wrong on both hosts slows the other variants equally, so only this one
-       shows it. */
+    /* Only this variant reveals a topology that is wrong on both hosts. */
     { RM_VARIANT_FAR_ENDS, .far_memory = true, .far_peer = true },
     { RM_VARIANT_NEAR_GPU, .gpu = true },
     { RM_VARIANT_FAR_GPU, "With its GPU far from the NIC", .gpu = true, .far_memory = true },

@@ -91,7 +91,7 @@ static const char *why_no_gpu(const struct rm_testbed_host *member)
     return "the host has no GPU.";
 }
 
-/* Hosts copy side by side, so all of them are measured. */
+/* Adds the routes of every host. Hosts copy in parallel, so this takes no longer than one host. */
 static bool add_hosts(struct survey *survey, struct rm_error *err)
 {
     struct rm_session *session = survey->session;

@@ -10,8 +10,7 @@ struct rm_probe {
     const char *description; /* for its help */
     const char *example;
 
-    /* Both fill one struct, and may be NULL. Its own command takes both, the campaign the second.
-     */
+    /* Both fill one struct, and may be NULL. The campaign takes only `campaign_options`. */
     const struct rm_option *options, *campaign_options;
     size_t options_size;
 

@@ -1,4 +1,4 @@
-/* A host's rails alone, in the pairs that share something, and all together. */
+/* Measures a host's rails alone, in pairs that share a switch or socket, and all together. */
 #include <math.h>
 
 #include "base/alloc.h"
@@ -12,7 +12,7 @@
 /* Rails limit each other if together they carry less than this share of what they carry alone. */
 static const double full_share = 0.9;
 
-/* How far a port's counters may be from its part of the measured bytes, as a factor. */
+/* A port's share by the counters may differ from its measured share by this factor. */
 static const double counter_slack = 2;
 
 static const int64_t striping_sizes[] = { 4 << 10, 64 << 10, 1 << 20, 16 << 20 };
@@ -55,7 +55,7 @@ static double duration_s(const struct rm_host_pairs *pairs)
     return rm_session_duration_s(pairs->session, 0.2, 0.3);
 }
 
-/* The peer uses its GPUs too, or the path to its host memory would be what is measured. */
+/* The peer receives into GPU memory too, so that its host memory is not the bottleneck. */
 static void add_rail(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
                      struct rm_step *step, size_t i)
 {

@@ -10,7 +10,7 @@
 
 enum { MOST_WAYS = 8, THREADS_PER_SENDER = 4 };
 
-/* More NICs are taken from other senders, so a small gain does not justify them. */
+/* The least speed-up that justifies more NICs for one sender, since other senders lose them. */
 static const double worth_another_nic = 1.25;
 
 struct options {
@@ -36,7 +36,7 @@ struct group {
     size_t count;
 };
 
-/* The GPUs around the host pair's first NIC; without GPUs, ranks with host memory. */
+/* The senders on the first NIC: its nearest GPUs or, without GPUs, ranks with host memory. */
 static struct group senders_of_one_nic(const struct rm_host_pairs *pairs,
                                        const struct rm_host_pair *pair)
 {
@@ -48,7 +48,7 @@ static struct group senders_of_one_nic(const struct rm_host_pairs *pairs,
             group.ends[group.count] = end;
         return group;
     }
-    /* A GPU across the sockets would measure its path, and not the sharing. */
+    /* A GPU on the other socket has a slow path, so use one only if under two GPUs are nearer. */
     for (int distance = 0; distance < (group.count < 2 ? RM_PATH_COUNT : RM_PATH_SYS); distance++) {
         for (size_t gpu = 0; gpu < pair->topology->gpu_count && group.count < MOST_WAYS; gpu++) {
             end.memory = (struct rm_place){ RM_MEMORY_GPU, (int)gpu };
@@ -59,7 +59,7 @@ static struct group senders_of_one_nic(const struct rm_host_pairs *pairs,
     return group;
 }
 
-/* The memory beside the host pair's first NIC, over every NIC on its side of the host. */
+/* One sender, in the memory nearest to the first NIC, with an end on each NIC of that socket. */
 static struct group nics_of_one_sender(const struct rm_host_pairs *pairs,
                                        const struct rm_host_pair *pair)
 {

@@ -31,7 +31,7 @@ static const char secret_pattern[] =
 
 static const char *const system_folders[] = { "/sys/", "/dev/", "/proc/", "/etc/" };
 
-/* Their values are railmap's own words or version numbers, even if a host has such a name. */
+/* The values of these keys are railmap's own words or versions, and are never replaced. */
 static const char *const public_keys[] = {
     "record", "format",      "origin",  "probe",  "variant", "op",       "direction",
     "memory", "peer_memory", "path",    "access", "kind",    "firmware", "driver",
@@ -73,7 +73,7 @@ struct rm_anonymizer *rm_anonymizer_create(const struct rm_run *run)
 {
     struct rm_anonymizer *anonymizer = rm_alloc(1, sizeof(*anonymizer));
 
-    /* The pattern is a constant, so only a lack of memory can fail it. */
+    /* The pattern is a constant, so regcomp can fail only for lack of memory. */
     if (regcomp(&anonymizer->secret, secret_pattern, REG_EXTENDED) != 0)
         rm_allocated(NULL);
     for (size_t i = 0; i < run->host_count; i++)

@@ -9,8 +9,8 @@ struct rm_anonymizer;
 struct rm_anonymizer *rm_anonymizer_create(const struct rm_run *run);
 
 /*
- * A new value without those names, and without GUIDs, GIDs, UUIDs, network addresses and users'
- * paths. Each always gets the same placeholder, so the run still shows which ports were paired.
+ * Returns a copy without those names, GUIDs, GIDs, UUIDs, network addresses or users' paths. A name
+ * always gets the same placeholder, so the run still shows which ports were paired.
  */
 json_t *rm_anonymize_json(struct rm_anonymizer *anonymizer, json_t *value);
 

@@ -1,4 +1,4 @@
-/* Other tools' output, and tables, as the samples of a run. The format is found by content. */
+/* Imports other tools' output, and tables, into a run. The format is detected from the content. */
 #pragma once
 
 #include "results/run.h"
@@ -18,5 +18,5 @@ struct rm_import_hints {
 const char *rm_import(struct rm_run *run, struct rm_input *input,
                       const struct rm_import_hints *hints, struct rm_error *err);
 
-/* A run's folder or samples file, or else a file to import, as a run. The caller destroys it. */
+/* Loads a run's folder or samples file, or imports any other file. The caller destroys the run. */
 struct rm_run *rm_run_load_or_import(const char *path, struct rm_error *err);

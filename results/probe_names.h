@@ -13,7 +13,7 @@
 #define RM_PROBE_PEER "peer"
 #define RM_PROBE_COLLECTIVE "collective"
 
-/* No probe: the notes on a campaign as a whole have this name. */
+/* Notes on the whole campaign use this name in place of a probe's. */
 #define RM_PROBE_CAMPAIGN "campaign"
 
 /* Variants of bandwidth and peer. */

@@ -53,7 +53,7 @@ bool rm_run_recognise(const struct rm_input *input);
 /* The next record's line, or NULL. Skips a title, empty rows and a launcher's prefix. */
 char *rm_run_line(struct rm_input *input);
 
-/* Reads the run in `folder` in order to add to it. Refused while another process does so. */
+/* Opens the run in `folder` for appending. Fails while another process has it open that way. */
 struct rm_run *rm_run_reopen(const char *folder, struct rm_error *err);
 
 /* Accepts NULL. */

@@ -40,7 +40,7 @@ enum rm_identity { RM_IDENTITY_STEP = 1, RM_IDENTITY_FIGURE = 2, RM_IDENTITY_CUR
 /* Equal for two samples if that grouping puts them together. The caller frees it. */
 char *rm_sample_identity(const struct rm_sample *sample, enum rm_identity identity);
 
-/* A rate outside these is no measurement, in any unit. */
+/* A rate outside these limits is invalid, whatever its unit. */
 #define RM_READING_MIN_RATE 1e-12
 #define RM_READING_MAX_RATE 1e18
 enum { RM_READING_MAX_QPS = 1 << 24 };
@@ -59,7 +59,7 @@ enum rm_note_kind {
     RM_NOTE_SUMMARY, /* a probe's conclusion: a sentence to act on */
     RM_NOTE_FINDING, /* a fault that a probe saw for itself: it fails the verdict */
     RM_NOTE_WARNING, /* worth knowing, and not a fault */
-    RM_NOTE_SKIP,    /* the machine has no such hardware: neither a pass nor a gap */
+    RM_NOTE_SKIP,    /* the machine lacks the hardware: neither a pass nor a gap */
     RM_NOTE_LIMIT,   /* a limit that was met, such as the id "max-qps", with its value */
     RM_NOTE_COUNTER, /* a port's error counter, named by the id, rose by the value */
     RM_NOTE_SILENT,  /* a host stopped answering */
@@ -70,11 +70,11 @@ enum rm_note_kind {
 struct rm_note {
     enum rm_note_kind kind;
     const char *probe;
-    struct rm_finding finding; /* what it says; only a finding or a warning has a kind */
+    struct rm_finding finding; /* the id and text; only a finding or a warning has a kind */
     double value, low, high;   /* a figure and its 95% interval */
 };
 
-/* A fault or a warning, by the kind's severity; the second always warns. The message is unset. */
+/* The first makes a fault or a warning, by the kind's severity; the second always a warning. */
 struct rm_note rm_note_finding(enum rm_finding_id kind);
 struct rm_note rm_note_warning(enum rm_finding_id kind);
 

@@ -17,7 +17,7 @@
 
 enum { POLL_MS = 50, GRACE_S = 10 };
 
-/* Libraries may log to standard output at any length, and only whole lines are of use. */
+/* Libraries can log lines of any length to standard output. Longer lines are truncated. */
 #define LINE_LIMIT_BYTES (16 * RM_MIB)
 
 struct reader {

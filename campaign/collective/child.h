@@ -6,8 +6,8 @@
 #include "base/error.h"
 
 /*
- * The document of that format among the lines of the command's output, which the caller releases,
- * whatever its exit status. Else NULL, with the cause in err. Standard error passes through.
+ * Runs the command, and returns the first JSON line of that format in its output, whatever its exit
+ * status; or NULL with the cause in err. The caller releases it. Standard error passes through.
  */
 json_t *rm_child_document(char *const *argv, const char *format, double timeout_s,
                           struct rm_error *err);

@@ -35,7 +35,7 @@ static const struct rm_option option_table[] = {
     { 0 },
 };
 
-/* Lists of transports, which name those to use, or after ^ those to avoid. */
+/* Each variable lists the transports to use or, after a leading ^, those to avoid. */
 static const struct {
     const char *variable;
     const char *over_tcp[3];

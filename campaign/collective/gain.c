@@ -1,4 +1,4 @@
-/* Did the plan help? A process binds once and starts MPI once, so each sample is a launch. */
+/* Measures the plan's gain. A process binds and starts MPI once, so each sample is a new launch. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -103,7 +103,7 @@ static json_t *launch(struct gain *gain, enum launch_kind kind, struct rm_error 
 {
     const struct options *options = gain->options;
     char **argv = command_line(gain, kind);
-    /* Two libraries, each with a warm-up beside its sample. */
+    /* Allow four durations: a warm-up and a sample for MPI, and the same for NCCL. */
     json_t *document = rm_child_document(argv, RM_COLLECTIVE_FORMAT,
                                          options->timeout_s + 4 * options->duration_s, err);
 
@@ -131,7 +131,7 @@ static bool keep_samples(struct gain *gain, const json_t *document, enum launch_
     return true;
 }
 
-/* Keeps each finding, warning and skip once. A launch's summaries cover only one sample. */
+/* Copies each finding, warning and skip once. Summaries are dropped: each covers one sample. */
 static bool keep_notes(struct gain *gain, const json_t *document, struct rm_error *err)
 {
     const json_t *notes = json_object_get(document, "notes");
@@ -153,7 +153,7 @@ static bool keep_notes(struct gain *gain, const json_t *document, struct rm_erro
     return true;
 }
 
-/* In the order ABBA, a steady drift affects both kinds equally. */
+/* Launches in the order ABBA, so that a steady drift affects both kinds equally. */
 static bool alternate(struct gain *gain, struct rm_error *err)
 {
     int launches = 2 * gain->options->repeats;

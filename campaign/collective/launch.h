@@ -1,4 +1,4 @@
-/* One launch of the collective: what it is asked, and the part that needs MPI. */
+/* One launch of the collective: its options, and the entry point that needs MPI. */
 #pragma once
 
 #include "base/options.h"

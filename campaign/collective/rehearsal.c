@@ -1,4 +1,4 @@
-/* A simulated collective: a latency for each step, and the slowest host's rails for the bytes. */
+/* A simulated collective. Its time is a latency per step plus its bytes at the slowest rate. */
 #include <math.h>
 
 #include "base/json.h"

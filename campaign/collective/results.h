@@ -25,10 +25,10 @@ struct rm_collective_shape {
     bool on_gpus;
 };
 
-/* The nearest size that is a whole number of floats, for each peer in an all-to-all. */
+/* Rounds down to whole floats (for each peer in an all-to-all), but to at least one. */
 int64_t rm_collective_round_size(enum rm_collective_op op, int ranks, int64_t size_bytes);
 
-/* What turns size over time into bus bandwidth. */
+/* The factor from algorithm bandwidth (size over time) to bus bandwidth. */
 double rm_collective_bus_factor(enum rm_collective_op op, int ranks);
 
 /* The sample of an operation that took `op_s` each time. `size_bytes` is a rank's whole buffer. */
@@ -37,11 +37,11 @@ struct rm_sample rm_collective_sample(enum rm_collective_op op, struct rm_collec
 
 bool rm_sample_has_carrier(const struct rm_sample *sample, enum rm_carrier carrier);
 
-/* The bus bandwidth if each host sends `host_bytes_per_s` and nothing else limits; NaN on one. */
+/* The bus bandwidth if only `host_bytes_per_s` limits each host. NaN for a single host. */
 double rm_collective_ceiling(enum rm_collective_op op, struct rm_collective_shape shape,
                              double host_bytes_per_s);
 
-/* What the NICs that the plan gives such ranks can send together; NaN if that is unknown. */
+/* The total rate of the NICs that the plan gives to one host's ranks; NaN if it is unknown. */
 double rm_collective_host_rate(const struct rm_host *host, struct rm_collective_shape shape);
 
 /* Adds `note` under this probe's name, and frees `message`. The macro formats one. */
@@ -57,7 +57,7 @@ bool rm_collective_conclude(struct rm_run *run, size_t first, const struct rm_ho
 /* Opens the measured run in `folder`, or creates it; in memory if the folder is NULL. */
 struct rm_run *rm_collective_open_run(const char *folder, struct rm_error *err);
 
-/* Where a run stood before a command added to it. */
+/* A run's sample and note counts before a command added to it. */
 struct rm_run_mark {
     size_t samples, notes;
 };

@@ -44,7 +44,7 @@ static bool is_running(int folder)
     return readlinkat(folder, "exe", &target, 1) > 0;
 }
 
-/* In the child of a process with threads, so it makes only system calls. */
+/* Runs after a fork of a threaded process, so it makes only system calls. */
 static _Noreturn void watch(pid_t mpirun, int folder)
 {
     setpgid(0, 0);

@@ -14,7 +14,7 @@ struct rm_agent_thread {
     struct rm_engine_options options;
     json_t *settings; /* holds the options' text */
     struct rm_agent *agent;
-    struct rm_error refusal; /* of the options */
+    struct rm_error refusal; /* why the agent rejected the options */
     struct rm_condition *condition;
     pthread_t thread;
     char *request, *answer;

@@ -1,6 +1,6 @@
 /*
- * Messages between the working processes of one launch, one on each host. After it has opened,
- * nothing here waits for another process without a deadline. For the main thread alone.
+ * Messages between the working processes of one launch, one on each host. Once the channel is open,
+ * every wait for another process has a deadline. Only the main thread may use it.
  */
 #pragma once
 

@@ -52,7 +52,7 @@ double rm_control_started_s(const struct rm_control *control)
     return control->started_s;
 }
 
-/* NULL for a host that is not asked, or cannot be. */
+/* NULL if the host has no request, is left out or is lost. */
 static struct peer *asked_peer(struct rm_control *control, json_t *const *requests, size_t host)
 {
     int index = control->peer_indices[host];

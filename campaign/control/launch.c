@@ -15,7 +15,7 @@
 #include "base/text.h"
 #include "base/units.h"
 
-/* The innermost launcher comes first. A batch script has SLURM_PROCID, and is no job step. */
+/* The innermost launcher comes first. srun needs its size: a batch script has SLURM_PROCID too. */
 static const struct {
     const char *launcher, *rank, *size;
 } launchers[] = {

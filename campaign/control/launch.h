@@ -12,16 +12,16 @@ struct rm_launch {
 struct rm_launch rm_launch_detect(void);
 
 /*
- * Keeps MPI's own messages off the fabric that is to be measured: TCP, on one front-end interface.
- * It keeps the variables that the user has set, and interfaces that Open MPI's files configure:
- * given both a list to use and one to avoid, Open MPI turns TCP off.
+ * Keeps MPI's own messages off the measured fabric, by using TCP on one front-end interface. It
+ * leaves the user's variables alone, and interfaces that Open MPI's files configure, because Open
+ * MPI turns TCP off if it gets both an include list and an exclude list.
  */
 void rm_launch_tune_mpi(bool interfaces_configured);
 
 /*
- * Call it just before aborting. Open MPI's mpirun then waits for every host's daemon, and for one
- * that has vanished that lasts until TCP gives up, with the whole allocation idle. If this process
- * descends from mpirun, it leaves a process behind that ends mpirun if it has not ended in 15 s.
+ * Call it just before aborting. Open MPI's mpirun then waits for every host's daemon, and waits for
+ * a vanished host until TCP times out, while the allocation idles. If mpirun is an ancestor of this
+ * process, this forks a child that kills mpirun if it is still running after 15 s.
  */
 void rm_launch_bound_abort(void);
 

@@ -12,7 +12,7 @@ void rm_stop_catch_signals(void);
 /* Only the first request counts. */
 void rm_stop_request(int signal_number);
 
-/* The signal that asked for it, or 0. */
+/* The signal that requested the stop, or 0. */
 int rm_stop_requested(void);
 
 /* "Ctrl-C", "SIGTERM" or "SIGHUP". */

@@ -90,7 +90,7 @@ static void poll_agent_thread(struct worker *worker)
     }
 }
 
-/* A signal is only forwarded, because a transfer that it cut short would look like a fault. */
+/* Forwards a signal and keeps working, because an interrupted transfer would look like a fault. */
 static void send_heartbeat(struct worker *worker)
 {
     char number[16];

@@ -10,11 +10,11 @@
 #define CUT_STEP 0.005
 #define BOTH_ENDS " at both ends"
 
-/* Near and far must lie this far apart on average, and by this many standard errors. */
+/* The least gap between near and far cells: in log rate, and in standard errors. */
 #define LEAST_CONTRAST 0.06
 #define LEAST_CONTRAST_ERRORS 5
 
-/* The CPU limits small messages, whatever the path. */
+/* Sizes below 1/LARGE_FRACTION of the largest are ignored, because the CPU limits their rate. */
 enum { LARGE_FRACTION = 16 };
 
 /* The cells of one NIC that differ in nothing but the memory. */
@@ -83,7 +83,7 @@ static void keep_better_peer(struct rm_bins *cells)
     }
 }
 
-/* A layer with fewer memories may lack the near one, and then its best is no baseline. */
+/* Drops layers of small messages, and layers that lack a memory, which may be the near one. */
 static void drop_weak_layers(struct layer *layers, size_t count)
 {
     int most[RM_AFFINITY_MOST] = { 0 };
@@ -179,7 +179,7 @@ struct rm_affinity *rm_affinity_measure(const struct rm_sample_list *samples, co
     return affinity;
 }
 
-/* A NIC that is slow from everywhere is near nothing in particular. */
+/* A NIC with no far cell is equally fast from every memory, so it joins no block. */
 static bool has_far_cell(const struct rm_affinity *affinity, size_t column, double cut)
 {
     for (size_t row = 0; row < affinity->row_count; row++) {
@@ -189,7 +189,7 @@ static bool has_far_cell(const struct rm_affinity *affinity, size_t column, doub
     return false;
 }
 
-/* Gives each column the block of its near rows, and those rows the column's. */
+/* Puts each column and its near rows, whose loss is at most `cut`, into one block. */
 static void draw_blocks(struct rm_split *split, const struct rm_affinity *affinity, double cut)
 {
     for (size_t i = 0; i < RM_AFFINITY_MOST; i++)
@@ -211,8 +211,8 @@ static void draw_blocks(struct rm_split *split, const struct rm_affinity *affini
 }
 
 /*
- * The blocks are accepted only if every cell agrees with them, which noise alone seldom arranges,
- * and if even the nearer of the far cells lie well away from the near ones.
+ * Accepts the blocks only if every cell agrees with them, which is unlikely by chance, and if four
+ * fifths of the far cells are clearly slower than the near ones.
  */
 static struct rm_split split_at(const struct rm_affinity *affinity, double cut)
 {
@@ -271,7 +271,7 @@ struct rm_split rm_affinity_split(const struct rm_affinity *affinity, bool fines
         for (size_t column = 0; column < affinity->column_count; column++)
             worst = fmax(worst, affinity->loss[row][column]);
     }
-    /* From just above the noise, up to a path twenty times slower. */
+    /* Tries cuts from just above the noise up to a twentyfold slowdown. */
     for (int step = 0; step < 600 && first_cut + step * CUT_STEP < worst; step++) {
         struct rm_split split = split_at(affinity, first_cut + step * CUT_STEP);
 

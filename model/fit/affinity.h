@@ -1,4 +1,4 @@
-/* How fast each memory of one host reaches each NIC, and where that splits into near and far. */
+/* The bandwidth between each memory and each NIC of a host, and its split into near and far. */
 #pragma once
 
 #include "results/bins.h"

@@ -16,7 +16,7 @@ struct sweep {
     int *ports; /* of each reading, as an index into `port_names` */
     size_t count, port_count, cpu_limited, order;
     struct rm_names port_names;
-    bool asked_for; /* its probe was a sweep; other tools' rates make a curve only by chance */
+    bool asked_for; /* it has msgrate samples, so too few points deserve a warning */
 };
 
 struct sorter {
@@ -83,7 +83,7 @@ static void add_sample(struct sorter *sorter, const struct rm_run *run,
     bool asked_for = rm_text_equal(sample->probe, RM_PROBE_MSGRATE);
     bool idle = rm_text_equal(sample->variant, RM_VARIANT_IDLE);
     enum rm_rate_unit unit;
-    /* Zero idle QPs count as one, which costs no more and has a logarithm. */
+    /* Zero idle QPs count as one, because the fit takes the count's logarithm. */
     struct rm_reading reading = { idle ? RM_MAX(sample->idle_qps, 1) : sample->qps,
                                   rate_of(sample, &unit) };
 
@@ -102,7 +102,7 @@ static void add_sample(struct sorter *sorter, const struct rm_run *run,
         &sweep->port_names, "%s\n%s", rm_or_empty(sample->host), rm_or_empty(sample->nic));
 }
 
-/* Ports of one model differ a little in level, which would look like noise or a step. */
+/* Scales the ports to one level, since their small differences would look like noise or a step. */
 static void level_ports(struct sweep *sweep)
 {
     struct rm_values *offsets = rm_alloc(sweep->port_names.count, sizeof(*offsets));

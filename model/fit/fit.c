@@ -34,7 +34,7 @@ static bool gather(struct rm_sample_list *samples, struct rm_model *model, const
     return true;
 }
 
-/* A job must fit on every host, so the lowest limit holds. */
+/* A job must fit on every host, so the model keeps the lowest QP limit. */
 static void note_qp_limit(struct rm_model *model, const struct rm_run *run)
 {
     for (size_t i = 0; i < run->note_count; i++) {
@@ -46,7 +46,7 @@ static void note_qp_limit(struct rm_model *model, const struct rm_run *run)
     }
 }
 
-/* The main curve's NIC, or else the machine's first rail. */
+/* Takes the NIC's model from the main curve, or else from the machine's first rail. */
 static void name_nic(struct rm_model *model)
 {
     model->nic = model->curve_count ? model->curves[0].conditions.nic : NULL;

@@ -7,7 +7,7 @@
 #include "model/fit/affinity.h"
 #include "model/groups.h"
 
-/* Two rails share something if each keeps less than this of its rate alone. */
+/* Two rails contend if, sending together, each keeps less than this share of its rate alone. */
 #define CONTENDING 0.85
 
 enum { GPUS, NUMAS, KINDS };
@@ -81,8 +81,8 @@ static void find_slowed(struct evidence *evidence, struct rm_bins *slowed)
 }
 
 /*
- * A NIC that no transfer placed joins the rails that it contends with, if those are of one group.
- * Contention never merges groups, because the whole host may be what two rails share.
+ * A NIC that is in no group joins the rails that it contends with, if they are all in one group.
+ * Contention never merges groups, because the bottleneck may be the whole host.
  */
 static void place_by_contention(struct evidence *evidence)
 {
@@ -260,7 +260,7 @@ static bool groups_alike(const struct rm_groups *a, const struct rm_groups *b)
     return alike;
 }
 
-/* Of the hosts that agree with the majority on groups, the one with the most detail; or -1. */
+/* Returns the host with the most `closest` entries among those in the majority, or -1. */
 static int elect(const struct rm_groups *found, size_t count)
 {
     int winner = -1;

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-/* The peak of a plateau is its far end, regardless of rounding. */
+/* Vertices above this share of the peak rate form a plateau, whose last vertex is the peak. */
 #define PLATEAU 0.9999
 
 /* Between two vertices the line is straight on logarithmic axes. */
@@ -30,7 +30,7 @@ double rm_fit_rate(const struct rm_fit *fit, double qps)
     return from->rate * pow(to->rate / from->rate, log(qps / from->qps) / log(to->qps / from->qps));
 }
 
-/* From the last point surely above the mark, or else the best one, to the first surely below. */
+/* The bracket runs from the last point clearly above `mark` to the first clearly below it. */
 static struct rm_knee bracket(const struct rm_fit *fit, int qps, double mark)
 {
     struct rm_knee knee = { qps, -1, -1 };

@@ -18,7 +18,7 @@ struct rm_vertex {
     double qps, rate;
 };
 
-/* All are -1 where there is no knee. `high` alone is -1 if no point lies surely past the knee. */
+/* All are -1 if there is no knee. Only `high` is -1 if no point is clearly past the knee. */
 struct rm_knee {
     int qps, low, high;
 };
@@ -41,5 +41,5 @@ struct rm_fit {
 /* The line's rate. Outside the points it stays at the nearest end, and is never extrapolated. */
 double rm_fit_rate(const struct rm_fit *fit, double qps);
 
-/* Sets everything that follows from the line and the points. */
+/* Computes the peak, saturation point, floor and knee from the line and the points. */
 void rm_fit_read_line(struct rm_fit *fit);

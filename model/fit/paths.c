@@ -1,4 +1,4 @@
-/* Latency and bandwidth for each path class, and what a far path costs beside a near one. */
+/* Latency and bandwidth for each path class, and a far path's cost relative to a near one. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -70,7 +70,7 @@ static int by_size(const void *a, const void *b)
     return (p > q) - (p < q);
 }
 
-/* `sizes` are in rising order. NaN if even the smallest reaches half. */
+/* The size that reaches half of `bytes_per_s`; NaN if the smallest does. `sizes` must be sorted. */
 static double half_size(const struct rm_bins *sizes, double bytes_per_s)
 {
     for (size_t i = 0; i < sizes->count; i++) {

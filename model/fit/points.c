@@ -11,8 +11,8 @@
 #define OUTLIER_DEVIATIONS 3
 
 enum {
-    PAIR_REACH = 4,   /* later repeats that each is compared with, which keeps the work linear */
-    ENOUGH_PAIRS = 6, /* to accept a noise below the assumed one */
+    PAIR_REACH = 4,   /* compare each repeat with this many later ones, to keep the work linear */
+    ENOUGH_PAIRS = 6, /* with fewer pairs, the noise is at least ASSUMED_NOISE */
     DENSE_POINTS = 24,
 };
 
@@ -55,7 +55,7 @@ static void pool_if_dense(struct entry *entries, size_t count)
         entries[i].bin = (int)((log(entries[i].qps) - first) / span * (RM_MAX_POINTS - 1));
 }
 
-/* Differences between repeats, because deviations from the median of a few are a third too low. */
+/* Uses differences between repeats: deviations from the median of a few are a third too low. */
 static double noise_of_repeats(const struct entry *entries, size_t count)
 {
     struct rm_values gaps = { 0 };

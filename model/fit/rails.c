@@ -1,4 +1,4 @@
-/* What two rails of a host keep when both send, from the rails probe's samples. */
+/* The bandwidth of two rails of a host, alone and together, from the rails probe's samples. */
 #include <math.h>
 
 #include "base/text.h"

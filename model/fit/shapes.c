@@ -11,7 +11,7 @@ enum { LEVEL, ONSET, DEPTH, STEEPNESS, HALF, BEND };
 
 enum { STARTS = 12, POLISHED_STARTS = 3, ROUGH_STEPS = 6, FINE_STEPS = 60 };
 
-/* A slight pull towards the start, so that a parameter which the points leave free stays put. */
+/* A weak pull towards the starting values, which holds parameters that the points do not fix. */
 #define TETHER 0.03
 
 struct terms {
@@ -94,7 +94,7 @@ struct problem {
     double loss;
 };
 
-/* Their squares add up to the loss 2(sqrt(1 + z^2) - 1), which grows linearly for outliers. */
+/* The squared residuals add up to the loss 2(sqrt(1 + z^2) - 1), which is linear for outliers. */
 static int residuals(void *context, int m, int n, const double *values, double *out, int flag)
 {
     struct problem *problem = context;
@@ -175,7 +175,7 @@ static int by_loss(const void *a, const void *b)
     return (p->loss > q->loss) - (p->loss < q->loss);
 }
 
-/* The loss has a local minimum in every gap. Each gets a few steps, and the best a full descent. */
+/* Every gap between points holds a local minimum. Try each briefly, then refine the best few. */
 static struct problem best_fit(struct problem problem)
 {
     size_t gaps = problem.count - 1, tries = problem.shape.fall->parameters ? gaps : 1;

@@ -10,7 +10,7 @@ enum { RM_SHAPE_PARAMETERS = 6, RM_MAX_SHAPES = 10 };
 
 struct rm_shape {
     const struct rm_fall *fall;
-    bool rises; /* few QPs cannot load the NIC */
+    bool rises; /* the rate rises at first, because a few QPs cannot load the NIC */
     double parameters[RM_SHAPE_PARAMETERS];
     double weight;
 };
@@ -18,7 +18,7 @@ struct rm_shape {
 struct rm_blend {
     struct rm_shape shapes[RM_MAX_SHAPES];
     size_t count;
-    bool falls;       /* the shapes with a fall held most of the weight; else none is kept */
+    bool falls;       /* falling shapes have most of the weight; if not, they are dropped */
     const char *name; /* of the likeliest fall */
 };
 

@@ -18,8 +18,8 @@ struct rm_agent *rm_agent_create(const struct rm_engine_options *options, rm_age
                                  struct rm_error *err);
 
 /*
- * Serves one request from the coordinator, and returns a new answer, never
- * NULL. Borrows the request. One call at a time, from any thread; it blocks while traffic runs.
+ * Serves one request, which it borrows, and returns a new answer that is never NULL. It blocks
+ * while traffic runs. Any thread may call it, but only one at a time.
  */
 json_t *rm_agent_handle(struct rm_agent *agent, const json_t *request);
 

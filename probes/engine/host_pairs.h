@@ -28,7 +28,7 @@ struct rm_host_pair {
     const struct rm_host *topology;
     size_t *nics; /* the host's NICs that have a usable partner on the peer */
     size_t nic_count;
-    int qp_limit; /* the most QPs that could be created; INT_MAX until that fails */
+    int qp_limit; /* the most QPs that could be created; INT_MAX until a creation fails */
 
     struct rm_step *steps;
     size_t step_count;

@@ -64,7 +64,7 @@ struct rm_deadlines {
     const atomic_bool *cancelled;
 };
 
-/* One step at one end of a flow, or one copy: its time limits and what has come of it. */
+/* One step at one end of a flow, or one copy: its time limits, result and failure. */
 struct rm_task {
     const struct rm_deadlines *deadlines;
     struct rm_result result;

@@ -11,7 +11,7 @@ enum {
     WINDOW_PER_THREAD = 128,
     SOFTWARE_WINDOW_PER_THREAD = 32,
     WINDOW_DOUBLINGS = 3,
-    TRIES = 2, /* noise only ever slows a try, so the better one counts */
+    TRIES = 2, /* noise only lowers a rate, so the best try counts */
 };
 
 static const double worthwhile_gain = 1.05;
@@ -95,8 +95,8 @@ static void find_threads(struct calibration *state, struct rm_load_level *level)
             break;
         if (!(rate > best * worthwhile_gain)) {
             /*
-             * A thread slows down as its QPs outgrow the CPU's caches. Threads that only just load
-             * the NIC would show that as the NIC's knee, so spare ones stay if they cost nothing.
+             * A thread slows as its QPs outgrow the CPU's caches, which would look like the NIC's
+             * knee. For headroom, keep this last doubling of threads unless it cut the rate.
              */
             if (rate * worthwhile_gain > best && !rm_host_pairs_are_software(state->pairs))
                 level->threads = state->threads_given;

@@ -63,8 +63,7 @@ static const struct experiment {
     { RM_VARIANT_PEERS, "Over several peers", RM_SWEEP_PEERS },
 };
 
-/* The counts for each direction in arXiv:2610.01380's experiment with host verbs, after a baseline.
- */
+/* A baseline of 64 QPs, then the QPs per direction in arXiv:2610.01380's host-verbs experiment. */
 static const int64_t paper_counts[] = { 64, 256, 512, 1024, 2048, 4096, 7168 };
 
 /* A resumed sweep keeps the threads and window that it began with. */
@@ -140,7 +139,7 @@ static bool conclude_fitted(struct rm_host_pairs *pairs, const struct rm_fit *fi
         100 * rm_fit_rate(fit, last->qps) / fit->peak_rate, rm_show_count(last->qps).text, advice);
 }
 
-/* Of the main sweep, if `experiment` is NULL. */
+/* Notes the result of an experiment, or of the main sweep if `experiment` is NULL. */
 static bool conclude(struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
                      const struct experiment *experiment, struct rm_error *err)
 {
@@ -190,7 +189,7 @@ static bool run_experiment(struct rm_host_pairs *pairs, struct rm_sweep sweep,
            conclude(pairs, &sweep, &experiment, err);
 }
 
-/* One sender, then two at once, with QPs of their own for each direction. */
+/* Repeats the published experiment: one sender, then two, with separate QPs for each direction. */
 static bool run_paper(struct rm_host_pairs *pairs, struct rm_sweep sweep, int max_qps,
                       struct rm_error *err)
 {

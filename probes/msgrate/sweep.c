@@ -26,7 +26,7 @@ struct rm_flow rm_sweep_flow(const struct rm_host_pairs *pairs, const struct rm_
     return flow;
 }
 
-/* The far ends of the first host pair's rail, on its own peer and on other hosts. */
+/* Finds up to MOST_PEERS ends on the first host pair's rail, starting with the pair's own peer. */
 static size_t find_peers(const struct rm_host_pairs *pairs, struct rm_end *ends)
 {
     const struct rm_session *session = pairs->session;
@@ -103,7 +103,7 @@ bool rm_sweep_counts(struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
     size_t pair_count = sweep->kind == RM_SWEEP_PEERS ? 1 : pairs->count;
     size_t total = counts->count * (size_t)sweep->repeats, *order = rm_alloc(total, sizeof(*order));
 
-    /* QPs stay open once they are, so a sweep of idle ones can only rise. */
+    /* QPs stay open between steps, so an idle sweep must take its counts in rising order. */
     for (size_t i = 0; i < total; i++)
         order[i] = sweep->kind == RM_SWEEP_IDLE
                        ? i % (size_t)sweep->repeats * counts->count + i / (size_t)sweep->repeats

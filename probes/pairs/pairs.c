@@ -1,4 +1,4 @@
-/* Every port against a few others, in rounds of disjoint pairs; then the suspects again. */
+/* Tests every port against a few others in rounds of disjoint pairs, then retests the suspects. */
 #include "probes/pairs/pairs_internal.h"
 
 #include <math.h>
@@ -13,7 +13,7 @@
 
 enum { COVER_ROUNDS = 4, LEAF_ROUNDS = 3, SPINE_ROUNDS = 3 };
 
-/* Every failure makes a whole round wait, so a port that never works is left to the retests. */
+/* A failure stalls its whole round, so a port that only ever fails is left to the retests. */
 enum { MOST_FAILURES = 4 };
 
 enum { MOST_SOAK_SAMPLES = 100000 };
@@ -34,7 +34,7 @@ static const struct rm_option option_table[] = {
     { 0 },
 };
 
-/* The transfers are those of one host. */
+/* Notes GPU transfers that were staged through the host. All the transfers are from one host. */
 static bool note_staging(struct rm_pairs *pairs, const struct rm_transfer *transfers, size_t count,
                          struct rm_error *err)
 {
@@ -134,7 +134,7 @@ static bool spans_leaves(const struct rm_pairs *pairs)
 
 static size_t cover_rounds(const struct rm_pairs *pairs, bool all_pairs)
 {
-    /* With an odd count one host sits out each round, and of three hosts each does so twice. */
+    /* With an odd host count, one host sits out each round. Two more rounds make up for that. */
     size_t least = COVER_ROUNDS + 2 * (pairs->host_count % 2);
 
     if (all_pairs)
@@ -174,7 +174,7 @@ static bool soak(struct rm_pairs *pairs, double soak_s, struct rm_error *err)
         double start_s = testbed->ops->clock_s(testbed);
 
         ok = test_round(pairs, rm_pair_all, labels, err);
-        /* A round that a resumed run already holds takes no time now, but did before. */
+        /* Rounds that a resumed run already holds return at once, but count as their full time. */
         spent_s += fmax(testbed->ops->clock_s(testbed) - start_s, steps * pairs->duration_s);
     }
     pairs->duration_s = usual_s;
@@ -235,7 +235,7 @@ static bool summarise(struct rm_pairs *pairs, struct rm_error *err)
                                         : "");
 }
 
-/* A run that filled up would end with no verdict. Each port sends once a round. */
+/* Refuses tests that would fill the run before its verdict. Each port sends once per round. */
 static bool check_size(const struct rm_pairs *pairs, const struct options *options,
                        struct rm_error *err)
 {

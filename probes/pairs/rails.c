@@ -233,7 +233,7 @@ static bool note_unusable(struct rm_pairs *pairs, size_t rail, struct rm_error *
     return true;
 }
 
-/* The port whose network holds a majority of the rail, if any does: Boyer and Moore's vote. */
+/* Boyer-Moore vote: returns a port in the rail's majority network, if there is a majority. */
 static const struct rm_port *likely_majority(const struct rm_pairs *pairs, size_t rail)
 {
     const struct rm_port *leader = NULL;

@@ -1,4 +1,4 @@
-/* Tests again the ports that the diagnosis of the rounds so far leaves in doubt. */
+/* Retests the ports that are still in doubt after a diagnosis of the rounds so far. */
 #include <stdlib.h>
 
 #include "base/alloc.h"
@@ -147,7 +147,7 @@ static size_t choose_partner(struct retest *retest, size_t host, size_t rail)
     return best;
 }
 
-/* Ports are numbered as in `ports`. */
+/* `one` and `other` are indexes into retest->ports. */
 static void add_transfer(struct retest *retest, struct rm_transfers *transfers, size_t one,
                          size_t other)
 {
@@ -224,7 +224,7 @@ static size_t choose_neighbour(const struct retest *retest, size_t host, size_t 
     return best;
 }
 
-/* With no third host, a port is tested against another of its host, if their rails connect. */
+/* If the fault may be at either end of a pair, tests each end against another port of its host. */
 static void try_neighbours(struct retest *retest, struct rm_transfers *transfers)
 {
     size_t rails = retest->pairs->rail_count;

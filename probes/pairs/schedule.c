@@ -116,7 +116,7 @@ size_t rm_pair_across_leaves(const struct rm_host_order *order, size_t round,
         size_t one = leaves[i].one, other = leaves[i].other;
         size_t count = RM_MIN(leaf_size(order, one), leaf_size(order, other));
 
-        /* The hosts of the larger leaf take turns, and no pair is the last round's. */
+        /* The offsets rotate, so the larger leaf's hosts take turns and partners change. */
         for (size_t k = 0; k < count; k++)
             pairs[made++] = (struct rm_pairing){ host_at(order, one, round * count + k),
                                                  host_at(order, other, round * (count + 1) + k) };

@@ -44,7 +44,7 @@ static void take_outcome(struct rm_pairs *pairs, struct rm_transfer *transfer,
         snprintf(pairs->refusal, sizeof(pairs->refusal), "%s", outcome->message);
 }
 
-/* A port with no GPU of its own uses another port's for its loopback, so it runs later. */
+/* A port with no near GPU borrows another port's GPU for its loopback, in a later batch. */
 static size_t batch_of(const struct rm_pairs *pairs, const struct rm_transfer *transfer)
 {
     const struct rm_rail *rail = &pairs->rails[transfer->from_rail];

@@ -1,4 +1,4 @@
-/* One file's samples, collected until all of it has been read, and the readers that fill it. */
+/* The samples of one imported file, held until all of it is read, and the format readers. */
 #pragma once
 
 #include "results/run.h"
@@ -28,5 +28,5 @@ bool rm_rate_table_read(struct rm_batch *batch, struct rm_error *err);
 bool rm_perftest_json_recognise(const struct rm_input *input);
 bool rm_perftest_json_read(struct rm_batch *batch, struct rm_error *err);
 
-/* What perftest, nccl-tests and OSU print. `format` stays NULL if none of their tables is there. */
+/* Reads the text of perftest, nccl-tests and OSU. `format` stays NULL if it finds no table. */
 bool rm_printout_read(struct rm_batch *batch, struct rm_error *err);

@@ -80,7 +80,7 @@ static bool read_line(struct rm_batch *batch, struct rm_stream *stream, const ch
     read_columns(stream, line);
     stream->test = rm_batch_blank(RM_PROBE_COLLECTIVE, NCCL_TESTS);
     stream->test.op = stream->nccl.op;
-    /* People trim the list of ranks, and then it says nothing of their number. */
+    /* Users often trim the list of ranks, so only a complete list gives the rank count. */
     if (stream->nccl.rank_lines > 1 && stream->nccl.rank_lines == stream->nccl.most_ranks)
         stream->test.ranks = stream->nccl.most_ranks;
     stream->nccl.op = NULL;
@@ -96,7 +96,7 @@ static bool align(const struct rm_stream *stream, struct rm_row *row)
     static char none[] = "none";
     size_t redop = stream->nccl.redop_word;
 
-    /* The second half of a row that NCCL's log split has figures where the type should be. */
+    /* NCCL's log can split a row. Skip the second half, which has a number in the type column. */
     if (row->count > TYPE_WORD && !isalpha((unsigned char)*row->words[TYPE_WORD]))
         return false;
     if (!redop || row->count <= redop || isalpha((unsigned char)*row->words[redop]))

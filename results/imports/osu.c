@@ -8,7 +8,7 @@
 
 #define OSU "osu"
 
-/* The first row whose words appear in the title applies. */
+/* A test takes the first entry whose words appear in its title. */
 static const struct {
     const char *words, *probe, *op;
 } titles[] = {

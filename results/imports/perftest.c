@@ -109,7 +109,7 @@ static void read_column(struct rm_stream *stream, size_t word, const char *name)
     } else if (strcasestr(name, "MsgRate") && !strcasestr(name, "Port")) {
         stream->msgs_per_s = (struct rm_printed_column){ word, 1e6 };
     } else if (strcasestr(name, "t_avg") || strcasestr(name, "t_typical")) {
-        /* The average comes later, and old releases print only the typical. */
+        /* t_avg overrides t_typical, which comes first. Old releases print only t_typical. */
         stream->latency_ns = (struct rm_printed_column){ word, 1e3 };
     }
 }

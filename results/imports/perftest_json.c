@@ -20,7 +20,7 @@ struct reader {
     struct rm_batch *batch;
     struct rm_sample test;
     bool has_test;
-    size_t first_sample; /* of this test: sorted keys put its results before its settings */
+    size_t first_sample; /* of this test, whose results may come before its settings */
     double figures[FIGURE_COUNT];
     const char *title;
     int depth, test_depth;

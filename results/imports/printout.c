@@ -93,7 +93,7 @@ static void blank_out(char *line, const char *separators)
         *line = ' ';
 }
 
-/* Other output can break into a row. It starts with a word that has a colon, as NCCL's log does. */
+/* A row ends at the first word with a colon, where other output such as NCCL's log broke in. */
 static struct rm_row split_row(char *line)
 {
     struct rm_row row;
@@ -122,7 +122,7 @@ static size_t last_figure_word(const struct rm_stream *stream)
                   RM_MAX(stream->msgs_per_s.word, stream->latency_ns.word));
 }
 
-/* A file that ends inside a row's last figure would give a wrong number, and not an error. */
+/* A file cut inside its last number still parses, so compare decimals with the previous row. */
 static bool is_cut(struct reader *reader, struct rm_stream *stream, const struct rm_row *row)
 {
     const struct rm_input *input = reader->batch->input;
@@ -206,8 +206,7 @@ static bool read_row(struct reader *reader, struct rm_stream *stream, char *line
     if (!read_figures(reader->batch, stream, &row, &sample, err))
         return false;
     stream->has_rows = true;
-    if (stream->tool->finish)
-        stream->tool->finish(reader->batch, stream, &row, &sample);
+    stream->tool->finish(reader->batch, stream, &row, &sample);
     return was_printed_before(reader, stream, &sample) || rm_batch_add(reader->batch, &sample, err);
 }
 

@@ -46,8 +46,7 @@ struct rm_tool {
     /* Reads a line that is not a row. True if it is this tool's line of column names. */
     bool (*read_line)(struct rm_batch *batch, struct rm_stream *stream, const char *line);
 
-    /* Both may be NULL. The first shifts a row's words into their columns; false if it is no row.
-     */
+    /* Moves a row's words into their columns, or returns false to skip the row. May be NULL. */
     bool (*align)(const struct rm_stream *stream, struct rm_row *row);
     void (*finish)(struct rm_batch *batch, struct rm_stream *stream, const struct rm_row *row,
                    struct rm_sample *sample);

@@ -171,7 +171,7 @@ static bool open_bench(const struct launch *launch, struct rm_bench *bench,
             rm_ranks_agree(ranks, bench->library->connect(ranks, err), err));
 }
 
-/* A library that is not there is skipped, unless it was asked for by name. */
+/* Skips NCCL where it cannot run, or fails if --library asked for it. */
 static bool skip(struct launch *launch, const struct rm_error *absence, struct rm_error *err)
 {
     if (launch->options->library != RM_LIBRARY_ALL)
@@ -323,7 +323,7 @@ int rm_collective_launch(const struct rm_collective_options *options, struct rm_
     MPI_Comm_free(&launch.ranks.local);
     MPI_Finalize();
     alarm(0);
-    /* Another rank's failure would end rank 0 before it had printed. */
+    /* Only rank 0 exits with an error: otherwise the launcher could kill it before it prints. */
     if (!first)
         return RM_OK;
     *err = shared;

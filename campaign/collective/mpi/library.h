@@ -11,18 +11,18 @@ struct rm_ranks {
     MPI_Comm local; /* the ranks of this host */
 };
 
-/* Whether every rank passes a true `ok`. If not, all get the error of the first that does not. */
+/* True if `ok` is true on every rank. Otherwise every rank gets the first failed rank's error. */
 bool rm_ranks_agree(const struct rm_ranks *ranks, bool ok, struct rm_error *err);
 
 struct rm_bench_library {
     const char *name;
     bool on_gpus;
 
-    /* Every rank calls each of these. This one says where buffers go, or why it cannot run here. */
+    /* Every rank calls every function. `find` locates the buffers, or says why it cannot run. */
     bool (*find)(const struct rm_ranks *ranks, struct rm_memory_location *location,
                  struct rm_error *err);
 
-    /* Once the buffers are there. May be NULL. */
+    /* Called after the buffers are allocated. May be NULL. */
     bool (*connect)(const struct rm_ranks *ranks, struct rm_error *err);
 
     /* Runs the operation `times` times on `count` floats, and returns when the last has ended. */

@@ -127,8 +127,8 @@ bool rm_bench_prepare(struct rm_bench *bench, enum rm_collective_op op, int64_t 
 }
 
 /*
- * In each operation every host sends at least one message, and about a buffer's worth. A large
- * share of that is well above a library's heartbeats, and the one barrier.
+ * In each operation every host sends at least one message and about one buffer. The thresholds are
+ * fractions of that, and well above the traffic of a library's heartbeats and the barrier.
  */
 static enum rm_carrier find_carrier(const struct rm_bench *bench, const struct rm_traffic *sent)
 {

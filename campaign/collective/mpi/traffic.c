@@ -9,7 +9,7 @@
 #include "base/alloc.h"
 #include "topologies/live/sysfs.h"
 
-/* InfiniBand's own, Soft-RoCE's and EFA's. */
+/* Counters of sent packets: the standard InfiniBand one, then those of Soft-RoCE and EFA. */
 static const char *const packet_counters[] = { "counters/port_xmit_packets",
                                                "hw_counters/sent_pkts", "hw_counters/tx_pkts" };
 

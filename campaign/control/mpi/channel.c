@@ -155,7 +155,7 @@ static void notify_spares(const struct mpi_channel *mpi, enum rm_message_kind ki
     }
 }
 
-/* A long message comes in parts, and its sender may hang between them: so no MPI_Recv. */
+/* MPI_Recv could block for ever, if the sender of a long message hangs between its parts. */
 static void accept_arrival(struct mpi_channel *mpi)
 {
     MPI_Message handle;
@@ -204,7 +204,7 @@ bool rm_channel_receive(struct rm_channel *channel, struct rm_message *message)
         notify_spares(mpi, RM_MESSAGE_HEARTBEAT);
     }
 
-    /* An MPI probe that finds nothing fetches the next message, which a second probe then finds. */
+    /* A probe that finds nothing still makes MPI progress, so a second may find a message. */
     for (int attempt = 0; attempt < 2; attempt++) {
         accept_arrival(mpi);
         if (take_finished(mpi, message))

@@ -26,7 +26,7 @@ static bool is_changed(const char *variable, const char *preset)
     return changed;
 }
 
-/* A child asks, because the library reads its environment only once. */
+/* The query runs in a child, because MPI reads its environment once, and ours changes later. */
 bool rm_mpi_names_interfaces(void)
 {
     pid_t child = fork();

@@ -16,7 +16,7 @@ static bool allocate(const struct rm_agent *agent, struct rm_place place, size_t
            rm_memory_allocate(memory, &location, bytes, err);
 }
 
-/* Pageable memory would time the runtime's own staging, and not the link. */
+/* A copy from pageable memory would measure CUDA's staging instead of the link. */
 static bool pin_host_side(struct rm_memory *from, struct rm_memory *to, struct rm_error *err)
 {
     if (from->location.kind == RM_MEMORY_HOST && to->location.kind == RM_MEMORY_HOST)

@@ -65,7 +65,7 @@ static int other_side(const struct job *job, int side)
     return job->side_count == 1 ? side : !side;
 }
 
-/* The first failure is kept, unless a host stops answering: that explains its peer's errors. */
+/* Keeps the first failure, but a silent host replaces it, since that explains its peer's errors. */
 static void fail(struct call *call, struct job *job, int side, enum rm_flow_status status,
                  const char *message)
 {
@@ -368,7 +368,7 @@ static void run(struct call *call)
         }
     }
 
-    /* There are three drains, and on a slow device each lasts as long as the traffic before it. */
+    /* Warm-up, timed part and tail each drain, on a slow device for as long as they posted. */
     double traffic_s = longest_s + 2 * margin_s;
 
     exchange(call, 2 * call->coordinator->stall_s + 2 * traffic_s + fmin(6 * traffic_s, 30),

@@ -6,7 +6,7 @@
 #include "probes/engine/memory/cuda_call.h"
 #include "probes/engine/memory/gpu.h"
 
-/* Below the depth at which queueing a copy blocks: a blocked call cannot be timed out. */
+/* Queueing more copies could block, and a blocked call cannot be timed out. */
 enum { MAX_QUEUED = 512 };
 
 struct copier {

@@ -213,7 +213,7 @@ bool rm_host_pair_handle_failure(struct rm_host_pairs *pairs, struct rm_host_pai
     return rm_session_note(pairs->session, note, err, "%s", outcome->message);
 }
 
-/* Adds each port's count of what it sent, times `sign`, to `sent`: by host, then by NIC. */
+/* Adds each port's sent counter, times `sign`, to sent[host pair][NIC]. */
 static bool add_counters(struct rm_host_pairs *pairs, double **sent, double sign,
                          struct rm_error *err)
 {

@@ -281,7 +281,7 @@ struct rm_testbed *rm_simulator_clone(const struct rm_testbed *model,
     }
     connect_hosts(cluster);
 
-    /* Nothing is known of the real cabling, so every port reaches every other. */
+    /* The real cabling is unknown, so all ports go on one rail and can reach each other. */
     for (size_t i = 0; i < model->host_count; i++)
         for (size_t nic = 0; cluster->hosts[i].truth && nic < cluster->hosts[i].truth->nic_count;
              nic++)

@@ -23,7 +23,7 @@ struct fault {
     const char *arguments; /* colon-separated; those after a '[' are optional */
     bool (*plant)(const struct target *target, struct rm_error *err);
     void (*plant_on_port)(const struct target *target, size_t host, size_t nic);
-    void (*edit_nic)(struct rm_nic *nic, double value); /* a fault that the topology shows too */
+    void (*edit_nic)(struct rm_nic *nic, double value); /* edits the true and declared topology */
 };
 
 /* Gives a host topologies of its own, so that changing them leaves the other hosts alone. */

@@ -1,4 +1,4 @@
-/* Max-min fair shares. Each pass fixes the rates on links that bottleneck all their flows. */
+/* Max-min fair shares. Each pass fixes the rates of the flows whose bottleneck it has found. */
 #include <math.h>
 #include <stdlib.h>
 

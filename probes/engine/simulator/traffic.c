@@ -6,7 +6,7 @@
 #include "probes/engine/simulator/simulator_internal.h"
 #include "topologies/fabric.h"
 
-/* A host's links, each in two directions: between its sockets, then by NIC, GPU and bridge. */
+/* A host's links are numbered: the inter-socket link, then NICs, GPUs and bridges, by direction. */
 enum { OUTWARD, INWARD, DIRECTIONS };
 enum { NIC_WIRE = 0, NIC_PCIE = DIRECTIONS, NIC_ENGINE = 2 * DIRECTIONS, NIC_LINKS };
 
@@ -164,7 +164,7 @@ static int posting_threads(const struct rm_sim_cluster *cluster, const struct rm
     return RM_MAX(1, cores > 0 ? RM_MIN(threads, cores) : threads);
 }
 
-/* What the flow would reach on an idle cluster whose links set no limit of their own. */
+/* The flow's rate before any link is shared: its limit from path, posting rate and window. */
 static double uncontended_rate(const struct rm_sim_cluster *cluster, const struct rm_flow *flow)
 {
     const struct rm_load *load = &flow->load;
@@ -248,7 +248,7 @@ static void use_fabric(struct traffic *traffic, const struct rm_flow *flow,
         (gbps > 0 ? gbps : leaf->downlinks_gbps) * 1e9 / 8 * leaf->uplink_share, cost);
 }
 
-/* The requests of `poster`, and the data that they move. */
+/* Charges the poster's NIC for the requests, and each link on the route for the data. */
 static void use_route(struct traffic *traffic, const struct rm_flow *flow,
                       const struct rm_end *poster, const struct rm_end *target)
 {

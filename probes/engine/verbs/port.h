@@ -36,7 +36,7 @@ struct rm_verbs_port {
     const struct rm_engine_options *options;
     int number, gid_index, pkey_index;
     enum ibv_gid_type gid_type;
-    int64_t max_message_bytes; /* in one message */
+    int64_t max_message_bytes;
     struct rm_address address;
 };
 

@@ -342,8 +342,8 @@ static bool advance(struct rm_poster *poster, struct progress *progress, bool po
         idle_polls += !posted_now && !done;
 
         /*
-         * The window grows by one chain for each completion. A NIC has all of it within
-         * microseconds, and a slow device never gets more than it can drain in the time so far.
+         * The window opens by one chain for each completion. A real NIC reaches the full window in
+         * microseconds, and a slow device never gets a backlog that outlasts the time it has run.
          */
         poster->open = RM_MIN(poster->open + done, poster->window);
     } while ((posting ? posted : completed) < last && idle_polls < IDLE_POLLS);

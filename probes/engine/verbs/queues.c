@@ -7,7 +7,7 @@
 #include "base/units.h"
 #include "probes/engine/verbs/endpoint.h"
 
-/* What fits in mlx5's smallest request, of 64 bytes, beside the control and address segments. */
+/* The inline data that fits in mlx5's smallest WQE (64 bytes) after its other segments. */
 enum { INLINE_BYTES = 28 };
 
 static int divide_up(int a, int b)
@@ -35,9 +35,9 @@ void rm_queues_plan(struct rm_endpoint *endpoint, int threads)
 }
 
 /*
- * The most chains that a QP can have outstanding. It is active only when all lower QPs are, and
- * then shares the window with them. So one set of QPs serves every count, and the depths of n QPs
- * add up to about window * ln(n) + n * burst.
+ * The most chains that a QP can have outstanding. A QP is active only when all lower-numbered QPs
+ * are, and shares the window with them. So one set of QPs serves every QP count, and the depths of
+ * n QPs add up to about window * ln(n) + n * burst.
  */
 static int max_chains_of(const struct rm_queues *queues, int qp)
 {
@@ -74,8 +74,8 @@ static bool open_thread_queues(struct rm_endpoint *endpoint, int number)
 }
 
 /*
- * Naming the two operations shrinks an mlx5 request from 256 bytes to 64. sq_sig_all stays off:
- * with it mlx5 delivers small reads through the completion, and the CPU would write to GPU memory.
+ * Declaring only write and read shrinks an mlx5 WQE from 256 bytes to 64. sq_sig_all stays off:
+ * with it mlx5 returns small reads inside the CQE, and the CPU would copy them to GPU memory.
  */
 static struct ibv_qp *create_qp(const struct rm_endpoint *endpoint, int number)
 {

@@ -77,7 +77,7 @@ static bool try_address(struct rm_cm *cm, const struct rm_verbs_port *port,
     return false;
 }
 
-/* A RoCE GID is an IP address, so the one that was chosen comes first. */
+/* A RoCE GID is an IP address, so try to bind the chosen GID before any interface's address. */
 static bool try_gid(struct rm_cm *cm, const struct rm_verbs_port *port)
 {
     union ip_address address = { .v6.sin6_family = AF_INET6 };

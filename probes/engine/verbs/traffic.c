@@ -42,7 +42,7 @@ static bool run_phases(struct worker *worker, struct rm_poster *poster)
         !rm_poster_run(poster, request->duration_s, poster->qp_count, &worker->timed))
         return false;
 
-    /* Other ends may be later by the margin, and slower to drain. */
+    /* Keep the load on for other ends, which may start `margin_s` later and drain more slowly. */
     double tail_s = team->margin_s + worker->timed.end_s - worker->timed.stop_s;
 
     return team->margin_s == 0 || rm_poster_run(poster, tail_s, 0, &untimed);
