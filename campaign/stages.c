@@ -12,8 +12,6 @@
 #include "campaign/schedule.h"
 #include "diagnosis/cluster.h"
 
-static const char resume_remedy[] = "Run it again with --resume to measure the rest.";
-
 struct runner {
     struct rm_campaign *campaign;
     struct rm_session session;
@@ -39,7 +37,7 @@ static struct rm_note gap(const char *id)
 {
     struct rm_note note = rm_note_blank(RM_NOTE_GAP, id);
 
-    note.finding.remedy = resume_remedy;
+    note.finding.remedy = "Run it again with --resume to measure the rest.";
     return note;
 }
 

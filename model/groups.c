@@ -1,7 +1,6 @@
 #include "model/groups.h"
 
 #include <limits.h>
-#include <math.h>
 #include <stdlib.h>
 
 #include "base/alloc.h"

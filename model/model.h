@@ -128,6 +128,7 @@ struct rm_model {
  * refused.
  */
 struct rm_model *rm_model_fit(const struct rm_run *const *runs, size_t count, struct rm_error *err);
+struct rm_model *rm_model_fit_run(const struct rm_run *run, struct rm_error *err);
 struct rm_model *rm_model_load(const char *path, struct rm_error *err); /* or a run's folder */
 struct rm_model *rm_model_from_json(const json_t *document, struct rm_error *err);
 

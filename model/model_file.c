@@ -1,5 +1,4 @@
 /* fitted.json. docs/model.md gives its keys. */
-#include <math.h>
 #include <stdlib.h>
 
 #include "base/alloc.h"

@@ -91,11 +91,7 @@ static double class_rate(const struct rm_host_pairs *pairs, bool gpu, enum rm_pa
         if (s->size_bytes == size_bytes && rm_text_equal(s->op, "write") && s->memory &&
             rm_text_starts(s->memory, "gpu") == gpu && rm_text_equal(s->path, name))
             rm_values_add(&rates, s->bytes_per_s);
-
-    double rate = rm_median(rates.items, rates.count);
-
-    rm_values_clear(&rates);
-    return rate;
+    return rm_values_take_median(&rates);
 }
 
 static bool conclude(struct rm_host_pairs *pairs, struct rm_counts sizes, struct rm_error *err)

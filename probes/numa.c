@@ -115,22 +115,6 @@ static void add_nic(const struct rm_host_pairs *pairs, struct rm_host_pair *pair
     }
 }
 
-/* Measures one NIC of each NUMA node. */
-static void add_pair(const struct rm_host_pairs *pairs, struct rm_host_pair *pair,
-                     int64_t size_bytes)
-{
-    const struct rm_nic *nics = pair->topology->nics;
-
-    for (size_t i = 0; i < pair->nic_count; i++) {
-        size_t first = 0;
-
-        while (nics[pair->nics[first]].slot.numa != nics[pair->nics[i]].slot.numa)
-            first++;
-        if (first == i)
-            add_nic(pairs, pair, pair->nics[i], size_bytes);
-    }
-}
-
 static const char *advice(const struct rm_host_pairs *pairs, struct rm_interval ratio)
 {
     if (isnan(ratio.low))
@@ -183,9 +167,11 @@ static bool measure(struct rm_host_pairs *pairs, const void *options, struct rm_
     int64_t size_bytes = large_size(pairs, options);
     size_t steps = 0;
 
-    for (size_t i = 0; i < pairs->count; i++) {
-        add_pair(pairs, &pairs->items[i], size_bytes);
-        steps += pairs->items[i].step_count;
+    for (struct rm_host_pair *pair = pairs->items; pair < pairs->items + pairs->count; pair++) {
+        for (size_t i = 0; i < pair->nic_count; i++)
+            if (rm_host_pair_first_on_node(pair, i))
+                add_nic(pairs, pair, pair->nics[i], size_bytes);
+        steps += pair->step_count;
     }
     if (!steps)
         return rm_host_pairs_skip(pairs, "numa", "The cross-socket penalty",

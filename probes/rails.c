@@ -93,16 +93,6 @@ static void add_groups(struct rm_host_pairs *pairs, struct rm_host_pair *pair, i
         add_rail(pairs, pair, step, i);
 }
 
-static bool is_first_of_its_node(const struct rm_host_pair *pair, size_t i)
-{
-    const struct rm_nic *nics = pair->topology->nics;
-
-    for (size_t j = 0; j < i; j++)
-        if (nics[pair->nics[j]].slot.numa == nics[pair->nics[i]].slot.numa)
-            return false;
-    return true;
-}
-
 /*
  * Each rail has a rank, which sends from host memory. Striped, each message is cut into a
  * piece for every rail; one flow then carries the pieces of all the ranks of a NUMA node.
@@ -122,7 +112,7 @@ static void add_striping(const struct rm_host_pairs *pairs, struct rm_host_pair 
             struct rm_end from = rm_session_end(pairs->session, pair->host, pair->nics[rank]);
 
             from.nic = pair->nics[rail];
-            if (striped ? is_first_of_its_node(pair, rank) : rank == rail)
+            if (striped ? rm_host_pair_first_on_node(pair, rank) : rank == rail)
                 rm_step_add(step,
                             rm_host_pair_flow(pairs, pair, from, piece_bytes, duration_s(pairs)));
         }
@@ -145,11 +135,7 @@ static double rate_of(const struct rm_host_pairs *pairs, const struct rm_host_pa
         if (rm_text_equal(s->host, host) && (!nic || rm_text_equal(s->nic, nic)) &&
             (!size_bytes || s->size_bytes == size_bytes))
             rm_values_add(&rates, s->bytes_per_s);
-
-    double rate = rm_median(rates.items, rates.count);
-
-    rm_values_clear(&rates);
-    return rate;
+    return rm_values_take_median(&rates);
 }
 
 static double total_of(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair,

@@ -168,7 +168,7 @@ static bool conclude_spread(struct rm_host_pairs *pairs, const struct rm_model *
 /* The model picks the best points, so the probe and the planner cannot disagree. */
 static bool conclude(struct rm_host_pairs *pairs, struct rm_counts sizes, struct rm_error *err)
 {
-    struct rm_model *model = rm_model_fit(&(const struct rm_run *){ pairs->session->run }, 1, err);
+    struct rm_model *model = rm_model_fit_run(pairs->session->run, err);
     int64_t smallest = sizes.items[0], largest = smallest;
 
     for (size_t i = 1; i < sizes.count; i++) {

@@ -75,7 +75,7 @@ struct rm_anonymizer *rm_anonymizer_create(const struct rm_run *run)
 
     /* The pattern is a constant, so regcomp can fail only for lack of memory. */
     if (regcomp(&anonymizer->secret, secret_pattern, REG_EXTENDED) != 0)
-        rm_allocated(NULL);
+        rm_out_of_memory();
     for (size_t i = 0; i < run->host_count; i++)
         learn(anonymizer, &anonymizer->hosts, run->hosts[i].name);
     for (size_t i = 0; i < run->note_count; i++)

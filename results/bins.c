@@ -15,10 +15,9 @@ size_t rm_bins_add(struct rm_bins *bins, const struct rm_sample *sample, double 
                    const char *key_format, ...)
 {
     va_list arguments;
-    char *key;
 
     va_start(arguments, key_format);
-    key = rm_vformat(key_format, arguments);
+    char *key = rm_vformat(key_format, arguments);
     va_end(arguments);
 
     size_t index = (size_t)rm_names_add(&bins->keys, key);
@@ -69,16 +68,11 @@ const struct rm_bin *rm_bins_cell(const struct rm_bins *bins, const char *row, c
     return bin ? bin : &empty;
 }
 
-static int by_natural_order(const void *a, const void *b)
-{
-    return rm_text_natural_order(*(const char *const *)a, *(const char *const *)b);
-}
-
 void rm_bins_sort(struct rm_names *axis)
 {
     struct rm_names sorted = { 0 };
 
-    rm_sort(axis->items, axis->count, sizeof(*axis->items), by_natural_order);
+    rm_sort(axis->items, axis->count, sizeof(*axis->items), rm_text_by_name);
     for (size_t i = 0; i < axis->count; i++)
         rm_names_add(&sorted, axis->items[i]);
     rm_names_clear(axis);

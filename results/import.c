@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/alloc.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "results/imports/batch.h"

@@ -7,7 +7,7 @@
 #include "campaign/collective/collective.h"
 #include "campaign/collective/launch.h"
 
-const char *const rm_collective_op_choices[] = { "all", "allreduce", "alltoall", NULL };
+static const char *const op_choices[] = { "all", "allreduce", "alltoall", NULL };
 const char *const rm_collective_library_choices[] = { "all", "mpi", "nccl", NULL };
 
 #define OPTION(name, kind, member) RM_OPTION(name, kind, struct rm_collective_options, member)
@@ -18,7 +18,7 @@ static const struct rm_option option_table[] = {
     { OPTION("sizes", COUNTS, sizes), .value = "LIST", .min = 1, .max = RM_COLLECTIVE_MAX_BYTES,
       .help =
           "A rank's whole buffer, such as 8,1M. Without it: 8 B to 16 MiB, and 256 MiB on GPUs." },
-    { OPTION("op", CHOICE, op), .value = "OP", .preset = "all", .choices = rm_collective_op_choices,
+    { OPTION("op", CHOICE, op), .value = "OP", .preset = "all", .choices = op_choices,
       .help = "The operation." },
     { OPTION("library", CHOICE, library), .value = "NAME", .preset = "all",
       .choices = rm_collective_library_choices,
@@ -69,8 +69,7 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
 {
     const struct rm_collective_options *options = values;
 
-    (void)command;
-    (void)operands;
+    (void)command, (void)operands;
     for (size_t i = 0; options->no_tcp && i < RM_COUNT(transport_lists); i++)
         exclude(transport_lists[i].variable, transport_lists[i].over_tcp);
     return rm_collective_launch(options, err);
@@ -83,8 +82,7 @@ const struct rm_command rm_collective_command = {
         "Times both operations, checks their results, and gives bus bandwidth as nccl-tests does, "
         "beside what the path map predicts. It records whether RDMA or TCP carried them.\n\n"
         "Launch it as you would a job: with the cluster's transports and a rank for each GPU. It "
-        "adds "
-        "its samples to a campaign's run.",
+        "adds its samples to a campaign's run.",
     .example = "mpirun -N 8 railmap exec -- railmap-probe collective -o runs/acceptance\n"
                "mpirun -N 8 railmap-probe collective --no-tcp --sizes 16M",
     .groups = (const struct rm_option_group[]){ { NULL, option_table, 0 }, { 0 } },

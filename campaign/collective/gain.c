@@ -281,7 +281,7 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
     if (done && options->json)
         rm_json_print_new(rm_collective_to_json(gain.run, gain.since, "railmap-gain"));
     else if (!options->json)
-        rm_collective_print_notes(gain.run, gain.since, stdout);
+        rm_collective_print_notes(gain.run, gain.since);
     rm_run_destroy(gain.run);
     rm_names_clear(&gain.strings);
     return !done ? (int)err->status : gain.faulty ? RM_FAULT : RM_OK;

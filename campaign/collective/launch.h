@@ -4,8 +4,8 @@
 #include "base/options.h"
 #include "campaign/collective/results.h"
 
-/* The first choice of each is "all". */
-extern const char *const rm_collective_op_choices[], *const rm_collective_library_choices[];
+/* Indexed by enum rm_collective_library. */
+extern const char *const rm_collective_library_choices[];
 
 enum rm_collective_library { RM_LIBRARY_ALL, RM_LIBRARY_MPI, RM_LIBRARY_NCCL };
 

@@ -6,6 +6,7 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/printable.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "planner/placement.h"
@@ -212,7 +213,7 @@ json_t *rm_collective_to_json(const struct rm_run *run, struct rm_run_mark since
     return document;
 }
 
-void rm_collective_print_notes(const struct rm_run *run, struct rm_run_mark since, FILE *stream)
+void rm_collective_print_notes(const struct rm_run *run, struct rm_run_mark since)
 {
     for (size_t i = since.notes; i < run->note_count; i++) {
         const struct rm_note *note = &run->notes[i];
@@ -220,12 +221,12 @@ void rm_collective_print_notes(const struct rm_run *run, struct rm_run_mark sinc
         if (note->kind == RM_NOTE_DONE)
             continue;
         if (note->kind == RM_NOTE_SKIP)
-            fputs("Skipped ", stream);
+            printf("Skipped ");
         else if (note->kind != RM_NOTE_SUMMARY)
-            fprintf(stream, "%s [%s]: ", note->kind == RM_NOTE_FINDING ? "fault" : "warning",
-                    note->finding.id);
-        fprintf(stream, "%s\n", note->finding.message);
+            printf("%s [%s]: ", note->kind == RM_NOTE_FINDING ? "fault" : "warning",
+                   note->finding.id);
+        rm_print_line(stdout, "%s", note->finding.message);
         if (note->finding.remedy)
-            fprintf(stream, "    %s\n", note->finding.remedy);
+            rm_print_line(stdout, "    %s", note->finding.remedy);
     }
 }

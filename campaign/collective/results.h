@@ -62,7 +62,7 @@ struct rm_run_mark {
     size_t samples, notes;
 };
 
-/* The samples and notes since the mark, as a document, and the notes as text. */
+/* The samples and notes since the mark as a document, and the notes on standard output. */
 json_t *rm_collective_to_json(const struct rm_run *run, struct rm_run_mark since,
                               const char *format);
-void rm_collective_print_notes(const struct rm_run *run, struct rm_run_mark since, FILE *stream);
+void rm_collective_print_notes(const struct rm_run *run, struct rm_run_mark since);

@@ -36,6 +36,6 @@ pthread_t rm_thread_start(void *(*work)(void *), void *argument)
     pthread_t thread;
 
     if (pthread_create(&thread, NULL, work, argument) != 0)
-        rm_allocated(NULL);
+        rm_out_of_memory();
     return thread;
 }

@@ -335,8 +335,8 @@ static void end_workers(struct rm_control *control)
                             none_lost ? RM_MESSAGE_END : RM_MESSAGE_ABORTING, "");
     if (none_lost)
         return;
-    fprintf(stderr, "A host is lost, so the job must be "
-                    "aborted; if the launcher keeps waiting for that host, press Ctrl-C twice.\n");
+    fprintf(stderr, "A host is lost, so the job must be aborted; if the launcher keeps waiting "
+                    "for that host, press Ctrl-C twice.\n");
     rm_launch_bound_abort();
     rm_sleep_s(poll_s);
     while (rm_channel_receive(control->channel, &late))

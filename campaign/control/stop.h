@@ -1,8 +1,6 @@
 /* Requests to stop: from a signal, or from another host that got one. Safe from any thread. */
 #pragma once
 
-#include <stdbool.h>
-
 /*
  * From here on SIGTERM, SIGINT and SIGHUP are requests, a second Ctrl-C ends the process, and a
  * closed pipe or a file size limit makes a write fail instead of killing it.

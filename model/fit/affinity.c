@@ -233,15 +233,13 @@ static struct rm_split split_at(const struct rm_affinity *affinity, double cut)
         }
     }
 
-    double near = rm_median(sides[false].items, sides[false].count);
+    double near = rm_values_take_median(&sides[false]);
     double contrast = rm_quantile(sides[true].items, sides[true].count, 0.2) - near;
 
-    split.far_ratio = exp(near - rm_median(sides[true].items, sides[true].count));
+    split.far_ratio = exp(near - rm_values_take_median(&sides[true]));
     if (!clean || split.block_count < 2 ||
         !(contrast >= fmax(LEAST_CONTRAST, LEAST_CONTRAST_ERRORS * affinity->error)))
         split.block_count = 0;
-    rm_values_clear(&sides[false]);
-    rm_values_clear(&sides[true]);
     return split;
 }
 

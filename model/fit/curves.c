@@ -118,10 +118,8 @@ static void level_ports(struct sweep *sweep)
             point++;
         rm_values_add(&offsets[sweep->ports[i]], point->rate / sweep->readings[i].rate);
     }
-    for (size_t i = 0; i < sweep->port_names.count; i++) {
-        factors[i] = rm_median(offsets[i].items, offsets[i].count);
-        rm_values_clear(&offsets[i]);
-    }
+    for (size_t i = 0; i < sweep->port_names.count; i++)
+        factors[i] = rm_values_take_median(&offsets[i]);
     for (size_t i = 0; i < sweep->count; i++)
         sweep->readings[i].rate *= factors[sweep->ports[i]];
     rm_fit_clear(&pooled);

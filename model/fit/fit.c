@@ -108,3 +108,8 @@ struct rm_model *rm_model_fit(const struct rm_run *const *runs, size_t count, st
         rm_model_destroy(model);
     return fitted ? model : NULL;
 }
+
+struct rm_model *rm_model_fit_run(const struct rm_run *run, struct rm_error *err)
+{
+    return rm_model_fit(&run, 1, err);
+}

@@ -202,16 +202,16 @@ static void weigh(struct rm_blend *blend, const double *criteria)
 {
     double least = HUGE_VAL, sums[2] = { 0 }, heaviest = 0;
 
-    for (size_t i = 0; i < blend->count; i++)
+    for (size_t i = 0; i < RM_SHAPE_COUNT; i++)
         least = fmin(least, criteria[i]);
-    for (size_t i = 0; i < blend->count; i++) {
+    for (size_t i = 0; i < RM_SHAPE_COUNT; i++) {
         struct rm_shape *shape = &blend->shapes[i];
 
         shape->weight = exp((least - criteria[i]) / 2);
         sums[shape->fall->parameters > 0] += shape->weight;
     }
     blend->falls = sums[true] > sums[false];
-    for (size_t i = 0; i < blend->count; i++) {
+    for (size_t i = 0; i < RM_SHAPE_COUNT; i++) {
         struct rm_shape *shape = &blend->shapes[i];
 
         if (blend->falls)
@@ -227,15 +227,15 @@ static void weigh(struct rm_blend *blend, const double *criteria)
 
 void rm_blend_fit(struct rm_blend *blend, const struct rm_log_point *points, size_t count)
 {
-    double criteria[RM_MAX_SHAPES];
+    double criteria[RM_SHAPE_COUNT];
 
-    _Static_assert(2 * RM_COUNT(falls) <= RM_MAX_SHAPES, "each fall is fitted twice");
+    _Static_assert(2 * RM_COUNT(falls) == RM_SHAPE_COUNT, "each fall is fitted twice");
     *blend = (struct rm_blend){ .name = falls[0].name };
-    for (size_t i = 0; i < 2 * RM_COUNT(falls); i++) {
+    for (size_t i = 0; i < RM_SHAPE_COUNT; i++) {
         struct problem best = best_fit(pose(&falls[i / 2], i % 2, points, count));
 
         criteria[i] = best.loss + best.free_count * log((double)count);
-        blend->shapes[blend->count++] = best.shape;
+        blend->shapes[i] = best.shape;
     }
     weigh(blend, criteria);
 }
@@ -244,7 +244,7 @@ double rm_blend_at(const struct rm_blend *blend, double x)
 {
     double y = 0, weight = 0;
 
-    for (size_t i = 0; i < blend->count; i++) {
+    for (size_t i = 0; i < RM_SHAPE_COUNT; i++) {
         const struct rm_shape *shape = &blend->shapes[i];
 
         if (shape->weight > 1e-6) {

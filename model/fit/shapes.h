@@ -6,7 +6,7 @@
 
 #include "model/fit/points.h"
 
-enum { RM_SHAPE_PARAMETERS = 6, RM_MAX_SHAPES = 10 };
+enum { RM_SHAPE_PARAMETERS = 6, RM_SHAPE_COUNT = 10 };
 
 struct rm_shape {
     const struct rm_fall *fall;
@@ -16,8 +16,7 @@ struct rm_shape {
 };
 
 struct rm_blend {
-    struct rm_shape shapes[RM_MAX_SHAPES];
-    size_t count;
+    struct rm_shape shapes[RM_SHAPE_COUNT];
     bool falls;       /* falling shapes have most of the weight; if not, they are dropped */
     const char *name; /* of the likeliest fall */
 };

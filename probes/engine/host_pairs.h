@@ -60,6 +60,9 @@ bool rm_host_pairs_may_use(const struct rm_session *session, size_t host);
 struct rm_flow rm_host_pair_flow(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
                                  struct rm_end from, int64_t size_bytes, double duration_s);
 
+/* Whether pair->nics[i] is the first of the pair's NICs on its NUMA node. */
+bool rm_host_pair_first_on_node(const struct rm_host_pair *pair, size_t i);
+
 /* Adds an empty step. The pointer is valid until the next one is added. */
 struct rm_step *rm_host_pair_step(struct rm_host_pair *pair, const char *variant, int repeat);
 void rm_step_add(struct rm_step *step, struct rm_flow flow);

@@ -116,8 +116,8 @@ struct rm_testbed_host {
 
 /* A port's counters. Unknown is NaN or NULL. */
 struct rm_counters {
-    double sent, received; /* in bytes or in packets, whichever the port counts */
-    json_t *errors;        /* an object of counts, by the kernel's names; the caller releases it */
+    double sent;    /* in bytes or in packets, whichever the port counts */
+    json_t *errors; /* an object of counts, by the kernel's names; the caller releases it */
 };
 
 struct rm_testbed;

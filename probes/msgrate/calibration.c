@@ -63,13 +63,9 @@ static double try_once(struct calibration *state, int threads, int window)
         }
         state->failed |= !rm_host_pair_handle_failure(pairs, owners[i], &flows[i], state->err);
     }
-
-    double rate = rm_median(rates.items, rates.count);
-
-    rm_values_clear(&rates);
     free(owners);
     free(flows);
-    return rate;
+    return rm_values_take_median(&rates);
 }
 
 static double try_level(struct calibration *state, int threads, int window)

@@ -148,7 +148,7 @@ static bool conclude(struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
                                : ": keep a job's active QPs per NIC below the knee";
     size_t count;
     struct rm_reading *readings = rm_sweep_readings(pairs, sweep, INT_MAX, &count);
-    struct rm_model *model = rm_model_fit(&(const struct rm_run *){ pairs->session->run }, 1, err);
+    struct rm_model *model = rm_model_fit_run(pairs->session->run, err);
     const struct rm_fit *fit = model ? rm_sweep_fit(pairs, sweep, model) : NULL;
 
     if (!model)

@@ -1,7 +1,6 @@
 /* The text output of ib_write_bw and the other perftest programs. */
 #include "results/imports/perftest.h"
 
-#include <ctype.h>
 #include <math.h>
 #include <string.h>
 

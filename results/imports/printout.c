@@ -1,7 +1,6 @@
 #include "results/imports/printout.h"
 
 #include <ctype.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 

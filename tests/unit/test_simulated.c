@@ -195,12 +195,12 @@ static void counters_move_on_the_ports_that_carried_traffic(void **state)
     struct rm_testbed *testbed = cluster(2, "error-counters:node002:mlx5_ib3");
     struct rm_counters counters[8], *by_host[] = { NULL, counters };
 
-    carry(testbed, stream(0, 1, 3));
+    carry(testbed, stream(1, 0, 3));
     assert_true(testbed->ops->count(testbed, by_host, NULL));
     for (size_t nic = 0; nic < RM_COUNT(counters); nic++) {
         json_t *errors = json_object_get(counters[nic].errors, "symbol_error");
 
-        assert_true(fabs(counters[nic].received - (nic == 3 ? 50e9 : 0)) < 1e6);
+        assert_true(fabs(counters[nic].sent - (nic == 3 ? 50e9 : 0)) < 1e6);
         assert_int_equal(json_integer_value(errors) > 0, nic == 3);
         json_decref(counters[nic].errors);
     }

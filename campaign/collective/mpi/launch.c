@@ -3,7 +3,6 @@
 #include <math.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -270,7 +269,7 @@ static void print_table(const struct launch *launch)
 static void print_results(const struct launch *launch)
 {
     if (!launch->options->json) {
-        rm_collective_print_notes(launch->run, launch->since, stdout);
+        rm_collective_print_notes(launch->run, launch->since);
         print_table(launch);
         return;
     }

@@ -17,7 +17,7 @@ static json_t *member_object(json_t *object, const char *key)
 }
 
 /* A sandbox may hide from sysfs a GPU that CUDA sees, and a job step may hide one from CUDA. */
-static bool match_gpus(struct rm_host *host, struct rm_error *err)
+static void match_gpus(struct rm_host *host, struct rm_error *err)
 {
     struct rm_names usable = { 0 };
     bool any = rm_cuda_list(&usable, err);
@@ -35,7 +35,6 @@ static bool match_gpus(struct rm_host *host, struct rm_error *err)
     for (size_t gpu = 0; any && gpu < host->gpu_count; gpu++)
         host->gpus[gpu].hidden = !seen[gpu];
     rm_names_clear(&usable);
-    return any;
 }
 
 static void drop_hidden_gpus(struct rm_host *host)
@@ -133,11 +132,11 @@ static double read_counter(const struct rm_nic *nic, const char *folder, const c
 }
 
 /* The standard counter is in units of four bytes. Soft-RoCE counts only packets. */
-static json_t *read_traffic(const struct rm_nic *nic, const char *words, const char *packets)
+static json_t *read_sent(const struct rm_nic *nic)
 {
-    double bytes = 4 * read_counter(nic, "counters", words);
+    double bytes = 4 * read_counter(nic, "counters", "port_xmit_data");
 
-    return rm_json_real(isnan(bytes) ? read_counter(nic, "hw_counters", packets) : bytes);
+    return rm_json_real(isnan(bytes) ? read_counter(nic, "hw_counters", "sent_pkts") : bytes);
 }
 
 static void add_errors(json_t *errors, const struct rm_nic *nic, const char *folder,
@@ -189,11 +188,8 @@ json_t *rm_agent_count(struct rm_agent *agent, const json_t *request,
     for (size_t i = 0; i < agent->host->nic_count; i++) {
         const struct rm_nic *nic = &agent->host->nics[i];
 
-        json_array_append_new(ports,
-                              json_pack("{s:o, s:o, s:o?}", "sent",
-                                        read_traffic(nic, "port_xmit_data", "sent_pkts"),
-                                        "received", read_traffic(nic, "port_rcv_data", "rcvd_pkts"),
-                                        "errors", read_errors(nic)));
+        json_array_append_new(
+            ports, json_pack("{s:o, s:o?}", "sent", read_sent(nic), "errors", read_errors(nic)));
     }
     return ports;
 }

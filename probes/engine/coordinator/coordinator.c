@@ -83,7 +83,6 @@ static bool count(struct rm_testbed *testbed, struct rm_counters **by_host, stru
 
             by_host[host][nic] =
                 (struct rm_counters){ .sent = rm_json_get_real(item, "sent"),
-                                      .received = rm_json_get_real(item, "received"),
                                       .errors =
                                           json_is_object(errors) ? json_incref(errors) : NULL };
         }

@@ -161,6 +161,16 @@ struct rm_flow rm_host_pair_flow(const struct rm_host_pairs *pairs, const struct
     };
 }
 
+bool rm_host_pair_first_on_node(const struct rm_host_pair *pair, size_t i)
+{
+    const struct rm_nic *nics = pair->topology->nics;
+
+    for (size_t j = 0; j < i; j++)
+        if (nics[pair->nics[j]].slot.numa == nics[pair->nics[i]].slot.numa)
+            return false;
+    return true;
+}
+
 struct rm_step *rm_host_pair_step(struct rm_host_pair *pair, const char *variant, int repeat)
 {
     struct rm_step *step = RM_APPEND(pair->steps, pair->step_count);
@@ -221,7 +231,7 @@ bool rm_host_pairs_skip(struct rm_host_pairs *pairs, const char *id, const char 
                         const char *reason, struct rm_error *err)
 {
     return rm_session_note(pairs->session, rm_note_blank(RM_NOTE_SKIP, id), err, "%s: %s%s", what,
-                           reason, rm_text_ends(reason, ".") ? "" : ".");
+                           reason, rm_full_stop(reason));
 }
 
 const char *rm_host_pair_no_gpu(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair)

@@ -267,10 +267,9 @@ bool rm_session_note(struct rm_session *session, struct rm_note note, struct rm_
                      const char *format, ...)
 {
     va_list arguments;
-    char *message;
 
     va_start(arguments, format);
-    message = rm_vformat(format, arguments);
+    char *message = rm_vformat(format, arguments);
     va_end(arguments);
     note.probe = session->probe;
     note.finding.message = message;

@@ -15,7 +15,7 @@ enum { DEFAULT_PKEY = 0xffff, DEFAULT_NODES = 2 };
 static const double launch_s = 6, launch_per_host_s = 0.005;
 
 /* Enough noise for probes to take the same branches in a time estimate as on real results. */
-static const double twin_noise = 0.01;
+static const double estimate_noise = 0.01;
 
 #define OPTION(name, kind, member) RM_OPTION(name, kind, struct rm_simulation, member)
 
@@ -267,7 +267,7 @@ struct rm_testbed *rm_simulator_clone(const struct rm_testbed *model,
 {
     struct rm_sim_cluster *cluster = create_cluster(model->host_count, fabric);
 
-    cluster->noise = twin_noise;
+    cluster->noise = estimate_noise;
     for (size_t i = 0; i < model->host_count; i++) {
         struct rm_testbed_host *member = &cluster->testbed.hosts[i];
         size_t nics = model->hosts[i].topology ? model->hosts[i].topology->nic_count : 0;

@@ -269,7 +269,6 @@ static struct rm_counters port_counters(const struct rm_sim_port *port)
 {
     return (struct rm_counters){
         .sent = floor(port->sent_bytes),
-        .received = floor(port->received_bytes),
         .errors = json_pack("{s:I, s:I, s:i}", "symbol_error", (json_int_t)port->symbol_errors,
                             "link_downed", (json_int_t)port->link_downs, "port_rcv_errors", 0),
     };
@@ -290,8 +289,8 @@ static bool read_counters(struct rm_testbed *testbed, struct rm_counters **by_ho
         bool answered = answers(&call, i);
 
         for (size_t nic = 0; nic < host->truth->nic_count; nic++)
-            by_host[i][nic] = answered ? port_counters(&host->ports[nic])
-                                       : (struct rm_counters){ NAN, NAN, NULL };
+            by_host[i][nic] =
+                answered ? port_counters(&host->ports[nic]) : (struct rm_counters){ NAN, NULL };
         call.hosts[i].busy_s = counters_s * (double)host->truth->nic_count;
     }
     call_end(&call, 1, 0);

@@ -10,7 +10,7 @@ struct rm_sim_port {
     double factor;     /* the share of its link's rate that it reaches */
     double down_share; /* the share of transfers that find it down; 1 for a dead port */
     bool staged, corrupts, counts_errors;
-    double sent_bytes, received_bytes, symbol_errors, link_downs;
+    double sent_bytes, symbol_errors, link_downs;
 };
 
 struct rm_sim_gpu_pair {

@@ -283,14 +283,10 @@ static void count_traffic(struct rm_sim_cluster *cluster, const struct rm_flow *
     const struct rm_load *load = &flow->load;
     double bytes = flow->outcome.bytes_per_s * (load->duration_s + load->warmup_s) *
                    rm_sim_wire_overhead(load->size_bytes);
-    double out = load->two_way || load->op == RM_OP_WRITE ? bytes : 0;
-    double back = load->two_way || load->op == RM_OP_READ ? bytes : 0;
     struct rm_sim_port *from = port_of(cluster, &flow->from), *to = port_of(cluster, &flow->to);
 
-    from->sent_bytes += out;
-    to->received_bytes += out;
-    to->sent_bytes += back;
-    from->received_bytes += back;
+    from->sent_bytes += load->two_way || load->op == RM_OP_WRITE ? bytes : 0;
+    to->sent_bytes += load->two_way || load->op == RM_OP_READ ? bytes : 0;
     from->symbol_errors += from->counts_errors ? ceil(bytes / 1e8) : 0;
     to->symbol_errors += to->counts_errors ? ceil(bytes / 1e8) : 0;
 }
