@@ -211,6 +211,7 @@ bool rm_stages_run(struct rm_campaign *campaign, struct rm_error *err)
         .cutoff_s = rm_schedule_cutoff_s(campaign, campaign->testbed->host_count),
     };
 
+    runner.session.earlier_notes = campaign->run->note_count;
     runner.session.proceed = proceed;
     runner.session.driver = &runner;
 

@@ -22,6 +22,7 @@ struct rm_session {
     const char *nics, *excluded_nics; /* comma-separated names, or NULL */
     size_t pair_limit;                /* how many pairs of hosts run the long sweeps */
     const bool *avoided;              /* by host, or NULL: faulty ones, kept out of long sweeps */
+    size_t earlier_notes;             /* how many of the run's notes are from earlier launches */
 
     /* Called before each transfer, if set. Returning false stops the session. */
     bool (*proceed)(struct rm_session *session);

@@ -202,6 +202,23 @@ def test_a_run_cut_inside_a_line_is_no_pass_and_resumes(healthy: Any, tmp_path: 
         "pairs", "msgrate", "bandwidth", "numa"}
 
 
+def test_a_resume_repeats_no_note_that_another_release_worded_differently(tmp_path: Path) -> None:
+    rehearse(tmp_path, "--probes", "pairs,numa,peer", "--fault", "slow-gpu-pair:node002:0:1:0.5",
+             nodes=4, status=1)
+    file = tmp_path / "samples.jsonl"
+    kept = [record for record in map(json.loads, file.read_text().splitlines())
+            if record.get("id") not in ("done", "duration")]
+    notes = [record for record in kept if record.get("kind") in ("finding", "summary")]
+    for note in notes:
+        note["message"] = "In other words."
+    file.write_text("".join(json.dumps(record) + "\n" for record in kept))
+
+    run(CAMPAIGN, "--resume", tmp_path, status=1)
+    assert {"ports", "far-thread", "peer-slow"} <= {note["id"] for note in notes}
+    for note in notes:
+        assert records(tmp_path, "note", probe=note["probe"], id=note["id"]) == [note]
+
+
 @pytest.mark.parametrize("flags, difference", [
     (["--preset", "full"], "--preset was quick, is full"),
     (["--duration", "0.3"], "--duration was not given, is 0.3"),

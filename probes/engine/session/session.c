@@ -247,17 +247,26 @@ bool rm_session_measure(struct rm_session *session, struct rm_trial *trials, siz
     return ok;
 }
 
-/* Drops notes that a resumed probe repeats. A gap is always added, since its position matters. */
-static bool is_noted(const struct rm_run *run, const struct rm_note *note)
+/* Another release may word a note differently, and the run's file rounds its value. */
+static bool repeats_earlier_launch(const struct rm_note *note, const struct rm_note *earlier)
 {
-    for (size_t i = 0; note->kind != RM_NOTE_GAP && i < run->note_count; i++) {
-        const struct rm_note *other = &run->notes[i];
+    return note->kind == RM_NOTE_FINDING || note->kind == RM_NOTE_WARNING ||
+           (isnan(note->value) && isnan(earlier->value)) ||
+           fabs(note->value - earlier->value) <= 1e-6 * fabs(note->value);
+}
 
-        if (other->kind == note->kind && rm_text_equal(other->finding.host, note->finding.host) &&
-            rm_text_equal(other->finding.nic, note->finding.nic) &&
+/* Whether the run has this note already. A gap is always added, because its position matters. */
+static bool is_noted(const struct rm_session *session, const struct rm_note *note)
+{
+    for (size_t i = 0; note->kind != RM_NOTE_GAP && i < session->run->note_count; i++) {
+        const struct rm_note *other = &session->run->notes[i];
+
+        if (other->kind == note->kind && rm_text_equal(other->probe, note->probe) &&
             rm_text_equal(other->finding.id, note->finding.id) &&
-            rm_text_equal(other->probe, note->probe) &&
-            rm_text_equal(other->finding.message, note->finding.message))
+            rm_text_equal(other->finding.host, note->finding.host) &&
+            rm_text_equal(other->finding.nic, note->finding.nic) &&
+            (rm_text_equal(other->finding.message, note->finding.message) ||
+             (i < session->earlier_notes && repeats_earlier_launch(note, other))))
             return true;
     }
     return false;
@@ -274,7 +283,7 @@ bool rm_session_note(struct rm_session *session, struct rm_note note, struct rm_
     note.probe = session->probe;
     note.finding.message = message;
 
-    bool added = is_noted(session->run, &note) || rm_run_add_note(session->run, &note, err);
+    bool added = is_noted(session, &note) || rm_run_add_note(session->run, &note, err);
 
     free(message);
     return added;
