@@ -46,8 +46,7 @@ static bool load_model(struct rm_plan_sources *sources, struct rm_error *err)
         sources->model_source = rm_strdup(options->model);
         sources->model = rm_model_load(options->model, err);
     } else if (options->run) {
-        /* Samples may have been added since a fitted.json was written, and a stopped run has none.
-         */
+        /* Fit again, because the run's fitted.json may be out of date or missing. */
         sources->model_source = rm_strdup(options->run);
         sources->model = rm_model_fit((const struct rm_run *[]){ sources->run }, 1, err);
     } else {

@@ -1,4 +1,4 @@
-/* From --topo, --model, --run and the job's flags to a plan: shared by `plan` and the UI. */
+/* Makes a plan from --topo, --model, --run and the job's flags, for the commands and the UI. */
 #pragma once
 
 #include "base/options.h"
@@ -15,7 +15,7 @@ struct rm_source_options {
 /* --topo, --model, --run and --cpu-only. The job's flags are in library/job_options.h. */
 extern const struct rm_option rm_source_option_table[];
 
-/* What plans are made from, read once. Starts zeroed. */
+/* The inputs of a plan, loaded once. Starts zeroed. */
 struct rm_plan_sources {
     struct rm_source_options options;
     struct rm_host *host;       /* --topo, else the model's or the run's, else this host */
@@ -38,8 +38,8 @@ struct rm_plan_request {
 };
 
 /*
- * Plans a job on `host`, or on the sources' own if that is NULL. The sources and the host must
- * outlive the request. Clear it whether or not this succeeds.
+ * Plans a job on `host`, or on sources->host if that is NULL. The sources and the host must outlive
+ * the request. Clear the request whether or not this succeeds.
  */
 bool rm_plan_request_resolve(struct rm_plan_request *request, const struct rm_plan_sources *sources,
                              const struct rm_host *host, const struct rm_job_options *job,

@@ -14,7 +14,7 @@
 #include "base/units.h"
 #include "topologies/activity.h"
 
-/* Each kind of poll takes at most a tenth of a core, however many QPs or processes there are. */
+/* A poll is followed by a pause of 9 times its CPU time, so it uses at most a tenth of a core. */
 #define REST_PER_POLL 9.0
 
 static const int passed_signals[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM };
@@ -86,8 +86,8 @@ static int by_thread(const void *a, const void *b)
 }
 
 /*
- * The kernel names the thread that made a QP. One that has ended, as a library's set-up thread
- * soon does, cannot be traced to its process: it counts as the job's unless it was seen not to be.
+ * The kernel records only the thread that created a QP, and a library's set-up thread soon exits.
+ * An exited thread's QPs count as the job's, unless that thread was seen outside the job earlier.
  */
 static bool belongs_to_job(struct watch *watch, pid_t thread, pid_t process)
 {
@@ -149,7 +149,7 @@ static void poll_qps(struct watch *watch)
     free(now);
 }
 
-/* Goes by CPU time, so that a job that keeps every core busy does not slow the polling. */
+/* The poll's cost is measured in CPU time, so that a job that fills every core does not slow it. */
 static double next_poll_s(const struct watch *watch, clock_t began)
 {
     double spent_s = (double)(clock() - began) / CLOCKS_PER_SEC;
@@ -184,7 +184,7 @@ static int follow(struct watch *watch, pid_t child, const sigset_t *signals)
 
         if (sigtimedwait(signals, &signal, &timeout) < 0)
             next_s = poll_once(watch);
-        /* What the terminal sends has reached the command already. */
+        /* A signal from the terminal (SI_KERNEL) has already reached the command. */
         else if (signal.si_signo != SIGCHLD && signal.si_code != SI_KERNEL)
             kill(child, signal.si_signo);
     }

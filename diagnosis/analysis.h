@@ -12,9 +12,9 @@ struct rm_analysis {
     const struct rm_model *model; /* NULL if none could be fitted, with the reason in `unfitted` */
     struct rm_error unfitted;
     const struct rm_plan *plan; /* NULL without a model or a topology */
-    char *contradiction;        /* between the model's groups and the plan's host, or NULL */
+    char *contradiction;        /* how the plan's host contradicts the model's groups, or NULL */
 
-    /* Owned, where the caller gave no plan. */
+    /* The analysis makes and owns these if the caller gave no plan. */
     struct rm_model *fitted;
     struct rm_host *host;
     struct rm_job job;

@@ -11,12 +11,12 @@ struct rm_log_facts;
 
 struct rm_audit_nic {
     const char *name;          /* first, for rm_text_by_name */
-    size_t hosts, connections; /* that offered or used it, and that went through it */
+    size_t hosts, connections; /* the hosts that list it, and the connections over it */
 };
 
 /* Starts zeroed. Read every log of one job, then conclude once. */
 struct rm_audit {
-    enum rm_status status; /* a fault was found, or no log shows a connection, or all is well */
+    enum rm_status status; /* RM_FAULT, RM_OK, or RM_UNFINISHED if no log shows a connection */
     const char *headline;
     struct rm_findings findings, warnings;
     size_t host_count;
@@ -28,10 +28,10 @@ struct rm_audit {
     struct rm_names strings;
 };
 
-/* Uses up the input. A log with no line of either library is only a warning until the end. */
+/* Consumes the input. A log with no NCCL or UCX line adds a warning. */
 bool rm_audit_read(struct rm_audit *audit, struct rm_input *input, struct rm_error *err);
 
-/* Refuses logs none of which has a line of NCCL or UCX. */
+/* Fails if no log had an NCCL or UCX line. */
 bool rm_audit_conclude(struct rm_audit *audit, struct rm_error *err);
 
 /* The caller releases it. */

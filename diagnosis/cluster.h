@@ -15,8 +15,8 @@ extern const char *const rm_cluster_verdict_names[], *const rm_health_names[];
 struct rm_port_health {
     enum rm_health health;
     int tests;          /* the transfers that it sent or received over its cable */
-    double bytes_per_s; /* typical of those with healthy partners; NaN if there were none */
-    double share;       /* that as a fraction of the usual rate; NaN on software RDMA */
+    double bytes_per_s; /* the median, without results that others' faults explain; or NaN */
+    double share;       /* bytes_per_s over the usual rate; NaN on software RDMA */
 };
 
 struct rm_host_list {
@@ -41,12 +41,12 @@ struct rm_skip {
 
 struct rm_diagnosis {
     enum rm_cluster_verdict verdict;
-    const char *headline; /* a sentence that sums it up, without the verdict's own word */
+    const char *headline; /* a summary that does not repeat the verdict's name */
     enum rm_origin origin;
     bool software; /* software RDMA: judged on whether it works, never on its speed */
     struct rm_baseline basis;
 
-    struct rm_findings findings; /* those that fail, then those that leave it incomplete */
+    struct rm_findings findings; /* faults first, then gaps in the tests */
     struct rm_findings warnings;
     struct rm_skip *skipped;
     size_t skipped_count;
@@ -60,13 +60,13 @@ struct rm_diagnosis {
     struct rm_port_name *untested;
     size_t untested_count;
 
-    /* Every host is in one: safe to train on, blamed by a finding, or untested or in doubt. */
+    /* Each host is in one list: safe to train on, blamed by a finding, or untested or in doubt. */
     struct rm_host_list good, bad, unproven;
 
     struct rm_names strings; /* owns all of the text above */
 };
 
-/* Overrides for what the run itself records. Zeroed, it changes nothing. */
+/* Overrides for what the run records. A NULL member overrides nothing. */
 struct rm_criteria {
     const json_t *marks; /* from rm_marks_load */
     const char *machine; /* a built-in machine, whose marks apply */
@@ -82,7 +82,7 @@ void rm_diagnosis_destroy(struct rm_diagnosis *diagnosis);
 /* The exit status for the verdict. */
 enum rm_status rm_diagnosis_status(const struct rm_diagnosis *diagnosis);
 
-/* The caller releases the first, and frees the second. */
+/* The caller releases the JSON and frees the XML. */
 json_t *rm_diagnosis_to_json(const struct rm_diagnosis *diagnosis);
 json_t *rm_diagnosis_findings_json(const struct rm_diagnosis *diagnosis);
 char *rm_diagnosis_to_junit(const struct rm_diagnosis *diagnosis);

@@ -14,11 +14,11 @@ enum rm_compare_verdict {
 
 extern const char *const rm_compare_verdict_names[];
 
-/* A figure that moved. */
+/* A figure that changed significantly between the runs. */
 struct rm_shift {
     const char *probe;
     const char *what;         /* "bandwidth write, 8 MiB, GPU memory, PIX" */
-    const char *host, *nic;   /* NULL: over all of them */
+    const char *host, *nic;   /* NULL for a figure over all ports */
     const char *unit;         /* bytes_per_s, msgs_per_s, latency_ns, relative_rate or qps */
     double before, after;     /* NaN for a knee that one run does not have */
     struct rm_interval speed; /* after / before, and the inverse for a latency: below 1 is worse */
@@ -26,7 +26,7 @@ struct rm_shift {
 
 /* One difference in the machines or the settings, with everywhere that it was seen. */
 struct rm_change {
-    const char *what, *before, *after; /* the last two are NULL where there is none */
+    const char *what, *before, *after; /* a value is NULL if that run lacks it */
     struct rm_names hosts, devices;    /* both are empty for the run's own settings */
 };
 
@@ -47,8 +47,8 @@ struct rm_comparison {
 };
 
 /*
- * A figure counts as moved if it did so by more than `threshold`, a fraction, and by more than the
- * noise would move any of all the figures in 1 comparison of 200. The caller destroys the result.
+ * A figure counts as changed if it moved by more than `threshold`, a fraction, and beyond the
+ * noise. Noise alone raises a false alarm in 1 comparison of 200. The caller destroys the result.
  */
 struct rm_comparison *rm_compare(const struct rm_run *before, const struct rm_run *after,
                                  double threshold);

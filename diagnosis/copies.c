@@ -184,7 +184,7 @@ static size_t marked_routes(const struct rm_copies *copies, bool from_gpu,
     return count;
 }
 
-/* With no route, the rate is the usual one of all hosts. */
+/* `route` is NULL when the usual rate of all hosts is below the mark. */
 static void report_mark(struct rm_copies *copies, const struct rm_route *route, bool from_gpu,
                         double bytes_per_s, double mark)
 {

@@ -14,7 +14,7 @@ struct rm_route {
     double bytes_per_s, latency_ns;
     double large_bytes_per_s;    /* of copies that are large enough for the pass marks */
     enum rm_finding_id fault;    /* or RM_ID_NONE */
-    double expected_bytes_per_s; /* of the routes that it is slower than; else NaN */
+    double expected_bytes_per_s; /* the rate of its reverse or its class if slow; else NaN */
 };
 
 struct rm_copies {

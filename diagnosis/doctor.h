@@ -7,7 +7,7 @@
 
 struct rm_doctor {
     struct rm_findings checks; /* the subject is a port, a GPU or a variable */
-    enum rm_severity verdict;  /* the worst of them */
+    enum rm_severity verdict;  /* the worst severity of any check */
 };
 
 /*

@@ -22,7 +22,7 @@ json_t *rm_marks_parse(const struct rm_input *input, struct rm_error *err);
 /* The general marks, overridden by those of a built-in machine if it has any. Accepts NULL. */
 struct rm_marks rm_marks_builtin(const char *machine);
 
-/* Replaces the marks that such a record sets; a null removes one. Accepts NULL. */
+/* Applies a record from rm_marks_load, in which a null removes a mark. Accepts NULL. */
 void rm_marks_override(struct rm_marks *marks, const json_t *record);
 
 /* Adds every mark to `object`, and returns it. */

@@ -12,7 +12,7 @@
 #define WHOLE(member, kind) RM_FIELD(struct rm_observation, member, kind)
 #define NIC(member, kind) RM_FIELD(struct rm_observed_nic, member, kind)
 
-#define LEAST_BYTES 1048576.0 /* less is a launcher's own traffic */
+#define LEAST_BYTES 1048576.0 /* a launcher alone can send this much */
 #define PACKET_BYTES 4096.0   /* the size assumed for a packet where only packets are counted */
 #define NEGLIGIBLE 0.1
 

@@ -10,8 +10,8 @@ struct rm_observed_nic {
     const char *name;
     bool rail;                       /* a job is meant to use it */
     int peak_qps;                    /* of the job */
-    int peak_rc_qps;                 /* these two at that moment */
-    int peak_processes;              /* that held them */
+    int peak_rc_qps;                 /* the RC QPs among them */
+    int peak_processes;              /* the processes that held them */
     int other_qps;                   /* the most that other processes held */
     double sent_bytes, sent_packets; /* by the whole host */
     double share;                    /* of what all the NICs sent; set by rm_observation_judge */
@@ -30,7 +30,7 @@ struct rm_observation {
     double interface_bytes;
     bool tcp; /* the job had a TCP connection to another host */
     int64_t predicted_qps;
-    const char *prediction; /* the job that it is for; NULL if none was described */
+    const char *prediction; /* describes the predicted job; NULL without one */
 
     int peak_qps; /* on the busiest NIC */
     struct rm_findings findings, warnings;

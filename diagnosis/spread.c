@@ -20,8 +20,8 @@ static double sorted_quantile(const double *sorted, size_t count, double fractio
 }
 
 /*
- * Faults only slow things down, and in a small cluster one bad host slows most pairs. So the
- * estimate starts near the top, and takes in lower results for as long as they look like noise.
+ * Faults only lower a rate, and in a small cluster one bad host slows most pairs. So the estimate
+ * starts at the 85th percentile, and adds lower results while they are within the noise.
  */
 struct rm_spread rm_spread_of(struct rm_values *values)
 {

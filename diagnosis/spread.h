@@ -8,12 +8,12 @@
 
 struct rm_spread {
     double usual;
-    double deviation; /* as a fraction of it */
+    double deviation; /* as a fraction of `usual` */
     double cautious;  /* the deviation, widened where it rests on few results */
 };
 
 /* Sorts the values, and ignores zeroes. */
 struct rm_spread rm_spread_of(struct rm_values *values);
 
-/* A mean of that many repeats that is below the result is too far under `level` to be noise. */
+/* The threshold below which a mean of `repeats` results is too far under `level` to be noise. */
 double rm_surely_below(double level, const struct rm_spread *spread, size_t repeats);

@@ -8,7 +8,7 @@
 #include "base/printable.h"
 #include "base/text.h"
 
-/* Repeats come close together, and a search of the whole list would be quadratic. */
+/* Only the latest findings are searched for a duplicate, to avoid quadratic time. */
 enum { REPEAT_WINDOW = 256 };
 
 struct rm_finding rm_finding_of(enum rm_finding_id kind)
@@ -73,7 +73,7 @@ void rm_warn_with(struct rm_findings *list, enum rm_finding_id kind, const char 
     warning.message = rm_names_vkeepf(&list->strings, message_format, arguments);
     va_end(arguments);
     warning.severity = RM_SEVERITY_WARN;
-    warning.cause = NULL; /* a kind's cause explains it as a fault */
+    warning.cause = NULL; /* the kind's cause is written for a fault, so a warning omits it */
     warning.remedy = remedy ? remedy : warning.remedy;
     rm_findings_add_once(list, &warning);
 }

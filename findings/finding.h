@@ -13,9 +13,9 @@ struct rm_port_name {
 /* What does not apply is NULL or NaN. */
 struct rm_finding {
     enum rm_finding_id kind;
-    const char *id; /* the kind's, or the one that a file gave */
+    const char *id; /* the kind's id, or one that was read from a file */
     enum rm_severity severity;
-    const char *host, *nic; /* that it blames; a NIC with no host is a whole rail */
+    const char *host, *nic; /* what it blames; a NIC with no host is a whole rail */
     const char *subject;    /* what else it is about: a switch, a device or a variable */
     const char *message, *evidence, *cause, *remedy; /* sentences; the cause is the likely one */
     const char *command;                             /* to run next, as a line for a shell */
@@ -56,7 +56,7 @@ void rm_findings_add_all(struct rm_findings *list, const struct rm_findings *mor
 bool rm_findings_have(const struct rm_findings *list, enum rm_finding_id kind);
 void rm_findings_clear(struct rm_findings *list);
 
-/* The short form of a list: each finding's id, message and remedy. The array to add may be NULL. */
+/* These print, write and read each finding's id, message and remedy. `array` may be NULL. */
 void rm_warnings_print(const struct rm_findings *warnings, FILE *stream);
 json_t *rm_warnings_to_json(const struct rm_findings *warnings);
 void rm_warnings_add_json(struct rm_findings *warnings, const json_t *array);

@@ -25,7 +25,7 @@ enum rm_finding_id {
     RM_ID_COUNT,
 };
 
-/* From this rank on, a finding about a port also merges into one about its whole host. */
+/* A port's finding of this rank or higher merges into a finding about its whole host. */
 enum { RM_RANK_MINOR = 30 };
 
 struct rm_finding_kind {

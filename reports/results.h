@@ -29,8 +29,7 @@ void rm_add_plan_verdict(struct rm_document *doc, const struct rm_plan *plan,
 void rm_add_budget(struct rm_document *doc, const struct rm_budget *budget);
 void rm_add_layout(struct rm_document *doc, const struct rm_layout *layout);
 
-/* Parts of a diagnosis: its verdict, its first findings in a line each, and any findings in full.
- */
+/* Parts of a diagnosis: its verdict, its first findings in one line each, and full findings. */
 void rm_add_verdict(struct rm_document *doc, const struct rm_diagnosis *diagnosis);
 void rm_add_culprits(struct rm_document *doc, const struct rm_diagnosis *diagnosis, size_t most);
 void rm_add_findings(struct rm_document *doc, const struct rm_findings *findings, size_t most);

@@ -50,7 +50,7 @@ static void bind_rank(struct rm_binding *binding, enum rm_memory_policy policy)
         setenv(binding->env.items[i].name, binding->env.items[i].value, 1);
 }
 
-/* For a command that is itself a launcher: all its ranks would inherit one rank's cores and NIC. */
+/* A launcher is not bound, because all of its ranks would inherit one rank's cores and NIC. */
 static void skip_placement(struct rm_binding *binding, const char *launcher)
 {
     hwloc_bitmap_zero(binding->cpus);
@@ -92,7 +92,7 @@ static void print_dry_run(const struct rm_binding *binding, const struct options
     rm_buffer_clear(&line);
 }
 
-/* Adds to the binding's warnings, or with --strict fails, if the rank could not be placed. */
+/* A rank that could not be placed gets a warning, or with --strict an error. */
 static bool check_placed(struct rm_binding *binding, bool strict, struct rm_error *err)
 {
     char host[256] = "", rank[32] = "this rank";

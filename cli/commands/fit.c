@@ -20,7 +20,7 @@ static const struct rm_option option_table[] = {
     { 0 },
 };
 
-/* A sweep that was cut short may still leave a machine or its paths to plan with. */
+/* Refuses an imported sweep with too few points, unless the model has something else to use. */
 static bool check_useful(const struct rm_model *model, const char *input, struct rm_error *err)
 {
     if (model->curve_count || model->path_count || model->penalty_count || model->shard_count ||

@@ -94,7 +94,7 @@ static int fail_to_start(const char *program, struct rm_error *err)
     return status;
 }
 
-/* Dies by the command's signal, so that a launcher sees it, but without a second core dump. */
+/* Raises the signal that killed the command, so that a launcher sees it. Dumps no core. */
 static void die_by(int signal_number)
 {
     sigset_t only;
@@ -137,7 +137,7 @@ static int observe(const struct rm_command *command, void *values, const struct 
     (void)command;
     memcpy(words, operands->items, operands->count * sizeof(*words));
     rm_launcher_detect(&launcher, &(struct rm_error){ 0 });
-    /* Under a launcher the first rank watches for its node: all descend from one process. */
+    /* Only local rank 0 watches. It sees all the ranks, which descend from one process. */
     if (launcher.rank > 0) {
         execvp(words[0], words);
         status = fail_to_start(words[0], err);

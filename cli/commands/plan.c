@@ -24,7 +24,7 @@ static const struct rm_option option_table[] = {
     { 0 },
 };
 
-/* Lists the files in `doc`. */
+/* Writes the plan's files and its report, and lists them in `doc`. */
 static bool write_folder(const struct rm_plan *plan, const char *folder, struct rm_document *doc,
                          struct rm_findings *notices, struct rm_error *err)
 {

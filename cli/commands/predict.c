@@ -45,7 +45,7 @@ struct answer {
     struct rm_findings warnings;
 };
 
-/* A condition with no flag is taken from the main curve. */
+/* Conditions that no flag sets are taken from the main curve. */
 static const struct rm_curve *choose_curve(const struct rm_model *model,
                                            const struct options *options,
                                            struct rm_findings *warnings)

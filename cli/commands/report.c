@@ -31,7 +31,7 @@ static bool describes_a_job(const struct options *options)
     struct rm_job_options *unset = rm_alloc(1, sizeof(*unset));
     bool differs;
 
-    /* Both started as zeroed bytes, so their padding is equal too. */
+    /* memcmp is safe: both structs started zeroed, so their padding is equal. */
     rm_options_preset(rm_job_option_table, unset);
     differs = memcmp((const char *)unset, (const char *)&options->job, sizeof(*unset)) != 0;
     free(unset);

@@ -1,4 +1,4 @@
-/* The server is a program of its own, so that no rank's start-up loads an HTTP library. */
+/* Executes railmap-ui. The server is separate so that `railmap` links no HTTP library. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>

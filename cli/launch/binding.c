@@ -28,7 +28,7 @@ const struct rm_option rm_binding_option_table[] = {
     { 0 },
 };
 
-/* The warnings that belong in a job's log. The plan's others describe the machine's design. */
+/* These warnings go in a job's log. The plan's other warnings are about the machine's design. */
 static const enum rm_finding_id logged_warnings[] = {
     RM_ID_TOPOLOGY_INCONSISTENT, RM_ID_PORT_DOWN,   RM_ID_CROSS_SOCKET, RM_ID_NARROW_UPLINK,
     RM_ID_PATHS_UNKNOWN,         RM_ID_CPUS_SHARED, RM_ID_CPUS_FAR,     RM_ID_CPUS_UNKNOWN,
@@ -54,7 +54,7 @@ static void add_logged_warnings(struct rm_binding *binding, const struct rm_find
                 rm_findings_add_once(&binding->warnings, &warnings->items[i]);
 }
 
-/* Binds to ranks[index]. `local` means that its CPUs are this host's, so the allocation applies. */
+/* Fills the binding from ranks[index]. With `local`, it stays inside the job's allocation. */
 static void use_rank(struct search *search, const struct rm_rank *ranks, size_t count, size_t index,
                      bool local)
 {
@@ -132,7 +132,7 @@ static int plan_for_every_gpu(struct rm_host *host, int ranks, hwloc_const_bitma
     return host->gpus[own].cuda_index;
 }
 
-/* torchrun's virtual local ranks are all 0, so the global rank decides who prints warnings. */
+/* With virtual local ranks, torchrun numbers every rank 0, so the global rank picks who warns. */
 static void choose_reporting_rank(struct rm_binding *binding)
 {
     const char *text = getenv("TORCHELASTIC_RUN_ID") ? getenv("RANK") : NULL;
@@ -163,7 +163,7 @@ static struct rm_host *load_host(struct search *search, struct rm_error *err)
     return host;
 }
 
-/* Of the ranks that the plan has no room for, only the first prints a warning. */
+/* Whether the plan has this rank. Only the first rank beyond the plan prints a warning. */
 static bool has_room(struct rm_binding *binding, size_t ranks, const char *remedy)
 {
     if ((size_t)binding->launcher.rank < ranks)
@@ -274,7 +274,7 @@ static int planned_rank_on(const struct rm_saved_plan *plan, const struct rm_hos
     return found;
 }
 
-/* A rank follows its GPU, which is matched by bus ID. -1 if the plan has no rank on that GPU. */
+/* The plan's rank on this process's GPU, matched by bus ID; -1 if there is none. */
 static int find_planned_rank(struct search *search, const struct rm_saved_plan *plan)
 {
     struct rm_binding *binding = search->binding;
@@ -341,7 +341,7 @@ static bool find_rank(struct rm_binding *binding, const struct rm_binding_option
         if (!rm_parse_int(options->local_rank, &rank) || rank < 0 || rank >= RM_MAX_LOCAL_RANKS)
             return rm_reject(err, "--local-rank '%s': it takes a whole number from 0 to %d",
                              options->local_rank, RM_MAX_LOCAL_RANKS - 1);
-        /* A launcher that disagrees, such as a batch script's, did not start these ranks. */
+        /* Ignore a launcher that gives another rank or one task, such as a batch script's. */
         if (launcher->rank != rank || launcher->size == 1)
             *launcher =
                 (struct rm_launcher){ .name = "--local-rank", .rank = (int)rank, .size = -1 };

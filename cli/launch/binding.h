@@ -10,7 +10,7 @@
 
 struct rm_binding_options {
     const char *topo, *plan;
-    const char *local_rank; /* as text, since 0 is a rank */
+    const char *local_rank; /* text, so that rank 0 differs from no flag */
     int ranks_per_node;
     bool cpu_only;
 };
@@ -35,9 +35,9 @@ struct rm_binding {
 };
 
 /*
- * False for bad flags or files, which should stop a job. A rank that cannot be placed is not a
- * failure. With `here`, the binding must fit this host; otherwise --topo and --plan may describe
- * any machine. Clear the binding either way.
+ * Fails only for bad flags or files. If the rank cannot be placed, it succeeds and sets `unplaced`.
+ * With `here`, the binding must fit this host; otherwise --topo and --plan may describe any
+ * machine. Clear the binding whether or not this succeeds.
  */
 bool rm_binding_find(struct rm_binding *binding, const struct rm_binding_options *options,
                      bool here, struct rm_error *err);

@@ -54,7 +54,7 @@ static int slurm_size(void)
     return -1;
 }
 
-/* Flux gives no local size. By default its nodes differ by at most one task. */
+/* Flux gives no local size, but by default it spreads the tasks evenly over the nodes. */
 static int flux_size(void)
 {
     int tasks = getenv_count("FLUX_JOB_SIZE"), nodes = getenv_count("FLUX_JOB_NNODES");
@@ -67,7 +67,7 @@ static int deepspeed_size(void)
     return getenv_count("LOCAL_SIZE");
 }
 
-/* Innermost first: each may be started by those after it, whose variables it then inherits. */
+/* Innermost first: a launcher may run under a later one, and then inherits its variables. */
 static const struct rm_launcher_kind kinds[] = {
     { "torchrun", "LOCAL_RANK", "LOCAL_WORLD_SIZE", deepspeed_size },
     { "Open MPI", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE",
@@ -136,7 +136,7 @@ bool rm_launcher_shares(const struct rm_launcher *launcher, const char *variable
     return value && process > 0 && rm_process_has_variable(process, variable, value);
 }
 
-/* A daemon has the CPUs of the whole job on this host, whatever it bound its ranks to. */
+/* The launcher's daemon is not bound, so its affinity is all of the job's CPUs on this host. */
 static bool read_daemon_cpus(const struct rm_launcher_kind *kind, hwloc_bitmap_t cpus)
 {
     pid_t ancestor = getppid();
@@ -211,7 +211,7 @@ static void undo_binding(const struct rm_launcher *binder, struct rm_allocation 
     } else if (read_daemon_cpus(binder->kind, allocation->cpus)) {
         rm_affinity_keep_reachable(allocation->cpus);
     } else if (bound && !in_scheduled_job()) {
-        /* A container hides the daemon, and only a cpuset can limit the job. */
+        /* A container hides the daemon. With no scheduler, the job may use its whole cpuset. */
         hwloc_bitmap_fill(allocation->cpus);
         rm_affinity_keep_reachable(allocation->cpus);
     }

@@ -21,7 +21,7 @@ bool rm_launcher_detect(struct rm_launcher *launcher, struct rm_error *err);
 /* Whether the variable comes unchanged from the launcher, and so is the same in all ranks. */
 bool rm_launcher_shares(const struct rm_launcher *launcher, const char *variable);
 
-/* The launcher's process on this host: the nearest ancestor outside any rank; or -1. */
+/* The launcher's process on this host: the nearest ancestor with no rank variable; or -1. */
 pid_t rm_launcher_process(const struct rm_launcher *launcher);
 
 /* The CPUs that this host's ranks share. */
@@ -31,8 +31,8 @@ struct rm_allocation {
 };
 
 /*
- * The inherited affinity, widened to undo a launcher's binding but never past what the job was
- * given. The caller frees its CPUs.
+ * Returns the inherited affinity, widened to undo the launcher's binding, but never beyond the
+ * job's allocation. The caller frees `cpus`.
  */
 struct rm_allocation rm_launcher_allocation(const struct rm_launcher *launcher);
 

@@ -28,7 +28,7 @@ static bool has_gpu(const char *pci)
            (class >> CLASS_SHIFT == DISPLAY_CLASS || class >> CLASS_SHIFT == ACCELERATOR_CLASS);
 }
 
-/* A kernel without NUMA has one node, with every CPU. An id of -1 also gives them all. */
+/* For an id of -1, or for node 0 of a kernel without NUMA, reads all online CPUs. */
 static void read_node_cpus(int id, hwloc_bitmap_t cpus)
 {
     struct rm_sysfs_text folder = in_sysfs("devices/system");
@@ -40,7 +40,7 @@ static void read_node_cpus(int id, hwloc_bitmap_t cpus)
     rm_cpu_list_parse(list.text, cpus);
 }
 
-/* The plan's node may list a subset of the real CPUs, if it has all those that the job may use. */
+/* The plan's node may omit some of the real node's CPUs, but none that the job may use. */
 static bool check_node(const struct rm_numa *numa, hwloc_const_bitmap_t allowed,
                        struct rm_error *err)
 {

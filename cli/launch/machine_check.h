@@ -3,11 +3,11 @@
 
 #include "planner/saved_plan.h"
 
-/* `cpus` are those that the job may use. If it does not fit, err says what differs. */
+/* `cpus` are the CPUs that the job may use. If the plan does not fit, err says what differs. */
 bool rm_saved_plan_fits(const struct rm_saved_plan *plan, hwloc_const_bitmap_t cpus,
                         struct rm_error *err);
 
-/* Whether this host has all of the CPUs of a topology from elsewhere. */
+/* Whether this host has every CPU of a topology that was loaded from a file or built in. */
 bool rm_host_cpus_are_here(const struct rm_host *host);
 
 /* The first rail of the placement that this host lacks, or NULL. */

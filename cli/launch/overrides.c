@@ -17,10 +17,10 @@ bool rm_variable_is_kept(const struct rm_variables *settings, const char *name)
 {
     if (rm_text_starts(name, "RAILMAP_"))
         return false;
-    /* Another order could turn the user's indexes into other GPUs. */
+    /* Changing the device order would change which GPUs the user's indexes select. */
     if (strcmp(name, "CUDA_DEVICE_ORDER") == 0 && getenv("CUDA_VISIBLE_DEVICES"))
         return true;
-    /* A list would switch the user's mapping off. */
+    /* Setting NVSHMEM_HCA_LIST would make NVSHMEM ignore the user's mapping. */
     if (strcmp(name, "NVSHMEM_HCA_LIST") == 0 && getenv("NVSHMEM_HCA_PE_MAPPING"))
         return true;
     return user_setting(settings, name) != NULL;
@@ -48,7 +48,7 @@ static bool drops_a_rail(const char *value, const char *planned)
     return !selects_all(value, planned);
 }
 
-/* A subset of the rank's own NICs still keeps it on its rail. */
+/* Naming only some of the rank's planned NICs is not a conflict. */
 static bool names_other_nics(const char *value, const char *planned)
 {
     char *exact = rm_format("=%s", planned);

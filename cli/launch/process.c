@@ -64,7 +64,7 @@ bool rm_bind_cpus(hwloc_const_bitmap_t cpus)
     return sched_setaffinity(0, sizeof(words), (const cpu_set_t *)words) == 0;
 }
 
-/* The kernel restricts a request to the cpuset, even if the cgroup's files are hidden. */
+/* Tries the mask and reads back what the kernel allowed, which needs no cgroup files. */
 void rm_affinity_keep_reachable(hwloc_bitmap_t cpus)
 {
     hwloc_bitmap_t before = rm_allocated(hwloc_bitmap_alloc());
@@ -84,7 +84,7 @@ bool rm_bind_memory(int numa, enum rm_memory_policy policy)
     if (policy == RM_MEMORY_NONE || numa < 0 || numa >= RM_MAX_NUMA_NODES)
         return true;
     nodes[numa / WORD_BITS] = 1UL << (numa % WORD_BITS);
-    /* The kernel reads one bit fewer than it is told. */
+    /* The kernel reads only maxnode - 1 bits of the mask. */
     return syscall(SYS_set_mempolicy, policy == RM_MEMORY_BIND ? MPOL_BIND : MPOL_PREFERRED, nodes,
                    (unsigned long)numa + 2) == 0;
 }

@@ -7,7 +7,7 @@
 
 enum { MOST_WORDS = 256 };
 
-/* Text may be a path, so a text flag is in the form only if it is listed here. */
+/* A text flag could name a file, so the form has only the text flags that are listed here. */
 static bool is_in_form(const struct rm_option *option)
 {
     static const char *const harmless[] = { "stack", "nccl-version", "env", NULL };
@@ -17,7 +17,7 @@ static bool is_in_form(const struct rm_option *option)
     return true;
 }
 
-/* As a user would type it: a string, a list of them, true, or null for a flag that is not set. */
+/* The flag's value as a user would type it: a string, a list of strings, true, or null if unset. */
 static json_t *value_of(const struct rm_job_options *job, const struct rm_option *option)
 {
     json_t *value = rm_option_to_json(option, job), *typed;

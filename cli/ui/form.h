@@ -1,4 +1,4 @@
-/* The job's flags as the page's form. Those that can name a file are never part of it. */
+/* The job's flags as the page's form. Flags that can name a file are left out. */
 #pragma once
 
 #include <jansson.h>

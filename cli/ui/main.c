@@ -29,7 +29,7 @@ static void serve(struct rm_ui *ui, struct rm_error *err)
     sigset_t endings;
     int ending;
 
-    /* Blocked before the server's thread starts, so that they reach this one. */
+    /* Block the signals before the server's thread starts, so that only this thread gets them. */
     sigemptyset(&endings);
     sigaddset(&endings, SIGINT);
     sigaddset(&endings, SIGTERM);

@@ -1,4 +1,4 @@
-/* The last two views: doctor, and the run from the cluster down to one port. */
+/* The routes of the Doctor and Measurements views. */
 #include <math.h>
 
 #include "base/json.h"
@@ -36,7 +36,7 @@ static json_t *names_json(const char *const *names, size_t count)
     return array;
 }
 
-/* Each port's class by its name, row after row, and the colour of each such name. */
+/* Adds the heat map's class for each port, host by host, and the colour of each class. */
 static void add_classes(json_t *view, const struct rm_diagnosis *diagnosis)
 {
     json_t *ports = json_array(), *colours = json_object();

@@ -1,4 +1,4 @@
-/* The flags of `railmap ui`, which railmap-ui takes over. */
+/* The flags of `railmap ui`, which it passes on to railmap-ui. */
 #pragma once
 
 #include "cli/plan_request.h"

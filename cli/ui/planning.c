@@ -1,4 +1,4 @@
-/* The first two views: a plan for the topology and the job that the page holds. */
+/* The routes of the Placement and Budget views, which plan the page's job on its topology. */
 #include <string.h>
 
 #include "base/json.h"
@@ -9,7 +9,7 @@
 #include "reports/wording.h"
 #include "topologies/source.h"
 
-/* The budget needs a size to start from. */
+/* The job's size when the page opens, if neither the flags nor a run give one. */
 enum { FIRST_NODES = 16 };
 
 json_t *rm_ui_html(struct rm_document *doc)
@@ -40,9 +40,9 @@ json_t *rm_ui_start(const struct rm_ui *ui, const json_t *body, struct rm_error 
                      rm_form_describe(&job), "limit_bytes", (json_int_t)RM_REQUEST_LIMIT_BYTES);
 }
 
-/* A topology from the page. Its name only labels it: nothing is opened. */
+/* A topology that the page sent. Its name is only a label, and is never opened as a file. */
 struct choice {
-    struct rm_host *host; /* NULL for the command line's */
+    struct rm_host *host; /* NULL to use the command line's topology */
     const char *topo;     /* what --topo would be given for it */
 };
 

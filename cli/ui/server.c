@@ -62,8 +62,7 @@ static enum MHD_Result send_response(struct MHD_Connection *connection, struct r
     return queued;
 }
 
-/* Any port will do, because a tunnel's near end may have another. Any other name means that a
- * web site has pointed its DNS at this machine. */
+/* Refuses other host names, to stop DNS rebinding. An ssh tunnel may change the port. */
 static bool is_local(const char *host)
 {
     static const char *const names[] = { "127.0.0.1", "localhost", "[::1]" };
@@ -79,7 +78,7 @@ static bool is_local(const char *host)
     return false;
 }
 
-/* Takes the same time wherever the two differ. */
+/* Compares in constant time. */
 static bool is_token(const struct rm_server *server, const char *offered)
 {
     volatile unsigned char difference = 0;
@@ -91,7 +90,7 @@ static bool is_token(const struct rm_server *server, const char *offered)
     return difference == 0;
 }
 
-/* A response with no status admits the request. */
+/* Returns the refusal, or a response with status 0 if the request is allowed. */
 static struct rm_response check_request(const struct rm_server *server,
                                         struct MHD_Connection *connection, const char *method)
 {
@@ -149,7 +148,7 @@ static enum MHD_Result receive(void *data, struct MHD_Connection *connection, co
     }
     if (*piece_length == 0)
         return send_response(connection, answer(server, path, strcmp(method, "POST") == 0, upload));
-    /* A chunked body states no length, and can only be cut off. */
+    /* A chunked body has no Content-Length, so the limit is enforced by closing the connection. */
     if (upload->length + *piece_length > RM_REQUEST_LIMIT_BYTES)
         return MHD_NO;
     rm_buffer_add_bytes(upload, piece, *piece_length);
@@ -180,7 +179,7 @@ static bool make_token(struct rm_server *server, struct rm_error *err)
     return true;
 }
 
-/* The socket is made here, where a failure still has its cause. -1 on failure. */
+/* Makes the socket itself, because libmicrohttpd would not report errno. -1 on failure. */
 static int listen_on_loopback(int *port, struct rm_error *err)
 {
     struct sockaddr_in address = { .sin_family = AF_INET,

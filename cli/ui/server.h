@@ -1,5 +1,5 @@
 /*
- * An HTTP server for one user of a shared machine. It listens on loopback, and hands on only the
+ * An HTTP server for one user of a shared machine. It listens on loopback, and accepts only
  * requests that carry its token, name a local host and come from its own page.
  */
 #pragma once

@@ -5,7 +5,7 @@
 #include "cli/ui/server.h"
 #include "reports/results.h"
 
-/* Read once, from the command line alone. */
+/* The server's state, loaded once from the command line. No request changes it. */
 struct rm_ui {
     const struct rm_ui_options *options;
     struct rm_plan_sources sources;

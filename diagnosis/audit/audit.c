@@ -124,7 +124,7 @@ static void report(struct rm_audit *audit, enum rm_symptom symptom)
     const char *why = symptom == RM_SYMPTOM_NCCL_TCP ? audit->facts->why_tcp : NULL;
     struct rm_finding finding = rm_finding_of(symptom_texts[symptom].id);
 
-    finding.cause = NULL; /* the kind's cause explains a probe's result, and not a log */
+    finding.cause = NULL; /* the kind's cause is written for a probe's result */
     finding.remedy = finding.remedy ? finding.remedy : symptom_texts[symptom].remedy;
     rm_findings_addf(
         finding.severity == RM_SEVERITY_FAIL ? &audit->findings : &audit->warnings, finding,

@@ -5,13 +5,13 @@
 
 #include "diagnosis/audit.h"
 
-#define RM_UNNAMED_HOST "an unnamed host" /* of a line whose start was lost */
+#define RM_UNNAMED_HOST "an unnamed host" /* for a line that has lost its host prefix */
 
 enum rm_symptom {
     RM_SYMPTOM_NCCL_TCP,
     RM_SYMPTOM_UCX_TCP,
     RM_SYMPTOM_STAGED,
-    RM_SYMPTOM_DETOUR, /* between peers of one node, over the network */
+    RM_SYMPTOM_DETOUR, /* peers in one node talk over the network */
     RM_SYMPTOM_UNUSED_NICS,
     RM_SYMPTOM_WARNING, /* a library's own warning */
     RM_SYMPTOM_COUNT,
@@ -29,24 +29,24 @@ struct rm_occurrences {
     struct rm_names hosts;
 };
 
-/* Numbers kept under keys of text. Starts zeroed. */
+/* A map from text to integers. Starts zeroed. */
 struct rm_key_counts {
     json_t *entries;
 };
 
 struct rm_log_facts {
     struct rm_audit *audit;
-    struct rm_log_line line; /* that is being read */
+    struct rm_log_line line; /* the line that is being read */
     size_t library_lines, gpudirect_connections;
     struct rm_occurrences symptoms[RM_SYMPTOM_COUNT];
     struct rm_names hosts, nics;
     struct rm_key_counts nic_hosts;
     const char *why_tcp; /* a reason that a log gives */
     struct rm_nccl_facts *nccl;
-    struct rm_key_counts ucx_tables; /* what each process's current protocol table is about */
+    struct rm_key_counts ucx_tables; /* by process: the peers and memory of its last table */
 };
 
-/* 0 for a key that it lacks. Past a million keys, a new one is not kept. */
+/* A missing key reads as 0. Once the map has a million keys, new ones are dropped. */
 int64_t rm_key_count_get(const struct rm_key_counts *counts, const char *key);
 void rm_key_count_set(struct rm_key_counts *counts, const char *key, int64_t value);
 
@@ -61,6 +61,6 @@ void rm_log_count_nic(struct rm_log_facts *facts, const char *host, const char *
 void rm_nccl_read_line(struct rm_log_facts *facts, char *line, bool whole);
 void rm_ucx_read_line(struct rm_log_facts *facts, char *line);
 
-/* Adds what only all the lines together show. */
+/* Adds the symptoms that can be judged only after every line is read. */
 void rm_nccl_conclude(struct rm_log_facts *facts);
 void rm_nccl_facts_destroy(struct rm_nccl_facts *nccl);

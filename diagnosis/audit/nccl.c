@@ -25,12 +25,12 @@ enum { SENT = 1, RECEIVED = 2 };
 struct nccl_host {
     const char **nics; /* by NCCL's number, or NULL before any is offered */
     size_t *uses;
-    uint64_t gpus; /* a bit for each that wrote a line */
+    uint64_t gpus; /* a bit for each GPU that logged a line */
     struct rm_log_line offer, sockets;
     bool tcp_provider, spans_nodes, connected;
 };
 
-/* One end of a connection over the network, as "rank[device]" for both ends. */
+/* A network connection as one host logged it. `near` and `far` are "rank[device]". */
 struct link {
     int host;
     const char *near, *far, *connection; /* the last is "sender receiver" */
@@ -164,7 +164,7 @@ static void add_link(struct record *record, const char *from, const char *to, bo
                        rm_names_keepf(&nccl->strings, "%s %s", from, to), record->facts->line };
 }
 
-/* Other output often lands in the middle of a line, so only a clean end proves a flag absent. */
+/* Other output often cuts into a line, so a missing /GDRDMA counts only if the line is intact. */
 static bool ends_cleanly(const struct record *record, const char *rest)
 {
     if (*rest == '(' && rest[1 + strspn(rest + 1, DIGITS)] == ')')
@@ -259,7 +259,7 @@ static const char *skip_back(const char *start, const char *at, const char *allo
     return at;
 }
 
-/* Other output may run into a host's name: a process that was seen before shows where it starts. */
+/* Other output may be stuck to the front of a host's name. A known "host:pid" shows its start. */
 static const char *start_of_name(struct rm_nccl_facts *nccl, const char *name, const char *pid_end)
 {
     char process[2 * LONGEST_NAME];
@@ -365,7 +365,7 @@ static void judge_nics(struct rm_log_facts *facts, const char *name, const struc
         free(member);
     }
     facts->line = host->offer;
-    /* Spare NICs beside one for each GPU are for the front end or storage, and not a fault. */
+    /* Idle NICs are a fault only if GPUs share NICs. Others are for storage or a front end. */
     if (known && busy && busy < gpus && idle.text) {
         rm_buffer_printf(&idle, " unused, with %zu GPUs on %zu NIC%s", gpus, busy, rm_plural(busy));
         rm_log_symptom(facts, RM_SYMPTOM_UNUSED_NICS, name, idle.text);
@@ -375,8 +375,8 @@ static void judge_nics(struct rm_log_facts *facts, const char *name, const struc
 }
 
 /*
- * With one communicator, a rank has one host. With several, ranks repeat: a connection is then
- * inside a node only if every host that logs one of its ends logs the other too.
+ * Finds network connections inside a node. With one communicator, a rank identifies its host. With
+ * several, rank numbers repeat, so every host that logs one end must also log the other.
  */
 static void find_detours(struct rm_log_facts *facts)
 {
@@ -400,7 +400,7 @@ static void find_detours(struct rm_log_facts *facts)
                           : rm_key_count_get(&nccl->rank_hosts, link->far) == link->host + 1;
 
         facts->line = link->line;
-        /* Two ranks never share a GPU, so one device at both ends means two hosts of one name. */
+        /* Ranks never share a GPU, so equal devices mean two hosts that have the same name. */
         if (inside && !rm_text_equal(near_device, far_device))
             rm_log_symptom(facts, RM_SYMPTOM_DETOUR, facts->hosts.items[link->host], detail);
         free(detail);

@@ -61,7 +61,7 @@ static int kind_of(const char *lane)
     return 0;
 }
 
-/* The kinds of transport among lanes such as "tag(rc_mlx5/mlx5_0:1 tcp/eth0)"; it counts NICs. */
+/* Returns the transports in lanes such as "tag(rc_mlx5/mlx5_0:1 tcp/eth0)", and counts the NICs. */
 static int read_lanes(struct rm_log_facts *facts, const char *host, char *text, bool remote)
 {
     struct rm_names nics = { 0 };
@@ -117,7 +117,7 @@ static void judge(struct rm_log_facts *facts, const char *host, const char *text
         facts->gpudirect_connections += strcasestr(text, "zero-copy") != NULL;
 }
 
-/* A table's title says which peers it is for, and its last row what carries the large messages. */
+/* A table's title names its peers, and its last row names the lanes for large messages. */
 static void read_table_row(struct rm_log_facts *facts, const char *host, const char *process,
                            const char *row)
 {

@@ -8,7 +8,7 @@
 #include "topologies/source.h"
 
 #define GBPS (1e9 / 8)
-#define FINEST_DROP 0.02     /* below this, healthy ports differ among themselves */
+#define FINEST_DROP 0.02     /* healthy ports can differ by this much */
 #define HEALTHY_OF_LINK 0.97 /* the payload's share of a link, after headers */
 
 enum { PORTS_FOR_A_SPREAD = 32, TESTS_FOR_A_RAIL_LEVEL = 16 };
@@ -94,7 +94,7 @@ static const char *floor_text(struct rm_cluster_context *context)
                    100 * basis->marks.link_fraction, basis->link_gbps);
 }
 
-/* What else could limit the whole cluster, as a sentence after a space; or "". */
+/* Another possible reason for a slow cluster, as a sentence with a leading space; or "". */
 static const char *other_ceiling(struct rm_cluster_context *context, double least)
 {
     const struct rm_host *host = context->topologies[0];
@@ -106,7 +106,10 @@ static const char *other_ceiling(struct rm_cluster_context *context, double leas
     return context->hosts.count == 2 ? " With two hosts, one slow host looks the same." : "";
 }
 
-/* The usual rate. Where two hosts are slow and one has a known fault, the healthy rate instead. */
+/*
+ * Reports a slow cluster and returns the usual rate. If there are only two hosts and one has a
+ * known fault, it returns the rate of a healthy link instead, so that this host is blamed.
+ */
 static double judge_level(struct rm_cluster_context *context, double usual)
 {
     const struct rm_baseline *basis = &context->diagnosis->basis;
@@ -147,8 +150,7 @@ static double median_share(const struct rm_cluster_context *context, enum rm_sco
     return median;
 }
 
-/* A rail that is a little slower than the rest is no fault, and must not make its ports count as
- * slow. */
+/* Expects less of a slightly slower rail, so that its ports do not count as slow. */
 static void allow_for_rails(struct rm_cluster_context *context)
 {
     struct rm_test *test;
@@ -162,7 +164,7 @@ static void allow_for_rails(struct rm_cluster_context *context)
     }
 }
 
-/* Repeats do not average away the differences between healthy ports. */
+/* The spread between the ports' medians, which more repeats would not reduce. */
 static double port_deviation(const struct rm_cluster_context *context)
 {
     struct rm_values medians = { 0 };
@@ -227,7 +229,7 @@ void rm_baseline_apply(struct rm_cluster_context *context)
         struct rm_test test = context->tests[i];
 
         test.share = scaled_rate(context, &test) / usual;
-        /* The path between rails may be slow by design. */
+        /* Drop slow cross-rail tests, because that path may be slow by design. */
         if (!test.cross || test.share > 1 - fmax(0.06, 3 * spread.cautious))
             context->tests[kept++] = test;
     }

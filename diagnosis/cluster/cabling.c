@@ -1,4 +1,4 @@
-/* Cables that are plugged into one another's ports. */
+/* Finds swapped cables. */
 #include <stdlib.h>
 
 #include "base/alloc.h"
@@ -7,7 +7,7 @@
 
 enum { LEAST_PORTS_OF_A_RAIL_LEAF = 4 };
 
-/* The one other rail that a port reaches although it does not reach its own; else -1. */
+/* If a port is slow to its own rail and fast to exactly one other, returns that rail; else -1. */
 static int reached_rail(const struct rm_cluster_context *context, int port, int *partner)
 {
     int own = rm_rail_of(context, port), reached = -1, misses = 0;
@@ -102,8 +102,7 @@ struct leaf_vote {
     int rail, lead, ports, votes;
 };
 
-/* Where rails meet above the leaves, swapped cables still carry traffic, but the fabric file shows
- * it. */
+/* If a spine joins the rails, swapped cables still work, and only the fabric file shows them. */
 static void find_by_fabric(struct rm_cluster_context *context)
 {
     struct leaf_vote *leaves = rm_alloc(context->fabric->switch_count, sizeof(*leaves));

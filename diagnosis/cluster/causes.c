@@ -1,7 +1,7 @@
 /*
- * The fewest steady faults that explain the slow transfers. A transfer runs at the rate of the
- * slowest part of its path, so one fast transfer clears its whole path. Of what is not cleared,
- * whatever explains the most is taken first, and causes that prove redundant are dropped.
+ * Finds the fewest steady faults that explain the slow transfers. A transfer runs at the rate of
+ * the slowest part of its path, so one fast transfer clears its whole path. Of the parts that
+ * remain, the one that explains the most transfers is blamed first. Redundant causes are dropped.
  */
 #include <math.h>
 #include <stdlib.h>
@@ -71,7 +71,7 @@ static struct candidate pop(struct queue *queue)
     return best;
 }
 
-/* Its share of the usual rate, from its faster slow transfers: the rest may have other causes. */
+/* The cause's share of the usual rate. Its slowest transfers may have a second fault: skip them. */
 static double level_of(const struct rm_cluster_context *context, const struct rm_cause *cause)
 {
     struct rm_values low = { 0 }, upper = { 0 };
@@ -98,7 +98,7 @@ static bool clears(const struct rm_cluster_context *context, const struct rm_cau
 {
     bool low = rm_is_low(test, context->low_drop);
 
-    /* Transfers that another fault slows count too, or their noise would look like a new fault. */
+    /* A transfer that another fault slows still clears the link if it beats the link's level. */
     if (traits[cause->scope].by_load)
         return !low && !test->light &&
                (test->cause == -1 || (test->expected > 0 && test->share > cause->level));
@@ -114,7 +114,7 @@ static bool explains(const struct rm_cluster_context *context, const struct rm_c
            test->share >= cause->level * (1 - 1.5 * context->low_drop);
 }
 
-/* Whether one host is in all of its slow transfers, not counting `ignored`. */
+/* Whether some host other than `ignored` takes part in all of the cause's slow transfers. */
 static bool depends_on_one_host(const struct rm_cluster_context *context,
                                 const struct rm_cause *cause, int ignored)
 {
@@ -177,7 +177,7 @@ static bool has_fast_bypass(const struct rm_cluster_context *context, const stru
     return false;
 }
 
-/* Something larger than a port needs results that no single port or host would explain as well. */
+/* A cause wider than a port is accepted only if no single port or host explains as much. */
 static bool is_distinct(const struct rm_cluster_context *context, const struct rm_cause *cause)
 {
     if (cause->scope == RM_SCOPE_PORT)
@@ -265,7 +265,7 @@ static void accept(struct rm_cluster_context *context, const struct rm_cause *ca
     }
 }
 
-/* Taking a cause changes what the others explain, so each is scored again before it is taken. */
+/* Accepting a cause changes the other candidates' scores, so each is scored again in its turn. */
 static void take_causes(struct rm_cluster_context *context)
 {
     struct queue queue = { 0 };
@@ -290,7 +290,7 @@ static void take_causes(struct rm_cluster_context *context)
     free(queue.items);
 }
 
-/* The cause of a port at one end of the test, other than `number`, that is slow enough for it. */
+/* Another cause than `number`, at either end of the test, that explains the test; or -1. */
 static int other_cause(const struct rm_cluster_context *context, const struct rm_test *test,
                        int number)
 {
@@ -306,7 +306,7 @@ static int other_cause(const struct rm_cluster_context *context, const struct rm
     return -1;
 }
 
-/* A healthy port with only bad partners looks bad too, until they have been blamed. */
+/* A healthy port looks bad if all of its partners are bad. Drops it once they are blamed. */
 static void drop_if_redundant(struct rm_cluster_context *context, int number)
 {
     struct rm_cause *cause = &context->causes[number];
@@ -327,7 +327,7 @@ static void drop_if_redundant(struct rm_cluster_context *context, int number)
     }
 }
 
-/* If the tests that only this cause explains all have the same far end, that member; else -1. */
+/* The far end that is common to all the tests that only this cause explains; or -1. */
 static int sole_partner(const struct rm_cluster_context *context, int number)
 {
     const struct rm_cause *cause = &context->causes[number];

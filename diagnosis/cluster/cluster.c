@@ -13,7 +13,7 @@ const char *const rm_cluster_verdict_names[] = { "incomplete", "pass", "fail", N
 const char *const rm_health_names[] = { "absent", "untested", "good", "suspect",
                                         "slow",   "faulty",   "dead", NULL };
 
-/* Evidence from inside a host comes first, because it decides between the two ends of a pair. */
+/* Evidence from inside a host comes first, because it shows which end of a pair to blame. */
 static void (*const stages[])(struct rm_cluster_context *context) = {
     rm_find_in_notes,       rm_find_odd_hosts,      rm_find_slow_intra_node, rm_baseline_apply,
     rm_find_swapped_cables, rm_find_steady_causes,  rm_find_erratic_causes,  rm_describe_causes,

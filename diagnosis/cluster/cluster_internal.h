@@ -6,7 +6,7 @@
 #include "diagnosis/spread.h"
 #include "results/machines.h"
 
-/* Where a fault can be. Where two explain the same results, the earlier is taken. */
+/* Where a fault can be. If two scopes explain the same results, the earlier one is blamed. */
 enum rm_scope {
     RM_SCOPE_PORT,
     RM_SCOPE_SENDER, /* a port, in one direction */
@@ -24,7 +24,7 @@ enum rm_scope {
 /* One transfer between two ports. A port's number is host * rail_count + rail. */
 struct rm_test {
     int ends[2]; /* the sender, then the receiver */
-    int cause;   /* that explains it; -1 for none, or RM_EXPLAINED */
+    int cause;   /* the index of the cause that explains it, -1, or RM_EXPLAINED */
     bool light;  /* a retest, which leaves the uplinks idle */
     bool cross;  /* a test against another rail: it can clear a port, but never blame one */
     double bytes_per_s;
@@ -39,8 +39,8 @@ enum { RM_MOST_WARNINGS = 64 };
 struct rm_cause {
     enum rm_scope scope;
     int index;       /* of the port, host, rail or switch */
-    double level;    /* the share of the usual rate that it leaves */
-    int alternative; /* another of its scope that would explain the same results, or -1 */
+    double level;    /* the share of the usual rate that its transfers reach */
+    int alternative; /* another index in its scope that fits equally well, or -1 */
     bool erratic;    /* only some of its transfers are bad, as with a flapping port */
     bool dropped;
 };
@@ -77,11 +77,11 @@ struct rm_cluster_context {
     size_t test_count, cause_count;
     struct rm_test_index by[RM_SCOPE_COUNT];
 
-    /* All are fractions of the usual rate. */
+    /* The deviation and the drops are fractions of the usual rate. */
     double deviation;    /* of one result */
-    double least_drop;   /* that makes a port slow */
-    double low_drop;     /* from which one result needs a cause */
-    double sure_drop;    /* that makes one result a fault by itself */
+    double least_drop;   /* a port is slow if its mean drops this much */
+    double low_drop;     /* a result that drops this much needs a cause */
+    double sure_drop;    /* a result that drops this much is a fault by itself */
     double *rail_scales; /* each rail's link rate, as a fraction of the fastest */
 };
 
@@ -116,7 +116,7 @@ static inline int rm_other_end(const struct rm_test *test, int port)
     return test->ends[test->ends[0] == port];
 }
 
-/* Whether nothing explains it yet, though it is that much slower than expected. */
+/* Whether the test has no cause yet, and is slower than expected by more than `drop`. */
 static inline bool rm_is_low(const struct rm_test *test, double drop)
 {
     return test->cause == -1 && !test->cross && test->share < test->expected * (1 - drop);
@@ -142,8 +142,7 @@ void rm_find_other_failures(struct rm_cluster_context *context);
 int rm_cause_add(struct rm_cluster_context *context, struct rm_cause cause);
 void rm_cause_find_alternative(struct rm_cluster_context *context, int number);
 
-/* findings.c. rm_cluster_report adds a finding with a message, and returns it as rm_findings_add
- * does. */
+/* findings.c: rm_cluster_report adds a finding, and returns it as rm_findings_add does. */
 #define rm_cluster_report(context, kind, host, nic, ...)                                           \
     rm_findings_addf(&(context)->diagnosis->findings, rm_cluster_blame(context, kind, host, nic),  \
                      __VA_ARGS__)

@@ -1,4 +1,4 @@
-/* From the causes that were found to findings, each with its evidence. */
+/* Turns each cause into a finding with its evidence. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -92,7 +92,10 @@ static const char *evidence(struct rm_cluster_context *context, const struct rec
     return kept;
 }
 
-/* The leaf that all of a port's transfers go to, unless a fast one clears its uplink; or -1. */
+/*
+ * Returns a leaf whose uplink could be at fault instead of this port, or -1. That is so if all of
+ * the port's transfers cross that uplink, and no transfer across it was fast.
+ */
 static int doubtful_uplink(const struct rm_cluster_context *context, int port)
 {
     const struct rm_test *test;
@@ -291,7 +294,7 @@ static void mark_ports(struct rm_cluster_context *context, int number, const str
                                            : RM_HEALTH_SLOW;
     const struct rm_test *test;
 
-    /* No choice of hosts avoids a slow spine, and a finding that names ports marks them itself. */
+    /* rm_cluster_mark_ports handles ports and hosts. A slow spine is not held against any host. */
     if (cause->scope <= RM_SCOPE_HOST || cause->scope == RM_SCOPE_SPINE ||
         cause->scope == RM_SCOPE_RAIL_SPINE)
         return;
@@ -319,7 +322,7 @@ static void hint_at_leaves(struct rm_cluster_context *context)
     free(blamed);
 }
 
-/* A port that is slower still than its slow host is part of the same finding. */
+/* A slow port on a slow host gets no finding of its own. A dead port does. */
 static bool is_within_slow_host(const struct rm_cluster_context *context,
                                 const struct rm_cause *cause, const bool *slow_hosts)
 {

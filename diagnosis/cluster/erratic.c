@@ -38,8 +38,7 @@ static int worst_first(const void *a, const void *b)
     return one->bad != other->bad ? other->bad - one->bad : one->index - other->index;
 }
 
-/* The members with a bad result. The list ends with an entry that has none, and the caller frees
- * it. */
+/* The members with bad results, worst first, ending at one with none. The caller frees them. */
 static struct tally *rank(const struct rm_cluster_context *context, enum rm_scope scope)
 {
     size_t members = context->by[scope].count, used = 0;
@@ -68,8 +67,8 @@ static int blame(struct rm_cluster_context *context, enum rm_scope scope, int in
 }
 
 /*
- * How many of its bad results can be picked so that no two share a port; the port `shared` may be
- * in them all. `seen` is scratch space with an entry for each port, all false.
+ * Counts the member's bad results that have no port in common, apart from the port `shared`. `seen`
+ * is scratch space with an entry for each port, all false.
  */
 static int separate_results(const struct rm_cluster_context *context, enum rm_scope scope,
                             int index, int shared, bool *seen)
@@ -89,7 +88,7 @@ static int separate_results(const struct rm_cluster_context *context, enum rm_sc
     return picked;
 }
 
-/* A port that is known to be at fault explains the rest of its bad results too. */
+/* A port that is known to be faulty is also blamed for its unexplained bad results. */
 static void charge_known_ports(struct rm_cluster_context *context)
 {
     struct rm_test *test;
@@ -121,7 +120,7 @@ static void find_flapping_ports(struct rm_cluster_context *context, bool *seen)
         if (partners < 2)
             continue;
 
-        /* The Poisson probability of so many, at the bad rate of the rest of its rail. */
+        /* The Poisson probability of this many bad partners, given the rail's other results. */
         double stray = fmax(rail->bad - own.bad, 0) / fmax(rail->tests - own.tests, 1);
         double mean = stray * own.tests * partners / own.bad;
         double chance = exp(partners * log(mean) - lgamma(partners + 1));
@@ -135,7 +134,7 @@ static void find_flapping_ports(struct rm_cluster_context *context, bool *seen)
     free(rails);
 }
 
-/* Where many routes are bad, some healthy ports will have been tested on bad routes only. */
+/* On a rail with many bad routes, a healthy port may have met only those. Withdraws its blame. */
 static void release_ports(struct rm_cluster_context *context, int number)
 {
     const struct rm_cause *wide = &context->causes[number];
@@ -271,7 +270,7 @@ void rm_find_bad_pairs(struct rm_cluster_context *context)
             rm_show_gbps(first_dip->bytes_per_s).text);
 }
 
-/* Whether the mean of its unexplained results is too low for chance among this many ports. */
+/* Whether the mean of the port's unexplained results is too low to be chance among all ports. */
 static bool is_doubtful(const struct rm_cluster_context *context, int port, double *mean,
                         int *count)
 {
@@ -291,7 +290,7 @@ static bool is_doubtful(const struct rm_cluster_context *context, int port, doub
     return 1 - *mean >= fmax(context->least_drop, deviations * context->deviation / sqrt(*count));
 }
 
-/* A port that is probably slow cannot be blamed, and must not count as good either. */
+/* Reports ports that are probably slow, with too little evidence to blame or to clear them. */
 void rm_find_doubtful_ports(struct rm_cluster_context *context)
 {
     double mean;

@@ -1,4 +1,4 @@
-/* Wrong bytes, and transfers of the other probes that broke. */
+/* Reports data corruption, and failed transfers of probes other than pairs. */
 #include "base/text.h"
 #include "diagnosis/cluster/cluster_internal.h"
 #include "results/bins.h"

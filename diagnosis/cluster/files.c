@@ -91,7 +91,7 @@ char *rm_diagnosis_to_junit(const struct rm_diagnosis *diagnosis)
     return xml;
 }
 
-/* A launcher would read anything else as a second host, an option or a comment. */
+/* A launcher could misread any other name as two hosts, an option or a comment. */
 static bool is_host_name(const char *name)
 {
     static const char allowed[] =

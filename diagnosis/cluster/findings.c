@@ -10,7 +10,7 @@
 
 enum { MOST_JOINED = 3 };
 
-/* The ports that a host and a NIC name: all of the host's where the NIC is NULL. */
+/* The range of port numbers for a name. With no NIC, it is all of the host's ports. */
 static void find_ports(const struct rm_cluster_context *context, struct rm_port_name name,
                        int *first, int *end)
 {
@@ -103,7 +103,7 @@ static int rank_of(const struct rm_finding *finding)
     return finding->suspect_count ? 0 : rm_finding_kinds[finding->kind].rank;
 }
 
-/* Faults before gaps; in each, the fabric, then host by host, a whole host before its ports. */
+/* Faults come before gaps. The fabric's faults lead, and a host comes before its own ports. */
 static int in_order(const void *a, const void *b)
 {
     const struct rm_finding *one = a, *other = b;

@@ -14,7 +14,7 @@ static bool is_pair_test(const struct rm_sample *sample)
            sample->peer_count == 1 && sample->peers[0].nic;
 }
 
-/* The samples, and then the failures. */
+/* Result number `i`, counting the samples and then the failures; NULL past the end. */
 static const struct rm_sample *result(const struct rm_run *run, size_t i)
 {
     if (i < run->sample_count)
@@ -129,7 +129,7 @@ static size_t held_ports(const struct rm_cluster_context *context, size_t host)
     return held;
 }
 
-/* With no topology, a host should have the usual rails, unless it names them differently. */
+/* Marks the ports that should have been tested: by a host's topology, else by the other hosts. */
 static void expect_ports(struct rm_cluster_context *context)
 {
     size_t rails = context->rails.count, common = 0, *holders = rm_alloc(rails, sizeof(*holders));
@@ -139,7 +139,7 @@ static void expect_ports(struct rm_cluster_context *context)
     for (size_t rail = 0; rail < rails; rail++)
         common += holders[rail] * 2 >= context->hosts.count;
 
-    /* Where hosts number their NICs differently, there are more common names than rails. */
+    /* If hosts name their NICs differently, `common` can exceed any host's number of ports. */
     size_t most = 0;
 
     for (size_t host = 0; host < context->hosts.count; host++)

@@ -23,7 +23,7 @@ static bool is_own_result(const struct rm_cluster_context *context, const struct
             rm_scope_member(context, cause->scope, test, end) == cause->index);
 }
 
-/* Returns whether it was seen both sending and receiving. */
+/* Returns false if the port only sent or only received. */
 static bool assess_port(struct rm_cluster_context *context, int port)
 {
     struct rm_port_health *health = &context->diagnosis->ports[port];

@@ -32,7 +32,7 @@ static void gather_loopbacks(const struct rm_cluster_context *context, struct lo
 
         if (port < 0 || (sample->error && context->silent[rm_host_of(context, port)]))
             continue;
-        /* A GPU that is far from the NIC shows that GPUDirect works, and nothing of the port. */
+        /* Loopback from a distant GPU shows that the port works, but its rate is not the port's. */
         if (!sample->error && loopbacks->gpu && !rm_text_equal(sample->path, "PIX") &&
             !rm_text_equal(sample->path, "PXB")) {
             context->ports[port].looped = true;
@@ -51,7 +51,7 @@ static void gather_loopbacks(const struct rm_cluster_context *context, struct lo
     }
 }
 
-/* Over the ports from `first` on, `step` apart. */
+/* The spread of ports `first`, `first + step` and so on. `ports` counts those with results. */
 static struct rm_spread spread_over(const struct rm_cluster_context *context,
                                     const struct loopbacks *loopbacks, size_t first, size_t step,
                                     size_t *ports)
@@ -108,7 +108,7 @@ static void judge_loopback(struct rm_cluster_context *context, const struct loop
     }
 }
 
-/* Where a whole rail is slow, no single host is to blame, and its pair tests name the rail. */
+/* If a whole rail is slow, its ports are compared with each other, and no host is blamed. */
 static void judge_rail(struct rm_cluster_context *context, const struct loopbacks *loopbacks,
                        size_t rail)
 {
@@ -179,7 +179,7 @@ static void judge_copies(struct rm_cluster_context *context)
         concluded |= note->kind == RM_NOTE_SUMMARY && rm_text_equal(note->probe, RM_PROBE_PEER);
     }
 
-    /* A probe that was interrupted has not measured its slow routes again. */
+    /* An interrupted probe has not retested its slow routes, so only the pass marks apply. */
     struct rm_copies copies =
         rm_copies_judge(context->run, concluded || !gap, &context->diagnosis->basis.marks);
 

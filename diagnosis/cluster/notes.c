@@ -1,4 +1,4 @@
-/* What the probes and the campaign noted for themselves: faults, gaps, counters, silent hosts. */
+/* Turns the run's notes into findings: faults, gaps, error counters and silent hosts. */
 #include <string.h>
 
 #include "base/alloc.h"
@@ -8,8 +8,8 @@
 #include "results/bins.h"
 
 /*
- * Only these counters belong to a port's own link. The transport's (retries, timeouts, packets out
- * of sequence) and discards rise just as well on the healthy partner of a bad port.
+ * Only these counters show a fault in the port's own link. Transport counters (retries, timeouts,
+ * packets out of sequence) and discards also rise on the healthy partner of a bad port.
  */
 static const struct {
     const char *name;
@@ -45,7 +45,7 @@ static void take_counter(struct rm_cluster_context *context, const struct rm_not
 static void take_finding(struct rm_cluster_context *context, const struct rm_note *note)
 {
     const struct rm_finding *noted = &note->finding;
-    /* Only the kinds of a cluster's verdict have a command. */
+    /* A kind with no command is not a cluster fault, so it is reported as the generic fault. */
     enum rm_finding_id kind = rm_finding_kinds[noted->kind].command ? noted->kind : RM_ID_FAULT;
     struct rm_finding *finding =
         rm_cluster_report(context, kind, noted->host, noted->nic, "%s", noted->message);
@@ -83,7 +83,7 @@ static void take_skip(struct rm_cluster_context *context, const struct rm_note *
                               RM_TEXT(context, "%s", note->finding.message) };
 }
 
-/* A probe's end cancels its earlier gaps, and a later gap replaces its "pending" one. */
+/* Reads backwards: a probe that finished has no gap, and a later gap replaces a "pending" one. */
 static void take_gaps(struct rm_cluster_context *context)
 {
     struct rm_names done = { 0 }, reported = { 0 }, messages = { 0 };

@@ -80,7 +80,7 @@ static size_t distance_to_all(const struct rm_cluster_context *context,
     return distance;
 }
 
-/* Of a few hosts spread over the cluster, the one that is most like the rest. */
+/* Samples a few hosts across the cluster, and returns the one that differs least from the rest. */
 static const struct rm_host *typical_host(const struct rm_cluster_context *context)
 {
     const struct rm_host *best = NULL;
@@ -99,7 +99,7 @@ static const struct rm_host *typical_host(const struct rm_cluster_context *conte
     return best;
 }
 
-/* Whether the host has less than the reference, which is a fault even between only two. */
+/* Whether the device is missing, or its value is lower than the reference host's. */
 static bool is_lower(const struct rm_host_change *change)
 {
     return strcmp(change->after, "missing") == 0 ||
@@ -116,7 +116,7 @@ static enum rm_finding_id finding_for(const struct rm_host_change *change, bool 
     return RM_ID_NONE;
 }
 
-/* Firmware and drivers are updated a host at a time, so the same on several NICs is one change. */
+/* Reports a firmware or driver change once for a host, however many of its NICs have it. */
 static void merge_firmware(struct rm_host_changes *changes)
 {
     size_t kept = 0;
@@ -161,7 +161,7 @@ static void report_change(struct rm_cluster_context *context, size_t host,
                 "%s This holds for %zu of %zu hosts.", sentence, alike, all);
 }
 
-/* Of two hosts, the one that has more is the reference. */
+/* With only two hosts, the one with the better hardware is the reference. */
 static const struct rm_host *better_of_two(const struct rm_cluster_context *context,
                                            const struct rm_host *reference)
 {
@@ -207,7 +207,7 @@ static void compare_hardware(struct rm_cluster_context *context)
     free(changes);
 }
 
-/* The details of the hosts are read twice: to count, while `all` is 0, and then to report. */
+/* survey_hosts runs twice. The first pass has `all` at 0 and counts traits; the second reports. */
 struct survey {
     struct rm_cluster_context *context;
     struct traits traits;
@@ -283,7 +283,7 @@ static size_t survey_hosts(struct survey *survey)
     return described;
 }
 
-/* A wrong file that all hosts share is not blamed on the few that were measured. */
+/* If most hosts share a wrong topology, the finding does not blame the few that were measured. */
 static void check_topologies(struct rm_cluster_context *context)
 {
     const struct rm_run *run = context->run;

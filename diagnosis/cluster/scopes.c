@@ -48,7 +48,7 @@ static size_t member_count(const struct rm_cluster_context *context, enum rm_sco
     return 1;
 }
 
-/* Counts each test into the `slots` of its members, and with `items` stores its number there. */
+/* Increments the slot of each test's members. With `items`, stores the test at that slot first. */
 static void visit(const struct rm_cluster_context *context, enum rm_scope scope, int *slots,
                   int *items)
 {
@@ -71,7 +71,7 @@ void rm_scopes_index(struct rm_cluster_context *context)
     for (enum rm_scope scope = 0; scope < RM_SCOPE_COUNT; scope++) {
         struct rm_test_index *index = &context->by[scope];
 
-        /* A counting sort: counts go at +2 and fills at +1, which leaves the starts at +0. */
+        /* A counting sort. The offsets of 2 and 1 leave starts[i] at member i's first test. */
         index->count = member_count(context, scope);
         index->starts = rm_alloc(index->count + 2, sizeof(int));
         visit(context, scope, index->starts + 2, NULL);

@@ -60,7 +60,7 @@ static int by_size_of_shift(const void *a, const void *b)
     return (first < second) - (first > second);
 }
 
-/* Equal for two findings of one kind about the same place. */
+/* Gives two findings the same number if they have the same id, host, NIC and subject. */
 static size_t number_of(struct rm_names *keys, const struct rm_finding *finding)
 {
     return (size_t)rm_names_addf(keys, "%s\n%s\n%s\n%s", finding->id, rm_or_empty(finding->host),
@@ -68,8 +68,8 @@ static size_t number_of(struct rm_names *keys, const struct rm_finding *finding)
 }
 
 /*
- * Adds the findings of that severity that `diagnosis` has and `other` lacks. Slowness is left to
- * the figures, because a port at the very edge of a pass mark would pass or fail by noise alone.
+ * Adds the findings of that severity that `diagnosis` has and `other` lacks. A port that is only
+ * slightly slow is skipped, because noise alone could move it across a pass mark.
  */
 static void add_only_in(struct rm_findings *list, const struct rm_diagnosis *diagnosis,
                         const struct rm_diagnosis *other, enum rm_severity severity)
@@ -111,7 +111,7 @@ static bool is_software(const struct rm_run *run)
     return false;
 }
 
-/* NULL if nothing forbids it. */
+/* Why the runs cannot be compared, or NULL. */
 static const char *obstacle(struct rm_comparison *comparison,
                             const struct rm_run *const runs[SIDES])
 {
@@ -156,7 +156,7 @@ static void warn_of_unmatched_probes(struct rm_comparison *comparison,
     rm_names_clear(&probes[AFTER]);
 }
 
-/* NULL if it compared something; else why not. */
+/* Returns why no speeds could be compared, or NULL. */
 static const char *compare_speeds(struct rm_comparison *comparison,
                                   const struct rm_run *const runs[SIDES])
 {

@@ -11,5 +11,5 @@ size_t rm_compare_figures(struct rm_comparison *comparison, const struct rm_run 
 void rm_compare_knees(struct rm_comparison *comparison, const struct rm_run *const runs[SIDES]);
 void rm_compare_setups(struct rm_comparison *comparison, const struct rm_run *const runs[SIDES]);
 
-/* Among the slower or the faster, by its speed. Keeps its text. */
+/* Adds a copy of the shift to the slower or the faster list. */
 void rm_comparison_add_shift(struct rm_comparison *comparison, struct rm_shift shift);

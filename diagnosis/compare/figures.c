@@ -9,7 +9,7 @@
 #include "base/units.h"
 #include "results/bins.h"
 
-/* NULL if the sample has no figure with a logarithm. */
+/* Picks the sample's main figure, and returns its unit. NULL if it has no positive figure. */
 static const char *read_speed(const struct rm_sample *sample, double *log_speed)
 {
     bool counts_messages = rm_text_equal(sample->probe, RM_PROBE_MSGRATE);
@@ -39,7 +39,7 @@ static const char *read_speed(const struct rm_sample *sample, double *log_speed)
     return NULL;
 }
 
-/* Two ports and nothing else: which rounds a port is tested in depends on what was suspected. */
+/* Pair tests are compared by port and not by round, because each run retests different ports. */
 static bool is_pair_test(const struct rm_sample *sample)
 {
     return rm_text_equal(sample->probe, RM_PROBE_PAIRS) && !sample->loopback &&

@@ -9,10 +9,10 @@ struct rm_figure_pair {
     const char *unit;
     const char *host, *nic;       /* both NULL over all ports */
     const char *role;             /* of a port in the pair tests: sending or receiving */
-    struct rm_values logs[SIDES]; /* of the speed: of a rate, or of the inverse of a latency */
+    struct rm_values logs[SIDES]; /* logarithms of a rate, or of the inverse of a latency */
     size_t family;                /* figures of one family have similar noise */
-    int overall;  /* the index of the same measurement over all ports; -1 for that one itself */
-    size_t ports; /* that an overall figure covers */
+    int overall;  /* the index of this measurement's overall figure; -1 if this is it */
+    size_t ports; /* how many ports an overall figure covers */
 };
 
 struct rm_figure_pairs {

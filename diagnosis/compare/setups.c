@@ -13,7 +13,7 @@ enum { DEEPEST = 4 };
 struct differ {
     struct rm_comparison *comparison;
     struct rm_names keys; /* of the comparison's changes */
-    const char *host;     /* being looked at, or NULL */
+    const char *host;     /* the host that is being compared, or NULL */
 };
 
 static void add_change(struct differ *differ, const char *device, const char *what,
@@ -37,7 +37,7 @@ static void add_change(struct differ *differ, const char *device, const char *wh
         rm_names_add(&comparison->changes[index].devices, device);
 }
 
-/* Takes `name`. Sets a text in `flat` for each plain value below `value`, under its dotted name. */
+/* Adds each leaf of `value` to `flat` as text, under its dotted path. Frees `name`. */
 static void flatten(json_t *flat, char *name, json_t *value, int depth)
 {
     const char *key;
@@ -47,7 +47,7 @@ static void flatten(json_t *flat, char *name, json_t *value, int depth)
         json_object_foreach (value, key, member)
             flatten(flat, rm_format("%s%s%s", name, *name ? "." : "", key), member, depth + 1);
     } else if (json_is_object(json_array_get(value, 0))) {
-        /* doctor's results, whose messages hold figures that differ from run to run. */
+        /* Only the status of doctor's checks is compared, because their messages vary. */
         for (size_t i = 0; i < json_array_size(value); i++) {
             const char *id = rm_json_get_string(json_array_get(value, i), "id");
 
@@ -90,7 +90,7 @@ static void compare_json(struct differ *differ, const char *name, json_t *before
     json_decref(flat[AFTER]);
 }
 
-/* Identical hosts share a snapshot, so the last answer usually serves the next host too. */
+/* Caches the last comparison, because identical hosts share one snapshot. */
 struct last_answer {
     json_t *snapshots[SIDES];
     struct rm_host_changes changes;

@@ -49,7 +49,7 @@ static void note_noise(struct noise *noise, const struct rm_figure_pair *figure)
     }
 }
 
-/* The lower quartile of their distances, which holds even if half of the figures truly moved. */
+/* A deviation from the lower quartile of pairwise gaps; robust even if half the figures moved. */
 static double scatter_of(const struct rm_values *differences)
 {
     struct rm_values gaps = { 0 };
@@ -67,7 +67,7 @@ static double scatter_of(const struct rm_values *differences)
     return scatter;
 }
 
-/* The median and the quartile are about half as efficient as a variance: half the degrees. */
+/* Medians and quartiles are half as efficient as a variance, so degrees of freedom are halved. */
 static void estimate_noise(struct noise *noise)
 {
     double scatter = scatter_of(&noise->differences),
@@ -93,7 +93,7 @@ static void estimate_noise(struct noise *noise)
     rm_values_clear(&noise->differences);
 }
 
-/* Student's t that leaves `tails` outside it, by Wallace's approximation. */
+/* Student's t for a two-tailed probability of `tails`, by Wallace's approximation. */
 static double critical_t(double tails, double degrees)
 {
     double low = 0, high = 10;
@@ -106,7 +106,7 @@ static double critical_t(double tails, double degrees)
     return sqrt(degrees * expm1(high * high / (degrees - 0.5)));
 }
 
-/* A transfer is as slow as its slower end, so only a port's better results are its own. */
+/* Keeps a port's faster results, because a slow partner may have caused the others. */
 static struct rm_values own_results(const struct rm_figure_pair *figure, int side, double noise)
 {
     const struct rm_values *logs = &figure->logs[side];
@@ -129,7 +129,7 @@ static struct verdict judge(const struct rm_figure_pair *figure, const struct no
         double spread = rm_robust_deviation(own.items, own.count);
 
         estimates[side] = rm_robust_mean(own.items, own.count, noise->repeat);
-        /* A few repeats say little of their own spread, unless it is far above their family's. */
+        /* A figure's own spread counts only with many repeats, or if it is unusually noisy. */
         if (spread > 3 * noise->repeat || own.count >= LEAST_FIGURES)
             estimates[side].error = fmax(estimates[side].error, spread / sqrt((double)own.count));
         better_part[side] = rm_quantile(own.items, own.count, 0.8);
@@ -142,7 +142,7 @@ static struct verdict judge(const struct rm_figure_pair *figure, const struct no
 
     verdict.margin =
         critical * hypot(hypot(estimates[BEFORE].error, estimates[AFTER].error), noise->drift);
-    /* Other work on a host slows some repeats. A real loss slows the better ones as well. */
+    /* Background load slows only some repeats, so the faster repeats must have slowed too. */
     verdict.moved = distance > fmax(verdict.margin, least) &&
                     better_part[slower] < estimates[1 - slower].value - least / 2;
     return verdict;
@@ -178,7 +178,7 @@ static bool is_explained(struct verdict port, struct verdict overall, double thr
            fabs(gain) - fabs(usual) < fmax(port.margin, threshold);
 }
 
-/* An overall figure of one port would only repeat that port's. */
+/* An overall figure that covers one port is skipped, because it repeats that port's figure. */
 static bool is_compared(const struct rm_figure_pair *figure)
 {
     return in_both(figure) && (figure->overall >= 0 || figure->ports != 1);
@@ -194,7 +194,7 @@ static struct noise *measure_noise(const struct rm_figure_pairs *figures)
         if (figure->overall >= 0 || !figure->ports)
             note_noise(&noises[figure->family], figure);
     }
-    /* Different hosts, measured once each, still show the noise among themselves. */
+    /* With too few repeats, estimate the noise from the differences between ports. */
     for (size_t family = 0; family < figures->families.count; family++) {
         struct noise *noise = &noises[family];
         bool lacking = noise->steps.count < LEAST_STEPS && noise->differences.count < LEAST_FIGURES;

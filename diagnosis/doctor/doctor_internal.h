@@ -23,7 +23,7 @@ struct rm_doctor_context {
 struct rm_check_row {
     enum rm_finding_id kind;
     void (*run)(struct rm_doctor_context *context);
-    const char *variable; /* of a setting's check, which runs only when that is set */
+    const char *variable; /* if not NULL, the check runs only when this variable is set */
 };
 
 extern const struct rm_check_row rm_host_checks[], rm_port_checks[], rm_link_checks[],
@@ -39,7 +39,7 @@ void rm_check_say(struct rm_doctor_context *context, enum rm_severity status, co
 #define rm_check_warn(context, ...) rm_check_say(context, RM_SEVERITY_WARN, __VA_ARGS__)
 #define rm_check_fail(context, ...) rm_check_say(context, RM_SEVERITY_FAIL, __VA_ARGS__)
 
-/* Gives the line that was added last another remedy. */
+/* Replaces the remedy of the last line. */
 void rm_check_remedy(struct rm_doctor_context *context, const char *remedy);
 
 /* Another setting's value, or NULL. */

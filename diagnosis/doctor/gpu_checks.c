@@ -62,7 +62,7 @@ static void check_mig(struct rm_doctor_context *context)
     }
 }
 
-/* The worst of the rails. */
+/* RM_NO if any rail lacks dma-buf, else RM_UNSEEN if any was not tried, else RM_YES. */
 static enum rm_tristate rails_take_dmabuf(const struct rm_doctor_context *context)
 {
     enum rm_tristate all = RM_YES;
@@ -96,7 +96,7 @@ static void check_gpudirect(struct rm_doctor_context *context)
                          "No peer-memory module is loaded, and dma-buf could not be tried.");
 }
 
-/* A VM needs ACS and the IOMMU for isolation, and cannot change either. */
+/* In a VM, reports the setting as unknown, because only the hypervisor can see or change it. */
 static bool leaves_it_to_hypervisor(struct rm_doctor_context *context, const char *what)
 {
     if (!context->facts->virtual_machine)

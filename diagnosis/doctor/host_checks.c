@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "diagnosis/doctor/doctor_internal.h"
 
-/* The defaults of most shells and of Docker are at or below the first; jobs need the second. */
+/* Most shells and Docker default to 64 MiB or less, and jobs need 1 GiB. */
 static const double default_limit_bytes = 64.0 * RM_MIB, ample_bytes = 1024.0 * RM_MIB;
 
 static void check_verbs_library(struct rm_doctor_context *context)

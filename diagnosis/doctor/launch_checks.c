@@ -153,7 +153,7 @@ static void check_switches(struct rm_doctor_context *context)
                   "--switches counts leaf switches, not hops, and lapses after its timeout.");
 }
 
-/* `nic` itself, unless a rail is known to be nearer to the GPU. */
+/* The usable rail that is nearest to the GPU, or `nic` if none is known to be nearer. */
 static size_t nearest_rail(const struct rm_host *host, size_t gpu, size_t nic)
 {
     for (size_t i = 0; i < host->nic_count; i++) {
@@ -165,7 +165,7 @@ static size_t nearest_rail(const struct rm_host *host, size_t gpu, size_t nic)
     return nic;
 }
 
-/* A wrapper that divides by OpenMPI's local size gives every rank of an srun the same rail. */
+/* srun does not set Open MPI's local size, so a wrapper that uses it gives all ranks one rail. */
 static void check_local_rank(struct rm_doctor_context *context)
 {
     const struct rm_host *host = context->host;

@@ -22,7 +22,7 @@ static bool is_active(const struct rm_nic *nic)
     return nic->named && !nic->hidden && nic->state != RM_PORT_DOWN && nic->state != RM_PORT_INIT;
 }
 
-/* What a list of devices does on this host, each as comma-separated names. */
+/* The effect of an NCCL_IB_HCA list on this host. Each buffer holds comma-separated names. */
 struct selection {
     size_t rails;
     struct rm_buffer left_out, not_rails, by_prefix, unknown;
@@ -255,7 +255,7 @@ static void check_dump_file(struct rm_doctor_context *context)
         rm_check_pass(context, "It is output only, and NCCL_TOPO_FILE is another file.");
 }
 
-/* What looks like syntax in a line of nccl.conf, but is plain text to NCCL; or NULL. */
+/* Describes shell syntax in a line of nccl.conf, which NCCL takes literally; or NULL. */
 static const char *conf_mistake(const struct rm_variable *setting)
 {
     const char *value = setting->value;

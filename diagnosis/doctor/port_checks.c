@@ -36,7 +36,7 @@ static void check_state(struct rm_doctor_context *context)
     }
 }
 
-/* The port's rate on the matching built-in machine, which catches rails that are all slow. */
+/* The port's rate on the matching built-in machine. It is the only check if all rails are slow. */
 static double published_gbps(const struct rm_doctor_context *context)
 {
     struct rm_host *machine =

@@ -18,7 +18,7 @@ struct rm_chart rm_chart_make(const char *name, const char *title, const char *o
     chart.title = rm_names_keep(&chart.texts, title);
     chart.origin = rm_names_keep(&chart.texts, origin);
     chart.y.grid = true;
-    /* gnuplot runs an empty loop once, and 5.4 can crash on a layer of labels that has none. */
+    /* Each layer gets an off-screen item: gnuplot runs an empty loop once, and 5.4 can crash. */
     rm_chart_series(&chart, NULL, (struct rm_look){ RM_INK, RM_STROKE_SOLID, RM_MARK_DOT });
     rm_chart_point(&chart, FAR_AWAY, FAR_AWAY);
     for (size_t i = 0; i < RM_COUNT(chart.labels); i++)

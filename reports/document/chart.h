@@ -12,11 +12,11 @@ struct rm_chart_axis {
     struct rm_buffer ticks;
 };
 
-/* Zeroed, then given its name, title, origin and size. All text is copied or a literal. */
+/* Made by rm_chart_make. All text is copied or a literal. */
 struct rm_chart {
     const char *name; /* for its files and ids: lower-case letters, digits and dashes */
     const char *title, *origin;
-    int height, left, right, top, bottom; /* of the plot with its margins, and the margins */
+    int height, left, right, top, bottom; /* the total height, and the four margins */
     bool bare;                            /* no axis line */
     struct rm_chart_axis x, y;
 
@@ -46,7 +46,7 @@ void rm_chart_label(struct rm_chart *chart, double x, double y, enum rm_anchor a
 void rm_chart_series(struct rm_chart *chart, const char *name, struct rm_look look);
 void rm_chart_point(struct rm_chart *chart, double x, double y);
 
-/* Lines that differ in both colour and marker, so that they also differ in grey. */
+/* The look of series number `index`. Colour and marker both vary, so it also works in grey. */
 struct rm_look rm_series_look(size_t index);
 
 /* The SVG, which the caller frees. NULL if gnuplot is missing or fails. */

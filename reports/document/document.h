@@ -18,7 +18,7 @@ enum rm_block_kind {
     RM_BLOCK_ASIDE,
     RM_BLOCK_BANNER, /* the conclusion */
     RM_BLOCK_NOTICE, /* a caveat on the conclusion */
-    RM_BLOCK_TABLE,  /* with a text, it is folded under that title */
+    RM_BLOCK_TABLE,  /* if it has a text, it is folded under that title */
     RM_BLOCK_FIGURE,
     RM_BLOCK_CARD, /* a heading that forms a group with the card lines after it */
     RM_BLOCK_CARD_LINE,
@@ -44,7 +44,7 @@ struct rm_block {
 /* Starts zeroed, apart from the first two members. */
 struct rm_document {
     bool brief;        /* for a terminal: it takes no title, figure or folded table */
-    const char *label; /* starts each line on a terminal; with one, there are no empty lines */
+    const char *label; /* a prefix for each terminal line; it also drops empty lines */
     struct rm_block *blocks;
     size_t count;
     struct rm_names strings;
@@ -63,7 +63,7 @@ void rm_doc_add(struct rm_document *doc, struct rm_block block);
 #define rm_doc_field(doc, lead, ...) RM_DOC(doc, FIELD, lead, .text = rm_say(doc, __VA_ARGS__))
 #define rm_doc_tile(doc, lead, value, ...) RM_DOC(doc, TILE, lead, value, rm_say(doc, __VA_ARGS__))
 
-/* Both take over the sheet, and leave out one without rows. The first's title may be NULL. */
+/* Both take over the sheet, and add nothing if it has no rows. The title may be NULL. */
 void rm_doc_table(struct rm_document *doc, const char *title, struct rm_sheet sheet);
 void rm_doc_folded_table(struct rm_document *doc, const char *title, struct rm_sheet sheet);
 
@@ -104,7 +104,7 @@ void rm_sheet_print(struct rm_sheet *sheet, FILE *stream);
 
 char *rm_doc_markdown(const struct rm_document *doc);
 char *rm_doc_html(const struct rm_document *doc);      /* a page that loads nothing */
-char *rm_doc_html_body(const struct rm_document *doc); /* its blocks alone, for base.css */
+char *rm_doc_html_body(const struct rm_document *doc); /* only the blocks, styled by base.css */
 
 /* The index after the group of blocks that starts at `first`, and that group's Markdown. */
 size_t rm_doc_group_end(const struct rm_document *doc, size_t first);

@@ -76,7 +76,7 @@ static bool drain(int descriptor, struct rm_buffer *output, struct rm_error *err
     return rm_fail(err, "gnuplot did not finish in %d s", DEADLINE_S);
 }
 
-/* gnuplot's last line is its reason. */
+/* Reports the last line of gnuplot's standard error. */
 static bool explain_failure(int messages, struct rm_error *err)
 {
     char text[400] = "";

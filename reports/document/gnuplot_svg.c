@@ -36,7 +36,7 @@ static bool is_wanted(const char *element, const char **attributes)
                                         "polygon", "use",  "tspan", "text", NULL };
     const char *outline = attribute(attributes, "d");
 
-    /* A path of moves alone is a tick of no length. */
+    /* A path that only moves draws nothing; gnuplot writes these for ticks of length 0. */
     if (outline && !strpbrk(outline, "Lhvl"))
         return false;
     return rm_text_choice(element, kept) >= 0;

@@ -8,8 +8,8 @@
 #define RM_TOKEN "T"
 
 /*
- * Adds what lies inside the root of `svg`: with `prefix` before each id, colours in the palette's
- * spelling, each token replaced by its entry in `texts`, and without invisible elements.
+ * Adds the children of the root of `svg`. Each id gets `prefix`, colours become #rrggbb, each token
+ * is replaced by its entry in `texts`, and invisible elements are dropped.
  */
 bool rm_add_gnuplot_svg(struct rm_buffer *out, const char *svg, const char *prefix,
                         const struct rm_names *texts, struct rm_error *err);

@@ -44,7 +44,7 @@ struct rm_picture {
 /* The <svg> element, which the caller frees. */
 char *rm_picture_svg(const struct rm_picture *picture);
 
-/* The same as a file of its own, which carries its dark colours. */
+/* Makes that element a standalone file by adding the dark-mode CSS. The caller frees it. */
 char *rm_picture_file(const char *svg);
 
 /* Adds a <text> element; `attributes` is markup. */

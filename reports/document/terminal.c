@@ -53,7 +53,7 @@ static void put_words(struct terminal *terminal, size_t column, const char *text
     }
 }
 
-/* A `lead_width` above 0 lines up what follows the lead with the rest of the block's group. */
+/* A `lead_width` above 0 pads the lead, so that the texts of a group line up. */
 static void print_line(struct terminal *terminal, const struct rm_block *block, size_t indent,
                        size_t lead_width)
 {
@@ -139,7 +139,7 @@ void rm_doc_print(struct rm_document *doc, FILE *stream)
         end = rm_doc_group_end(doc, i);
         if (i > 0 && !doc->label && !is_heading(block - 1) && block->kind != RM_BLOCK_ASIDE)
             end_line(&terminal);
-        /* Headings have one level here, so of two in a row only the second is printed. */
+        /* A terminal has one level of heading, so of two in a row only the second is printed. */
         if (!is_heading(block) || end == doc->count || !is_heading(block + 1))
             print_group(&terminal, block, doc->blocks + end, is_heading(block) ? 0 : indent);
         if (is_heading(block))

@@ -117,7 +117,7 @@ static void mark(struct rm_chart *chart, const char *what, double qps, bool on_t
                    rm_names_keepf(&chart->texts, "%s %s", what, rm_show_count(llround(qps)).text));
 }
 
-/* The labels point away from each other, and the right one lies higher, so no line crosses one. */
+/* Marks the knee and the job. The labels face apart at different heights, so none is crossed. */
 static void draw_marks(struct rm_chart *chart, struct rm_sheet *data, const struct rm_curve *curve,
                        double job_qps)
 {

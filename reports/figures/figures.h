@@ -20,7 +20,7 @@ struct rm_figure {
     enum rm_quantity quantity;
 };
 
-/* A line for each column. The rows count `counted`, or bytes if that is NULL. Clears the bins. */
+/* Plots a line for each column of bins. `counted` labels x; NULL means bytes. Clears the bins. */
 void rm_add_lines(struct rm_document *doc, const struct rm_figure *figure, const char *counted,
                   struct rm_bins *bins);
 
@@ -49,7 +49,7 @@ struct rm_named_curve {
     const char *name;
 };
 
-/* One curve in full. `published` may be NULL, and `job_qps` 0. */
+/* One curve with its points, fit and knee. `published` may be NULL, and `job_qps` 0. */
 void rm_add_curve(struct rm_document *doc, const struct rm_figure *figure,
                   const struct rm_curve *curve, const struct rm_curve *published, double job_qps);
 

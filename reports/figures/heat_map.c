@@ -1,6 +1,6 @@
 /*
- * A small cluster is a row for each host, with the rate in each cell. A large one is wrapped like
- * text into bands of hosts, so that a cell stays large enough to see however many there are.
+ * The heat map of all ports. A small cluster gets a row for each host, with the rate in each cell.
+ * A large one is split into bands of hosts, so that the cells stay large enough to see.
  */
 #include <math.h>
 #include <stdlib.h>

@@ -48,7 +48,7 @@ static struct box box_of(const struct drawing *drawing, int index)
     return box;
 }
 
-/* Where a node's link leaves it. A NUMA node's link leaves below its label. */
+/* The height of the link to a node's parent. A NUMA node's link runs below its label. */
 static double link_y(const struct drawing *drawing, int index)
 {
     struct box box = box_of(drawing, index);
@@ -108,7 +108,7 @@ static void draw_routes(struct drawing *drawing)
     }
 }
 
-/* Where the tree is not known, only a NIC's own link is known to be shared. */
+/* If the PCI tree is hidden, a bridge's link is never marked as shared. */
 static bool is_shared(const struct drawing *drawing, int index)
 {
     enum rm_node_kind kind = drawing->tree.nodes[index].kind;
@@ -172,7 +172,7 @@ static void label_numa(struct drawing *drawing, int id, struct box box)
     rm_buffer_clear(&text);
 }
 
-/* A list too long for the margin is in the table; here it is only counted. */
+/* Lists the CPUs if they fit in the margin, and otherwise gives their number. */
 static void add_cpus(struct rm_buffer *note, hwloc_const_bitmap_t cpus)
 {
     struct rm_buffer listed = { 0 };

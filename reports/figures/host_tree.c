@@ -49,7 +49,7 @@ static bool share_a_switch(const struct rm_host *host, size_t gpu, size_t nic)
     return path == RM_PATH_PIX || path == RM_PATH_PXB;
 }
 
-/* A pasted matrix names no bridges, but says which devices share a switch: that one is drawn. */
+/* The GPU's parent in a topology with no bridges. Devices with a PIX or PXB path get a switch. */
 static int implied_switch(struct rm_host_tree *tree, const struct rm_host *host, size_t gpu)
 {
     int above = numa_node(tree, host->gpus[gpu].slot.numa);
@@ -73,7 +73,7 @@ static int nic_parent(struct rm_host_tree *tree, const struct rm_host *host, siz
     return parent_of(tree, host, &host->nics[nic].slot, 12);
 }
 
-/* Returns the row after the node's last. A NUMA node needs two for its label. */
+/* Returns the first row after the node. A NUMA node takes at least two rows, for its label. */
 static int place_rows(struct rm_host_tree *tree, int index, int row)
 {
     struct rm_node *node = &tree->nodes[index];

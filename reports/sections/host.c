@@ -87,8 +87,7 @@ static size_t item_count(const struct rm_host *host)
     return host->gpu_count + host->nic_count + host->bridge_count;
 }
 
-/* The first item from `item` on that is directly under the bridge, or at the top of the NUMA node.
- */
+/* The first item from `item` on whose parent is `bridge`, or the NUMA node for TOP. */
 static size_t next_child(const struct rm_host *host, int numa, int bridge, size_t item)
 {
     for (; item < item_count(host); item++) {

@@ -114,7 +114,7 @@ void rm_section_bandwidth(struct rm_report *report)
                      rm_path_table(report->doc, report->model));
 }
 
-/* The matrices of one host, or for NULL the median of all. `tag` ends their file names. */
+/* Adds one host's matrices, or for NULL the median of all hosts. `tag` ends the file names. */
 static void add_copies(struct rm_report *report, const char *host, const char *tag)
 {
     enum { COPIES, FROM_HOST, LATENCIES, KINDS };

@@ -4,7 +4,7 @@
 
 enum { MOST_ROWS = 200 };
 
-/* What a vendor needs in order to find the port. */
+/* Adds the PCI address and the LID, by which a vendor finds the port. */
 static void add_addresses(struct rm_sheet *table, const struct rm_run_host *host, const char *nic)
 {
     json_t *ports = host ? json_object_get(host->details, "ports") : NULL, *device;

@@ -1,4 +1,4 @@
-/* Sharing the NICs: the rails and shard probes. */
+/* The sections of the rails and shard probes. */
 #include "reports/sections/sections.h"
 
 static bool is(const struct rm_sample *sample, const char *variant)

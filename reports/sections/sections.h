@@ -13,7 +13,7 @@
 struct rm_report {
     struct rm_document *doc;
     const struct rm_analysis *analysis;
-    const struct rm_run *run; /* these four are the analysis's */
+    const struct rm_run *run; /* this and the next three are borrowed from `analysis` */
     const struct rm_diagnosis *diagnosis;
     const struct rm_model *model;
     const struct rm_plan *plan;
@@ -31,7 +31,7 @@ void rm_section_rails(struct rm_report *report);
 void rm_section_shards(struct rm_report *report);
 void rm_section_peers(struct rm_report *report);
 void rm_section_collectives(struct rm_report *report);
-void rm_section_other_probes(struct rm_report *report); /* those that no earlier section took */
+void rm_section_other_probes(struct rm_report *report); /* the probes that have no section above */
 void rm_section_groups(struct rm_report *report);
 void rm_section_omissions(struct rm_report *report);
 void rm_section_method(struct rm_report *report);
@@ -47,7 +47,7 @@ const struct rm_sample *rm_next_sample(const struct rm_report *report, const cha
 #define RM_EACH_SAMPLE(s, report, probe)                                                           \
     for (const struct rm_sample *(s) = NULL; ((s) = rm_next_sample(report, probe, s));)
 
-/* Starts the probe's section with its conclusions. False, with nothing added, without samples. */
+/* Starts the probe's section with its conclusions. With no samples, adds nothing and is false. */
 bool rm_begin_probe(struct rm_report *report, const char *probe, const char *title);
 
 /* Lists the probe's conclusions, limits and warnings, under a section `title` unless it is NULL. */

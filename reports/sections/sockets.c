@@ -2,7 +2,7 @@
 #include "reports/sections/sections.h"
 
 static const struct {
-    const char *id, *name, *small_name; /* the last is for a case with a second bar */
+    const char *id, *name, *small_name; /* small_name labels a second bar, or is NULL */
 } cases[] = {
     { RM_VARIANT_FAR_MEMORY, "Memory far" },
     { RM_VARIANT_FAR_THREAD, "Thread far", "Thread far, small messages" },
