@@ -42,12 +42,11 @@ static bool load_model(struct rm_plan_sources *sources, struct rm_error *err)
 {
     const struct rm_source_options *options = &sources->options;
 
+    sources->model_source = options->model ? options->model : options->run;
     if (options->model) {
-        sources->model_source = rm_strdup(options->model);
         sources->model = rm_model_load(options->model, err);
     } else if (options->run) {
         /* Fit again, because the run's fitted.json may be out of date or missing. */
-        sources->model_source = rm_strdup(options->run);
         sources->model = rm_model_fit((const struct rm_run *[]){ sources->run }, 1, err);
     } else {
         sources->model = rm_model_published();
@@ -90,7 +89,6 @@ void rm_plan_sources_clear(struct rm_plan_sources *sources)
     rm_host_destroy(sources->host);
     rm_model_destroy(sources->model);
     rm_run_destroy(sources->run);
-    free(sources->model_source);
     rm_names_clear(&sources->good_hosts);
     rm_findings_clear(&sources->warnings);
     *sources = (struct rm_plan_sources){ 0 };
@@ -154,14 +152,13 @@ bool rm_plan_request_resolve(struct rm_plan_request *request, const struct rm_pl
 {
     struct rm_findings warnings = { 0 };
 
-    request->job = rm_alloc(1, sizeof(*request->job));
     if (!host)
         rm_findings_add_all(&warnings, &sources->warnings);
-    if (rm_job_options_resolve(job, request->job, err) &&
-        (!sources->run || apply_run(request->job, sources, &warnings, err)))
+    if (rm_job_options_resolve(job, &request->job, err) &&
+        (!sources->run || apply_run(&request->job, sources, &warnings, err)))
         request->plan =
             rm_plan_make(&(struct rm_plan_input){ host ? host : sources->host, sources->model,
-                                                  sources->model_source, request->job,
+                                                  sources->model_source, &request->job,
                                                   sources->options.cpu_only },
                          err);
     if (request->plan)
@@ -173,8 +170,6 @@ bool rm_plan_request_resolve(struct rm_plan_request *request, const struct rm_pl
 void rm_plan_request_clear(struct rm_plan_request *request)
 {
     rm_plan_destroy(request->plan);
-    if (request->job)
-        rm_job_clear(request->job);
-    free(request->job);
+    rm_job_clear(&request->job);
     *request = (struct rm_plan_request){ 0 };
 }

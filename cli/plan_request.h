@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/options.h"
+#include "planner/job.h"
 #include "planner/plan.h"
 
 struct rm_job_options;
@@ -20,7 +21,7 @@ struct rm_plan_sources {
     struct rm_source_options options;
     struct rm_host *host;       /* --topo, else the model's or the run's, else this host */
     struct rm_model *model;     /* --model, else the run's, else the published one */
-    char *model_source;         /* NULL for the published one */
+    const char *model_source;   /* NULL for the published one */
     struct rm_run *run;         /* NULL without --run */
     struct rm_names good_hosts; /* the hosts that the run's diagnosis found healthy */
     struct rm_findings warnings;
@@ -34,7 +35,7 @@ void rm_plan_sources_clear(struct rm_plan_sources *sources);
 /* A plan, with the job that it refers to. Starts zeroed. */
 struct rm_plan_request {
     struct rm_plan *plan;
-    struct rm_job *job;
+    struct rm_job job;
 };
 
 /*

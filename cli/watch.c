@@ -91,14 +91,11 @@ static int by_thread(const void *a, const void *b)
  */
 static bool belongs_to_job(struct watch *watch, pid_t thread, pid_t process)
 {
-    char name[16];
-
-    snprintf(name, sizeof(name), "%d", thread);
     if (process > 0 && rm_thread_descends_from(process, watch->options->root))
         return true;
     if (!watch->started || rm_thread_process(thread) > 0)
-        rm_names_add(&watch->foreign, name);
-    return rm_names_find(&watch->foreign, name) < 0;
+        rm_names_addf(&watch->foreign, "%d", thread);
+    return rm_names_findf(&watch->foreign, "%d", thread) < 0;
 }
 
 static void count_qps(struct watch *watch, struct rm_open_qps *qps, struct rm_observed_nic *now)

@@ -119,7 +119,7 @@ struct rm_marks rm_marks_builtin(const char *machine)
     return marks;
 }
 
-json_t *rm_marks_write(json_t *object, const struct rm_marks *marks)
+json_t *rm_marks_to_json(const struct rm_marks *marks)
 {
-    return rm_fields_write(object, marks, fields);
+    return rm_fields_write(json_object(), marks, fields);
 }

@@ -25,5 +25,5 @@ struct rm_marks rm_marks_builtin(const char *machine);
 /* Applies a record from rm_marks_load, in which a null removes a mark. Accepts NULL. */
 void rm_marks_override(struct rm_marks *marks, const json_t *record);
 
-/* Adds every mark to `object`, and returns it. */
-json_t *rm_marks_write(json_t *object, const struct rm_marks *marks);
+/* The caller releases it. */
+json_t *rm_marks_to_json(const struct rm_marks *marks);

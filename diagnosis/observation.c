@@ -129,11 +129,10 @@ void rm_observation_judge(struct rm_observation *observation)
 
 json_t *rm_observation_to_json(const struct rm_observation *observation)
 {
-    json_t *document = rm_json_document("railmap-observation", 1), *nics = json_array();
+    json_t *document = rm_json_document("railmap-observation", 1);
+    json_t *nics = rm_fields_write_list(observation->nics, observation->nic_count,
+                                        sizeof(*observation->nics), nic_fields);
 
-    for (size_t i = 0; i < observation->nic_count; i++)
-        json_array_append_new(nics,
-                              rm_fields_write(json_object(), &observation->nics[i], nic_fields));
     json_object_set_new(document, "origin", json_string("measured"));
     rm_fields_write(document, observation, observation_fields);
     json_object_set_new(document, "nics", nics);

@@ -69,7 +69,7 @@ const struct rm_curve *rm_plan_curve(const struct rm_plan *plan, const struct rm
     const struct rm_budget *budget = plan->budget;
     const struct rm_model *model;
 
-    if (!budget || budget->curve_index < 0)
+    if (budget->curve_index < 0)
         return NULL;
     model = rm_text_equal(budget->origin, rm_origin_names[RM_ORIGIN_PUBLISHED]) &&
                     (!plan->model || plan->model->origin != RM_ORIGIN_PUBLISHED)

@@ -49,12 +49,6 @@ static int run_compare(const struct rm_command *command, void *values,
     return status;
 }
 
-static const struct rm_option_group groups[] = {
-    { NULL, option_table, 0 },
-    { NULL, rm_json_option, offsetof(struct options, json) },
-    { 0 },
-};
-
 const struct rm_command rm_compare_command = {
     .name = "compare",
     .summary = "say what got faster or slower between two runs, and what changed",
@@ -70,7 +64,7 @@ const struct rm_command rm_compare_command = {
     .operands = "BEFORE AFTER",
     .min_operands = 2,
     .max_operands = 2,
-    .groups = groups,
+    .groups = RM_GROUPS_WITH_JSON(option_table, struct options),
     .options_size = sizeof(struct options),
     .run = run_compare,
 };

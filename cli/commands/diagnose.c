@@ -120,10 +120,7 @@ const struct rm_command rm_diagnose_command = {
     .operands = "INPUT",
     .min_operands = 1,
     .max_operands = 1,
-    .groups =
-        (const struct rm_option_group[]){ { NULL, option_table, 0 },
-                                          { NULL, rm_json_option, offsetof(struct options, json) },
-                                          { 0 } },
+    .groups = RM_GROUPS_WITH_JSON(option_table, struct options),
     .options_size = sizeof(struct options),
     .run = diagnose,
 };

@@ -15,12 +15,6 @@ static const struct rm_option table[] = {
     { 0 },
 };
 
-static const struct rm_option_group groups[] = {
-    { NULL, table, 0 },
-    { NULL, rm_json_option, offsetof(struct options, json) },
-    { 0 },
-};
-
 static int run(const struct rm_command *command, void *values, const struct rm_words *operands,
                struct rm_error *err)
 {
@@ -58,7 +52,7 @@ const struct rm_command rm_doctor_command = {
         "job step and a container. It exits 1 if a check fails.",
     .example = "railmap doctor\n"
                "srun --label railmap doctor --quiet",
-    .groups = groups,
+    .groups = RM_GROUPS_WITH_JSON(table, struct options),
     .options_size = sizeof(struct options),
     .run = run,
 };

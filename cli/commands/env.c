@@ -8,17 +8,6 @@ struct options {
     bool json;
 };
 
-static void present(const struct rm_binding *binding, const struct options *options)
-{
-    if (options->json) {
-        rm_json_print_new(rm_binding_to_json(binding));
-        return;
-    }
-    rm_binding_print_exports(binding);
-    if (binding->prints_warnings)
-        rm_warnings_print(&binding->warnings, stderr);
-}
-
 static int run(const struct rm_command *command, void *values, const struct rm_words *operands,
                struct rm_error *err)
 {
@@ -28,10 +17,15 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
     (void)command;
     (void)operands;
     if (rm_binding_find(&binding, &options->binding, false, err)) {
-        if (binding.unplaced.status == RM_OK)
-            present(&binding, options);
-        else
+        if (binding.unplaced.status != RM_OK) {
             rm_reject(err, "cannot place this rank: %s", binding.unplaced.text);
+        } else if (options->json) {
+            rm_json_print_new(rm_binding_to_json(&binding));
+        } else {
+            rm_binding_print_exports(&binding);
+            if (binding.prints_warnings)
+                rm_warnings_print(&binding.warnings, stderr);
+        }
     }
     rm_binding_clear(&binding);
     return (int)err->status;

@@ -12,9 +12,6 @@
 #include "cli/launch/process.h"
 #include "planner/placement.h"
 
-/* The exit statuses that a shell uses. */
-enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127 };
-
 struct options {
     struct rm_binding_options binding;
     enum rm_memory_policy memory;
@@ -113,16 +110,6 @@ static bool check_placed(struct rm_binding *binding, bool strict, struct rm_erro
     return true;
 }
 
-static int exec_command(const struct rm_words *words, struct rm_error *err)
-{
-    execvp(words->items[0], words->items);
-
-    int cause = errno;
-
-    rm_fail(err, "cannot run %s: %s", words->items[0], strerror(cause));
-    return cause == ENOENT ? NOT_FOUND : CANNOT_EXECUTE;
-}
-
 static int run(const struct rm_command *command, void *values, const struct rm_words *operands,
                struct rm_error *err)
 {
@@ -153,7 +140,10 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
     if (found && options->dry_run && !options->json)
         print_dry_run(&binding, options, operands);
     rm_binding_clear(&binding);
-    return found && !options->dry_run ? exec_command(operands, err) : (int)err->status;
+    if (!found || options->dry_run)
+        return (int)err->status;
+    execvp(operands->items[0], operands->items);
+    return rm_cannot_run(operands->items[0], err);
 }
 
 const struct rm_command rm_exec_command = {

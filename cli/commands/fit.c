@@ -105,12 +105,6 @@ static int run_fit(const struct rm_command *command, void *values, const struct 
     return (int)err->status;
 }
 
-static const struct rm_option_group groups[] = {
-    { NULL, option_table, 0 },
-    { NULL, rm_json_option, offsetof(struct options, json) },
-    { 0 },
-};
-
 const struct rm_command rm_fit_command = {
     .name = "fit",
     .summary = "fit a model to measurements: the knee, and what each path costs",
@@ -125,7 +119,7 @@ const struct rm_command rm_fit_command = {
     .operands = "INPUT...",
     .min_operands = 1,
     .max_operands = RM_ANY_NUMBER,
-    .groups = groups,
+    .groups = RM_GROUPS_WITH_JSON(option_table, struct options),
     .options_size = sizeof(struct options),
     .run = run_fit,
 };

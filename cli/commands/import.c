@@ -139,12 +139,6 @@ static int run_import(const struct rm_command *command, void *values,
     return (int)err->status;
 }
 
-static const struct rm_option_group groups[] = {
-    { NULL, option_table, 0 },
-    { NULL, rm_json_option, offsetof(struct options, json) },
-    { 0 },
-};
-
 const struct rm_command rm_import_command = {
     .name = "import",
     .summary = "turn other tools' output into a run",
@@ -159,7 +153,7 @@ const struct rm_command rm_import_command = {
     .operands = "FILE...",
     .min_operands = 1,
     .max_operands = RM_ANY_NUMBER,
-    .groups = groups,
+    .groups = RM_GROUPS_WITH_JSON(option_table, struct options),
     .options_size = sizeof(struct options),
     .run = run_import,
 };

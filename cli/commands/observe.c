@@ -1,4 +1,3 @@
-#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +8,7 @@
 #include "base/json.h"
 #include "cli/commands.h"
 #include "cli/launch/launcher.h"
+#include "cli/launch/process.h"
 #include "cli/plan_request.h"
 #include "cli/watch.h"
 #include "library/job_options.h"
@@ -85,15 +85,6 @@ static void report(const struct options *options, const struct rm_observation *o
     free(path);
 }
 
-/* Returns the status that a shell would. */
-static int fail_to_start(const char *program, struct rm_error *err)
-{
-    int status = errno == ENOENT ? 127 : 126;
-
-    rm_fail(err, "cannot run %s: %s", program, strerror(errno));
-    return status;
-}
-
 /* Raises the signal that killed the command, so that a launcher sees it. Dumps no core. */
 static void die_by(int signal_number)
 {
@@ -114,7 +105,7 @@ static int watch_command(const struct options *options, struct rm_watch_options 
     int status;
 
     if (!rm_watch(watch, observation, &status))
-        return fail_to_start(watch->command[0], err);
+        return rm_cannot_run(watch->command[0], err);
     rm_observation_judge(observation);
     report(options, observation, err);
     if (WIFSIGNALED(status))
@@ -140,7 +131,7 @@ static int observe(const struct rm_command *command, void *values, const struct 
     /* Only local rank 0 watches. It sees all the ranks, which descend from one process. */
     if (launcher.rank > 0) {
         execvp(words[0], words);
-        status = fail_to_start(words[0], err);
+        status = rm_cannot_run(words[0], err);
     } else if (predict(options, &observation, err) &&
                (host = rm_host_live(&(struct rm_live_options){ .quick = true }, err))) {
         pid_t root = rm_launcher_process(&launcher);

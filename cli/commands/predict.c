@@ -196,12 +196,6 @@ static int run_predict(const struct rm_command *command, void *values,
     return (int)err->status;
 }
 
-static const struct rm_option_group groups[] = {
-    { NULL, option_table, 0 },
-    { NULL, rm_json_option, offsetof(struct options, json) },
-    { 0 },
-};
-
 const struct rm_command rm_predict_command = {
     .name = "predict",
     .summary = "say what remains of a NIC's peak rate at a number of active QPs",
@@ -212,7 +206,7 @@ const struct rm_command rm_predict_command = {
         "the measured range is marked as extrapolated.",
     .example =
         "railmap predict --qps 2976\nrailmap predict --model fitted.json --qps 3000 --size 4K",
-    .groups = groups,
+    .groups = RM_GROUPS_WITH_JSON(option_table, struct options),
     .options_size = sizeof(struct options),
     .run = run_predict,
 };

@@ -19,12 +19,6 @@ static const struct rm_option table[] = {
     { 0 },
 };
 
-static const struct rm_option_group groups[] = {
-    { NULL, table, 0 },
-    { NULL, rm_json_option, offsetof(struct options, json) },
-    { 0 },
-};
-
 static int run(const struct rm_command *command, void *values, const struct rm_words *operands,
                struct rm_error *err)
 {
@@ -59,7 +53,7 @@ const struct rm_command rm_show_command = {
     .example = "railmap show --topo azure-ndv5\n"
                "railmap show --json > host.json\n"
                "nvidia-smi topo -m | railmap show --topo -",
-    .groups = groups,
+    .groups = RM_GROUPS_WITH_JSON(table, struct options),
     .options_size = sizeof(struct options),
     .run = run,
 };

@@ -1,7 +1,6 @@
 #include "cli/launch/machine_check.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/alloc.h"
 #include "topologies/cpu_list.h"

@@ -1,5 +1,6 @@
 #include "cli/launch/process.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <linux/mempolicy.h>
 #include <sched.h>
@@ -87,4 +88,13 @@ bool rm_bind_memory(int numa, enum rm_memory_policy policy)
     /* The kernel reads only maxnode - 1 bits of the mask. */
     return syscall(SYS_set_mempolicy, policy == RM_MEMORY_BIND ? MPOL_BIND : MPOL_PREFERRED, nodes,
                    (unsigned long)numa + 2) == 0;
+}
+
+int rm_cannot_run(const char *program, struct rm_error *err)
+{
+    enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127 };
+    int status = errno == ENOENT ? NOT_FOUND : CANNOT_EXECUTE;
+
+    rm_fail(err, "cannot run %s: %s", program, strerror(errno));
+    return status;
 }

@@ -5,8 +5,9 @@
 #pragma once
 
 #include <hwloc/bitmap.h>
-#include <stdbool.h>
 #include <sys/types.h>
+
+#include "base/error.h"
 
 /* Zeroed if the process cannot be seen. */
 struct rm_process {
@@ -33,3 +34,6 @@ enum rm_memory_policy { RM_MEMORY_PREFER, RM_MEMORY_BIND, RM_MEMORY_NONE };
 /* Both persist across exec, and set errno on failure. */
 bool rm_bind_cpus(hwloc_const_bitmap_t cpus);
 bool rm_bind_memory(int numa, enum rm_memory_policy policy);
+
+/* Reports errno after a failed exec, and returns the exit status that a shell would. */
+int rm_cannot_run(const char *program, struct rm_error *err);

@@ -27,15 +27,6 @@ json_t *rm_ui_doctor(const struct rm_ui *ui, const json_t *body, struct rm_error
     return view;
 }
 
-static json_t *names_json(const char *const *names, size_t count)
-{
-    json_t *array = json_array();
-
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(array, rm_json_string(names[i]));
-    return array;
-}
-
 /* Adds the heat map's class for each port, host by host, and the colour of each class. */
 static void add_classes(json_t *view, const struct rm_diagnosis *diagnosis)
 {
@@ -89,8 +80,8 @@ json_t *rm_ui_run(const struct rm_ui *ui, const json_t *body, struct rm_error *e
                      "basis", rm_json_string(diagnosis->basis.text), "command",
                      rm_json_string(rm_say(&verdict, "railmap diagnose %s",
                                            rm_shell_word(&verdict, ui->sources.options.run))),
-                     "hosts", names_json(diagnosis->hosts, diagnosis->host_count), "rails",
-                     names_json(diagnosis->rails, diagnosis->rail_count), "findings",
+                     "hosts", rm_json_strings(diagnosis->hosts, diagnosis->host_count), "rails",
+                     rm_json_strings(diagnosis->rails, diagnosis->rail_count), "findings",
                      rm_diagnosis_findings_json(diagnosis), "conclusions",
                      conclusions_json(ui->sources.run));
     add_classes(view, diagnosis);

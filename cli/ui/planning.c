@@ -24,7 +24,7 @@ json_t *rm_ui_start(const struct rm_ui *ui, const json_t *body, struct rm_error 
 {
     struct rm_job_options job = ui->options->job;
     struct rm_names machines = { 0 };
-    json_t *names = json_array();
+    json_t *names;
 
     (void)body;
     (void)err;
@@ -32,8 +32,7 @@ json_t *rm_ui_start(const struct rm_ui *ui, const json_t *body, struct rm_error 
         job.job.nodes =
             ui->sources.good_hosts.count ? (int)ui->sources.good_hosts.count : FIRST_NODES;
     rm_host_builtin_names(&machines);
-    for (size_t i = 0; i < machines.count; i++)
-        json_array_append_new(names, json_string(machines.items[i]));
+    names = rm_json_strings((const char *const *)machines.items, machines.count);
     rm_names_clear(&machines);
     return json_pack("{s:s, s:o, s:o, s:o, s:I}", "railmap", RM_VERSION, "source",
                      rm_json_string(ui->sources.host->source), "machines", names, "fields",
@@ -88,12 +87,11 @@ static json_t *share_at(const struct rm_curve *curve, double qps, double rate)
 
 static json_t *curve_json(const struct rm_curve *curve)
 {
-    json_t *line, *points;
-
     if (!curve)
         return json_null();
-    line = json_array();
-    points = json_array();
+
+    json_t *line = json_array(), *points = json_array();
+
     for (size_t i = 0; i < curve->fit.vertex_count; i++)
         json_array_append_new(line,
                               share_at(curve, curve->fit.line[i].qps, curve->fit.line[i].rate));

@@ -49,11 +49,6 @@ void rm_key_count_set(struct rm_key_counts *counts, const char *key, int64_t val
         json_object_set_new_nocheck(counts->entries, key, json_integer(value));
 }
 
-int rm_log_host(struct rm_log_facts *facts, const char *host)
-{
-    return rm_names_add(&facts->hosts, host);
-}
-
 void rm_log_symptom(struct rm_log_facts *facts, enum rm_symptom symptom, const char *host,
                     const char *detail)
 {
@@ -79,7 +74,7 @@ void rm_log_count_nic(struct rm_log_facts *facts, const char *host, const char *
         return;
 
     size_t number = (size_t)rm_names_add(&facts->nics, nic);
-    char *key = rm_format("%d %zu", rm_log_host(facts, host), number);
+    char *key = rm_format("%d %zu", rm_names_add(&facts->hosts, host), number);
 
     if (number == audit->nic_count)
         RM_APPEND(audit->nics, audit->nic_count)->name = facts->nics.items[number];

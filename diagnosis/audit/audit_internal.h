@@ -50,8 +50,6 @@ struct rm_log_facts {
 int64_t rm_key_count_get(const struct rm_key_counts *counts, const char *key);
 void rm_key_count_set(struct rm_key_counts *counts, const char *key, int64_t value);
 
-/* The host's number. */
-int rm_log_host(struct rm_log_facts *facts, const char *host);
 void rm_log_symptom(struct rm_log_facts *facts, enum rm_symptom symptom, const char *host,
                     const char *detail);
 void rm_log_count_nic(struct rm_log_facts *facts, const char *host, const char *nic,

@@ -310,7 +310,7 @@ static char *next_marker(char *text)
 static struct record open_record(struct rm_log_facts *facts, const char *host, long gpu)
 {
     struct rm_nccl_facts *nccl = facts->nccl;
-    int number = rm_log_host(facts, host);
+    int number = rm_names_add(&facts->hosts, host);
 
     while (nccl->host_count <= (size_t)number)
         RM_APPEND(nccl->hosts, nccl->host_count)->gpus = 0;

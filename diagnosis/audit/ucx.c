@@ -152,7 +152,7 @@ void rm_ucx_read_line(struct rm_log_facts *facts, char *line)
         return;
     text = *text == '|' ? text : marker + 4 + skip;
     facts->library_lines++;
-    rm_log_host(facts, host);
+    rm_names_add(&facts->hosts, host);
     if (*text == '|')
         read_table_row(facts, host, process, text);
     else if (strcasecmp(level, "WARN") == 0 || strcasecmp(level, "ERROR") == 0)

@@ -144,7 +144,7 @@ static void release_ports(struct rm_cluster_context *context, int number)
         struct rm_cause *cause = test->cause < 0 ? NULL : &context->causes[test->cause];
 
         if (!cause || cause->scope > RM_SCOPE_RECEIVER ||
-            context->ports[cause->index].known_fault || wide->scope != RM_SCOPE_RAIL ||
+            context->ports[cause->index].known_fault ||
             fabs(cause->level - wide->level) > context->sure_drop)
             continue;
         cause->dropped = true;
@@ -167,7 +167,8 @@ static void find_bad_routes(struct rm_cluster_context *context, enum rm_scope sc
 
         int number = blame(context, scope, now.index);
 
-        release_ports(context, number);
+        if (scope == RM_SCOPE_RAIL)
+            release_ports(context, number);
         rm_cause_find_alternative(context, number);
     }
     free(members);

@@ -101,7 +101,7 @@ json_t *rm_diagnosis_to_json(const struct rm_diagnosis *diagnosis)
     json_t *document = rm_json_document("railmap-diagnosis", 1);
     json_t *basis = rm_fields_write(json_object(), &diagnosis->basis, basis_fields);
 
-    json_object_set_new(basis, "marks", rm_marks_write(json_object(), &diagnosis->basis.marks));
+    json_object_set_new(basis, "marks", rm_marks_to_json(&diagnosis->basis.marks));
     rm_fields_write(document, diagnosis, diagnosis_fields);
     json_object_set_new(document, "findings", rm_diagnosis_findings_json(diagnosis));
     json_object_set_new(document, "warnings", rm_warnings_to_json(&diagnosis->warnings));

@@ -3,7 +3,6 @@
 
 #include "base/alloc.h"
 #include "base/buffer.h"
-#include "base/text.h"
 #include "diagnosis/cluster/cluster_internal.h"
 #include "results/bins.h"
 

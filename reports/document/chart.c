@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "reports/document/assets.h"
+#include "reports/document/escape.h"
 #include "reports/document/gnuplot.h"
 #include "reports/document/gnuplot_svg.h"
 
@@ -24,6 +25,15 @@ struct rm_chart rm_chart_make(const char *name, const char *title, const char *o
     for (size_t i = 0; i < RM_COUNT(chart.labels); i++)
         rm_chart_label(&chart, FAR_AWAY, FAR_AWAY, i, RM_INK, "");
     return chart;
+}
+
+const char *rm_chart_shorten(struct rm_chart *chart, const char *text, size_t width)
+{
+    char *shortened = rm_text_shorten(text, width);
+    const char *kept = rm_names_keep(&chart->texts, shortened);
+
+    free(shortened);
+    return kept;
 }
 
 void rm_chart_tick(struct rm_chart *chart, struct rm_chart_axis *axis, double at, const char *text)
@@ -173,7 +183,6 @@ char *rm_chart_svg(const struct rm_chart *chart, struct rm_error *err)
                                                    .legend = chart->legend,
                                                    .legend_count = chart->legend_count,
                                                    .body = rm_buffer_text(&body),
-                                                   .width = RM_PICTURE_WIDTH,
                                                    .body_height = chart->height });
     }
     rm_buffer_clear(&body);

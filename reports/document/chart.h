@@ -31,6 +31,9 @@ struct rm_chart {
 /* A chart with the usual size, and room for ticks and labels on both axes. */
 struct rm_chart rm_chart_make(const char *name, const char *title, const char *origin);
 
+/* Like rm_text_shorten, but the chart owns the result. */
+const char *rm_chart_shorten(struct rm_chart *chart, const char *text, size_t width);
+
 void rm_chart_tick(struct rm_chart *chart, struct rm_chart_axis *axis, double at, const char *text);
 void rm_chart_legend(struct rm_chart *chart, const char *name, struct rm_look look);
 

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/printable.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "reports/document/escape.h"
 
 enum { MAX_DEPTH = 16 };
 

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "reports/document/escape.h"
 
 enum { MARGIN = 8, LINE = 19, SWATCH = 22 };
@@ -45,13 +44,13 @@ static void add_swatch(struct rm_buffer *out, double x, double y, struct rm_look
 /* Returns the baseline of the last line. */
 static int add_legend(struct rm_buffer *out, const struct rm_picture *picture, int y)
 {
-    double x = picture->width;
+    double x = RM_PICTURE_WIDTH;
 
     for (size_t i = 0; i < picture->legend_count; i++) {
         char *name = rm_text_shorten(picture->legend[i].name, 70);
         double width = SWATCH + 4 + 6.8 * rm_text_width(name);
 
-        if (x + width > picture->width - MARGIN) {
+        if (x + width > RM_PICTURE_WIDTH - MARGIN) {
             x = MARGIN;
             y += i == 0 ? LINE + 4 : LINE;
         }
@@ -79,7 +78,7 @@ char *rm_picture_svg(const struct rm_picture *picture)
                      "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %d %d\" width=\"%d\" "
                      "height=\"%d\" font-family=\"system-ui,sans-serif\" font-size=\"%d\" "
                      "color=\"#%06x\" role=\"img\" aria-label=\"",
-                     picture->width, height, picture->width, height, RM_PICTURE_FONT,
+                     RM_PICTURE_WIDTH, height, RM_PICTURE_WIDTH, height, RM_PICTURE_FONT,
                      rm_colour_rgb(RM_INK));
     rm_add_xml(&out, picture->title);
     rm_buffer_printf(&out, "\">\n<rect width=\"100%%\" height=\"100%%\" fill=\"#%06x\"/>\n%s\n",

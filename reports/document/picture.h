@@ -38,7 +38,7 @@ struct rm_picture {
     const struct rm_legend_entry *legend;
     size_t legend_count;
     const char *body; /* SVG elements */
-    int width, body_height;
+    int body_height;
 };
 
 /* The <svg> element, which the caller frees. */

@@ -1,6 +1,5 @@
 /* Rate against active QPs. Each curve is a share of its own peak, so NICs can be compared. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/text.h"
 #include "model/model.h"

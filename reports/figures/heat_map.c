@@ -3,7 +3,6 @@
  * A large one is split into bands of hosts, so that the cells stay large enough to see.
  */
 #include <math.h>
-#include <stdlib.h>
 
 #include "diagnosis/cluster.h"
 #include "reports/document/escape.h"
@@ -51,15 +50,6 @@ static void add_legend(struct rm_chart *chart, const struct rm_diagnosis *diagno
                             classes[i].look);
 }
 
-static const char *shortened(struct rm_chart *chart, const char *name, size_t width)
-{
-    char *text = rm_text_shorten(name, width);
-    const char *kept = rm_names_keep(&chart->texts, text);
-
-    free(text);
-    return kept;
-}
-
 static void make_room_on_the_left(struct rm_chart *chart, const char *name)
 {
     chart->left = RM_MAX(chart->left, 18 + (int)(RM_CHARACTER_WIDTH * rm_text_width(name)));
@@ -97,9 +87,9 @@ static void draw_rows(struct rm_chart *chart, const struct rm_diagnosis *diagnos
     chart->y.label = rm_names_keepf(&chart->texts, "Each port's rate (%s)", scale.unit);
     for (size_t rail = 0; rail < diagnosis->rail_count; rail++)
         rm_chart_label(chart, (double)rail, -0.95 - 0.7 * (double)(rail % lines), RM_ANCHOR_MIDDLE,
-                       RM_MUTED, shortened(chart, diagnosis->rails[rail], 12));
+                       RM_MUTED, rm_chart_shorten(chart, diagnosis->rails[rail], 12));
     for (size_t host = 0; host < diagnosis->host_count; host++) {
-        const char *name = shortened(chart, diagnosis->hosts[host], NAME_WIDTH);
+        const char *name = rm_chart_shorten(chart, diagnosis->hosts[host], NAME_WIDTH);
 
         make_room_on_the_left(chart, name);
         rm_chart_tick(chart, &chart->y, (double)host, name);
@@ -143,7 +133,7 @@ static void draw_band(const struct bands *bands, size_t first, double top)
 
     for (size_t rail = 0; rail < rails; rail++) {
         double y = cells + (double)rail * bands->cell_height;
-        const char *name = shortened(chart, diagnosis->rails[rail], 12);
+        const char *name = rm_chart_shorten(chart, diagnosis->rails[rail], 12);
 
         draw_rail(bands, first, count, rail, y);
         if (bands->cell_height >= RM_PICTURE_FONT || rail == 0 || rail == rails - 1) {
@@ -158,7 +148,7 @@ static void draw_band(const struct bands *bands, size_t first, double top)
             continue;
         rm_chart_rule(chart, (double)host, cells - 14, (double)host, bottom - 1, RM_MUTED);
         rm_chart_label(chart, (double)host + bands->width / 128.0, cells - 9, RM_ANCHOR_START,
-                       RM_INK, shortened(chart, diagnosis->hosts[first + host], 26));
+                       RM_INK, rm_chart_shorten(chart, diagnosis->hosts[first + host], 26));
     }
 }
 

@@ -285,7 +285,6 @@ static char *assemble(const struct drawing *drawing)
         .legend = legend,
         .legend_count = shared ? 3 : 1 + (drawing->routes.length > 0),
         .body = body,
-        .width = RM_PICTURE_WIDTH,
         .body_height = drawing->tree.nodes[0].rows * ROW + 4 });
     free(origin);
     free(body);

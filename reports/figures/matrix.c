@@ -1,5 +1,4 @@
 #include <math.h>
-#include <stdlib.h>
 
 #include "reports/document/escape.h"
 #include "reports/figures/figures.h"
@@ -86,20 +85,16 @@ static void lay_out(struct matrix *matrix)
     chart->y.high -= (chart->top - 22.0) / row_height;
     chart->top = 22;
     for (size_t i = 0; i < matrix->columns; i++) {
-        char *name = rm_text_shorten(matrix->bins->columns.items[i], LABEL_WIDTH);
+        const char *name = rm_chart_shorten(chart, matrix->bins->columns.items[i], LABEL_WIDTH);
         int line = (int)i % RM_MAX(lines, 1);
 
         if (line < 4)
             rm_chart_label(chart, (double)i, -0.5 - (10.0 + 16 * line) / row_height,
                            RM_ANCHOR_MIDDLE, RM_MUTED, name);
-        free(name);
     }
-    for (size_t i = 0; i < matrix->rows; i++) {
-        char *name = rm_text_shorten(matrix->bins->rows.items[i], LABEL_WIDTH);
-
-        rm_chart_tick(chart, &chart->y, (double)i, name);
-        free(name);
-    }
+    for (size_t i = 0; i < matrix->rows; i++)
+        rm_chart_tick(chart, &chart->y, (double)i,
+                      rm_chart_shorten(chart, matrix->bins->rows.items[i], LABEL_WIDTH));
 }
 
 void rm_add_matrix(struct rm_document *doc, const struct rm_figure *figure, const char *corner,

@@ -33,7 +33,8 @@ static void add_predictions(struct rm_report *report)
 void rm_section_collectives(struct rm_report *report)
 {
     struct rm_bins rates = { 0 };
-    struct rm_figure figure;
+    struct rm_figure figure = rm_run_figure(report, "collectives", "Collectives, by message size",
+                                            "Bus bandwidth", RM_MEMORY_RATE);
 
     if (!rm_begin_probe(report, RM_PROBE_COLLECTIVE, "Collectives"))
         return;
@@ -43,8 +44,6 @@ void rm_section_collectives(struct rm_report *report)
                        rm_join(report->doc, ", ", s->op ? s->op : "collective",
                                s->ranks > 0 ? rm_counted(report->doc, s->ranks, "rank") : NULL,
                                s->transport, s->variant));
-    figure = rm_run_figure(report, "collectives", "Collectives, by message size", "Bus bandwidth",
-                           RM_MEMORY_RATE);
     rm_add_lines(report->doc, &figure, NULL, &rates);
     add_predictions(report);
 }

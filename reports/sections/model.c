@@ -157,7 +157,7 @@ static const char *number_list(struct rm_document *doc, const int *numbers, size
     return rm_own(doc, list.text);
 }
 
-void rm_add_groups(struct rm_document *doc, const struct rm_groups *groups)
+static void add_groups(struct rm_document *doc, const struct rm_groups *groups)
 {
     struct rm_sheet table = rm_sheet_make("NUMA nodes|GPUs|NICs");
     struct rm_buffer closest = { 0 };
@@ -200,7 +200,7 @@ void rm_section_groups(struct rm_report *report)
     else if (report->plan)
         rm_doc_item(doc, NULL, "Nothing in the declared topology contradicts them.");
     if (groups->count > 0)
-        rm_add_groups(doc, groups);
+        add_groups(doc, groups);
 }
 
 void rm_add_model(struct rm_document *doc, const struct rm_model *model)
@@ -223,6 +223,6 @@ void rm_add_model(struct rm_document *doc, const struct rm_model *model)
     rm_doc_table(doc, "The best sharding", rm_shard_table(model));
     if (model->groups.count > 0) {
         rm_doc_subsection(doc, "Groups by measured bandwidth (experimental)");
-        rm_add_groups(doc, &model->groups);
+        add_groups(doc, &model->groups);
     }
 }

@@ -58,7 +58,9 @@ static void add_rail_pairs(struct rm_report *report)
 void rm_section_rails(struct rm_report *report)
 {
     struct rm_bins totals = { 0 };
-    struct rm_figure figure;
+    struct rm_figure figure =
+        rm_run_figure(report, "striping", "Striping against a rail for each rank",
+                      "The host's bandwidth", RM_NETWORK_RATE);
 
     if (!rm_begin_probe(report, RM_PROBE_RAILS, "Rails"))
         return;
@@ -70,8 +72,6 @@ void rm_section_rails(struct rm_report *report)
         else if (is(s, RM_VARIANT_RAIL_PER_RANK))
             rm_bins_add_at(&totals, s->bytes_per_s, s->size_bytes, "a rail for each rank");
     }
-    figure = rm_run_figure(report, "striping", "Striping against a rail for each rank",
-                           "The host's bandwidth", RM_NETWORK_RATE);
     rm_add_lines(report->doc, &figure, NULL, &totals);
 }
 

@@ -69,7 +69,6 @@ const struct rm_curve *rm_main_curve(const struct rm_model *model);
 void rm_add_main_curve(struct rm_document *doc, const struct rm_model *model);
 void rm_add_knee_tile(struct rm_document *doc, const struct rm_curve *curve); /* accepts NULL */
 void rm_add_penalties(struct rm_document *doc, const struct rm_model *model);
-void rm_add_groups(struct rm_document *doc, const struct rm_groups *groups);
 
 /* Plots the curve over the nearest published one, with the job of `budget`, which may be NULL. */
 void rm_add_curve_plot(struct rm_document *doc, const struct rm_curve *curve,

@@ -116,7 +116,7 @@ static void add_next_steps(struct rm_report *report)
     if (diagnosis->software)
         rm_doc_item(doc, "Measure real NICs:",
                     "run the campaign on the cluster, to get rates and a knee for planning jobs.");
-    else if (curve && curve->sets_budget && report->plan && report->plan->budget)
+    else if (curve && curve->sets_budget && report->plan)
         RM_DOC(doc, ITEM, "Size the job:", .text = report->plan->budget->largest.text);
     if (diagnosis->good.count > 0 && !diagnosis->software)
         RM_DOC(doc, ITEM, "Plan it:",
