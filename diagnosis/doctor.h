@@ -25,3 +25,6 @@ json_t *rm_doctor_to_json(const struct rm_doctor *doctor);
 
 /* An array of the checks that did not pass, in the same form. */
 json_t *rm_doctor_problems_to_json(const struct rm_doctor *doctor);
+
+/* Adds the checks of such an array, which may be NULL. An unreadable status counts as unknown. */
+void rm_doctor_problems_from_json(struct rm_findings *checks, const json_t *array);

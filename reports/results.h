@@ -19,9 +19,10 @@ void rm_add_observation(struct rm_document *doc, const struct rm_observation *ob
 void rm_add_diagnosis(struct rm_document *doc, const struct rm_diagnosis *diagnosis, bool all);
 void rm_add_comparison(struct rm_document *doc, const struct rm_comparison *comparison, bool all);
 
-/* `host` may be NULL. With `quiet`, the checks that passed are left out. */
+/* Doctor's verdict and checks, or the checks alone. `quiet` omits passes. `host` may be NULL. */
 void rm_add_doctor(struct rm_document *doc, const struct rm_doctor *doctor, const char *host,
                    bool quiet);
+void rm_add_checks(struct rm_document *doc, const struct rm_findings *checks, bool quiet);
 
 /* Parts of a plan, none with a figure. `curve` is from rm_plan_curve. */
 void rm_add_plan_verdict(struct rm_document *doc, const struct rm_plan *plan,

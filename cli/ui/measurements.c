@@ -13,14 +13,21 @@ enum { MOST_TRANSFERS = 500 };
 json_t *rm_ui_doctor(const struct rm_ui *ui, const json_t *body, struct rm_error *err)
 {
     struct rm_host *host = rm_host_live(&(struct rm_live_options){ .all_gpus = true }, err);
-    struct rm_facts *facts = host ? rm_facts_gather(host) : NULL;
-    struct rm_doctor *doctor = host ? rm_doctor_examine(host, facts) : NULL;
-    json_t *view = doctor ? json_pack("{s:o, s:o}", "host", rm_json_string(host->name), "doctor",
-                                      rm_doctor_to_json(doctor))
-                          : NULL;
 
     (void)ui;
     (void)body;
+    if (!host)
+        return NULL;
+
+    struct rm_facts *facts = rm_facts_gather(host);
+    struct rm_doctor *doctor = rm_doctor_examine(host, facts);
+    struct rm_document doc = { 0 };
+
+    rm_add_doctor(&doc, doctor, host->name, false);
+
+    json_t *view = json_pack("{s:o, s:o, s:{s:o}}", "host", rm_json_string(host->name), "doctor",
+                             rm_doctor_to_json(doctor), "html", "doctor", rm_ui_html(&doc));
+
     rm_doctor_destroy(doctor);
     rm_facts_destroy(facts);
     rm_host_destroy(host);
@@ -106,13 +113,16 @@ static int find_host(const struct rm_ui *ui, const json_t *body, struct rm_error
 json_t *rm_ui_host(const struct rm_ui *ui, const json_t *body, struct rm_error *err)
 {
     int row = find_host(ui, body, err);
-    const struct rm_run_host *host;
 
     if (row < 0)
         return NULL;
 
     const struct rm_diagnosis *diagnosis = ui->analysis->diagnosis;
-    json_t *ports = json_array();
+    const struct rm_run_host *host = rm_run_host(ui->sources.run, diagnosis->hosts[row]);
+    json_t *ports = json_array(),
+           *problems = host ? json_object_get(host->details, "doctor") : NULL;
+    struct rm_findings checks = { 0 };
+    struct rm_document doc = { 0 };
 
     for (size_t rail = 0; rail < diagnosis->rail_count; rail++) {
         const struct rm_port_health *port = &diagnosis->ports[row * diagnosis->rail_count + rail];
@@ -126,9 +136,11 @@ json_t *rm_ui_host(const struct rm_ui *ui, const json_t *body, struct rm_error *
                                  "share", rm_json_string(RM_IF_KNOWN(rm_show_share, port->share)),
                                  "tests", port->tests));
     }
-    host = rm_run_host(ui->sources.run, diagnosis->hosts[row]);
-    return json_pack("{s:o, s:O?}", "ports", ports, "doctor",
-                     host ? json_object_get(host->details, "doctor") : NULL);
+    rm_doctor_problems_from_json(&checks, problems);
+    rm_add_checks(&doc, &checks, false);
+    rm_findings_clear(&checks);
+    return json_pack("{s:o, s:O?, s:{s:o}}", "ports", ports, "doctor", problems, "html", "doctor",
+                     rm_ui_html(&doc));
 }
 
 static json_t *transfer_json(const struct rm_sample *sample, bool sent)

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "diagnosis/doctor/doctor_internal.h"
 
 void rm_check_say(struct rm_doctor_context *context, enum rm_severity status, const char *format,
@@ -154,4 +155,22 @@ json_t *rm_doctor_to_json(const struct rm_doctor *doctor)
 json_t *rm_doctor_problems_to_json(const struct rm_doctor *doctor)
 {
     return checks_to_json(doctor, RM_SEVERITY_UNKNOWN);
+}
+
+void rm_doctor_problems_from_json(struct rm_findings *checks, const json_t *array)
+{
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        const json_t *entry = json_array_get(array, i);
+        const char *status = rm_json_get_string(entry, "status");
+        int severity = status ? rm_text_choice(status, rm_severity_names) : -1;
+        struct rm_finding check = rm_finding_of(RM_ID_NONE);
+
+        check.id = rm_json_get_string(entry, "id");
+        check.severity = severity < 0 ? RM_SEVERITY_UNKNOWN : (enum rm_severity)severity;
+        check.subject = rm_json_get_string(entry, "subject");
+        check.message = rm_json_get_string(entry, "message");
+        check.remedy = rm_json_get_string(entry, "remedy");
+        if (check.id)
+            rm_findings_add(checks, &check);
+    }
 }

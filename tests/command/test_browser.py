@@ -158,10 +158,15 @@ def test_the_plan_can_be_downloaded_and_its_command_copied(page: Browser, ui: Se
 def test_doctor_shows_the_clis_checks(page: Browser, ui: Served) -> None:
     doctor = ask("doctor", status=(0, 1, 3))
     page.open(f"{ui.address}#doctor")
-    assert page.text("#doctor-verdict strong") == f"Doctor: {doctor['verdict']}"
-    shown = page.evaluate("[...document.querySelectorAll('#doctor-checks tbody tr')].map("
-                          "row => [row.cells[1].firstChild.textContent, row.cells[0].textContent])")
-    assert sorted(shown) == sorted([check["id"], check["status"]] for check in doctor["checks"])
+    assert page.text("#doctor-verdict strong").endswith(f": {doctor['verdict']}")
+    cards = page.evaluate("[...document.querySelectorAll('#doctor-checks .card')].map("
+                          "card => [card.className, card.textContent.trim()])")
+    tones = {"pass": "card good", "unknown": "card", "warn": "card warn", "fail": "card bad"}
+    assert len(cards) == len({(c["id"], c["status"], c["message"]) for c in doctor["checks"]})
+    for check in doctor["checks"]:
+        remedy = (check["remedy"] or "").replace("`", "")
+        assert any(tone == tones[check["status"]] and remedy in text.replace("`", "")
+                   for tone, text in cards if text.startswith(f"{check['status']} {check['id']}"))
 
 
 def test_measurements_go_from_the_cluster_down_to_a_port(page: Browser, ui: Served,

@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 from browser import Served, serving
 from harness import BIN, ask, refusal, run
-from written_runs import write_unknown_probe
+from written_runs import write_run, write_unknown_probe
 
 pytestmark = pytest.mark.skipif(not (BIN / "railmap-ui").exists(), reason="the UI was not built")
 
@@ -128,6 +128,19 @@ def test_a_probe_that_the_code_does_not_know_is_shown(tmp_path: Path) -> None:
         view = json.loads(fetch(served, f"/api/run?token={served.token}", "{}")[1])
     assert {"probe": "jitter", "message": said["summary"], "skipped": False} in view["conclusions"]
     assert said["finding"].replace("<b>", "&lt;b&gt;") in view["html"]["findings"]
+
+
+def test_a_hosts_stored_checks_are_shown_worst_first_and_as_text(tmp_path: Path) -> None:
+    checks = [{"id": "later", "status": "new", "message": "It is <b>odd</b>."},
+              {"id": "memlock", "status": "fail", "message": "It is low.", "remedy": "Raise it."}]
+    write_run(tmp_path / "run", [{"record": "host", "host": "n1", "details": {"doctor": checks}}])
+    with serving("--run", tmp_path / "run", "--topo", "azure-ndv5") as served:
+        view = json.loads(fetch(served, f"/api/host?token={served.token}", '{"host": "n1"}')[1])
+    assert view["doctor"] == checks
+    failed, unknown = view["html"]["doctor"].split("<div")[1:]
+    assert "card bad" in failed and "<strong>fail</strong> memlock" in failed
+    assert "Raise it." in failed
+    assert "<strong>unknown</strong> later" in unknown and "&lt;b&gt;odd" in unknown
 
 
 def test_bad_flags_and_a_taken_port_are_refused_in_the_terminal(ui: Served) -> None:

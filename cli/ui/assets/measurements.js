@@ -88,7 +88,7 @@ const measurements = {
         port.rate, port.share, port.tests])),
       view.doctor?.length > 0 && h("details", {},
         h("summary", {}, `Doctor: ${plural(view.doctor.length, "check")} did not pass on this host`),
-        checkTable(view.doctor)));
+        rendered(view.html.doctor)));
     fill(byId("port"));
     const port = nic ?? (view.ports.find(({ health }) => health !== "good") ?? view.ports[0])?.nic;
     if (port) await this.pickPort(host, port);
