@@ -70,20 +70,6 @@ static void add_counts(struct rm_document *doc, struct rm_sheet *table, const ch
                  rm_count_text(doc, qps.sending), last);
 }
 
-/* The hard limits get their sentences only if the job uses a quarter of one. */
-static void add_limits(struct rm_document *doc, const struct rm_budget *budget)
-{
-    bool far = budget->limit_count > 0;
-
-    for (size_t i = 0; i < budget->limit_count; i++)
-        far &= 4 * budget->limits[i].used < budget->limits[i].limit;
-    if (far)
-        rm_doc_item(doc, NULL, "The job is far below the hard limits on QPs and queue memory.");
-    for (size_t i = 0; !far && i < budget->limit_count; i++)
-        RM_DOC(doc, ITEM, budget->limits[i].exceeded ? "Past a hard limit:" : NULL,
-               .text = budget->limits[i].text);
-}
-
 static void add_arithmetic(struct rm_document *doc, const struct rm_budget *budget)
 {
     struct rm_sheet table = rm_sheet_make("Source|Open|Active|Sending|The open ones");
@@ -100,7 +86,9 @@ static void add_arithmetic(struct rm_document *doc, const struct rm_budget *budg
     for (size_t i = 0; i < budget->setting_count; i++)
         rm_doc_item(doc, "Set:", "%s=%s (%s)", budget->settings[i].name, budget->settings[i].value,
                     budget->settings[i].source);
-    add_limits(doc, budget);
+    for (size_t i = 0; i < budget->limit_count; i++)
+        RM_DOC(doc, ITEM, budget->limits[i].exceeded ? "Past a hard limit:" : NULL,
+               .text = budget->limits[i].text);
     for (size_t i = 0; i < budget->note_count; i++)
         RM_DOC(doc, ITEM, .text = budget->notes[i]);
     if (budget->inferred)

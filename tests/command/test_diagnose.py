@@ -312,5 +312,5 @@ def test_a_stored_fault_of_another_kind_keeps_its_id_and_fails(tmp_path: Path,
     (finding,) = answer["findings"]
 
     assert (finding["id"], finding["effect"]) == (stored_id, "fail")
-    assert (finding["cause"], finding["remedy"]) == (None, "Replace it.")
+    assert finding["cause"].startswith("None is known") and finding["remedy"] == "Replace it."
     assert "railmap doctor" in finding["command"] and answer["bad_hosts"] == ["h0001"]

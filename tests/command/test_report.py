@@ -16,7 +16,7 @@ from xml.etree import ElementTree
 
 import pytest
 from harness import BIN, CAMPAIGN, ENV, ask, refusal, run, samples
-from written_runs import write_unknown_probe
+from written_runs import write_run, write_unknown_probe
 
 needs_gnuplot = pytest.mark.skipif(not shutil.which("gnuplot"), reason="gnuplot is not installed")
 
@@ -129,6 +129,21 @@ def test_a_probes_warning_and_evidence_reach_the_diagnosis(tmp_path: Path) -> No
     answer = ask("diagnose", tmp_path / "run", status=1)
     assert any(noted.items() <= finding.items() for finding in answer["findings"])
     assert "jitter-warning" in [warning["id"] for warning in answer["warnings"]]
+
+
+def test_a_fault_with_a_missing_or_unknown_id_has_a_cause(tmp_path: Path) -> None:
+    note = {"record": "note", "kind": "finding", "probe": "jitter", "message": "It stalls."}
+    write_run(tmp_path / "run", [note | {"host": "n1"}, note | {"host": "n2", "id": "later"}])
+    findings = ask("diagnose", tmp_path / "run", status=1)["findings"]
+    assert [(f["id"], type(f["cause"])) for f in findings if f["host"]] == [
+        ("fault", str), ("later", str)]
+
+
+def test_a_plan_gives_each_hard_limit_and_its_source(tmp_path: Path) -> None:
+    said = run("railmap", "plan", "--topo", "azure-ndv5", "--nodes", 128, "-o", tmp_path).stdout
+    for text in said, words((tmp_path / "report.html").read_text()):
+        assert "limit of 131,072 (a ConnectX's usual max_qp; --max-qps sets it)" in text
+        assert "limit of 8 GiB (assumed; --max-queue-memory sets it)" in text
 
 
 def test_control_characters_in_a_run_do_not_reach_the_terminal(tmp_path: Path) -> None:
