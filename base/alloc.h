@@ -1,7 +1,7 @@
 /*
- * Memory for bookkeeping, released with free(). Readers limit their input, so a caller could do
- * nothing about running out: these functions then call rm_out_of_memory.
- * Buffers whose size a user chooses are allocated elsewhere, and fail with an rm_error.
+ * Allocators for small structures, released with free(). They never return NULL: readers limit
+ * their input, so running out of memory is fatal and calls rm_out_of_memory. Buffers whose size a
+ * user chooses are allocated elsewhere, and fail with an rm_error.
  */
 #pragma once
 
@@ -18,7 +18,7 @@
 /* Prints a message and exits with RM_UNFINISHED. librailmap links its own, which aborts. */
 _Noreturn void rm_out_of_memory(void);
 
-/* Zeroed. A count of 0 is allowed. */
+/* Returns zeroed memory. A count of 0 is allowed. */
 RM_NEVER_NULL void *rm_alloc(size_t count, size_t size);
 RM_NEVER_NULL void *rm_resize(void *memory, size_t count, size_t size);
 RM_NEVER_NULL char *rm_strdup(const char *text);
@@ -27,16 +27,16 @@ RM_NEVER_NULL RM_PRINTF(1) char *rm_format(const char *format, ...);
 RM_NEVER_NULL __attribute__((format(printf, 1, 0))) char *rm_vformat(const char *format,
                                                                      va_list arguments);
 
-/* Passes on what another allocator returned, unless that is NULL. */
+/* Returns another allocator's result, or calls rm_out_of_memory if it is NULL. */
 RM_NEVER_NULL void *rm_allocated(void *memory);
 
 /* Makes room for item number `count`, and zeroes it. See RM_APPEND. */
 RM_NEVER_NULL void *rm_grow(void *items, size_t count, size_t size);
 
 /*
- * Adds a zeroed item to an array, and yields a pointer to it that holds until the next addition.
- * The array starts as NULL with a count of 0 and grows by this macro alone, because its capacity
- * follows from its count.
+ * Appends a zeroed item to an array and returns a pointer to it, valid until the next append. The
+ * array must start as NULL with a count of 0 and grow only through this macro, because its capacity
+ * is derived from its count.
  */
 #define RM_APPEND(items, count)                                                                    \
     ((items) = rm_grow(items, count, sizeof(*(items))), &(items)[(count)++])

@@ -21,10 +21,10 @@ void rm_buffer_join(struct rm_buffer *buffer, const char *separator, const char 
 /* Adds `word` so that a POSIX shell reads it back as one word. */
 void rm_buffer_add_shell_word(struct rm_buffer *buffer, const char *word);
 
-/* Borrowed, and never NULL. */
+/* Returns the text, which the buffer still owns; "" for an empty buffer. */
 const char *rm_buffer_text(const struct rm_buffer *buffer);
 
-/* Hands the text, never NULL, to the caller, and leaves the buffer empty. */
+/* Returns the text, never NULL, for the caller to free, and leaves the buffer empty. */
 char *rm_buffer_take(struct rm_buffer *buffer);
 
 /* Frees the text, and leaves the buffer empty. */

@@ -11,7 +11,7 @@
 #include "base/printable.h"
 #include "base/text.h"
 
-/* A result that did not reach standard output is a failure. */
+/* Prints any error and returns the exit status. A failed write to stdout is an error too. */
 static int finish(const char *title, int status, struct rm_error *err)
 {
     if (fflush(stdout) != 0 || ferror(stdout))

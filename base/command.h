@@ -1,4 +1,4 @@
-/* A program made of commands: choosing one, parsing its options and printing its error once. */
+/* Runs a program with subcommands: picks the command, parses its options and prints its error. */
 #pragma once
 
 #include "base/command_table.h"

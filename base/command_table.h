@@ -1,4 +1,4 @@
-/* The description of a program and its commands, from which it is run and its help is made. */
+/* Tables that describe a program and its commands. They drive both dispatch and the help. */
 #pragma once
 
 #include "base/options.h"

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/names.h"
 
-/* Each kind's C type, then its value for unknown, which is null in JSON. */
+/* Each comment gives the kind's C type, then the value that means unknown (null in JSON). */
 enum rm_field_kind {
     RM_FIELD_TEXT,  /* const char *; NULL */
     RM_FIELD_INT,   /* int, from 0; -1 */
@@ -35,7 +35,7 @@ struct rm_field {
 /* Sets every field to unknown. */
 void rm_fields_reset(void *record, const struct rm_field *fields);
 
-/* Both add to `object` and return it. The second leaves out what is unknown or false. */
+/* Both add the fields to `object` and return it. The second omits unknown and false values. */
 json_t *rm_fields_write(json_t *object, const void *record, const struct rm_field *fields);
 json_t *rm_fields_write_known(json_t *object, const void *record, const struct rm_field *fields);
 

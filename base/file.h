@@ -1,4 +1,4 @@
-/* Writing files so that a reader sees the old content or the new, never a part. */
+/* File helpers. A file is replaced atomically, so a reader never sees part of a write. */
 #pragma once
 
 #include <stddef.h>
@@ -14,7 +14,7 @@ bool rm_file_is_folder(const char *path);
 /* Replaces the file in one step. A device or a pipe, such as /dev/stdout, is written in place. */
 bool rm_file_write(const char *path, const char *bytes, size_t length, struct rm_error *err);
 
-/* The same for a string, as FOLDER/NAME. It creates the folder. */
+/* Writes a string to FOLDER/NAME with rm_file_write, and creates the folder if needed. */
 bool rm_file_write_in(const char *folder, const char *name, const char *text, struct rm_error *err);
 
 /* Writes all of `bytes` to an open file; `path` is for the message. */

@@ -12,7 +12,7 @@ enum { WIDTH = 96, HELP_COLUMN = 28 };
 static const char exit_statuses[] = "0 fine, 1 a fault was found, 2 bad usage or input, "
                                     "3 the work could not be finished.";
 
-/* The cursor is already at `indent`. */
+/* Word-wraps text at WIDTH. The caller has already moved the cursor to column `indent`. */
 static void print_wrapped(const char *text, int indent)
 {
     int column = indent;
@@ -116,7 +116,7 @@ void rm_help_command(const char *title, const struct rm_command *command)
     print_examples(command->example);
 }
 
-/* A request on a line of its own, then escaped text. */
+/* Prints a roff request on its own line, followed by the escaped text. */
 static void print_roff(const char *request, const char *text)
 {
     printf("%s\n\\&", request);

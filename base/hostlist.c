@@ -15,7 +15,7 @@ static const char digits[] = "0123456789";
 struct expansion {
     struct rm_names *hosts;
     char name[LONGEST_NAME + MOST_DIGITS + 1];
-    size_t made; /* counts repeated names too, to bound the time */
+    size_t made; /* names generated, repeats included, to bound the running time */
     const char *fault;
 };
 
@@ -38,7 +38,7 @@ static const char *read_range(const char *text, long *first, long *last, int *wi
     return *last >= *first ? text + length : NULL;
 }
 
-/* Expands `pattern` after the first `length` characters of the name. */
+/* Expands `pattern`, appending to the first `length` characters of state->name. */
 static void expand(struct expansion *state, size_t length, const char *pattern)
 {
     size_t plain = strcspn(pattern, "[]");
@@ -100,7 +100,7 @@ bool rm_hostlist_expand(const char *text, struct rm_names *hosts, struct rm_erro
     return true;
 }
 
-/* A name that ends in a number; `width` is 0 for one that does not. */
+/* A name split into a stem and a trailing number. `width` is 0 if there is no number. */
 struct numbered {
     int stem, width;
     long number;
@@ -122,7 +122,7 @@ static bool same_stem(const char *a, const char *b)
     return x.width && y.width && x.stem == y.stem && strncmp(a, b, (size_t)x.stem) == 0;
 }
 
-/* Whether `next` is what a range from `first` gives after `steps` steps. */
+/* Whether the number in `next` is that of `first` plus `steps`, with the same zero padding. */
 static bool continues(const char *first, const char *next, size_t steps)
 {
     struct numbered start = split(first);

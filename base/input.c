@@ -15,7 +15,7 @@
 
 #define UTF8_MARK "\xef\xbb\xbf"
 
-/* Appends `bytes` as UTF-8; `text` has room. A cut last character is left out. */
+/* Appends `bytes` as UTF-8; `text` must have room. A truncated last character is dropped. */
 static bool convert(struct rm_buffer *text, const char *encoding, const char *bytes, size_t length)
 {
     /* In UTF-8 a bad byte becomes '?'. In UTF-16, skipping one would garble all that follows. */
@@ -44,8 +44,9 @@ static bool to_utf8(struct rm_buffer *text, const struct rm_buffer *raw)
     while (last > start && last[-1] != '\n' && last[-1] != '\r')
         last--;
     /*
-     * An unfinished last line goes separately, so that a cut character cannot make the whole file
-     * Latin-1. It includes the NUL, so that a last Latin-1 letter is not taken for a cut character.
+     * An unterminated last line is converted separately, so that a truncated character cannot make
+     * the whole file Latin-1. Its NUL is included, so a final Latin-1 letter does not look
+     * truncated.
      */
     return convert(text, "autodetect_utf8", start, (size_t)(last - start)) &&
            (last == end || convert(text, "autodetect_utf8", last, (size_t)(end - last) + 1));
@@ -65,7 +66,7 @@ static size_t escape_length(const char *text)
     return length + (text[length] >= 0x40 && text[length] < 0x7f);
 }
 
-/* The length of a line that is only a Markdown fence, as around a paste; else 0. */
+/* The length of the line if it holds only a Markdown code fence; else 0. */
 static size_t fence_length(const char *line)
 {
     size_t length = 3;
@@ -77,7 +78,7 @@ static size_t fence_length(const char *line)
     return strchr("\r\n", line[length]) ? length : 0;
 }
 
-/* Removes colour codes, fences and marks, and normalizes line ends. Returns the new length. */
+/* Strips colour codes, fences and byte-order marks, and fixes line ends. Returns the length. */
 static size_t drop_decoration(char *text)
 {
     char *out = text;
@@ -107,7 +108,7 @@ static size_t drop_decoration(char *text)
     return (size_t)(out - text);
 }
 
-/* Zeroes may only pad the end, as they do when a machine stops while writing the file. */
+/* Allows NUL bytes only as trailing padding, which a crash during a write can leave. */
 static bool is_text(const struct rm_buffer *text)
 {
     size_t length = strnlen(text->text, text->length);

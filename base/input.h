@@ -23,7 +23,7 @@ struct rm_input {
 bool rm_input_load(struct rm_input *input, const char *path, size_t limit_bytes,
                    struct rm_error *err);
 
-/* The same for bytes in memory, which are copied. */
+/* Like rm_input_load, for bytes in memory, which are copied. */
 bool rm_input_from_bytes(struct rm_input *input, const char *name, const char *bytes, size_t length,
                          struct rm_error *err);
 
@@ -41,11 +41,11 @@ void rm_input_clear(struct rm_input *input);
 /* Skips what launchers put before a line: `[1,0]<stdout>:`, `12: `, `[rank3]:`, `[pod/a/b] `. */
 char *rm_skip_launcher_prefix(char *line);
 
-/* Removes those from every line of an input that has not been read yet. Line numbers stay. */
+/* Removes launcher prefixes from every line of an unread input. Line numbers do not change. */
 void rm_input_drop_prefixes(struct rm_input *input);
 
 /*
- * The first line that opens a JSON object, from its brace on, or NULL. A title or a prompt may
- * come above it, and a launcher's prefix before it.
+ * Returns the opening brace of the first line that starts a JSON object, or NULL. Earlier lines,
+ * such as a title or a prompt, and launcher prefixes are skipped.
  */
 const char *rm_input_find_object(const struct rm_input *input);

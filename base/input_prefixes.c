@@ -37,7 +37,7 @@ char *rm_skip_launcher_prefix(char *line)
     return line;
 }
 
-/* Whether the launcher puts no space after its prefix, so that any there is indentation. */
+/* Whether the launcher writes no space after its prefix. A space there is then indentation. */
 static bool has_tight_prefix(char *text)
 {
     for (char *line = text; *line; line = strchrnul(line, '\n'), line += *line != '\0') {

@@ -71,7 +71,7 @@ static json_t *parse(const struct rm_input *input, struct rm_error *err)
     return value;
 }
 
-/* Blanks what surrounds the object, so that line numbers stay. */
+/* Blanks the text before the object, keeping line numbers, and drops the text after it. */
 static void blank_surroundings(struct rm_input *input)
 {
     rm_input_drop_prefixes(input);
@@ -80,7 +80,7 @@ static void blank_surroundings(struct rm_input *input)
 
     for (char *at = input->text; at < start; at++)
         *at = *at == '\n' ? '\n' : ' ';
-    /* A quote after the last brace belongs to a document that was cut. */
+    /* A quote after the last brace means a truncated document: keep it for the parse error. */
     if (end && !strchr(end, '"'))
         input->length = (size_t)(end + 1 - input->text);
 }

@@ -10,14 +10,14 @@
 /* An object that starts with its format and version. */
 json_t *rm_json_document(const char *format, int version);
 
-/* Refuses another format, and a version past `newest`, by name. */
+/* Fails if the document has another format, or a version newer than `newest`. */
 bool rm_json_check_format(const json_t *document, const char *format, int newest,
                           struct rm_error *err);
 
 /* The most memory that one file's JSON may take once it is parsed. */
 #define RM_JSON_LIMIT_BYTES (384 * RM_MIB)
 
-/* Roughly the memory that parsing this text takes: a short text can hold very many values. */
+/* Estimates the memory needed to parse this text, which can be many times its length. */
 size_t rm_json_parsed_bytes(const char *text);
 
 /*

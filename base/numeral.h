@@ -3,11 +3,11 @@
 
 #include <stdbool.h>
 
-/* The decimal mark, '.' or ',', if `text` can be read in only one way; else 0. */
+/* Returns the decimal mark, '.' or ',', that `text` unambiguously implies; else 0. */
 char rm_numeral_proves(const char *text);
 
-/* The mark in a number such as 1,234, where it could be for decimals or thousands; else 0. */
+/* Returns the mark in an ambiguous number such as 1,234 (decimals or thousands); else 0. */
 char rm_numeral_doubtful_mark(const char *text);
 
-/* Parses all of `text` or returns false. Any other mark must be a thousands separator. */
+/* Parses all of `text` or returns false. Marks other than `decimal_mark` must group thousands. */
 bool rm_numeral_parse(const char *text, char decimal_mark, double *value);

@@ -8,11 +8,11 @@
 /* A new value; null for an option that was not given. */
 json_t *rm_option_to_json(const struct rm_option *option, const void *values);
 
-/* Checks it as the command line would. Text is borrowed from `value`. Null changes nothing. */
+/* Sets an option, with the command line's checks. It borrows text from `value`, and skips null. */
 bool rm_option_from_json(const struct rm_option *option, void *values, const json_t *value,
                          struct rm_error *err);
 
-/* The same for a table. Options that have no value are left out. */
+/* Both convert a whole table of options. Options that have no value are left out. */
 void rm_options_to_json(const struct rm_option *options, const void *values, json_t *object);
 bool rm_options_from_json(const struct rm_option *options, void *values, const json_t *object,
                           struct rm_error *err);

@@ -47,7 +47,7 @@ struct rm_option {
 #define RM_OPTION(option, type, record, member)                                                    \
     .name = (option), .kind = RM_OPTION_##type, .offset = offsetof(record, member)
 
-/* A table whose struct lies at `offset` in a command's options. A list ends with a NULL table. */
+/* An option table and its struct's offset in a command's options. NULL `options` ends a list. */
 struct rm_option_group {
     const char *title;
     const struct rm_option *options;
@@ -61,7 +61,7 @@ void rm_options_preset(const struct rm_option *options, void *values);
 bool rm_option_set(const struct rm_option *option, void *values, const char *text,
                    struct rm_error *err);
 
-/* Frees the lists that options made. Accepts a NULL table. */
+/* Frees the arrays of WORDS and COUNTS options. Accepts a NULL table. */
 void rm_options_clear(const struct rm_option *options, void *values);
 
 /*

@@ -68,7 +68,7 @@ double rm_robust_deviation(const double *values, size_t count)
     return deviation;
 }
 
-/* Student's t that leaves 2.5% above it, for at least one degree of freedom. */
+/* The two-sided 95% critical value of Student's t. `degrees` must be at least 1. */
 static double student_t95(double degrees)
 {
     static const double first[] = { 12.706, 4.303, 3.182, 2.776, 2.571 };

@@ -9,7 +9,7 @@ struct rm_values {
     size_t count;
 };
 
-/* Leaves out NaN. */
+/* Appends a value, unless it is NaN. */
 void rm_values_add(struct rm_values *values, double value);
 void rm_values_clear(struct rm_values *values);
 

@@ -26,7 +26,7 @@ struct header {
     const char *found[RM_TABLE_MOST_WANTED];
 };
 
-/* Copies the text between quotes at *at down to `out`, and returns where that copy ends. */
+/* Copies the quoted text at *at to `out` and advances *at. Returns the end of the copy. */
 static char *unquote(char **at, char *out, struct row *row)
 {
     char *in = *at + 1;
@@ -113,7 +113,7 @@ static char *header_text(char *line)
     return line + (*line == '#');
 }
 
-/* The first line with every needed column; failing that, the one that comes nearest. */
+/* Finds the first line that names every required column, or else the one that names most. */
 static struct header find_header(const struct rm_input *input,
                                  const struct rm_table_column *columns)
 {
@@ -170,7 +170,7 @@ static bool refuse_header(const struct rm_input *input, const struct header *hea
     return false;
 }
 
-/* Whether `text` ends inside quotes. `quoted` says whether it starts inside them. */
+/* Whether `text` ends inside a quoted cell. `quoted` says whether it starts inside one. */
 static bool ends_quoted(const char *text, char separator, bool quoted)
 {
     bool may_open = !quoted;
@@ -186,7 +186,7 @@ static bool ends_quoted(const char *text, char separator, bool quoted)
     return quoted;
 }
 
-/* While a quoted cell is open, joins the next lines to `line`, which was the last one read. */
+/* Joins the following lines to `line`, the last one read, until its quoted cell closes. */
 static void join_quoted_lines(struct rm_input *input, const char *line, char separator)
 {
     char *more;
@@ -196,7 +196,7 @@ static void join_quoted_lines(struct rm_input *input, const char *line, char sep
         more[-1] = ' ';
 }
 
-/* An empty row, Markdown's rule or fence, or the header again where files were joined. */
+/* Whether a row has no data: it is empty, a Markdown rule or fence, or a repeated header. */
 static bool is_filler(const struct row *row, const struct header *header, size_t column_count)
 {
     size_t kept = RM_MIN(row->count, MOST_CELLS), filled = 0, repeated = 0;
@@ -284,7 +284,7 @@ static char agree(char known, char mark)
     return !known || known == mark ? mark : mark ? '?' : known;
 }
 
-/* A column's own numbers count first, and then those of the other columns. */
+/* Infers each column's decimal mark from its own numbers, or else from the other columns'. */
 static void learn_decimal_marks(struct rm_table *table)
 {
     char overall = 0, *marks = table->decimal_marks;
@@ -346,7 +346,7 @@ static char choose_decimal_mark(const struct rm_table *table, size_t column, con
         return '.';
     if (known)
         return known == '?' ? 0 : known;
-    /* Semicolons come from the countries that put a point between thousands. */
+    /* Locales that separate cells with semicolons use a point as the thousands separator. */
     if (mark == '.' && table->separator == ';')
         return whole ? ',' : 0;
     return mark == '.' ? '.' : 0;

@@ -1,6 +1,6 @@
 /*
- * Tables as people keep them: CSV, what a spreadsheet exports, or space-separated columns. The
- * header is found by its names, so titles, comments, empty rows and other columns do no harm.
+ * Reads CSV, spreadsheet exports and space-separated columns. The header is found by its column
+ * names, and titles, comments, empty rows and unwanted columns are skipped.
  */
 #pragma once
 
@@ -13,13 +13,13 @@ enum rm_table_kind { RM_TABLE_TEXT, RM_TABLE_REAL, RM_TABLE_WHOLE };
 
 /* A wanted column. A list of these ends with one that has no name. */
 struct rm_table_column {
-    const char *names[8]; /* best first; case, spaces, hyphens and underscores do not count */
+    const char *names[8]; /* preferred first; case, spaces, hyphens and underscores are ignored */
     enum rm_table_kind kind;
     bool optional;
     const char *unit; /* a unit that may follow each number, or NULL */
 };
 
-/* Everything is indexed by the wanted columns. The text lives in the input. */
+/* Column numbers refer to the list of wanted columns. Cell text points into the input. */
 struct rm_table {
     size_t row_count;
     const char *found[RM_TABLE_MOST_WANTED];    /* the name that matched; NULL if none did */
@@ -44,8 +44,8 @@ bool rm_table_read(struct rm_table *table, struct rm_input *input,
 const char *rm_table_text(const struct rm_table *table, size_t row, size_t column);
 
 /*
- * A finite number, or NaN for an empty cell. Decimal commas and thousands separators are read;
- * a number such as 1,234 is refused unless the rest of the table shows which of the two it has.
+ * Reads a finite number, or NaN for an empty cell. Accepts decimal commas and thousands separators.
+ * An ambiguous number such as 1,234 is refused unless other cells show the table's decimal mark.
  */
 bool rm_table_number(const struct rm_table *table, size_t row, size_t column, double *value,
                      struct rm_error *err);
@@ -57,5 +57,5 @@ bool rm_table_number(const struct rm_table *table, size_t row, size_t column, do
 /* Accepts a zeroed table, and one that failed to read. */
 void rm_table_clear(struct rm_table *table);
 
-/* Adds one CSV cell, with no separator, so that a spreadsheet shows it as text and runs nothing. */
+/* Adds one CSV cell, without a separator, quoted so that no spreadsheet runs it as a formula. */
 void rm_table_add_cell(struct rm_buffer *csv, const char *text);

@@ -62,7 +62,7 @@ int rm_text_choice(const char *word, const char *const *choices)
     return -1;
 }
 
-/* Insertions, deletions, changes and swaps of neighbours. */
+/* Counts the insertions, deletions, substitutions and adjacent swaps that turn `a` into `b`. */
 static size_t edit_distance(const char *a, size_t rows, const char *b, size_t columns)
 {
     size_t cost[LONGEST_WORD + 1][LONGEST_WORD + 1] = { { 0 } };

@@ -12,7 +12,7 @@ bool rm_text_ends(const char *text, const char *suffix);
 /* Like strcmp, but mlx5_2 comes before mlx5_10. */
 int rm_text_natural_order(const char *a, const char *b);
 
-/* The same for rm_sort, over strings or over structs whose first member is a string. */
+/* The natural order as an rm_sort comparator, for strings or structs that start with one. */
 int rm_text_by_name(const void *a, const void *b);
 
 /* Cuts white space from both ends, in place. */
@@ -27,7 +27,7 @@ int rm_text_choice(const char *word, const char *const *choices);
 /* The entry of a NULL-terminated list that `word` may be a typo for, or NULL. */
 const char *rm_text_nearest(const char *word, const char *const *choices);
 
-/* "." unless the text ends with one already, to close a sentence that quotes it. */
+/* Returns "." to end a sentence after `text`, or "" if `text` already ends with one. */
 const char *rm_full_stop(const char *text);
 
 /* "" for a count of one, else "s". */

@@ -15,7 +15,7 @@ struct rm_shown {
     char text[40];
 };
 
-/* Those that take a double show NaN as "unknown". */
+/* The functions that take a double show NaN as "unknown". */
 struct rm_shown rm_show_count(int64_t count);          /* 16,384 */
 struct rm_shown rm_show_size(int64_t bytes);           /* 8 B, 4 KiB, 1.5 MiB */
 struct rm_shown rm_show_time(double seconds);          /* 1.8 us, 12 s, 4 min 10 s */

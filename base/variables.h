@@ -19,14 +19,14 @@ struct rm_variables {
 void rm_variables_set(struct rm_variables *variables, const char *name, const char *value,
                       const char *source);
 
-/* Takes "NAME=VALUE", split at its first equals sign. False if it has no name or no such sign. */
+/* Sets a variable from "NAME=VALUE". Returns false if the name or the equals sign is missing. */
 bool rm_variables_assign(struct rm_variables *variables, const char *assignment,
                          const char *source);
 
 /* Adds this process's environment. */
 void rm_variables_add_environment(struct rm_variables *variables);
 
-/* Both accept NULL for the set, and give NULL for a variable that it lacks. */
+/* Both return NULL if the variable is not set, or if `variables` is NULL. */
 const struct rm_variable *rm_variables_find(const struct rm_variables *variables, const char *name);
 const char *rm_variables_get(const struct rm_variables *variables, const char *name);
 

@@ -8,14 +8,14 @@ struct rm_job_options {
     struct rm_job job; /* only its numbers and choices: the rest comes from the members below */
     const char *stack, *env_file, *fabric, *hosts;
     struct rm_words env;
-    bool ignore_environment; /* and nccl.conf: the job is not this process's own */
+    bool ignore_environment; /* read neither this process's environment nor nccl.conf */
 };
 
 /* Fills a struct rm_job_options: { "Job", rm_job_option_table, offsetof(struct options, job) } */
 extern const struct rm_option rm_job_option_table[];
 
 /*
- * Makes the job, which borrows from `options` and which the caller clears, also on failure. Its
+ * Builds the job, which borrows from `options`. The caller clears it, even after a failure. Its
  * variables come from nccl.conf, the environment, --env-file and --env; later ones override.
  */
 bool rm_job_options_resolve(const struct rm_job_options *options, struct rm_job *job,

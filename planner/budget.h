@@ -17,7 +17,7 @@ struct rm_qp_counts {
     int64_t sending; /* those of the active ones that write payload */
 };
 
-/* The job at one size, under one set of settings. */
+/* The budget's result at one node count and one set of settings. */
 struct rm_budget_point {
     int nodes;
     struct rm_qp_counts qps;
@@ -35,7 +35,7 @@ struct rm_budget_line {
 };
 
 struct rm_budget_remedy {
-    const char *setting; /* to paste: "NCCL_PXN_DISABLE=0", several space-separated, or a flag */
+    const char *setting; /* to paste: space-separated NAME=VALUE words, or a flag */
     const char *effect;  /* a sentence: what it does, and what it costs */
     struct rm_budget_point result;
 };
@@ -58,8 +58,8 @@ struct rm_sharding {
 
 /* The largest job of this kind that stays below the knee of the budget's curve. */
 struct rm_largest_job {
-    int nodes;      /* 0 if not even the smallest does */
-    int safe_nodes; /* the same for the low end of the knee's bracket */
+    int nodes;      /* 0 if even the smallest job is past the knee */
+    int safe_nodes; /* the node count if the knee is at its low bound */
     int64_t ranks, active_qps;
     bool at_least;    /* the search or the curve ended before the knee */
     const char *text; /* a sentence */
@@ -74,8 +74,8 @@ struct rm_budget {
     /* The curve that the verdict is based on. */
     const char *origin;     /* "measured", "published", ... */
     const char *curve;      /* its conditions, in words */
-    const char *difference; /* how the job's traffic differs from those */
-    int curve_index;        /* in the model */
+    const char *difference; /* how the job's traffic differs from the curve's conditions */
+    int curve_index;        /* an index into the model's curves */
     double knee_qps, knee_low_qps;
 
     struct rm_largest_job largest;
@@ -102,8 +102,8 @@ struct rm_budget {
 };
 
 /*
- * Keeps none of its arguments. NULL, with the cause, for degrees that do not divide the job and
- * for a setting that is not a number. A version with no rules is no error: its verdict is unknown.
+ * The result keeps no pointer to the arguments. Returns NULL if the degrees do not divide the job
+ * or a numeric setting is invalid. A library version with no rules gives the verdict "unknown".
  */
 struct rm_budget *rm_budget_create(const struct rm_host *host, const struct rm_placement *placement,
                                    const struct rm_model *model, const struct rm_job *job,

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/units.h"
 
-/* The fewest GPUs on an NVLink board, and a pair's links without and with an NVLink switch. */
+/* The smallest NVLink board's GPUs, and a GPU pair's NVLinks when direct and when switched. */
 enum { BOARD_GPUS = 4, BOARD_LINKS = 6, SWITCHED_LINKS = 18 };
 
 const char *const rm_axis_names[] = { "tp", "cp", "ep", "pp", "dp", "etp", "edp", NULL };
@@ -104,7 +104,7 @@ static bool is_part_of_a_board(const struct rm_gpu *gpu)
     return gpu->model && !rm_gpu_has_c2c(gpu);
 }
 
-/* Four directly linked GPUs have 6 NVLinks for each pair. All 18 mean a rack's NVLink switch. */
+/* Up to four GPUs with 18 NVLinks per pair imply a rack's switch: direct wiring gives only 6. */
 bool rm_is_rack_tray(const struct rm_host *host)
 {
     return host->gpu_count > 1 && host->gpu_count <= BOARD_GPUS &&

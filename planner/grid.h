@@ -34,7 +34,7 @@ struct rm_grid {
 bool rm_grid_make(struct rm_grid *grid, const struct rm_job *job, const struct rm_host *host,
                   int per_node, int nodes, struct rm_error *err);
 
-/* With DP left free, the job's degrees fit exactly the node counts that are multiples of this. */
+/* The job's degrees fit a node count, for some DP, only if it is a multiple of this step. */
 int64_t rm_grid_node_step(const struct rm_job *job, int per_node);
 
 /* The lowest rank of the group that holds `rank`. */

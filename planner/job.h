@@ -22,7 +22,7 @@ enum rm_rank_order { RM_ORDER_DP_PP, RM_ORDER_PP_DP };
 
 extern const char *const rm_pattern_names[], *const rm_stack_names[], *const rm_rank_order_names[];
 
-/* Zeroed, it is one NCCL all-to-all of no stated size. A number that was not given is 0. */
+/* A zeroed job is an NCCL all-to-all with no node count. A number that was not given is 0. */
 struct rm_job {
     int nodes, ranks_per_node;
     enum rm_pattern pattern;
@@ -57,7 +57,7 @@ bool rm_job_has_degrees(const struct rm_job *job);
  */
 int rm_job_nodes(const struct rm_job *job, int ranks_per_node);
 
-/* A new object that records what was asked. */
+/* Returns a new JSON object with the job's options. */
 json_t *rm_job_to_json(const struct rm_job *job);
 
 /* Frees what the job owns. Its version strings are borrowed. */

@@ -47,7 +47,7 @@ static char *cut_value(char **text)
     return quote ? NULL : value;
 }
 
-/* ${NAME:-4} is 4 unless NAME is set. Any other expansion stays as it is written. */
+/* Expands ${NAME:-DEFAULT} as a shell does. Any other expansion is left as written. */
 static const char *apply_default(const struct rm_variables *variables, char *value)
 {
     if (!rm_text_starts(value, "${") || !rm_text_ends(value, "}"))
@@ -143,7 +143,7 @@ bool rm_job_add_hosts(struct rm_job *job, const char *list, struct rm_error *err
     return add_list(job, list, &named, err);
 }
 
-/* Three words or more, of which the first is a plain word with a capital: "Hall 2, in March". */
+/* Whether the line looks like prose: three or more words, the first a capitalised plain word. */
 static bool is_sentence(const char *line)
 {
     const char *rest = line + 1;

@@ -1,4 +1,4 @@
-/* Where a job's parallel groups land: its hosts in rank order, and their load on the fabric. */
+/* A job's layout: its hosts in rank order, each parallel group's tier, and the fabric's load. */
 #pragma once
 
 #include "planner/job.h"
@@ -24,7 +24,7 @@ struct rm_layout_group {
     int size, stride;          /* a group's ranks, and the step between their numbers */
     int count;                 /* the number of groups */
     int nodes;                 /* the most hosts that one group spans */
-    enum rm_tier wanted, tier; /* the tier is the worst group's */
+    enum rm_tier wanted, tier; /* `tier` is that of the worst group */
     int outside;               /* groups that leave the wanted tier; -1 if unknown */
 };
 
@@ -49,16 +49,16 @@ struct rm_layout {
     struct rm_layout_uplink *uplinks; /* the bisection, then the most loaded first */
     struct rm_layout_file *files;     /* for the plan's folder */
     size_t host_count, group_count, uplink_count, file_count;
-    int leaf_groups, pods; /* that the hosts lie in; -1 without a fabric */
+    int leaf_groups, pods; /* how many the hosts span; -1 without a fabric */
     const char *summary;   /* a sentence; NULL if there is nothing to lay out */
 
     struct rm_findings warnings;
-    struct rm_names strings; /* owns all of the text above but the files' */
+    struct rm_names strings; /* owns all of the text above, except the files' contents */
 };
 
 /*
- * Keeps none of its arguments. A job of no size gives an empty layout. NULL, with the cause, for
- * degrees that do not divide the job, too few hosts, and hosts that the fabric lacks.
+ * The result keeps no pointer to the arguments, and is empty for a job with no size. Returns NULL
+ * if the degrees do not divide the job, there are too few hosts, or the fabric lacks a host.
  */
 struct rm_layout *rm_layout_create(const struct rm_host *host, const struct rm_placement *placement,
                                    const struct rm_job *job, struct rm_error *err);

@@ -10,8 +10,8 @@ enum { RM_MAX_LOCAL_RANKS = 4096 };
 
 struct rm_rank {
     int gpu;             /* an index into the host's GPUs; -1 in a job without GPUs */
-    int numa;            /* its GPU's node, or else that of its cores; -1 if unknown or several */
-    int memory_numa;     /* what memory is bound to: the node of its cores; -1 if several or none */
+    int numa;            /* its GPU's NUMA node, else its cores'; -1 if unknown or several */
+    int memory_numa;     /* its cores' NUMA node, to bind memory to; -1 if several or none */
     hwloc_bitmap_t cpus; /* empty where the topology names no CPUs */
     size_t *nics;        /* indexes into the host's NICs; the first is the main one */
     size_t nic_count;
@@ -43,7 +43,7 @@ struct rm_placement {
     struct rm_names strings;
 };
 
-/* Zeroed, it asks for a rank per GPU, placed by the topology alone. */
+/* A zeroed input asks for one rank per GPU, placed by the topology alone. */
 struct rm_placement_input {
     int ranks;     /* 0: one for each GPU, else one for each rail, else one */
     bool cpu_only; /* the job uses no GPU, although the host may have some */

@@ -1,4 +1,4 @@
-/* The one plan: what `plan`, `exec`, the reports and the UI all show. */
+/* A job's plan, which `plan`, `exec`, the reports and the UI all use. */
 #pragma once
 
 #include "planner/placement.h"
@@ -32,7 +32,7 @@ struct rm_plan {
     struct rm_budget *budget; /* planner/budget.h; NULL if there is none */
     struct rm_layout *layout; /* planner/layout.h; NULL if there is none */
 
-    struct rm_findings warnings; /* all of them: the host's, the model's and those of each part */
+    struct rm_findings warnings; /* from the host, model, placement, layout and budget */
     struct rm_names strings;
 };
 

@@ -35,7 +35,7 @@ static bool read_index(const json_t *object, const char *key, size_t bound, int 
     return true;
 }
 
-/* A shell evaluates what `railmap env` prints, and a name cannot be quoted. */
+/* A shell evaluates the output of `railmap env`, and names cannot be quoted, so check them. */
 static bool is_variable_name(const char *name)
 {
     const char *end = name;

@@ -185,7 +185,7 @@ static void reorder_row(uint8_t *row, const size_t *order, size_t count)
     memcpy(row, moved, sizeof(moved));
 }
 
-/* Keeps the GPUs that `order` lists, in that order, with every row that is indexed by GPU. */
+/* Keeps only the GPUs in `order`, in that order, and reorders the per-GPU tables to match. */
 static void reorder_gpus(struct rm_host *host, const size_t *order, size_t count)
 {
     struct rm_gpu *moved = rm_alloc(count, sizeof(*moved));

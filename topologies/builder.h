@@ -14,10 +14,10 @@ struct rm_host *rm_host_copy(const struct rm_host *host);
 struct rm_gpu *rm_host_add_gpu(struct rm_host *host, const char *pci);
 struct rm_bridge *rm_host_add_bridge(struct rm_host *host, const char *pci, bool is_switch);
 
-/* A rail, named as a verbs device. */
+/* Adds a port with the role of a rail. `name` is its verbs device. */
 struct rm_nic *rm_host_add_nic(struct rm_host *host, const char *name, int port);
 
-/* The node with that number, which is added without CPUs if it is new. */
+/* Returns the NUMA node with this number, and adds it without CPUs if it is new. */
 struct rm_numa *rm_host_add_numa(struct rm_host *host, int id);
 
 /* Copies `cpus`. */
@@ -26,13 +26,13 @@ void rm_host_add_core(struct rm_host *host, int logical, hwloc_const_bitmap_t cp
 /* Adds a core, with no logical number, for each CPU that is in a NUMA node but in no core. */
 void rm_host_fill_cores(struct rm_host *host);
 
-/* Joins two GPUs, both ways. */
+/* Sets the number of NVLinks between two GPUs, in both directions. */
 void rm_host_set_nvlinks(struct rm_host *host, size_t gpu, size_t other_gpu, int links);
 
-/* Joins every two GPUs that have links to NVSwitches; `links` has each GPU's number of them. */
+/* Links every pair of GPUs that reach NVSwitches. `links` has each GPU's count of switch links. */
 void rm_host_join_through_switches(struct rm_host *host, const int *links);
 
-/* Later items move down by one. */
+/* Both remove one item, so the indexes of later items drop by one. */
 void rm_host_remove_gpu(struct rm_host *host, size_t gpu);
 void rm_host_remove_nic(struct rm_host *host, size_t nic);
 
@@ -45,7 +45,7 @@ void rm_host_sort(struct rm_host *host);
 /* A slot with every member unknown. */
 struct rm_slot rm_slot_unknown(void);
 
-/* From the number that verbs, sysfs and hwloc use, where 4 is active. */
+/* Converts the port state number that verbs, sysfs and hwloc use, where 4 is active. */
 enum rm_port_state rm_port_state_of(int verbs_state);
 
 /* From a PCI class and subclass, such as 0x0207. */

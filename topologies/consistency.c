@@ -73,7 +73,7 @@ bool rm_host_knows_device_numa(const struct rm_host *host)
     return host->numa_count == 1 || host->gpus[0].slot.numa > 0;
 }
 
-/* A mask may hold more or fewer CPUs, as when hardware threads are off, but not another node's. */
+/* Warns if the file puts a CPU on the wrong node. Missing or extra CPUs, as with SMT off, pass. */
 static void compare_cpus(const struct rm_host *file, const char *name, const struct rm_host *truth,
                          const char *truth_name, struct rm_findings *warnings)
 {

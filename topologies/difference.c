@@ -96,7 +96,7 @@ int rm_host_matching_rail(const struct rm_host *host, size_t nic, const struct r
     return has_every_rail_of(host, other) || has_every_rail_of(other, host) ? match : -1;
 }
 
-/* The same rail by PCI address; else the NIC with this name, or this address if unnamed. */
+/* Finds the matching NIC in `host`: by rail address, else by name, or by address if unnamed. */
 static int counterpart(const struct rm_host *own, size_t index, const struct rm_host *host)
 {
     const struct rm_nic *nic = &own->nics[index];
@@ -110,7 +110,7 @@ static int counterpart(const struct rm_host *own, size_t index, const struct rm_
                         ? rm_text_equal(nic->name, other->name) && nic->port == other->port
                         : nic->slot.pci && rm_text_equal(nic->slot.pci, other->slot.pci);
 
-        /* A name that now belongs to another rail must not hide a missing NIC. */
+        /* Skip a NIC that matches another rail by address, or a missing NIC would be hidden. */
         if (same && rm_host_matching_rail(host, i, own) < 0)
             return (int)i;
     }

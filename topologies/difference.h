@@ -5,7 +5,7 @@
 
 /* Combined with |. */
 enum rm_host_aspect {
-    RM_ASPECT_LAYOUT = 1,   /* the GPUs and rails, their NUMA nodes and paths: another machine */
+    RM_ASPECT_LAYOUT = 1,   /* the GPUs and rails, with their NUMA nodes and paths */
     RM_ASPECT_CPUS = 2,     /* the CPUs that may be used */
     RM_ASPECT_LINKS = 4,    /* port state and rate, PCIe width and speed, MIG */
     RM_ASPECT_FIRMWARE = 8, /* firmware and driver */
@@ -27,9 +27,9 @@ struct rm_host_changes {
 };
 
 /*
- * The rail of `other` at the same PCI address, if every rail of one host has such a match; else -1.
- * An address is more reliable than a name: the kernel numbers devices in probe order, and on a
- * virtual machine that order differs from boot to boot.
+ * Returns the rail of `other` at this NIC's PCI address, or -1. If the two names differ, every rail
+ * of one host must have such a match. Addresses are more reliable than names, which follow the
+ * kernel's probe order and can change at each boot of a virtual machine.
  */
 int rm_host_matching_rail(const struct rm_host *host, size_t nic, const struct rm_host *other);
 

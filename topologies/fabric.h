@@ -1,6 +1,6 @@
 /*
- * One fabric, whatever described it: switches, the cables between them, and the leaf that each
- * host's rails plug into. An unknown is NULL, -1 or NaN, and an index is into the fabric's arrays.
+ * A fabric, from any source: its switches, the cables between them, and the leaf that each host's
+ * rails plug into. Unknown values are NULL, -1 or NaN. Indexes refer to the fabric's arrays.
  */
 #pragma once
 
@@ -39,7 +39,7 @@ struct rm_switch {
     const char *name;
     const char *label;  /* the Kubernetes label whose value is its name */
     int level;          /* 0 for a leaf, 1 above the leaves, and so on; -1 if no host reaches it */
-    int zone;           /* the zone of its level, or for a leaf the largest group on it */
+    int zone;           /* its zone; for a leaf, the largest leaf group that uses it */
     double uplink_gbps; /* all of its cables to the level above, in one direction */
 };
 
@@ -55,7 +55,7 @@ struct rm_fabric_link {
 struct rm_zone {
     const char *name;
     int level;
-    int parent; /* -1 at the top level, where several zones have no route between them */
+    int parent; /* -1 at the top level, whose zones have no route between them */
     int host_count;
 };
 

@@ -9,7 +9,7 @@
 enum rm_gid_kind {
     RM_GID_UNSEEN,
     RM_GID_NONE,
-    RM_GID_LINK_LOCAL, /* or RoCE v1: no router passes either */
+    RM_GID_LINK_LOCAL, /* link-local or RoCE v1: neither crosses a router */
     RM_GID_ROUTABLE,   /* RoCE v2, with an IP address */
     RM_GID_INFINIBAND,
 };

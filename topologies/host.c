@@ -42,7 +42,7 @@ const char *rm_host_nic_label(const struct rm_host *host, size_t nic)
 {
     const struct rm_nic *port = &host->nics[nic];
 
-    /* Made on demand, so that a label follows its port when a caller renames that. */
+    /* The label is not stored in the port, so it stays correct if a caller renames the port. */
     if (port->port <= 1)
         return port->name;
     return rm_names_keepf((struct rm_names *)&host->strings, "%s/%d", port->name, port->port);

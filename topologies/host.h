@@ -1,4 +1,4 @@
-/* One host, whatever described it. An unknown is NULL, -1, NaN or an enum's first value. */
+/* A host, from any source. Unknown values are NULL, -1, NaN or an enum's first value. */
 #pragma once
 
 #include <hwloc/bitmap.h>
@@ -16,7 +16,7 @@ enum {
     RM_MAX_CPUS = 16384,
 };
 
-/* From best to worst, after the unknown. */
+/* Path classes. After RM_PATH_UNKNOWN they go from best to worst. */
 enum rm_path {
     RM_PATH_UNKNOWN,
     RM_PATH_NVL,  /* NVLink or XGMI: only between GPUs */
@@ -67,7 +67,7 @@ struct rm_gpu {
     bool mig, mig_known;
     bool c2c;       /* as the source states it; rm_gpu_has_c2c also checks the model */
     bool hidden;    /* this process cannot use it: see rm_live_options.all_gpus */
-    int cuda_index; /* its number in this process, which a file does not give */
+    int cuda_index; /* CUDA's number for it in this process; -1 if read from a file */
 
     /* By the other GPU's index; read them with rm_host_nvlinks and rm_host_gpu_path. */
     uint8_t nvlinks[RM_MAX_GPUS], stated_paths[RM_MAX_GPUS];
@@ -88,7 +88,7 @@ struct rm_nic {
     const char *model, *firmware, *driver, *netdev;
     enum rm_tristate gpudirect;
     bool software;         /* Soft-RoCE or Soft-iWARP */
-    bool virtual_function; /* SR-IOV, of a card that this host has too */
+    bool virtual_function; /* an SR-IOV function whose physical function is on this host */
     bool hidden; /* listed, but this process may not open it; its role is then RM_ROLE_OTHER */
 
     uint8_t stated_paths[RM_MAX_GPUS]; /* a matrix's cells, by GPU; read them with rm_host_path */
@@ -131,7 +131,7 @@ struct rm_host {
 /* Accepts NULL. */
 void rm_host_destroy(struct rm_host *host);
 
-/* The one path classifier. Arguments are indexes into the host's arrays. */
+/* The path class from a GPU to a NIC, or to another GPU. Arguments index the host's arrays. */
 enum rm_path rm_host_path(const struct rm_host *host, size_t gpu, size_t nic);
 enum rm_path rm_host_gpu_path(const struct rm_host *host, size_t gpu, size_t other_gpu);
 
@@ -145,7 +145,7 @@ enum rm_path rm_host_slot_path(const struct rm_host *host, const struct rm_slot 
 /* The narrowest known PCIe link that data crosses between a GPU and a NIC. */
 double rm_host_path_bytes_per_s(const struct rm_host *host, size_t gpu, size_t nic);
 
-/* What a slot's link carries in one direction. */
+/* The one-way bandwidth of a slot's PCIe link. */
 double rm_slot_bytes_per_s(const struct rm_slot *slot);
 
 /* The lowest bridge above both slots, or -1. */

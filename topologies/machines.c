@@ -16,7 +16,7 @@ extern const struct rm_asset rm_machine_files[];
 
 enum { LANES = 16 };
 
-/* What a machine's file says of all its devices. */
+/* The properties in a machine's file that apply to all of its devices. */
 struct machine {
     const char *title, *socket_interface, *gpu_model, *nic_model, *driver;
     bool switches;      /* each group of devices shares a PCIe switch */
@@ -96,7 +96,7 @@ static void add_numa(struct rm_host *host, const struct machine *machine, int id
         add_group(host, machine, id, group);
 }
 
-/* A mesh has a row of digits for each GPU. */
+/* Sets the NVLinks from `mesh`, which has a row of digits per GPU, or else from `nvlinks`. */
 static void add_nvlinks(struct rm_host *host, const struct machine *machine, const json_t *mesh)
 {
     for (size_t gpu = 0; gpu < host->gpu_count; gpu++) {
@@ -172,7 +172,7 @@ static bool mentions_gpus(const struct rm_asset *file, const struct rm_host *hos
     return host->gpu_count > 0;
 }
 
-/* A host that has lost a GPU is still the same machine, if the PCI IDs match. */
+/* A host with missing GPUs still matches if it has over half of them, and they have PCI IDs. */
 static bool is_machine(const struct rm_host *host, const struct rm_host *machine)
 {
     bool shares_nic = host->nic_count == 0;
@@ -215,7 +215,7 @@ void rm_host_adopt_machine(struct rm_host *host, const struct rm_host *machine)
         }
     }
 
-    /* Every ConnectX's virtual function has one PCI ID, which does not identify the model. */
+    /* Recent ConnectX virtual functions share one PCI ID, so take the model from the machine. */
     for (size_t i = 0; i < host->nic_count; i++) {
         struct rm_nic *nic = &host->nics[i];
         const struct rm_nic *known = rm_host_nic_at(machine, nic->slot.pci);

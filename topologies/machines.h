@@ -16,5 +16,5 @@ void rm_host_builtin_names(struct rm_names *names);
  */
 struct rm_host *rm_machine_matching(const struct rm_host *host);
 
-/* Names the host after the machine that matched it, and takes the models and NVLinks it lacks. */
+/* Sets `host->machine`, and copies the device models and NVLinks that the host lacks. */
 void rm_host_adopt_machine(struct rm_host *host, const struct rm_host *machine);

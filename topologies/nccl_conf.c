@@ -41,7 +41,7 @@ char *rm_nccl_read_file(const char *path)
     return read ? text : NULL;
 }
 
-/* Every second byte is a zero, after any byte-order mark. */
+/* Detects UTF-16: after any byte-order mark, every second byte is zero. */
 static bool is_utf16(const char *text)
 {
     return !text[2] != !text[3] && !text[4] == !text[2] && !text[5] == !text[3];

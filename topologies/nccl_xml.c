@@ -12,17 +12,17 @@
 #include "base/buffer.h"
 #include "base/text.h"
 
-/* A mask of more CPUs would pass the 253 characters that a value may have. */
+/* A mask of more than MAX_CPUS would exceed NCCL's limit of 253 characters for a value. */
 enum { MAX_CPUS = 896, NVSWITCHES = 6 };
 
 struct writer {
     const struct rm_host *host;
     struct rm_buffer text;
-    bool *used; /* by bridge: a device that is written lies under it */
+    bool *used; /* by bridge: whether a device in the file lies below it */
     size_t elements;
 };
 
-/* The spellings that NCCL knows; it takes any other for PCIe 3. */
+/* Spells a speed as NCCL expects. NCCL treats any other spelling as PCIe 3. */
 static const char *speed_name(double gt_per_s)
 {
     static const struct {
@@ -56,7 +56,7 @@ static void open_pci(struct writer *w, const struct rm_slot *slot, const char *b
     w->elements++;
 }
 
-/* NCCL knows no host bridges. */
+/* The switch above a slot, or -1. Host bridges are skipped, because NCCL's format has none. */
 static int parent_switch(const struct rm_host *host, const struct rm_slot *slot)
 {
     return slot->bridge >= 0 && host->bridges[slot->bridge].is_switch ? slot->bridge : -1;
@@ -67,7 +67,7 @@ static bool is_child(const struct rm_host *host, const struct rm_slot *slot, int
     return parent_switch(host, slot) == bridge && (bridge >= 0 || slot->numa == numa);
 }
 
-/* The ports of one PCI function are one device. */
+/* Whether the file lists this port. Of a PCI function's rails, only the first is listed. */
 static bool is_written(const struct rm_host *host, size_t nic)
 {
     const struct rm_nic *port = &host->nics[nic];
@@ -98,7 +98,7 @@ static void write_devices(struct writer *w, int numa, int bridge, int depth)
     }
 }
 
-/* A switch that a hypervisor hides gets an address in a domain that no machine has. */
+/* Writes a subtree. A switch with no PCI address gets one in the unused domain ffff. */
 static void write_children(struct writer *w, int numa, int bridge, int depth)
 {
     write_devices(w, numa, bridge, depth);
@@ -170,7 +170,7 @@ static bool mark_switches(struct writer *w, const struct rm_slot *slot, struct r
     return true;
 }
 
-/* What NCCL will add: a <gpu> with a link for each peer or NVSwitch, and a <nic> and <net>. */
+/* Counts the elements that NCCL adds: each <gpu> and its NVLinks, and each <nic> and <net>. */
 static size_t detected_elements(const struct rm_host *host)
 {
     size_t elements = 0;

@@ -18,5 +18,5 @@ struct rm_nccl_xml_fault {
     bool fatal; /* NCCL stops; else it goes on with a wrong value */
 };
 
-/* The first fatal fault of a file's raw text, else its first other one. */
+/* Checks a file's raw text. Returns its first fatal fault, or else its first non-fatal one. */
 struct rm_nccl_xml_fault rm_nccl_xml_check(const char *text);

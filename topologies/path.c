@@ -9,7 +9,7 @@ const char *rm_path_name(enum rm_path path)
     return path == RM_PATH_UNKNOWN ? "unknown" : rm_path_names[path];
 }
 
-/* A bridge always comes after its parent, so the later of two cannot be above the other. */
+/* A bridge's index is above its parent's, so climb from the higher index until the two meet. */
 int rm_host_common_bridge(const struct rm_host *host, const struct rm_slot *a,
                           const struct rm_slot *b)
 {
@@ -49,7 +49,7 @@ enum rm_path rm_host_slot_path(const struct rm_host *host, const struct rm_slot 
     if (!placed)
         return RM_PATH_UNKNOWN;
 
-    /* NCCL's files have no host bridges: there, PHB is all that lies under one NUMA node. */
+    /* NCCL's files omit host bridges, and call any path within one NUMA node PHB. */
     bool by_nccl = a->pci && b->pci && !has_host_bridge(host, a) && !has_host_bridge(host, b);
 
     return by_nccl ? RM_PATH_PHB : RM_PATH_NODE;

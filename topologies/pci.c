@@ -80,7 +80,7 @@ bool rm_pci_is_gpu(unsigned class_code, unsigned vendor)
 {
     bool display = class_code >> 8 == 0x03, accelerator = class_code >> 8 == 0x12;
 
-    /* A server's management controller has a VGA device, and so has an Intel desktop CPU. */
+    /* BMCs and Intel desktop CPUs have VGA devices too, which must not count as GPUs. */
     if (vendor == INTEL)
         return class_code == 0x0380;
     if (vendor == AMD || vendor == HABANA)

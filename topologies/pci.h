@@ -19,5 +19,5 @@ bool rm_pci_is_gpu(unsigned class_code, unsigned vendor);
 /* Whether the device is made for RDMA, whether or not a verbs device is seen on it. */
 bool rm_pci_is_rdma(unsigned class_code, unsigned vendor, unsigned device);
 
-/* The product behind "15b3:1021", or NULL. Accepts NULL. */
+/* The product name for a PCI ID such as "15b3:1021", or NULL. Accepts NULL. */
 const char *rm_pci_model(const char *pci_id);

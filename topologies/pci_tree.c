@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "topologies/builder.h"
 
-/* Neighbours come one after another, so the search starts with the newest bridge. */
+/* Searches from the newest bridge, because devices under one bridge are listed together. */
 static int find_bridge(const struct rm_host *host, const char *pci, int parent)
 {
     for (int i = (int)host->bridge_count - 1; i > parent; i--)

@@ -104,7 +104,7 @@ static bool is_virtual_function(const struct survey *survey, size_t nic)
     return survey->host->nics[nic].virtual_function;
 }
 
-/* The best state among the ports next to this one on its card; unknown if it is alone there. */
+/* The best state of the adjacent ports on this port's card; unknown for a single-port card. */
 static enum rm_port_state neighbour_state(const struct survey *survey, size_t nic)
 {
     const struct rm_host *host = survey->host;
@@ -116,7 +116,7 @@ static enum rm_port_state neighbour_state(const struct survey *survey, size_t ni
     return state;
 }
 
-/* One card's dead port is a fault. The same port down on every card was never cabled. */
+/* A port that is down on every card is taken as uncabled. Down on only some, it is a fault. */
 static bool is_uncabled(const struct survey *survey, size_t nic)
 {
     const struct rm_host *host = survey->host;
@@ -155,7 +155,7 @@ static bool is_on_secondary_network(const struct survey *survey, size_t nic)
            ethernet_wins(&survey->ethernet, &survey->infiniband) == (layer == RM_LAYER_INFINIBAND);
 }
 
-/* A rail that trained at a low rate must stay a rail, or its fault would go unreported. */
+/* Whether the port is a slower kind of NIC. A rail that merely trained low must stay a rail. */
 static bool is_slower(const struct survey *survey, size_t nic)
 {
     const struct rm_host *host = survey->host;
@@ -173,7 +173,7 @@ static bool is_slower(const struct survey *survey, size_t nic)
     return !same_card || (host->gpu_count && survey->fast_ports >= host->gpu_count);
 }
 
-/* One GPU in eight may lack a close port, as it does when a card has fallen off the bus. */
+/* Whether the port is far from the GPUs while at least 7 in 8 of them have a close port. */
 static bool is_far(const struct survey *survey, size_t nic)
 {
     size_t gpus = survey->host->gpu_count;
@@ -251,7 +251,7 @@ static void apply_rules(struct rm_host *host, bool among_visible)
         apply(host, &rules[i]);
 }
 
-/* Chooses rails among all ports, or among the openable ones if no such rail can be opened. */
+/* Chooses rails among all ports. If none of those can be opened, retries with openable ports. */
 void rm_host_assign_roles(struct rm_host *host)
 {
     apply_rules(host, false);

@@ -8,7 +8,7 @@
 #define RM_SNAPSHOT_FORMAT "railmap-topology"
 #define RM_SNAPSHOT_VERSION 1
 
-/* Loses nothing. The caller releases the result. */
+/* Writes every member of the host. The caller releases the result. */
 json_t *rm_host_to_json(const struct rm_host *host);
 
 /* The same without the host's name and its GPUs' UUIDs, so that identical hosts give equal JSON. */

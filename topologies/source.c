@@ -70,7 +70,7 @@ static void finish(struct rm_host *host, const char *name)
     if (machine)
         rm_host_adopt_machine(host, machine);
 
-    /* Only NCCL's files, which list no cores or sockets, are written by hand. */
+    /* Only NCCL's files (those without sockets) are handwritten, so only they are checked. */
     if (machine && machine->numa_count == host->numa_count && host->numas[0].socket < 0)
         rm_check_against(host, name, machine, machine->machine, &host->warnings);
     rm_host_assign_roles(host);

@@ -1,4 +1,4 @@
-/* Where hosts come from. The caller destroys each; NULL on failure, with the reason in err. */
+/* Loads hosts. The caller destroys each result; NULL on failure, with the reason in err. */
 #pragma once
 
 #include "base/input.h"
@@ -25,7 +25,7 @@ struct rm_live_options {
     /* The folder to use as / when /sys, /proc and /dev are read. NULL: $RAILMAP_SYSROOT. */
     const char *root;
 
-    /* Set no variable, as a library must. hwloc then loads its plug-ins and obeys HWLOC_*. */
+    /* Never call setenv, as in a library. hwloc then loads its plug-ins and obeys HWLOC_*. */
     bool keep_environment;
 };
 

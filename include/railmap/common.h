@@ -21,13 +21,13 @@ enum railmap_status {
     RAILMAP_FAILED = 3     /* the system refused, as when a disk is full */
 };
 
-/* The caller's. Every call that takes it overwrites it. Its size will never change. */
+/* The caller allocates this, and every call that takes it overwrites it. Its size is fixed. */
 struct railmap_error {
     enum railmap_status status;
     char message[1024]; /* for people; empty after a success */
 };
 
-/* For a `flags` argument, which is otherwise 0. Unknown flags are refused. */
+/* Bits for a `flags` argument; pass 0 for none. Unknown flags are refused. */
 enum railmap_flag {
     /* Read this process's environment and nccl.conf, as the railmap command does. */
     RAILMAP_USE_ENVIRONMENT = 1

@@ -18,7 +18,7 @@ enum railmap_origin {
     RAILMAP_ORIGIN_IMPORTED = 2, /* another tool's figures, or the caller's points */
     RAILMAP_ORIGIN_PUBLISHED = 3,
     RAILMAP_ORIGIN_SIMULATED = 4,
-    RAILMAP_ORIGIN_SOFTWARE = 5 /* from software RDMA, which says nothing of any NIC's speed */
+    RAILMAP_ORIGIN_SOFTWARE = 5 /* measured on software RDMA, so not a real NIC's speed */
 };
 
 /*
@@ -36,7 +36,7 @@ struct railmap_model *railmap_model_fit_points(const int64_t *qps, const double 
                                                size_t count, int64_t size_bytes,
                                                struct railmap_error *err);
 
-/* Reads a fitted.json, or a run's. The caller destroys the result; NULL on failure. */
+/* Reads a fitted.json or a run folder's model. The caller destroys it; NULL on failure. */
 struct railmap_model *railmap_model_load(const char *path, struct railmap_error *err);
 
 /* The published ConnectX-7 figures. The caller destroys the result; NULL on failure. */
@@ -58,10 +58,11 @@ int64_t railmap_model_knee_qps(const struct railmap_model *model, int64_t *low_q
                                int64_t *high_qps);
 
 /*
- * What `railmap predict` gives for `qps` active QPs on one NIC. A size of 0 is the curve's own.
- * `retained` gets the fraction of the peak rate that remains, and `msgs_per_s` the rate, or NaN if
- * the model's rates are relative. `extrapolated` gets 1 outside the measured range, where the real
- * rate may be lower. Each may be NULL. 0, or -1 on failure, which leaves them as they were.
+ * Predicts as `railmap predict` does, for `qps` active QPs on one NIC. A size of 0 means the main
+ * curve's message size. `retained` gets the fraction of the peak rate that remains. `msgs_per_s`
+ * gets the rate, or NaN if the model's rates are relative. `extrapolated` gets 1 outside the
+ * measured range, where the real rate may be lower. Each may be NULL. Returns 0, or -1 on failure,
+ * which leaves the outputs unchanged.
  */
 int railmap_model_predict(const struct railmap_model *model, int64_t qps, int64_t size_bytes,
                           double *retained, double *msgs_per_s, int *extrapolated,

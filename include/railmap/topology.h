@@ -26,9 +26,9 @@ enum railmap_path {
 struct railmap_topology *railmap_topology_load(const char *source, struct railmap_error *err);
 
 /*
- * This host, with the CPUs of the caller's cpuset. CUDA_VISIBLE_DEVICES and NCCL_TOPO_FILE count
- * only with RAILMAP_USE_ENVIRONMENT. Unlike the other functions, it is for one thread at a time.
- * The caller destroys the result; NULL on failure.
+ * Discovers this host, limited to the CPUs of the caller's cpuset. CUDA_VISIBLE_DEVICES and
+ * NCCL_TOPO_FILE are read only with RAILMAP_USE_ENVIRONMENT. Only one thread may call this function
+ * at a time. The caller destroys the result; NULL on failure.
  */
 struct railmap_topology *railmap_topology_discover(unsigned flags, struct railmap_error *err);
 
@@ -39,7 +39,7 @@ int railmap_topology_gpu_count(const struct railmap_topology *topology);
 const char *railmap_topology_gpu_pci(const struct railmap_topology *topology, int gpu);
 int railmap_topology_gpu_numa(const struct railmap_topology *topology, int gpu);
 
-/* Each port is a NIC: "mlx5_0", then "mlx5_0/2". An unnamed one goes by its PCI address. */
+/* Each port counts as a NIC: "mlx5_0", "mlx5_0/2". A NIC with no name gets its PCI address. */
 int railmap_topology_nic_count(const struct railmap_topology *topology);
 const char *railmap_topology_nic_name(const struct railmap_topology *topology, int nic);
 const char *railmap_topology_nic_pci(const struct railmap_topology *topology, int nic);

@@ -22,8 +22,8 @@ struct rm_call {
 };
 
 /*
- * Starts each function that parses or formats. Until that returns, this thread is in the C locale.
- * Then its own locale is restored, and the call's error is copied to `err`.
+ * Put this first in each public function that parses or formats. It switches the thread to the C
+ * locale. On return it restores the locale and copies the call's error to `err`.
  */
 #define RM_CALL(call, err)                                                                         \
     __attribute__((cleanup(rm_call_end), unused)) struct rm_call call = rm_call_begin(err)
@@ -31,7 +31,7 @@ struct rm_call {
 struct rm_call rm_call_begin(struct railmap_error *err);
 void rm_call_end(struct rm_call *call);
 
-/* Each yields false for a bad argument, with the reason in the call. */
+/* These checks return false for a bad argument, and set the call's error. */
 #define rm_call_has(call, argument) ((argument) || rm_reject(&(call)->err, #argument " is NULL"))
 bool rm_call_check_flags(struct rm_call *call, unsigned flags);
 bool rm_call_check_path(struct rm_call *call, const char *path);

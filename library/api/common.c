@@ -4,7 +4,7 @@
 #include "base/alloc.h"
 #include "library/api/api_internal.h"
 
-/* Replaces the programs' version: a library may not print, or run its caller's exit handlers. */
+/* Overrides base/alloc.c's: a library must not print or run its caller's exit handlers. */
 void rm_out_of_memory(void)
 {
     abort();
@@ -28,7 +28,7 @@ void rm_call_end(struct rm_call *call)
 
     freelocale(uselocale(call->callers_locale));
     if (err) {
-        err->status = (enum railmap_status)call->err.status; /* both are the exit statuses */
+        err->status = (enum railmap_status)call->err.status; /* the enums share their values */
         snprintf(err->message, sizeof(err->message), "%s", call->err.text);
     }
 }

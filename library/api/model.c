@@ -5,7 +5,7 @@
 #include "results/import.h"
 #include "results/imports/batch.h"
 
-/* Takes the model. NULL gives NULL. */
+/* Makes a handle that owns `model`. Returns NULL if `model` is NULL. */
 static struct railmap_model *wrap(struct rm_model *model, const char *source)
 {
     if (!model)
@@ -145,7 +145,7 @@ int64_t railmap_model_knee_qps(const struct railmap_model *model, int64_t *low_q
     return knee.qps;
 }
 
-/* Reads the curve that is nearest to the main one at this message size. */
+/* Predicts from the curve whose conditions best match the main curve's at this message size. */
 static struct rm_prediction predict(const struct rm_model *model, int64_t qps, int64_t size_bytes)
 {
     struct rm_conditions wanted = model->curves[0].conditions;

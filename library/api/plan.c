@@ -49,7 +49,7 @@ static bool set_option(struct railmap_job *job, const char *name, const char *va
     if (cpu_only)
         return job->cpu_only = true;
 
-    /* A value that is out of range is stored before it is refused, so set it in a copy. */
+    /* rm_option_set stores a value before it checks the range, so work on a copy. */
     struct rm_job_options changed = job->options;
 
     if (rm_text_equal(value, "-") || rm_text_equal(value, "@-"))
@@ -79,7 +79,7 @@ void railmap_job_destroy(struct railmap_job *job)
     free(job);
 }
 
-/* Takes all that is needed from the plan's inputs now, so that the caller may destroy them. */
+/* Renders the JSON now and drops the plan's borrowed inputs, so the caller may destroy them. */
 static struct railmap_plan *detach(struct rm_plan *plan)
 {
     struct railmap_plan *handle = rm_alloc(1, sizeof(*handle));
@@ -133,7 +133,7 @@ int railmap_plan_rank_count(const struct railmap_plan *plan)
     return plan ? (int)plan->plan->placement->rank_count : -1;
 }
 
-/* For no such rank, it gives one that has nothing. */
+/* Returns the rank, or a placeholder with no GPU, NIC or variable if `rank` is invalid. */
 static const struct rm_rank *rank_of(const struct railmap_plan *plan, int rank)
 {
     static const struct rm_rank none = { .gpu = -1, .memory_numa = -1 };

@@ -10,7 +10,7 @@ static const enum railmap_path public_paths[RM_PATH_COUNT] = {
     [RM_PATH_SYS] = RAILMAP_PATH_SYS,
 };
 
-/* Takes the host. NULL gives NULL. */
+/* Makes a handle that owns `host`. Returns NULL if `host` is NULL. */
 static struct railmap_topology *wrap(struct rm_host *host)
 {
     if (!host)
@@ -18,7 +18,7 @@ static struct railmap_topology *wrap(struct rm_host *host)
 
     struct railmap_topology *topology = rm_alloc(1, sizeof(*topology));
 
-    /* The host stores a label on its first use, so make them all before threads share it. */
+    /* rm_host_nic_label caches on first use, so fill the cache before threads share the host. */
     for (size_t i = 0; i < host->nic_count; i++)
         rm_host_nic_label(host, i);
     topology->host = host;

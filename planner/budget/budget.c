@@ -113,7 +113,7 @@ static bool was_read(const struct rm_budget *budget, const char *name)
     return false;
 }
 
-/* A mistyped name would otherwise look like a setting that makes no difference. */
+/* Notes each --env variable that no rule read, because its name may be mistyped. */
 static void note_unread_settings(const struct rm_job *job, struct rm_budget *budget)
 {
     struct rm_buffer names = { 0 };
@@ -150,7 +150,7 @@ static void warn_about_verdict(struct rm_budget *budget)
                  budget->summary);
 }
 
-/* Whether GPUs post. A job with no size or one node opens no QPs, so the largest one is counted. */
+/* Whether GPUs post the messages. Counts the largest job, since a small one may open no QPs. */
 static bool count_for_curve(const struct rm_evaluator *evaluator, int nodes, struct rm_count *count,
                             struct rm_budget *budget)
 {
@@ -195,7 +195,7 @@ struct rm_budget *rm_budget_create(const struct rm_host *host, const struct rm_p
     if (budget->at.qps.open > 0)
         note_unread_settings(job, budget);
 
-    /* DP is recomputed at each size. TP = 1 keeps a job that gave only DP a job with degrees. */
+    /* Let DP vary with the size. Setting TP to 1 keeps rm_job_has_degrees true without DP. */
     resizable.dp = 0;
     resizable.tp = job->dp ? RM_MAX(job->tp, 1) : job->tp;
     evaluator.counter.job = &resizable;

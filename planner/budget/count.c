@@ -35,7 +35,7 @@ enum rm_pattern rm_tally_pattern(const struct rm_tally *tally)
     return tally->axis ? RM_PATTERN_ALLTOALL : tally->job->pattern;
 }
 
-/* "2.21.5-1" and "v2.21" are the same, and "2" means the newest 2.x. 0 if unreadable. */
+/* Parses "2.21.5-1" or "v2.21" as release 2.21, and "2" as the newest 2.x. 0 if invalid. */
 static int parse_release(const struct rm_library *library, const char *version)
 {
     char *end;
@@ -173,7 +173,7 @@ static int find_busiest_node(struct rm_tally *tally, const struct rm_library *li
     return busiest;
 }
 
-/* Ranks or groups that share the NIC gave the same line several times. */
+/* Merges identical lines, which come from ranks or groups that share the NIC. */
 static void merge_lines(struct rm_budget *budget)
 {
     size_t kept = 0;
@@ -221,7 +221,7 @@ static void explain(struct rm_tally *tally, const struct rm_library *library, in
                       tally->grid.domain_nodes);
 }
 
-/* NCCL's rules give their own warning for this, because there the cause is a plug-in. */
+/* Warns if the NIC has no RC or DC QPs, unless NCCL's rules have already warned of it. */
 static void check_fabric(struct rm_tally *tally)
 {
     const struct rm_host *host = tally->host;

@@ -3,7 +3,7 @@
 
 #include "planner/budget/rules.h"
 
-/* A job whose size and settings may vary. All of it is borrowed. */
+/* The inputs for counting one job at any size or settings. All pointers are borrowed. */
 struct rm_counter {
     const struct rm_host *host;
     const struct rm_placement *placement;
@@ -21,10 +21,10 @@ struct rm_count {
     bool gpu_posts, uncertain;
 };
 
-/* Also names the budget's library and job, and warns of a version that has no rules. */
+/* Finds the job's rules, or warns that it has none. Sets the budget's `library` and `job`. */
 struct rm_counter rm_counter_make(const struct rm_host *host, const struct rm_placement *placement,
                                   const struct rm_job *job, struct rm_budget *budget);
 
-/* `changes` may be NULL. With a `budget`, it adds the lines, notes, settings and warnings. */
+/* Counts at `nodes`, with optional overrides in `changes`. A `budget` receives the explanation. */
 bool rm_count_job(const struct rm_counter *counter, int nodes, const struct rm_variables *changes,
                   struct rm_budget *budget, struct rm_count *count, struct rm_error *err);

@@ -78,7 +78,7 @@ static const struct rm_suggestion suggestions[] = {
     { NULL },
 };
 
-/* The two modes ship together. */
+/* Both modes come from one package, so they share a name and versions. */
 #define DEEPEP_RELEASES "DeepEP", "2.1.0", RM_RELEASE(1, 0), RM_RELEASE(2, 1)
 
 const struct rm_library rm_deepep_library = { DEEPEP_RELEASES, "dispatch and combine", count_normal,

@@ -8,7 +8,7 @@ enum { USUAL_MAX_QPS = 1 << 17, SEARCHED_NODES = 16384, SMALL_MESSAGE_BYTES = 8 
 
 static const double usual_queue_bytes = 8.0 * RM_KIB * RM_KIB * RM_KIB;
 
-/* A job is near the knee if this many times its QPs would be past it. */
+/* A job is "near" if multiplying its active QPs by this factor would make it "over". */
 static const double margin = 1.25;
 
 struct rm_conditions rm_job_conditions(const struct rm_evaluator *evaluator, bool gpu_posts)
@@ -26,7 +26,7 @@ struct rm_conditions rm_job_conditions(const struct rm_evaluator *evaluator, boo
     return wanted;
 }
 
-/* The minimum over the job's rails, or -1. */
+/* The smallest max_qp among the job's rails, or -1 if none is known. */
 static int device_max_qps(const struct rm_host *host, const struct rm_placement *placement)
 {
     int least = -1;
@@ -127,7 +127,7 @@ static void compare_with_curve(const struct rm_evaluator *evaluator, const struc
     else
         point->verdict = RM_BUDGET_OK;
 
-    /* Larger messages can only lose less, and a curve of relative rates cannot say how much. */
+    /* Larger messages lose less, but a relative curve cannot say how much: only "ok" holds. */
     if (now.size_unknown && evaluator->size_bytes > curve_bytes && point->verdict != RM_BUDGET_OK) {
         point->verdict = RM_BUDGET_UNKNOWN;
         point->retained = NAN;

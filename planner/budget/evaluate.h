@@ -7,7 +7,7 @@
 struct rm_evaluator {
     struct rm_counter counter;
     const struct rm_model *model;
-    const struct rm_curve *curves[2]; /* for traffic that CPUs and that GPUs post; may be NULL */
+    const struct rm_curve *curves[2]; /* [0] if CPUs post, [1] if GPUs post; may be NULL */
     int64_t size_bytes;
     struct rm_budget_limit max_qps, max_queue; /* without `used`; the text names the source */
     int step, max_nodes; /* the node counts searched: multiples of `step` up to `max_nodes` */
@@ -29,11 +29,11 @@ bool rm_count_exceeds_limits(const struct rm_evaluator *evaluator, const struct 
 struct rm_budget_point rm_evaluate_count(const struct rm_evaluator *evaluator, int nodes,
                                          const struct rm_count *count);
 
-/* Counts and evaluates. Unknown where the job cannot have that size or those changes. */
+/* Counts and evaluates the job. The result is unknown if the size or a setting is invalid. */
 struct rm_budget_point rm_evaluate_job(const struct rm_evaluator *evaluator, int nodes,
                                        const struct rm_variables *changes);
 
-/* Why the rules and the model give this count no verdict at any size, as a phrase; else NULL. */
+/* A phrase that says why this job has no verdict at any size, or NULL if it can have one. */
 const char *rm_why_no_verdict(const struct rm_evaluator *evaluator, const struct rm_count *count,
                               struct rm_names *strings);
 

@@ -6,12 +6,12 @@
 
 enum { PROXY_BACKEND = 2, QPS_PER_LINK = 3 };
 
-/* 128 requests and their completions, of 64 bytes each; the others are NCCL's usual queues. */
+/* Bytes per QP. GDAKI has 128 requests and 128 completions of 64 bytes; links use NCCL's size. */
 static const double gdaki_queue_bytes = 16 * RM_KIB, link_queue_bytes = 128 * RM_KIB;
 
 struct team {
     int64_t size; /* the ranks that a context connects to */
-    int64_t busy; /* those that it reaches over the network */
+    int64_t busy; /* those of them that it sends to over the network */
     bool proxy;
 };
 

@@ -10,7 +10,7 @@
 
 enum { NVLS_CONNECTIONS = 32 };
 
-/* 512 requests of 256 bytes; a flush QP has half as many. */
+/* A QP's queue holds 512 requests of 256 bytes. A flush QP holds half as many. */
 static const double queue_bytes = 128 * RM_KIB;
 
 /* One-way connections on one device. A channel that rotates over NICs adds a fraction to each. */
@@ -21,7 +21,7 @@ struct connections {
 struct use {
     const char *what;
     int channels; /* the connection count is normally a multiple of this */
-    double busy;  /* the part of them that carries traffic in the busiest phase */
+    double busy;  /* the fraction of the connections that carries traffic in the busiest phase */
     bool inferred;
 };
 
@@ -75,7 +75,7 @@ static void add_to_used(struct rm_tally *tally, const struct rm_nccl_channels *c
             add_connections(tally, device, (struct connections){ each_way, each_way }, use);
 }
 
-/* Otherwise every algorithm connects when the communicator is made, used or not. */
+/* Whether algorithms connect on first use. If not, all connect when the communicator is made. */
 static bool connects_lazily(struct rm_tally *tally)
 {
     return tally->nccl_release >= RM_RELEASE(2, 22) &&
@@ -87,13 +87,13 @@ static bool algorithm_allowed(struct rm_tally *tally, const char *name)
 {
     const char *list = rm_setting(tally, "NCCL_ALGO");
 
-    /* A list for each collective may leave any algorithm in use for another. */
+    /* With per-collective lists ("allreduce:ring"), other collectives may use any algorithm. */
     if (!list || strchr(list, ':'))
         return true;
     return *list == '^' ? !rm_list_has(list + 1, name) : rm_list_has(list, name);
 }
 
-/* NVLS needs multicast in the NVSwitch, which no topology shows. */
+/* No topology shows NVSwitch multicast, so NVLS is counted only if a setting asks for it. */
 static bool uses_nvls(struct rm_tally *tally, const struct rm_comm *comm,
                       const struct rm_nccl_channels *channels)
 {
@@ -113,7 +113,7 @@ static bool uses_nvls(struct rm_tally *tally, const struct rm_comm *comm,
     return false;
 }
 
-/* The worst node's neighbours, averaged over the two trees. */
+/* The tree neighbours of the busiest node, averaged over NCCL's two trees. */
 static double tree_neighbours(int nodes)
 {
     return RM_MIN(nodes, 4) / 2.0;
@@ -173,7 +173,7 @@ struct routing {
     bool shared, same_rail;
 };
 
-/* The rank whose process sends for `sender` through a destination's device; -1 if none does. */
+/* The local rank that relays `sender`'s traffic through `device`, or -1 if none does. */
 static int proxy_for(const struct rm_tally *tally, struct routing routing, int sender, int device)
 {
     const struct rm_nccl_host *view = tally->nccl;
@@ -196,8 +196,8 @@ static void spread_out(struct connections *counts, const struct rm_nccl_rank *ra
 }
 
 /*
- * The connections to the remote ranks whose local number is `target`, and from the remote hosts to
- * this host's rank of that number. Returns whether any senders share a connection.
+ * Counts the connections out to remote ranks with local rank `target`, and those in to this host's
+ * rank `target`. Returns whether any senders share a connection.
  */
 static bool count_target(struct rm_tally *tally, const struct rm_comm *comm, struct routing routing,
                          int target, double channels, struct connections *counts)

@@ -9,8 +9,8 @@ enum {
     MAX_CHANNELS = 64,
     PEERS_PER_BATCH = 8,
     PCIE_PEER_CHANNELS = 2,
-    FULL_CHANNELS = 16, /* Hopper doubles a smaller count again */
-    FAST_GB_PER_S = 45, /* the doubling needs channels faster than this */
+    FULL_CHANNELS = 16, /* on Hopper, NCCL doubles a channel count below this */
+    FAST_GB_PER_S = 45, /* but only if each channel is faster than this */
 };
 
 static int power_of_two_up(int count)

@@ -31,7 +31,7 @@ static bool is_hopper_or_later(const struct rm_gpu *gpu)
 
     if (rm_gpu_has_c2c(gpu) || contains_any(gpu->model, later))
         return true;
-    /* Hopper brought PCIe Gen5. */
+    /* For an unlisted model, assume Hopper or later unless its link is slower than PCIe Gen5. */
     return !contains_any(gpu->model, earlier) && !(gpu->slot.max_gt_per_s < 32);
 }
 
@@ -41,7 +41,7 @@ static bool is_amd(const struct rm_gpu *gpu)
            (gpu->model && rm_text_starts(gpu->model, "AMD"));
 }
 
-/* Grace reaches its GPU over C2C, which makes any NIC of that CPU a near one. */
+/* Whether the CPU is a Grace. Its GPU is on C2C, so every NIC of that CPU counts as near. */
 static bool is_grace(const struct rm_tally *tally)
 {
     return tally->grid.domain_nodes > 1 ||
@@ -192,7 +192,7 @@ static void find_routes(struct rm_tally *tally, struct rm_nccl_host *view)
             route->gpudirect = has_gpudirect && route->path && route->path <= gpudirect_level;
             route->near = route->path && route->path <= nearness;
             view->flush_opens |= has_gpudirect;
-            /* Data that takes a PCIe switch could be overtaken by its flag, which takes C2C. */
+            /* Data crosses a PCIe switch but its flag takes C2C and could arrive first. */
             view->flush_is_used |= is_grace(tally) && route->path && route->path <= RM_PATH_PXB;
         }
     }
@@ -297,7 +297,7 @@ static struct rm_nccl_host *create(struct rm_tally *tally)
     return view;
 }
 
-/* Bandwidth first, then the path class. Positive if `a` is the better. */
+/* Compares by bandwidth, then by path class. Positive if `a` is better. */
 static int compare_routes(const struct rm_nccl_route *a, const struct rm_nccl_route *b)
 {
     if (a->gb_per_s != b->gb_per_s)
@@ -305,7 +305,7 @@ static int compare_routes(const struct rm_nccl_route *a, const struct rm_nccl_ro
     return (int)b->path - (int)a->path;
 }
 
-/* The group's local ranks that tie as the nearest to a device; `best` is their route. */
+/* Counts the group's local ranks that tie for the best route to a device, and sets `best`. */
 static int nearest_ranks(const struct rm_nccl_host *view, const struct rm_comm *comm, int device,
                          const struct rm_nccl_route **best)
 {
@@ -368,7 +368,7 @@ static void choose_devices(struct rm_tally *tally, const struct rm_comm *comm, i
         rank->devices[i] = tied[(start + i) % count];
 }
 
-/* The first of a device's nearest ranks to use it, in the order of their channels. */
+/* Of the ranks nearest to a device, returns the one that uses it on the lowest channel; or -1. */
 static int find_owner(const struct rm_nccl_host *view, const struct rm_comm *comm, int device)
 {
     const struct rm_nccl_route *best;

@@ -5,7 +5,7 @@
 
 enum { RM_NCCL_MAX_DEVICES = 32, RM_NCCL_MAX_MERGED = 8 };
 
-/* One port, or several that NCCL merges. Each of them carries the device's whole count. */
+/* One port, or several that NCCL merges. Each merged port opens all of the device's QPs. */
 struct rm_nccl_device {
     size_t ports[RM_NCCL_MAX_MERGED];
     int port_count;
@@ -20,7 +20,7 @@ struct rm_nccl_route {
 
 struct rm_nccl_rank {
     struct rm_nccl_route routes[RM_NCCL_MAX_DEVICES];
-    int devices[RM_NCCL_MAX_DEVICES]; /* over which its channels rotate, in the current group */
+    int devices[RM_NCCL_MAX_DEVICES]; /* its channels rotate over these in the current group */
     int device_count;
 };
 
@@ -32,13 +32,13 @@ struct rm_nccl_host {
     int qps_per_connection;
     bool flush_opens, flush_is_used; /* a receiver's loopback QP */
     bool hopper;                     /* or a later GPU */
-    bool rccl;                       /* AMD's fork, whose own rules have not been read */
+    bool rccl;                       /* AMD's fork, which is counted by NCCL's rules */
     bool peer_to_peer;
 
     struct rm_nccl_rank ranks[]; /* by local number */
 };
 
-/* The tally's view, with devices chosen for this group. NULL if the group opens no QPs. */
+/* Returns NCCL's view of the host, with devices chosen for this group; NULL if it opens no QPs. */
 const struct rm_nccl_host *rm_nccl_host_for(struct rm_tally *tally, const struct rm_comm *comm);
 
 /* The NVLinks that NCCL uses between two local ranks. */

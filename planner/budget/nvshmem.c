@@ -8,7 +8,7 @@
 
 enum { MAX_PER_PEER = 4096, HOPPER_SMS = 132 };
 
-/* A request of IBRC takes 256 bytes; one of IBGDA takes 64, and its completion as many. */
+/* An IBRC request takes 256 bytes. An IBGDA request takes 64, plus 64 for its completion. */
 static const double ibrc_request_bytes = 256, ibgda_request_bytes = 128;
 
 struct transports {
@@ -29,7 +29,7 @@ static bool is_listed(const char *list, const struct rm_nic *nic)
     return nic->named && excludes != (rm_list_has(list, nic->name) || rm_list_has(list, port));
 }
 
-/* The plan's NIC, unless the user's list leaves it out: such ranks share the listed ones evenly. */
+/* Returns the rank's planned NIC. If NVSHMEM_HCA_LIST excludes it, picks a listed one by rank. */
 static size_t nic_for(struct rm_tally *tally, int rank)
 {
     const char *list = rm_setting(tally, "NVSHMEM_HCA_LIST");

@@ -40,7 +40,7 @@ static struct rm_budget_point try_settings(const struct rm_evaluator *evaluator,
     return result;
 }
 
-/* Offers all the suggestions at once, without those that then make no difference. */
+/* Offers the suggestions as one remedy, dropping each that adds nothing to the others. */
 static void offer_together(const struct rm_evaluator *evaluator,
                            const struct rm_suggestion *suggestions, struct rm_budget *budget)
 {
@@ -170,7 +170,7 @@ static void offer_other_sizes(const struct rm_evaluator *evaluator, struct rm_bu
               rm_evaluate_job(evaluator, nodes, NULL));
 }
 
-/* By verdict; then a library's setting before a change to the job; then as they were offered. */
+/* A sort key: the best verdict first, and then library settings before changes to the job. */
 static int rank_of(const struct rm_budget_remedy *remedy)
 {
     static const int ranks[] = {

@@ -1,4 +1,4 @@
-/* The libraries' rules: one file for each, behind one table. */
+/* The QP-counting rules. Each library has a source file that fills one struct rm_library. */
 #pragma once
 
 #include "planner/budget/tally.h"
@@ -24,14 +24,14 @@ extern const struct rm_library rm_nccl_library, rm_nvshmem_library, rm_deepep_li
 /* The job's pattern, or all-to-all inside an expert group. */
 enum rm_pattern rm_tally_pattern(const struct rm_tally *tally);
 
-/* NCCL as the other axes use it: for reductions and gathers, and between neighbours. */
+/* NCCL's rules for the axes other than EP: collectives, and sends between neighbours. */
 rm_comm_rule rm_nccl_count_collectives, rm_nccl_count_neighbours;
 
-/* A device communicator of NCCL, and the mesh that a symmetric window builds. */
+/* These count an NCCL device communicator, and the full mesh that a symmetric window opens. */
 void rm_gin_count(struct rm_tally *tally, const struct rm_comm *comm, int contexts, bool rail_only);
 void rm_gin_count_windows(struct rm_tally *tally, const struct rm_comm *comm);
 
-/* One NVSHMEM world, as each of the group's local ranks belongs to it. */
+/* The NVSHMEM world that each of the group's local ranks belongs to. */
 struct rm_nvshmem_world {
     int pes, remote_pes;
     int forced_rc_per_pe; /* nonzero also forces IBGDA; 0 leaves both to the settings */

@@ -1,4 +1,4 @@
-/* How many QPs each rank should hold: enough to fill its NICs, and too few to pass their knee. */
+/* Advises how many QPs each rank should open: enough to fill its NICs, but below their knee. */
 #include <stdlib.h>
 
 #include "base/alloc.h"
@@ -34,7 +34,7 @@ static const struct rm_shard_point *measured_point(const struct rm_evaluator *ev
     return spread && (!shared || sharding->ranks_per_nic == 1) ? spread : shared;
 }
 
-/* In the published figures, the rise to the peak is a separate curve. */
+/* The fit that shows the rise to the peak. The published model has a separate curve for it. */
 static const struct rm_fit *rise_of(const struct rm_model *model, const struct rm_curve *curve)
 {
     for (size_t i = 0; i < model->curve_count; i++)
@@ -54,7 +54,7 @@ static void from_curve(const struct rm_model *model, const struct rm_curve *curv
     sharding->min_qps =
         RM_MIN(rm_divide_up(fit->saturate_qps, sharding->ranks_per_nic), sharding->max_qps);
 
-    /* Twice what reaches 90% comes close to the peak, and leaves the most room for other QPs. */
+    /* Twice the count that reaches 90% is near the peak, and still leaves room for other QPs. */
     sharding->best_qps = RM_MIN(2 * sharding->min_qps, sharding->max_qps);
     if (fit->saturate_qps <= fit->points[0].qps)
         sharding->best_qps = sharding->min_qps;
@@ -109,7 +109,7 @@ void rm_evaluate_sharding(const struct rm_evaluator *evaluator, const struct rm_
     if (curve)
         from_curve(evaluator->model, curve, sharding);
     if (point) {
-        /* With another number of sharers than was measured, the NIC's total stays the same. */
+        /* Keep the measured total of QPs on the NIC, divided among this job's ranks. */
         sharding->basis = "shard-probe";
         sharding->best_qps = rm_divide_up((int64_t)point->qps_each * RM_MAX(point->ranks, 1),
                                           sharding->ranks_per_nic);

@@ -1,4 +1,4 @@
-/* The same job at other node counts. Its other degrees stay, and DP grows. */
+/* Evaluates the job at other node counts. DP grows with the size; the other degrees are fixed. */
 #include <stdlib.h>
 
 #include "base/alloc.h"
@@ -35,7 +35,7 @@ static struct rm_count count_at(const struct rm_evaluator *evaluator, int nodes)
     return count;
 }
 
-/* The smallest size that fails the test, or -1. Counts rise between two points of the sweep. */
+/* The smallest node count that fails the test, or -1. Bisects between two points of the sweep. */
 static int first_size(struct search search, size_test *fails, int bound)
 {
     const struct rm_budget_point *sweep = search.budget->sweep;
@@ -124,7 +124,7 @@ static void find_largest(struct search search, const struct rm_curve *curve,
     largest->text = describe_largest(evaluator, curve, budget);
 }
 
-/* Every multiple up to 8, then four per doubling. Always includes `own` and `last`. */
+/* Steps through 1 to 8, then takes four values per doubling. Never skips `own` or `last`. */
 static int next_multiple(int multiple, int own, int last)
 {
     int next = multiple + RM_MAX((1 << rm_log2_up(multiple + 1)) / 8, 1);

@@ -24,13 +24,13 @@ int rm_log2_up(int64_t count)
     return bits;
 }
 
-/* The members of the group that starts at rank `first` whose ranks are below `end`. */
+/* Counts the members below rank `end` in the group that starts at rank `first`. */
 static int members_below(struct rm_span span, int first, int64_t end)
 {
     return end <= first ? 0 : (int)RM_MIN(rm_divide_up(end - first, span.stride), span.size);
 }
 
-/* The blocks of `width` ranks that members `from` up to `to` lie in. */
+/* Counts the blocks of `width` ranks, such as hosts, that hold members [from, to) of a group. */
 static int blocks_spanned(struct rm_span span, int first, int from, int to, int64_t width)
 {
     if (from >= to || span.stride >= width)
@@ -39,7 +39,7 @@ static int blocks_spanned(struct rm_span span, int first, int from, int to, int6
            1;
 }
 
-/* Local ranks repeat periodically along a group, so one period gives the count of each. */
+/* Counts members [from, to) by local rank. The pattern repeats, so one period is enough. */
 static void add_local_numbers(int *counts, struct rm_span span, int first, int from, int to,
                               int per_node)
 {
@@ -172,7 +172,7 @@ int rm_setting_int(struct rm_tally *tally, const char *name, int preset, int min
     if (!found)
         return preset;
 
-    /* The libraries stop at the end of the number too, so a comment after it does no harm. */
+    /* Like the libraries, ignore a comment after the number. */
     long long value = strtoll(found->value, &end, 0);
 
     if (end != found->value && strchr("# \t\r", *end) && value >= min && value <= max)

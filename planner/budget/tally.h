@@ -19,12 +19,12 @@ struct rm_nic_tally {
 
 struct rm_nccl_host;
 
-/* One count of one job. */
+/* The state of counting one job at one size. */
 struct rm_tally {
     const struct rm_host *host;
     const struct rm_placement *placement;
     const struct rm_job *job;
-    const struct rm_variables *changes; /* a remedy's overrides of the job's; may be NULL */
+    const struct rm_variables *changes; /* a remedy's overriding variables; may be NULL */
     int release, nccl_release;          /* of the job's stack, and of NCCL */
 
     struct rm_grid grid;
@@ -65,7 +65,7 @@ struct rm_item {
     bool inferred;
 };
 
-/* Adds QPs to a NIC. The format gives the arithmetic of their open count. */
+/* Adds QPs to a NIC. `format` describes, for the user, how the open count was computed. */
 RM_PRINTF(4)
 void rm_tally_add(struct rm_tally *tally, size_t nic, struct rm_item item, const char *format, ...);
 
@@ -74,7 +74,7 @@ RM_PRINTF(2) void rm_tally_note(struct rm_tally *tally, const char *format, ...)
 /* For rm_warn: NULL while only counting. */
 struct rm_findings *rm_tally_warnings(struct rm_tally *tally);
 
-/* NULL if the variable is unset or empty. The budget lists those that were found. */
+/* Returns a variable's value and lists it in the budget; NULL if it is unset or empty. */
 const char *rm_setting(struct rm_tally *tally, const char *name);
 
 /* A value that is not a number from `min` to `max` sets the tally's error, and gives the preset. */

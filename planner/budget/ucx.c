@@ -9,11 +9,11 @@
 
 enum {
     MAX_LANES = 16,
-    RC_CHEAPEST_UP_TO = 60, /* endpoints: RC's score grows 1 ns with each, and DC's is 60 ns */
+    RC_CHEAPEST_UP_TO = 60, /* endpoints: UCX costs RC at 1 ns per endpoint, DC at 60 ns */
     NDR_GBPS = 400,
 };
 
-/* 256 requests of 256 bytes. */
+/* A QP's queue holds 256 requests of 256 bytes. */
 static const double queue_bytes = 64 * RM_KIB;
 
 enum transport { TCP, RC, RC_LAST_RESORT, DC, UD };
@@ -95,7 +95,7 @@ static void add_device(struct devices *devices, size_t nic)
         devices->nics[devices->count++] = nic;
 }
 
-/* The plan's NICs; or those of the user's list, where the plan's come first as the nearest. */
+/* The rank's planned NICs; with UCX_NET_DEVICES, the listed NICs, planned ones first. */
 static struct devices devices_for(struct rm_tally *tally, const struct rm_rank *rank)
 {
     const char *list = rm_setting(tally, "UCX_NET_DEVICES");

@@ -119,7 +119,7 @@ static char *write_srun_flags(const struct rm_plan *plan, struct rm_error *err)
     return text.text;
 }
 
-/* The settings that the budget assumed are part of the plan, unless they came from the shell. */
+/* Copies the NCCL variables given with --env, and NCCL_CROSS_NIC from any source. */
 static void add_job_settings(struct rm_variables *settings, const struct rm_variables *job)
 {
     for (size_t i = 0; i < job->count; i++) {

@@ -99,7 +99,7 @@ static int subtree_of(const struct tree *tree, const struct bundles *bundles, in
         .subtrees[depth];
 }
 
-/* How many of `items`, from the first on, lie in one subtree of that depth. */
+/* Counts the leading `items` that lie in the same subtree at this depth. */
 static int run_length(const struct tree *tree, const struct bundles *bundles, const int *items,
                       int count, int depth)
 {
@@ -135,7 +135,7 @@ static int *all_items(int count)
     return items;
 }
 
-/* Replaces the bundles by those listed, in the order of the tree. */
+/* Keeps only the listed bundles, sorted in tree order. */
 static void keep_only(struct bundles *bundles, const int *items, int count)
 {
     struct bundles kept = make_bundles(count, bundles->size);
@@ -182,7 +182,7 @@ static void merge_bundles(const struct tree *tree, struct bundles *bundles, int 
     free(items);
 }
 
-/* Keeps the bundles that lie within `wanted`, and only as many wider ones as `need` requires. */
+/* Keeps the bundles that fit a subtree of depth `wanted`, and wider ones only up to `need`. */
 static void drop_widest(const struct tree *tree, struct bundles *bundles, int need, int wanted)
 {
     int *items = rm_alloc((size_t)bundles->count, sizeof(*items)), count = 0;
@@ -205,7 +205,7 @@ static int compare_longest_first(const void *left, const void *right)
     return a->count != b->count ? b->count - a->count : a->start - b->start;
 }
 
-/* The runs of one depth, the longest first. The caller frees them. */
+/* Splits `items` into runs that share a subtree, the longest first. The caller frees them. */
 static struct run *find_runs(const struct tree *tree, const struct bundles *bundles,
                              const int *items, int count, int depth, size_t *run_count)
 {
@@ -251,7 +251,7 @@ static int narrow(const struct tree *tree, const struct bundles *bundles, const 
     }
 }
 
-/* Keeps `need` bundles, from as few subtrees as possible: whole ones, the largest first. */
+/* Keeps `need` bundles from as few subtrees as possible, taking the largest subtrees whole. */
 static void keep_compact(const struct tree *tree, struct bundles *bundles, int need)
 {
     int *all = all_items(bundles->count), *taken = rm_alloc((size_t)need, sizeof(*taken));

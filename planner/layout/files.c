@@ -38,7 +38,7 @@ static char *slurm_hostfile(const struct rm_layout *layout)
     return rm_buffer_take(&text);
 }
 
-/* The hosts of the widest inner group that fits a block, which Slurm then never splits; or 0. */
+/* Slurm's --segment: the hosts of the widest inner group that fits in one block; or 0. */
 static int segment_nodes(const struct rm_layout *layout)
 {
     int nodes = 0;

@@ -11,7 +11,7 @@ struct rm_cluster {
     const struct rm_fabric *fabric; /* may be NULL */
     struct rm_grid grid;
     bool has_domains; /* NVLink spans hosts, and the fabric says which */
-    int *nodes;       /* with a fabric: its host for each node of the job, in rank order */
+    int *nodes;       /* each node's index into the fabric's hosts, in rank order */
 };
 
 /*

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "planner/layout/layout_internal.h"
 
-/* An H100's one-way rate: commonly quoted, and not measured. */
+/* An H100's one-way NVLink rate, as commonly quoted. It was not measured. */
 static const double nvlink_gb_per_s = 360;
 
 static const enum rm_tier wanted_tiers[RM_AXIS_COUNT] = {
@@ -15,7 +15,7 @@ static const enum rm_tier wanted_tiers[RM_AXIS_COUNT] = {
     [RM_AXIS_EDP] = RM_TIER_FABRIC,
 };
 
-/* For each local rank, the lowest one that NVLink joins it to, directly or through others. */
+/* Labels each local rank with the lowest rank that it reaches over any chain of NVLinks. */
 static int *find_islands(const struct rm_cluster *cluster)
 {
     const struct rm_rank *ranks = cluster->placement->ranks;
@@ -68,7 +68,7 @@ static enum rm_tier tier_of_nodes(const struct rm_cluster *cluster, int node, in
                                                                         : RM_TIER_FABRIC;
 }
 
-/* An unknown tier spans hosts, so it is worse than those within one. */
+/* The wider of two tiers. If either is unknown, so is the result. */
 static enum rm_tier worse(enum rm_tier a, enum rm_tier b)
 {
     return a == RM_TIER_UNKNOWN || b == RM_TIER_UNKNOWN ? RM_TIER_UNKNOWN : RM_MAX(a, b);

@@ -43,7 +43,7 @@ static size_t list_traffic(const struct rm_cluster *cluster, struct traffic *lis
     return count;
 }
 
-/* Nodes that NVLink joins send each other nothing over the fabric. */
+/* Returns each node's NVLink domain. Traffic within a domain does not use the fabric. */
 static int *find_domains(const struct rm_cluster *cluster)
 {
     int nodes = cluster->grid.nodes, *domains = rm_alloc((size_t)nodes, sizeof(*domains));
@@ -100,7 +100,7 @@ static void add_ring(const struct flow *flow, struct rm_span span, int first)
     }
 }
 
-/* By node, the share of its rate that leaves its part. The caller frees it. */
+/* Returns each node's share of its NICs' rate that leaves its part. The caller frees it. */
 static double *find_leaving(const struct rm_cluster *cluster, struct traffic traffic,
                             const struct partition *partition)
 {
@@ -119,7 +119,7 @@ static double *find_leaving(const struct rm_cluster *cluster, struct traffic tra
     return flow.leaving;
 }
 
-/* The job's NICs, unless the fabric shows slower cables or fewer. */
+/* A host's rate: the total of the job's NICs, or of its cables in the fabric if that is lower. */
 static double host_gbps(const struct rm_cluster *cluster, const struct rm_fabric_host *host)
 {
     double cabled = 0;
@@ -129,7 +129,7 @@ static double host_gbps(const struct rm_cluster *cluster, const struct rm_fabric
     return fmin(cabled, rm_cluster_host_gbps(cluster));
 }
 
-/* By switch: its uplinks' rate as the fabric gives it, or for a leaf as --oversubscription does. */
+/* Each switch's uplink rate. Where a leaf has none, --oversubscription gives it. */
 static double *find_capacities(const struct rm_cluster *cluster)
 {
     const struct rm_fabric *fabric = cluster->fabric;
@@ -160,7 +160,7 @@ struct exits {
     size_t count;
 };
 
-/* Adds each node's rate, times its share, to the exits that it uses; without shares, adds 1. */
+/* Sums each exit's demand from the nodes' `shares`. With NULL shares, counts its hosts instead. */
 static void sum_exits(const struct rm_cluster *cluster, const struct exits *exits,
                       const double *shares, double *sums)
 {
@@ -232,7 +232,7 @@ static int count_parts(const struct rm_cluster *cluster, int level)
     return count;
 }
 
-/* By zone of that level: the uplinks of its switches. The caller frees them. */
+/* Returns the total uplink rate of each zone of this level. The caller frees the array. */
 static double *zone_capacities(const struct rm_fabric *fabric, const double *capacities, int level)
 {
     double *sums = rm_alloc(fabric->zone_count, sizeof(*sums));
@@ -290,7 +290,7 @@ static void add_bisection(const struct rm_cluster *cluster, const double *capaci
             sides[zone] =
                 first_half && (2 * first_half + size > nodes || first_half + size == nodes);
             first_half += sides[zone] ? 0 : size;
-            /* A group whose leaves are counted under another adds nothing. */
+            /* A leaf group has no capacity of its own if its leaves belong to a larger group. */
             capacity[sides[zone]] += isnan(zones[zone]) ? 0 : zones[zone];
             sizes[zone] = 0;
         }

@@ -16,7 +16,7 @@ struct search {
     int *movers; /* by target: the rank that makes the last move of that chain */
 };
 
-/* Extends the chains by moving `rank`, which costs `base` before its new target is counted. */
+/* Tries moving `rank` to each target, after a chain that costs `base`. True if any improved. */
 static bool relax(struct search *search, size_t rank, int base)
 {
     const int *row = &search->problem->costs[rank * search->problem->targets];

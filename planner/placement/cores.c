@@ -22,8 +22,8 @@ struct pools {
 };
 
 /*
- * A source that lists only CPUs shows hardware threads as runs of equal length, "0-47,96-143",
- * with the threads of one core at the same place in each.
+ * Counts the hardware threads per core where the source lists only CPUs. Equal runs such as
+ * "0-47,96-143" are taken as sibling threads, so CPUs 0 and 96 share a core.
  */
 static size_t count_thread_runs(const struct pool *pool)
 {
@@ -93,7 +93,7 @@ static bool has_more_per_rank(const struct pool *a, const struct pool *b)
     return a->core_count * (b->ranks + 1) > b->core_count * (a->ranks + 1);
 }
 
-/* For a rank that cannot have a core on its own node: a free core first, then a near one. */
+/* Picks a pool for a rank with no free core on its own node: prefers free cores, then nearness. */
 static struct pool *fallback_pool(const struct pools *pools, int numa)
 {
     struct pool *gpu_pool = pool_of_node(pools, numa), *best = pools->items;
@@ -132,7 +132,7 @@ static void assign_near_gpus(const struct pools *pools, struct pool **pool_of_ra
             (pool_of_rank[i] = fallback_pool(pools, placement->ranks[i].numa))->ranks++;
 }
 
-/* Every node gets a rank, and the rest go by core count. Neighbouring ranks share a node. */
+/* Gives each NUMA node one rank, and divides the rest by core count, in consecutive blocks. */
 static void assign_in_blocks(const struct pools *pools, struct pool **pool_of_rank)
 {
     size_t ranks = pools->placing->placement->rank_count, next = 0;
@@ -184,12 +184,12 @@ static void bind_rank(const struct pools *pools, struct pool *pool, struct rm_ra
     /* If two nodes claim the same cores, the local one is unknown, so memory is not bound. */
     if (gpu_pool != pool || pool->numa->id == rank->numa)
         rank->memory_numa = pool->numa->id;
-    /* A node without CPUs is replaced by another on its socket. */
+    /* A rank with no GPU, or whose GPU's node has no CPUs, takes the NUMA node of its cores. */
     if (rank->gpu < 0 || (!gpu_pool && rm_placing_same_socket(placing, rank->numa, pool->numa->id)))
         rank->numa = pool->numa->id;
 }
 
-/* Fewer ranks than nodes, and no GPU to be near: each rank takes whole nodes. */
+/* Gives each rank whole NUMA nodes, for a job with no GPUs and fewer ranks than nodes. */
 static void spread_over_nodes(const struct pools *pools)
 {
     struct rm_placement *placement = pools->placing->placement;

@@ -16,7 +16,7 @@ enum { MAX_NICS_PER_RANK = 8 };
 /* Measured path classes this close in bandwidth count as one. */
 static const double SAME_TIER_RATIO = 0.95;
 
-/* From best to worst. An unknown path may be anything, but is no worse than the worst. */
+/* Path classes from best to worst. An unknown path cannot be worse than SYS. */
 static const enum rm_path by_class[] = { RM_PATH_NVL,  RM_PATH_PIX,     RM_PATH_PXB, RM_PATH_PHB,
                                          RM_PATH_NODE, RM_PATH_UNKNOWN, RM_PATH_SYS };
 
@@ -24,8 +24,8 @@ static const enum rm_path by_class[] = { RM_PATH_NVL,  RM_PATH_PIX,     RM_PATH_
 struct rules {
     const struct rm_placing *placing;
     const struct rm_groups *groups;
-    int order[RM_PATH_COUNT]; /* of each class in by_class */
-    int tiers[RM_PATH_COUNT]; /* the same, unless measurements say otherwise */
+    int order[RM_PATH_COUNT]; /* each class's position in by_class */
+    int tiers[RM_PATH_COUNT]; /* like `order`, but reordered by any measurements */
     int *cards;               /* by NIC: the first port of its card */
 };
 
@@ -42,8 +42,8 @@ static void set_class_tiers(struct rules *rules)
 }
 
 /*
- * Orders the classes by what was measured. One that was not measured stays just behind the
- * measured class above it, or ahead of all if there is none. False if fewer than two were measured.
+ * Ranks the path classes by measured bandwidth. An unmeasured class goes just after the class
+ * before it in by_class. Returns false if fewer than two classes were measured.
  */
 static bool set_measured_tiers(struct rules *rules, const double *retained)
 {
@@ -129,7 +129,7 @@ static bool has_nic(const struct rm_rank *rank, size_t nic)
     return false;
 }
 
-/* Fills a rank's row of costs. `usual` holds the NICs of its GPU in a job of every GPU, or NULL. */
+/* Fills a rank's row of costs. `usual`, if given, has its GPU's NICs at one rank per GPU. */
 static void find_candidates(const struct rules *rules, const struct rm_rank *rank,
                             const struct rm_rank *usual, int *row)
 {
@@ -232,9 +232,8 @@ static void choose_for_gpus(const struct rules *rules)
 }
 
 /*
- * A rail is a NIC that some rank uses, or that is the nearest of some GPU, visible to the job or
- * not. NCCL gets this list, so it uses only the declared paths; where those are unknown it has
- * every NIC.
+ * Lists the rails: each NIC that a rank uses or that is nearest to any GPU, even a hidden one. NCCL
+ * gets this list, so inferred paths are ignored. If paths are unknown, every usable NIC is a rail.
  */
 static void list_rails(const struct rules *rules)
 {

@@ -11,7 +11,7 @@ struct rm_placing {
     bool uses_gpus;
 };
 
-/* A GPU's node: as inferred, else as declared, else the host's only one, else -1. */
+/* A GPU's NUMA node: the inferred one, else the declared one, else the host's only one, or -1. */
 int rm_placing_gpu_numa(const struct rm_placing *placing, int gpu);
 
 /* Whether two nodes are known to be on one socket. */

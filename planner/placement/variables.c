@@ -39,7 +39,7 @@ static const char *port_list(const struct rm_placing *placing, const size_t *nic
     return kept;
 }
 
-/* NCCL merges local ranks' topologies, so a list per rank would collapse all NICs into one. */
+/* Sets one NCCL_IB_HCA per host. With a list per rank, NCCL would merge all NICs into one. */
 static void list_for_nccl(struct rm_placing *placing)
 {
     struct rm_placement *placement = placing->placement;
@@ -58,7 +58,7 @@ static void list_for_nccl(struct rm_placing *placing)
                 "name one are left out.");
 }
 
-/* UCX's limit counts lanes, of which a port of 400 Gb/s or more offers two. */
+/* UCX_MAX_RNDV_RAILS counts lanes, and a port of 400 Gb/s or more has two. */
 static void set_ucx(const struct rm_placing *placing, struct rm_rank *rank)
 {
     const char *list = port_list(placing, rank->nics, rank->nic_count);
@@ -72,7 +72,7 @@ static void set_ucx(const struct rm_placing *placing, struct rm_rank *rank)
             rm_names_keepf(&placing->placement->strings, "%d", RM_MIN(lanes, UCX_MAX_LANES)));
 }
 
-/* Only a list of one entry is sure to be followed: NVSHMEM orders a longer one itself. */
+/* Lists only the main NIC, because NVSHMEM reorders a longer list. */
 static void set_nvshmem(const struct rm_placing *placing, struct rm_rank *rank)
 {
     const struct rm_nic *nic = &placing->host->nics[rank->nics[0]];

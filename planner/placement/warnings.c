@@ -1,4 +1,4 @@
-/* What is wrong with a placement that is still the best there is. */
+/* Warnings about problems that even the best placement on this host cannot avoid. */
 #include <math.h>
 #include <stdlib.h>
 

@@ -20,7 +20,7 @@ rm_fabric_reader rm_fabric_read_conf, rm_fabric_read_yaml, rm_fabric_read_ibnetd
 struct rm_slurm_reader {
     struct rm_fabric *fabric;
     struct rm_names defined; /* switches and blocks, in the file's order */
-    size_t expanded;         /* names that its lists have given */
+    size_t expanded;         /* the total number of names expanded from host lists */
     size_t blocks;
 };
 

@@ -40,7 +40,7 @@ static char *cut_quoted(char **text)
     return open + 1;
 }
 
-/* From the "4xNDR" of a comment. */
+/* Parses a link's rate in Gb/s from text such as "4xNDR". NaN if there is none. */
 static double rate_in(const char *text)
 {
     static const struct {
@@ -61,7 +61,7 @@ static double rate_in(const char *text)
     return NAN;
 }
 
-/* A managed switch is "MF0;NAME:MODEL/U1". One that has no name of its own goes by its GUID. */
+/* Finds or adds a switch. It is named from "MF0;NAME:MODEL/U1", or else by its GUID. */
 static int find_switch(struct reader *reader, char *guid, char *description)
 {
     for (char *at = guid; *at; at++)
@@ -80,7 +80,7 @@ static int find_switch(struct reader *reader, char *guid, char *description)
     return index;
 }
 
-/* Each cable is listed from both ends. */
+/* The file lists each cable from both ends, so the second listing only confirms it. */
 static void add_cable(struct reader *reader, long port, int peer, long peer_port, double gbps)
 {
     char *own = rm_format("%d:%ld", reader->current, port);
@@ -94,7 +94,7 @@ static void add_cable(struct reader *reader, long port, int peer, long peer_port
     free(own);
 }
 
-/* A host describes its NIC as "NAME DEVICE"; by default the description is the vendor's text. */
+/* Reads a description of the form "HOST DEVICE". The vendor's default text counts as unnamed. */
 static void add_host_port(struct reader *reader, const char *guid, char *description, long port,
                           double gbps)
 {
@@ -172,7 +172,6 @@ static bool read_line(struct reader *reader, char *line, struct rm_error *err)
     return true;
 }
 
-/* Pointers into one pool of names are equal where the names are. */
 static int compare_ports(const void *left, const void *right)
 {
     const struct host_port *a = left, *b = right;
@@ -182,7 +181,7 @@ static int compare_ports(const void *left, const void *right)
     return order ? order : strcmp(a->nic, b->nic);
 }
 
-/* A host name that lists a device twice is shared by several machines, and is left out. */
+/* Attaches the ports. A name with the same device twice is several machines, and is skipped. */
 static void attach_hosts(struct reader *reader)
 {
     const struct host_port *ports = reader->ports;

@@ -51,7 +51,7 @@ static const char *label_of(const json_t *labels, const char *key)
     return value && *value ? value : NULL;
 }
 
-/* A value such as "1" may recur under other parents, or on other tiers. */
+/* Keys a switch by parent, label and value, since a value such as "1" may recur elsewhere. */
 static int find_switch(struct reader *reader, int parent, const char *label, const char *value)
 {
     struct rm_fabric *fabric = reader->fabric;
@@ -181,7 +181,7 @@ static bool read_items(struct reader *reader, struct rm_error *err)
     return valid && expect_char(reader->input, ']', err);
 }
 
-/* A list has metadata too, but no name. */
+/* Adds a node from its metadata. The list's own metadata, which has no name, is skipped. */
 static bool read_metadata(struct reader *reader, bool is_item, struct rm_error *err)
 {
     json_t *metadata = next_value(reader->input, err);
@@ -229,7 +229,7 @@ static bool finish_reading(struct reader *reader, struct rm_error *err)
             err, "%s: none of its %zu nodes has a label that places it, such as %s, %s or %s",
             reader->input->name, reader->nodes, schemes[1][0], schemes[4][0], domain_labels[0]);
 
-    /* Labels do not show what joins their topmost switches. No label's value has a space. */
+    /* Join the top switches under an assumed root. The space keeps its name unlike any label. */
     int top = reader->top_count > 1 ? rm_fabric_add_switch(fabric, "the cluster") : -1;
 
     for (size_t i = 0; top >= 0 && i < reader->top_count; i++)

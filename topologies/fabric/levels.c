@@ -36,8 +36,8 @@ static void merge_links(struct rm_fabric *fabric)
 }
 
 /*
- * A switch with hosts is a leaf, unless it joins several switches that each have far more: that
- * is a spine with a management or storage host on it.
+ * A switch with hosts is a leaf, unless two or more of its neighbours have at least twice as many
+ * hosts. Such a switch is a spine with a management or storage host attached.
  */
 static void mark_leaves(struct rm_fabric *fabric)
 {
@@ -58,7 +58,7 @@ static void mark_leaves(struct rm_fabric *fabric)
     free(hosts);
 }
 
-/* Gives the next level to what lies above this one. Returns such a switch, or -1. */
+/* Marks the switches just above `level` with the next level. Returns one of them, or -1. */
 static int mark_next_level(struct rm_fabric *fabric, int level)
 {
     struct rm_switch *switches = fabric->switches;

@@ -19,7 +19,7 @@ static bool define(struct rm_slurm_reader *reader, const char *name, struct rm_e
     return true;
 }
 
-/* Attaches the hosts of a list to a switch, or links the switches of one below it. */
+/* Puts the names of `list` under the switch `parent`, as hosts or else as child switches. */
 static bool add_members(struct rm_slurm_reader *reader, int parent, const char *list, bool hosts,
                         struct rm_error *err)
 {
@@ -72,7 +72,7 @@ bool rm_slurm_add_block(struct rm_slurm_reader *reader, const char *name, const 
            add_members(reader, rm_fabric_add_switch(reader->fabric, name), nodes, true, err);
 }
 
-/* Puts a switch above each `fan` of the last `*count` switches. */
+/* Adds a parent for each `fan` of the last `*count` switches, and sets `*count` to the parents. */
 static void join_blocks(struct rm_fabric *fabric, size_t *count, size_t fan, int level)
 {
     size_t first = fabric->switch_count - *count;

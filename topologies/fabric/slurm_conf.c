@@ -25,7 +25,7 @@ static const char *const keys[] = { "SwitchName",      "BlockName",  "Nodes",
                                     "AggregatedBlock", "LinkSpeed",  "BlockIndex",
                                     "BlockSize",       NULL };
 
-/* The next line, with those that continue it, and without its comment. False at the end. */
+/* Reads the next line and its continuation lines, without comments. False at the end. */
 static bool next_entry(struct rm_input *input, struct rm_buffer *entry)
 {
     bool found = false;
@@ -46,7 +46,7 @@ static bool next_entry(struct rm_input *input, struct rm_buffer *entry)
     return found;
 }
 
-/* The start of the word before an equals sign, which is cut off there. */
+/* Terminates the key that precedes the equals sign at `sign`, and returns the key's start. */
 static char *key_before(const char *start, char *sign)
 {
     *sign = '\0';

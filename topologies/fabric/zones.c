@@ -43,7 +43,7 @@ static bool check_limits(const struct rm_fabric *fabric, struct rm_error *err)
     return true;
 }
 
-/* A number for a host's leaves: rail by rail, or as a set. */
+/* Gives hosts with the same leaves the same number. With `as_set`, rail order is ignored. */
 static int number_leaves(const struct rm_fabric_host *host, bool as_set, struct rm_names *seen)
 {
     int leaves[RM_FABRIC_MAX_PORTS];
@@ -91,7 +91,7 @@ static void find_groups(struct rm_fabric *fabric)
     rm_names_clear(&seen);
 }
 
-/* A host that has the leaves of a larger group, but on other rails. */
+/* Warns of hosts that use the same leaves as a larger group, but on different rails. */
 static void warn_of_swapped_rails(struct rm_fabric *fabric)
 {
     struct rm_names sets = { 0 };
@@ -148,7 +148,7 @@ static void join(int *parents, int a, int b)
     parents[RM_MAX(a, b)] = RM_MIN(a, b);
 }
 
-/* Zones of a level are the sets of switches that are joined at or below it. */
+/* Adds one level's zones: the sets of switches connected by links at or below that level. */
 static void add_level(struct rm_fabric *fabric, int level, int *parents, int *zone_of)
 {
     for (size_t i = 0; i < fabric->link_count; i++) {
@@ -178,7 +178,7 @@ static void add_level(struct rm_fabric *fabric, int level, int *parents, int *zo
         if (!fabric->zones[zone].name)
             fabric->zones[zone].name = one->name;
     }
-    /* Where a branch is shorter than the others, its zone keeps its name at the next level. */
+    /* A zone with no switch at this level takes the name of its child zone. */
     for (size_t i = 0; i < fabric->zone_count; i++)
         if (fabric->zones[i].level == level - 1 && !fabric->zones[fabric->zones[i].parent].name)
             fabric->zones[fabric->zones[i].parent].name = fabric->zones[i].name;

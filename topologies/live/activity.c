@@ -77,7 +77,7 @@ bool rm_thread_descends_from(pid_t thread, pid_t root)
     return process == root;
 }
 
-/* Addresses are words in the host's byte order, so 127.x.y.z ends in 7F on a little-endian one. */
+/* /proc/net/tcp prints addresses in host byte order: on little-endian, 127.x.y.z ends in 7F. */
 static bool is_remote(const char *local, const char *remote)
 {
     size_t length = strcspn(remote, ":");
@@ -87,7 +87,7 @@ static bool is_remote(const char *local, const char *remote)
            !(ipv4 && strncmp(remote + length - 2, "7F", 2) == 0);
 }
 
-/* Adds each socket in the form that its link in /proc/PID/fd has. */
+/* Adds each established remote socket as "socket:[INODE]", the form used in /proc/PID/fd. */
 static void list_remote_sockets(const char *path, struct rm_names *sockets)
 {
     FILE *table = fopen(path, "re");

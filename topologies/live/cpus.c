@@ -14,7 +14,7 @@ struct setting {
     const char *name, *value; /* a NULL value is unset */
 };
 
-/* Sets the variable, and leaves its earlier value, which the caller frees, in the setting. */
+/* Applies the setting, and stores the variable's old value in it, for restore_setting to free. */
 static void swap_setting(struct setting *setting)
 {
     const char *earlier = getenv(setting->name), *wanted = setting->value;
@@ -52,8 +52,8 @@ static bool load_cores(hwloc_topology_t *topology)
 }
 
 /*
- * Plug-ins double the time, and one of them opens X displays. Naming the component also keeps a
- * stray HWLOC_XMLFILE from replacing the host, and the x86 component from binding to every CPU.
+ * Loads hwloc with only its Linux component. Plug-ins double the load time, and one opens X
+ * displays. HWLOC_XMLFILE would replace the host, and the x86 component binds to every CPU in turn.
  */
 static bool load_topology(hwloc_topology_t *topology, const char *root)
 {
@@ -75,7 +75,7 @@ static bool load_topology(hwloc_topology_t *topology, const char *root)
     return loaded;
 }
 
-/* A container may hide its cgroup's files, but the kernel still trims a request for every CPU. */
+/* Finds the cpuset even if cgroup files are hidden: binds to all CPUs and reads back the mask. */
 static void ask_kernel(hwloc_bitmap_t allowed)
 {
     size_t size = CPU_ALLOC_SIZE(RM_MAX_CPUS);
@@ -93,7 +93,7 @@ static void ask_kernel(hwloc_bitmap_t allowed)
     free(granted);
 }
 
-/* From sysfs, because hwloc gives a memory-only node the CPUs that are nearest to it. */
+/* Reads the NUMA nodes from sysfs, because hwloc gives a memory-only node its nearest CPUs. */
 static void add_numa_nodes(struct rm_host *host, const char *root, hwloc_topology_t topology)
 {
     hwloc_const_bitmap_t online = hwloc_topology_get_topology_cpuset(topology);

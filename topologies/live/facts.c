@@ -73,7 +73,7 @@ static enum rm_tristate bridge_redirects(const char *folder)
     return RM_NO;
 }
 
-/* Root ports are left out: what passes through one has reached the CPU anyway. */
+/* Checks the bridges above a device for ACS, except root ports, which lead to the CPU anyway. */
 static void gather_acs(struct rm_facts *facts, const char *device)
 {
     struct rm_sysfs_text folder = rm_sysfs_resolve(device, "..");

@@ -77,7 +77,7 @@ static int read_links(const struct nvml *nvml, void *handle, struct rm_host *hos
     return to_switches;
 }
 
-/* A board with its own NVSwitches completes its registration too, with a cluster UUID of zeros. */
+/* Whether the GPU is in a multi-host NVLink domain. A single board reports a zero cluster UUID. */
 static bool has_joined_rack(const struct nvml *nvml, void *handle)
 {
     static const struct nvml_fabric_info none;

@@ -50,7 +50,7 @@ static int next_attribute(struct span *rest, struct span *payload)
     return header.nla_type & NLA_TYPE_MASK;
 }
 
-/* Empty if there is none. */
+/* Returns the payload of the attribute of type `wanted`, or an empty span. */
 static struct span attribute(struct span rest, int wanted)
 {
     struct span payload;

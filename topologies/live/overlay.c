@@ -57,8 +57,7 @@ static struct rm_host *load_file(struct rm_host *host, const char *path)
     return file;
 }
 
-/* Warns about contradictions with the host, and returns whether the description has all of its
- * GPUs. */
+/* Warns where the file contradicts the host. Returns whether the file has all the host's GPUs. */
 static bool covers_host(struct rm_host *host, const struct rm_host *file)
 {
     size_t found = 0;
@@ -166,7 +165,7 @@ void rm_discover_layout(struct rm_host *host, const char *root, const struct rm_
     if (machine) {
         rm_host_adopt_machine(host, machine);
 
-        /* Its CPUs are used neither here nor by NCCL, so they need not agree with the host's. */
+        /* Neither railmap nor NCCL uses the built-in machine's CPUs, so skip checking them. */
         for (size_t i = 0; i < machine->numa_count; i++)
             hwloc_bitmap_zero(machine->numas[i].cpus);
     }

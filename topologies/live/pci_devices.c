@@ -16,7 +16,7 @@ static int read_lanes(const char *folder, const char *name)
     return lanes > 0 && lanes <= 32 ? lanes : -1;
 }
 
-/* An idle GPU slows its link, so its speed is the best that it and the port above it share. */
+/* An idle GPU slows its link, so its speed is taken as the lower of the two ends' maximums. */
 static void read_link(const char *folder, bool is_gpu, struct rm_slot *slot)
 {
     slot->lanes = read_lanes(folder, "current_link_width");

@@ -33,7 +33,7 @@ static const struct rm_symbol symbols[] = {
     { 0 },
 };
 
-/* As NCCL does: a driver that knows dma-buf refuses descriptor -1 for another reason. */
+/* NCCL's test: register descriptor -1. Any error but "not supported" means dma-buf works. */
 static enum rm_tristate try_dmabuf(const struct verbs *verbs, void *context)
 {
     if (!verbs->register_dmabuf)

@@ -10,7 +10,7 @@
 
 enum { MAX_ENDS = 1024, TO_SWITCH = -1, TO_OTHER = -2 };
 
-/* hwloc gives MB/s. From its second generation an NVLink carries this much; the first, 20,000. */
+/* One link's rate in MB/s, hwloc's unit. NVLink 1 carries 20,000, which rounds up to one link. */
 static const double nvlink_mb_per_s = 25000, xgmi_mb_per_s = 50000;
 
 struct matrix {
@@ -19,7 +19,7 @@ struct matrix {
     struct rm_values values;
 };
 
-/* `gpus` maps the number of each object under a GPU to that GPU. */
+/* Resolves a matrix index. `gpus` maps the gp_index of each GPU's child objects to that GPU. */
 static int find_end(const json_t *gpus, const char *word)
 {
     const char *colon = strchr(word, ':');

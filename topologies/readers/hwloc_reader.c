@@ -62,7 +62,7 @@ static int compare_cpu_counts(const void *a, const void *b)
     return difference ? difference : left->id - right->id;
 }
 
-/* hwloc also gives a memory-only node nearby CPUs, so a CPU goes to its smallest, first node. */
+/* hwloc gives memory-only nodes nearby CPUs too, so each CPU stays only in its smallest node. */
 static bool read_numa_nodes(struct reader *r)
 {
     struct rm_host *host = r->host;

@@ -23,10 +23,10 @@ struct reader {
     size_t columns;
     bool has_cpus, has_numa, has_gpu_numa;
     bool asymmetric;
-    bool in_path_legend; /* it has begun, and its last line has not come */
+    bool in_path_legend; /* between the path legend's first and last lines */
 };
 
-/* Besides white space: the bars of a Markdown table, the marks of a quotation, a CSV's quotes. */
+/* Splits at white space, and at the punctuation of Markdown tables, quoted mail and CSV. */
 static void split(struct reader *r, char *line)
 {
     const char *separators = r->by_commas ? " \t|;>\"`," : " \t|;>\"`";
@@ -38,7 +38,7 @@ static void split(struct reader *r, char *line)
          word = strtok_r(NULL, separators, &rest))
         r->words[r->word_count++] = word;
 
-    /* Colour codes that lost their escape character on the way through a web form. */
+    /* Strip colour codes whose escape character was lost, as in a paste into a web form. */
     for (size_t i = 0; i < r->word_count; i++) {
         char *start = strstr(r->words[i], "[4m"), *end = strstr(r->words[i], "[0m");
 
@@ -175,7 +175,7 @@ static bool read_cell(struct reader *r, size_t row, size_t column, const char *w
     return true;
 }
 
-/* Old drivers print no NUMA node: GPUs with the same CPUs then share one, in order of arrival. */
+/* Old drivers print no NUMA node, so each distinct CPU list gets the next unused node number. */
 static int numa_with_cpus(const struct rm_host *host, hwloc_const_bitmap_t cpus)
 {
     int unused = 0;
@@ -217,7 +217,7 @@ static bool read_affinity(struct reader *r, size_t gpu, size_t first)
     bool read =
         parse_affinity(r, first, cpus, nodes) && hwloc_bitmap_first(nodes) < RM_MAX_NUMA_NODES;
 
-    /* With a word missing, a CPU list has slipped into the NUMA node's place: the line is cut. */
+    /* Several nodes and no CPUs on an unterminated last line mean that the line is truncated. */
     if (hwloc_bitmap_iszero(cpus) && hwloc_bitmap_weight(nodes) > 1 &&
         r->input->offset > r->input->length)
         read = false;
@@ -311,7 +311,7 @@ static bool read_legend(struct reader *r)
 
 static bool name_nics(struct reader *r, bool ends_in_mid_line)
 {
-    /* People shorten the paths' legend, but not in the middle of a line. */
+    /* Users may trim the path legend, but one that ends mid-line means a truncated paste. */
     bool has_legend = read_legend(r) || (r->in_path_legend && ends_in_mid_line);
 
     for (size_t i = 0; has_legend && i < r->host->nic_count; i++)

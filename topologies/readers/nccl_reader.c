@@ -36,7 +36,7 @@ static struct rm_nic *add_nic(struct reader *r, const struct rm_element *at, con
     return nic;
 }
 
-/* NCCL adds to each port's number the number of ports that came before it on the same card. */
+/* Recovers the verbs port number, to which NCCL adds the count of the card's earlier ports. */
 static int verbs_port(const struct rm_host *host, const struct rm_element *net, int position)
 {
     const struct rm_nic *nic = &host->nics[host->nic_count - 1];
@@ -158,7 +158,7 @@ static bool read_pci(struct reader *r, const struct rm_element *pci, int numa, i
     if (rm_element_child(pci, "pci"))
         return read_switch(r, pci, &slot);
 
-    /* In a sandbox NCCL may file a NIC under its host bridge, whose ID then says nothing of it. */
+    /* In a sandbox, NCCL may list a NIC under the host bridge. That PCI ID is not the NIC's. */
     if (nic && class_code >> 8 == 0x06)
         slot.pci_id = NULL;
     if (nic && rm_element_child(nic, "net"))
@@ -250,7 +250,7 @@ static void read_links(struct reader *r)
     rm_host_join_through_switches(r->host, to_switches);
 }
 
-/* On the machines that such files describe, Linux puts CPU 0 on NUMA node 0. */
+/* Warns if CPU 0 is not on NUMA node 0, which suggests that the file's masks are swapped. */
 static void check_first_cpu(struct reader *r)
 {
     const struct rm_numa *zero = rm_host_numa(r->host, 0);

@@ -14,5 +14,5 @@ bool rm_read_nccl_xml(struct rm_host *host, const struct rm_xml *xml, const stru
                       struct rm_error *err);
 bool rm_read_hwloc_xml(struct rm_host *host, const struct rm_xml *xml, struct rm_error *err);
 
-/* The output of `nvidia-smi topo -m`, among other text. Input without one is unrecognised. */
+/* Finds and reads `nvidia-smi topo -m` output. Input with no matrix is rejected as unknown. */
 bool rm_read_matrix(struct rm_host *host, struct rm_input *input, struct rm_error *err);

@@ -147,7 +147,7 @@ static bool read_nvlinks(struct rm_host *host, size_t gpu, size_t other, const j
     return true;
 }
 
-/* A cell is kept only where the tree does not give it, as when the source was a matrix. */
+/* Stores a path only if it differs from the PCI tree's, as when the source was a matrix. */
 static bool read_path(const json_t *cell, enum rm_path by_tree, uint8_t *stated)
 {
     int path = json_is_string(cell) ? rm_text_choice(json_string_value(cell), rm_path_names) : -1;

@@ -137,7 +137,7 @@ bool rm_xml_recognise(const struct rm_input *input)
     return find_start(input->text, &lines) != NULL;
 }
 
-/* In chunks, because expat takes in a whole tag before any handler could refuse it. */
+/* Feeds expat in chunks, because it buffers a whole tag before a handler can reject it. */
 static void feed(struct parse *parse, const char *text)
 {
     for (size_t fed = 0, length = strlen(text); fed < length && !parse->fault;) {
