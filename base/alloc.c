@@ -71,3 +71,10 @@ void rm_sort(void *items, size_t count, size_t size, int (*compare)(const void *
     if (count > 1)
         qsort(items, count, size, compare);
 }
+
+int rm_compare_ints(const void *a, const void *b)
+{
+    int x = *(const int *)a, y = *(const int *)b;
+
+    return (x > y) - (x < y);
+}

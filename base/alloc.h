@@ -43,3 +43,4 @@ RM_NEVER_NULL void *rm_grow(void *items, size_t count, size_t size);
 
 /* qsort that accepts an empty, NULL array. */
 void rm_sort(void *items, size_t count, size_t size, int (*compare)(const void *, const void *));
+int rm_compare_ints(const void *a, const void *b);

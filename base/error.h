@@ -26,6 +26,7 @@ void rm_error_set(struct rm_error *err, enum rm_status status, const char *forma
 /* Puts "<context>: " before the text of an error that is already set. */
 RM_PRINTF(2) void rm_error_prefix(struct rm_error *err, const char *format, ...);
 
+/* A call, unlike a bare `false`, draws no warning when the macros' value is unused. */
 static inline bool rm_error_failed(void)
 {
     return false;

@@ -50,22 +50,17 @@ size_t rm_json_parsed_bytes(const char *text)
 
 static json_t *parse(const struct rm_input *input, struct rm_error *err)
 {
-    if (!input->text[strspn(input->text, " \t\n")]) {
+    json_t *value = NULL;
+    json_error_t fault;
+
+    if (!input->text[strspn(input->text, " \t\n")])
         rm_reject(err, "%s:1: it is empty, and JSON is needed", input->name);
-        return NULL;
-    }
-    if (rm_json_parsed_bytes(input->text) > RM_JSON_LIMIT_BYTES) {
+    else if (rm_json_parsed_bytes(input->text) > RM_JSON_LIMIT_BYTES)
         rm_reject(
             err,
             "%s: it holds too many JSON values: they would pass the limit of %zu MiB in memory",
             input->name, RM_JSON_LIMIT_BYTES / RM_MIB);
-        return NULL;
-    }
-
-    json_error_t fault;
-    json_t *value = json_loadb(input->text, input->length, 0, &fault);
-
-    if (!value)
+    else if (!(value = json_loadb(input->text, input->length, 0, &fault)))
         rm_reject(err, "%s:%d: it is not valid JSON, or it is cut short: %s", input->name,
                   fault.line, fault.text);
     return value;

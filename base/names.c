@@ -1,7 +1,6 @@
 #include "base/names.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/alloc.h"
@@ -23,7 +22,7 @@ int rm_names_add(struct rm_names *names, const char *name)
         names->index = rm_allocated(json_object());
     number = (int)names->count;
     if (json_object_set_new_nocheck(names->index, name, json_integer(number)) != 0)
-        rm_allocated(NULL);
+        rm_out_of_memory();
     *RM_APPEND(names->items, names->count) = rm_strdup(name);
     return number;
 }

@@ -98,17 +98,14 @@ static void set_axes(struct rm_grid *grid, const struct rm_job *job, struct degr
     axes[RM_AXIS_EDP] = (struct rm_span){ edp, of.etp * of.ep * stages_inside };
 }
 
-/* A container with some of an HGX board's GPUs sees all 18 links too. */
-static bool is_part_of_a_board(const struct rm_gpu *gpu)
-{
-    return gpu->model && !rm_gpu_has_c2c(gpu);
-}
-
 /* Up to four GPUs with 18 NVLinks per pair imply a rack's switch: direct wiring gives only 6. */
 bool rm_is_rack_tray(const struct rm_host *host)
 {
-    return host->gpu_count > 1 && host->gpu_count <= BOARD_GPUS &&
-           rm_host_nvlinks(host, 0, 1) >= SWITCHED_LINKS && !is_part_of_a_board(&host->gpus[0]);
+    if (host->gpu_count < 2 || host->gpu_count > BOARD_GPUS ||
+        rm_host_nvlinks(host, 0, 1) < SWITCHED_LINKS)
+        return false;
+    /* A container with part of an HGX board also sees 18 links, but its GPUs have no C2C. */
+    return !host->gpus[0].model || rm_gpu_has_c2c(&host->gpus[0]);
 }
 
 /* A Kubernetes clique is always an NVLink domain. A Slurm block is one only for rack trays. */

@@ -29,8 +29,8 @@ struct rm_plan {
     const char *provenance;   /* a sentence on where the model's numbers come from */
 
     struct rm_placement *placement;
-    struct rm_budget *budget; /* planner/budget.h; NULL if there is none */
-    struct rm_layout *layout; /* planner/layout.h; NULL if there is none */
+    struct rm_budget *budget; /* planner/budget.h */
+    struct rm_layout *layout; /* planner/layout.h */
 
     struct rm_findings warnings; /* from the host, model, placement, layout and budget */
     struct rm_names strings;

@@ -17,14 +17,6 @@ struct rm_slot rm_slot_unknown(void)
     return slot;
 }
 
-static struct rm_slot slot_at(struct rm_host *host, const char *pci)
-{
-    struct rm_slot slot = rm_slot_unknown();
-
-    slot.pci = rm_names_keep(&host->strings, pci);
-    return slot;
-}
-
 struct rm_host *rm_host_create(const char *source)
 {
     struct rm_host *host = rm_alloc(1, sizeof(*host));
@@ -41,7 +33,8 @@ struct rm_gpu *rm_host_add_gpu(struct rm_host *host, const char *pci)
 
     struct rm_gpu *gpu = RM_APPEND(host->gpus, host->gpu_count);
 
-    *gpu = (struct rm_gpu){ .slot = slot_at(host, pci), .cuda_index = -1 };
+    *gpu = (struct rm_gpu){ .slot = rm_slot_unknown(), .cuda_index = -1 };
+    gpu->slot.pci = rm_names_keep(&host->strings, pci);
     return gpu;
 }
 
@@ -52,7 +45,8 @@ struct rm_bridge *rm_host_add_bridge(struct rm_host *host, const char *pci, bool
 
     struct rm_bridge *bridge = RM_APPEND(host->bridges, host->bridge_count);
 
-    *bridge = (struct rm_bridge){ .slot = slot_at(host, pci), .is_switch = is_switch };
+    *bridge = (struct rm_bridge){ .slot = rm_slot_unknown(), .is_switch = is_switch };
+    bridge->slot.pci = rm_names_keep(&host->strings, pci);
     return bridge;
 }
 

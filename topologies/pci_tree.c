@@ -38,12 +38,6 @@ bool rm_host_attach(struct rm_host *host, const struct rm_pci_chain *chain, stru
     return true;
 }
 
-static void default_numa(struct rm_slot *slot, int numa)
-{
-    if (slot->numa < 0)
-        slot->numa = numa;
-}
-
 void rm_host_default_numa(struct rm_host *host)
 {
     int only = -1;
@@ -56,9 +50,12 @@ void rm_host_default_numa(struct rm_host *host)
         only = host->numas[i].id;
     }
     for (size_t i = 0; i < host->bridge_count; i++)
-        default_numa(&host->bridges[i].slot, only);
+        if (host->bridges[i].slot.numa < 0)
+            host->bridges[i].slot.numa = only;
     for (size_t i = 0; i < host->gpu_count; i++)
-        default_numa(&host->gpus[i].slot, only);
+        if (host->gpus[i].slot.numa < 0)
+            host->gpus[i].slot.numa = only;
     for (size_t i = 0; i < host->nic_count; i++)
-        default_numa(&host->nics[i].slot, only);
+        if (host->nics[i].slot.numa < 0)
+            host->nics[i].slot.numa = only;
 }

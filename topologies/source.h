@@ -22,9 +22,6 @@ struct rm_live_options {
     /* NCCL_TOPO_FILE and CUDA's variables. NULL: those of rm_nccl_settings, read if needed. */
     const struct rm_variables *settings;
 
-    /* The folder to use as / when /sys, /proc and /dev are read. NULL: $RAILMAP_SYSROOT. */
-    const char *root;
-
     /* Never call setenv, as in a library. hwloc then loads its plug-ins and obeys HWLOC_*. */
     bool keep_environment;
 };

@@ -210,6 +210,7 @@ static void explain(struct rm_tally *tally, const struct rm_library *library, in
     free(tally->nccl);
     tally->nccl = NULL;
     tally->budget = budget;
+    tally->warnings = &budget->warnings;
     count_node(tally, library, node);
     merge_lines(budget);
     if (tally->grid.has_degrees)
@@ -230,10 +231,9 @@ static void check_fabric(struct rm_tally *tally)
     if (!non_verbs || tally->uncertain)
         return;
     tally->uncertain = true;
-    rm_warn_with(rm_tally_warnings(tally), RM_ID_NO_RULES,
-                 "Count the real job's QPs with `railmap observe`.",
-                 "%s has no RC or DC QPs. The counts are those that a verbs NIC would have.",
-                 non_verbs);
+    rm_warn_with(
+        tally->warnings, RM_ID_NO_RULES, "Count the real job's QPs with `railmap observe`.",
+        "%s has no RC or DC QPs. The counts are those that a verbs NIC would have.", non_verbs);
 }
 
 bool rm_count_job(const struct rm_counter *counter, int nodes, const struct rm_variables *changes,

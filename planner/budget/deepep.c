@@ -13,7 +13,7 @@ static void count_legacy(struct rm_tally *tally, const struct rm_comm *comm,
                          struct rm_nvshmem_world world)
 {
     if (rm_setting(tally, "NVSHMEM_IBGDA_NUM_RC_PER_PE"))
-        rm_warn_with(rm_tally_warnings(tally), RM_ID_SETTING_IGNORED,
+        rm_warn_with(tally->warnings, RM_ID_SETTING_IGNORED,
                      "Pass num_qps_per_rank to deep_ep.Buffer, and the same to --deepep-qps.",
                      "DeepEP overwrites NVSHMEM_IBGDA_NUM_RC_PER_PE.");
     rm_nvshmem_count(tally, comm, world);
@@ -40,7 +40,7 @@ static void count_normal(struct rm_tally *tally, const struct rm_comm *comm)
         rm_gin_count_windows(tally, comm);
     } else if (comm->hosts > 1) {
         if (comm->hosts > LEGACY_MAX_NODES)
-            rm_warn(rm_tally_warnings(tally), RM_ID_DEEPEP_NODES,
+            rm_warn(tally->warnings, RM_ID_DEEPEP_NODES,
                     "DeepEP 1 is built for at most %d nodes in normal mode, and this group has %d.",
                     LEGACY_MAX_NODES, comm->hosts);
         rm_tally_note(tally, "In normal mode each rail is an NVSHMEM world of its own, with one PE "
@@ -63,7 +63,7 @@ static void count_low_latency(struct rm_tally *tally, const struct rm_comm *comm
                                  : "Without --experts, num_qps_per_rank keeps its default of 24; "
                                    "one for each local expert is enough.");
     if (job->experts % comm->size || qps < needed)
-        rm_warn(rm_tally_warnings(tally), RM_ID_DEEPEP_EXPERTS,
+        rm_warn(tally->warnings, RM_ID_DEEPEP_EXPERTS,
                 "DeepEP needs the same number of experts on every rank, and a QP for each: %d "
                 "experts on %d ranks with num_qps_per_rank=%d will not run.",
                 job->experts, comm->size, qps);

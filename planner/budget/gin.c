@@ -20,9 +20,9 @@ static bool release_has(struct rm_tally *tally, int first_release, const char *w
     if (tally->nccl_release >= first_release)
         return true;
     tally->uncounted = true;
-    rm_warn_with(
-        rm_tally_warnings(tally), RM_ID_NO_RULES, "Name the NCCL version that the job really uses.",
-        "The rules for %s start at NCCL %d.%d.", what, first_release / 1000, first_release % 1000);
+    rm_warn_with(tally->warnings, RM_ID_NO_RULES, "Name the NCCL version that the job really uses.",
+                 "The rules for %s start at NCCL %d.%d.", what, first_release / 1000,
+                 first_release % 1000);
     return false;
 }
 

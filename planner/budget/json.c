@@ -90,41 +90,34 @@ static json_t *add_point(json_t *object, const struct rm_budget_point *point)
     return rm_fields_write(rm_fields_write(object, &point->qps, count_fields), point, point_fields);
 }
 
-static json_t *add_array(json_t *object, const char *key)
-{
-    json_t *array = rm_allocated(json_array());
-
-    json_object_set_new(object, key, array);
-    return array;
-}
-
 static json_t *budget_to_json(const struct rm_budget *budget)
 {
-    json_t *object = add_point(rm_allocated(json_object()), &budget->at), *array;
+    json_t *object = add_point(rm_allocated(json_object()), &budget->at);
+    json_t *lines = json_array(), *remedies = json_array(), *sweep = json_array();
 
+    for (size_t i = 0; i < budget->line_count; i++) {
+        json_t *line = rm_fields_write(json_object(), &budget->lines[i], line_fields);
+
+        json_array_append_new(lines, rm_fields_write(line, &budget->lines[i].qps, count_fields));
+    }
+    for (size_t i = 0; i < budget->remedy_count; i++) {
+        json_t *remedy = rm_fields_write(json_object(), &budget->remedies[i], remedy_fields);
+
+        json_array_append_new(remedies, add_point(remedy, &budget->remedies[i].result));
+    }
+    for (size_t i = 0; i < budget->sweep_count; i++)
+        json_array_append_new(sweep, add_point(json_object(), &budget->sweep[i]));
     rm_fields_write(rm_fields_write(object, budget, budget_fields), budget, curve_fields);
-    array = add_array(object, "lines");
-    for (size_t i = 0; i < budget->line_count; i++)
-        json_array_append_new(
-            array, rm_fields_write(rm_fields_write(json_object(), &budget->lines[i], line_fields),
-                                   &budget->lines[i].qps, count_fields));
-    array = add_array(object, "remedies");
-    for (size_t i = 0; i < budget->remedy_count; i++)
-        json_array_append_new(
-            array, add_point(rm_fields_write(json_object(), &budget->remedies[i], remedy_fields),
-                             &budget->remedies[i].result));
+    json_object_set_new(object, "lines", lines);
+    json_object_set_new(object, "remedies", remedies);
     json_object_set_new(object, "limits",
                         rm_fields_write_list(budget->limits, budget->limit_count,
                                              sizeof(*budget->limits), limit_fields));
     json_object_set_new(object, "settings",
                         rm_fields_write_list(budget->settings, budget->setting_count,
                                              sizeof(*budget->settings), setting_fields));
-    array = add_array(object, "notes");
-    for (size_t i = 0; i < budget->note_count; i++)
-        json_array_append_new(array, rm_json_string(budget->notes[i]));
-    array = add_array(object, "sweep");
-    for (size_t i = 0; i < budget->sweep_count; i++)
-        json_array_append_new(array, add_point(json_object(), &budget->sweep[i]));
+    json_object_set_new(object, "notes", rm_json_strings(budget->notes, budget->note_count));
+    json_object_set_new(object, "sweep", sweep);
     return object;
 }
 

@@ -1,6 +1,5 @@
 /* NCCL's own verbs transport (transport/net_ib, transport/net.cc, graph/search.cc). */
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"

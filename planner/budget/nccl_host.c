@@ -138,7 +138,7 @@ static void find_devices(struct rm_tally *tally, struct rm_nccl_host *view)
         return;
     if (list)
         rm_warn_with(
-            rm_tally_warnings(tally), RM_ID_SETTING_IGNORED, "Correct the list, or unset it.",
+            tally->warnings, RM_ID_SETTING_IGNORED, "Correct the list, or unset it.",
             "NCCL_IB_HCA=%.80s names no working NIC of this topology, so the budget counts the "
             "plan's NICs.",
             list);
@@ -212,7 +212,7 @@ static void check_transport(struct rm_tally *tally, const struct rm_nic *nic)
     if (non_verbs) {
         tally->uncertain = true;
         rm_warn_with(
-            rm_tally_warnings(tally), RM_ID_NCCL_PLUGIN, remedy,
+            tally->warnings, RM_ID_NCCL_PLUGIN, remedy,
             "On %s, NCCL needs an external network plug-in and opens no RC QPs. The counts "
             "are those of NCCL's own verbs transport on a machine of this shape.",
             non_verbs);
@@ -221,7 +221,7 @@ static void check_transport(struct rm_tally *tally, const struct rm_nic *nic)
                 contains_any(rm_variables_get(&tally->job->variables, "LD_LIBRARY_PATH"),
                              plugin_folders))) {
         rm_warn_with(
-            rm_tally_warnings(tally), RM_ID_NCCL_PLUGIN, remedy,
+            tally->warnings, RM_ID_NCCL_PLUGIN, remedy,
             "%s points to an external NCCL network plug-in. The counts are those of NCCL's "
             "own verbs transport, and the plug-in's may differ.",
             plugin ? "NCCL_NET_PLUGIN"
@@ -240,7 +240,7 @@ static bool uses_verbs(struct rm_tally *tally)
     if (!rm_setting_int(tally, "NCCL_IB_DISABLE", 0, 0, 1) &&
         !(net && strcasecmp(net, "Socket") == 0))
         return true;
-    rm_warn_with(rm_tally_warnings(tally), RM_ID_NO_RDMA, "Unset NCCL_IB_DISABLE and NCCL_NET.",
+    rm_warn_with(tally->warnings, RM_ID_NO_RDMA, "Unset NCCL_IB_DISABLE and NCCL_NET.",
                  "These settings put NCCL on TCP: it opens no QPs, and is far slower.");
     return false;
 }
@@ -277,7 +277,7 @@ static struct rm_nccl_host *create(struct rm_tally *tally)
 
     if (tally->grid.per_node > MAX_LOCAL_RANKS) {
         tally->uncounted = true;
-        rm_warn_with(rm_tally_warnings(tally), RM_ID_NO_RULES, "For an MPI job, use --stack ucx.",
+        rm_warn_with(tally->warnings, RM_ID_NO_RULES, "For an MPI job, use --stack ucx.",
                      "NCCL takes one rank for each GPU, and not %d on a host.",
                      tally->grid.per_node);
         return view;

@@ -43,7 +43,7 @@ static size_t nic_for(struct rm_tally *tally, int rank)
         if (is_listed(list, &tally->host->nics[i]) && !skip--)
             return i;
     rm_warn_with(
-        rm_tally_warnings(tally), RM_ID_SETTING_IGNORED, "Correct the list, or unset it.",
+        tally->warnings, RM_ID_SETTING_IGNORED, "Correct the list, or unset it.",
         "NVSHMEM_HCA_LIST=%.80s names no NIC of this topology, so the budget counts the plan's "
         "NICs.",
         list);
@@ -105,10 +105,9 @@ static struct transports read_transports(struct rm_tally *tally, int forced_rc_p
         use.ibrc_per_pe = rm_setting_int(tally, "NVSHMEM_IB_NUM_RC_PER_DEVICE", 1, 1, MAX_PER_PEER);
     } else if (strcasecmp(remote, "none") != 0) {
         tally->uncounted = true;
-        rm_warn_with(rm_tally_warnings(tally), RM_ID_NO_RULES,
-                     "Count the real job's QPs with `railmap observe`.",
-                     "There are no rules for NVSHMEM_REMOTE_TRANSPORT=%.40s, only for ibrc.",
-                     remote);
+        rm_warn_with(
+            tally->warnings, RM_ID_NO_RULES, "Count the real job's QPs with `railmap observe`.",
+            "There are no rules for NVSHMEM_REMOTE_TRANSPORT=%.40s, only for ibrc.", remote);
     }
     if (!use.ibgda)
         return use;

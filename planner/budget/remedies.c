@@ -16,12 +16,34 @@ static bool lowers_count(const struct rm_budget_point *after, const struct rm_bu
            (open_matters && after->qps.open < before->qps.open);
 }
 
+/* A sort key: the best verdict first, and then library settings before changes to the job. */
+static int rank_of(const struct rm_budget_remedy *remedy)
+{
+    static const int ranks[] = {
+        [RM_BUDGET_OK] = 0, [RM_BUDGET_NEAR] = 1, [RM_BUDGET_UNKNOWN] = 2, [RM_BUDGET_OVER] = 3
+    };
+
+    return 2 * ranks[remedy->result.verdict] + rm_text_starts(remedy->setting, "--");
+}
+
+static bool ranks_before(const struct rm_budget_remedy *a, const struct rm_budget_remedy *b)
+{
+    if (rank_of(a) != rank_of(b))
+        return rank_of(a) < rank_of(b);
+    return a->result.verdict != RM_BUDGET_OK && a->result.qps.active < b->result.qps.active;
+}
+
+/* Inserts a remedy in rank order, after any that rank the same. */
 static void offer(struct rm_budget *budget, const char *setting, const char *effect,
                   struct rm_budget_point result)
 {
-    *RM_APPEND(budget->remedies, budget->remedy_count) =
-        (struct rm_budget_remedy){ rm_names_keep(&budget->strings, setting),
-                                   rm_names_keep(&budget->strings, effect), result };
+    struct rm_budget_remedy remedy = { rm_names_keep(&budget->strings, setting),
+                                       rm_names_keep(&budget->strings, effect), result };
+    struct rm_budget_remedy *at = RM_APPEND(budget->remedies, budget->remedy_count);
+
+    for (; at > budget->remedies && ranks_before(&remedy, at - 1); at--)
+        *at = at[-1];
+    *at = remedy;
 }
 
 static struct rm_budget_point try_settings(const struct rm_evaluator *evaluator, int nodes,
@@ -170,23 +192,6 @@ static void offer_other_sizes(const struct rm_evaluator *evaluator, struct rm_bu
               rm_evaluate_job(evaluator, nodes, NULL));
 }
 
-/* A sort key: the best verdict first, and then library settings before changes to the job. */
-static int rank_of(const struct rm_budget_remedy *remedy)
-{
-    static const int ranks[] = {
-        [RM_BUDGET_OK] = 0, [RM_BUDGET_NEAR] = 1, [RM_BUDGET_UNKNOWN] = 2, [RM_BUDGET_OVER] = 3
-    };
-
-    return 2 * ranks[remedy->result.verdict] + rm_text_starts(remedy->setting, "--");
-}
-
-static bool ranks_before(const struct rm_budget_remedy *a, const struct rm_budget_remedy *b)
-{
-    if (rank_of(a) != rank_of(b))
-        return rank_of(a) < rank_of(b);
-    return a->result.verdict != RM_BUDGET_OK && a->result.qps.active < b->result.qps.active;
-}
-
 void rm_evaluate_remedies(const struct rm_evaluator *evaluator, struct rm_budget *budget)
 {
     const struct rm_library *library = evaluator->counter.library;
@@ -199,14 +204,4 @@ void rm_evaluate_remedies(const struct rm_evaluator *evaluator, struct rm_budget
         offer_suggestions(evaluator, rm_nccl_library.suggestions, open_matters, budget);
     offer_smaller_groups(evaluator, budget);
     offer_other_sizes(evaluator, budget);
-
-    /* An insertion sort, which keeps the order of equals. */
-    for (size_t i = 1; i < budget->remedy_count; i++) {
-        struct rm_budget_remedy remedy = budget->remedies[i];
-        size_t at = i;
-
-        for (; at && ranks_before(&remedy, &budget->remedies[at - 1]); at--)
-            budget->remedies[at] = budget->remedies[at - 1];
-        budget->remedies[at] = remedy;
-    }
 }

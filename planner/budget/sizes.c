@@ -4,9 +4,9 @@
 #include "base/alloc.h"
 #include "planner/budget/evaluate.h"
 
-/* Whether the job exceeds `bound` at this size. */
+/* Whether a count exceeds `bound`, which is a verdict or a number of QPs. */
 typedef bool size_test(const struct rm_evaluator *evaluator, const struct rm_count *count,
-                       int nodes, int bound);
+                       int bound);
 
 struct search {
     const struct rm_evaluator *evaluator;
@@ -15,15 +15,13 @@ struct search {
 };
 
 static bool reaches_verdict(const struct rm_evaluator *evaluator, const struct rm_count *count,
-                            int nodes, int verdict)
+                            int verdict)
 {
-    return (int)rm_evaluate_count(evaluator, nodes, count).verdict >= verdict;
+    return (int)rm_evaluate_count(evaluator, 0, count).verdict >= verdict;
 }
 
-static bool passes_qps(const struct rm_evaluator *evaluator, const struct rm_count *count,
-                       int nodes, int qps)
+static bool passes_qps(const struct rm_evaluator *evaluator, const struct rm_count *count, int qps)
 {
-    (void)nodes;
     return count->qps.active > qps || rm_count_exceeds_limits(evaluator, count);
 }
 
@@ -35,15 +33,14 @@ static struct rm_count count_at(const struct rm_evaluator *evaluator, int nodes)
     return count;
 }
 
-/* The smallest node count that fails the test, or -1. Bisects between two points of the sweep. */
+/* The smallest failing node count, or -1. The bisection assumes that QPs grow with job size. */
 static int first_size(struct search search, size_test *fails, int bound)
 {
     const struct rm_budget_point *sweep = search.budget->sweep;
     int step = search.evaluator->step;
     size_t i = 0;
 
-    while (i < search.budget->sweep_count &&
-           !fails(search.evaluator, &search.counts[i], sweep[i].nodes, bound))
+    while (i < search.budget->sweep_count && !fails(search.evaluator, &search.counts[i], bound))
         i++;
     if (i == search.budget->sweep_count)
         return -1;
@@ -54,7 +51,7 @@ static int first_size(struct search search, size_test *fails, int bound)
         int middle = (good + bad) / 2;
         struct rm_count count = count_at(search.evaluator, middle * step);
 
-        *(fails(search.evaluator, &count, middle * step, bound) ? &bad : &good) = middle;
+        *(fails(search.evaluator, &count, bound) ? &bad : &good) = middle;
     }
     return bad * step;
 }

@@ -1,14 +1,11 @@
 #include "planner/budget/tally.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
-
-enum { LONGEST_SENTENCE = 512 };
 
 int64_t rm_divide_up(int64_t count, int64_t divisor)
 {
@@ -91,7 +88,6 @@ void rm_tally_add(struct rm_tally *tally, size_t nic, struct rm_item item, const
 {
     struct rm_nic_tally *sum = &tally->nics[nic];
     struct rm_budget *budget = tally->budget;
-    char arithmetic[LONGEST_SENTENCE];
     va_list arguments;
 
     sum->open += item.qps.open;
@@ -101,35 +97,29 @@ void rm_tally_add(struct rm_tally *tally, size_t nic, struct rm_item item, const
     if (!budget || (int)nic != tally->watched_nic || !item.qps.open)
         return;
     va_start(arguments, format);
-    vsnprintf(arithmetic, sizeof(arithmetic), format, arguments);
-    va_end(arguments);
     *RM_APPEND(budget->lines, budget->line_count) = (struct rm_budget_line){
         .what = tally->axis ? rm_names_keepf(&budget->strings, "%s: %s", tally->axis, item.what)
                             : rm_names_keep(&budget->strings, item.what),
-        .arithmetic = rm_names_keep(&budget->strings, arithmetic),
+        .arithmetic = rm_names_vkeepf(&budget->strings, format, arguments),
         .qps = item.qps,
         .inferred = item.inferred,
     };
+    va_end(arguments);
 }
 
 void rm_tally_note(struct rm_tally *tally, const char *format, ...)
 {
     struct rm_budget *budget = tally->budget;
-    char note[LONGEST_SENTENCE];
     va_list arguments;
 
     if (!budget)
         return;
     va_start(arguments, format);
-    vsnprintf(note, sizeof(note), format, arguments);
+    char *note = rm_vformat(format, arguments);
     va_end(arguments);
     if (rm_names_find(&budget->strings, note) < 0)
         *RM_APPEND(budget->notes, budget->note_count) = rm_names_keep(&budget->strings, note);
-}
-
-struct rm_findings *rm_tally_warnings(struct rm_tally *tally)
-{
-    return tally->budget ? &tally->budget->warnings : NULL;
+    free(note);
 }
 
 static void list_setting(struct rm_budget *budget, const struct rm_variable *found)

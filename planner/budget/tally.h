@@ -37,9 +37,10 @@ struct rm_tally {
     bool uncertain;            /* the counts are for another transport, so there is no verdict */
     bool uncounted;            /* the rules cannot count this job */
 
-    struct rm_budget *budget; /* receives lines, notes and warnings; NULL while only counting */
-    int watched_nic;          /* the NIC whose lines the budget receives */
-    struct rm_error error;    /* set if a setting is not a valid number */
+    struct rm_budget *budget;     /* receives lines and notes; NULL while only counting */
+    struct rm_findings *warnings; /* the budget's; NULL while only counting */
+    int watched_nic;              /* the NIC whose lines the budget receives */
+    struct rm_error error;        /* set if a setting is not a valid number */
 };
 
 /* A group of ranks, as one host sees it. */
@@ -70,9 +71,6 @@ RM_PRINTF(4)
 void rm_tally_add(struct rm_tally *tally, size_t nic, struct rm_item item, const char *format, ...);
 
 RM_PRINTF(2) void rm_tally_note(struct rm_tally *tally, const char *format, ...);
-
-/* For rm_warn: NULL while only counting. */
-struct rm_findings *rm_tally_warnings(struct rm_tally *tally);
 
 /* Returns a variable's value and lists it in the budget; NULL if it is unset or empty. */
 const char *rm_setting(struct rm_tally *tally, const char *name);

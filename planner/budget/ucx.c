@@ -228,7 +228,7 @@ static void count_ranks(struct rm_tally *tally, const struct rm_comm *comm)
         rdma |= count_rank(tally, &tally->placement->ranks[comm->local[i]], peers, endpoints);
     if (!rdma)
         rm_warn_with(
-            rm_tally_warnings(tally), RM_ID_NO_RDMA,
+            tally->warnings, RM_ID_NO_RDMA,
             "Unset UCX_TLS and UCX_NET_DEVICES, or name devices with their port: mlx5_0:1.",
             "These settings leave UCX no RDMA transport on this topology: it opens no QPs, "
             "and falls back to TCP or fails.");

@@ -43,11 +43,6 @@ static int compare_positions(const void *left, const void *right)
     return a->candidate - b->candidate;
 }
 
-static int compare_ints(const void *a, const void *b)
-{
-    return *(const int *)a - *(const int *)b;
-}
-
 /* An NVLink domain is never split: all its hosts sort with its first host. */
 static struct tree make_tree(const struct rm_cluster *cluster, const int *candidates, size_t count)
 {
@@ -145,7 +140,7 @@ static void keep_only(struct bundles *bundles, const int *items, int count)
         order[i][0] = bundles->positions[(size_t)items[i] * (size_t)bundles->size];
         order[i][1] = items[i];
     }
-    rm_sort(order, (size_t)count, sizeof(*order), compare_ints);
+    rm_sort(order, (size_t)count, sizeof(*order), rm_compare_ints);
     for (int i = 0; i < count; i++)
         add_bundle(&kept, bundles, &order[i][1], 1, 0);
     free(order);

@@ -47,12 +47,7 @@ static json_t *layout_to_json(const struct rm_layout *layout)
 
 void rm_layout_add_json(const struct rm_layout *layout, json_t *plan)
 {
-    if (layout->host_count) {
-        json_t *hosts = rm_allocated(json_array());
-
-        for (size_t i = 0; i < layout->host_count; i++)
-            json_array_append_new(hosts, rm_json_string(layout->hosts[i]));
-        json_object_set_new(plan, "hosts", hosts);
-    }
+    if (layout->host_count)
+        json_object_set_new(plan, "hosts", rm_json_strings(layout->hosts, layout->host_count));
     json_object_set_new(plan, "layout", layout->summary ? layout_to_json(layout) : json_null());
 }

@@ -1,6 +1,5 @@
 /* The variables that carry a placement to the libraries. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/alloc.h"
 #include "base/buffer.h"

@@ -83,15 +83,12 @@ static int find_switch(struct reader *reader, char *guid, char *description)
 /* The file lists each cable from both ends, so the second listing only confirms it. */
 static void add_cable(struct reader *reader, long port, int peer, long peer_port, double gbps)
 {
-    char *own = rm_format("%d:%ld", reader->current, port);
-
-    if (rm_names_find(&reader->unconfirmed, own) >= 0) {
+    if (rm_names_findf(&reader->unconfirmed, "%d:%ld", reader->current, port) >= 0) {
         reader->confirmed++;
     } else {
         rm_names_keepf(&reader->unconfirmed, "%d:%ld", peer, peer_port);
         rm_fabric_link(reader->fabric, reader->current, peer, gbps);
     }
-    free(own);
 }
 
 /* Reads a description of the form "HOST DEVICE". The vendor's default text counts as unnamed. */
@@ -177,7 +174,6 @@ static int compare_ports(const void *left, const void *right)
     const struct host_port *a = left, *b = right;
     int order = rm_text_natural_order(a->host, b->host);
 
-    order = order ? order : strcmp(a->host, b->host);
     return order ? order : strcmp(a->nic, b->nic);
 }
 

@@ -55,8 +55,7 @@ static const char *label_of(const json_t *labels, const char *key)
 static int find_switch(struct reader *reader, int parent, const char *label, const char *value)
 {
     struct rm_fabric *fabric = reader->fabric;
-    char *path = rm_format("%d %s %s", parent, label, value);
-    int index = rm_names_add(&reader->paths, path);
+    int index = rm_names_addf(&reader->paths, "%d %s %s", parent, label, value);
 
     if ((size_t)index == fabric->switch_count) {
         rm_fabric_add_unique_switch(fabric, value);
@@ -66,7 +65,6 @@ static int find_switch(struct reader *reader, int parent, const char *label, con
         else
             *RM_APPEND(reader->tops, reader->top_count) = index;
     }
-    free(path);
     return index;
 }
 

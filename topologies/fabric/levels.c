@@ -1,5 +1,4 @@
 /* Works out which switches are leaves, and the level of each switch above them. */
-#include <math.h>
 #include <stdlib.h>
 
 #include "base/alloc.h"

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/alloc.h"
 #include "base/hostlist.h"
 #include "topologies/fabric/fabric_internal.h"
 
@@ -79,10 +78,9 @@ static void join_blocks(struct rm_fabric *fabric, size_t *count, size_t fan, int
 
     for (size_t i = 0; i < *count; i++) {
         /* The spaces prevent a clash with any Slurm name. */
-        char *name = rm_format("level %d block %zu", level, i / fan);
+        const char *name = rm_names_keepf(&fabric->strings, "level %d block %zu", level, i / fan);
 
         rm_fabric_link(fabric, (int)(first + i), rm_fabric_add_switch(fabric, name), NAN);
-        free(name);
     }
     *count = (*count + fan - 1) / fan;
 }

@@ -16,11 +16,6 @@ static int compare_ports(const void *left, const void *right)
     return order ? order : a->leaf - b->leaf;
 }
 
-static int compare_ints(const void *a, const void *b)
-{
-    return *(const int *)a - *(const int *)b;
-}
-
 static bool check_limits(const struct rm_fabric *fabric, struct rm_error *err)
 {
     if (!fabric->host_count)
@@ -52,7 +47,7 @@ static int number_leaves(const struct rm_fabric_host *host, bool as_set, struct 
     for (size_t i = 0; i < host->port_count; i++)
         leaves[i] = host->ports[i].leaf;
     if (as_set)
-        rm_sort(leaves, host->port_count, sizeof(*leaves), compare_ints);
+        rm_sort(leaves, host->port_count, sizeof(*leaves), rm_compare_ints);
     for (size_t i = 0; i < host->port_count; i++)
         rm_buffer_printf(&text, "%x,", (unsigned)leaves[i]);
 

@@ -3,7 +3,7 @@
 
 #include "base/names.h"
 
-/* `chosen`, else $RAILMAP_SYSROOT, else "". */
+/* The folder to read as /: `chosen`, else $RAILMAP_SYSROOT, else "". */
 const char *rm_sysfs_root(const char *chosen);
 
 /* A path or a value. Returned by value, and empty if it could not be read. */

@@ -186,12 +186,10 @@ static const char *find_netdev(const struct reader *r, const struct rm_element *
 static bool add_port(struct reader *r, const struct rm_element *device, const struct rm_nic *port)
 {
     struct rm_nic *nic = rm_host_add_nic(r->host, port->name, port->port);
-    const char *name = nic ? nic->name : NULL;
 
     if (!nic)
         return rm_xml_too_many(r->xml, device, r->err, RM_MAX_NICS, "ports");
     *nic = *port;
-    nic->name = name;
     return attach(r, device, &nic->slot);
 }
 
@@ -200,7 +198,7 @@ static bool add_ports(struct reader *r, const struct rm_element *os, struct rm_n
 {
     size_t before = r->host->nic_count;
 
-    port.name = rm_element_get(os, "name");
+    port.name = rm_names_keep(&r->host->strings, rm_element_get(os, "name"));
     port.named = true;
     for (const struct rm_element *info = NULL; (info = rm_element_next(os, info));) {
         const char *name = rm_element_get(info, "name");

@@ -6,7 +6,6 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "topologies/builder.h"
-#include "topologies/consistency.h"
 #include "topologies/cpu_list.h"
 #include "topologies/readers/readers.h"
 
