@@ -24,7 +24,7 @@ enum railmap_qps {
     RAILMAP_QPS_ACTIVE = 1,  /* those that carry traffic in the job's busiest phase */
     RAILMAP_QPS_SENDING = 2, /* the active ones that write payload */
     RAILMAP_QPS_KNEE = 3,    /* the active QP count at the model's knee */
-    RAILMAP_QPS_LIMIT = 4    /* the most that the NIC can open */
+    RAILMAP_QPS_LIMIT = 4    /* the NIC's maximum; -1 if the job opens none, as on one node */
 };
 
 /*
