@@ -71,12 +71,24 @@ static bool is_library_variable(const char *name)
            rm_text_starts(name, "UCX_");
 }
 
+static bool assigns_library_variable(const char *text)
+{
+    while (*text && !is_library_variable(text))
+        text += RM_MAX(strspn(text, name_letters), 1);
+    return strchr(text, '=') != NULL;
+}
+
 static bool parse_assignments(const struct rm_input *input, char *line, struct rm_job *job,
                               size_t *count, struct rm_error *err)
 {
     for (;;) {
         char *name = skip_keyword(line), *end = name + strspn(name, name_letters);
 
+        /* Skipping such a line would drop a setting that looks correct to the user. */
+        if ((unsigned char)*end >= 0x80 && assigns_library_variable(name))
+            return rm_input_reject(input, err,
+                                   "an invisible or non-ASCII character stands before the variable "
+                                   "or its '=': type the line again");
         line = end + strspn(end, blanks);
         if (end == name || *line++ != '=')
             return true;

@@ -35,6 +35,23 @@ def test_a_job_script_serves_as_an_env_file(tmp_path: Path, encoding: str, newli
     assert budget("--env-file", tmp_path / "job.sh")["open_qps_per_nic"] == 8 * 15 * (2 * 2 + 1)
 
 
+@pytest.mark.parametrize("text", [
+    b"# r\xe9glages\nexport\xc2\xa0NCCL_IB_QPS_PER_CONNECTION=8\n",
+    "A=1\n\u200bNCCL_IB_QPS_PER_CONNECTION=8\n".encode(),
+    "A=1\nexport B=2 UCX_TLS\u200b=rc\n".encode(),
+])
+def test_a_variable_hidden_by_an_odd_character_is_refused(tmp_path: Path, text: bytes) -> None:
+    (tmp_path / "job.env").write_bytes(text)
+    message = refusal(*PLAN, "--nodes", 16, "--env-file", tmp_path / "job.env")
+    assert "job.env:2: an invisible or non-ASCII character" in message
+
+
+def test_other_non_ascii_lines_of_an_env_file_are_skipped(tmp_path: Path) -> None:
+    text = "Réglages de NCCL_ALGO\n# é NCCL_ALGO=Tree\nNCCL_IB_QPS_PER_CONNECTION=2\n"
+    (tmp_path / "job.env").write_bytes(text.encode())
+    assert budget("--env-file", tmp_path / "job.env")["open_qps_per_nic"] == 15 * (2 * 2 + 1)
+
+
 def test_the_text_gives_the_verdict_the_arithmetic_and_the_remedy() -> None:
     text = run("railmap", *PLAN, "--nodes", 128, "--env", "NCCL_PXN_DISABLE=1").stdout
     for part in ("QP budget: over", "1 channel x 1016 peers x (2 x 1 QP + 1 flush)", "3,048",
