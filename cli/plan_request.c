@@ -47,7 +47,7 @@ static bool load_model(struct rm_plan_sources *sources, struct rm_error *err)
         sources->model = rm_model_load(options->model, err);
     } else if (options->run) {
         /* Fit again, because the run's fitted.json may be out of date or missing. */
-        sources->model = rm_model_fit((const struct rm_run *[]){ sources->run }, 1, err);
+        sources->model = rm_model_fit_run(sources->run, err);
     } else {
         sources->model = rm_model_published();
     }

@@ -10,7 +10,7 @@ static void fit_and_plan(struct rm_analysis *analysis)
     json_t *snapshot = rm_run_usual_topology(analysis->run);
     size_t hosts = analysis->diagnosis->good.count;
 
-    analysis->fitted = rm_model_fit(&analysis->run, 1, &analysis->unfitted);
+    analysis->fitted = rm_model_fit_run(analysis->run, &analysis->unfitted);
     analysis->host = snapshot && analysis->fitted ? rm_host_from_json(snapshot, NULL) : NULL;
     analysis->job.nodes = hosts > 1 ? (int)RM_MIN(hosts, RM_JOB_MAX_NODES) : 0;
     if (analysis->host)

@@ -292,8 +292,8 @@ static bool is_same_sweep(struct rm_conditions a, struct rm_conditions b)
 
 void rm_compare_knees(struct rm_comparison *comparison, const struct rm_run *const runs[SIDES])
 {
-    struct rm_model *before = rm_model_fit(&runs[BEFORE], 1, NULL);
-    struct rm_model *after = rm_model_fit(&runs[AFTER], 1, NULL);
+    struct rm_model *before = rm_model_fit_run(runs[BEFORE], NULL);
+    struct rm_model *after = rm_model_fit_run(runs[AFTER], NULL);
 
     for (size_t i = 0; before && after && i < after->curve_count; i++) {
         const struct rm_curve *curve = &after->curves[i];
