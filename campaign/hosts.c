@@ -173,8 +173,10 @@ static bool record_fabric(struct rm_campaign *campaign, struct rm_error *err)
         return true;
 
     json_t *record = json_pack("{s:s}", "record", "fabric");
+    json_t *fabric = rm_fabric_to_json(campaign->fabric);
 
-    json_object_update_new(record, rm_fabric_to_json(campaign->fabric));
+    json_object_update(record, fabric);
+    json_decref(fabric);
 
     bool added = rm_run_add_other(campaign->run, record, err);
 

@@ -61,7 +61,7 @@ static void add_file(struct rm_variables *settings, const char *path, const char
 void rm_nccl_settings(struct rm_variables *settings)
 {
     const char *chosen = getenv("NCCL_CONF_FILE"), *home = getenv("HOME");
-    char *system = rm_format("%s/etc/nccl.conf", rm_sysfs_root(NULL));
+    char *system = rm_format("%s/etc/nccl.conf", rm_sysfs_root());
     char *own =
         chosen && *chosen ? rm_strdup(chosen) : rm_format("%s/.nccl.conf", home ? home : "");
 

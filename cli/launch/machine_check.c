@@ -11,7 +11,7 @@ enum { CLASS_SHIFT = 16, DISPLAY_CLASS = 0x03, ACCELERATOR_CLASS = 0x12 };
 
 static struct rm_sysfs_text in_sysfs(const char *folder)
 {
-    return rm_sysfs_path("%s/sys/%s", rm_sysfs_root(NULL), folder);
+    return rm_sysfs_path("%s/sys/%s", rm_sysfs_root(), folder);
 }
 
 static bool has_device(const char *name)

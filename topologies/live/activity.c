@@ -17,8 +17,8 @@ enum { MAX_ANCESTORS = 64 };
 
 struct rm_port_traffic rm_port_traffic_read(const struct rm_nic *nic)
 {
-    struct rm_sysfs_text port = rm_sysfs_path("%s/sys/class/infiniband/%s/ports/%d",
-                                              rm_sysfs_root(NULL), nic->name, nic->port);
+    struct rm_sysfs_text port =
+        rm_sysfs_path("%s/sys/class/infiniband/%s/ports/%d", rm_sysfs_root(), nic->name, nic->port);
     /* InfiniBand counts words of four bytes, EFA bytes, and Soft-RoCE only packets. */
     double bytes = 4 * rm_sysfs_number(port.text, "counters/port_xmit_data");
 
@@ -34,10 +34,10 @@ struct rm_interface_traffic *rm_interface_traffic_read(size_t *count)
     struct rm_names names = { 0 };
 
     *count = 0;
-    rm_sysfs_list(rm_sysfs_path("%s/sys/class", rm_sysfs_root(NULL)).text, "net", &names);
+    rm_sysfs_list(rm_sysfs_path("%s/sys/class", rm_sysfs_root()).text, "net", &names);
     for (size_t i = 0; i < names.count; i++) {
         struct rm_sysfs_text folder =
-            rm_sysfs_path("%s/sys/class/net/%s", rm_sysfs_root(NULL), names.items[i]);
+            rm_sysfs_path("%s/sys/class/net/%s", rm_sysfs_root(), names.items[i]);
         double sent = rm_sysfs_number(folder.text, "statistics/tx_bytes");
         int type = rm_sysfs_int(folder.text, "type");
 

@@ -211,7 +211,7 @@ static void gather_interfaces(struct rm_facts *facts)
 struct rm_facts *rm_facts_gather(const struct rm_host *host)
 {
     struct rm_facts *facts = rm_alloc(1, sizeof(*facts));
-    const char *root = rm_sysfs_root(NULL);
+    const char *root = rm_sysfs_root();
 
     rm_nccl_settings(&facts->settings);
     facts->ports = rm_alloc(host->nic_count, sizeof(*facts->ports));

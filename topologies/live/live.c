@@ -71,7 +71,7 @@ static void discover_devices(struct rm_host *host, const char *root,
 struct rm_host *rm_host_live(const struct rm_live_options *options, struct rm_error *err)
 {
     static const struct rm_live_options defaults = { 0 };
-    const char *root = rm_sysfs_root(NULL);
+    const char *root = rm_sysfs_root();
     hwloc_bitmap_t allowed = rm_allocated(hwloc_bitmap_alloc());
     struct rm_host *host = rm_host_create(RM_LIVE_SOURCE);
     char name[256] = "";

@@ -12,9 +12,9 @@
 
 #include "base/text.h"
 
-const char *rm_sysfs_root(const char *chosen)
+const char *rm_sysfs_root(void)
 {
-    const char *root = chosen ? chosen : getenv("RAILMAP_SYSROOT");
+    const char *root = getenv("RAILMAP_SYSROOT");
 
     return root ? root : "";
 }

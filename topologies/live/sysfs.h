@@ -3,8 +3,8 @@
 
 #include "base/names.h"
 
-/* The folder to read as /: `chosen`, else $RAILMAP_SYSROOT, else "". */
-const char *rm_sysfs_root(const char *chosen);
+/* The folder to read as /: $RAILMAP_SYSROOT, else "". */
+const char *rm_sysfs_root(void);
 
 /* A path or a value. Returned by value, and empty if it could not be read. */
 struct rm_sysfs_text {
