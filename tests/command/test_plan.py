@@ -84,8 +84,8 @@ def test_a_file_that_the_topology_cannot_give_is_named(tmp_path: Path) -> None:
 @needs_two_cores
 def test_mpirun_follows_the_rankfile(tmp_path: Path) -> None:
     plan = ask("plan", "--cpu-only", "--ranks-per-node", 2, "-o", tmp_path)
-    shown = run("mpirun", "-rf", "rankfile", "--tag-output",
-                *SHOW_CPUS, cwd=tmp_path).stdout
+    shown = run("mpirun", "-rf", "rankfile", "sh", "-c",
+                f"echo $OMPI_COMM_WORLD_RANK $({' '.join(SHOW_CPUS)})", cwd=tmp_path).stdout
     assert masks("\n".join(sorted(shown.splitlines()))) == [
         cpu_set(rank["cpus"]) for rank in plan["ranks"]]
 
