@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 
 void rm_buffer_add_bytes(struct rm_buffer *buffer, const char *bytes, size_t length)
 {
@@ -63,7 +64,7 @@ void rm_buffer_add_shell_word(struct rm_buffer *buffer, const char *word)
 
 const char *rm_buffer_text(const struct rm_buffer *buffer)
 {
-    return buffer->text ? buffer->text : "";
+    return rm_or_empty(buffer->text);
 }
 
 char *rm_buffer_take(struct rm_buffer *buffer)

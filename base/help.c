@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/buffer.h"
+#include "base/text.h"
 
 enum { WIDTH = 96, HELP_COLUMN = 28 };
 
@@ -74,7 +75,7 @@ static char *option_help(const struct rm_option *option)
 static char *command_usage(const char *title, const struct rm_command *command)
 {
     return rm_format("%s [OPTIONS]%s%s", title, command->operands ? " " : "",
-                     command->operands ? command->operands : "");
+                     rm_or_empty(command->operands));
 }
 
 void rm_help_program(const struct rm_program *program)

@@ -186,7 +186,7 @@ static bool check_word(const struct parser *parser, const char *word, int code,
 
     if (is_long ? !is_known(parser, name) : code == '?' || is_known(parser, name))
         rm_reject(err, "unknown option %.*s%s%s%s", (int)strcspn(word, "="), word,
-                  nearest ? "; did you mean --" : "; see --help", nearest ? nearest : "",
+                  nearest ? "; did you mean --" : "; see --help", rm_or_empty(nearest),
                   nearest ? "?" : "");
     else if (code == ':')
         rm_reject(err, "%s needs a value", word);

@@ -110,3 +110,8 @@ const char *rm_plural(size_t count)
 {
     return count == 1 ? "" : "s";
 }
+
+const char *rm_or_empty(const char *text)
+{
+    return text ? text : "";
+}

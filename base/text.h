@@ -32,3 +32,6 @@ const char *rm_full_stop(const char *text);
 
 /* "" for a count of one, else "s". */
 const char *rm_plural(size_t count);
+
+/* The text, or "" for NULL. */
+const char *rm_or_empty(const char *text);

@@ -149,7 +149,7 @@ void rm_progress_print_notes(const struct rm_campaign *campaign)
             continue;
         rm_print_line(stdout, "%s%s: %s%s%s%s", label, probe, note_headings[note->kind],
                       note->finding.message, note->finding.remedy ? " " : "",
-                      note->finding.remedy ? note->finding.remedy : "");
+                      rm_or_empty(note->finding.remedy));
     }
     if (count > most)
         printf("%s%s: the run has %zu more notes.\n", label, probe, count - most);

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "model/model.h"
 #include "planner/budget.h"
 #include "planner/layout.h"
@@ -18,7 +19,7 @@ static const char *describe_model(struct rm_plan *plan)
                               "not measured on your cluster.",
                               model->nic);
     return rm_names_keepf(&plan->strings, "The model in %s is %s%s%s%s.", plan->model_source,
-                          plan->origin, model->nic ? ", for " : "", model->nic ? model->nic : "",
+                          plan->origin, model->nic ? ", for " : "", rm_or_empty(model->nic),
                           model->software ? " (software RDMA)" : "");
 }
 

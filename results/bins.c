@@ -108,11 +108,6 @@ void rm_bins_clear(struct rm_bins *bins)
     *bins = (struct rm_bins){ 0 };
 }
 
-const char *rm_or_empty(const char *text)
-{
-    return text ? text : "";
-}
-
 void rm_sample_list_add(struct rm_sample_list *list, const struct rm_sample *sample)
 {
     *RM_APPEND(list->items, list->count) = sample;

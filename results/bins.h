@@ -42,9 +42,6 @@ struct rm_interval rm_bins_range(const struct rm_bins *bins);
 double rm_bin_median(const struct rm_bin *bin);
 void rm_bins_clear(struct rm_bins *bins);
 
-/* For keys: the text, or "" for NULL. */
-const char *rm_or_empty(const char *text);
-
 /* Borrowed samples, from any number of runs. Starts zeroed; the owner frees `items`. */
 struct rm_sample_list {
     const struct rm_sample **items;

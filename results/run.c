@@ -118,8 +118,8 @@ static bool take_note(struct rm_run *run, json_t *record, struct rm_error *err)
     rm_fields_read(record, &note, (struct rm_field[]){ rm_note_fields[0], { 0 } }, NULL, NULL);
     if (!rm_fields_read(record, &note, rm_note_fields + 1, &run->strings, err))
         return false;
-    note.finding.id = note.finding.id ? note.finding.id : "";
-    note.finding.message = note.finding.message ? note.finding.message : "";
+    note.finding.id = rm_or_empty(note.finding.id);
+    note.finding.message = rm_or_empty(note.finding.message);
     if (note.kind == RM_NOTE_FINDING || note.kind == RM_NOTE_WARNING) {
         note.finding.kind = rm_finding_id_named(note.finding.id);
         note.finding.severity = note.kind == RM_NOTE_FINDING ? RM_SEVERITY_FAIL : RM_SEVERITY_WARN;

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/buffer.h"
+#include "base/text.h"
 
 #define NOTE(member, kind) RM_FIELD(struct rm_note, member, kind)
 
@@ -77,7 +78,7 @@ struct rm_note rm_note_warning(enum rm_finding_id kind)
 
 static void add_part(struct rm_buffer *key, const char *text)
 {
-    rm_buffer_add(key, text ? text : "");
+    rm_buffer_add(key, rm_or_empty(text));
     rm_buffer_add(key, "\n");
 }
 

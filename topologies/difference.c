@@ -223,8 +223,8 @@ char *rm_host_difference(const struct rm_host *before, const struct rm_host *aft
         const struct rm_host_change *change = &changes.items[i];
 
         rm_buffer_printf(&phrase, "%s%s%s%s was %s, is %s", i ? "; " : "",
-                         change->subject ? change->subject : "", change->subject ? " " : "",
-                         change->what, change->before, change->after);
+                         rm_or_empty(change->subject), change->subject ? " " : "", change->what,
+                         change->before, change->after);
     }
     if (changes.count > CHANGES_IN_A_PHRASE)
         rm_buffer_printf(&phrase, "; and %zu more", changes.count - CHANGES_IN_A_PHRASE);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "topologies/live/sysfs.h"
 
 enum { LIMIT_BYTES = 1 << 20 };
@@ -63,7 +64,7 @@ void rm_nccl_settings(struct rm_variables *settings)
     const char *chosen = getenv("NCCL_CONF_FILE"), *home = getenv("HOME");
     char *system = rm_format("%s/etc/nccl.conf", rm_sysfs_root());
     char *own =
-        chosen && *chosen ? rm_strdup(chosen) : rm_format("%s/.nccl.conf", home ? home : "");
+        chosen && *chosen ? rm_strdup(chosen) : rm_format("%s/.nccl.conf", rm_or_empty(home));
 
     add_file(settings, system, "/etc/nccl.conf");
     add_file(settings, own, own);

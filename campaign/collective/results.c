@@ -179,7 +179,7 @@ bool rm_collective_conclude(struct rm_run *run, size_t first, const struct rm_ho
 
 struct rm_run *rm_collective_open_run(const char *folder, struct rm_error *err)
 {
-    char *path = rm_format("%s/" RM_RUN_FILE, folder ? folder : "");
+    char *path = rm_format("%s/" RM_RUN_FILE, rm_or_empty(folder));
     json_t *settings = json_pack("{s:s}", "probe", RM_PROBE_COLLECTIVE);
     struct rm_run *run = folder && rm_file_exists(path)
                              ? rm_run_reopen(folder, err)

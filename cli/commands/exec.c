@@ -70,7 +70,7 @@ static void print_dry_run(const struct rm_binding *binding, const struct options
     if (binding->launcher.rank >= 0)
         printf("# local rank %d, from %s\n", binding->launcher.rank, binding->launcher.name);
     if (binding->gpu >= 0)
-        printf("# GPU: %d %s\n", binding->gpu, binding->gpu_pci ? binding->gpu_pci : "");
+        printf("# GPU: %d %s\n", binding->gpu, rm_or_empty(binding->gpu_pci));
     printf("# CPUs: %s", cpus ? cpus : "as inherited");
     if (binding->planned_cpus && !rm_text_equal(cpus, binding->planned_cpus))
         printf(", where the plan has %s", binding->planned_cpus);

@@ -126,7 +126,7 @@ static void report(struct rm_audit *audit, enum rm_symptom symptom)
         "%s on %.*s%s. Seen %s time%s, first at %s:%zu: %s.%s%s", symptom_texts[symptom].sentence,
         LONGEST_HOST_LIST, folded, strlen(folded) > LONGEST_HOST_LIST ? "..." : "",
         rm_show_count((int64_t)seen->count).text, rm_plural(seen->count), seen->first.file,
-        seen->first.number, seen->detail, why ? " " : "", why ? why : "");
+        seen->first.number, seen->detail, why ? " " : "", rm_or_empty(why));
     free(folded);
     free((void *)hosts);
 }

@@ -237,7 +237,7 @@ static struct rm_finding *describe_spine(struct rm_cluster_context *context,
                                  context->fabric->switches[two[0]].name,
                                  context->fabric->switches[two[1]].name, record->state);
     return rm_cluster_report(context, id, NULL, rail, "The path between leaves%s%s %s.",
-                             rail ? " on rail " : "", rail ? rail : "", record->state);
+                             rail ? " on rail " : "", rm_or_empty(rail), record->state);
 }
 
 /* The share of the rate that the uplinks allow when all of a leaf's ports send across them. */

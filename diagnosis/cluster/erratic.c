@@ -233,7 +233,7 @@ static void describe_pair(struct rm_cluster_context *context, const struct rm_te
     finding->evidence =
         RM_TEXT(context, "%d of their %d transfer%s %s bad%s%s.", record->bad, record->tests,
                 rm_plural((size_t)record->tests), record->bad == 1 ? "was" : "were",
-                record->error ? ": " : "", record->error ? record->error : "");
+                record->error ? ": " : "", rm_or_empty(record->error));
     finding->bytes_per_s = test->bytes_per_s;
     finding->expected_bytes_per_s = context->diagnosis->basis.usual_bytes_per_s;
     rm_finding_suspect(finding, from);

@@ -29,7 +29,7 @@ static void take_corruption(struct rm_cluster_context *context, struct rm_port_n
 
         rm_cluster_report(context, RM_ID_DATA_CORRUPT, blamed.host, blamed.nic,
                           "Wrong bytes arrive through %s %s.", blamed.host,
-                          blamed.nic ? blamed.nic : "");
+                          rm_or_empty(blamed.nic));
         return;
     }
 

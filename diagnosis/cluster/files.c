@@ -8,6 +8,7 @@
 #include "base/hostlist.h"
 #include "base/json.h"
 #include "base/printable.h"
+#include "base/text.h"
 #include "diagnosis/cluster.h"
 
 struct suite {
@@ -30,7 +31,7 @@ static void add_finding(struct suite *suite, const struct rm_finding *finding)
     const char *lines[] = { finding->evidence, finding->cause, finding->remedy, finding->command };
     const char *element = finding->severity == RM_SEVERITY_FAIL ? "failure" : "error";
     char *subject =
-        rm_format("%s%s%s", finding->nic ? finding->nic : "", finding->nic ? " " : "", finding->id);
+        rm_format("%s%s%s", rm_or_empty(finding->nic), finding->nic ? " " : "", finding->id);
     const char *owner = finding->host      ? finding->host
                         : finding->subject ? finding->subject
                                            : "cluster";

@@ -120,7 +120,7 @@ static int in_order(const void *a, const void *b)
 static void join(struct rm_cluster_context *context, struct rm_finding *main,
                  struct rm_finding *other, int *joined)
 {
-    const char *before = main->evidence ? main->evidence : "", *gap = *before ? " " : "";
+    const char *before = rm_or_empty(main->evidence), *gap = *before ? " " : "";
 
     if (isnan(main->bytes_per_s) && rank_of(other) < RM_RANK_MINOR) {
         main->bytes_per_s = other->bytes_per_s;

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/buffer.h"
+#include "base/text.h"
 #include "diagnosis/cluster/cluster_internal.h"
 #include "results/bins.h"
 
@@ -100,8 +101,7 @@ static void take_gaps(struct rm_cluster_context *context)
         rm_names_add(&reported, probe);
         rm_names_add(&messages, note->finding.message);
         rm_cluster_report(context, RM_ID_UNFINISHED, NULL, NULL, "%s%s%s", note->finding.message,
-                          note->finding.remedy ? " " : "",
-                          note->finding.remedy ? note->finding.remedy : "");
+                          note->finding.remedy ? " " : "", rm_or_empty(note->finding.remedy));
     }
     rm_names_clear(&done);
     rm_names_clear(&reported);

@@ -37,8 +37,8 @@ struct traits {
 static struct trait *trait(struct traits *traits, const char *a, const char *b, const char *c)
 {
     size_t known = traits->keys.count;
-    size_t number =
-        (size_t)rm_names_addf(&traits->keys, "%s\n%s\n%s", a ? a : "", b ? b : "", c ? c : "");
+    size_t number = (size_t)rm_names_addf(&traits->keys, "%s\n%s\n%s", rm_or_empty(a),
+                                          rm_or_empty(b), rm_or_empty(c));
 
     if (number == known)
         RM_APPEND(traits->counts, known)->hosts = 0;
@@ -147,7 +147,7 @@ static void report_change(struct rm_cluster_context *context, size_t host,
     const char *sentence = strcmp(change->after, "missing") == 0
                                ? RM_TEXT(context, "%s has no %s, unlike the others.", name, subject)
                                : RM_TEXT(context, "%s%s%s has %s %s, where the others have %s.",
-                                         name, subject ? " " : "", subject ? subject : "",
+                                         name, subject ? " " : "", rm_or_empty(subject),
                                          change->what, change->after, change->before);
 
     /* The pairs probe reports ports that are down; an unselected rail is not a fault. */
@@ -251,12 +251,12 @@ static void survey_check(struct survey *survey, const char *host, const json_t *
     } else if (failed && rare && !on_other_nic) {
         rm_cluster_report(context, RM_ID_ODD_DOCTOR, host, on_rail ? subject : NULL,
                           "Doctor's check %s fails on %s, unlike on the others: %s%s%s", id, host,
-                          subject ? subject : "", subject ? ": " : "", message)
+                          rm_or_empty(subject), subject ? ": " : "", message)
             ->remedy = rm_names_keep(&context->diagnosis->strings, remedy);
     } else if ((failed || rare) && may_warn(context, seen)) {
         rm_warn_with(&context->diagnosis->warnings, RM_ID_DOCTOR, remedy,
                      "On %s (%zu of %zu hosts): %s%s%s", host, seen->hosts, survey->all,
-                     subject ? subject : "", subject ? ": " : "", message);
+                     rm_or_empty(subject), subject ? ": " : "", message);
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "diagnosis/compare/compare_internal.h"
 #include "results/bins.h"
 #include "topologies/difference.h"

@@ -205,7 +205,7 @@ static void check_transport(struct rm_tally *tally, const struct rm_nic *nic)
 {
     static const char *const plugin_folders[] = { "sharp", "aws-ofi", "ofi-nccl", "/gib/", NULL };
     const char *plugin = rm_setting(tally, "NCCL_NET_PLUGIN"), *net = rm_setting(tally, "NCCL_NET");
-    const char *machine = tally->host->machine ? tally->host->machine : "";
+    const char *machine = rm_or_empty(tally->host->machine);
     const char *remedy = "Count the real job's QPs with `railmap observe`.";
     const char *non_verbs = rm_non_verbs_fabric(tally->host, nic);
 

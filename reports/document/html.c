@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "reports/document/assets.h"
 #include "reports/document/document.h"
 #include "reports/document/escape.h"
@@ -40,7 +41,7 @@ static void add_rendered(struct rm_buffer *out, char *markdown)
 static void add_figure(struct rm_buffer *out, const struct rm_block *block)
 {
     rm_buffer_printf(out, "<figure id=\"%s\"%s>\n%s", block->name,
-                     block->svg ? "" : " class=\"undrawn\"", block->svg ? block->svg : "");
+                     block->svg ? "" : " class=\"undrawn\"", rm_or_empty(block->svg));
     if (block->csv) {
         rm_buffer_add(out, "<figcaption>");
         if (!block->svg)

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
+#include "base/text.h"
 #include "reports/document/document.h"
 #include "reports/document/escape.h"
 
@@ -127,7 +128,7 @@ static bool is_heading(const struct rm_block *block)
 
 void rm_doc_print(struct rm_document *doc, FILE *stream)
 {
-    struct terminal terminal = { stream, doc->label ? doc->label : "", SIZE_MAX };
+    struct terminal terminal = { stream, rm_or_empty(doc->label), SIZE_MAX };
     struct winsize window;
     size_t indent = 0;
 

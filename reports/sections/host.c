@@ -58,7 +58,7 @@ static void describe_nic(struct rm_buffer *line, const struct rm_host *host, siz
     rm_buffer_add(line, states[nic->state]);
     if (nic->role != RM_ROLE_FABRIC)
         rm_buffer_printf(line, "  (no rail%s%s)", nic->role_reason ? ": " : "",
-                         nic->role_reason ? nic->role_reason : "");
+                         rm_or_empty(nic->role_reason));
 }
 
 static void describe_bridge(struct rm_buffer *line, const struct rm_host *host, size_t i)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/hostlist.h"
+#include "base/text.h"
 #include "topologies/fabric/fabric_internal.h"
 
 static bool define(struct rm_slurm_reader *reader, const char *name, struct rm_error *err)
@@ -87,7 +88,7 @@ static void join_blocks(struct rm_fabric *fabric, size_t *count, size_t fan, int
 
 static bool finish_blocks(struct rm_slurm_reader *reader, struct rm_error *err)
 {
-    const char *sizes = reader->fabric->block_sizes ? reader->fabric->block_sizes : "";
+    const char *sizes = rm_or_empty(reader->fabric->block_sizes);
     size_t count = reader->blocks;
     long previous = 0;
     int level = 1;

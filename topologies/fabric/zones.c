@@ -11,7 +11,7 @@
 static int compare_ports(const void *left, const void *right)
 {
     const struct rm_fabric_port *a = left, *b = right;
-    int order = rm_text_natural_order(a->nic ? a->nic : "", b->nic ? b->nic : "");
+    int order = rm_text_natural_order(rm_or_empty(a->nic), rm_or_empty(b->nic));
 
     return order ? order : a->leaf - b->leaf;
 }

@@ -16,7 +16,7 @@ const char *rm_sysfs_root(void)
 {
     const char *root = getenv("RAILMAP_SYSROOT");
 
-    return root ? root : "";
+    return rm_or_empty(root);
 }
 
 struct rm_sysfs_text rm_sysfs_path(const char *format, ...)
@@ -67,7 +67,7 @@ bool rm_sysfs_has(const char *folder, const char *name)
 struct rm_sysfs_text rm_sysfs_resolve(const char *folder, const char *name)
 {
     char *real = realpath(rm_sysfs_path("%s/%s", folder, name).text, NULL);
-    struct rm_sysfs_text path = rm_sysfs_path("%s", real ? real : "");
+    struct rm_sysfs_text path = rm_sysfs_path("%s", rm_or_empty(real));
 
     free(real);
     return path;

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/stats.h"
+#include "base/text.h"
 #include "topologies/builder.h"
 
 enum { MAX_ENDS = 1024, TO_SWITCH = -1, TO_OTHER = -2 };
@@ -32,7 +33,7 @@ static int find_end(const json_t *gpus, const char *word)
 
 static void read_words(struct matrix *matrix, const struct rm_element *part, const json_t *gpus)
 {
-    char *text = rm_strdup(part->text ? part->text : ""), *rest = NULL;
+    char *text = rm_strdup(rm_or_empty(part->text)), *rest = NULL;
 
     for (char *word = strtok_r(text, " \t\n", &rest); word; word = strtok_r(NULL, " \t\n", &rest)) {
         if (rm_element_is(part, "indexes") && matrix->end_count < MAX_ENDS)

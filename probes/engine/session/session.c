@@ -195,7 +195,7 @@ static struct rm_outcome outcome_of(const struct rm_sample *sample)
     for (size_t i = 0; i < RM_COUNT(access_names); i++)
         if (rm_text_equal(sample->access, access_names[i]))
             outcome.access = (enum rm_access)i;
-    snprintf(outcome.message, sizeof(outcome.message), "%s", sample->error ? sample->error : "");
+    snprintf(outcome.message, sizeof(outcome.message), "%s", rm_or_empty(sample->error));
     return outcome;
 }
 
