@@ -25,20 +25,32 @@ static int ascending(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
+void rm_values_sort(struct rm_values *values)
+{
+    rm_sort(values->items, values->count, sizeof(*values->items), ascending);
+}
+
+double rm_sorted_quantile(const double *sorted, size_t count, double fraction)
+{
+    double position = fraction * (double)(count - 1);
+    size_t below = (size_t)position, above = RM_MIN(below + 1, count - 1);
+
+    return sorted[below] + (sorted[above] - sorted[below]) * (position - (double)below);
+}
+
 double rm_quantile(const double *values, size_t count, double fraction)
 {
     if (!count)
         return NAN;
 
-    double *sorted = rm_alloc(count, sizeof(*sorted)), position = fraction * (double)(count - 1);
-    size_t below = (size_t)position, above = RM_MIN(below + 1, count - 1);
+    struct rm_values copy = { rm_alloc(count, sizeof(*values)), count };
 
-    memcpy(sorted, values, count * sizeof(*sorted));
-    rm_sort(sorted, count, sizeof(*sorted), ascending);
+    memcpy(copy.items, values, count * sizeof(*values));
+    rm_values_sort(&copy);
 
-    double value = sorted[below] + (sorted[above] - sorted[below]) * (position - (double)below);
+    double value = rm_sorted_quantile(copy.items, count, fraction);
 
-    free(sorted);
+    rm_values_clear(&copy);
     return value;
 }
 

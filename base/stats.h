@@ -11,7 +11,11 @@ struct rm_values {
 
 /* Appends a value, unless it is NaN. */
 void rm_values_add(struct rm_values *values, double value);
+void rm_values_sort(struct rm_values *values);
 void rm_values_clear(struct rm_values *values);
+
+/* For values in ascending order, of which there is at least one. */
+double rm_sorted_quantile(const double *sorted, size_t count, double fraction);
 
 /* These do not change their input, and give NaN if it is empty. */
 double rm_quantile(const double *values, size_t count, double fraction);

@@ -6,19 +6,6 @@
 
 #define UNSEEN_NOISE 0.03 /* assumed where one or two results show no spread */
 
-static int ascending(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double sorted_quantile(const double *sorted, size_t count, double fraction)
-{
-    double position = fraction * (double)(count - 1);
-    size_t below = (size_t)position, above = RM_MIN(below + 1, count - 1);
-
-    return sorted[below] + (sorted[above] - sorted[below]) * (position - (double)below);
-}
-
 /*
  * Faults only lower a rate, and in a small cluster one bad host slows most pairs. So the estimate
  * starts at the 85th percentile, and adds lower results while they are within the noise.
@@ -29,7 +16,7 @@ struct rm_spread rm_spread_of(struct rm_values *values)
     size_t zeroes = 0, count = values->count;
     struct rm_spread spread = { NAN, 0, 0 };
 
-    rm_sort(values->items, count, sizeof(*items), ascending);
+    rm_values_sort(values);
     while (zeroes < count && items[zeroes] <= 0)
         zeroes++;
     if (zeroes == count)
@@ -43,9 +30,9 @@ struct rm_spread rm_spread_of(struct rm_values *values)
 
         for (before = first; first > zeroes && items[first - 1] >= least;)
             first--;
-        spread.usual = sorted_quantile(items + first, count - first, 0.5);
-        spread.deviation = (sorted_quantile(items + first, count - first, 0.75) -
-                            sorted_quantile(items + first, count - first, 0.25)) /
+        spread.usual = rm_sorted_quantile(items + first, count - first, 0.5);
+        spread.deviation = (rm_sorted_quantile(items + first, count - first, 0.75) -
+                            rm_sorted_quantile(items + first, count - first, 0.25)) /
                            1.349 / spread.usual;
     } while (before - first > count / 1000);
 
