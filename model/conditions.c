@@ -136,6 +136,14 @@ const struct rm_curve *rm_model_nearest(const struct rm_model *model,
     return nearest;
 }
 
+const struct rm_curve *rm_model_choose(const struct rm_model *model,
+                                       const struct rm_conditions *wanted)
+{
+    const struct rm_curve *curve = rm_model_nearest(model, wanted, model->curves[0].sets_budget);
+
+    return curve ? curve : model->curves;
+}
+
 char *rm_conditions_difference(const struct rm_conditions *curve,
                                const struct rm_conditions *wanted)
 {

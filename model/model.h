@@ -149,6 +149,10 @@ void rm_model_destroy(struct rm_model *model);
 const struct rm_curve *rm_model_nearest(const struct rm_model *model,
                                         const struct rm_conditions *wanted, bool for_budget);
 
+/* The curve to predict from: the nearest, else the main one. The model must have a curve. */
+const struct rm_curve *rm_model_choose(const struct rm_model *model,
+                                       const struct rm_conditions *wanted);
+
 /* "NIC ConnectX-7, not ConnectX-6; burst 16, not 1", or NULL if equal. The caller frees it. */
 char *rm_conditions_difference(const struct rm_conditions *curve,
                                const struct rm_conditions *wanted);

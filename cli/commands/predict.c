@@ -61,10 +61,7 @@ static const struct rm_curve *choose_curve(const struct rm_model *model,
     if (options->size_bytes)
         wanted.size_bytes = asked.size_bytes = options->size_bytes;
 
-    const struct rm_curve *curve = rm_model_nearest(model, &wanted, model->curves[0].sets_budget);
-
-    curve = curve ? curve : model->curves;
-
+    const struct rm_curve *curve = rm_model_choose(model, &wanted);
     char *difference = rm_conditions_difference(&curve->conditions, &asked);
 
     if (difference)

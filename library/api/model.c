@@ -72,8 +72,7 @@ struct railmap_model *railmap_model_fit_points(const int64_t *qps, const double 
     for (size_t i = 0; valid && i < count; i++)
         valid = add_point(run, qps[i], msgs_per_s[i], size_bytes, &call.err);
 
-    struct rm_model *model =
-        valid ? rm_model_fit((const struct rm_run *[]){ run }, 1, &call.err) : NULL;
+    struct rm_model *model = valid ? rm_model_fit_run(run, &call.err) : NULL;
 
     if (model && !model->curve_count) {
         rm_reject(&call.err, "a fit needs %d different QP counts", RM_KNEE_MIN_COUNTS);
@@ -152,10 +151,7 @@ static struct rm_prediction predict(const struct rm_model *model, int64_t qps, i
 
     if (size_bytes)
         wanted.size_bytes = size_bytes;
-
-    const struct rm_curve *curve = rm_model_nearest(model, &wanted, model->curves[0].sets_budget);
-
-    return rm_curve_predict(curve ? curve : model->curves,
+    return rm_curve_predict(rm_model_choose(model, &wanted),
                             (struct rm_demand){ .qps = (double)qps, .size_bytes = size_bytes });
 }
 
