@@ -105,19 +105,22 @@ static int sweep_end(const struct rm_host_pairs *pairs, const struct options *op
     return options->max_qps ? options->max_qps : end;
 }
 
-static bool conclude_unfitted(struct rm_host_pairs *pairs, const struct rm_reading *readings,
-                              size_t count, struct rm_error *err)
+static bool conclude_unfitted(struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
+                              struct rm_error *err)
 {
-    const struct rm_reading *best = readings;
+    size_t count;
+    struct rm_reading *readings = rm_sweep_readings(pairs, sweep, INT_MAX, &count), best = { 0 };
 
-    for (size_t i = 1; i < count; i++)
-        if (readings[i].rate > best->rate)
-            best = &readings[i];
-    return rm_host_pairs_conclude(pairs, "rate", (struct rm_interval){ best->rate, NAN, NAN }, err,
+    for (size_t i = 0; i < count; i++)
+        if (i == 0 || readings[i].rate > best.rate)
+            best = readings[i];
+    free(readings);
+    return !count ||
+           rm_host_pairs_conclude(pairs, "rate", (struct rm_interval){ best.rate, NAN, NAN }, err,
                                   "The best rate was %s, at %s QP%s. Measure at least %d QP counts "
                                   "to find a knee.",
-                                  rm_show_rate(best->rate).text, rm_show_count(best->qps).text,
-                                  rm_plural((size_t)best->qps), RM_KNEE_MIN_COUNTS);
+                                  rm_show_rate(best.rate).text, rm_show_count(best.qps).text,
+                                  rm_plural((size_t)best.qps), RM_KNEE_MIN_COUNTS);
 }
 
 static bool conclude_fitted(struct rm_host_pairs *pairs, const struct rm_fit *fit, const char *id,
@@ -146,15 +149,13 @@ static bool conclude(struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
     bool alone = pairs->items[0].host == pairs->items[0].peer, noted = true;
     const char *advice = alone ? ". Such QPs cross no cable: run on two hosts for a budget"
                                : ": keep a job's active QPs per NIC below the knee";
-    size_t count;
-    struct rm_reading *readings = rm_sweep_readings(pairs, sweep, INT_MAX, &count);
     struct rm_model *model = rm_model_fit_run(pairs->session->run, err);
     const struct rm_fit *fit = model ? rm_sweep_fit(pairs, sweep, model) : NULL;
 
     if (!model)
         noted = false;
     else if (!fit)
-        noted = experiment || !count || conclude_unfitted(pairs, readings, count, err);
+        noted = experiment || conclude_unfitted(pairs, sweep, err);
     else if (experiment)
         noted = conclude_fitted(pairs, fit, experiment->id, experiment->words, "", err);
     else
@@ -162,7 +163,6 @@ static bool conclude(struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
                                 alone ? "With each QP connected to itself" : "Between hosts",
                                 rm_host_pairs_are_software(pairs) ? "" : advice, err);
     rm_model_destroy(model);
-    free(readings);
     return noted;
 }
 
