@@ -53,6 +53,8 @@ struct rm_load {
     int window;   /* messages outstanding at each posting end, over all its threads and QPs */
     double duration_s;
     double warmup_s;
+    bool sets_service_level; /* on InfiniBand, use `service_level` in place of the job's */
+    int service_level;
 };
 
 enum rm_flow_status {
@@ -129,8 +131,8 @@ struct rm_testbed;
 struct rm_testbed_ops {
     /*
      * Runs all the flows at the same time. A flow keeps its QPs and memory for the next call, if
-     * that has a flow with the same ends, burst, threads and window, so a sweep creates each QP
-     * once. Idle QPs left over from a larger count stay open.
+     * that has a flow with the same ends, burst, threads, window and service level, so a sweep
+     * creates each QP once. Idle QPs left over from a larger count stay open.
      */
     bool (*run)(struct rm_testbed *testbed, struct rm_flow *flows, size_t count,
                 struct rm_error *err);

@@ -114,6 +114,7 @@ struct rm_sample rm_session_describe(struct rm_session *session, const struct rm
     sample.qps = flow->load.qps;
     sample.idle_qps = flow->load.idle_qps ? flow->load.idle_qps : -1;
     sample.burst = flow->load.burst;
+    sample.service_level = flow->load.sets_service_level ? flow->load.service_level : -1;
     return sample;
 }
 
