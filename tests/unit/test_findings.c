@@ -31,6 +31,8 @@ static void a_fault_says_what_to_do_next(void **state)
         assert_true(!row->remedy || rm_text_ends(row->remedy, "."));
         if (fails && (row->health || row->rank || row->cause) && !row->command)
             fail_msg("%s fails a cluster, and has no command", row->id);
+        if (row->command && (!row->remedy || strlen(row->remedy) > 60))
+            fail_msg("%s needs a remedy that is short enough for the table of faults", row->id);
         /* The remedy for TCP depends on the library that fell back. */
         if (fails && !row->command && !row->remedy && kind != RM_ID_TCP_FALLBACK)
             fail_msg("%s has neither a command nor a remedy", row->id);
