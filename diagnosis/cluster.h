@@ -39,6 +39,11 @@ struct rm_skip {
     const char *probe, *message;
 };
 
+/* Something that the run did not test, such as "gpu-links": "GPU-to-GPU links on node[3-4]". */
+struct rm_omission {
+    const char *id, *text;
+};
+
 struct rm_diagnosis {
     enum rm_cluster_verdict verdict;
     const char *headline; /* a summary that does not repeat the verdict's name */
@@ -50,6 +55,8 @@ struct rm_diagnosis {
     struct rm_findings warnings;
     struct rm_skip *skipped;
     size_t skipped_count;
+    struct rm_omission *not_tested; /* what the verdict says nothing about */
+    size_t not_tested_count;
 
     /* A row of ports for each host and a column for each rail, both in natural order. */
     const char **hosts, **rails;

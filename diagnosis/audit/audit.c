@@ -15,7 +15,7 @@ enum { MOST_KEYS = 1000000, MOST_NICS = 4096, LONGEST_HOST_LIST = 200, LONGEST_D
 static const struct {
     enum rm_finding_id id;
     const char *sentence;
-    const char *remedy; /* where the kind has none */
+    const char *remedy; /* in place of the kind's */
 } symptom_texts[RM_SYMPTOM_COUNT] = {
     [RM_SYMPTOM_NCCL_TCP] = { RM_ID_TCP_FALLBACK, "NCCL sends over TCP, and not RDMA,",
                               "Run `railmap doctor` inside the job: it looks at the devices, the "
@@ -120,7 +120,8 @@ static void report(struct rm_audit *audit, enum rm_symptom symptom)
     struct rm_finding finding = rm_finding_of(symptom_texts[symptom].id);
 
     finding.cause = NULL; /* the kind's cause is written for a probe's result */
-    finding.remedy = finding.remedy ? finding.remedy : symptom_texts[symptom].remedy;
+    if (symptom_texts[symptom].remedy)
+        finding.remedy = symptom_texts[symptom].remedy;
     rm_findings_addf(
         finding.severity == RM_SEVERITY_FAIL ? &audit->findings : &audit->warnings, finding,
         "%s on %.*s%s. Seen %s time%s, first at %s:%zu: %s.%s%s", symptom_texts[symptom].sentence,

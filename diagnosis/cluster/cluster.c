@@ -108,6 +108,7 @@ struct rm_diagnosis *rm_diagnose(const struct rm_run *run, const struct rm_crite
     rm_baseline_choose(&context, &chosen);
     for (size_t i = 0; i < RM_COUNT(stages); i++)
         stages[i](&context);
+    rm_find_omissions(&context);
     conclude(&context);
     context_clear(&context);
     rm_fabric_destroy(fabric);
@@ -120,6 +121,7 @@ void rm_diagnosis_destroy(struct rm_diagnosis *diagnosis)
         return;
     rm_findings_clear(&diagnosis->findings);
     free(diagnosis->skipped);
+    free(diagnosis->not_tested);
     free((void *)diagnosis->hosts);
     free((void *)diagnosis->rails);
     free(diagnosis->ports);

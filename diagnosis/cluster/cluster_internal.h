@@ -159,3 +159,6 @@ void rm_health_worsen(struct rm_cluster_context *context, int port, enum rm_heal
 /* health.c: each port's health, and the lists of hosts. */
 void rm_health_assess(struct rm_cluster_context *context);
 void rm_health_list_hosts(struct rm_cluster_context *context);
+
+/* coverage.c: what the run did not test. It needs the ports' health and the lists of hosts. */
+void rm_find_omissions(struct rm_cluster_context *context);

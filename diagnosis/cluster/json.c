@@ -63,6 +63,12 @@ static const struct rm_field skip_fields[] = {
     { 0 },
 };
 
+static const struct rm_field omission_fields[] = {
+    RM_FIELD(struct rm_omission, id, TEXT),
+    RM_FIELD(struct rm_omission, text, TEXT),
+    { 0 },
+};
+
 #define LIST(items, count, fields) rm_fields_write_list(items, count, sizeof(*(items)), fields)
 
 json_t *rm_diagnosis_findings_json(const struct rm_diagnosis *diagnosis)
@@ -107,6 +113,8 @@ json_t *rm_diagnosis_to_json(const struct rm_diagnosis *diagnosis)
     json_object_set_new(document, "warnings", rm_warnings_to_json(&diagnosis->warnings));
     json_object_set_new(document, "skipped",
                         LIST(diagnosis->skipped, diagnosis->skipped_count, skip_fields));
+    json_object_set_new(document, "not_tested",
+                        LIST(diagnosis->not_tested, diagnosis->not_tested_count, omission_fields));
     json_object_set_new(document, "basis", basis);
     json_object_set_new(document, "test_count", rm_json_count((int64_t)diagnosis->test_count));
     json_object_set_new(document, "good_hosts",
