@@ -26,6 +26,7 @@ const struct rm_field rm_end_request_fields[] = {
     RM_FIELD(struct rm_end_request, burst, INT),
     RM_FIELD(struct rm_end_request, threads, INT),
     RM_FIELD(struct rm_end_request, window, INT),
+    RM_FIELD(struct rm_end_request, service_level, INT),
     RM_FIELD(struct rm_end_request, duration_s, REAL),
     RM_FIELD(struct rm_end_request, warmup_s, REAL),
     RM_FIELD(struct rm_end_request, seed, COUNT),

@@ -22,6 +22,7 @@ struct rm_end_request {
     int open_qps;      /* how many must exist */
     int connected_qps; /* how many are already connected */
     int burst, threads, window;
+    int service_level; /* on InfiniBand; -1 for the job's */
     double duration_s, warmup_s;
     int64_t seed; /* of the bytes to send */
 };

@@ -137,7 +137,7 @@ struct rm_testbed_ops {
     bool (*run)(struct rm_testbed *testbed, struct rm_flow *flows, size_t count,
                 struct rm_error *err);
 
-    /* Closes what `run` kept. */
+    /* Closes what `run` kept. On RoCE, the QPs of later flows are hashed onto paths afresh. */
     bool (*release)(struct rm_testbed *testbed, struct rm_error *err);
 
     /* Copies on different hosts run at the same time, and those of one host one after another. */

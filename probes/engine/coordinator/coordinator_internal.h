@@ -8,6 +8,7 @@
 struct rm_connection {
     struct rm_end from, to;
     int burst, threads, window; /* what its queues were sized for */
+    int service_level;          /* -1 for the job's */
     int id, connected_qps;
     size_t next; /* the next one from the same host, counted from 1; 0 ends the list */
     bool claimed;

@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/units.h"
 #include "probes/engine/coordinator/coordinator_internal.h"
+#include "probes/engine/options.h"
 
 enum { FROM, TO };
 
@@ -93,7 +94,8 @@ static void check_silence(struct call *call, struct job *job)
     }
 }
 
-/* Reuses the open QPs of an earlier flow between the same ends, if they have the right depth. */
+/* Reuses the open QPs of an earlier flow between the same ends, if depth and service level match.
+ */
 static void reuse_connection(struct rm_coordinator *coordinator, struct rm_connection *wanted)
 {
     for (size_t at = coordinator->host_states[wanted->from.host].first_connection; at;) {
@@ -101,7 +103,8 @@ static void reuse_connection(struct rm_coordinator *coordinator, struct rm_conne
 
         if (!kept->claimed && rm_end_equal(&kept->from, &wanted->from) &&
             rm_end_equal(&kept->to, &wanted->to) && kept->burst == wanted->burst &&
-            kept->threads == wanted->threads && kept->window == wanted->window) {
+            kept->threads == wanted->threads && kept->window == wanted->window &&
+            kept->service_level == wanted->service_level) {
             kept->claimed = true;
             wanted->id = kept->id;
             wanted->connected_qps = kept->connected_qps;
@@ -126,6 +129,10 @@ static bool check_flow(const struct rm_testbed *testbed, const struct rm_flow *f
             return rm_fail(err, "a transfer names NIC %zu of host %zu, which does not exist",
                            ends[i]->nic, host);
     }
+    if (flow->load.sets_service_level &&
+        (flow->load.service_level < 0 || flow->load.service_level > RM_MAX_SERVICE_LEVEL))
+        return rm_reject(err, "a transfer names service level %d; they go from 0 to %d",
+                         flow->load.service_level, RM_MAX_SERVICE_LEVEL);
     return (flow->load.size_bytes > 0 && flow->load.qps > 0) ||
            rm_reject(err, "a transfer needs at least one byte and one QP");
 }
@@ -141,7 +148,8 @@ static void start_job(struct call *call, struct job *job, struct rm_flow *flow)
                         .to = flow->to,
                         .burst = load->latency ? 1 : RM_MAX(load->burst, 1),
                         .threads = load->latency ? 1 : RM_MAX(load->threads, 1),
-                        .window = load->latency ? 1 : RM_MAX(load->window, 1) },
+                        .window = load->latency ? 1 : RM_MAX(load->window, 1),
+                        .service_level = load->sets_service_level ? load->service_level : -1 },
         .side_count =
             rm_end_same_port(&flow->from, &flow->to) && rm_end_same_memory(&flow->from, &flow->to)
                 ? 1
@@ -219,6 +227,7 @@ static json_t *write_request(const struct call *call, const struct job *job, int
         .burst = job->connection.burst,
         .threads = job->connection.threads,
         .window = job->connection.window,
+        .service_level = job->connection.service_level,
         .duration_s = load->duration_s,
         .warmup_s = load->warmup_s,
         .seed = call->coordinator->calls,

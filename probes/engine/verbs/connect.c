@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/random.h"
 #include "base/units.h"
 #include "probes/engine/verbs/endpoint.h"
 
@@ -17,6 +18,7 @@ enum {
     RETRIES = 7,
     RNR_TIMER = 12,
     MAX_READS = 128,
+    MAX_FLOW_LABEL = 0xfffff,
 
     TO_INIT = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
     TO_RTR = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
@@ -24,6 +26,11 @@ enum {
     TO_RTS = IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
              IBV_QP_MAX_QP_RD_ATOMIC,
 };
+
+bool rm_connect_sets_level(const struct rm_endpoint *endpoint)
+{
+    return endpoint->port.address.infiniband && endpoint->request.service_level >= 0;
+}
 
 void rm_connect_tune(const struct rm_endpoint *endpoint, const struct rm_peer *peer,
                      struct ibv_qp_attr *attr)
@@ -37,6 +44,20 @@ void rm_connect_tune(const struct rm_endpoint *endpoint, const struct rm_peer *p
     attr->timeout = endpoint->software ? SOFTWARE_TIMEOUT : TIMEOUT;
     attr->retry_cnt = attr->rnr_retry = RETRIES;
     attr->min_rnr_timer = RNR_TIMER;
+    if (rm_connect_sets_level(endpoint))
+        attr->ah_attr.sl = endpoint->request.service_level;
+}
+
+/*
+ * ECMP hashes a RoCE packet's UDP source port, which the kernel takes from the flow label. Without
+ * a label it takes the two QP numbers, which a device may use again as soon as they are free. So
+ * each new connection gets a label of its own, the same at both ends. rdmacm does this itself.
+ */
+static uint32_t flow_label(const struct rm_end_request *request, int qp)
+{
+    struct rm_random random = { (uint64_t)(request->end / 2) << 32 | (uint32_t)qp };
+
+    return 1 + (uint32_t)rm_random_below(&random, MAX_FLOW_LABEL);
 }
 
 bool rm_connect_move(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
@@ -86,6 +107,8 @@ bool rm_connect_directly(struct rm_endpoint *endpoint, const struct rm_peer *pee
         struct ibv_qp *qp = endpoint->queues.qps[i];
 
         attr.dest_qp_num = json_integer_value(json_array_get(peer->qp_numbers, i - first));
+        if (!port->address.infiniband)
+            attr.ah_attr.grh.flow_label = flow_label(&endpoint->request, i);
         if (!rm_deadlines_check(task->deadlines, rm_now_s(), &task->failure) ||
             !move_to(qp, attr, IBV_QPS_INIT, TO_INIT, &task->failure) ||
             !move_to(qp, attr, IBV_QPS_RTR, TO_RTR, &task->failure) ||

@@ -124,6 +124,11 @@ static bool explain(const struct rm_endpoint *endpoint, const struct rm_peer *pe
         rm_failure_set(&cause, RM_FLOW_BROKEN,
                        "nothing arrived, and its peer is on another InfiniBand subnet. Compare "
                        "sminfo on both; if they are one rail, check the cabling.");
+    if (rm_connect_sets_level(endpoint))
+        rm_failure_set(&cause, RM_FLOW_BROKEN,
+                       "nothing arrived on service level %d. The fabric may not carry that level: "
+                       "check its map with smpquery sl2vl.",
+                       endpoint->request.service_level);
     if (cause.status != RM_FLOW_OK)
         *failure = cause;
     return false;

@@ -75,7 +75,10 @@ struct rm_remedy rm_memlock_remedy(int cause, const char *otherwise);
 bool rm_connect_directly(struct rm_endpoint *endpoint, const struct rm_peer *peer,
                          struct rm_task *task);
 
-/* Sets the timers and read depths that both ways of connecting share. */
+/* Whether the flow has a service level of its own, in place of the job's. */
+bool rm_connect_sets_level(const struct rm_endpoint *endpoint);
+
+/* Sets what both ways of connecting share: timers, read depths and the flow's service level. */
 void rm_connect_tune(const struct rm_endpoint *endpoint, const struct rm_peer *peer,
                      struct ibv_qp_attr *attr);
 bool rm_connect_move(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,

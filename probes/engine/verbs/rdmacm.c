@@ -237,8 +237,8 @@ static bool ready_qp(const struct handshake *handshake, struct rdma_cm_id *id, s
 
         if (rdma_init_qp_attr(id, &attr, &mask) != 0)
             return failed(handshake, "describe the path", strerror(errno));
-        rm_connect_tune(handshake->endpoint, handshake->peer, &attr);
         override_path(&handshake->endpoint->port, &attr);
+        rm_connect_tune(handshake->endpoint, handshake->peer, &attr);
         if (!rm_connect_move(qp, &attr, mask, handshake->failure))
             return false;
     }

@@ -39,6 +39,7 @@ struct nullverbs_knobs {
     long refuse;   /* NULLVERBS_REFUSE: every request completes with "retries exceeded" */
     long no_calls; /* NULLVERBS_NO_CALLS: QPs cannot have the ibv_wr_* interface */
     long lockable; /* NULLVERBS_LOCKABLE: the most bytes in one registration */
+    long dropped_levels; /* a bit for each service level on which no request gets through */
     struct nullverbs_port ports[NULLVERBS_MOST_DEVICES]; /* NULLVERBS_DOWN=1 downs the first */
 };
 

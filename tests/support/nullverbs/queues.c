@@ -14,7 +14,7 @@ struct null_qp {
     struct ibv_qp_ex verbs;
     uint32_t head, tail, depth; /* requests posted, and retired */
     int failure;                /* of the ibv_wr_* calls since wr_start */
-    bool signals_all, reading, slow;
+    bool signals_all, reading, slow, dropped;
     char *remote;
     long last_visit, locked_bytes, laps; /* `laps` counts the times that `head` wrapped */
     struct ibv_qp_cap cap;
@@ -161,7 +161,7 @@ static int poll_cq(struct ibv_cq *verbs, int most, struct ibv_wc *out)
 
         completion->qp->tail = completion->head;
         out[i].wr_id = completion->id;
-        out[i].status = status;
+        out[i].status = completion->qp->dropped ? IBV_WC_RETRY_EXC_ERR : status;
         out[i].opcode = IBV_WC_RDMA_WRITE;
         out[i].vendor_err = 0;
     }
@@ -291,6 +291,8 @@ int ibv_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mask)
     if (attr->qp_state <= IBV_QPS_RTS && attr->qp_state != verbs->state + 1)
         return EINVAL;
     verbs->state = attr->qp_state;
+    if (mask & IBV_QP_AV)
+        qp->dropped = nullverbs.dropped_levels >> attr->ah_attr.sl & 1;
     qp->depth = verbs->state == IBV_QPS_RTS ? qp->cap.max_send_wr : 0;
     pthread_mutex_lock(&lock);
     nullverbs_last_attr[nullverbs_device_number(verbs->context)] = *attr;

@@ -167,6 +167,87 @@ static void the_classes_are_nccl_s_unless_a_flag_says_otherwise(void **state)
     unsetenv("NCCL_IB_TC");
 }
 
+static void a_flow_s_own_service_level_gets_qps_of_its_own(void **state)
+{
+    static const struct {
+        bool sets;
+        int level, used, new_qps;
+    } steps[] = {
+        { false, 5, 3, 2 }, { true, 5, 5, 2 },  { true, 5, 5, 0 },
+        { true, 0, 0, 2 },  { false, 0, 3, 2 },
+    };
+    struct rig *rig = *state;
+
+    rig->options.service_level = 3;
+    nullverbs.devices = 2;
+    rig_start(rig, 2);
+
+    struct rm_flow flow = rig_flow(rig, 0, 1);
+
+    flow.to.nic = rig_nic(rig, "null1");
+    for (size_t i = 0; i < RM_COUNT(steps); i++) {
+        long created = nullverbs_counts.created_qps;
+
+        flow.load.sets_service_level = steps[i].sets;
+        flow.load.service_level = steps[i].level;
+        rig_run(rig, flow, RM_FLOW_OK);
+        assert_int_equal(nullverbs_last_attr[0].ah_attr.sl, steps[i].used);
+        assert_int_equal(nullverbs_last_attr[1].ah_attr.sl, steps[i].used);
+        assert_int_equal(nullverbs_counts.created_qps - created, steps[i].new_qps);
+    }
+}
+
+static void a_level_that_is_not_carried_fails_only_its_flow(void **state)
+{
+    struct rig *rig = *state;
+    struct rm_error err = { 0 };
+
+    nullverbs.dropped_levels = 1 << 7;
+    rig_start(rig, 2);
+
+    struct rm_flow flows[] = { rig_flow(rig, 0, 1), rig_flow(rig, 0, 1) };
+
+    flows[0].load.sets_service_level = true;
+    flows[0].load.service_level = 7;
+    rig_run_all(rig, flows, RM_COUNT(flows));
+    assert_int_equal(flows[0].outcome.status, RM_FLOW_BROKEN);
+    assert_contains(flows[0].outcome.message, "nothing arrived on service level 7");
+    assert_true(flows[1].outcome.verified);
+    assert_int_equal(nullverbs_counts.open_qps, 2);
+
+    flows[0].load.service_level = 16;
+    assert_false(rig->testbed->ops->run(rig->testbed, flows, 1, &err));
+    assert_contains(err.text, "service level 16");
+}
+
+static void roce_labels_each_new_connection_afresh_and_keeps_its_priority(void **state)
+{
+    struct rig *rig = *state;
+    uint32_t labels[8];
+
+    own->ethernet = peer->ethernet = true;
+    nullverbs.devices = 2;
+    rig->options.service_level = 3;
+    rig_start(rig, 2);
+
+    struct rm_flow flow = rig_flow(rig, 0, 1);
+
+    flow.to.nic = rig_nic(rig, "null1");
+    flow.load.sets_service_level = true;
+    for (size_t i = 0; i < RM_COUNT(labels); i++) {
+        flow.load.qps = 1 + (int)i % 2;
+        if (flow.load.qps == 1)
+            rig_release(rig);
+        rig_run(rig, flow, RM_FLOW_OK);
+        labels[i] = attr->ah_attr.grh.flow_label;
+        assert_in_range(labels[i], 1, 0xfffff);
+        assert_int_equal(nullverbs_last_attr[1].ah_attr.grh.flow_label, labels[i]);
+        assert_int_equal(attr->ah_attr.sl, 3);
+        for (size_t earlier = 0; earlier < i; earlier++)
+            assert_int_not_equal(labels[earlier], labels[i]);
+    }
+}
+
 static void the_mtu_flag_may_lower_it_but_not_raise_it(void **state)
 {
     struct rig *rig = *state;
@@ -206,6 +287,9 @@ int main(void)
         rig_test(a_partition_key_that_is_no_number_is_refused),
         rig_test(roce_takes_the_routable_v2_gid_wherever_it_is),
         rig_test(the_classes_are_nccl_s_unless_a_flag_says_otherwise),
+        rig_test(a_flow_s_own_service_level_gets_qps_of_its_own),
+        rig_test(a_level_that_is_not_carried_fails_only_its_flow),
+        rig_test(roce_labels_each_new_connection_afresh_and_keeps_its_priority),
         rig_test(the_mtu_flag_may_lower_it_but_not_raise_it),
         rig_test(infiniband_cannot_meet_ethernet),
         rig_test(the_port_flag_leaves_other_ports_out),
