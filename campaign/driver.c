@@ -8,6 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/option_json.h"
 #include "campaign/conclude.h"
 #include "campaign/dry_run.h"
 #include "campaign/hosts.h"
@@ -44,18 +45,31 @@ static bool read_files(struct rm_campaign *campaign, struct rm_error *err)
     return !options->marks || (campaign->marks = rm_marks_load(options->marks, err));
 }
 
+/* Without --simulate, --noise and --leaf-hosts are ignored, and the other flags are refused. */
 static bool check_rehearsal_flags(const struct rm_simulation *simulation, struct rm_error *err)
 {
+    struct rm_simulation defaults = { 0 };
+    bool valid = true;
+
     if (simulation->machine)
         return true;
     if (simulation->nodes)
         return rm_reject(err,
                          "--nodes needs --simulate MACHINE; real hosts come from mpirun or srun");
-    if (simulation->faults.count || simulation->shuffle_devices || simulation->flat_topology ||
-        simulation->uniform_paths)
-        return rm_reject(err, "--fault, --shuffle-devices, --flat-topology and --uniform-paths are "
-                              "for a rehearsal: add --simulate MACHINE");
-    return true;
+    rm_options_preset(rm_simulation_option_table, &defaults);
+    defaults.noise = simulation->noise;
+    defaults.leaf_hosts = simulation->leaf_hosts;
+    for (const struct rm_option *option = rm_simulation_option_table; valid && option->name;
+         option++) {
+        json_t *given = rm_option_to_json(option, simulation);
+        json_t *preset = rm_option_to_json(option, &defaults);
+
+        valid = json_equal(given, preset) ||
+                rm_reject(err, "--%s is for a rehearsal: add --simulate MACHINE", option->name);
+        json_decref(given);
+        json_decref(preset);
+    }
+    return valid;
 }
 
 /* Someone who tries --dry-run on a login node still wants to see the stages. */

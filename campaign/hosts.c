@@ -15,13 +15,17 @@
 static bool open_simulated(struct rm_campaign *campaign, struct rm_error *err)
 {
     const struct rm_measure_options *options = campaign->options;
+    struct rm_simulation simulation = options->simulation;
+
+    simulation.service_level = options->agent.service_level;
+
     struct rm_testbed *testbed = rm_simulator_create(
-        &options->simulation, campaign->fabric, (uint64_t)options->seed, options->deadline_s, err);
+        &simulation, campaign->fabric, (uint64_t)options->seed, options->deadline_s, err);
 
     if (!testbed)
         return false;
     campaign->testbed = testbed;
-    campaign->fabric = rm_simulator_fabric(testbed);
+    campaign->fabric = simulation.hide_fabric ? NULL : rm_simulator_fabric(testbed);
     for (size_t i = 0; i < testbed->host_count; i++)
         testbed->hosts[i].silent = rm_names_find(&campaign->silent, testbed->hosts[i].name) >= 0;
     return true;

@@ -11,6 +11,9 @@ struct rm_fabric;
 
 enum { RM_SIMULATOR_MAX_NODES = 16384 };
 
+/* Unless one is given, routing is adaptive. */
+enum rm_routing { RM_ROUTING_NOT_GIVEN, RM_ROUTING_ADAPTIVE, RM_ROUTING_STATIC, RM_ROUTING_ECMP };
+
 /* Fill it with rm_options_preset or rm_options_parse: some defaults are not zero. */
 struct rm_simulation {
     const char *machine; /* a built-in machine or a topology file */
@@ -19,6 +22,12 @@ struct rm_simulation {
     double noise;        /* the relative deviation of every result */
     struct rm_words faults;
     bool shuffle_devices, flat_topology, uniform_paths;
+    enum rm_routing routing;
+    double tenants;    /* the share of uplinks that other jobs load */
+    double dips;       /* the share of transfers between ports that are slow by chance */
+    int adaptive_sl;   /* a service level that routes adaptively; -1 for none */
+    int service_level; /* the job's, from --sl; below 0 it is 0 */
+    bool hide_fabric;  /* for the caller, who then keeps the fabric from the probes */
 };
 
 extern const struct rm_option rm_simulation_option_table[];

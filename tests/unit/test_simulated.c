@@ -68,6 +68,11 @@ static void each_fault_slows_the_flows_that_meet_it_and_no_other(void **state)
     } cases[] = {
         { NULL, 1, 1, 1, 1 },
         { "slow-port:node001:mlx5_ib0:0.8", 0.8, 0.8, 1, 1 },
+        { "slow-cable:node001:mlx5_ib0:0.8", 0.8, 0.8, 1, 1 },
+        { "erratic-port:node001:mlx5_ib0:0.6:1", 0.6, 0.6, 1, 1 },
+        { "slow-msgrate:node001:0.5", 1, 1, 1, 1 },
+        { "slow-link:leaf01-rail0:0", 1, 1, 1, 1 },
+        { "slow-link:leaf01-rail0:0.2:4", 1, 0.8, 1, 1 },
         { "slow-host:node001:0.5", 0.5, 0.5, 0.5, 1 },
         { "slow-rail:mlx5_ib0:0.7", 0.7, 0.7, 1, 0.7 },
         { "all-slow:0.6", 0.6, 0.6, 0.6, 0.6 },
@@ -240,6 +245,214 @@ static void a_flat_shuffled_host_hides_seats_that_still_count(void **state)
     testbed->ops->destroy(testbed);
 }
 
+static void a_slow_cable_leaves_its_port_fast_to_itself(void **state)
+{
+    struct rm_testbed *testbed = cluster(2, "slow-cable:node001:mlx5_ib0:0");
+
+    assert_near(carry(testbed, stream(0, 0, 0)).bytes_per_s, port_bytes_per_s, 1e-3);
+    assert_int_equal(carry(testbed, stream(1, 0, 0)).status, RM_FLOW_BROKEN);
+    testbed->ops->destroy(testbed);
+    testbed = cluster(2, "slow-port:node001:mlx5_ib0:0.5");
+    assert_near(carry(testbed, stream(0, 0, 0)).bytes_per_s, port_bytes_per_s / 2, 1e-3);
+    testbed->ops->destroy(testbed);
+}
+
+static void a_slow_message_rate_is_lower_at_every_qp_count(void **state)
+{
+    struct rm_testbed *healthy = cluster(2, NULL), *slow = cluster(2, "slow-msgrate:node002:0.7");
+
+    for (int qps = 1; qps <= 4096; qps *= 4)
+        assert_near(small_rate(slow, true, qps, 1, 8), 0.7 * small_rate(healthy, true, qps, 1, 8),
+                    1e-3);
+    healthy->ops->destroy(healthy);
+    slow->ops->destroy(slow);
+}
+
+/* Three leaves of eight hosts, and so of eight uplinks. */
+enum { LEAF = 8, TRIES = 2000 };
+
+static struct rm_testbed *routed(struct rm_simulation simulation, const char *fault)
+{
+    char *faults[] = { (char *)fault };
+
+    simulation.machine = "azure-ndv5";
+    simulation.nodes = 3 * LEAF;
+    simulation.leaf_hosts = LEAF;
+    simulation.adaptive_sl = 5;
+    simulation.faults = (struct rm_words){ faults, fault != NULL };
+    return rm_simulator_create(&simulation, NULL, 1, deadline_s, NULL);
+}
+
+static double share_of_port(const struct rm_flow *flow)
+{
+    return flow->outcome.bytes_per_s / port_bytes_per_s;
+}
+
+/* The first leaf's hosts send to the second's. */
+static void send_across(struct rm_testbed *testbed, struct rm_flow flows[LEAF], int qps, int level)
+{
+    for (size_t i = 0; i < LEAF; i++) {
+        flows[i] = stream(i, LEAF + i, 0);
+        flows[i].load.qps = qps;
+        flows[i].load.sets_service_level = level >= 0;
+        flows[i].load.service_level = level;
+    }
+    assert_true(testbed->ops->run(testbed, flows, LEAF, NULL));
+}
+
+static double mean_share(const struct rm_flow flows[LEAF])
+{
+    double sum = 0;
+
+    for (size_t i = 0; i < LEAF; i++)
+        sum += share_of_port(&flows[i]);
+    return sum / LEAF;
+}
+
+static void static_routes_collide_where_destinations_share_an_uplink(void **state)
+{
+    struct rm_testbed *testbed = routed((struct rm_simulation){ .routing = RM_ROUTING_STATIC },
+                                        "slow-link:leaf01-rail0:0.3");
+    struct rm_flow flows[] = { stream(0, LEAF + 1, 0), stream(1, 2 * LEAF + 1, 0),
+                               stream(2, LEAF + 2, 0), stream(3, LEAF, 0), stream(4, 0, 0) };
+    const double shares[] = { 0.5, 0.5, 1, 0.3, 1 };
+
+    assert_true(testbed->ops->run(testbed, flows, RM_COUNT(flows), NULL));
+    for (size_t i = 0; i < RM_COUNT(flows); i++)
+        assert_near(share_of_port(&flows[i]), shares[i], 1e-3);
+    testbed->ops->destroy(testbed);
+}
+
+static void ecmp_collides_as_often_as_chance_says(void **state)
+{
+    struct rm_testbed *testbed = routed((struct rm_simulation){ .routing = RM_ROUTING_ECMP }, NULL);
+    struct rm_flow flows[LEAF];
+    double alone = 0, one_qp = 0, many_qps = 0;
+
+    for (int i = 0; i < TRIES; i++) {
+        send_across(testbed, flows, 1, -1);
+        one_qp += mean_share(flows);
+        for (size_t j = 0; j < LEAF; j++)
+            alone += share_of_port(&flows[j]) > 0.99;
+        testbed->ops->release(testbed, NULL);
+    }
+    send_across(testbed, flows, 256, -1);
+    many_qps = mean_share(flows);
+
+    /* A flow is alone if the seven others miss its cable, and a cable is full unless all eight do.
+     */
+    assert_near(alone / TRIES / LEAF, pow(7.0 / 8, 7), 0.04);
+    assert_near(one_qp / TRIES, 1 - pow(7.0 / 8, 8), 0.02);
+    assert_near(many_qps, 1, 0.01);
+    testbed->ops->destroy(testbed);
+}
+
+static void qps_keep_their_paths_until_the_service_level_changes(void **state)
+{
+    struct rm_simulation simulation = { .routing = RM_ROUTING_ECMP, .service_level = 2 };
+    struct rm_testbed *testbed = routed(simulation, NULL);
+    struct rm_flow first[LEAF], later[LEAF];
+    size_t moved = 0;
+
+    send_across(testbed, first, 1, -1);
+    send_across(testbed, later, 1, 2);
+    for (size_t i = 0; i < LEAF; i++)
+        assert_near(share_of_port(&later[i]), share_of_port(&first[i]), 1e-9);
+    send_across(testbed, later, 1, 3);
+    for (size_t i = 0; i < LEAF; i++)
+        moved += fabs(share_of_port(&later[i]) - share_of_port(&first[i])) > 0.01;
+    assert_true(moved > 0 && mean_share(later) < 0.9);
+    send_across(testbed, later, 1, 5);
+    assert_near(mean_share(later), 1, 1e-3);
+    testbed->ops->destroy(testbed);
+}
+
+static void a_dead_uplink_drops_only_what_is_routed_over_it(void **state)
+{
+    struct rm_simulation simulation = { .routing = RM_ROUTING_STATIC };
+    struct rm_testbed *testbed = routed(simulation, "slow-link:leaf01-rail0:0:2");
+    struct rm_flow flows[LEAF];
+    double lost = 0;
+
+    send_across(testbed, flows, 4, -1);
+    for (size_t i = 0; i < LEAF; i++)
+        assert_int_equal(flows[i].outcome.status, i < 2 ? RM_FLOW_BROKEN : RM_FLOW_OK);
+    send_across(testbed, flows, 4, 5);
+    assert_near(mean_share(flows), 6.0 / 8, 1e-3);
+    testbed->ops->destroy(testbed);
+
+    simulation.routing = RM_ROUTING_ECMP;
+    testbed = routed(simulation, "slow-link:leaf01-rail0:0:2");
+    for (int i = 0; i < TRIES; i++) {
+        lost += carry(testbed, stream(0, LEAF, 0)).status == RM_FLOW_BROKEN;
+        testbed->ops->release(testbed, NULL);
+    }
+    assert_near(lost / TRIES, 1 - pow(6.0 / 8, 4), 0.05);
+    testbed->ops->destroy(testbed);
+}
+
+static void tenants_dips_and_erratic_ports_slow_their_share_of_transfers(void **state)
+{
+    static const struct {
+        struct rm_simulation simulation;
+        const char *fault;
+        size_t to;
+        double slowed, least, most;
+    } cases[] = {
+        { { .dips = 0.3 }, NULL, 1, 0.3, 0.5, 0.95 },
+        { { .dips = 0.3 }, NULL, 0, 0 },
+        { { .routing = RM_ROUTING_STATIC, .tenants = 0.3 }, NULL, LEAF, 1 - 0.7 * 0.7, 0.3, 0.8 },
+        { { .routing = RM_ROUTING_STATIC, .tenants = 0.3 }, NULL, 1, 0 },
+        { { .tenants = 0.3 }, NULL, LEAF, 0 },
+        { { 0 }, "erratic-port:node002:mlx5_ib0:0.6", 1, 0.4, 0.6, 0.6 },
+    };
+
+    for (size_t i = 0; i < RM_COUNT(cases); i++) {
+        struct rm_testbed *testbed = routed(cases[i].simulation, cases[i].fault);
+        double slowed = 0;
+
+        for (int j = 0; j < TRIES; j++) {
+            double share = carry(testbed, stream(0, cases[i].to, 0)).bytes_per_s / port_bytes_per_s;
+
+            slowed += share < 0.999;
+            assert_true(share >= 0.999 ||
+                        (share > cases[i].least - 1e-3 && share < cases[i].most + 1e-3));
+        }
+        assert_true(fabs(slowed / TRIES - cases[i].slowed) < 0.04);
+        testbed->ops->destroy(testbed);
+    }
+}
+
+static void noise_takes_no_rate_past_its_link(void **state)
+{
+    struct rm_testbed *testbed = routed((struct rm_simulation){ .noise = 0.5 }, NULL);
+    double top = 0;
+
+    for (int i = 0; i < TRIES; i++) {
+        struct rm_flow flows[] = { stream(0, 1, 0), stream(2, 4, 0), stream(3, 4, 0),
+                                   stream(5, 6, 0), stream(7, 7, 0) };
+
+        flows[3].from.memory.index = 7;
+        flows[4].load.latency = true;
+        assert_true(testbed->ops->run(testbed, flows, RM_COUNT(flows), NULL));
+        for (size_t j = 0; j < RM_COUNT(flows); j++)
+            assert_true(share_of_port(&flows[j]) <= 1);
+        assert_true(share_of_port(&flows[1]) + share_of_port(&flows[2]) <= 1);
+        top += share_of_port(&flows[0]) > 0.999;
+    }
+    assert_true(top < 0.02 * TRIES);
+    testbed->ops->destroy(testbed);
+}
+
+static void the_default_noise_leaves_a_healthy_port_above_its_pass_mark(void **state)
+{
+    struct rm_testbed *testbed = routed((struct rm_simulation){ .noise = 0.02 }, NULL);
+
+    for (int i = 0; i < TRIES; i++)
+        assert_true(carry(testbed, stream(0, 0, 0)).bytes_per_s * 8 > 380e9);
+    testbed->ops->destroy(testbed);
+}
+
 static void a_fault_that_is_wrongly_written_is_refused_with_the_cause(void **state)
 {
     static const char *const cases[][2] = {
@@ -251,6 +464,8 @@ static void a_fault_that_is_wrongly_written_is_refused_with_the_cause(void **sta
         { "dead-port:node001:eth0", "mlx5_ib0, mlx5_ib1" },
         { "all-slow:1.5", "from 0 to 1" },
         { "slow-leaf:top:0.5", "leaf01-rail0" },
+        { "slow-link:leaf01-rail0:0.5:3", "the leaf's 2 uplinks" },
+        { "erratic-port:node001:mlx5_ib0:0.5:2", "from 0 to 1" },
         { "slow-gpu-pair:node001:0:8:0.5", "no GPU '8'" },
         { "swapped-cables:node001:mlx5_ib0:mlx5_ib0", "two different" },
     };
@@ -278,6 +493,15 @@ int main(void)
         cmocka_unit_test(counters_move_on_the_ports_that_carried_traffic),
         cmocka_unit_test(a_wrong_map_changes_what_a_host_says_and_not_what_it_does),
         cmocka_unit_test(a_flat_shuffled_host_hides_seats_that_still_count),
+        cmocka_unit_test(a_slow_cable_leaves_its_port_fast_to_itself),
+        cmocka_unit_test(a_slow_message_rate_is_lower_at_every_qp_count),
+        cmocka_unit_test(static_routes_collide_where_destinations_share_an_uplink),
+        cmocka_unit_test(ecmp_collides_as_often_as_chance_says),
+        cmocka_unit_test(qps_keep_their_paths_until_the_service_level_changes),
+        cmocka_unit_test(a_dead_uplink_drops_only_what_is_routed_over_it),
+        cmocka_unit_test(tenants_dips_and_erratic_ports_slow_their_share_of_transfers),
+        cmocka_unit_test(noise_takes_no_rate_past_its_link),
+        cmocka_unit_test(the_default_noise_leaves_a_healthy_port_above_its_pass_mark),
         cmocka_unit_test(a_fault_that_is_wrongly_written_is_refused_with_the_cause),
     };
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "probes/engine/options.h"
 #include "topologies/builder.h"
 #include "topologies/fabric.h"
 #include "topologies/source.h"
@@ -19,6 +20,8 @@ static const double estimate_noise = 0.01;
 
 #define OPTION(name, kind, member) RM_OPTION(name, kind, struct rm_simulation, member)
 
+static const char *const routing_names[] = { "", "adaptive", "static", "ecmp", NULL };
+
 const struct rm_option rm_simulation_option_table[] = {
     { OPTION("simulate", TEXT, machine), .value = "MACHINE",
       .help = "Rehearse on simulated hosts of this kind: a built-in machine such as azure-ndv5, "
@@ -30,9 +33,23 @@ const struct rm_option rm_simulation_option_table[] = {
       .help = "Plant a fault, such as slow-port:node007:mlx5_ib3:0.8, dead-port:HOST:NIC or "
               "hung-node:HOST. May be repeated; --fault list names them all." },
     { OPTION("noise", REAL, noise), .value = "SHARE", .preset = "0.02", .max = 0.5,
-      .help = "The relative deviation of every simulated result." },
+      .help = "The relative deviation of simulated results. At a link's limit it is smaller, and "
+              "only lowers the rate." },
     { OPTION("leaf-hosts", INT, leaf_hosts), .value = "N", .preset = "32", .min = 1,
       .help = "Hosts on each leaf switch of the generated fabric." },
+    { OPTION("routing", CHOICE, routing), .value = "WAY", .choices = routing_names,
+      .help = "How a leaf chooses an uplink: all of them, one by destination, or one for each QP. "
+              "Default: adaptive." },
+    { OPTION("adaptive-sl", INT, adaptive_sl), .value = "N", .preset = "-1", .min = -1,
+      .max = RM_MAX_SERVICE_LEVEL,
+      .help = "A service level that routes adaptively whatever --routing says; -1 for none." },
+    { OPTION("tenants", REAL, tenants), .value = "SHARE", .max = 1,
+      .help = "The share of uplinks that other jobs load, changing over time." },
+    { OPTION("dips", REAL, dips), .value = "SHARE", .max = 1,
+      .help = "The share of transfers between ports that lose 5 to 50% by chance." },
+    { OPTION("hide-fabric", FLAG, hide_fabric),
+      .help = "Keep the generated fabric from the probes and the run, as in a real run without "
+              "--fabric." },
     { OPTION("shuffle-devices", FLAG, shuffle_devices),
       .help = "Shuffle the GPUs and NICs, so that their names do not reveal their position." },
     { OPTION("flat-topology", FLAG, flat_topology),
@@ -60,6 +77,8 @@ void rm_sim_destroy(struct rm_testbed *testbed)
     }
     for (size_t i = 0; i < cluster->machine_count; i++)
         rm_host_destroy(cluster->machines[i]);
+    for (size_t i = 0; i < cluster->leaf_count; i++)
+        free(cluster->leaves[i].uplinks);
     free(cluster->machines);
     free(testbed->hosts);
     free(cluster->hosts);
@@ -91,6 +110,7 @@ static void connect_host(struct rm_sim_cluster *cluster, size_t index)
     int rails = 0;
 
     host->hangs_at_s = INFINITY;
+    host->msgs_factor = 1;
     host->ports = rm_alloc(host->truth->nic_count, sizeof(*host->ports));
     for (size_t i = 0; i < host->truth->nic_count; i++) {
         const struct rm_nic *nic = &host->truth->nics[i];
@@ -98,13 +118,15 @@ static void connect_host(struct rm_sim_cluster *cluster, size_t index)
         struct rm_sim_port *port = &host->ports[i];
 
         port->rail = nic->role == RM_ROLE_FABRIC ? rails++ : -1;
-        port->factor = 1;
+        port->factor = port->cable_factor = 1;
         port->leaf =
             cluster->fabric && port->rail >= 0
                 ? rm_fabric_leaf(cluster->fabric, cluster->testbed.hosts[index].name, label)
                 : -1;
-        if (port->leaf >= 0)
-            cluster->leaves[port->leaf].downlinks_gbps += rm_sim_link_bytes_per_s(nic) * 8 / 1e9;
+        if (port->leaf >= 0) {
+            port->leaf_port = cluster->leaves[port->leaf].port_count++;
+            cluster->leaves[port->leaf].ports_bytes_per_s += rm_sim_link_bytes_per_s(nic);
+        }
     }
 }
 
@@ -112,12 +134,15 @@ static void connect_hosts(struct rm_sim_cluster *cluster)
 {
     size_t switches = cluster->fabric ? cluster->fabric->switch_count : 0;
 
+    cluster->leaf_count = switches;
     cluster->leaves = rm_alloc(switches, sizeof(*cluster->leaves));
     for (size_t i = 0; i < switches; i++)
-        cluster->leaves[i] = (struct rm_sim_leaf){ 1, 1, 1, 0 };
+        cluster->leaves[i] = (struct rm_sim_leaf){ .factor = 1, .uplink_factor = 1 };
     for (size_t i = 0; i < cluster->testbed.host_count; i++)
         if (cluster->hosts[i].truth)
             connect_host(cluster, i);
+    for (size_t i = 0; i < switches; i++)
+        rm_sim_lay_uplinks(&cluster->leaves[i], cluster->fabric->switches[i].uplink_gbps);
     rm_sim_number_links(cluster);
 }
 
@@ -244,6 +269,10 @@ struct rm_testbed *rm_simulator_create(const struct rm_simulation *simulation,
     size_t most = fabric ? RM_MIN(fabric->host_count, RM_SIMULATOR_MAX_NODES) : DEFAULT_NODES;
     size_t count = simulation->nodes ? (size_t)simulation->nodes : most;
 
+    if (fabric && simulation->hide_fabric) {
+        rm_reject(err, "--hide-fabric hides the generated fabric; leave it or --fabric out");
+        return NULL;
+    }
     if (fabric && count > most) {
         rm_reject(err, "--nodes %zu: %s has only %zu hosts", count, fabric->source, most);
         return NULL;
@@ -251,7 +280,13 @@ struct rm_testbed *rm_simulator_create(const struct rm_simulation *simulation,
 
     struct rm_sim_cluster *cluster = create_cluster(count, fabric);
 
-    cluster->random.state = seed;
+    cluster->random.state = cluster->seed = seed;
+    cluster->qp_seeds.state = ~seed;
+    cluster->routing = simulation->routing;
+    cluster->adaptive_sl = simulation->adaptive_sl;
+    cluster->service_level = RM_MAX(simulation->service_level, 0);
+    cluster->tenants = simulation->tenants;
+    cluster->dips = simulation->dips;
     cluster->noise = simulation->noise;
     cluster->uniform_paths = simulation->uniform_paths;
     cluster->deadline_s = deadline_s;

@@ -7,6 +7,9 @@ static const double nvlink_bytes_per_s = 20.5e9, unstated_bytes_per_s = 25e9;
 static const double far_share = 0.75, through_host_share = 0.45, device_bytes_per_s = 1.3e12;
 static const double nvlink_ns = 2200, pcie_ns = 3500, far_ns = 400, through_host_ns = 14000;
 
+/* The raw rate of PCIe and of NVLink is at least this many times a copy's. */
+static const double link_headroom = 1.14;
+
 struct route {
     double bytes_per_s, latency_ns;
 };
@@ -63,6 +66,8 @@ void rm_sim_copy(struct rm_sim_cluster *cluster, struct rm_copy *copy)
         route = over_pcie(cluster, &gpus[copy->from.index].slot, copy->to.index);
     else
         route = over_pcie(cluster, &gpus[copy->to.index].slot, copy->from.index);
-    copy->latency_ns = rm_sim_noisy(cluster, route.latency_ns + 1e9 * size / route.bytes_per_s);
-    copy->bytes_per_s = 1e9 * size / copy->latency_ns;
+    copy->bytes_per_s =
+        rm_sim_noisy(cluster, size / (route.latency_ns / 1e9 + size / route.bytes_per_s),
+                     route.bytes_per_s * link_headroom);
+    copy->latency_ns = 1e9 * size / copy->bytes_per_s;
 }

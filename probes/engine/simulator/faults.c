@@ -10,12 +10,16 @@
 #include "topologies/builder.h"
 #include "topologies/fabric.h"
 
-/* A fault's parsed arguments. An omitted one is -1, which means all. */
+/* The least factor of a fault that only slows. */
+static const double least_factor = 1e-3;
+
+/* A fault's parsed arguments. An omitted host or NIC is -1, which means all. */
 struct target {
     struct rm_sim_cluster *cluster;
     int host, leaf, nics[2], gpus[2];
     const char *rail;
-    double value;
+    double value, share;
+    int count;
 };
 
 struct fault {
@@ -57,6 +61,17 @@ static void slow_down(const struct target *target, size_t host, size_t nic)
     port_at(target, host, nic)->factor *= target->value;
 }
 
+static void slow_cable(const struct target *target, size_t host, size_t nic)
+{
+    port_at(target, host, nic)->cable_factor *= target->value;
+}
+
+static void make_erratic(const struct target *target, size_t host, size_t nic)
+{
+    port_at(target, host, nic)->erratic_factor = RM_MAX(target->value, least_factor);
+    port_at(target, host, nic)->erratic_share = target->share;
+}
+
 static void kill_port(const struct target *target, size_t host, size_t nic)
 {
     port_at(target, host, nic)->down_share = 1;
@@ -64,7 +79,7 @@ static void kill_port(const struct target *target, size_t host, size_t nic)
 
 static void flap(const struct target *target, size_t host, size_t nic)
 {
-    port_at(target, host, nic)->down_share = target->value < 0 ? 0.4 : target->value;
+    port_at(target, host, nic)->down_share = target->share;
 }
 
 static void stage(const struct target *target, size_t host, size_t nic)
@@ -135,6 +150,13 @@ static bool hang(const struct target *target, struct rm_error *err)
     return true;
 }
 
+static bool slow_messages(const struct target *target, struct rm_error *err)
+{
+    (void)err;
+    target->cluster->hosts[target->host].msgs_factor *= RM_MAX(target->value, least_factor);
+    return true;
+}
+
 static bool swap_cables(const struct target *target, struct rm_error *err)
 {
     struct rm_sim_port *one = port_at(target, (size_t)target->host, (size_t)target->nics[0]);
@@ -143,8 +165,10 @@ static bool swap_cables(const struct target *target, struct rm_error *err)
 
     one->rail = other->rail;
     one->leaf = other->leaf;
+    one->leaf_port = other->leaf_port;
     other->rail = was.rail;
     other->leaf = was.leaf;
+    other->leaf_port = was.leaf_port;
     return one != other || rm_reject(err, "it needs two different NICs");
 }
 
@@ -155,13 +179,22 @@ static bool slow_leaf(const struct target *target, struct rm_error *err)
     return true;
 }
 
+static bool slow_links(const struct target *target, struct rm_error *err)
+{
+    struct rm_sim_leaf *leaf = &target->cluster->leaves[target->leaf];
+
+    (void)err;
+    for (int i = 0; i < target->count; i++)
+        leaf->uplinks[i] *= target->value;
+    return true;
+}
+
 static bool oversubscribe(const struct target *target, struct rm_error *err)
 {
-    (void)err;
-    target->cluster->leaves[target->leaf].uplink_share *= target->value;
-    if (target->value == 0)
-        target->cluster->leaves[target->leaf].uplink_factor = 0;
-    return true;
+    struct target all = *target;
+
+    all.count = target->cluster->leaves[target->leaf].uplink_count;
+    return slow_links(&all, err);
 }
 
 static bool slow_uplink(const struct target *target, struct rm_error *err)
@@ -177,7 +210,7 @@ static bool degrade_gpu_pair(const struct target *target, struct rm_error *err)
 
     *RM_APPEND(host->gpu_pairs, host->gpu_pair_count) =
         (struct rm_sim_gpu_pair){ target->gpus[0], target->gpus[1],
-                                  cut_off ? 1 : RM_MAX(target->value, 1e-3), cut_off };
+                                  cut_off ? 1 : RM_MAX(target->value, least_factor), cut_off };
     return target->gpus[0] != target->gpus[1] || rm_reject(err, "it needs two different GPUs");
 }
 
@@ -211,6 +244,8 @@ static bool swap_sockets(const struct target *target, struct rm_error *err)
 
 static const struct fault faults[] = {
     { "slow-port", "HOST:NIC:FACTOR", .plant_on_port = slow_down },
+    { "slow-cable", "HOST:NIC:FACTOR", .plant_on_port = slow_cable },
+    { "erratic-port", "HOST:NIC:FACTOR[:SHARE]", .plant_on_port = make_erratic },
     { "dead-port", "HOST:NIC", .plant_on_port = kill_port },
     { "down-port", "HOST:NIC", .plant_on_port = take_down },
     { "flapping-port", "HOST:NIC[:SHARE]", .plant_on_port = flap },
@@ -219,10 +254,12 @@ static const struct fault faults[] = {
     { "swapped-cables", "HOST:NIC:NIC", swap_cables },
     { "hung-node", "HOST[:TIME]", hang },
     { "slow-host", "HOST:FACTOR", .plant_on_port = slow_down },
+    { "slow-msgrate", "HOST:FACTOR", slow_messages },
     { "slow-rail", "RAIL:FACTOR", .plant_on_port = slow_down },
     { "all-slow", "FACTOR", .plant_on_port = slow_down },
     { "slow-leaf", "LEAF:FACTOR", slow_leaf },
     { "slow-uplink", "LEAF:FACTOR", slow_uplink },
+    { "slow-link", "LEAF:FACTOR[:COUNT]", slow_links },
     { "oversubscribed", "LEAF:FACTOR", oversubscribe },
     { "no-gpudirect", "HOST[:NIC]", .plant_on_port = stage },
     { "odd-firmware", "HOST[:NIC]", .edit_nic = set_firmware },
@@ -298,10 +335,31 @@ static bool read_gpu(struct target *target, const char *word, struct rm_error *e
     return true;
 }
 
+static bool read_fraction(const char *word, double *value, struct rm_error *err)
+{
+    return (rm_parse_real(word, value) && *value >= 0 && *value <= 1) ||
+           rm_reject(err, "'%s' is not a number from 0 to 1", word);
+}
+
+static bool read_factor(struct target *target, const char *word, struct rm_error *err)
+{
+    return read_fraction(word, &target->value, err);
+}
+
 static bool read_share(struct target *target, const char *word, struct rm_error *err)
 {
-    return (rm_parse_real(word, &target->value) && target->value >= 0 && target->value <= 1) ||
-           rm_reject(err, "'%s' is not a number from 0 to 1", word);
+    return read_fraction(word, &target->share, err);
+}
+
+static bool read_count(struct target *target, const char *word, struct rm_error *err)
+{
+    int most = target->cluster->leaves[target->leaf].uplink_count;
+    int64_t count;
+
+    if (!rm_parse_int(word, &count) || count < 1 || count > most)
+        return rm_reject(err, "'%s' is not a count from 1 to the leaf's %d uplinks", word, most);
+    target->count = (int)count;
+    return true;
 }
 
 static bool read_amount(struct target *target, const char *word, struct rm_error *err)
@@ -321,9 +379,9 @@ static const struct {
     bool (*read)(struct target *target, const char *word, struct rm_error *err);
 } argument_kinds[] = {
     { "HOST", read_host },   { "NIC", read_nic },    { "RAIL", read_rail },
-    { "LEAF", read_leaf },   { "GPU", read_gpu },    { "FACTOR", read_share },
+    { "LEAF", read_leaf },   { "GPU", read_gpu },    { "FACTOR", read_factor },
     { "SHARE", read_share }, { "TIME", read_time },  { "LANES", read_amount },
-    { "GBPS", read_amount }, { "QPS", read_amount },
+    { "GBPS", read_amount }, { "QPS", read_amount }, { "COUNT", read_count },
 };
 
 static void add_usage(struct rm_buffer *text, const struct fault *fault)
@@ -378,7 +436,8 @@ static void plant_on_ports(const struct fault *fault, const struct target *targe
 
 static bool plant(struct rm_sim_cluster *cluster, char *words, struct rm_error *err)
 {
-    struct target target = { cluster, -1, -1, { -1, -1 }, { -1, -1 }, NULL, -1 };
+    struct target target = { cluster, -1, -1,           { -1, -1 }, { -1, -1 },
+                             NULL,    -1, .share = 0.4, .count = 1 };
     const char *name = strsep(&words, ":");
     struct rm_buffer list = { 0 };
 

@@ -58,11 +58,13 @@ static bool answers(struct call *call, size_t host)
 }
 
 /* Queues are sized for their load, so a different load needs new QPs. */
-static bool can_reuse(const struct rm_sim_open_qps *kept, const struct rm_flow *flow)
+static bool can_reuse(const struct rm_sim_cluster *cluster, const struct rm_sim_open_qps *kept,
+                      const struct rm_flow *flow)
 {
     return rm_end_equal(&kept->from, &flow->from) && rm_end_equal(&kept->to, &flow->to) &&
            kept->load.burst == flow->load.burst && kept->load.threads == flow->load.threads &&
-           kept->load.window == flow->load.window;
+           kept->load.window == flow->load.window &&
+           rm_sim_service_level(cluster, &kept->load) == rm_sim_service_level(cluster, &flow->load);
 }
 
 static void start_gpu(struct call *call, size_t host, struct rm_place place)
@@ -75,28 +77,30 @@ static void start_gpu(struct call *call, size_t host, struct rm_place place)
     }
 }
 
-/* Opens the QPs that this end lacks, and returns how many it then has. */
-static int open_end(struct call *call, const struct rm_flow *flow, const struct rm_end *end,
-                    int qps)
+/* Opens the QPs that this end lacks, and returns all that it then has. */
+static struct rm_sim_open_qps open_end(struct call *call, const struct rm_flow *flow,
+                                       const struct rm_end *end, int qps)
 {
     struct rm_sim_host *host = &call->cluster->hosts[end->host];
     struct work *work = &call->hosts[end->host];
     int had = 0;
+    uint64_t seed = rm_random_next(&call->cluster->qp_seeds);
 
     for (size_t i = 0; i < host->kept_count && !had; i++) {
-        if (can_reuse(&host->kept[i], flow)) {
+        if (host->kept[i].qps && can_reuse(call->cluster, &host->kept[i], flow)) {
             had = host->kept[i].qps;
+            seed = host->kept[i].seed;
             host->kept[i].qps = 0;
         }
     }
     qps = RM_MAX(qps, had);
     *RM_APPEND(work->kept, work->flows) =
-        (struct rm_sim_open_qps){ flow->from, flow->to, flow->load, qps };
+        (struct rm_sim_open_qps){ flow->from, flow->to, flow->load, qps, seed };
     work->busy_s +=
         (had ? 0 : open_flow_s) + verify_s +
         (qps - had) * open_qp_s * (host->truth->nics[end->nic].software ? software_qp_cost : 1);
     start_gpu(call, end->host, end->memory);
-    return qps;
+    return work->kept[work->flows - 1];
 }
 
 /* Closes the host's open QPs that this call did not reuse. */
@@ -144,12 +148,14 @@ static bool check_end(struct call *call, struct rm_flow *flow, const struct rm_e
     return true;
 }
 
-static bool open_flow(struct call *call, struct rm_flow *flow)
+static bool open_flow(struct call *call, struct rm_flow *flow, uint64_t *qp_seed)
 {
     int wanted = flow->load.qps + RM_MAX(flow->load.idle_qps, 0), limit = call->cluster->qp_limit;
     int granted = limit ? RM_MIN(wanted, limit) : wanted;
+    struct rm_sim_open_qps opened = open_end(call, flow, &flow->from, granted);
 
-    flow->outcome.open_qps = open_end(call, flow, &flow->from, granted);
+    flow->outcome.open_qps = opened.qps;
+    *qp_seed = opened.seed;
     if (!rm_end_equal(&flow->from, &flow->to))
         open_end(call, flow, &flow->to, granted);
     return granted == wanted ||
@@ -158,33 +164,43 @@ static bool open_flow(struct call *call, struct rm_flow *flow)
 
 static bool is_down(struct rm_sim_cluster *cluster, struct rm_sim_port *port)
 {
-    if (port->down_share == 0 || rm_random_uniform(&cluster->random) >= port->down_share)
-        return port->factor == 0 || (port->leaf >= 0 && cluster->leaves[port->leaf].factor == 0);
+    if (!rm_sim_happens(cluster, port->down_share))
+        return port->factor * port->cable_factor == 0 ||
+               (port->leaf >= 0 && cluster->leaves[port->leaf].factor == 0);
     port->link_downs += port->down_share < 1;
     return true;
 }
 
 static bool has_route(const struct rm_sim_cluster *cluster, const struct rm_flow *flow,
-                      const struct rm_sim_port *from, const struct rm_sim_port *to)
+                      uint64_t qp_seed)
 {
-    if (flow->from.host != flow->to.host && from->rail != to->rail)
-        return false;
-    return from->leaf < 0 || to->leaf < 0 || from->leaf == to->leaf ||
-           (cluster->leaves[from->leaf].uplink_factor > 0 &&
-            cluster->leaves[to->leaf].uplink_factor > 0);
+    return (flow->from.host == flow->to.host ||
+            rm_sim_port(cluster, &flow->from)->rail == rm_sim_port(cluster, &flow->to)->rail) &&
+           rm_sim_uplinks_carry(cluster, flow, qp_seed);
+}
+
+/* QPs that have failed are connected anew for the next transfer, and so get new paths. */
+static void forget_paths(struct call *call, size_t host, uint64_t qp_seed)
+{
+    struct work *work = &call->hosts[host];
+
+    for (size_t i = 0; i < work->flows; i++)
+        if (work->kept[i].seed == qp_seed)
+            work->kept[i].seed = rm_random_next(&call->cluster->qp_seeds);
 }
 
 /* A sender cannot see where its packets were lost, so the message names the sender. */
-static void check_path(struct call *call, struct rm_flow *flow)
+static void check_path(struct call *call, struct rm_flow *flow, uint64_t qp_seed)
 {
     struct rm_sim_cluster *cluster = call->cluster;
-    struct rm_sim_port *from = &cluster->hosts[flow->from.host].ports[flow->from.nic];
-    struct rm_sim_port *to = &cluster->hosts[flow->to.host].ports[flow->to.nic];
+    struct rm_sim_port *from = rm_sim_port(cluster, &flow->from),
+                       *to = rm_sim_port(cluster, &flow->to);
     bool lost = rm_sim_crosses_cable(flow) ? is_down(cluster, from) || is_down(cluster, to) ||
-                                                 !has_route(cluster, flow, from, to)
+                                                 !has_route(cluster, flow, qp_seed)
                                            : from->factor == 0;
 
     if (lost) {
+        forget_paths(call, flow->from.host, qp_seed);
         fail(call, flow, RM_FLOW_BROKEN, &flow->from,
              "nothing arrived in time; check the cables and the switch ports of both ends");
         call->waited_s = fmax(call->waited_s, give_up_s);
@@ -198,6 +214,7 @@ static bool run(struct rm_testbed *testbed, struct rm_flow *flows, size_t count,
                 struct rm_error *err)
 {
     struct call call = call_begin(testbed);
+    uint64_t *qp_seeds = rm_alloc(count, sizeof(*qp_seeds));
     double longest_s = 0;
 
     (void)err;
@@ -206,15 +223,16 @@ static bool run(struct rm_testbed *testbed, struct rm_flow *flows, size_t count,
 
         flow->outcome = (struct rm_outcome){ RM_FLOW_OK, NAN, NAN, NAN, NAN };
         if (check_end(&call, flow, &flow->from) && check_end(&call, flow, &flow->to) &&
-            open_flow(&call, flow)) {
-            check_path(&call, flow);
+            open_flow(&call, flow, &qp_seeds[i])) {
+            check_path(&call, flow, qp_seeds[i]);
             longest_s = fmax(longest_s, flow->load.warmup_s + flow->load.duration_s);
         }
     }
     for (size_t i = 0; i < testbed->host_count; i++)
         if (call.hosts[i].flows || (call.cluster->hosts[i].kept_count && answers(&call, i)))
             close_old_qps(&call, i);
-    rm_sim_compute_rates(call.cluster, flows, count);
+    rm_sim_compute_rates(call.cluster, flows, qp_seeds, count);
+    free(qp_seeds);
     call_end(&call, count ? EXCHANGES_PER_RUN : 1, longest_s);
     return true;
 }

@@ -59,9 +59,11 @@ static void find_levels(struct solver *solver)
         flows[use->flow].is_bottlenecked |= !solver->links[use->link].slack;
 }
 
-void rm_sim_share(double *rates, size_t flow_count, const struct rm_sim_use *uses, size_t use_count,
-                  size_t link_count)
+void rm_sim_share(double *rates, double *headroom, size_t flow_count, const struct rm_sim_use *uses,
+                  size_t use_count, size_t link_count)
 {
+    for (size_t i = 0; i < flow_count; i++)
+        headroom[i] = INFINITY;
     if (!use_count)
         return;
 
@@ -88,6 +90,11 @@ void rm_sim_share(double *rates, size_t flow_count, const struct rm_sim_use *use
             }
         }
     }
+    add_up(&solver, rates);
+    for (const struct rm_sim_use *use = uses; use < solver.end; use++)
+        if (!use->soft)
+            headroom[use->flow] =
+                fmin(headroom[use->flow], use->capacity / solver.links[use->link].spent);
     free(solver.links);
     free(solver.flows);
 }

@@ -4,11 +4,15 @@
 
 #include "base/alloc.h"
 #include "probes/engine/simulator/simulator_internal.h"
-#include "topologies/fabric.h"
 
 /* A host's links are numbered: the inter-socket link, then NICs, GPUs and bridges, by direction. */
-enum { OUTWARD, INWARD, DIRECTIONS };
-enum { NIC_WIRE = 0, NIC_PCIE = DIRECTIONS, NIC_ENGINE = 2 * DIRECTIONS, NIC_LINKS };
+enum {
+    NIC_PORT = 0,
+    NIC_CABLE = DIRECTIONS,
+    NIC_PCIE = 2 * DIRECTIONS,
+    NIC_ENGINE = 3 * DIRECTIONS,
+    NIC_LINKS
+};
 
 /*
  * Across sockets, GPU memory keeps 27.54 of 39.07 GB/s in dranet's nixl-kv-transfer example, and
@@ -29,11 +33,23 @@ struct nic_load {
     bool sends, receives;
 };
 
+/* A flow's own limits, before any link is shared. */
+struct limits {
+    double bytes_per_s;
+    double ceiling; /* which noise cannot pass either */
+    size_t first_part, end_part;
+};
+
+/*
+ * The links are shared among parts: the QPs of one flow that take one path. A part carries its
+ * rate times its share of the QPs, so that a flow gains nothing by having many parts.
+ */
 struct traffic {
     struct rm_sim_cluster *cluster;
     struct nic_load *nics; /* by the number of the NIC's engine */
     struct rm_sim_use *uses;
-    size_t use_count, flow;
+    double *rates, *shares; /* by part; uses are added for the last */
+    size_t use_count, part_count;
 };
 
 void rm_sim_number_links(struct rm_sim_cluster *cluster)
@@ -48,8 +64,11 @@ void rm_sim_number_links(struct rm_sim_cluster *cluster)
             next += NIC_LINKS * host->nic_count +
                     DIRECTIONS * (1 + host->gpu_count + host->bridge_count);
     }
-    cluster->first_leaf_link = next;
-    cluster->link_count = next + (cluster->fabric ? DIRECTIONS * cluster->fabric->switch_count : 0);
+    for (size_t i = 0; i < cluster->leaf_count; i++) {
+        cluster->leaves[i].first_link = next;
+        next += DIRECTIONS * (1 + (size_t)cluster->leaves[i].uplink_count);
+    }
+    cluster->link_count = next;
 }
 
 static size_t nic_link(const struct rm_sim_host *host, size_t nic)
@@ -72,11 +91,6 @@ static const struct rm_nic *nic_of(const struct rm_sim_cluster *cluster, const s
     return &cluster->hosts[end->host].truth->nics[end->nic];
 }
 
-static struct rm_sim_port *port_of(const struct rm_sim_cluster *cluster, const struct rm_end *end)
-{
-    return &cluster->hosts[end->host].ports[end->nic];
-}
-
 static struct nic_load *load_of(const struct traffic *traffic, const struct rm_end *end)
 {
     return &traffic->nics[nic_link(&traffic->cluster->hosts[end->host], end->nic) + NIC_ENGINE];
@@ -87,11 +101,6 @@ bool rm_sim_crosses_cable(const struct rm_flow *flow)
     return !rm_end_same_port(&flow->from, &flow->to);
 }
 
-double rm_sim_noisy(struct rm_sim_cluster *cluster, double value)
-{
-    return value * exp(cluster->noise * rm_random_normal(&cluster->random));
-}
-
 static bool in_gpu(const struct rm_end *end)
 {
     return end->memory.kind == RM_MEMORY_GPU;
@@ -99,7 +108,7 @@ static bool in_gpu(const struct rm_end *end)
 
 static bool is_staged(const struct rm_sim_cluster *cluster, const struct rm_end *end)
 {
-    return in_gpu(end) && port_of(cluster, end)->staged;
+    return in_gpu(end) && rm_sim_port(cluster, end)->staged;
 }
 
 static bool is_far(const struct rm_sim_cluster *cluster, const struct rm_end *end, int numa)
@@ -138,16 +147,9 @@ static double end_ns(const struct rm_sim_cluster *cluster, const struct rm_end *
            (nic_of(cluster, end)->software ? software_ns : 0);
 }
 
-static bool crosses_spine(const struct rm_sim_cluster *cluster, const struct rm_flow *flow)
-{
-    int one = port_of(cluster, &flow->from)->leaf, other = port_of(cluster, &flow->to)->leaf;
-
-    return one >= 0 && other >= 0 && one != other;
-}
-
 static double round_trip_ns(const struct rm_sim_cluster *cluster, const struct rm_flow *flow)
 {
-    int switches = crosses_spine(cluster, flow) ? 3 : rm_sim_crosses_cable(flow);
+    int switches = rm_sim_crosses_spine(cluster, flow) ? 3 : rm_sim_crosses_cable(flow);
 
     return base_ns + switches * switch_ns + end_ns(cluster, &flow->from) +
            end_ns(cluster, &flow->to) +
@@ -164,30 +166,60 @@ static int posting_threads(const struct rm_sim_cluster *cluster, const struct rm
     return RM_MAX(1, cores > 0 ? RM_MIN(threads, cores) : threads);
 }
 
-/* The flow's rate before any link is shared: its limit from path, posting rate and window. */
-static double uncontended_rate(const struct rm_sim_cluster *cluster, const struct rm_flow *flow)
+static double msgs_factor(const struct rm_sim_cluster *cluster, const struct rm_flow *flow)
+{
+    return fmin(cluster->hosts[flow->from.host].msgs_factor,
+                cluster->hosts[flow->to.host].msgs_factor);
+}
+
+/* What faults beyond this end's port leave of each transfer, whatever else is sent. */
+static double end_factor(struct rm_sim_cluster *cluster, const struct rm_flow *flow,
+                         const struct rm_end *end)
+{
+    const struct rm_sim_port *port = rm_sim_port(cluster, end);
+    double factor =
+        rm_sim_crosses_spine(cluster, flow) ? cluster->leaves[port->leaf].uplink_factor : 1;
+
+    if (rm_sim_crosses_cable(flow) && rm_sim_happens(cluster, port->erratic_share))
+        return fmin(factor, port->erratic_factor);
+    return factor;
+}
+
+/* The limits from path, posting rate and window. */
+static struct limits own_limits(struct rm_sim_cluster *cluster, const struct rm_flow *flow)
 {
     const struct rm_load *load = &flow->load;
-    double size = (double)load->size_bytes;
-    double bytes = fmin(end_bytes_per_s(cluster, &flow->from), end_bytes_per_s(cluster, &flow->to));
-    double msgs = rm_sim_posting_msgs_per_s(load, flow->outcome.threads,
+    double size = (double)load->size_bytes, from_factor = end_factor(cluster, flow, &flow->from);
+    double factor = fmin(from_factor, end_factor(cluster, flow, &flow->to)) /
+                    rm_sim_wire_overhead(load->size_bytes);
+    double link = factor * fmin(rm_sim_link_bytes_per_s(nic_of(cluster, &flow->from)),
+                                rm_sim_link_bytes_per_s(nic_of(cluster, &flow->to)));
+    double bytes =
+        factor * fmin(end_bytes_per_s(cluster, &flow->from), end_bytes_per_s(cluster, &flow->to));
+    double msgs = msgs_factor(cluster, flow) *
+                  rm_sim_posting_msgs_per_s(load, flow->outcome.threads,
                                             is_far(cluster, &flow->from, flow->from.cpu_numa));
+    double wait_s = round_trip_ns(cluster, flow) / 1e9 / msgs_factor(cluster, flow);
 
-    if (crosses_spine(cluster, flow))
-        bytes *= fmin(cluster->leaves[port_of(cluster, &flow->from)->leaf].uplink_factor,
-                      cluster->leaves[port_of(cluster, &flow->to)->leaf].uplink_factor);
-    bytes /= rm_sim_wire_overhead(load->size_bytes);
     if (!load->latency)
-        msgs =
-            fmin(msgs, flow->outcome.window / (round_trip_ns(cluster, flow) / 1e9 + size / bytes));
-    return fmin(bytes, msgs * size);
+        msgs = fmin(msgs, flow->outcome.window / (wait_s + size / bytes));
+    return (struct limits){ fmin(bytes, msgs * size), link };
+}
+
+static struct rm_sim_use *add_use(struct traffic *traffic, size_t link, double capacity,
+                                  double cost)
+{
+    size_t part = traffic->part_count - 1;
+    struct rm_sim_use *added = RM_APPEND(traffic->uses, traffic->use_count);
+
+    *added = (struct rm_sim_use){ part, link, capacity, cost * traffic->shares[part] };
+    return added;
 }
 
 static void use(struct traffic *traffic, size_t link, double capacity, double cost)
 {
     if (isfinite(capacity))
-        *RM_APPEND(traffic->uses, traffic->use_count) =
-            (struct rm_sim_use){ traffic->flow, link, capacity, cost };
+        add_use(traffic, link, capacity, cost);
 }
 
 /* The uplinks of the PCIe switches from `bridge` up to `top`, exclusive. */
@@ -226,44 +258,80 @@ static void use_host(struct traffic *traffic, const struct rm_end *end, int dire
             between_sockets_bytes_per_s, 1);
 }
 
+static void use_uplink(struct traffic *traffic, const struct rm_sim_leaf *leaf, int spine,
+                       int direction, double cost)
+{
+    use(traffic, rm_sim_uplink_link(leaf, spine, direction),
+        rm_sim_uplink_bytes_per_s(traffic->cluster, leaf, spine, direction), cost);
+}
+
 /* The path between an end's NIC and the spine. */
 static void use_fabric(struct traffic *traffic, const struct rm_flow *flow,
-                       const struct rm_end *end, int direction)
+                       const struct rm_end *end, int spine, int direction)
 {
     const struct rm_sim_cluster *cluster = traffic->cluster;
-    const struct rm_sim_port *port = port_of(cluster, end);
-    double cost = rm_sim_wire_overhead(flow->load.size_bytes), factor = port->factor;
+    const struct rm_sim_port *port = rm_sim_port(cluster, end);
+    size_t link = nic_link(&cluster->hosts[end->host], end->nic) + (size_t)direction;
+    double capacity = rm_sim_link_bytes_per_s(nic_of(cluster, end)) * port->factor;
+    double cost = rm_sim_wire_overhead(flow->load.size_bytes);
+    double cable = port->cable_factor * (port->leaf >= 0 ? cluster->leaves[port->leaf].factor : 1);
 
-    if (port->leaf >= 0 && rm_sim_crosses_cable(flow))
-        factor *= cluster->leaves[port->leaf].factor;
-    use(traffic, nic_link(&cluster->hosts[end->host], end->nic) + NIC_WIRE + (size_t)direction,
-        rm_sim_link_bytes_per_s(nic_of(cluster, end)) * factor, cost);
-    if (!crosses_spine(cluster, flow))
+    use(traffic, link + NIC_PORT, capacity, cost);
+    if (cable < 1 && rm_sim_crosses_cable(flow))
+        use(traffic, link + NIC_CABLE, capacity * cable, cost);
+    if (!rm_sim_crosses_spine(cluster, flow))
         return;
 
-    const struct rm_sim_leaf *leaf = &cluster->leaves[port->leaf];
-    double gbps = cluster->fabric->switches[port->leaf].uplink_gbps;
-
-    use(traffic, cluster->first_leaf_link + (size_t)(DIRECTIONS * port->leaf + direction),
-        (gbps > 0 ? gbps : leaf->downlinks_gbps) * 1e9 / 8 * leaf->uplink_share, cost);
+    /* Adaptive flows get what those with a fixed path leave of all the cables. */
+    use_uplink(traffic, &cluster->leaves[port->leaf], RM_SIM_ANY_SPINE, direction, cost);
+    if (spine != RM_SIM_ANY_SPINE)
+        use_uplink(traffic, &cluster->leaves[port->leaf], spine, direction, cost);
 }
 
 /* Charges the poster's NIC for the requests, and each link on the route for the data. */
 static void use_route(struct traffic *traffic, const struct rm_flow *flow,
-                      const struct rm_end *poster, const struct rm_end *target)
+                      const struct rm_sim_path *path, const struct rm_end *poster,
+                      const struct rm_end *target)
 {
     bool reads = flow->load.op == RM_OP_READ;
     const struct rm_end *source = reads ? target : poster, *sink = reads ? poster : target;
     const struct nic_load *load = load_of(traffic, poster);
-
-    use(traffic, (size_t)(load - traffic->nics),
+    int spine = sink == &flow->to ? path->spine_there : path->spine_back;
+    double msgs_per_s =
         rm_sim_nic_msgs_per_s(nic_of(traffic->cluster, poster), load->sends && load->receives,
-                              load->active_qps, load->burst),
-        (reads ? read_message_cost : 1) / (double)flow->load.size_bytes);
+                              load->active_qps, load->burst);
+    double cost = (reads ? read_message_cost : 1) / msgs_factor(traffic->cluster, flow) /
+                  (double)flow->load.size_bytes;
+
+    add_use(traffic, (size_t)(load - traffic->nics), msgs_per_s, cost)->soft = true;
     use_host(traffic, source, OUTWARD);
-    use_fabric(traffic, flow, source, OUTWARD);
-    use_fabric(traffic, flow, sink, INWARD);
+    use_fabric(traffic, flow, source, spine, OUTWARD);
+    use_fabric(traffic, flow, sink, spine, INWARD);
     use_host(traffic, sink, INWARD);
+}
+
+/* `own_link` holds the parts, taken together, to the flow's own limit. */
+static struct limits add_parts(struct traffic *traffic, const struct rm_flow *flow,
+                               uint64_t qp_seed, size_t own_link)
+{
+    struct rm_sim_path paths[RM_SIM_MAX_UPLINKS];
+    size_t count = rm_sim_paths(traffic->cluster, flow, qp_seed, paths);
+    struct limits limits = own_limits(traffic->cluster, flow);
+
+    limits.first_part = traffic->part_count;
+    limits.end_part = traffic->part_count + count;
+    for (const struct rm_sim_path *path = paths; path < paths + count; path++) {
+        size_t part = traffic->part_count;
+
+        *RM_APPEND(traffic->shares, part) = path->share;
+        *RM_APPEND(traffic->rates, traffic->part_count) = limits.bytes_per_s / path->share;
+        if (count > 1)
+            add_use(traffic, own_link, limits.bytes_per_s, 1)->soft = true;
+        use_route(traffic, flow, path, &flow->from, &flow->to);
+        if (flow->load.two_way && rm_sim_crosses_cable(flow))
+            use_route(traffic, flow, path, &flow->to, &flow->from);
+    }
+    return limits;
 }
 
 static void load_nics(struct traffic *traffic, const struct rm_flow *flow)
@@ -283,7 +351,8 @@ static void count_traffic(struct rm_sim_cluster *cluster, const struct rm_flow *
     const struct rm_load *load = &flow->load;
     double bytes = flow->outcome.bytes_per_s * (load->duration_s + load->warmup_s) *
                    rm_sim_wire_overhead(load->size_bytes);
-    struct rm_sim_port *from = port_of(cluster, &flow->from), *to = port_of(cluster, &flow->to);
+    struct rm_sim_port *from = rm_sim_port(cluster, &flow->from),
+                       *to = rm_sim_port(cluster, &flow->to);
 
     from->sent_bytes += load->two_way || load->op == RM_OP_WRITE ? bytes : 0;
     to->sent_bytes += load->two_way || load->op == RM_OP_READ ? bytes : 0;
@@ -291,18 +360,19 @@ static void count_traffic(struct rm_sim_cluster *cluster, const struct rm_flow *
     to->symbol_errors += to->counts_errors ? ceil(bytes / 1e8) : 0;
 }
 
-static void set_outcome(struct rm_sim_cluster *cluster, struct rm_flow *flow, double bytes_per_s)
+static void set_outcome(struct rm_sim_cluster *cluster, struct rm_flow *flow, double bytes_per_s,
+                        double ceiling)
 {
     struct rm_outcome *outcome = &flow->outcome;
     double size = (double)flow->load.size_bytes;
 
-    if (flow->load.latency) {
-        outcome->latency_ns =
-            rm_sim_noisy(cluster, round_trip_ns(cluster, flow) + 1e9 * size / bytes_per_s);
-        outcome->bytes_per_s = 1e9 * size / outcome->latency_ns;
-    } else {
-        outcome->bytes_per_s = rm_sim_noisy(cluster, bytes_per_s);
-    }
+    if (flow->load.latency)
+        bytes_per_s = size / (round_trip_ns(cluster, flow) / 1e9 + size / bytes_per_s);
+    outcome->bytes_per_s = rm_sim_noisy(cluster, bytes_per_s, ceiling);
+    if (rm_sim_crosses_cable(flow))
+        outcome->bytes_per_s *= rm_sim_left_by_dip(cluster);
+    if (flow->load.latency)
+        outcome->latency_ns = 1e9 * size / outcome->bytes_per_s;
     outcome->msgs_per_s = outcome->bytes_per_s / size;
     outcome->elapsed_s = flow->load.duration_s;
     outcome->verified = true;
@@ -313,10 +383,31 @@ static void set_outcome(struct rm_sim_cluster *cluster, struct rm_flow *flow, do
     count_traffic(cluster, flow);
 }
 
-void rm_sim_compute_rates(struct rm_sim_cluster *cluster, struct rm_flow *flows, size_t count)
+static void set_outcomes(const struct traffic *traffic, struct rm_flow *flows,
+                         const struct limits *limits, size_t count)
+{
+    double *headroom = rm_alloc(traffic->part_count, sizeof(*headroom));
+
+    rm_sim_share(traffic->rates, headroom, traffic->part_count, traffic->uses, traffic->use_count,
+                 traffic->cluster->link_count + count);
+    for (size_t i = 0; i < count; i++) {
+        double rate = 0, ceiling = 0;
+
+        for (size_t part = limits[i].first_part; part < limits[i].end_part; part++) {
+            rate += traffic->rates[part] * traffic->shares[part];
+            ceiling += traffic->rates[part] * traffic->shares[part] * headroom[part];
+        }
+        if (flows[i].outcome.status == RM_FLOW_OK)
+            set_outcome(traffic->cluster, &flows[i], rate, fmin(ceiling, limits[i].ceiling));
+    }
+    free(headroom);
+}
+
+void rm_sim_compute_rates(struct rm_sim_cluster *cluster, struct rm_flow *flows,
+                          const uint64_t *qp_seeds, size_t count)
 {
     struct traffic traffic = { cluster, rm_alloc(cluster->link_count, sizeof(struct nic_load)) };
-    double *rates = rm_alloc(count, sizeof(*rates));
+    struct limits *limits = rm_alloc(count, sizeof(*limits));
 
     for (size_t i = 0; i < count; i++)
         if (flows[i].outcome.status == RM_FLOW_OK)
@@ -326,19 +417,14 @@ void rm_sim_compute_rates(struct rm_sim_cluster *cluster, struct rm_flow *flows,
 
         if (flow->outcome.status != RM_FLOW_OK)
             continue;
-        traffic.flow = i;
         flow->outcome.threads = posting_threads(cluster, flow);
         flow->outcome.window = flow->load.latency ? 1 : RM_MAX(flow->load.window, 1);
-        rates[i] = uncontended_rate(cluster, flow);
-        use_route(&traffic, flow, &flow->from, &flow->to);
-        if (flow->load.two_way && rm_sim_crosses_cable(flow))
-            use_route(&traffic, flow, &flow->to, &flow->from);
+        limits[i] = add_parts(&traffic, flow, qp_seeds[i], cluster->link_count + i);
     }
-    rm_sim_share(rates, count, traffic.uses, traffic.use_count, cluster->link_count);
-    for (size_t i = 0; i < count; i++)
-        if (flows[i].outcome.status == RM_FLOW_OK)
-            set_outcome(cluster, &flows[i], rates[i]);
-    free(rates);
+    set_outcomes(&traffic, flows, limits, count);
+    free(limits);
+    free(traffic.rates);
+    free(traffic.shares);
     free(traffic.uses);
     free(traffic.nics);
 }

@@ -1,0 +1,45 @@
+"""The simulated fabric's flags, judged by the samples of rehearsals."""
+import json
+from pathlib import Path
+
+import pytest
+
+from harness import BIN, records, run, samples
+
+PROBE = BIN / "railmap-probe"
+ANY = (0, 1, 3)
+
+
+def rehearse(folder: Path, *flags: object) -> Path:
+    run(PROBE, "pairs", "--simulate", "azure-ndv5", "-o", folder, *flags, status=ANY)
+    return folder
+
+
+def slow_share(folder: Path) -> float:
+    rates = [s["bytes_per_s"] * 8e-9 for s in samples(folder) if s["variant"] != "loopback"]
+    return sum(rate < 360 for rate in rates) / len(rates)
+
+
+STATIC = "--nodes", 32, "--leaf-hosts", 8, "--routing", "static", "--hide-fabric"
+
+
+def test_a_resumed_run_keeps_its_routing_and_its_fabric_hidden(tmp_path: Path) -> None:
+    folder = rehearse(tmp_path / "run", *STATIC, "--dips", 0.01, "--tenants", 0.1)
+    lines = (folder / "samples.jsonl").read_text().splitlines(keepends=True)
+    first = next(i for i, line in enumerate(lines) if json.loads(line)["record"] == "sample")
+    (folder / "samples.jsonl").write_text("".join(lines[:first + 1]))
+    refused = run(PROBE, "pairs", "--resume", folder, "--routing", "ecmp", status=2)
+    assert "--routing was static, is ecmp" in refused.stderr
+    run(PROBE, "pairs", "--resume", folder, status=ANY)
+    assert slow_share(folder) > 0.1 and not records(folder, "fabric")
+
+
+def test_a_job_on_the_adaptive_service_level_meets_no_collision(tmp_path: Path) -> None:
+    assert slow_share(rehearse(tmp_path / "run", *STATIC, "--adaptive-sl", 3, "--sl", 3)) == 0
+
+
+@pytest.mark.parametrize("flag", ["--routing=adaptive", "--tenants=0.1", "--dips=0.1",
+                                  "--adaptive-sl=0", "--hide-fabric", "--fault=all-slow:0.5"])
+def test_a_flag_of_the_simulator_needs_a_rehearsal(tmp_path: Path, flag: str) -> None:
+    done = run(PROBE, "pairs", flag, "-o", tmp_path / "run", status=2)
+    assert f"{flag.split('=')[0]} is for a rehearsal" in done.stderr
