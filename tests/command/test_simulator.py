@@ -43,3 +43,27 @@ def test_a_job_on_the_adaptive_service_level_meets_no_collision(tmp_path: Path) 
 def test_a_flag_of_the_simulator_needs_a_rehearsal(tmp_path: Path, flag: str) -> None:
     done = run(PROBE, "pairs", flag, "-o", tmp_path / "run", status=2)
     assert f"{flag.split('=')[0]} is for a rehearsal" in done.stderr
+
+
+def test_a_fabric_with_other_hosts_among_its_nodes_is_rehearsed_whole(tmp_path: Path) -> None:
+    fabric = tmp_path / "topology.conf"
+    fabric.write_text("SwitchName=a Nodes=admin,node[001-002]\nSwitchName=b Nodes=node004\n"
+                      "SwitchName=top Switches=a,b\n")
+    for flags, hosts in [((), ["node001", "node002", "admin", "node004"]),
+                         (("--nodes", 2), ["node001", "node002"])]:
+        folder = rehearse(tmp_path / str(len(hosts)), "--fabric", fabric, *flags)
+        assert {sample["host"] for sample in samples(folder)} == set(hosts)
+        assert slow_share(folder) == 0
+    assert "no simulated port plugs into b" in run(
+        PROBE, "pairs", "--simulate", "azure-ndv5", "--fabric", fabric, "--nodes", 2,
+        "--fault", "slow-leaf:b:0.5", status=2, cwd=tmp_path).stderr
+
+
+def test_a_fabric_of_slower_cables_does_not_slow_the_machine(tmp_path: Path) -> None:
+    hosts = [{"name": f"n{i}", "ports": [{"nic": "mlx5_ib0", "leaf": i // 2, "gbps": 100}]}
+             for i in range(4)]
+    (tmp_path / "fabric.json").write_text(json.dumps({
+        "format": "railmap-fabric", "version": 1, "hosts": hosts,
+        "switches": [{"name": name} for name in "abc"],
+        "links": [{"lower": leaf, "upper": 2, "gbps": 200} for leaf in (0, 1)]}))
+    assert slow_share(rehearse(tmp_path / "run", "--fabric", tmp_path / "fabric.json")) == 0

@@ -137,7 +137,17 @@ static void connect_hosts(struct rm_sim_cluster *cluster)
     cluster->leaf_count = switches;
     cluster->leaves = rm_alloc(switches, sizeof(*cluster->leaves));
     for (size_t i = 0; i < switches; i++)
-        cluster->leaves[i] = (struct rm_sim_leaf){ .factor = 1, .uplink_factor = 1 };
+        cluster->leaves[i] =
+            (struct rm_sim_leaf){ .factor = 1, .uplink_factor = 1, .stated_port_gbps = NAN };
+    for (size_t i = 0; switches && i < cluster->fabric->host_count; i++) {
+        const struct rm_fabric_host *host = &cluster->fabric->hosts[i];
+
+        for (size_t port = 0; port < host->port_count; port++) {
+            double *fastest = &cluster->leaves[host->ports[port].leaf].stated_port_gbps;
+
+            *fastest = fmax(*fastest, host->ports[port].gbps);
+        }
+    }
     for (size_t i = 0; i < cluster->testbed.host_count; i++)
         if (cluster->hosts[i].truth)
             connect_host(cluster, i);
@@ -211,11 +221,27 @@ static void fill_live_details(struct rm_host *machine)
     }
 }
 
-static const char *host_name(struct rm_sim_cluster *cluster, size_t index)
+/* Hosts are node001, node002 and so on as far as the fabric has those, and then its others. */
+static void name_hosts(struct rm_sim_cluster *cluster)
 {
-    if (cluster->fabric && rm_fabric_find_host(cluster->fabric, "node001") < 0)
-        return cluster->fabric->hosts[index].name;
-    return rm_names_keepf(&cluster->strings, "node%03zu", index + 1);
+    const struct rm_fabric *fabric = cluster->fabric;
+    bool *taken = rm_alloc(fabric ? fabric->host_count : 0, sizeof(*taken));
+    size_t named = 0;
+
+    for (; named < cluster->testbed.host_count; named++) {
+        const char *name = rm_names_keepf(&cluster->strings, "node%03zu", named + 1);
+        int index = fabric ? rm_fabric_find_host(fabric, name) : 0;
+
+        if (index < 0)
+            break;
+        if (fabric)
+            taken[index] = true;
+        cluster->testbed.hosts[named].name = name;
+    }
+    for (size_t i = 0; fabric && named < cluster->testbed.host_count; i++)
+        if (!taken[i])
+            cluster->testbed.hosts[named++].name = fabric->hosts[i].name;
+    free(taken);
 }
 
 static void add_hosts(struct rm_sim_cluster *cluster, struct rm_host *truth,
@@ -228,7 +254,6 @@ static void add_hosts(struct rm_sim_cluster *cluster, struct rm_host *truth,
         struct rm_testbed_host *member = &cluster->testbed.hosts[i];
 
         cluster->hosts[i].truth = truth;
-        member->name = host_name(cluster, i);
         member->topology = declared;
         member->details = json_incref(details);
         member->no_gpu = truth->gpu_count ? NULL : "the simulated machine has no GPU";
@@ -252,6 +277,7 @@ static bool populate(struct rm_sim_cluster *cluster, const struct rm_simulation 
         rm_sim_shuffle_devices(truth, &cluster->random);
     if (simulation->flat_topology)
         rm_sim_flatten(declared = rm_sim_own(cluster, rm_host_copy(truth)));
+    name_hosts(cluster);
     add_hosts(cluster, truth, declared);
     if (!cluster->fabric && !generate_fabric(cluster, truth, (size_t)simulation->leaf_hosts, err))
         return false;

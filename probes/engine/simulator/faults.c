@@ -320,8 +320,13 @@ static bool read_leaf(struct target *target, const char *word, struct rm_error *
         if (strcmp(example, word) == 0)
             target->leaf = (int)i;
     }
-    return target->leaf >= 0 ||
-           rm_reject(err, "there is no leaf switch '%s'; the first is %s", word, example);
+    if (target->leaf < 0)
+        return rm_reject(err, "there is no leaf switch '%s'; the first is %s", word, example);
+    return target->cluster->leaves[target->leaf].port_count ||
+           rm_reject(err,
+                     "no simulated port plugs into %s: its hosts are not among --nodes, or the "
+                     "fabric and the machine name their NICs differently",
+                     word);
 }
 
 static bool read_gpu(struct target *target, const char *word, struct rm_error *err)

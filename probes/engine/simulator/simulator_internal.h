@@ -50,6 +50,7 @@ struct rm_sim_leaf {
     double uplink_factor; /* scales the rate of each flow that leaves it */
     int port_count, uplink_count;
     double ports_bytes_per_s; /* of all the hosts' ports on it */
+    double stated_port_gbps;  /* the fabric's fastest port on it; NaN if it gives no rate */
     double *uplinks;          /* each cable's bytes per second, in one direction */
     size_t first_link;
 };
@@ -124,7 +125,9 @@ struct rm_sim_path {
     double share;                /* of the flow's QPs */
 };
 
-/* Divides `gbps`, or if it is unknown the rate of the leaf's ports, into cables as fast as a port.
+/*
+ * Divides `gbps`, or if it is unknown the rate of the leaf's ports, into cables as fast as a port.
+ * For NICs that are faster than the fabric states, the cables are as much faster.
  */
 void rm_sim_lay_uplinks(struct rm_sim_leaf *leaf, double gbps);
 

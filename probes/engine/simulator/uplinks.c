@@ -9,8 +9,10 @@ static const double tenant_period_s = 2, least_left = 0.3, most_left = 0.8;
 
 void rm_sim_lay_uplinks(struct rm_sim_leaf *leaf, double gbps)
 {
-    double total = gbps > 0 ? gbps * 1e9 / 8 : leaf->ports_bytes_per_s;
-    double count = leaf->port_count ? total / leaf->ports_bytes_per_s * leaf->port_count : 1;
+    double port = leaf->ports_bytes_per_s / RM_MAX(leaf->port_count, 1);
+    double speedup = fmax(port / (leaf->stated_port_gbps * 1e9 / 8), 1);
+    double total = gbps > 0 ? speedup * gbps * 1e9 / 8 : leaf->ports_bytes_per_s;
+    double count = port > 0 ? total / port : 1;
 
     leaf->uplink_count = (int)fmin(fmax(round(count), 1), RM_SIM_MAX_UPLINKS);
     leaf->uplinks = rm_alloc((size_t)leaf->uplink_count, sizeof(*leaf->uplinks));
