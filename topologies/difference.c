@@ -68,28 +68,48 @@ static void compare_gpus(struct comparison *c)
     }
 }
 
-static int rail_at(const struct rm_host *host, const struct rm_nic *nic)
+static bool share_address(const struct rm_nic *one, const struct rm_nic *other)
 {
-    if (nic->role != RM_ROLE_FABRIC || nic->software || !nic->slot.pci)
+    return one->role == RM_ROLE_FABRIC && other->role == RM_ROLE_FABRIC &&
+           one->port == other->port && rm_text_equal(one->slot.pci, other->slot.pci);
+}
+
+/*
+ * A file may give all the devices of a card one address. Those match in order if both hosts have
+ * as many there, and else by name.
+ */
+static int rail_at(const struct rm_host *host, const struct rm_host *own, size_t index)
+{
+    const struct rm_nic *nic = &own->nics[index];
+    size_t position = 0, ours = 0, theirs = 0;
+    int in_order = -1, by_name = -1;
+
+    if (nic->software || !nic->slot.pci)
         return -1;
-    for (size_t i = 0; i < host->nic_count; i++)
-        if (host->nics[i].role == RM_ROLE_FABRIC && host->nics[i].port == nic->port &&
-            rm_text_equal(host->nics[i].slot.pci, nic->slot.pci))
-            return (int)i;
-    return -1;
+    for (size_t i = 0; i < own->nic_count; i++) {
+        position = i == index ? ours : position;
+        ours += share_address(&own->nics[i], nic);
+    }
+    for (size_t i = 0; i < host->nic_count; i++) {
+        if (!share_address(&host->nics[i], nic))
+            continue;
+        in_order = theirs++ == position ? (int)i : in_order;
+        by_name = rm_text_equal(host->nics[i].name, nic->name) ? (int)i : by_name;
+    }
+    return ours == theirs ? in_order : by_name;
 }
 
 static bool has_every_rail_of(const struct rm_host *host, const struct rm_host *other)
 {
     for (size_t i = 0; i < other->nic_count; i++)
-        if (other->nics[i].role == RM_ROLE_FABRIC && rail_at(host, &other->nics[i]) < 0)
+        if (other->nics[i].role == RM_ROLE_FABRIC && rail_at(host, other, i) < 0)
             return false;
     return true;
 }
 
 int rm_host_matching_rail(const struct rm_host *host, size_t nic, const struct rm_host *other)
 {
-    int match = rail_at(other, &host->nics[nic]);
+    int match = rail_at(other, host, nic);
 
     if (match < 0 || rm_text_equal(host->nics[nic].name, other->nics[match].name))
         return match;
@@ -203,6 +223,19 @@ void rm_host_compare(const struct rm_host *before, const struct rm_host *after, 
     compare_gpus(&comparison);
     compare_nics(&comparison);
     compare_cpus(&comparison);
+}
+
+bool rm_host_alike(const struct rm_host *one, const struct rm_host *other, unsigned aspects)
+{
+    struct rm_host_changes changes = { 0 };
+    bool alike = true;
+
+    if (one != other)
+        rm_host_compare(one, other, aspects, &changes);
+    for (size_t i = 0; i < changes.count; i++)
+        alike &= rm_text_equal(changes.items[i].what, "name");
+    rm_host_changes_clear(&changes);
+    return alike;
 }
 
 void rm_host_changes_clear(struct rm_host_changes *changes)

@@ -38,6 +38,9 @@ void rm_host_compare(const struct rm_host *before, const struct rm_host *after, 
                      struct rm_host_changes *changes);
 void rm_host_changes_clear(struct rm_host_changes *changes);
 
+/* Whether the hosts differ in none of the chosen aspects, apart from the names of their NICs. */
+bool rm_host_alike(const struct rm_host *one, const struct rm_host *other, unsigned aspects);
+
 /*
  * The first few differences as a phrase, "GPU count was 8, is 4; mlx5_0 rail was present, is
  * missing", which the caller frees. NULL if there is none.

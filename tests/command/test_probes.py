@@ -170,6 +170,19 @@ def test_rails_names_the_switch_that_two_rails_share(tmp_path):
     assert re.search(rf"Gb/s \| +{kept} \|", (tmp_path / "run/report.md").read_text())
 
 
+def test_each_port_of_a_card_with_one_address_sends_to_its_own_rail(tmp_path):
+    nets = "".join(f'<net name="mlx5_{i}" port="1" speed="100000"/>' for i in range(3))
+    (tmp_path / "card.xml").write_text(
+        '<system version="1"><cpu numaid="0" affinity="0000ffff"><pci busid="0000:02:00.0" '
+        f'class="0x020700" link_speed="32 GT/s" link_width="16"><nic>{nets}</nic></pci>'
+        '</cpu></system>')
+
+    probe(tmp_path / "run", "campaign", machine=tmp_path / "card.xml")
+
+    assert {(s["nic"], s["peers"][0].split(":")[1]) for s in samples(tmp_path / "run")} == {
+        (f"mlx5_{i}", f"mlx5_{i}") for i in range(3)}
+
+
 def test_rails_that_share_nothing_add_up_and_carry_even_shares(tmp_path):
     probe(tmp_path, "rails")
 
