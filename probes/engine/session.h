@@ -58,6 +58,9 @@ struct rm_end rm_session_end(const struct rm_session *session, size_t host, size
 /* The same, but in the memory of the nearest GPU if the host can use one. */
 struct rm_end rm_session_gpu_end(const struct rm_session *session, size_t host, size_t nic);
 
+/* Whether a PCIe link between the end's GPU and its NIC is slower than the NIC's port. */
+bool rm_session_gpu_limits_port(const struct rm_session *session, const struct rm_end *end);
+
 /* A GPU's path to a NIC as a number, where lower is nearer. An unknown path counts as NODE. */
 int rm_session_distance(const struct rm_session *session, size_t host, size_t gpu, size_t nic);
 

@@ -1,6 +1,7 @@
 /* Which NICs, memory and load a session's transfers use. */
 #include "probes/engine/session.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -139,6 +140,19 @@ struct rm_end rm_session_gpu_end(const struct rm_session *session, size_t host, 
     end.memory = (struct rm_place){ RM_MEMORY_GPU, (int)nearest[turn % RM_MAX(count, 1)] };
     free(nearest);
     return end;
+}
+
+bool rm_session_gpu_limits_port(const struct rm_session *session, const struct rm_end *end)
+{
+    const struct rm_host *host = topology(session, end->host);
+    const struct rm_nic *nic = &host->nics[end->nic];
+    const struct rm_slot *slot = &host->gpus[end->memory.index].slot;
+    int top = rm_host_common_bridge(host, slot, &nic->slot);
+    double least = rm_slot_bytes_per_s(slot);
+
+    for (int up = slot->bridge; up >= 0 && up != top; up = host->bridges[up].slot.bridge)
+        least = fmin(least, rm_slot_bytes_per_s(&host->bridges[up].slot));
+    return least < fmin(nic->gbps * 1e9 / 8, rm_slot_bytes_per_s(&nic->slot));
 }
 
 bool rm_session_is_software(const struct rm_session *session, const struct rm_end *end)
