@@ -1,6 +1,8 @@
 /* The kinds of finding, which kinds.def lists. An id that is not there does not compile. */
 #pragma once
 
+#include <stdbool.h>
+
 /* From best to worst. What could not be seen or was not finished is unknown. */
 enum rm_severity { RM_SEVERITY_PASS, RM_SEVERITY_UNKNOWN, RM_SEVERITY_WARN, RM_SEVERITY_FAIL };
 
@@ -36,7 +38,8 @@ struct rm_finding_kind {
     /* For a cluster's verdict. */
     const char *command;   /* %n is the NIC, %s the suspects' hosts; "%h: " runs it on the host */
     enum rm_health health; /* of the port that it blames */
-    int rank; /* a port's findings merge into the one of lowest rank; rank 0 never merges */
+    int rank;        /* a port's findings merge into the one of lowest rank; rank 0 never merges */
+    bool slows_jobs; /* a warning that states a cost: it leads the others, and a plan repeats it */
 };
 
 extern const struct rm_finding_kind rm_finding_kinds[RM_ID_COUNT];
