@@ -7,7 +7,6 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "diagnosis/cluster.h"
 #include "diagnosis/compare/compare_internal.h"
 #include "results/bins.h"
 
@@ -58,48 +57,6 @@ static int by_size_of_shift(const void *a, const void *b)
     double first = fabs(log(p->speed.value)), second = fabs(log(q->speed.value));
 
     return (first < second) - (first > second);
-}
-
-/* Gives two findings the same number if they have the same id, host, NIC and subject. */
-static size_t number_of(struct rm_names *keys, const struct rm_finding *finding)
-{
-    return (size_t)rm_names_addf(keys, "%s\n%s\n%s\n%s", finding->id, rm_or_empty(finding->host),
-                                 rm_or_empty(finding->nic), rm_or_empty(finding->subject));
-}
-
-/*
- * Adds the findings of that severity that `diagnosis` has and `other` lacks. A port that is only
- * slightly slow is skipped, because noise alone could move it across a pass mark.
- */
-static void add_only_in(struct rm_findings *list, const struct rm_diagnosis *diagnosis,
-                        const struct rm_diagnosis *other, enum rm_severity severity)
-{
-    struct rm_names keys = { 0 };
-
-    for (size_t i = 0; i < other->findings.count; i++)
-        number_of(&keys, &other->findings.items[i]);
-    for (size_t i = 0, known = keys.count; i < diagnosis->findings.count; i++) {
-        const struct rm_finding *finding = &diagnosis->findings.items[i];
-        bool marginal = finding->bytes_per_s > 0.8 * finding->expected_bytes_per_s;
-
-        if (finding->severity == severity && !marginal && number_of(&keys, finding) >= known)
-            rm_findings_add(list, finding);
-    }
-    rm_names_clear(&keys);
-}
-
-static void compare_faults(struct rm_comparison *comparison, const struct rm_run *const runs[SIDES])
-{
-    struct rm_diagnosis *before = rm_diagnose(runs[BEFORE], NULL),
-                        *after = rm_diagnose(runs[AFTER], NULL);
-
-    add_only_in(&comparison->new_faults, after, before, RM_SEVERITY_FAIL);
-    add_only_in(&comparison->gaps, after, before, RM_SEVERITY_UNKNOWN);
-    /* A fault that was not tested for does not count as fixed. */
-    if (!comparison->gaps.count)
-        add_only_in(&comparison->fixed_faults, before, after, RM_SEVERITY_FAIL);
-    rm_diagnosis_destroy(before);
-    rm_diagnosis_destroy(after);
 }
 
 static bool is_software(const struct rm_run *run)
@@ -158,7 +115,8 @@ static void warn_of_unmatched_probes(struct rm_comparison *comparison,
 
 /* Returns why no speeds could be compared, or NULL. */
 static const char *compare_speeds(struct rm_comparison *comparison,
-                                  const struct rm_run *const runs[SIDES])
+                                  const struct rm_run *const runs[SIDES],
+                                  const struct rm_verdicts verdicts[SIDES])
 {
     if (is_software(runs[BEFORE])) {
         rm_warn(&comparison->warnings, RM_ID_SOFTWARE_RDMA,
@@ -166,7 +124,8 @@ static const char *compare_speeds(struct rm_comparison *comparison,
         return NULL;
     }
 
-    size_t shared = rm_compare_figures(comparison, runs), judged = comparison->compared_count;
+    size_t shared = rm_compare_figures(comparison, runs, verdicts),
+           judged = comparison->compared_count;
 
     if (!shared)
         return "they have no measurement in common, by probe, operation, size and QP count";
@@ -219,9 +178,14 @@ struct rm_comparison *rm_compare(const struct rm_run *before, const struct rm_ru
     comparison->threshold = threshold;
     rm_compare_setups(comparison, runs);
     if (!reason) {
-        compare_faults(comparison, runs);
+        struct rm_verdicts verdicts[SIDES] = { rm_verdicts_of(before, NULL),
+                                               rm_verdicts_of(after, NULL) };
+
+        rm_compare_faults(comparison, runs, verdicts);
         warn_of_unmatched_probes(comparison, runs);
-        reason = compare_speeds(comparison, runs);
+        reason = compare_speeds(comparison, runs, verdicts);
+        rm_verdicts_clear(&verdicts[BEFORE]);
+        rm_verdicts_clear(&verdicts[AFTER]);
     }
     if (reason && !comparison->new_faults.count)
         comparison->headline =

@@ -12,7 +12,7 @@
 #define FALSE_ALARMS 0.005
 #define LEAST_NOISE 0.003
 
-enum { LEAST_STEPS = 2, LEAST_FIGURES = 8, PAIR_REACH = 8 };
+enum { LEAST_STEPS = 2, LEAST_FIGURES = 8, PAIR_REACH = 8, FAR_DEVIATIONS = 6 };
 
 /* Deviations of the log speed. */
 struct noise {
@@ -21,6 +21,7 @@ struct noise {
     double drift;                        /* of a difference, beyond what the repeats explain */
     double degrees;
     struct rm_values inverse_counts;
+    double disturbed; /* the share of samples that something else slowed far beyond the noise */
 };
 
 struct verdict {
@@ -110,7 +111,8 @@ static double critical_t(double tails, double degrees)
 static struct rm_values own_results(const struct rm_figure_pair *figure, int side, double noise)
 {
     const struct rm_values *logs = &figure->logs[side];
-    double least = figure->role ? rm_quantile(logs->items, logs->count, 1) - 6 * noise : -INFINITY;
+    double least = figure->role ? rm_quantile(logs->items, logs->count, 1) - FAR_DEVIATIONS * noise
+                                : -INFINITY;
     struct rm_values own = { 0 };
 
     for (size_t i = 0; i < logs->count; i++)
@@ -208,16 +210,77 @@ static struct noise *measure_noise(const struct rm_figure_pairs *figures)
     return noises;
 }
 
-size_t rm_compare_figures(struct rm_comparison *comparison, const struct rm_run *const runs[SIDES])
+struct tally {
+    double slow, all;
+};
+
+/* Counts the samples that fall far below the best of their figure. */
+static void count_slow(struct tally *tally, const struct rm_values *logs, double drop)
+{
+    double best = rm_quantile(logs->items, logs->count, 1);
+
+    for (size_t i = 0; i < logs->count; i++)
+        tally->slow += logs->items[i] < best - drop;
+    tally->all += fmax((double)logs->count - 1, 0);
+}
+
+/*
+ * Repeats show how often collisions, tenants and dips slow a sample. A family without repeats has
+ * only its ports to compare, in the run where they differ least, since a change is in just one.
+ */
+static void measure_disturbance(const struct rm_figure_pairs *figures, struct noise *noises,
+                                double threshold)
+{
+    struct {
+        struct tally repeats, ports[SIDES];
+    } *tallies = rm_alloc(figures->families.count, sizeof(*tallies));
+
+    for (const struct rm_figure_pair *figure = figures->items;
+         figure < figures->items + figures->count; figure++)
+        for (int side = 0; side < SIDES; side++)
+            count_slow(figure->overall >= 0 ? &tallies[figure->family].repeats
+                                            : &tallies[figure->family].ports[side],
+                       &figure->logs[side],
+                       fmax(FAR_DEVIATIONS * noises[figure->family].repeat, -log1p(-threshold)));
+    for (size_t i = 0; i < figures->families.count; i++) {
+        const struct tally *repeats = &tallies[i].repeats, *ports = tallies[i].ports;
+
+        noises[i].disturbed = repeats->all >= LEAST_FIGURES
+                                  ? repeats->slow / repeats->all
+                                  : fmin(ports[BEFORE].slow / fmax(ports[BEFORE].all, 1),
+                                         ports[AFTER].slow / fmax(ports[AFTER].all, 1));
+    }
+    free(tallies);
+}
+
+/* The chance that all of the slower run's samples of this figure were disturbed. */
+static double chance_of(const struct rm_figure_pairs *figures, const struct rm_figure_pair *figure,
+                        const struct noise *noises, int slower, const struct rm_verdicts *verdicts)
+{
+    struct rm_port_name port = { figure->host, figure->nic };
+    double share = noises[figure->family].disturbed;
+
+    if (figure->like->loopback || rm_verdicts_health(verdicts, port) == RM_HEALTH_SLOW)
+        return 0;
+    /* One sample is weak evidence on a fabric where any probe met a disturbance. */
+    for (size_t i = 0;
+         figure->logs[slower].count == 1 && figure->like->nic && i < figures->families.count; i++)
+        share = fmax(share, noises[i].disturbed);
+    return pow(share, (double)figure->logs[slower].count);
+}
+
+size_t rm_compare_figures(struct rm_comparison *comparison, const struct rm_run *const runs[SIDES],
+                          const struct rm_verdicts diagnoses[SIDES])
 {
     struct rm_figure_pairs figures = { 0 };
-    size_t shared = 0;
+    size_t shared = 0, unsure = 0;
 
     rm_figure_pairs_gather(&figures, runs);
 
     struct noise *noises = measure_noise(&figures);
     struct verdict *verdicts = rm_alloc(figures.count, sizeof(*verdicts));
 
+    measure_disturbance(&figures, noises, comparison->threshold);
     for (size_t i = 0; i < figures.count; i++)
         shared += is_compared(&figures.items[i]);
     for (size_t i = 0; i < figures.count; i++) {
@@ -230,11 +293,25 @@ size_t rm_compare_figures(struct rm_comparison *comparison, const struct rm_run 
         verdicts[i] =
             judge(figure, noise, critical_t(FALSE_ALARMS / (double)shared, noise->degrees),
                   comparison->threshold);
+
+        int slower = verdicts[i].after < verdicts[i].before ? AFTER : BEFORE;
+
+        if (verdicts[i].moved && chance_of(&figures, figure, noises, slower, &diagnoses[slower]) >
+                                     FALSE_ALARMS / (double)shared) {
+            verdicts[i].moved = false;
+            unsure += slower == AFTER;
+        }
         if (verdicts[i].moved &&
             !(figure->overall >= 0 &&
               is_explained(verdicts[i], verdicts[figure->overall], comparison->threshold)))
             report(comparison, figure, verdicts[i]);
     }
+    if (unsure)
+        rm_warn_with(&comparison->warnings, RM_ID_NOISE_UNKNOWN,
+                     "Measure again with more --repeats.",
+                     "%zu figure%s slower, but in too few samples to rule out the collisions or "
+                     "dips that these runs show.",
+                     unsure, unsure == 1 ? " is" : "s are");
     free(verdicts);
     free(noises);
     rm_figure_pairs_clear(&figures);

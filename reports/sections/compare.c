@@ -3,12 +3,16 @@
 
 enum { MOST_SHOWN = 12, MOST_DEVICES_NAMED = 3 };
 
-static struct rm_shown show_figure(const char *unit, double value)
+/* A port's rate is in Gb/s. Copies and collectives are in GB/s, as their own tools give them. */
+static struct rm_shown show_figure(const struct rm_shift *shift, double value)
 {
+    const char *unit = shift->unit;
+    bool in_bytes = rm_text_equal(shift->probe, RM_PROBE_PEER) ||
+                    rm_text_equal(shift->probe, RM_PROBE_COLLECTIVE);
     struct rm_shown shown = { "none" };
 
     if (rm_text_equal(unit, "bytes_per_s"))
-        return rm_show_bandwidth(value);
+        return in_bytes ? rm_show_bandwidth(value) : rm_show_gbps(value);
     if (rm_text_equal(unit, "msgs_per_s"))
         return rm_show_rate(value);
     if (rm_text_equal(unit, "latency_ns"))
@@ -41,9 +45,8 @@ static void add_shifts(struct rm_document *doc, const char *title, const struct 
         const char *where = rm_join(doc, ":", shift->host, shift->nic);
 
         rm_sheet_add(&table, rm_say(doc, "%+.0f%%", 100 * (shift->speed.value - 1)),
-                     show_figure(shift->unit, shift->before).text,
-                     show_figure(shift->unit, shift->after).text, where ? where : "overall",
-                     shift->what);
+                     show_figure(shift, shift->before).text, show_figure(shift, shift->after).text,
+                     where ? where : "overall", shift->what);
     }
     rm_doc_table(doc, NULL, table);
 }

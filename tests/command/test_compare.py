@@ -1,10 +1,12 @@
 """railmap compare, on written runs and on rehearsals."""
 import json
+import random
 from pathlib import Path
 from typing import Any
 
 import pytest
 from harness import CAMPAIGN, FIXTURES, ask, refusal, run
+from pair_tables import Row, invent, write
 from written_runs import Record, host, sample, sweep, write_run
 
 
@@ -99,3 +101,89 @@ def test_a_run_that_was_cut_short_does_not_pass(healthy: Path, tmp_path: Path) -
     kept = [json.loads(line) for line in lines[1:len(lines) // 2]]
     answer = ask("compare", healthy, write_run(tmp_path / "b", kept, "simulated"), status=3)
     assert answer["gaps"]
+
+
+PAIRS = "--probes", "pairs"
+PEER = "--probes", "pairs,peer"
+SMALL_LEAVES = "--leaf-hosts", "4"
+
+
+@pytest.mark.parametrize("fault, flags, elsewhere", [
+    ("dead-port:node007:mlx5_ib0", PAIRS, ("--nodes", "4")),
+    ("slow-port:node003:mlx5_ib2:0.85", PAIRS, ("--exclude-nics", "mlx5_ib2")),
+    ("slow-host:node007:0.5", PAIRS, ("--nics", "mlx5_ib0")),
+    ("slow-rail:mlx5_ib2:0.5", PAIRS, ("--exclude-nics", "mlx5_ib2")),
+    ("odd-firmware:node007", PAIRS, ("--nodes", "4")),
+    ("slow-leaf:leaf02-rail0:0.5", PAIRS + SMALL_LEAVES, ("--nodes", "4")),
+    ("slow-uplink:leaf01-rail0:0", PAIRS + SMALL_LEAVES, ("--nodes", "4")),
+    ("slow-gpu-pair:node003:1:2:0.1", PEER, PAIRS),
+    ("no-peer-access:node007:0:1", PEER, ("--nodes", "4"))])
+def test_a_fault_is_mended_only_if_it_was_tested_again(
+        tmp_path: Path, fault: str, flags: tuple[str, ...], elsewhere: tuple[str, ...]) -> None:
+    faulty = rehearse(tmp_path / "a", 1, *flags, "--fault", fault)
+    faults = ask("diagnose", faulty, status=1)["findings"]
+    answer = ask("compare", faulty, rehearse(tmp_path / "b", 2, *flags, *elsewhere), status=3)
+    assert not answer["mended_faults"]
+    assert {gap["id"] for gap in answer["gaps"]} == {"not-repeated"}
+    answer = ask("compare", faulty, rehearse(tmp_path / "c", 2, *flags))
+    assert [each["message"] for each in answer["mended_faults"]] == [
+        each["message"] for each in faults if each["effect"] == "fail"]
+
+
+def test_a_fault_is_not_mended_by_a_lower_pass_mark(tmp_path: Path) -> None:
+    (tmp_path / "marks.json").write_text('{"pair_gbps": 399}')
+    strict = rehearse(tmp_path / "a", 1, *PAIRS, "--marks", str(tmp_path / "marks.json"))
+    assert ask("diagnose", strict, status=1)["findings"]
+    assert not ask("compare", strict, rehearse(tmp_path / "b", 2, *PAIRS))["mended_faults"]
+
+
+def test_a_host_with_one_slow_port_left_is_neither_mended_nor_worse(tmp_path: Path) -> None:
+    answer = ask("compare", rehearse(tmp_path / "a", 1, *PAIRS, "--fault", "slow-host:node003:0.5"),
+                 rehearse(tmp_path / "b", 2, *PAIRS, "--fault", "slow-port:node003:mlx5_ib2:0.5"))
+    assert not answer["mended_faults"] and not answer["new_faults"]
+
+
+def test_pass_to_fail_is_a_regression_below_the_threshold_too(healthy: Path,
+                                                              tmp_path: Path) -> None:
+    faulty = rehearse(tmp_path / "b", 2, *PAIRS, "--fault", "slow-cable:node003:mlx5_ib2:0.85")
+    (fault,) = ask("compare", healthy, faulty, "--threshold", 50, status=1)["new_faults"]
+    assert (fault["host"], fault["nic"]) == ("node003", "mlx5_ib2")
+
+
+def compare_tables(tmp_path: Path, before: list[Row], after: list[Row]) -> Any:
+    for name in "ab":
+        (tmp_path / name).mkdir(exist_ok=True)
+    return ask("compare", write(tmp_path / "a", before), write(tmp_path / "b", after),
+               status=(0, 1, 3))
+
+
+def test_a_host_that_is_newly_unproven_is_no_pass(tmp_path: Path) -> None:
+    def without(*hosts: str) -> list[Row]:
+        return [row for row in invent(16, 2, {}, rounds=6)
+                if row[1] == "mlx5_0" or not {row[0], row[2]} & set(hosts)]
+
+    answer = compare_tables(tmp_path, without("h0001"), without("h0001", "h0002"))
+    assert answer["verdict"] == "incomplete" and "h0002" in answer["gaps"][0]["message"]
+
+
+def colliding(seed: int, health: dict[tuple[str, str], float]) -> list[Row]:
+    """Three transfers in ten share an uplink with another."""
+    rng = random.Random(seed)
+    return invent(64, 4, health, seed=seed, both_ways=True,
+                  route=lambda source, sink: 0.5 if rng.random() < 0.3 else 1)
+
+
+def test_a_port_whose_few_transfers_all_collided_is_not_slower(tmp_path: Path) -> None:
+    for seed in range(3):
+        assert not compare_tables(tmp_path, colliding(seed, {}), colliding(seed + 9, {}))["slower"]
+
+
+def test_a_slow_port_that_gets_slower_is_found_among_collisions(tmp_path: Path) -> None:
+    port = "h0003", "mlx5_1"
+    slower = compare_tables(tmp_path, colliding(1, {port: 0.3}), colliding(2, {port: 0.2}))["slower"]
+    assert {(each["host"], each["nic"]) for each in slower} == {port}
+
+
+def test_dips_make_no_figure_of_a_rehearsal_slower(tmp_path: Path) -> None:
+    runs = [rehearse(tmp_path / str(seed), seed, "--dips", "0.01") for seed in (1, 2)]
+    assert not ask("compare", *runs, status=(0, 1, 3))["slower"]

@@ -1,0 +1,291 @@
+#include "diagnosis/compare/retests.h"
+
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "diagnosis/copies.h"
+#include "results/bins.h"
+#include "topologies/fabric.h"
+
+struct rm_retests {
+    struct rm_fabric *fabric; /* the first run's; may be NULL */
+    const struct rm_verdicts *before;
+    struct rm_verdicts
+        after; /* by the first run's marks, and by its fabric if the second has none */
+    struct rm_names tests[SIDES]; /* the keys that note_sample makes */
+    struct rm_copies copies[SIDES];
+    struct rm_names noting_probes, noted; /* the probes that noted faults, and each id and probe */
+    bool has_reference;                   /* the second run has a host that was not at fault */
+};
+
+#define KEY "%s\n%s\n%s"
+#define ROUTE "%s\n%s\n" KEY
+
+static const char *leaf_of(const struct rm_retests *retests, struct rm_port_name port)
+{
+    int leaf =
+        retests->fabric && port.host ? rm_fabric_leaf(retests->fabric, port.host, port.nic) : -1;
+
+    return leaf < 0 ? NULL : retests->fabric->switches[leaf].name;
+}
+
+static void note(struct rm_names *tests, const char *what, const char *host, const char *nic)
+{
+    rm_names_addf(tests, KEY, what, rm_or_empty(host), rm_or_empty(nic));
+}
+
+static void note_end(const struct rm_retests *retests, struct rm_names *tests,
+                     const struct rm_sample *sample, struct rm_port_name end,
+                     struct rm_port_name other)
+{
+    const char *leaf = leaf_of(retests, end), *other_leaf = leaf_of(retests, other);
+    bool to_itself = rm_text_equal(end.host, other.host) && rm_text_equal(end.nic, other.nic);
+
+    note(tests, rm_or_empty(sample->probe), end.host, NULL);
+    if (!rm_text_equal(sample->probe, RM_PROBE_PAIRS))
+        return;
+    note(tests, to_itself ? "to itself" : "over its cable", end.host, end.nic);
+    if (rm_text_equal(rm_memory_kind(sample->memory), "gpu"))
+        note(tests, "in GPU memory", end.host, end.nic);
+    if (leaf && other_leaf && leaf != other_leaf)
+        note(tests, "over its uplinks", leaf, end.nic);
+    rm_names_addf(tests, ROUTE, rm_or_empty(end.host), rm_or_empty(end.nic), "with",
+                  rm_or_empty(other.host), rm_or_empty(other.nic));
+}
+
+static void note_sample(struct rm_retests *retests, int side, const struct rm_sample *sample)
+{
+    struct rm_port_name self = { sample->host, sample->nic };
+    struct rm_port_name peer = sample->peer_count ? sample->peers[0] : self;
+
+    note(&retests->tests[side], rm_or_empty(sample->probe), NULL, NULL);
+    note_end(retests, &retests->tests[side], sample, self, peer);
+    for (size_t i = 0; i < sample->peer_count; i++)
+        note_end(retests, &retests->tests[side], sample, sample->peers[i], self);
+}
+
+/* A failed transfer shows what the first run tested. In the second, it clears nothing. */
+static void note_run(struct rm_retests *retests, int side, const struct rm_run *run)
+{
+    const struct rm_diagnosis *diagnosis =
+        (side == BEFORE ? retests->before : &retests->after)->diagnosis;
+    bool counted = true;
+
+    for (size_t i = 0; i < run->sample_count; i++)
+        note_sample(retests, side, &run->samples[i]);
+    for (size_t i = 0; side == BEFORE && i < run->failure_count; i++)
+        note_sample(retests, side, &run->failures[i]);
+    for (size_t i = 0; i < diagnosis->not_tested_count; i++)
+        counted &= !rm_text_equal(diagnosis->not_tested[i].id, "error-counters");
+    if (counted)
+        note(&retests->tests[side], "error counters", NULL, NULL);
+    retests->copies[side] = rm_copies_judge(run, true, NULL);
+}
+
+struct rm_retests *rm_retests_create(const struct rm_run *const runs[SIDES],
+                                     const struct rm_verdicts *before)
+{
+    struct rm_retests *retests = rm_alloc(1, sizeof(*retests));
+    const json_t *fabric = rm_run_other(runs[BEFORE], "fabric");
+    struct rm_criteria criteria = { .marks = rm_run_other(runs[BEFORE], "marks") };
+
+    retests->fabric = fabric ? rm_fabric_from_json(fabric, NULL) : NULL;
+    criteria.fabric = rm_run_other(runs[AFTER], "fabric") ? NULL : retests->fabric;
+    retests->before = before;
+    retests->after = rm_verdicts_of(runs[AFTER], &criteria);
+    for (int side = 0; side < SIDES; side++)
+        note_run(retests, side, runs[side]);
+    for (size_t i = 0; i < runs[BEFORE]->note_count; i++) {
+        const struct rm_note *noted = &runs[BEFORE]->notes[i];
+
+        if (noted->kind == RM_NOTE_FINDING && noted->probe) {
+            rm_names_add(&retests->noting_probes, noted->probe);
+            note(&retests->noted, noted->probe, *noted->finding.id ? noted->finding.id : "fault",
+                 NULL);
+        }
+    }
+    for (size_t i = 0; i < retests->after.hosts.count; i++)
+        retests->has_reference |=
+            rm_names_find(&retests->before->bad, retests->after.hosts.items[i]) < 0;
+    return retests;
+}
+
+void rm_retests_destroy(struct rm_retests *retests)
+{
+    if (!retests)
+        return;
+    for (int side = 0; side < SIDES; side++) {
+        rm_names_clear(&retests->tests[side]);
+        rm_copies_clear(&retests->copies[side]);
+    }
+    rm_names_clear(&retests->noting_probes);
+    rm_names_clear(&retests->noted);
+    rm_verdicts_clear(&retests->after);
+    rm_fabric_destroy(retests->fabric);
+    free(retests);
+}
+
+static bool has(const struct rm_names *tests, const char *what, const char *host, const char *nic)
+{
+    return rm_names_findf(tests, KEY, what, rm_or_empty(host), rm_or_empty(nic)) >= 0;
+}
+
+static bool is_repeated(const struct rm_retests *retests, const char *what, const char *host,
+                        const char *nic)
+{
+    return !has(&retests->tests[BEFORE], what, host, nic) ||
+           has(&retests->tests[AFTER], what, host, nic);
+}
+
+static enum rm_retest healthy_if(bool tested)
+{
+    return tested ? RM_RETEST_HEALTHY : RM_RETEST_MISSING;
+}
+
+static enum rm_retest worse(enum rm_retest one, enum rm_retest other)
+{
+    return RM_MAX(one, other);
+}
+
+/* A port must be healthy in every kind of test that the first run gave it. */
+static enum rm_retest retest_of_port(const struct rm_retests *retests,
+                                     const struct rm_finding *fault, struct rm_port_name port)
+{
+    enum rm_health health = rm_verdicts_health(&retests->after, port);
+    const char *leaf = fault->host ? NULL : leaf_of(retests, port);
+
+    if (health >= RM_HEALTH_SLOW)
+        return RM_RETEST_STILL_BAD;
+    return healthy_if(health == RM_HEALTH_GOOD &&
+                      is_repeated(retests, "over its cable", port.host, port.nic) &&
+                      is_repeated(retests, "to itself", port.host, port.nic) &&
+                      is_repeated(retests, "in GPU memory", port.host, port.nic) &&
+                      is_repeated(retests, "error counters", NULL, NULL) &&
+                      (!leaf || is_repeated(retests, "over its uplinks", leaf, port.nic)));
+}
+
+static enum rm_retest retest_of_pair(const struct rm_retests *retests,
+                                     const struct rm_finding *fault)
+{
+    const struct rm_port_name *suspects = fault->suspects;
+
+    if (!rm_is_fault_of_a_pair(fault))
+        return RM_RETEST_NOTHING_TO_TEST;
+    return healthy_if(rm_names_findf(&retests->tests[AFTER], ROUTE, suspects[0].host,
+                                     rm_or_empty(suspects[0].nic), "with", suspects[1].host,
+                                     rm_or_empty(suspects[1].nic)) >= 0);
+}
+
+/* A fault of the fabric is about its ports, apart from those of hosts with faults of their own. */
+static bool is_about(const struct rm_retests *retests, const struct rm_finding *fault,
+                     struct rm_port_name port)
+{
+    const struct rm_verdicts *before = retests->before;
+
+    if (fault->host)
+        return rm_text_equal(fault->host, port.host) &&
+               (!fault->nic || rm_text_equal(fault->nic, port.nic));
+    for (size_t i = 0; i < fault->suspect_count; i++)
+        if (rm_text_equal(fault->suspects[i].host, port.host) &&
+            (!fault->suspects[i].nic || rm_text_equal(fault->suspects[i].nic, port.nic)))
+            return true;
+    if (fault->suspect_count || (fault->nic && !rm_text_equal(fault->nic, port.nic)) ||
+        (fault->subject && !rm_text_equal(fault->subject, leaf_of(retests, port))))
+        return false;
+    return rm_names_find(&before->bad, port.host) < 0 &&
+           (has(&retests->tests[BEFORE], RM_PROBE_PAIRS, port.host, NULL) || fault->nic);
+}
+
+static enum rm_retest retest_of_ports(const struct rm_retests *retests,
+                                      const struct rm_finding *fault)
+{
+    const struct rm_diagnosis *before = retests->before->diagnosis;
+    int row = fault->host ? rm_names_find(&retests->before->hosts, fault->host) : -1;
+    size_t first = row < 0 ? 0 : (size_t)row, end = row < 0 ? before->host_count : first + 1;
+    enum rm_retest retest = retest_of_pair(retests, fault);
+
+    for (size_t i = first * before->rail_count; i < end * before->rail_count; i++) {
+        struct rm_port_name port = { before->hosts[i / before->rail_count],
+                                     before->rails[i % before->rail_count] };
+
+        if (before->ports[i].health != RM_HEALTH_ABSENT && is_about(retests, fault, port))
+            retest = worse(retest, retest_of_port(retests, fault, port));
+    }
+    return retest;
+}
+
+static enum rm_retest retest_of_copies(const struct rm_retests *retests,
+                                       const struct rm_finding *fault)
+{
+    enum rm_retest retest = RM_RETEST_NOTHING_TO_TEST;
+
+    for (size_t i = 0; i < retests->copies[BEFORE].route_count; i++) {
+        const struct rm_route *route = &retests->copies[BEFORE].routes[i];
+
+        if ((fault->host && !rm_text_equal(fault->host, route->host)) ||
+            (route->fault != fault->kind && !(route->large_bytes_per_s <= fault->bytes_per_s)))
+            continue;
+
+        const struct rm_route *again =
+            rm_copies_route(&retests->copies[AFTER], route->host, route->from, route->to);
+
+        retest =
+            worse(retest, healthy_if(again && again->bytes_per_s > 0 &&
+                                     (again->large_bytes_per_s > 0 || !(fault->bytes_per_s > 0)) &&
+                                     rm_finding_kinds[again->fault].severity != RM_SEVERITY_FAIL));
+    }
+    return retest;
+}
+
+static enum rm_retest retest_of_probe(const struct rm_retests *retests, const char *probe,
+                                      const char *host)
+{
+    return healthy_if(has(&retests->tests[AFTER], probe, NULL, NULL) &&
+                      is_repeated(retests, probe, host, NULL));
+}
+
+/* The probe that noted a fault must have run on its host again. */
+static enum rm_retest retest_of_notes(const struct rm_retests *retests,
+                                      const struct rm_finding *fault)
+{
+    enum rm_retest retest = RM_RETEST_NOTHING_TO_TEST;
+
+    for (size_t i = 0; i < retests->noting_probes.count; i++) {
+        const char *probe = retests->noting_probes.items[i];
+
+        if (has(&retests->noted, probe, fault->id, NULL))
+            retest = worse(retest, retest_of_probe(retests, probe, fault->host));
+    }
+    return retest;
+}
+
+static enum rm_retest retest_of_subject(const struct rm_retests *retests,
+                                        const struct rm_finding *fault)
+{
+    switch (fault->kind) {
+    case RM_ID_PEER_ACCESS_MISSING:
+    case RM_ID_PEER_ASYMMETRIC:
+    case RM_ID_PEER_SLOW:
+    case RM_ID_HOST_GPU_SLOW:
+    case RM_ID_SLOW_HOST_TO_GPU:
+    case RM_ID_SLOW_GPU_TO_GPU:
+    case RM_ID_COPY_BELOW_MARK:
+        return retest_of_copies(retests, fault);
+    case RM_ID_WRONG_TOPOLOGY:
+        return retest_of_probe(retests, RM_PROBE_BANDWIDTH, fault->host);
+    default:
+        return retest_of_ports(retests, fault);
+    }
+}
+
+enum rm_retest rm_retest_of(const struct rm_retests *retests, const struct rm_finding *fault)
+{
+    if (rm_verdicts_have(&retests->after, fault))
+        return RM_RETEST_STILL_BAD;
+
+    /* A host cannot differ from others unless some are there. */
+    if (rm_text_starts(fault->id, "odd-") && !retests->has_reference)
+        return RM_RETEST_MISSING;
+    return worse(retest_of_subject(retests, fault), retest_of_notes(retests, fault));
+}

@@ -1,0 +1,85 @@
+#include "diagnosis/compare/verdicts.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+
+bool rm_is_fault_of_a_pair(const struct rm_finding *finding)
+{
+    return (finding->kind == RM_ID_SLOW_PAIR || finding->kind == RM_ID_FAILED_PAIR) &&
+           finding->suspect_count == 2;
+}
+
+static char *key_of(const struct rm_finding *finding)
+{
+    const char *names[2] = { finding->host, finding->subject };
+
+    if (rm_is_fault_of_a_pair(finding)) {
+        bool swap = strcmp(finding->suspects[0].host, finding->suspects[1].host) > 0;
+
+        names[0] = finding->suspects[swap].host;
+        names[1] = finding->suspects[!swap].host;
+    }
+    return rm_format("%s\n%s\n%s\n%s", finding->id, rm_or_empty(finding->nic),
+                     rm_or_empty(names[0]), rm_or_empty(names[1]));
+}
+
+static struct rm_names index_of(const char *const *names, size_t count)
+{
+    struct rm_names index = { 0 };
+
+    for (size_t i = 0; i < count; i++)
+        rm_names_add(&index, names[i]);
+    return index;
+}
+
+struct rm_verdicts rm_verdicts_of(const struct rm_run *run, const struct rm_criteria *criteria)
+{
+    struct rm_diagnosis *diagnosis = rm_diagnose(run, criteria);
+    struct rm_verdicts verdicts = {
+        .diagnosis = diagnosis,
+        .hosts = index_of(diagnosis->hosts, diagnosis->host_count),
+        .rails = index_of(diagnosis->rails, diagnosis->rail_count),
+        .bad = index_of(diagnosis->bad.names, diagnosis->bad.count),
+        .unproven = index_of(diagnosis->unproven.names, diagnosis->unproven.count),
+    };
+
+    for (size_t i = 0; i < diagnosis->findings.count; i++) {
+        char *key = key_of(&diagnosis->findings.items[i]);
+
+        rm_names_add(&verdicts.findings, key);
+        free(key);
+    }
+    return verdicts;
+}
+
+void rm_verdicts_clear(struct rm_verdicts *verdicts)
+{
+    rm_diagnosis_destroy(verdicts->diagnosis);
+    rm_names_clear(&verdicts->findings);
+    rm_names_clear(&verdicts->hosts);
+    rm_names_clear(&verdicts->rails);
+    rm_names_clear(&verdicts->bad);
+    rm_names_clear(&verdicts->unproven);
+}
+
+bool rm_verdicts_have(const struct rm_verdicts *verdicts, const struct rm_finding *finding)
+{
+    char *key = key_of(finding);
+    bool found = rm_names_find(&verdicts->findings, key) >= 0;
+
+    free(key);
+    return found;
+}
+
+enum rm_health rm_verdicts_health(const struct rm_verdicts *verdicts, struct rm_port_name port)
+{
+    int row = port.host ? rm_names_find(&verdicts->hosts, port.host) : -1;
+    int rail = port.nic ? rm_names_find(&verdicts->rails, port.nic) : -1;
+
+    if (row < 0 || rail < 0)
+        return RM_HEALTH_ABSENT;
+    return verdicts->diagnosis->ports[(size_t)row * verdicts->rails.count + (size_t)rail].health;
+}

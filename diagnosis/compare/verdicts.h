@@ -1,0 +1,21 @@
+/* A diagnosis, indexed by name, so that another run's findings and ports can be looked up in it. */
+#pragma once
+
+#include "diagnosis/cluster.h"
+
+struct rm_verdicts {
+    struct rm_diagnosis *diagnosis;
+    struct rm_names findings, hosts, rails, bad, unproven;
+};
+
+/* Diagnoses the run. `criteria` may be NULL. The caller clears the result. */
+struct rm_verdicts rm_verdicts_of(const struct rm_run *run, const struct rm_criteria *criteria);
+void rm_verdicts_clear(struct rm_verdicts *verdicts);
+
+/* Whether the finding is about the route between its two suspects. */
+bool rm_is_fault_of_a_pair(const struct rm_finding *finding);
+
+/* Whether it has a finding with the same id, about the same thing. */
+bool rm_verdicts_have(const struct rm_verdicts *verdicts, const struct rm_finding *finding);
+
+enum rm_health rm_verdicts_health(const struct rm_verdicts *verdicts, struct rm_port_name port);
