@@ -421,7 +421,8 @@ void rm_sim_compute_rates(struct rm_sim_cluster *cluster, struct rm_flow *flows,
         flow->outcome.window = flow->load.latency ? 1 : RM_MAX(flow->load.window, 1);
         limits[i] = add_parts(&traffic, flow, qp_seeds[i], cluster->link_count + i);
     }
-    set_outcomes(&traffic, flows, limits, count);
+    if (traffic.rates)
+        set_outcomes(&traffic, flows, limits, count);
     free(limits);
     free(traffic.rates);
     free(traffic.shares);
