@@ -180,8 +180,8 @@ def test_a_port_whose_few_transfers_all_collided_is_not_slower(tmp_path: Path) -
 
 def test_a_slow_port_that_gets_slower_is_found_among_collisions(tmp_path: Path) -> None:
     port = "h0003", "mlx5_1"
-    slower = compare_tables(tmp_path, colliding(1, {port: 0.3}), colliding(2, {port: 0.2}))["slower"]
-    assert {(each["host"], each["nic"]) for each in slower} == {port}
+    answer = compare_tables(tmp_path, colliding(1, {port: 0.3}), colliding(2, {port: 0.2}))
+    assert {(each["host"], each["nic"]) for each in answer["slower"]} == {port}
 
 
 def test_dips_make_no_figure_of_a_rehearsal_slower(tmp_path: Path) -> None:

@@ -17,7 +17,7 @@ def rehearse(folder: Path, *flags: object) -> Path:
 
 def slow_share(folder: Path) -> float:
     rates = [s["bytes_per_s"] * 8e-9 for s in samples(folder) if s["variant"] != "loopback"]
-    return sum(rate < 360 for rate in rates) / len(rates)
+    return len([rate for rate in rates if rate < 360]) / len(rates)
 
 
 STATIC = "--nodes", 32, "--leaf-hosts", 8, "--routing", "static", "--hide-fabric"
