@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <time.h>
 
@@ -109,6 +110,20 @@ static bool check_fabric(struct rm_campaign *campaign, struct rm_error *err)
                                  campaign->fabric->source, missing, testbed->host_count, example);
 }
 
+/* A host that is back must still take the tests that every host takes. */
+static void find_done_stages(struct rm_campaign *campaign)
+{
+    bool returned = rm_hosts_any_returned(campaign);
+
+    for (size_t i = 0; i < campaign->stage_count; i++) {
+        const char *name = campaign->stages[i].entry->probe->name;
+        bool on_all_hosts = strcmp(name, RM_PROBE_PAIRS) == 0 || strcmp(name, RM_PROBE_PEER) == 0;
+
+        campaign->stages[i].done =
+            rm_stages_is_done(campaign->run, name) && !(returned && on_all_hosts);
+    }
+}
+
 static bool prepare(struct rm_campaign *campaign, struct rm_error *err)
 {
     const struct rm_measure_options *options = campaign->options;
@@ -118,9 +133,8 @@ static bool prepare(struct rm_campaign *campaign, struct rm_error *err)
         !open_hosts(campaign, err) || (options->resume && !rm_resume_check_hosts(campaign, err)) ||
         !check_fabric(campaign, err) || !rm_hosts_check(campaign, err))
         return false;
-    for (size_t i = 0; options->resume && i < campaign->stage_count; i++)
-        campaign->stages[i].done =
-            rm_stages_is_done(campaign->run, campaign->stages[i].entry->probe->name);
+    if (options->resume)
+        find_done_stages(campaign);
     return rm_schedule_estimate(campaign, err);
 }
 

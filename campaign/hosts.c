@@ -10,6 +10,8 @@
 #include "campaign/progress.h"
 #include "campaign/schedule.h"
 #include "probes/engine/coordinator.h"
+#include "results/counters.h"
+#include "results/probe_names.h"
 #include "topologies/snapshot.h"
 
 static bool open_simulated(struct rm_campaign *campaign, struct rm_error *err)
@@ -26,6 +28,8 @@ static bool open_simulated(struct rm_campaign *campaign, struct rm_error *err)
         return false;
     campaign->testbed = testbed;
     campaign->fabric = simulation.hide_fabric ? NULL : rm_simulator_fabric(testbed);
+
+    /* A host that was planted to hang does not recover, though the simulated clock starts again. */
     for (size_t i = 0; i < testbed->host_count; i++)
         testbed->hosts[i].silent = rm_names_find(&campaign->silent, testbed->hosts[i].name) >= 0;
     return true;
@@ -42,7 +46,6 @@ static bool open_real(struct rm_campaign *campaign, struct rm_error *err)
     struct rm_control_config config = {
         .agent = &campaign->options->agent,
         .hosts = &campaign->host_names,
-        .left_out = &campaign->silent,
         .deadline_s = campaign->options->deadline_s,
         .end_s = rm_control_started_s(control) +
                  rm_schedule_cutoff_s(campaign, campaign->host_names.count),
@@ -196,8 +199,9 @@ bool rm_hosts_record(struct rm_campaign *campaign, struct rm_error *err)
 
     for (size_t i = 0; added && i < campaign->testbed->host_count; i++) {
         const struct rm_testbed_host *member = &campaign->testbed->hosts[i];
+        const struct rm_run_host *recorded = rm_run_host(campaign->run, member->name);
 
-        if (rm_run_host(campaign->run, member->name))
+        if (recorded && (recorded->topology || member->silent))
             continue;
         if (member->topology != described) {
             json_decref(snapshot);
@@ -211,13 +215,55 @@ bool rm_hosts_record(struct rm_campaign *campaign, struct rm_error *err)
            (!campaign->marks || rm_run_add_other(campaign->run, campaign->marks, err));
 }
 
+static bool has_returned(const struct rm_campaign *campaign, size_t host)
+{
+    const struct rm_testbed_host *member = &campaign->testbed->hosts[host];
+
+    return !member->silent && rm_names_find(&campaign->silent, member->name) >= 0;
+}
+
+bool rm_hosts_any_returned(const struct rm_campaign *campaign)
+{
+    for (size_t i = 0; i < campaign->testbed->host_count; i++)
+        if (has_returned(campaign, i))
+            return true;
+    return false;
+}
+
+/* Their counters were not read as they fell silent, so the pair tests must run over them again. */
+static bool take_back(struct rm_campaign *campaign, struct rm_error *err)
+{
+    struct rm_note note = rm_note_warning(RM_ID_HOST_RETURNED);
+    struct rm_names silent = { 0 };
+    bool added = rm_counters_mark(campaign->run, false, err);
+
+    note.probe = RM_PROBE_CAMPAIGN;
+    for (size_t i = 0; added && i < campaign->testbed->host_count; i++) {
+        const char *name = note.finding.host = campaign->testbed->hosts[i].name;
+
+        if (has_returned(campaign, i)) {
+            char *message = rm_format("%s was silent in an earlier launch, and answers again.", name);
+
+            note.finding.message = message;
+            added = rm_run_add_note(campaign->run, &note, err);
+            rm_progress_log(campaign, "%s It is tested anew.", message);
+            free(message);
+        } else if (rm_names_find(&campaign->silent, name) >= 0) {
+            rm_names_add(&silent, name);
+        }
+    }
+    rm_names_clear(&campaign->silent);
+    campaign->silent = silent;
+    return added;
+}
+
 bool rm_hosts_note_silent(struct rm_campaign *campaign, const char *probe, struct rm_error *err)
 {
     struct rm_note note = rm_note_blank(RM_NOTE_SILENT, "silent-host");
-    bool added = true;
+    bool added = probe || !rm_hosts_any_returned(campaign) || take_back(campaign, err);
 
     note.probe = probe;
-    note.finding.remedy = "Look at the host's console and kernel log. --resume goes on without it.";
+    note.finding.remedy = "Look at the host's console and kernel log. --resume takes it back if it answers.";
     for (size_t i = 0; added && i < campaign->testbed->host_count; i++) {
         const struct rm_testbed_host *member = &campaign->testbed->hosts[i];
 

@@ -15,7 +15,13 @@ bool rm_hosts_check(const struct rm_campaign *campaign, struct rm_error *err);
 /* Adds the hosts that the run lacks, and the fabric. */
 bool rm_hosts_record(struct rm_campaign *campaign, struct rm_error *err);
 
-/* Records and reports the hosts that have stopped answering since the last call. */
+/* Whether a host that the run has as silent answers in this launch. */
+bool rm_hosts_any_returned(const struct rm_campaign *campaign);
+
+/*
+ * Records and reports the hosts that have stopped answering since the last call. The first call has
+ * no `probe`, and also takes back those that have returned.
+ */
 bool rm_hosts_note_silent(struct rm_campaign *campaign, const char *probe, struct rm_error *err);
 
 /* The same, after polling every host for a hung or dead process. Call it between stages. */

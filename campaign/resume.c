@@ -8,6 +8,7 @@
 #include "base/hostlist.h"
 #include "base/json.h"
 #include "base/option_json.h"
+#include "campaign/progress.h"
 #include "topologies/difference.h"
 #include "topologies/snapshot.h"
 
@@ -221,7 +222,7 @@ static bool check_host(const struct rm_run_host *recorded, const struct rm_testb
     return same;
 }
 
-bool rm_resume_check_hosts(const struct rm_campaign *campaign, struct rm_error *err)
+bool rm_resume_check_hosts(struct rm_campaign *campaign, struct rm_error *err)
 {
     const struct rm_testbed *testbed = campaign->testbed;
     size_t expected = 0, missing = 0;
@@ -229,18 +230,23 @@ bool rm_resume_check_hosts(const struct rm_campaign *campaign, struct rm_error *
                 rm_reject(err, "its samples are %s" REMEDY, rm_origin_names[campaign->run->origin]);
 
     for (size_t i = 0; same && i < testbed->host_count; i++) {
-        const struct rm_testbed_host *member = &testbed->hosts[i];
+        struct rm_testbed_host *member = &testbed->hosts[i];
         const struct rm_run_host *recorded = rm_run_host(campaign->run, member->name);
+        bool comparable = recorded && recorded->topology && member->topology;
+        struct rm_error change = { 0 };
 
-        if (rm_names_find(&campaign->silent, member->name) >= 0)
-            continue;
-        expected++;
-        missing += member->silent;
-        if (recorded && recorded->topology && member->topology)
-            same = check_host(recorded, member, err);
+        if (rm_names_find(&campaign->silent, member->name) < 0) {
+            expected++;
+            missing += member->silent;
+            same = !comparable || check_host(recorded, member, err);
+        } else if (comparable && !member->silent && !check_host(recorded, member, &change)) {
+            member->silent = true;
+            rm_progress_log(campaign, "%s answers again, but stays out. %s.", member->name,
+                            change.text);
+        }
     }
 
-    /* A missing host is dropped for good. If most are missing, the user probably forgot mpirun. */
+    /* A missing host is recorded as silent. If most are missing, the user probably forgot mpirun. */
     if (same && 2 * missing > expected)
         same =
             rm_reject(err, "%zu of its %zu hosts are not in this launch; start it on all of them",

@@ -12,5 +12,8 @@ json_t *rm_resume_settings(const struct rm_campaign *campaign);
  */
 bool rm_resume_open(struct rm_campaign *campaign, struct rm_error *err);
 
-/* Refuses a host whose hardware or kernel has changed. The hosts must be open. */
-bool rm_resume_check_hosts(const struct rm_campaign *campaign, struct rm_error *err);
+/*
+ * Refuses a host whose hardware or kernel has changed, or keeps it out if the run has it as silent.
+ * The hosts must be open.
+ */
+bool rm_resume_check_hosts(struct rm_campaign *campaign, struct rm_error *err);

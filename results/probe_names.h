@@ -28,6 +28,7 @@
 #define RM_VARIANT_CROSS "cross"
 #define RM_VARIANT_BISECTION "bisection"
 #define RM_VARIANT_SOAK "soak"
+#define RM_VARIANT_RECOUNT "recount"
 
 /* Variants of msgrate. */
 #define RM_VARIANT_IDLE "idle"

@@ -110,6 +110,14 @@ static bool take_sample(struct rm_run *run, const json_t *record, bool failed, s
     return true;
 }
 
+/* The warning that a host answers again takes the place of its earlier silence. */
+static void cancel_silence(struct rm_run *run, const char *host)
+{
+    for (size_t i = 0; i < run->note_count; i++)
+        if (run->notes[i].kind == RM_NOTE_SILENT && rm_text_equal(run->notes[i].finding.host, host))
+            run->notes[i].kind = RM_NOTE_OTHER;
+}
+
 static bool take_note(struct rm_run *run, json_t *record, struct rm_error *err)
 {
     struct rm_note note = { .finding = rm_finding_of(RM_ID_NONE) };
@@ -124,6 +132,8 @@ static bool take_note(struct rm_run *run, json_t *record, struct rm_error *err)
         note.finding.kind = rm_finding_id_named(note.finding.id);
         note.finding.severity = note.kind == RM_NOTE_FINDING ? RM_SEVERITY_FAIL : RM_SEVERITY_WARN;
     }
+    if (note.finding.kind == RM_ID_HOST_RETURNED)
+        cancel_silence(run, note.finding.host);
     *RM_APPEND(run->notes, run->note_count) = note;
     return true;
 }

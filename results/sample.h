@@ -55,13 +55,13 @@ struct rm_reading {
 bool rm_reading_usable(struct rm_reading reading);
 
 enum rm_note_kind {
-    RM_NOTE_OTHER,   /* of a kind that this release does not know */
+    RM_NOTE_OTHER,   /* of a kind that this release does not know, or cancelled */
     RM_NOTE_SUMMARY, /* a probe's conclusion: a sentence to act on */
     RM_NOTE_FINDING, /* a fault that a probe saw for itself: it fails the verdict */
     RM_NOTE_WARNING, /* worth knowing, and not a fault */
     RM_NOTE_SKIP,    /* the machine lacks the hardware: neither a pass nor a gap */
     RM_NOTE_LIMIT,   /* a limit that was met, such as the id "max-qps", with its value */
-    RM_NOTE_COUNTER, /* a port's error counter, named by the id, rose by the value */
+    RM_NOTE_COUNTER, /* a port's error counter, named by the id, rose by the value, or is stuck */
     RM_NOTE_SILENT,  /* a host stopped answering */
     RM_NOTE_GAP,     /* work that was wanted and not done: the verdict is incomplete */
     RM_NOTE_DONE,    /* the probe ran to its end, which cancels its earlier gaps */

@@ -52,7 +52,7 @@ double rm_control_started_s(const struct rm_control *control)
     return control->started_s;
 }
 
-/* NULL if the host has no request, is left out or is lost. */
+/* NULL if the host has no request, is not in the launch or is lost. */
 static struct peer *asked_peer(struct rm_control *control, json_t *const *requests, size_t host)
 {
     int index = control->peer_indices[host];
@@ -161,12 +161,8 @@ struct rm_transport *rm_control_transport(struct rm_control *control,
         (struct rm_transport){ config->hosts->count, (const char *const *)config->hosts->items,
                                exchange };
     control->peer_indices = rm_alloc(config->hosts->count, sizeof(*control->peer_indices));
-    for (size_t i = 0; i < config->hosts->count; i++) {
-        const char *name = config->hosts->items[i];
-        bool left_out = config->left_out && rm_names_find(config->left_out, name) >= 0;
-
-        control->peer_indices[i] = left_out ? -1 : rm_names_find(rm_control_hosts(control), name);
-    }
+    for (size_t i = 0; i < config->hosts->count; i++)
+        control->peer_indices[i] = rm_names_find(rm_control_hosts(control), config->hosts->items[i]);
     control->deadline_s = config->deadline_s;
     control->end_s = config->end_s;
     control->agent_thread = rm_agent_thread_start(settings, &control->condition, err);

@@ -1,4 +1,5 @@
 /* Turns the run's notes into findings: faults, gaps, error counters and silent hosts. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -6,41 +7,9 @@
 #include "base/text.h"
 #include "diagnosis/cluster/cluster_internal.h"
 #include "results/bins.h"
+#include "results/counters.h"
 
-/*
- * Only these counters show a fault in the port's own link. Transport counters (retries, timeouts,
- * packets out of sequence) and discards also rise on the healthy partner of a bad port.
- */
-static const struct {
-    const char *name;
-    enum rm_finding_id kind;
-    double least; /* a healthy link may show an occasional error */
-} link_counters[] = {
-    { "link_downed", RM_ID_FLAPPING_PORT, 1 },
-    { "link_error_recovery", RM_ID_PORT_ERRORS, 1 },
-    { "local_link_integrity_errors", RM_ID_PORT_ERRORS, 1 },
-    { "excessive_buffer_overrun_errors", RM_ID_PORT_ERRORS, 1 },
-    { "symbol_error", RM_ID_PORT_ERRORS, 10 },
-    { "port_rcv_errors", RM_ID_PORT_ERRORS, 10 },
-};
-
-static void take_counter(struct rm_cluster_context *context, const struct rm_note *note,
-                         struct rm_names *others)
-{
-    for (size_t i = 0; note->finding.host && note->finding.nic && i < RM_COUNT(link_counters);
-         i++) {
-        if (strcmp(note->finding.id, link_counters[i].name) != 0 ||
-            !(note->value >= link_counters[i].least))
-            continue;
-        rm_cluster_report(context, link_counters[i].kind, note->finding.host, note->finding.nic,
-                          "%s %s %s: %s rose by %.0f during the tests.", note->finding.host,
-                          note->finding.nic, i ? "counts errors" : "lost its link",
-                          note->finding.id, note->value);
-        return;
-    }
-    if (others->count < 8)
-        rm_names_add(others, note->finding.id);
-}
+enum { COUNTERS_NAMED = 8 };
 
 static void take_finding(struct rm_cluster_context *context, const struct rm_note *note)
 {
@@ -83,6 +52,37 @@ static void take_skip(struct rm_cluster_context *context, const struct rm_note *
                               RM_TEXT(context, "%s", note->finding.message) };
 }
 
+static size_t doubt_port(struct rm_cluster_context *context, const char *host, const char *nic)
+{
+    int port = rm_context_port(context, host, nic);
+
+    if (port < 0 || context->diagnosis->ports[port].health >= RM_HEALTH_SUSPECT)
+        return 0;
+    rm_health_worsen(context, port, RM_HEALTH_SUSPECT);
+    return 1;
+}
+
+/* A port that carries its full rate may still count errors, so no unread port is healthy. */
+static void doubt_unread_ports(struct rm_cluster_context *context)
+{
+    const struct rm_sample *test;
+    size_t count = 0;
+
+    for (size_t cursor = 0; (test = rm_counters_next_unread(context->run, &cursor));)
+        count += doubt_port(context, test->host, test->nic) +
+                 doubt_port(context, test->peers[0].host, test->peers[0].nic);
+    if (count)
+        rm_cluster_report(context, RM_ID_COUNTERS_UNREAD, NULL, NULL,
+                          "The error counters of %zu port%s were not read after the last tests.",
+                          count, rm_plural(count));
+}
+
+/* Whether the probe that left this gap is itself asking, to choose its next tests. */
+static bool is_under_way(const struct rm_run *run, const struct rm_note *gap)
+{
+    return run->descriptor >= 0 && strcmp(gap->finding.id, "pending") == 0;
+}
+
 /* Reads backwards: a probe that finished has no gap, and a later gap replaces a "pending" one. */
 static void take_gaps(struct rm_cluster_context *context)
 {
@@ -98,10 +98,17 @@ static void take_gaps(struct rm_cluster_context *context)
             rm_names_find(&messages, note->finding.message) >= 0 ||
             (strcmp(note->finding.id, "pending") == 0 && rm_names_find(&reported, probe) >= 0))
             continue;
+        if (strcmp(probe, RM_PROBE_PAIRS) == 0 && rm_names_find(&reported, probe) < 0 &&
+            !is_under_way(context->run, note))
+            doubt_unread_ports(context);
         rm_names_add(&reported, probe);
         rm_names_add(&messages, note->finding.message);
-        rm_cluster_report(context, RM_ID_UNFINISHED, NULL, NULL, "%s%s%s", note->finding.message,
-                          note->finding.remedy ? " " : "", rm_or_empty(note->finding.remedy));
+
+        struct rm_finding *finding =
+            rm_cluster_report(context, RM_ID_UNFINISHED, NULL, NULL, "%s", note->finding.message);
+
+        if (note->finding.remedy)
+            finding->remedy = RM_TEXT(context, "%s", note->finding.remedy);
     }
     rm_names_clear(&done);
     rm_names_clear(&reported);
@@ -112,29 +119,57 @@ static void take_silence(struct rm_cluster_context *context, const struct rm_not
                          struct rm_names *reported)
 {
     size_t known = reported->count;
+    const struct rm_finding *noted = &note->finding;
 
-    if (note->finding.host && (size_t)rm_names_add(reported, note->finding.host) == known)
-        rm_cluster_report(context, RM_ID_SILENT_HOST, note->finding.host, NULL,
-                          "%s stopped answering.", note->finding.host)
-            ->evidence =
-            *note->finding.message ? RM_TEXT(context, "%s", note->finding.message) : NULL;
+    if (noted->host && (size_t)rm_names_add(reported, noted->host) == known)
+        rm_cluster_report(context, RM_ID_SILENT_HOST, noted->host, NULL, "%s",
+                          *noted->message ? noted->message
+                                          : RM_TEXT(context, "%s stopped answering.", noted->host));
 }
 
-static void warn_of_counters(struct rm_cluster_context *context, const struct rm_names *counters)
+static void take_counters(struct rm_cluster_context *context)
 {
+    size_t count = 0, stuck = 0;
+    struct rm_counter_sum *counters = rm_counters_sum(context->run, &count);
+    struct rm_names others = { 0 };
     struct rm_buffer list = { 0 };
+    const char *example = NULL;
 
-    for (size_t i = 0; i < counters->count; i++)
-        rm_buffer_join(&list, ", ", counters->items[i]);
+    for (size_t i = 0; i < count; i++) {
+        const struct rm_finding *noted = &counters[i].note->finding;
+        const struct rm_link_counter *link =
+            noted->host && noted->nic ? rm_link_counter(noted->id) : NULL;
+
+        if (link && counters[i].rise >= link->least) {
+            rm_cluster_report(context, link->kind, noted->host, noted->nic,
+                              "%s %s %s: %s rose by %.0f during the tests.", noted->host,
+                              noted->nic,
+                              link->kind == RM_ID_PORT_ERRORS ? "counts errors" : "lost its link",
+                              noted->id, counters[i].rise);
+        } else if (link && counters[i].stuck) {
+            stuck += doubt_port(context, noted->host, noted->nic);
+            example = example ? example : counters[i].stuck;
+        } else if (others.count < COUNTERS_NAMED && rm_names_find(&others, noted->id) < 0) {
+            rm_names_add(&others, noted->id);
+            rm_buffer_join(&list, ", ", noted->id);
+        }
+    }
+    if (stuck)
+        rm_cluster_report(context, RM_ID_COUNTERS_UNREAD, NULL, NULL,
+                          "Errors would not show on %zu port%s. %s", stuck, rm_plural(stuck),
+                          example)
+            ->remedy = "Clear the counters with perfquery -R, and start a new run.";
     if (list.text)
         rm_warn(&context->diagnosis->warnings, RM_ID_COUNTERS_ROSE,
                 "Counters that blame no port by themselves rose during the tests: %s.", list.text);
     rm_buffer_clear(&list);
+    rm_names_clear(&others);
+    free(counters);
 }
 
 void rm_find_in_notes(struct rm_cluster_context *context)
 {
-    struct rm_names counters = { 0 }, skips = { 0 }, silent = { 0 };
+    struct rm_names skips = { 0 }, silent = { 0 };
     struct rm_findings *warnings = &context->diagnosis->warnings;
 
     for (size_t i = 0; i < context->run->note_count; i++) {
@@ -143,8 +178,6 @@ void rm_find_in_notes(struct rm_cluster_context *context)
         /* A sender notes wrong bytes, but either end may have corrupted them: see failures.c. */
         if (note->kind == RM_NOTE_FINDING && note->finding.kind != RM_ID_DATA_CORRUPT)
             take_finding(context, note);
-        else if (note->kind == RM_NOTE_COUNTER)
-            take_counter(context, note, &counters);
         else if (note->kind == RM_NOTE_SKIP)
             take_skip(context, note, &skips);
         else if (note->kind == RM_NOTE_SILENT)
@@ -152,12 +185,11 @@ void rm_find_in_notes(struct rm_cluster_context *context)
         else if (note->kind == RM_NOTE_WARNING && warnings->count < RM_MOST_WARNINGS)
             rm_findings_add_once(warnings, &note->finding);
     }
+    take_counters(context);
     take_gaps(context);
-    warn_of_counters(context, &counters);
     if (context->run->cut)
         rm_warn(warnings, RM_ID_CUT_RUN,
                 "The run ends in the middle of a line, which is left out.");
-    rm_names_clear(&counters);
     rm_names_clear(&skips);
     rm_names_clear(&silent);
 }

@@ -101,7 +101,8 @@ static bool test_round(struct rm_pairs *pairs, rm_pairer *pairer, struct rm_tria
                 rm_transfers_add(&transfers, pairings[i].one, rail, pairings[i].other, rail);
     }
 
-    bool ok = rm_pairs_exchange(pairs, &transfers, labels, err);
+    bool ok =
+        rm_pairs_exchange(pairs, &transfers, labels, err) && rm_pairs_check_counters(pairs, err);
 
     pairs->round_bytes_per_s = 0;
     for (size_t i = 0; i < transfers.count; i++)
@@ -285,6 +286,8 @@ static bool test_all(struct rm_pairs *pairs, const struct options *options, stru
         return false;
     if (pairs->refused && !pairs->carried)
         return rm_fail(err, "%s", pairs->refusal);
+    if (!rm_pairs_recount(pairs, test_round, err))
+        return false;
     if (pairs->host_count < 2)
         return rm_pairs_retest(pairs, err);
     return (!spans_leaves(pairs) || test_leaves(pairs, err)) &&
@@ -298,18 +301,14 @@ static bool run_pairs(struct rm_session *session, const void *options, struct rm
     struct rm_pairs pairs = { .session = session,
                               .host_count = session->testbed->host_count,
                               .duration_s = rm_session_duration_s(session, 0.5, 2) };
-    struct rm_counters **before = NULL;
 
     rm_pairs_find_rails(&pairs);
 
     bool ok = check_request(&pairs, options, err) && rm_pairs_note_untestable_ports(&pairs, err) &&
-              note_skips(&pairs, err) && (before = rm_pairs_read_counters(&pairs, err));
-    bool finished = ok && test_all(&pairs, options, err);
+              note_skips(&pairs, err) && rm_pairs_start_counters(&pairs, err) &&
+              test_all(&pairs, options, err);
 
-    /* The counters are recorded even if the run was stopped. */
-    ok = ok && !err->status && rm_pairs_note_counters(&pairs, before, err) && finished &&
-         summarise(&pairs, err);
-    rm_pairs_free_counters(&pairs, before);
+    ok = rm_pairs_end_counters(&pairs, err) && ok && summarise(&pairs, err);
     rm_pairs_clear(&pairs);
     return ok;
 }

@@ -18,6 +18,7 @@ struct rm_rail {
 struct rm_pairs {
     struct rm_session *session;
     struct rm_rail *rails;
+    struct rm_counter_watch *watch;
     size_t rail_count, host_count, batch_count;
     size_t far_from_gpus; /* ports that share no PCIe switch with a GPU */
     double duration_s;
@@ -50,11 +51,17 @@ bool rm_pairs_can_connect(const struct rm_pairs *pairs, size_t host, size_t othe
 /* Notes the ports that cannot be tested, and why. */
 bool rm_pairs_note_untestable_ports(struct rm_pairs *pairs, struct rm_error *err);
 
-/* counters.c: the error counters of every port, by host, or NULL on failure. */
-struct rm_counters **rm_pairs_read_counters(struct rm_pairs *pairs, struct rm_error *err);
-void rm_pairs_free_counters(const struct rm_pairs *pairs, struct rm_counters **counters);
-bool rm_pairs_note_counters(struct rm_pairs *pairs, struct rm_counters **before,
-                            struct rm_error *err);
+/* counters.c: reads the error counters before the tests, and after a round if that is due. */
+bool rm_pairs_start_counters(struct rm_pairs *pairs, struct rm_error *err);
+bool rm_pairs_check_counters(struct rm_pairs *pairs, struct rm_error *err);
+
+/* Tests every port again, if an earlier launch ended before it had read the counters. */
+typedef bool rm_round_tester(struct rm_pairs *pairs, rm_pairer *pairer, struct rm_trial labels,
+                             struct rm_error *err);
+bool rm_pairs_recount(struct rm_pairs *pairs, rm_round_tester *test_round, struct rm_error *err);
+
+/* The last reading. Call it however the tests end; it is false if they never began. */
+bool rm_pairs_end_counters(struct rm_pairs *pairs, struct rm_error *err);
 
 /* transfers.c: `send` runs them with those labels; `exchange` then reverses and runs them again. */
 void rm_transfers_add(struct rm_transfers *transfers, size_t from_host, size_t from_rail,

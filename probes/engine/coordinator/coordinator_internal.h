@@ -62,7 +62,7 @@ bool rm_coordinator_completed(const struct rm_coordinator *coordinator, struct r
 enum { RM_GPU_START_S = 10 };
 
 /* Follows the name of a host that missed a deadline. */
-#define RM_SILENT_MESSAGE "stopped answering. Check the host, and resume the run without it."
+#define RM_SILENT_MESSAGE "stopped answering. Check the host, and resume the run."
 
 bool rm_coordinator_run(struct rm_testbed *testbed, struct rm_flow *flows, size_t count,
                         struct rm_error *err);
