@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "planner/layout/layout_internal.h"
 
 /* An H100's one-way NVLink rate, as commonly quoted. It was not measured. */
@@ -119,8 +120,8 @@ static void warn_of_tensor_groups(const struct rm_cluster *cluster, enum rm_axis
         remedy = "If these hosts are trays of an NVL72 rack, say so with --nvlink-domain 72. Else "
                  "choose a --tp that divides the GPUs of one host.";
     if (gb_per_s > 0)
-        cost = rm_names_keepf(&layout->strings, "at most %.0f GB/s a GPU, %.0f times less",
-                              gb_per_s, nvlink_gb_per_s / gb_per_s);
+        cost = rm_names_keepf(&layout->strings, "at most %.0f Gb/s a GPU, %.0f times less",
+                              8 * gb_per_s, nvlink_gb_per_s / gb_per_s);
     if (mig)
         rm_warn(&layout->warnings, RM_ID_TP_ON_MIG,
                 "%s %d lands on MIG slices, which have no NVLink and no peer access, so every "
@@ -129,9 +130,9 @@ static void warn_of_tensor_groups(const struct rm_cluster *cluster, enum rm_axis
     rm_warn_with(
         &layout->warnings, RM_ID_TP_LEAVES_NVLINK, mig ? NULL : remedy,
         "%s %d leaves NVLink in %d of %d groups. Every layer's all-reduce then crosses %s, which "
-        "carries %s than the %.0f GB/s commonly quoted for an H100's NVLink.",
+        "carries %s than the %s Gb/s commonly quoted for an H100's NVLink.",
         rm_axis_titles[axis], groups->size, groups->outside, groups->count, route, cost,
-        nvlink_gb_per_s);
+        rm_show_count(llround(8 * nvlink_gb_per_s)).text);
 }
 
 static void warn_of_groups(const struct rm_cluster *cluster, enum rm_axis axis,

@@ -17,7 +17,7 @@ static void add_link(struct rm_buffer *line, const struct rm_slot *slot)
         rm_buffer_printf(line, "  %sx%d at %g GT/s", slot->lanes > 0 ? "" : "up to ", lanes,
                          gt_per_s);
     else if (slot->stated_bytes_per_s > 0)
-        rm_buffer_printf(line, "  %s", rm_show_bandwidth(slot->stated_bytes_per_s).text);
+        rm_buffer_printf(line, "  %s", rm_show_gbps(slot->stated_bytes_per_s).text);
     if (lanes > 0 && lanes < slot->max_lanes)
         rm_buffer_printf(line, " (can do x%d)", slot->max_lanes);
 }
