@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/hostlist.h"
 #include "base/text.h"
-#include "diagnosis/cluster.h"
+#include "diagnosis/analysis.h"
 #include "library/job_options.h"
 #include "model/model.h"
 #include "topologies/snapshot.h"
@@ -29,12 +29,9 @@ static bool load_run(struct rm_plan_sources *sources, struct rm_error *err)
     sources->run = rm_run_load(sources->options.run, err);
     if (!sources->run)
         return false;
-
-    struct rm_diagnosis *diagnosis = rm_diagnose(sources->run, NULL);
-
-    for (size_t i = 0; i < diagnosis->good.count; i++)
-        rm_names_add(&sources->good_hosts, diagnosis->good.names[i]);
-    rm_diagnosis_destroy(diagnosis);
+    sources->diagnosis = rm_diagnose(sources->run, NULL);
+    for (size_t i = 0; i < sources->diagnosis->good.count; i++)
+        rm_names_add(&sources->good_hosts, sources->diagnosis->good.names[i]);
     return true;
 }
 
@@ -89,6 +86,7 @@ void rm_plan_sources_clear(struct rm_plan_sources *sources)
     rm_host_destroy(sources->host);
     rm_model_destroy(sources->model);
     rm_run_destroy(sources->run);
+    rm_diagnosis_destroy(sources->diagnosis);
     rm_names_clear(&sources->good_hosts);
     rm_findings_clear(&sources->warnings);
     *sources = (struct rm_plan_sources){ 0 };
@@ -98,12 +96,14 @@ void rm_plan_sources_clear(struct rm_plan_sources *sources)
 static bool keep_good_hosts(struct rm_job *job, const struct rm_plan_sources *sources,
                             struct rm_findings *warnings, struct rm_error *err)
 {
-    const struct rm_names *offered = job->hosts.count ? &job->hosts : &sources->run->host_names;
+    const char *const *offered =
+        job->hosts.count ? (const char *const *)job->hosts.items : sources->diagnosis->hosts;
+    size_t count = job->hosts.count ? job->hosts.count : sources->diagnosis->host_count;
     struct rm_names kept = { 0 }, dropped = { 0 };
 
-    for (size_t i = 0; i < offered->count; i++)
-        if (rm_names_find(&sources->good_hosts, offered->items[i]) < 0)
-            rm_names_add(&dropped, offered->items[i]);
+    for (size_t i = 0; i < count; i++)
+        if (rm_names_find(&sources->good_hosts, offered[i]) < 0)
+            rm_names_add(&dropped, offered[i]);
     for (size_t i = 0; i < sources->good_hosts.count && !job->hosts.count; i++)
         rm_names_add(&kept, sources->good_hosts.items[i]);
     for (size_t i = 0; i < job->hosts.count; i++)
@@ -161,6 +161,8 @@ bool rm_plan_request_resolve(struct rm_plan_request *request, const struct rm_pl
                                                   sources->model_source, &request->job,
                                                   sources->options.cpu_only },
                          err);
+    if (request->plan && sources->diagnosis)
+        rm_warn_planner(&request->plan->warnings, sources->diagnosis);
     if (request->plan)
         rm_findings_add_all(&request->plan->warnings, &warnings);
     rm_findings_clear(&warnings);

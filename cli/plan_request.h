@@ -5,6 +5,7 @@
 #include "planner/job.h"
 #include "planner/plan.h"
 
+struct rm_diagnosis;
 struct rm_job_options;
 struct rm_run;
 
@@ -19,11 +20,12 @@ extern const struct rm_option rm_source_option_table[];
 /* The inputs of a plan, loaded once. Starts zeroed. */
 struct rm_plan_sources {
     struct rm_source_options options;
-    struct rm_host *host;       /* --topo, else the model's or the run's, else this host */
-    struct rm_model *model;     /* --model, else the run's, else the published one */
-    const char *model_source;   /* NULL for the published one */
-    struct rm_run *run;         /* NULL without --run */
-    struct rm_names good_hosts; /* the hosts that the run's diagnosis found healthy */
+    struct rm_host *host;           /* --topo, else the model's or the run's, else this host */
+    struct rm_model *model;         /* --model, else the run's, else the published one */
+    const char *model_source;       /* NULL for the published one */
+    struct rm_run *run;             /* NULL without --run */
+    struct rm_diagnosis *diagnosis; /* of the run */
+    struct rm_names good_hosts;     /* the hosts that the run's diagnosis found healthy */
     struct rm_findings warnings;
 };
 

@@ -3,7 +3,10 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "topologies/snapshot.h"
+
+enum { MOST_CLUSTER_FAULTS = 8 };
 
 static void fit_and_plan(struct rm_analysis *analysis)
 {
@@ -34,6 +37,39 @@ struct rm_analysis *rm_analyze(const struct rm_run *run, const struct rm_plan *p
         analysis->contradiction =
             rm_groups_contradiction(&analysis->model->groups, analysis->plan->host);
     return analysis;
+}
+
+bool rm_is_cluster_fault(const struct rm_finding *finding)
+{
+    return finding->severity == RM_SEVERITY_FAIL && !finding->host;
+}
+
+void rm_warn_planner(struct rm_findings *warnings, const struct rm_diagnosis *diagnosis)
+{
+    size_t faults = 0;
+
+    if (diagnosis->verdict != RM_CLUSTER_PASS)
+        rm_warn_with(warnings, RM_ID_RUN_NOT_PASSED,
+                     "`railmap diagnose` on the run has the details.",
+                     "The run's verdict is %s. %s", rm_cluster_verdict_names[diagnosis->verdict],
+                     diagnosis->headline);
+    for (size_t i = 0; i < diagnosis->findings.count; i++) {
+        const struct rm_finding *finding = &diagnosis->findings.items[i];
+
+        if (rm_is_cluster_fault(finding) && faults++ < MOST_CLUSTER_FAULTS)
+            rm_warn_with(warnings, RM_ID_CLUSTER_FAULT, finding->remedy,
+                         "%s This fault (%s) blames no host, so choosing hosts may not avoid it.",
+                         finding->message, finding->id);
+    }
+    if (faults > MOST_CLUSTER_FAULTS)
+        rm_warn(warnings, RM_ID_CLUSTER_FAULT, "The run has %zu more fault%s of that sort.",
+                faults - MOST_CLUSTER_FAULTS, rm_plural(faults - MOST_CLUSTER_FAULTS));
+    for (size_t i = 0; i < diagnosis->warnings.count; i++) {
+        const struct rm_finding *warning = &diagnosis->warnings.items[i];
+
+        if (rm_finding_kinds[warning->kind].slows_jobs)
+            rm_findings_add_once(warnings, warning);
+    }
 }
 
 void rm_analysis_destroy(struct rm_analysis *analysis)

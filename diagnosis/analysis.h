@@ -27,5 +27,11 @@ struct rm_analysis {
  */
 struct rm_analysis *rm_analyze(const struct rm_run *run, const struct rm_plan *plan);
 
+/* Whether it is a fault that blames no host, such as one of a spine, a rail or all hosts. */
+bool rm_is_cluster_fault(const struct rm_finding *finding);
+
+/* Adds what a job that is planned from this diagnosis must be warned of. */
+void rm_warn_planner(struct rm_findings *warnings, const struct rm_diagnosis *diagnosis);
+
 /* Accepts NULL. */
 void rm_analysis_destroy(struct rm_analysis *analysis);

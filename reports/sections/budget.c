@@ -41,6 +41,12 @@ void rm_add_plan_verdict(struct rm_document *doc, const struct rm_plan *plan,
     if (budget->largest.nodes > 0)
         rm_doc_tile(doc, "Below the knee up to", rm_counted(doc, budget->largest.nodes, "node"),
                     budget->largest.at_least ? "or more" : "at any message size");
+    if (rm_findings_have(&plan->warnings, RM_ID_RUN_NOT_PASSED))
+        RM_DOC(doc, NOTICE, "The run did not pass.",
+               .text = rm_findings_have(&plan->warnings, RM_ID_CLUSTER_FAULT)
+                           ? "It has a fault that blames no host, which this plan may not avoid: "
+                             "see the warnings."
+                           : "The warnings say which hosts this plan leaves out, if any.");
     RM_DOC(doc, NOTICE, rm_say(doc, "%s.", rm_capitalised(doc, plan->origin)),
            .text = plan->provenance);
 }

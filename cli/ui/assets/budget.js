@@ -117,7 +117,7 @@ const budget = {
     fill(byId("verdict"), rendered(view.html.verdict));
     fill(byId("details"),
       view.outgrows_run && notice("The job is larger than the run's good hosts, so only the run's model and machine are used."),
-      rendered(view.html.details), rendered(view.html.warnings));
+      rendered(view.html.warnings), rendered(view.html.details));
     // The only cards in the details are the remedies, in the plan's order.
     byId("details").querySelectorAll(".card h3").forEach((title, i) => {
       const { setting } = view.plan.budget.remedies[i];
