@@ -15,37 +15,32 @@
 #include "campaign/progress.h"
 #include "reports/report.h"
 #include "reports/results.h"
-
-enum { MOST_FINDINGS_SHOWN = 12 };
+#include "reports/wording.h"
 
 static const double watch_s = 0.1;
 
-static void print_warnings(const struct rm_findings *warnings, enum rm_origin origin)
-{
-    struct rm_document doc = { .brief = true, .label = rm_progress_label(origin) };
-
-    for (size_t i = 0; i < RM_MIN(warnings->count, MOST_FINDINGS_SHOWN); i++)
-        rm_doc_text(&doc, "warning [%s]: %s", warnings->items[i].id,
-                    rm_join(&doc, " ", warnings->items[i].message, warnings->items[i].remedy));
-    rm_doc_print(&doc, stderr);
-}
-
 /* Returns the verdict's exit status. */
-static int print_verdict(const struct rm_diagnosis *diagnosis)
+static int print_verdict(const struct rm_diagnosis *diagnosis, const struct rm_run *run)
 {
     struct rm_document doc = { .brief = true, .label = rm_progress_label(diagnosis->origin) };
+    struct rm_findings rest = { 0 };
 
-    print_warnings(&diagnosis->warnings, diagnosis->origin);
-    rm_add_verdict(&doc, diagnosis);
-    rm_add_culprits(&doc, diagnosis, MOST_FINDINGS_SHOWN);
+    rm_print_first_screen(diagnosis, doc.label, &rest);
+    if (diagnosis->findings.count + rest.count > 0)
+        RM_DOC(&doc, FIELD,
+               rest.count
+                   ? rm_say(&doc, "Evidence, and %s:", rm_counted(&doc, rest.count, "more warning"))
+                   : "Evidence:",
+               .code = rm_say(&doc, "railmap diagnose %s", rm_shell_word(&doc, run->folder)));
     rm_doc_print(&doc, stdout);
+    rm_findings_clear(&rest);
     return (int)rm_diagnosis_status(diagnosis);
 }
 
 int rm_conclude_verdict(const struct rm_run *run)
 {
     struct rm_diagnosis *diagnosis = rm_diagnose(run, NULL);
-    int status = print_verdict(diagnosis);
+    int status = print_verdict(diagnosis, run);
 
     rm_diagnosis_destroy(diagnosis);
     return status;
@@ -58,7 +53,7 @@ static int conclude(const struct rm_run *run, struct rm_error *err)
     const char *model_path = rm_say(&doc, "%s/" RM_MODEL_FILE, run->folder);
     struct rm_analysis *analysis = rm_analyze(run, NULL);
     struct rm_findings notices = { 0 };
-    int status = print_verdict(analysis->diagnosis);
+    int status = print_verdict(analysis->diagnosis, run);
 
     if (!analysis->model)
         rm_warn(&notices, RM_ID_NO_MODEL, "No model was fitted: %s.", analysis->unfitted.text);
@@ -71,7 +66,9 @@ static int conclude(const struct rm_run *run, struct rm_error *err)
         status = RM_UNFINISHED;
     }
     rm_doc_print(&doc, stdout);
-    print_warnings(&notices, run->origin);
+    for (size_t i = 0; i < notices.count; i++)
+        rm_add_warning_line(&doc, &notices.items[i]);
+    rm_doc_print(&doc, stderr);
     rm_findings_clear(&notices);
     rm_analysis_destroy(analysis);
     return status;

@@ -8,10 +8,10 @@
 static void add_run(struct rm_document *doc, const struct rm_analysis *analysis)
 {
     static void (*const sections[])(struct rm_report *) = {
-        rm_section_summary, rm_section_findings,  rm_section_ports,       rm_section_connections,
-        rm_section_host,    rm_section_bandwidth, rm_section_sockets,     rm_section_rails,
-        rm_section_shards,  rm_section_peers,     rm_section_collectives, rm_section_other_probes,
-        rm_section_groups,  rm_section_omissions, rm_section_method,
+        rm_section_summary,      rm_section_findings, rm_section_next_steps, rm_section_ports,
+        rm_section_connections,  rm_section_host,     rm_section_bandwidth,  rm_section_sockets,
+        rm_section_rails,        rm_section_shards,   rm_section_peers,      rm_section_collectives,
+        rm_section_other_probes, rm_section_groups,   rm_section_omissions,  rm_section_method,
     };
     struct rm_report report = {
         doc, analysis, analysis->run, analysis->diagnosis, analysis->model, analysis->plan

@@ -16,7 +16,9 @@ void rm_add_audit(struct rm_document *doc, const struct rm_audit *audit);
 void rm_add_observation(struct rm_document *doc, const struct rm_observation *observation);
 
 /* Without `all`, long lists are shortened. */
-void rm_add_diagnosis(struct rm_document *doc, const struct rm_diagnosis *diagnosis, bool all);
+void rm_add_diagnosis_details(struct rm_document *doc, const struct rm_diagnosis *diagnosis,
+                              bool all);
+void rm_add_evidence(struct rm_document *doc, const struct rm_findings *findings, bool all);
 void rm_add_comparison(struct rm_document *doc, const struct rm_comparison *comparison, bool all);
 
 /* Doctor's verdict and checks, or the checks alone. `quiet` omits passes. `host` may be NULL. */
@@ -30,10 +32,18 @@ void rm_add_plan_verdict(struct rm_document *doc, const struct rm_plan *plan,
 void rm_add_budget(struct rm_document *doc, const struct rm_budget *budget);
 void rm_add_layout(struct rm_document *doc, const struct rm_layout *layout);
 
-/* Parts of a diagnosis: its verdict, its first findings in one line each, and full findings. */
-void rm_add_verdict(struct rm_document *doc, const struct rm_diagnosis *diagnosis);
-void rm_add_culprits(struct rm_document *doc, const struct rm_diagnosis *diagnosis, size_t most);
-void rm_add_findings(struct rm_document *doc, const struct rm_findings *findings, size_t most);
+/* The verdict, the table of faults, and what was not tested. A brief document gets no warnings. */
+void rm_add_first_screen(struct rm_document *doc, const struct rm_diagnosis *diagnosis);
+
+/*
+ * Prints the first screen, with its warnings on standard error. The other warnings are added to
+ * `rest`, which may be NULL. `label` is as in struct rm_document.
+ */
+void rm_print_first_screen(const struct rm_diagnosis *diagnosis, const char *label,
+                           struct rm_findings *rest);
+
+/* One warning as a notice, also in a brief document. */
+void rm_add_warning_line(struct rm_document *doc, const struct rm_finding *warning);
 
 /* `title` may be NULL. */
 void rm_add_warnings(struct rm_document *doc, const char *title,

@@ -30,7 +30,8 @@ static const struct rm_option option_table[] = {
       .help = "Your own pass marks, such as {\"pair_gbps\": 370}." },
     { OPTION("fabric", TEXT, fabric), .value = "FILE",
       .help = "Where each port plugs in, to distinguish a bad leaf or uplink from bad ports." },
-    { OPTION("all", FLAG, all), .help = "Print every finding and every untested port." },
+    { OPTION("all", FLAG, all),
+      .help = "Print every finding's evidence, and every untested port." },
     { 0 },
 };
 
@@ -51,10 +52,14 @@ static struct rm_run *load_results(const char *path, struct rm_error *err)
 static void print_diagnosis(const struct rm_diagnosis *diagnosis, bool all)
 {
     struct rm_document doc = { .brief = true };
+    struct rm_findings warnings = { 0 };
 
-    rm_add_diagnosis(&doc, diagnosis, all);
+    rm_print_first_screen(diagnosis, NULL, &warnings);
+    putchar('\n');
+    rm_add_diagnosis_details(&doc, diagnosis, all);
     rm_doc_print(&doc, stdout);
-    rm_warnings_print(&diagnosis->warnings, stderr);
+    rm_warnings_print(&warnings, stderr);
+    rm_findings_clear(&warnings);
 }
 
 static bool write_files(const struct rm_diagnosis *diagnosis, const struct options *options,

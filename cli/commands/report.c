@@ -71,7 +71,8 @@ static void present(const struct rm_diagnosis *diagnosis, const char *folder,
         json_object_set_new(answer, "warnings", rm_warnings_to_json(notices));
         rm_json_print_new(answer);
     } else {
-        rm_add_verdict(&doc, diagnosis);
+        rm_print_first_screen(diagnosis, NULL, NULL);
+        putchar('\n');
         RM_DOC(&doc, FIELD, "To open or forward:", .code = page);
         RM_DOC(&doc, FIELD, "As Markdown:", .code = text);
     }
@@ -125,8 +126,8 @@ const struct rm_command rm_report_command = {
     .summary = "write a run's report, as one offline page and as Markdown",
     .description =
         "Writes report.html, which loads nothing and can be attached to a ticket, and report.md "
-        "with its SVG plots and their CSV data beside it. The verdict, the culprits, the knee and "
-        "the next steps come first; then the evidence and the method.\n\n"
+        "with its SVG plots and their CSV data beside it. The verdict and the table of faults come "
+        "first; then the evidence, the next steps and the method.\n\n"
         "It takes any run, also one that was cut short, imported or simulated. Without gnuplot it "
         "writes the tables alone. A job's flags mark that job on the connection curve, in place "
         "of an NCCL all-to-all over the run's good hosts.",

@@ -77,8 +77,8 @@ json_t *rm_ui_run(const struct rm_ui *ui, const json_t *body, struct rm_error *e
     (void)err;
     if (!diagnosis)
         return json_object();
-    rm_add_verdict(&verdict, diagnosis);
-    rm_add_findings(&findings, &diagnosis->findings, SIZE_MAX);
+    rm_add_first_screen(&verdict, diagnosis);
+    rm_add_evidence(&findings, &diagnosis->findings, true);
     view = json_pack("{s:s, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "verdict",
                      rm_cluster_verdict_names[diagnosis->verdict], "headline",
                      rm_json_string(diagnosis->headline), "origin",

@@ -18,8 +18,8 @@ static const char *const kind_classes[] = {
 };
 static const char *const tone_classes[] = { "", " good", " warn", " bad" };
 
-/* Frees `markdown`. */
-static void add_rendered(struct rm_buffer *out, char *markdown)
+/* Frees `markdown`. With `wraps`, a line may end after any comma, as a host list needs. */
+static void add_rendered(struct rm_buffer *out, char *markdown, bool wraps)
 {
     cmark_parser *parser = cmark_parser_new(CMARK_OPT_DEFAULT);
     cmark_node *root;
@@ -30,7 +30,13 @@ static void add_rendered(struct rm_buffer *out, char *markdown)
     cmark_parser_feed(parser, markdown, strlen(markdown));
     root = cmark_parser_finish(parser);
     html = cmark_render_html(root, CMARK_OPT_DEFAULT, cmark_parser_get_syntax_extensions(parser));
-    rm_buffer_add(out, html);
+    for (const char *at = html; *at;) {
+        size_t length = strcspn(at, wraps ? "," : "");
+
+        rm_buffer_add_bytes(out, at, length);
+        rm_buffer_add(out, at[length] ? ",<wbr>" : "");
+        at += length + (at[length] != '\0');
+    }
     free(html);
     cmark_node_free(root);
     cmark_parser_free(parser);
@@ -68,12 +74,12 @@ static void add_group(struct rm_buffer *out, const struct rm_document *doc, size
         rm_add_xml(out, block->text);
         rm_buffer_add(out, "</summary>\n");
     }
-    rm_buffer_printf(out, "<div class=\"%s%s\"", kind_classes[block->kind],
-                     tone_classes[block->tone]);
+    rm_buffer_printf(out, "<div class=\"%s%s%s\"", kind_classes[block->kind],
+                     block->table.wraps ? " wraps" : "", tone_classes[block->tone]);
     if (block->kind == RM_BLOCK_SECTION)
         rm_buffer_printf(out, " id=\"section-%zu\"", index);
     rm_buffer_add(out, ">\n");
-    add_rendered(out, rm_doc_group_markdown(doc, index));
+    add_rendered(out, rm_doc_group_markdown(doc, index), block->table.wraps);
     rm_buffer_add(out, folded ? "</div></details>\n" : "</div>\n");
 }
 

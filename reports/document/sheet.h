@@ -8,6 +8,7 @@
 struct rm_sheet {
     char **cells;
     size_t count, columns;
+    bool wraps; /* it is made to fit a narrow screen, with cells of several lines */
 };
 
 /* `header` is the column names, separated by "|". */

@@ -9,6 +9,9 @@
 
 enum { INDENT = 2, COLUMN_GAP = 2, MAX_WIDTH = 100 };
 
+/* For a table that wraps, where the screen's width is unknown, as it is under a launcher. */
+enum { USUAL_WIDTH = 80 };
+
 struct terminal {
     FILE *stream;
     const char *label;
@@ -73,11 +76,111 @@ static void print_line(struct terminal *terminal, const struct rm_block *block, 
     end_line(terminal);
 }
 
+/* The bytes of `text` that make its first line. A line ends after a space or a comma. */
+static size_t line_length(const char *text, size_t width)
+{
+    size_t length = 0;
+
+    while (text[length]) {
+        size_t end = length + strcspn(text + length, " ,");
+
+        end += text[end] == ',';
+        if (length > 0 && end > width)
+            break;
+        length = end + strspn(text + end, " ");
+    }
+    return length;
+}
+
+/* The lines that the table takes with these widths, or SIZE_MAX if a word does not fit. */
+static size_t table_height(const struct rm_sheet *sheet, const size_t *widths)
+{
+    size_t height = 0, tallest = 0;
+
+    for (size_t i = 0; i < sheet->count; i++) {
+        size_t width = widths[i % sheet->columns], lines = 0;
+
+        for (const char *at = sheet->cells[i]; *at; lines++) {
+            size_t length = line_length(at, width);
+
+            if (length - (at[length - 1] == ' ') > width)
+                return SIZE_MAX;
+            at += length;
+        }
+        tallest = RM_MAX(tallest, lines);
+        if ((i + 1) % sheet->columns == 0) {
+            height += tallest;
+            tallest = 0;
+        }
+    }
+    return height;
+}
+
+/* Narrows the columns a character at a time, each time where that adds the fewest lines. */
+static void fit_columns(const struct rm_sheet *sheet, size_t *widths, size_t room)
+{
+    size_t total = 0;
+
+    for (size_t column = 0; column < sheet->columns; column++) {
+        widths[column] = 0;
+        for (size_t i = column; i < sheet->count; i += sheet->columns)
+            for (const char *at = sheet->cells[i]; *at; at += line_length(at, room))
+                widths[column] = RM_MAX(widths[column], line_length(at, room));
+        total += widths[column] + (column ? COLUMN_GAP : 0);
+    }
+    for (; total > room; total--) {
+        size_t best = 0, least = SIZE_MAX;
+
+        for (size_t column = 0; column < sheet->columns; column++) {
+            widths[column]--;
+
+            size_t height = table_height(sheet, widths);
+
+            widths[column]++;
+            if (height < least || (height == least && widths[column] > widths[best])) {
+                best = column;
+                least = height;
+            }
+        }
+        if (least == SIZE_MAX)
+            return;
+        widths[best]--;
+    }
+}
+
+static void print_row(struct terminal *terminal, const struct rm_sheet *sheet, size_t row,
+                      const size_t *widths, const enum rm_column_kind *kinds, size_t indent)
+{
+    size_t *done = rm_alloc(sheet->columns, sizeof(*done));
+
+    for (bool more = true; more; end_line(terminal)) {
+        more = false;
+        for (size_t column = 0, at = indent; column < sheet->columns; column++) {
+            if (kinds[column] == RM_COLUMN_EMPTY)
+                continue;
+
+            const char *rest = sheet->cells[row * sheet->columns + column] + done[column];
+            char *part =
+                rm_strndup(rest, line_length(rest, sheet->wraps ? widths[column] : SIZE_MAX));
+            bool right = kinds[column] == RM_COLUMN_FIGURES && !sheet->wraps;
+
+            put_at(terminal, right ? at + widths[column] - rm_text_width(part) : at, part);
+            at += widths[column] + COLUMN_GAP;
+            done[column] += strlen(part);
+            more |= rest[strlen(part)] != '\0';
+            free(part);
+        }
+    }
+    free(done);
+}
+
 /* A table with an empty header is a plain listing: it has no header line and no indentation. */
 static void print_table(struct terminal *terminal, const struct rm_sheet *sheet)
 {
     size_t *widths = rm_alloc(sheet->columns, sizeof(*widths));
     enum rm_column_kind *kinds = rm_sheet_kinds(sheet);
+    size_t width =
+        terminal->width == SIZE_MAX ? USUAL_WIDTH - strlen(terminal->label) : terminal->width;
     bool headed = false;
 
     for (size_t i = 0; i < sheet->count; i++) {
@@ -86,18 +189,10 @@ static void print_table(struct terminal *terminal, const struct rm_sheet *sheet)
         widths[column] = RM_MAX(widths[column], rm_text_width(sheet->cells[i]));
         headed |= i < sheet->columns && *sheet->cells[i];
     }
-    for (size_t row = !headed; row <= rm_sheet_rows(sheet); row++) {
-        for (size_t column = 0, at = headed ? INDENT : 0; column < sheet->columns; column++) {
-            const char *cell = sheet->cells[row * sheet->columns + column];
-            size_t slack = widths[column] - rm_text_width(cell);
-
-            if (kinds[column] == RM_COLUMN_EMPTY)
-                continue;
-            put_at(terminal, kinds[column] == RM_COLUMN_FIGURES ? at + slack : at, cell);
-            at += widths[column] + COLUMN_GAP;
-        }
-        end_line(terminal);
-    }
+    if (sheet->wraps)
+        fit_columns(sheet, widths, RM_MAX(width, INDENT) - INDENT);
+    for (size_t row = !headed; row <= rm_sheet_rows(sheet); row++)
+        print_row(terminal, sheet, row, widths, kinds, headed ? INDENT : 0);
     free(widths);
     free(kinds);
 }
@@ -152,6 +247,6 @@ void rm_doc_print(struct rm_document *doc, FILE *stream)
 
 void rm_sheet_print(struct rm_sheet *sheet, FILE *stream)
 {
-    print_table(&(struct terminal){ stream, "" }, sheet);
+    print_table(&(struct terminal){ stream, "", SIZE_MAX }, sheet);
     rm_sheet_clear(sheet);
 }

@@ -1,9 +1,9 @@
-/* A cluster's verdict and host lists, and findings of any kind. */
+/* A cluster's first screen, the evidence below it, and findings of any kind. */
 #include "reports/sections/sections.h"
 
-enum { MOST_CARDS = 25, MOST_SUSPECTS = 32 };
+enum { MOST_LEADING_WARNINGS = 3, MOST_OF_A_KIND = 5, MOST_SUSPECTS = 32 };
 
-void rm_add_verdict(struct rm_document *doc, const struct rm_diagnosis *diagnosis)
+static void add_verdict(struct rm_document *doc, const struct rm_diagnosis *diagnosis)
 {
     static const struct {
         const char *word;
@@ -32,20 +32,74 @@ void rm_add_verdict(struct rm_document *doc, const struct rm_diagnosis *diagnosi
                .text = rm_origin_caveat(diagnosis->origin, software));
 }
 
-void rm_add_culprits(struct rm_document *doc, const struct rm_diagnosis *diagnosis, size_t most)
+/* A row says too little of a gap that names no place, so its message follows the table. */
+static bool is_told_in_full(const struct rm_finding *finding)
+{
+    return finding->severity != RM_SEVERITY_FAIL && !finding->host && !finding->nic &&
+           !finding->subject && !finding->suspect_count;
+}
+
+void rm_add_warning_line(struct rm_document *doc, const struct rm_finding *warning)
+{
+    RM_DOC(doc, NOTICE, rm_say(doc, "%s [%s]:", doc->brief ? "warning" : "Warning", warning->id),
+           .text = rm_join(doc, " ", warning->message, warning->remedy));
+}
+
+/*
+ * One warning of each kind leads: all that state a cost to jobs, then others up to a few. Those go
+ * into `doc` and the others into `rest`, either of which may be NULL.
+ */
+static void add_leading_warnings(struct rm_document *doc, const struct rm_diagnosis *diagnosis,
+                                 struct rm_findings *rest)
+{
+    struct rm_names ids = { 0 };
+
+    for (int costly = 1; costly >= 0; costly--) {
+        for (size_t i = 0; i < diagnosis->warnings.count; i++) {
+            const struct rm_finding *warning = &diagnosis->warnings.items[i];
+
+            if (rm_finding_kinds[warning->kind].slows_jobs != costly)
+                continue;
+            if (rm_names_find(&ids, warning->id) >= 0 ||
+                (!costly && ids.count >= MOST_LEADING_WARNINGS)) {
+                rm_findings_add_once(rest, warning);
+                continue;
+            }
+            rm_names_add(&ids, warning->id);
+            if (doc)
+                rm_add_warning_line(doc, warning);
+        }
+    }
+    rm_names_clear(&ids);
+}
+
+void rm_add_first_screen(struct rm_document *doc, const struct rm_diagnosis *diagnosis)
 {
     const struct rm_findings *findings = &diagnosis->findings;
-    size_t shown = findings->count > most ? most - 1 : findings->count;
+    const char *omitted = NULL;
 
-    if (shown > 0)
-        rm_doc_subsection(doc, diagnosis->verdict == RM_CLUSTER_FAIL ? "What is wrong"
-                                                                     : "What is missing");
-    for (size_t i = 0; i < shown; i++)
-        rm_doc_item(doc, rm_say(doc, "%s:", findings->items[i].id), "%s",
-                    findings->items[i].message);
-    if (shown < findings->count)
-        rm_doc_item(doc, NULL, "And %zu more, %s.", findings->count - shown,
-                    doc->brief ? "which `railmap diagnose` lists" : "under Findings");
+    add_verdict(doc, diagnosis);
+    rm_add_fault_table(doc, findings);
+    for (size_t i = 0; i < findings->count; i++)
+        if (is_told_in_full(&findings->items[i]))
+            RM_DOC(doc, ITEM, .text = findings->items[i].message);
+    for (size_t i = 0; i < diagnosis->not_tested_count; i++)
+        omitted = rm_join(doc, ", ", omitted, diagnosis->not_tested[i].text);
+    if (omitted)
+        RM_DOC(doc, TEXT, "Not tested:", .text = rm_say(doc, "%s.", omitted));
+    if (!doc->brief)
+        add_leading_warnings(doc, diagnosis, NULL);
+}
+
+void rm_print_first_screen(const struct rm_diagnosis *diagnosis, const char *label,
+                           struct rm_findings *rest)
+{
+    struct rm_document doc = { .brief = true, .label = label };
+
+    rm_add_first_screen(&doc, diagnosis);
+    rm_doc_print(&doc, stdout);
+    add_leading_warnings(&doc, diagnosis, rest);
+    rm_doc_print(&doc, stderr);
 }
 
 static const char *suspects_of(struct rm_document *doc, const struct rm_finding *finding)
@@ -60,32 +114,74 @@ static const char *suspects_of(struct rm_document *doc, const struct rm_finding 
     return rm_own(doc, list.text);
 }
 
-void rm_add_findings(struct rm_document *doc, const struct rm_findings *findings, size_t most)
+static void add_card(struct rm_document *doc, const struct rm_finding *finding, const char *title)
 {
-    struct rm_sheet rest = rm_sheet_make("Finding|Evidence|Likely cause|Remedy|Next");
+    RM_DOC(doc, CARD, .text = title,
+           .tone = finding->severity == RM_SEVERITY_FAIL ? RM_TONE_BAD : RM_TONE_WARN);
+}
+
+void rm_add_findings(struct rm_document *doc, const struct rm_findings *findings)
+{
+    for (size_t i = 0; i < findings->count; i++) {
+        const struct rm_finding *finding = &findings->items[i];
+
+        add_card(doc, finding, rm_say(doc, "%s [%s]", finding->message, finding->id));
+        RM_DOC(doc, CARD_LINE, "Evidence:", .text = finding->evidence);
+        RM_DOC(doc, CARD_LINE, "Likely cause:", .text = finding->cause);
+        RM_DOC(doc, CARD_LINE, "Remedy:", .text = finding->remedy);
+        RM_DOC(doc, CARD_LINE, "Next:", .code = finding->command);
+    }
+}
+
+/* One card for the findings that have this id. Those past the first `most` go into `rest`. */
+static void add_kind(struct rm_document *doc, const struct rm_findings *findings, const char *id,
+                     size_t most, struct rm_sheet *rest)
+{
+    const char *cause = NULL;
+    size_t count = 0;
 
     for (size_t i = 0; i < findings->count; i++) {
         const struct rm_finding *finding = &findings->items[i];
 
-        if (i >= most) {
-            rm_sheet_add(&rest, finding->message, finding->evidence, finding->cause,
-                         finding->remedy, finding->command);
+        if (!rm_text_equal(finding->id, id))
+            continue;
+
+        const char *evidence = rm_join(doc, " ", is_told_in_full(finding) ? NULL : finding->message,
+                                       finding->evidence);
+
+        if (!evidence && !finding->cause && !finding->command)
+            continue;
+        if (count++ >= most) {
+            rm_sheet_add(rest, id, evidence, finding->cause, finding->command);
             continue;
         }
-        RM_DOC(doc, CARD, .text = rm_say(doc, "%s [%s]", finding->message, finding->id),
-               .tone = finding->severity == RM_SEVERITY_FAIL ? RM_TONE_BAD : RM_TONE_WARN);
-        RM_DOC(doc, CARD_LINE, "Evidence:", .text = finding->evidence);
-        RM_DOC(doc, CARD_LINE, "Likely cause:", .text = finding->cause);
-        RM_DOC(doc, CARD_LINE, "In doubt:", .text = suspects_of(doc, finding));
-        RM_DOC(doc, CARD_LINE, "Remedy:", .text = finding->remedy);
+        if (count == 1)
+            add_card(doc, finding, id);
+        if (!rm_text_equal(cause, finding->cause))
+            RM_DOC(doc, CARD_LINE, "Likely cause:", .text = cause = finding->cause);
+        RM_DOC(doc, CARD_LINE, "Evidence:", .text = evidence);
+        if (finding->host || finding->subject)
+            RM_DOC(doc, CARD_LINE, "In doubt:", .text = suspects_of(doc, finding));
         RM_DOC(doc, CARD_LINE, "Next:", .code = finding->command);
     }
+}
+
+void rm_add_evidence(struct rm_document *doc, const struct rm_findings *findings, bool all)
+{
+    struct rm_sheet rest = rm_sheet_make("Fault|Evidence|Likely cause|Next");
+    struct rm_names ids = { 0 };
+
+    for (size_t i = 0; i < findings->count; i++)
+        rm_names_add(&ids, findings->items[i].id);
+    for (size_t i = 0; i < ids.count; i++)
+        add_kind(doc, findings, ids.items[i], all ? SIZE_MAX : MOST_OF_A_KIND, &rest);
 
     const char *more = rm_counted(doc, rm_sheet_rows(&rest), "more finding");
 
-    if (doc->brief && findings->count > most)
-        rm_doc_text(doc, "%s not shown: give --all.", more);
+    if (doc->brief && rm_sheet_rows(&rest) > 0)
+        rm_doc_text(doc, "--all gives the evidence for %s.", more);
     rm_doc_folded_table(doc, rm_say(doc, "Table: %s", more), rest);
+    rm_names_clear(&ids);
 }
 
 void rm_add_warnings(struct rm_document *doc, const char *title, const struct rm_findings *warnings)
@@ -110,10 +206,10 @@ void rm_add_host_lists(struct rm_document *doc, const struct rm_diagnosis *diagn
                    .code = rm_folded(doc, lists[i].names, lists[i].count));
 }
 
-void rm_add_diagnosis(struct rm_document *doc, const struct rm_diagnosis *diagnosis, bool all)
+void rm_add_diagnosis_details(struct rm_document *doc, const struct rm_diagnosis *diagnosis,
+                              bool all)
 {
-    rm_add_verdict(doc, diagnosis);
-    rm_add_findings(doc, &diagnosis->findings, all ? SIZE_MAX : MOST_CARDS);
+    rm_add_evidence(doc, &diagnosis->findings, all);
     for (size_t i = 0; all && i < diagnosis->untested_count; i++)
         RM_DOC(doc, CODE,
                .code = rm_join(doc, " ", "Untested:", diagnosis->untested[i].host,
@@ -129,15 +225,18 @@ void rm_section_findings(struct rm_report *report)
 {
     const struct rm_findings *findings = &report->diagnosis->findings;
     struct rm_findings warnings = { 0 };
+    struct rm_document *doc = report->doc;
+    size_t before = doc->count;
 
-    rm_findings_add_all(&warnings, &report->diagnosis->warnings);
+    add_leading_warnings(NULL, report->diagnosis, &warnings);
     if (report->model)
         rm_findings_add_all(&warnings, &report->model->warnings);
-    if (findings->count + warnings.count > 0)
-        rm_doc_section(report->doc, findings->count ? "Findings" : "Warnings");
-    rm_add_findings(report->doc, findings, MOST_CARDS);
-    rm_add_warnings(report->doc,
-                    findings->count ? "Warnings, which do not change the verdict" : NULL,
+    rm_doc_section(doc, findings->count ? "Findings" : "Warnings");
+    rm_add_evidence(doc, findings, false);
+    rm_add_warnings(doc, findings->count ? "Warnings, which do not change the verdict" : NULL,
                     &warnings);
+    /* The first screen may have said everything, which leaves only the heading. */
+    if (doc->count == before + 1)
+        doc->count = before;
     rm_findings_clear(&warnings);
 }

@@ -9,7 +9,7 @@ void rm_add_audit(struct rm_document *doc, const struct rm_audit *audit)
     struct rm_sheet table = rm_sheet_make("NIC|Hosts|Connections|");
 
     RM_DOC(doc, BANNER, verdicts[audit->status], .text = audit->headline);
-    rm_add_findings(doc, &audit->findings, SIZE_MAX);
+    rm_add_findings(doc, &audit->findings);
     rm_doc_text(doc,
                 "Connections in the logs of %s: %zu over RDMA, %zu over TCP, %zu inside a node.",
                 rm_counted(doc, audit->host_count, "host"), audit->rdma_connections,
@@ -61,5 +61,5 @@ void rm_add_observation(struct rm_document *doc, const struct rm_observation *ob
                 rm_show_time(observation->elapsed_s).text, result);
     if (observation->nic_count > 0)
         add_nics(doc, observation);
-    rm_add_findings(doc, &observation->findings, SIZE_MAX);
+    rm_add_findings(doc, &observation->findings);
 }

@@ -45,21 +45,13 @@ void rm_section_omissions(struct rm_report *report)
         if (!rm_next_sample(report, probes.items[i], NULL) &&
             rm_names_find(&skipped, probes.items[i]) < 0)
             absent = rm_join(doc, ", ", absent, probes.items[i]);
-    rm_doc_section(doc, "What was skipped");
-    if (diagnosis->skipped_count == 0 && !absent && diagnosis->untested_count == 0 &&
-        !rm_findings_have(&diagnosis->findings, RM_ID_UNFINISHED))
-        rm_doc_text(doc, "Nothing: every probe gave samples.");
-    else
+    if (diagnosis->skipped_count > 0 || absent) {
+        rm_doc_section(doc, "What was skipped");
         rm_doc_text(doc, "None of this counts as a pass.");
+    }
     for (size_t i = 0; i < diagnosis->skipped_count; i++)
         RM_DOC(doc, ITEM, rm_say(doc, "%s:", diagnosis->skipped[i].probe),
                .text = diagnosis->skipped[i].message);
-    for (size_t i = 0; i < diagnosis->findings.count; i++)
-        if (diagnosis->findings.items[i].kind == RM_ID_UNFINISHED)
-            rm_doc_item(doc, "Unfinished:", "%s", diagnosis->findings.items[i].message);
-    if (diagnosis->untested_count > 0)
-        rm_doc_item(doc, "Untested:", "%s, marked under Ports.",
-                    rm_counted(doc, diagnosis->untested_count, "port"));
     if (absent)
         rm_doc_item(doc, "Probes with no samples in this run:", "%s.", absent);
     rm_names_clear(&probes);

@@ -22,6 +22,7 @@ struct rm_report {
 
 void rm_section_summary(struct rm_report *report);
 void rm_section_findings(struct rm_report *report);
+void rm_section_next_steps(struct rm_report *report);
 void rm_section_ports(struct rm_report *report);
 void rm_section_connections(struct rm_report *report);
 void rm_section_host(struct rm_report *report);
@@ -91,4 +92,6 @@ struct rm_sheet rm_shard_table(const struct rm_model *model);
 void rm_add_placement(struct rm_document *doc, const struct rm_plan *plan);
 void rm_add_variables(struct rm_document *doc, const struct rm_placement *placement);
 void rm_add_plan_sources(struct rm_document *doc, const struct rm_plan *plan, const char *command);
+void rm_add_fault_table(struct rm_document *doc, const struct rm_findings *findings);
+void rm_add_findings(struct rm_document *doc, const struct rm_findings *findings); /* a card each */
 void rm_add_host_lists(struct rm_document *doc, const struct rm_diagnosis *diagnosis);

@@ -1,10 +1,10 @@
-/* A run's first screen: the verdict, the culprits, the knee and what to do next. */
+/* The head of a run's report: the first screen, the main figures, and what to do next. */
 #include <string.h>
 
 #include "base/json.h"
 #include "reports/sections/sections.h"
 
-enum { MOST_CULPRITS = 5, LONGEST_HOST_LIST = 160 };
+enum { LONGEST_HOST_LIST = 160 };
 
 static void add_head(struct rm_report *report)
 {
@@ -62,12 +62,7 @@ static void add_tiles(struct rm_report *report)
     const struct rm_note *sum = rm_conclusion(report, RM_PROBE_RAILS, RM_FIGURE_SUM_OF_RAILS);
     struct rm_document *doc = report->doc;
 
-    if (diagnosis->test_count > 0)
-        rm_doc_tile(doc, diagnosis->software ? "Working hosts" : "Hosts safe to train on",
-                    rm_say(doc, "%s of %s", rm_show_count((int64_t)diagnosis->good.count).text,
-                           rm_show_count((int64_t)diagnosis->host_count).text),
-                    "%zu at fault, %zu unproven", diagnosis->bad.count, diagnosis->unproven.count);
-    /* The other tiles are speeds, which software RDMA does not show. */
+    /* The tiles are speeds, which software RDMA does not show. */
     if (diagnosis->software)
         return;
     if (isfinite(diagnosis->basis.usual_bytes_per_s))
@@ -93,21 +88,30 @@ static void add_host_step(struct rm_document *doc, const char *lead, struct rm_h
         RM_DOC(doc, ITEM, lead, .code = folded);
 }
 
-static void add_next_steps(struct rm_report *report)
+/* The faults that a plan's choice of hosts may not avoid. */
+static void add_cluster_faults(struct rm_document *doc, const struct rm_findings *findings)
+{
+    struct rm_names ids = { 0 };
+
+    for (size_t i = 0; i < findings->count; i++)
+        if (rm_is_cluster_fault(&findings->items[i]))
+            rm_names_add(&ids, findings->items[i].id);
+    if (ids.count > 0)
+        rm_doc_item(doc, "Repair first:", "%s. No host is blamed, so choosing hosts may not help.",
+                    rm_join_all(doc, ", ", (const char *const *)ids.items, ids.count));
+    rm_names_clear(&ids);
+}
+
+void rm_section_next_steps(struct rm_report *report)
 {
     const struct rm_diagnosis *diagnosis = report->diagnosis;
     const struct rm_curve *curve = rm_main_curve(report->model);
     const char *folder = report->run->folder ? report->run->folder : "RUN";
     struct rm_document *doc = report->doc;
 
-    rm_doc_subsection(doc, "What to do next");
+    rm_doc_section(doc, "What to do next");
+    add_cluster_faults(doc, &diagnosis->findings);
     add_host_step(doc, "Keep out of jobs:", diagnosis->bad);
-    if (diagnosis->verdict == RM_CLUSTER_FAIL)
-        rm_doc_item(
-            doc, "Repair:", "Findings has each fault's evidence, likely cause and next command.");
-    if (rm_findings_have(&diagnosis->findings, RM_ID_UNFINISHED))
-        rm_doc_item(doc, "Finish the run:",
-                    "repeat its command with --resume, which measures only what is missing.");
     if (diagnosis->test_count > 0)
         add_host_step(doc, "Test again:", diagnosis->unproven);
     else if (diagnosis->verdict != RM_CLUSTER_PASS)
@@ -131,15 +135,10 @@ void rm_section_summary(struct rm_report *report)
     struct rm_document *doc = report->doc;
 
     add_head(report);
-    rm_add_verdict(doc, report->diagnosis);
+    rm_add_first_screen(doc, report->diagnosis);
+    add_tiles(report);
     if (duration && report->run->origin == RM_ORIGIN_SIMULATED)
         RM_DOC(doc, ASIDE, .text = duration->finding.message);
-    if (report->run->cut)
-        RM_DOC(doc, NOTICE, "Cut short.",
-               .text = "The run's file ends in the middle of a line, which was left out.");
-    add_tiles(report);
-    rm_add_culprits(doc, report->diagnosis, MOST_CULPRITS);
-    add_next_steps(report);
     if (!report->model)
         RM_DOC(doc, NOTICE, "No model could be fitted:", .text = report->analysis->unfitted.text);
 }

@@ -54,12 +54,14 @@ def import_pairs(folder: Path, names: list[str], slow: str = "") -> Path:
     return folder / "run"
 
 
-def test_the_first_screen_has_verdict_culprits_knee_and_next_steps(rehearsal: Path) -> None:
-    first = (rehearsal / "report.md").read_text().split("\n## ")[0].replace("\\", "")
+def test_the_verdict_and_the_knee_lead_and_the_next_steps_follow(rehearsal: Path) -> None:
+    markdown = (rehearsal / "report.md").read_text().replace("\\", "")
+    first, findings, steps = markdown.split("\n## ")[:3]
     knee = json.loads((rehearsal / "fitted.json").read_text())["curves"][0]["knee"]["qps"]
-    for part in ("Verdict: fail", "simulated", "node007", "mlx5_ib3", "node020", "mlx5_ib6",
-                 f"{knee:,}", "30 of 32", "What to do next", "node[007,020]"):
+    for part in "Verdict: fail", "simulated", f"{knee:,}", "30 of 32":
         assert part in first
+    assert findings.startswith("Findings")
+    assert steps.startswith("What to do next") and "node[007,020]" in steps
 
 
 @needs_gnuplot
@@ -109,11 +111,12 @@ def test_a_probe_that_the_code_does_not_know_is_reported(tmp_path: Path) -> None
     folder = tmp_path / "run"
     said = write_unknown_probe(folder)
     summary = run("railmap-probe", "conclude", folder, status=1).stdout
-    assert f"jitter: {said['summary']}" in summary and said["finding"] in summary
+    assert f"jitter: {said['summary']}" in summary and "jitter-finding" in summary
     sections = dict(part.split("\n", 1)
                     for part in (folder / "report.md").read_text().split("\n## "))
     assert said["summary"] in sections["The jitter probe"]
-    assert said["finding"] in sections["Findings"] and said["warning"] in sections["Findings"]
+    assert said["finding"] in sections["Findings"]
+    assert said["warning"] in sections["# RDMA network report"]
     assert "**jitter (2 samples):**" in sections["Method"]
     assert "**ecc (0 samples):**" in sections["Method"] and "No errors" in sections["The ecc probe"]
     assert said["summary"] in words((folder / "report.html").read_text())
@@ -218,7 +221,7 @@ def test_a_cut_run_is_reported_and_never_passes(rehearsal: Path, tmp_path: Path,
     end = whole.index(b"\n", int(share * len(whole))) + 9
     (tmp_path / "samples.jsonl").write_bytes(whole[:end])
     assert ask("report", tmp_path)["verdict"] != "pass"
-    assert "Cut short" in (tmp_path / "report.md").read_text()
+    assert "ends in the middle of a line" in (tmp_path / "report.md").read_text()
 
 
 @needs_gnuplot

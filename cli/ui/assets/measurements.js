@@ -68,8 +68,12 @@ const measurements = {
 
   findings({ findings, hosts, html }) {
     const cards = rendered(html.findings);
-    findings.forEach(({ host, nic }, i) => hosts.includes(host) &&
-      cards[i].append(h("p", {}, this.hostLink(host, nic, `Show ${host} ${nic ?? ""}`))));
+    // A card has the findings of one id, each with a line of evidence.
+    for (const card of cards) {
+      const lines = [...card.querySelectorAll("p")].filter((p) => p.textContent.startsWith("Evidence:"));
+      findings.filter(({ id }) => id === card.querySelector("h3").textContent).forEach(({ host, nic }, i) =>
+        hosts.includes(host) && (lines[i] ?? card).append(" ", this.hostLink(host, nic, "Show it")));
+    }
     return cards.length > 0 && [h("h2", {}, "Findings"), h("div", { id: "findings" }, cards)];
   },
 
