@@ -12,7 +12,7 @@
 #include "results/machines.h"
 
 /* Copies repeat within a few percent, and a lost NVLink pair or PCIe width costs far more. */
-static const double SLOW_BELOW = 0.8;
+static const double SLOW_BELOW = 0.8, DOUBTFUL_BELOW = 0.9;
 enum { LEAST_IN_CLASS = 3, MOST_NAMED = 4, LEAST_MARKED_BYTES = 16 << 20 };
 
 const struct rm_route *rm_copies_route(const struct rm_copies *copies, const char *host,
@@ -80,15 +80,27 @@ static void gather(struct rm_copies *copies, const struct rm_run *run)
     rm_names_clear(&classes);
 }
 
-static void compare_route(const struct rm_copies *copies, struct rm_route *route, double usual)
+/* The median and the upper quartile of a link class. NaN if it has too few routes. */
+struct class_rates {
+    double usual, high;
+};
+
+static void compare_route(const struct rm_copies *copies, struct rm_route *route,
+                          struct class_rates rates)
 {
     const struct rm_route *reverse = rm_copies_route(copies, route->host, route->to, route->from);
     bool pair = route->from_gpu && route->to_gpu;
+    /* Among thousands of routes some reverses are high by chance, so the class bounds them. */
+    double back =
+        pair && reverse && reverse->bytes_per_s > 0 ? fmin(reverse->bytes_per_s, rates.high) : NAN;
+    double usual = rates.usual;
 
+    route->doubtful =
+        !route->through_host && route->bytes_per_s < DOUBTFUL_BELOW * fmax(usual, back);
     if (route->through_host) {
         /* Many CPUs forward no peer traffic between their sockets, so that is only a warning. */
         route->fault = route->far ? RM_ID_PEER_ACCESS_ACROSS_SOCKETS : RM_ID_PEER_ACCESS_MISSING;
-    } else if (pair && reverse && route->bytes_per_s < SLOW_BELOW * reverse->bytes_per_s) {
+    } else if (route->bytes_per_s < SLOW_BELOW * back) {
         route->fault = RM_ID_PEER_ASYMMETRIC;
         route->expected_bytes_per_s = reverse->bytes_per_s;
     } else if (route->bytes_per_s < SLOW_BELOW * usual) {
@@ -109,14 +121,18 @@ static void compare_routes(struct rm_copies *copies)
     }
 
     /* Classes and bins are both numbered in order of arrival. */
-    double *usual = rm_alloc(classes.count, sizeof(*usual));
+    struct class_rates *rates = rm_alloc(classes.count, sizeof(*rates));
 
-    for (size_t i = 0; i < classes.count; i++)
-        usual[i] =
-            classes.items[i].values.count < LEAST_IN_CLASS ? NAN : rm_bin_median(&classes.items[i]);
+    for (size_t i = 0; i < classes.count; i++) {
+        const struct rm_values *values = &classes.items[i].values;
+        size_t count = values->count < LEAST_IN_CLASS ? 0 : values->count;
+
+        rates[i] = (struct class_rates){ rm_median(values->items, count),
+                                         rm_quantile(values->items, count, 0.75) };
+    }
     for (size_t i = 0; i < copies->route_count; i++)
-        compare_route(copies, &copies->routes[i], usual[copies->routes[i].link_class]);
-    free(usual);
+        compare_route(copies, &copies->routes[i], rates[copies->routes[i].link_class]);
+    free(rates);
     rm_bins_clear(&classes);
 }
 
@@ -238,6 +254,22 @@ static void check_mark(struct rm_copies *copies, bool from_gpu, double mark)
     free((void *)routes);
 }
 
+/* Then the topology has the nodes wrong, and most hosts have not measured their real near memory.
+ */
+static bool far_memory_is_faster(const struct rm_copies *copies)
+{
+    struct rm_values rates[2] = { 0 };
+
+    for (const struct rm_route *route = copies->routes;
+         route < copies->routes + copies->route_count; route++)
+        if (!route->from_gpu)
+            rm_values_add(&rates[route->far], route->large_bytes_per_s);
+
+    double near = rm_values_take_median(&rates[false]), far = rm_values_take_median(&rates[true]);
+
+    return near < DOUBTFUL_BELOW * far;
+}
+
 struct rm_copies rm_copies_judge(const struct rm_run *run, bool compare,
                                  const struct rm_marks *marks)
 {
@@ -254,7 +286,8 @@ struct rm_copies rm_copies_judge(const struct rm_run *run, bool compare,
     report_fault(&copies, RM_ID_PEER_SLOW, "a GPU pair is slow for its link class");
     report_fault(&copies, RM_ID_HOST_GPU_SLOW, "a GPU's link to host memory is slow");
     if (marks) {
-        check_mark(&copies, false, marks->host_to_gpu_gb_per_s * 1e9);
+        if (!far_memory_is_faster(&copies))
+            check_mark(&copies, false, marks->host_to_gpu_gb_per_s * 1e9);
         check_mark(&copies, true, marks->gpu_to_gpu_gb_per_s * 1e9);
     }
     return copies;

@@ -10,6 +10,7 @@ struct rm_route {
     bool from_gpu, to_gpu;
     bool far;          /* its path is SYS */
     bool through_host; /* two GPUs without peer access */
+    bool doubtful;     /* slow, or low enough to be worth measuring again */
     int link_class;    /* equal for routes that should be equally fast, on any host */
     double bytes_per_s, latency_ns;
     double large_bytes_per_s;    /* of copies that are large enough for the pass marks */

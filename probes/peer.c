@@ -9,8 +9,16 @@
 #include "base/units.h"
 #include "diagnosis/copies.h"
 #include "probes/probe.h"
+#include "results/bins.h"
 
 enum { LATENCY_BYTES = 8, RETESTS = 2 };
+
+/*
+ * A run cannot hold every copy of thousands of hosts. In the quick preset, the hosts past this many
+ * record one copy of each GPU, and any that is below a share of the same route on other hosts.
+ */
+enum { MOST_FULL_RECORDS = 256 };
+static const double recorded_below = 0.95;
 
 struct options {
     int64_t size_bytes;
@@ -27,61 +35,58 @@ struct route {
     size_t host;
     struct rm_place from, to;
     enum rm_path path;
-    bool detailed; /* its host is one of the few that also get latencies and far memory */
-    bool failed, slow;
+    size_t rank, number; /* its host's place among those with GPUs, and its own on that host */
+    bool far_memory;
+    bool failed, doubtful;
 };
 
 struct survey {
     struct rm_session *session;
     struct route *routes;
-    size_t route_count, most_gpus;
+    size_t route_count, most_gpus, host_count;
+    bool resumed;
     struct rm_error first_error; /* the first copy that could not be done, while others went on */
 };
 
 /* One measurement of each of some routes. */
 struct pass {
-    enum { ALL, DETAILED, SLOW } routes;
+    enum { NEAR, DETAILED, DOUBTFUL } routes;
     const char *variant;
     int64_t size_bytes;
     double duration_s;
     int round, repeat;
 };
 
-static void add_both_ways(struct survey *survey, struct route route, size_t gpu, int numa,
-                          enum rm_path path)
+static void add_route(struct survey *survey, struct route *route, struct rm_place from,
+                      struct rm_place to, enum rm_path path)
 {
-    struct rm_place memory = { RM_MEMORY_HOST, numa }, device = { RM_MEMORY_GPU, (int)gpu };
-
-    route.path = path;
-    route.from = memory, route.to = device;
-    *RM_APPEND(survey->routes, survey->route_count) = route;
-    route.from = device, route.to = memory;
-    *RM_APPEND(survey->routes, survey->route_count) = route;
+    route->from = from;
+    route->to = to;
+    route->path = path;
+    route->far_memory = from.kind != to.kind && path == RM_PATH_SYS;
+    *RM_APPEND(survey->routes, survey->route_count) = *route;
+    route->number++;
 }
 
-static void add_gpu(struct survey *survey, size_t host, size_t gpu, bool detailed)
+static void add_gpu(struct survey *survey, struct route *route, size_t gpu)
 {
-    const struct rm_host *machine = survey->session->testbed->hosts[host].topology;
+    const struct rm_host *machine = survey->session->testbed->hosts[route->host].topology;
     const struct rm_numa *near = rm_host_numa(machine, machine->gpus[gpu].slot.numa);
-    struct route route = { .host = host, .detailed = detailed };
+    bool known = near && !hwloc_bitmap_iszero(near->cpus);
+    struct rm_place device = { RM_MEMORY_GPU, (int)gpu };
+    struct rm_place memory = { RM_MEMORY_HOST, known ? near->id : -1 };
+    struct rm_place far = { RM_MEMORY_HOST, known ? rm_far_node(machine, near->id) : -1 };
 
-    for (size_t other = 0; other < machine->gpu_count; other++) {
-        route.from = (struct rm_place){ RM_MEMORY_GPU, (int)gpu };
-        route.to = (struct rm_place){ RM_MEMORY_GPU, (int)other };
-        route.path = rm_host_gpu_path(machine, gpu, other);
+    for (size_t other = 0; other < machine->gpu_count; other++)
         if (other != gpu)
-            *RM_APPEND(survey->routes, survey->route_count) = route;
+            add_route(survey, route, device, (struct rm_place){ RM_MEMORY_GPU, (int)other },
+                      rm_host_gpu_path(machine, gpu, other));
+    add_route(survey, route, memory, device, known ? RM_PATH_NODE : RM_PATH_UNKNOWN);
+    add_route(survey, route, device, memory, known ? RM_PATH_NODE : RM_PATH_UNKNOWN);
+    if (far.index >= 0) {
+        add_route(survey, route, far, device, RM_PATH_SYS);
+        add_route(survey, route, device, far, RM_PATH_SYS);
     }
-    if (!near || hwloc_bitmap_iszero(near->cpus)) {
-        add_both_ways(survey, route, gpu, -1, RM_PATH_UNKNOWN);
-        return;
-    }
-
-    int far = rm_far_node(machine, near->id);
-
-    add_both_ways(survey, route, gpu, near->id, RM_PATH_NODE);
-    if (detailed && far >= 0)
-        add_both_ways(survey, route, gpu, far, RM_PATH_SYS);
 }
 
 static const char *why_no_gpu(const struct rm_testbed_host *member)
@@ -91,37 +96,55 @@ static const char *why_no_gpu(const struct rm_testbed_host *member)
     return "the host has no GPU.";
 }
 
-/* Adds the routes of every host. Hosts copy in parallel, so this takes no longer than one host. */
-static bool add_hosts(struct survey *survey, struct rm_error *err)
+/* Where other hosts can use their GPUs, one that cannot leaves the verdict incomplete. */
+static bool note_unchecked(struct survey *survey, struct rm_error *err)
 {
     struct rm_session *session = survey->session;
-    const struct rm_testbed_host *first_without = NULL;
-    size_t with = 0, without = 0;
+    const struct rm_testbed_host *first = NULL;
+    size_t without = 0;
 
     for (size_t host = 0; host < session->testbed->host_count; host++) {
         const struct rm_testbed_host *member = &session->testbed->hosts[host];
+        const char *reason = member->silent ? NULL : why_no_gpu(member);
+        struct rm_note gap = rm_note_blank(RM_NOTE_GAP, "gpus-unchecked");
 
-        if (member->silent)
-            continue;
-        if (why_no_gpu(member)) {
-            first_without = without++ ? first_without : member;
-            continue;
-        }
-        for (size_t gpu = 0; gpu < member->topology->gpu_count; gpu++)
-            add_gpu(survey, host, gpu, with < RM_MAX(session->pair_limit, 1));
-        survey->most_gpus = RM_MAX(survey->most_gpus, member->topology->gpu_count);
-        with++;
+        gap.finding.host = member->name;
+        if (reason && (!survey->host_count || !member->topology->gpu_count))
+            first = without++ ? first : member;
+        else if (reason &&
+                 !rm_session_note(session, gap, err, "The GPUs of %s were not checked: %s%s",
+                                  member->name, reason, rm_full_stop(reason)))
+            return false;
     }
-    if (!first_without)
-        return with || rm_fail(err, "no host answers");
+    if (!first)
+        return survey->host_count || rm_fail(err, "no host answers");
 
-    const char *reason = why_no_gpu(first_without);
-    const char *where = !with ? ""
-                              : rm_names_keepf(&session->strings, " on %zu host%s, such as %s",
-                                               without, rm_plural(without), first_without->name);
+    const char *reason = why_no_gpu(first);
+    const char *where = !survey->host_count
+                            ? ""
+                            : rm_names_keepf(&session->strings, " on %zu host%s, such as %s",
+                                             without, rm_plural(without), first->name);
 
     return rm_session_note(session, rm_note_blank(RM_NOTE_SKIP, "gpu"), err, "GPU copies%s: %s%s",
                            where, reason, rm_full_stop(reason));
+}
+
+/* Adds the routes of every host, faulty ones too. Hosts copy in parallel, in the time of one. */
+static void add_hosts(struct survey *survey)
+{
+    const struct rm_testbed *testbed = survey->session->testbed;
+
+    for (size_t host = 0; host < testbed->host_count; host++) {
+        const struct rm_testbed_host *member = &testbed->hosts[host];
+        struct route route = { .host = host, .rank = survey->host_count };
+
+        if (member->silent || why_no_gpu(member))
+            continue;
+        for (size_t gpu = 0; gpu < member->topology->gpu_count; gpu++)
+            add_gpu(survey, &route, gpu);
+        survey->most_gpus = RM_MAX(survey->most_gpus, member->topology->gpu_count);
+        survey->host_count++;
+    }
 }
 
 static struct rm_sample describe(struct rm_session *session, const struct route *route,
@@ -162,7 +185,111 @@ static bool record(struct survey *survey, struct route *route, const struct pass
     return rm_session_record(survey->session, &sample, copy->status, err);
 }
 
-/* The routes that start at one GPU, or that join it to the host, on every host. */
+/* Each site takes every route in each repeat, and shares them out among its hosts. */
+static bool is_in_detail(const struct survey *survey, const struct route *route, int repeat)
+{
+    size_t sites = RM_MIN(RM_MAX(survey->session->pair_limit, 1), survey->host_count);
+    size_t hosts = RM_MAX(RM_MIN(survey->host_count, MOST_FULL_RECORDS) / sites, 1);
+
+    return route->rank / sites == (route->number + (size_t)repeat) % hosts;
+}
+
+static bool is_in_pass(const struct survey *survey, const struct route *route,
+                       const struct pass *pass, int gpu)
+{
+    if (route->failed ||
+        (gpu >= 0 && (route->from.kind == RM_MEMORY_GPU ? route->from : route->to).index != gpu))
+        return false;
+    if (pass->routes == DETAILED)
+        return is_in_detail(survey, route, pass->repeat);
+    return pass->routes == NEAR ? !route->far_memory : route->doubtful;
+}
+
+static bool is_brief(const struct survey *survey, const struct route *route,
+                     const struct pass *pass)
+{
+    return pass->routes == NEAR && route->rank >= MOST_FULL_RECORDS &&
+           survey->session->preset == RM_PRESET_QUICK;
+}
+
+/* The copy that a brief host always records for a GPU: to the next one, or else to host memory. */
+static const struct route *witness_of(const struct survey *survey, const struct route *route,
+                                      int gpu)
+{
+    const struct rm_host *machine = survey->session->testbed->hosts[route->host].topology;
+    int next = (gpu + 1) % (int)machine->gpu_count;
+
+    route -= route->number;
+    while (route->from.kind != RM_MEMORY_GPU || route->from.index != gpu ||
+           (next != gpu && (route->to.kind != RM_MEMORY_GPU || route->to.index != next)))
+        route++;
+    return route;
+}
+
+/* Which copies are slow beside the same route on the hosts with the same GPUs. Caller frees. */
+static bool *find_slow(const struct survey *survey, struct route *const *routes,
+                       const struct rm_copy *copies, size_t count, int gpu)
+{
+    size_t *kinds = rm_alloc(count, sizeof(*kinds));
+    bool *slow = rm_alloc(count, sizeof(*slow));
+    struct rm_bins rates = { 0 };
+
+    for (size_t i = 0; i < count; i++) {
+        const struct rm_host *machine = survey->session->testbed->hosts[copies[i].host].topology;
+
+        kinds[i] = rm_bins_add(&rates, NULL, copies[i].bytes_per_s, "%zu %d %s", routes[i]->number,
+                               routes[i]->path, rm_or_empty(machine->gpus[gpu].model));
+    }
+    for (size_t kind = 0; kind < rates.count; kind++) {
+        double least = recorded_below * rm_bin_median(&rates.items[kind]);
+
+        for (size_t i = 0; i < count; i++)
+            slow[i] |= kinds[i] == kind && !(copies[i].bytes_per_s >= least);
+    }
+    rm_bins_clear(&rates);
+    free(kinds);
+    return slow;
+}
+
+/* A witness comes last, so that a run which has it has all that its host found of that GPU. */
+static bool record_step(struct survey *survey, const struct pass *pass, int gpu,
+                        struct route *const *routes, const struct rm_copy *copies, size_t count,
+                        struct rm_error *err)
+{
+    bool *slow = pass->routes == NEAR ? find_slow(survey, routes, copies, count, gpu) : NULL;
+    bool ok = true;
+
+    for (int witnesses = 0; witnesses <= 1; witnesses++) {
+        for (size_t i = 0; ok && i < count; i++) {
+            bool brief = slow && is_brief(survey, routes[i], pass);
+            bool witness = brief && witness_of(survey, routes[i], gpu) == routes[i];
+
+            if (witness == witnesses &&
+                (!brief || witness || slow[i] || copies[i].peer_access == RM_NO))
+                ok = record(survey, routes[i], pass, &copies[i], err);
+        }
+    }
+    free(slow);
+    return ok;
+}
+
+static bool is_recorded(struct survey *survey, struct route *route, const struct pass *pass,
+                        int gpu)
+{
+    if (pass->routes == NEAR && !survey->resumed)
+        return false;
+
+    struct rm_sample step = describe(survey->session, route, pass);
+    const struct rm_sample *earlier = rm_session_find_sample(survey->session, &step);
+
+    route->failed = earlier && earlier->error;
+    if (earlier || !is_brief(survey, route, pass))
+        return earlier;
+    step = describe(survey->session, witness_of(survey, route, gpu), pass);
+    return rm_session_find_sample(survey->session, &step);
+}
+
+/* The routes that start at one GPU, or that join it to the host, on every host. -1 is every GPU. */
 static bool take_step(struct survey *survey, const struct pass *pass, int gpu, struct rm_error *err)
 {
     struct rm_session *session = survey->session;
@@ -170,44 +297,35 @@ static bool take_step(struct survey *survey, const struct pass *pass, int gpu, s
     struct route **owners = rm_alloc(survey->route_count, sizeof(*owners));
     size_t count = 0;
 
-    for (size_t i = 0; i < survey->route_count; i++) {
-        struct route *route = &survey->routes[i];
-
-        if ((route->from.kind == RM_MEMORY_GPU ? route->from : route->to).index != gpu ||
-            route->failed || (pass->routes == DETAILED && !route->detailed) ||
-            (pass->routes == SLOW && !route->slow))
+    for (struct route *route = survey->routes; route < survey->routes + survey->route_count;
+         route++) {
+        if (!is_in_pass(survey, route, pass, gpu) || is_recorded(survey, route, pass, gpu))
             continue;
-
-        struct rm_sample step = describe(session, route, pass);
-        const struct rm_sample *earlier = rm_session_find_sample(session, &step);
-
-        if (earlier) {
-            route->failed = earlier->error != NULL;
-            continue;
-        }
         owners[count] = route;
         *RM_APPEND(copies, count) = (struct rm_copy){ route->host, route->from, route->to,
                                                       pass->size_bytes, pass->duration_s };
     }
 
     bool ok = !count || (rm_session_proceed(session) &&
-                         session->testbed->ops->copy(session->testbed, copies, count, err));
+                         session->testbed->ops->copy(session->testbed, copies, count, err) &&
+                         record_step(survey, pass, gpu, owners, copies, count, err));
 
-    for (size_t i = 0; ok && i < count; i++)
-        ok = record(survey, owners[i], pass, &copies[i], err);
     free(copies);
     free(owners);
     return ok;
 }
 
+/* Where each host has few of the pass's routes, they all go into one step. */
 static bool make_passes(struct survey *survey, struct pass pass, int repeats, struct rm_error *err)
 {
-    for (pass.repeat = 0; pass.repeat < repeats; pass.repeat++) {
-        for (size_t gpu = 0; gpu < survey->most_gpus; gpu++) {
-            if (!take_step(survey, &pass, (int)gpu, err))
+    bool whole = pass.routes == DOUBTFUL ||
+                 (pass.routes == DETAILED &&
+                  survey->host_count >= survey->most_gpus * survey->session->pair_limit);
+
+    for (pass.repeat = 0; pass.repeat < repeats; pass.repeat++)
+        for (size_t gpu = 0; gpu < (whole ? 1 : survey->most_gpus); gpu++)
+            if (!take_step(survey, &pass, whole ? -1 : (int)gpu, err))
                 return false;
-        }
-    }
     return true;
 }
 
@@ -267,7 +385,7 @@ static bool summarise(struct rm_session *session, const struct rm_copies *copies
     return ok;
 }
 
-static void mark_slow_routes(struct survey *survey)
+static void mark_doubtful_routes(struct survey *survey)
 {
     struct rm_session *session = survey->session;
     struct rm_copies copies = rm_copies_judge(session->run, true, NULL);
@@ -278,7 +396,7 @@ static void mark_slow_routes(struct survey *survey)
             &copies, session->testbed->hosts[route->host].name,
             rm_session_place_name(session, route->from), rm_session_place_name(session, route->to));
 
-        route->slow = judged && !isnan(judged->expected_bytes_per_s);
+        route->doubtful = judged && judged->doubtful;
     }
     rm_copies_clear(&copies);
 }
@@ -306,26 +424,30 @@ static bool conclude(struct rm_session *session, struct rm_error *err)
 
 static bool measure(struct survey *survey, int64_t size_bytes, struct rm_error *err)
 {
-    double duration_s = rm_session_duration_s(survey->session, 0.02, 0.05);
+    double duration_s = rm_session_duration_s(survey->session, 0.005, 0.05);
     int repeats = rm_session_repeats(survey->session, 1, 3);
-    struct pass first = { ALL, NULL, size_bytes, duration_s, .round = -1 };
+    struct pass first = { NEAR, NULL, size_bytes, duration_s, .round = -1 };
     struct pass latency = { DETAILED, RM_VARIANT_LATENCY, LATENCY_BYTES, duration_s, .round = -1 };
-    struct pass again = { SLOW, NULL, size_bytes, duration_s, .round = 1 };
+    struct pass again = { DOUBTFUL, NULL, size_bytes,
+                          rm_session_duration_s(survey->session, 0.02, 0.05), .round = 1 };
 
     if (!make_passes(survey, first, 1, err))
         return false;
     first.routes = DETAILED;
     if (!make_passes(survey, first, repeats, err) || !make_passes(survey, latency, repeats, err))
         return false;
-    mark_slow_routes(survey);
+    mark_doubtful_routes(survey);
     return make_passes(survey, again, RETESTS, err) && conclude(survey->session, err);
 }
 
 static bool run(struct rm_session *session, const void *values, struct rm_error *err)
 {
     const struct options *options = values;
-    struct survey survey = { .session = session };
-    bool done = add_hosts(&survey, err) &&
+    struct survey survey = { .session = session, .resumed = session->earlier_notes > 0 };
+
+    add_hosts(&survey);
+
+    bool done = note_unchecked(&survey, err) &&
                 (!survey.route_count || measure(&survey, options->size_bytes, err));
 
     free(survey.routes);
