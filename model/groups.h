@@ -26,13 +26,17 @@ struct rm_groups {
     struct rm_group *items;     /* none, or at least two */
     struct rm_closest *closest; /* empty unless the samples distinguish a group's NICs */
     size_t count, closest_count;
-    const char *host;     /* whose samples these are */
+    const char *host;     /* whose NICs' names they use */
     const char *declined; /* why there are no groups, as a sentence */
     double far_ratio;     /* the rate between groups, as a share of that inside one */
     struct rm_names strings;
 };
 
-/* From one host's bandwidth, numa and rails samples. With NULL, what most hosts agree on. */
+/*
+ * From the bandwidth, numa and rails samples of one host, if it measured all of its paths. Hosts
+ * that declare one topology and shared that work give their groups under the first of them. With
+ * NULL, what the hosts of the usual topology agree on.
+ */
 void rm_groups_infer(struct rm_groups *groups, const struct rm_run *run, const char *host);
 
 /* The group's index, or -1. */

@@ -17,8 +17,21 @@
 /* Sizes below 1/LARGE_FRACTION of the largest are ignored, because the CPU limits their rate. */
 enum { LARGE_FRACTION = 16 };
 
-/* The cells of one NIC that differ in nothing but the memory. */
+/* These bound the work and the memory that a run of any size takes. */
+enum { MOST_LAYERS = 8192, MOST_COMPARISONS = 1000 };
+
+/* Two hosts conflict if each is this much faster, in log rate, from a memory than from the other's.
+ */
+#define CONFLICT 0.1
+
+/* A layer this far from the others in a cell, in log rate, is left out of it. */
+#define OUTLYING 0.15
+
+/* The cells of one host's NIC that differ in nothing but the memory. */
 struct layer {
+    const char *host;
+    bool of_numa;                                            /* the probe */
+    double loss[RM_AFFINITY_MOST], weight[RM_AFFINITY_MOST]; /* by row; the weight is 0 if unseen */
     int column, memories;
     int64_t size_bytes;
     double best;
@@ -102,35 +115,105 @@ static void drop_weak_layers(struct layer *layers, size_t count)
     }
 }
 
-static void average_layers(struct rm_affinity *affinity, const struct rm_bins *cells,
-                           const struct rm_values *layer_of, const struct layer *layers,
-                           const char *kind)
+static void fill_layers(struct rm_affinity *affinity, const struct rm_bins *cells,
+                        const struct rm_values *layer_of, struct layer *layers, const char *kind)
 {
-    double(*weights)[RM_AFFINITY_MOST] = rm_alloc(RM_AFFINITY_MOST, sizeof(*weights));
-    struct rm_values repeats = { 0 };
-
     for (size_t i = 0; i < layer_of->count; i++) {
         const struct rm_bin *cell = &cells->items[i];
-        const struct layer *layer = &layers[(size_t)layer_of->items[i]];
+        struct layer *layer = &layers[(size_t)layer_of->items[i]];
         int row =
             layer->memories ? row_of(affinity, rm_memory_index(cell->first->memory, kind)) : -1;
-        double weight = (double)cell->values.count;
 
-        if (row >= 0 && weight > 0) {
-            affinity->loss[row][layer->column] += weight * (layer->best - rm_bin_median(cell));
-            weights[row][layer->column] += weight;
+        if (row >= 0 && cell->values.count) {
+            layer->loss[row] = layer->best - rm_bin_median(cell);
+            layer->weight[row] = (double)cell->values.count;
         }
     }
-    for (size_t row = 0; row < RM_AFFINITY_MOST; row++) {
-        for (size_t column = 0; column < RM_AFFINITY_MOST; column++) {
-            double weight = weights[row][column];
+}
 
-            affinity->loss[row][column] = weight > 0 ? affinity->loss[row][column] / weight : NAN;
+static bool conflict(const struct layer *one, const struct layer *other, size_t rows)
+{
+    for (size_t a = 0; a < rows; a++)
+        for (size_t b = 0; b < rows; b++)
+            if (one->weight[a] * one->weight[b] * other->weight[a] * other->weight[b] > 0 &&
+                one->loss[a] - one->loss[b] > CONFLICT &&
+                other->loss[b] - other->loss[a] > CONFLICT)
+                return true;
+    return false;
+}
+
+/*
+ * Hosts that declare one topology may be wired differently. Where several hosts were measured, a
+ * column counts only if it comes from two or more, and under a third of their comparisons conflict.
+ */
+static void drop_disputed(struct rm_affinity *affinity, struct layer *layers, size_t count)
+{
+    size_t compared[RM_AFFINITY_MOST] = { 0 }, conflicts[RM_AFFINITY_MOST] = { 0 };
+    bool several = false, disputed[RM_AFFINITY_MOST] = { 0 };
+    struct layer *one, *end = layers + count;
+
+    for (one = layers; one < end; one++) {
+        for (const struct layer *other = one + 1; one->memories && other < end; other++) {
+            if (!other->memories || rm_text_equal(one->host, other->host))
+                continue;
+            several = true;
+            if (one->column == other->column && compared[one->column] < MOST_COMPARISONS) {
+                compared[one->column]++;
+                conflicts[one->column] += conflict(one, other, affinity->row_count);
+            }
+        }
+    }
+    for (one = layers; several && one < end; one++) {
+        if (one->memories && 3 * conflicts[one->column] >= compared[one->column]) {
+            affinity->disputed += !disputed[one->column];
+            disputed[one->column] = true;
+            one->memories = 0;
+        }
+    }
+}
+
+/*
+ * The weighted mean of a cell's layers. The bandwidth probe has few repeats, so its layers count
+ * only near their lower median: a dip would make a near memory look far.
+ */
+static double average_cell(const struct layer *layers, size_t count, size_t row, int column,
+                           double *weight)
+{
+    const struct layer *layer, *end = layers + count;
+    struct rm_values losses = { 0 };
+    double sum = 0;
+
+    for (layer = layers; layer < end; layer++)
+        if (layer->memories && layer->column == column && layer->weight[row] > 0 && !layer->of_numa)
+            rm_values_add(&losses, layer->loss[row]);
+    rm_values_sort(&losses);
+    *weight = 0;
+    for (layer = layers; layer < end; layer++) {
+        if (layer->memories && layer->column == column && layer->weight[row] > 0 &&
+            (layer->of_numa ||
+             fabs(layer->loss[row] - losses.items[(losses.count - 1) / 2]) <= OUTLYING)) {
+            sum += layer->weight[row] * layer->loss[row];
+            *weight += layer->weight[row];
+        }
+    }
+    rm_values_clear(&losses);
+    return *weight > 0 ? sum / *weight : NAN;
+}
+
+static void average_layers(struct rm_affinity *affinity, const struct rm_bins *cells,
+                           const struct layer *layers, size_t count)
+{
+    struct rm_values repeats = { 0 };
+
+    for (size_t row = 0; row < affinity->row_count; row++) {
+        for (size_t column = 0; column < affinity->column_count; column++) {
+            double weight;
+
+            affinity->loss[row][column] = average_cell(layers, count, row, (int)column, &weight);
             rm_values_add(&repeats, weight > 0 ? weight : NAN);
         }
     }
     affinity->error = 1.2 * noise_of(cells) / sqrt(rm_values_take_median(&repeats));
-    free(weights);
 }
 
 struct rm_affinity *rm_affinity_measure(const struct rm_sample_list *samples, const char *kind,
@@ -140,14 +223,15 @@ struct rm_affinity *rm_affinity_measure(const struct rm_sample_list *samples, co
     struct rm_bins cells = { 0 }, layer_bins = { 0 };
     struct rm_values layer_of = { 0 };
 
-    for (size_t i = 0; i < samples->count; i++) {
+    for (size_t i = 0; i < samples->count && layer_bins.count < MOST_LAYERS; i++) {
         const struct rm_sample *s = samples->items[i];
 
         if (!measures_memory(s, kind) || rm_names_add(nics, s->nic) >= RM_AFFINITY_MOST)
             continue;
 
-        size_t layer = rm_bins_add(&layer_bins, s, NAN, "%s\n%s\n%s\n%lld", s->nic, s->probe,
-                                   rm_or_empty(s->op), (long long)s->size_bytes);
+        size_t layer =
+            rm_bins_add(&layer_bins, s, NAN, "%s\n%s\n%s\n%s\n%lld", rm_or_empty(s->host), s->nic,
+                        s->probe, rm_or_empty(s->op), (long long)s->size_bytes);
         size_t cell = rm_bins_add(&cells, s, log(s->bytes_per_s), "%zu %s%s", layer, s->memory,
                                   rm_text_equal(s->variant, RM_VARIANT_FAR_ENDS) ? BOTH_ENDS : "");
 
@@ -165,13 +249,17 @@ struct rm_affinity *rm_affinity_measure(const struct rm_sample_list *samples, co
 
         if (isnan(rate))
             continue;
+        layer->host = cells.items[i].first->host;
+        layer->of_numa = rm_text_equal(cells.items[i].first->probe, RM_PROBE_NUMA);
         layer->column = rm_names_find(nics, cells.items[i].first->nic);
         layer->size_bytes = cells.items[i].first->size_bytes;
         layer->best = layer->memories++ ? fmax(layer->best, rate) : rate;
     }
     drop_weak_layers(layers, layer_bins.count);
-    average_layers(affinity, &cells, &layer_of, layers, kind);
+    fill_layers(affinity, &cells, &layer_of, layers, kind);
+    drop_disputed(affinity, layers, layer_bins.count);
     affinity->column_count = RM_MIN(nics->count, RM_AFFINITY_MOST);
+    average_layers(affinity, &cells, layers, layer_bins.count);
     free(layers);
     rm_values_clear(&layer_of);
     rm_bins_clear(&layer_bins);

@@ -12,6 +12,7 @@ struct rm_affinity {
     size_t row_count, column_count;
     double loss[RM_AFFINITY_MOST][RM_AFFINITY_MOST]; /* log(the NIC's best / this rate); or NaN */
     double error;                                    /* the standard error of a cell */
+    size_t disputed; /* columns that were left out, because their hosts do not agree */
 };
 
 /* Blocks of rows and columns that are near each other and far from all the rest. */
@@ -21,7 +22,10 @@ struct rm_split {
     double far_ratio;
 };
 
-/* `kind` is "gpu" or "numa". The columns are `nics`, to which it adds. The caller frees it. */
+/*
+ * `kind` is "gpu" or "numa". The columns are `nics`, to which it adds. The samples may come from
+ * several hosts that name their NICs alike: only those of one host are compared. The caller frees it.
+ */
 struct rm_affinity *rm_affinity_measure(const struct rm_sample_list *samples, const char *kind,
                                         struct rm_names *nics);
 

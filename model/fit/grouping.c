@@ -1,17 +1,16 @@
-/* rm_groups_infer: joins the splits of GPU and host memory at the NICs that they share. */
+/* Joins the splits of GPU and host memory at the NICs that they share. */
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
 #include "model/fit/affinity.h"
-#include "model/groups.h"
+#include "model/fit/fit_internal.h"
 
 /* Two rails contend if, sending together, each keeps less than this share of its rate alone. */
 #define CONTENDING 0.85
 
 enum { GPUS, NUMAS, KINDS };
-enum { MOST_VOTERS = 32 };
 
 struct evidence {
     struct rm_sample_list samples;
@@ -64,17 +63,17 @@ static void find_slowed(struct evidence *evidence, struct rm_bins *slowed)
         const struct rm_sample *s = evidence->samples.items[i];
 
         if (is_rails(s, RM_VARIANT_ALONE))
-            rm_bins_add(&alone, s, s->bytes_per_s, "%s", s->nic);
+            rm_bins_add(&alone, s, s->bytes_per_s, "%s\n%s", rm_or_empty(s->host), s->nic);
         else if (is_rails(s, RM_VARIANT_PAIR) && s->group)
-            rm_bins_add(&paired, s, s->bytes_per_s, "%s\n%s", s->group, s->nic);
+            rm_bins_add(&paired, s, s->bytes_per_s, "%s\n%s\n%s", rm_or_empty(s->host), s->group, s->nic);
     }
     for (size_t i = 0; i < paired.count; i++) {
         const struct rm_sample *s = paired.items[i].first;
-        const struct rm_bin *base = rm_bins_find(&alone, s->nic);
+        int base = rm_names_findf(&alone.keys, "%s\n%s", rm_or_empty(s->host), s->nic);
 
-        if (base && rm_bin_median(&paired.items[i]) < CONTENDING * rm_bin_median(base) &&
+        if (base >= 0 && rm_bin_median(&paired.items[i]) < CONTENDING * rm_bin_median(&alone.items[base]) &&
             rm_names_add(&evidence->nics, s->nic) < RM_AFFINITY_MOST)
-            rm_bins_add(slowed, s, rm_names_find(&evidence->nics, s->nic), "%s", s->group);
+            rm_bins_add(slowed, s, rm_names_find(&evidence->nics, s->nic), "%s\n%s", rm_or_empty(s->host), s->group);
     }
     rm_bins_clear(&alone);
     rm_bins_clear(&paired);
@@ -201,6 +200,8 @@ static const char *weigh_evidence(struct rm_groups *groups, struct evidence *evi
         evidence->splits[kind] = rm_affinity_split(evidence->affinities[kind], false);
         join_blocks(evidence, &evidence->splits[kind]);
         rows += evidence->affinities[kind]->row_count;
+        if (4 * evidence->affinities[kind]->disputed > evidence->nics.count)
+            return RM_GROUPS_DIFFER;
     }
     if (!rows)
         return "No NIC was measured from two GPUs or two NUMA nodes.";
@@ -216,103 +217,21 @@ static const char *weigh_evidence(struct rm_groups *groups, struct evidence *evi
     return NULL;
 }
 
-static bool is_evidence(const struct rm_sample *sample)
-{
-    return rm_text_equal(sample->probe, RM_PROBE_BANDWIDTH) ||
-           rm_text_equal(sample->probe, RM_PROBE_NUMA) ||
-           rm_text_equal(sample->probe, RM_PROBE_RAILS);
-}
-
-static void decline(struct rm_groups *groups, const char *reason)
+void rm_groups_decline(struct rm_groups *groups, const char *reason)
 {
     rm_groups_clear(groups);
     groups->declined = reason;
     groups->far_ratio = NAN;
 }
 
-static void infer_host(struct rm_groups *groups, const struct rm_run *run, const char *host)
+void rm_groups_weigh(struct rm_groups *groups, const struct rm_sample_list *samples)
 {
-    struct evidence evidence = { 0 };
-
-    for (size_t i = 0; i < run->sample_count; i++) {
-        if (rm_text_equal(run->samples[i].host, host) && is_evidence(&run->samples[i]))
-            rm_sample_list_add(&evidence.samples, &run->samples[i]);
-    }
-
+    struct evidence evidence = { *samples };
     const char *reason = weigh_evidence(groups, &evidence);
 
     if (reason)
-        decline(groups, reason);
-    groups->host = rm_names_keep(&groups->strings, host);
+        rm_groups_decline(groups, reason);
     for (int kind = 0; kind < KINDS; kind++)
         free(evidence.affinities[kind]);
     rm_names_clear(&evidence.nics);
-    free(evidence.samples.items);
-}
-
-static bool groups_alike(const struct rm_groups *a, const struct rm_groups *b)
-{
-    json_t *p = rm_groups_to_json(a), *q = rm_groups_to_json(b);
-    bool alike = json_equal(json_object_get(p, "members"), json_object_get(q, "members"));
-
-    json_decref(p);
-    json_decref(q);
-    return alike;
-}
-
-/* Returns the host with the most `closest` entries among those in the majority, or -1. */
-static int elect(const struct rm_groups *found, size_t count)
-{
-    int winner = -1;
-
-    for (size_t i = 0; i < count; i++) {
-        size_t voters = 0, votes = 0;
-
-        for (size_t j = 0; j < count && found[i].count; j++) {
-            voters += found[j].count > 0;
-            votes += groups_alike(&found[i], &found[j]);
-        }
-        if (2 * votes > voters &&
-            (winner < 0 || found[i].closest_count > found[winner].closest_count))
-            winner = (int)i;
-    }
-    return winner;
-}
-
-static void infer_usual(struct rm_groups *groups, const struct rm_run *run)
-{
-    struct rm_groups found[MOST_VOTERS] = { 0 };
-    struct rm_names hosts = { 0 };
-    const char *reason = "There are no bandwidth or numa samples of a named host.";
-    bool any = false;
-
-    for (size_t i = 0; i < run->sample_count && hosts.count < MOST_VOTERS; i++) {
-        if (run->samples[i].host && is_evidence(&run->samples[i]))
-            rm_names_add(&hosts, run->samples[i].host);
-    }
-    for (size_t i = 0; i < hosts.count; i++) {
-        infer_host(&found[i], run, hosts.items[i]);
-        any |= found[i].count > 0;
-        reason = any ? "The hosts' samples give different groups." : found[0].declined;
-    }
-
-    int winner = elect(found, hosts.count);
-
-    decline(groups, reason);
-    for (size_t i = 0; i < hosts.count; i++) {
-        if ((int)i == winner)
-            *groups = found[i];
-        else
-            rm_groups_clear(&found[i]);
-    }
-    rm_names_clear(&hosts);
-}
-
-void rm_groups_infer(struct rm_groups *groups, const struct rm_run *run, const char *host)
-{
-    *groups = (struct rm_groups){ 0 };
-    if (host)
-        infer_host(groups, run, host);
-    else
-        infer_usual(groups, run);
 }
