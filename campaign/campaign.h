@@ -32,6 +32,7 @@ struct rm_campaign {
     struct rm_measure_options *options;
     struct rm_stage stages[RM_CATALOG_SIZE];
     size_t stage_count;
+    bool one_by_one; /* not all stages fit into the time limit, so none may start early */
 
     struct rm_run *run;
     json_t *marks;

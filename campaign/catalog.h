@@ -8,6 +8,7 @@ struct rm_catalog_entry {
     enum rm_preset preset; /* the smallest that runs it */
     bool needs_no_nic;     /* it can run on a host without one */
     bool finds_faults;     /* later probes avoid the hosts that it did not find healthy */
+    bool starts_early;     /* it lists all of its steps at once, so spare host pairs can run them */
     bool rehearsal_only;   /* on real hosts it needs a launch of its own */
 };
 

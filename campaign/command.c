@@ -38,7 +38,7 @@ static const struct rm_option stage_options[] = {
 static const struct rm_option measure_options[] = {
     { OPTION("preset", CHOICE, preset), .preset = "quick",
       .choices = (const char *const[]){ "quick", "full", NULL },
-      .help = "How much to measure: quick aims at 5 minutes for the campaign, and full tries "
+      .help = "How much to measure: quick takes about a minute on a large cluster, and full tries "
               "every experiment." },
     { OPTION("nics", TEXT, nics), .value = "LIST",
       .help = "Use these NICs, such as mlx5_0,mlx5_1. Default: every rail." },
@@ -49,7 +49,9 @@ static const struct rm_option measure_options[] = {
     { OPTION("repeats", INT, repeats), .value = "N", .min = 1, .max = 1000,
       .help = "Samples of each point. Default: the preset's." },
     { OPTION("sites", INT, host_pairs), .value = "N", .preset = "2", .min = 1, .max = 1024,
-      .help = "How many pairs of healthy hosts run the long sweeps, side by side." },
+      .help =
+          "How many times each long sweep is taken, on different hosts. Each time, it is shared "
+          "out among up to 64 pairs of healthy hosts." },
     { OPTION("seed", INT, seed), .value = "N", .preset = "1",
       .help = "Chooses the partners, the order of samples and a rehearsal's noise." },
     { 0 },
@@ -61,8 +63,9 @@ static const struct rm_command campaign_command = {
     .description =
         "This is what campaign/run.sh runs. Start it with mpirun or srun and any number of ranks: "
         "one process works on each host, and the first writes RUN, so no shared file system is "
-        "needed. Every port is tested against other hosts, and then the long sweeps run on a few "
-        "healthy ones. RUN gets samples.jsonl, fitted.json, the diagnosis with its host lists, "
+        "needed. Every port is tested against other hosts and every host's GPUs against each "
+        "other, and then the long sweeps are shared out among the "
+        "healthy hosts. RUN gets samples.jsonl, fitted.json, the diagnosis with its host lists, "
         "and report.html.\n\n"
         "The exit status is the verdict: 0 pass, 1 fail, 3 incomplete. A host that hangs is left "
         "out, and Ctrl-C or SIGTERM still ends in a report.",

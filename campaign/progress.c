@@ -141,10 +141,13 @@ void rm_progress_print_notes(const struct rm_campaign *campaign)
     const char *probe = campaign->stages[campaign->progress.stage].entry->probe->name;
     const char *label = rm_progress_label(campaign->run->origin);
     size_t count = 0, most = MOST_NOTES_SHOWN * (campaign->command->alone ? 5 : 1);
+    bool verdict_follows = !campaign->command->alone || campaign->command->alone->finds_faults;
 
     for (size_t i = 0; i < campaign->run->note_count; i++) {
         const struct rm_note *note = &campaign->run->notes[i];
 
+        if (verdict_follows && (note->kind == RM_NOTE_FINDING || note->kind == RM_NOTE_WARNING))
+            continue;
         if (!note_headings[note->kind] || !rm_text_equal(note->probe, probe) || ++count > most)
             continue;
         rm_print_line(stdout, "%s%s: %s%s%s%s", label, probe, note_headings[note->kind],

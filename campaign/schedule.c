@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "campaign/control/stop.h"
+#include "probes/engine/host_pairs.h"
 
 /* Bounds the memory that an estimate takes. */
 enum { MOST_ESTIMATE_SAMPLES = 150000 };
@@ -72,9 +73,36 @@ bool rm_schedule_choose(struct rm_campaign *campaign, struct rm_error *err)
     return true;
 }
 
+bool rm_schedule_is_long(const struct rm_stage *stage)
+{
+    return !stage->entry->finds_faults && !stage->entry->needs_no_nic;
+}
+
+void rm_schedule_list_later(const struct rm_campaign *campaign, struct rm_session *session,
+                            size_t stage)
+{
+    const char *probe = session->probe;
+
+    if (campaign->one_by_one || session->later_count ||
+        !rm_schedule_is_long(&campaign->stages[stage]))
+        return;
+    session->listing = true;
+    for (size_t i = stage + 1; i < campaign->stage_count; i++) {
+        const struct rm_stage *later = &campaign->stages[i];
+        struct rm_error fault = { 0 }; /* the probe meets it again in its own stage */
+
+        session->probe = later->entry->probe->name;
+        if (later->entry->starts_early && !later->done)
+            later->entry->probe->run(session, later->options, &fault);
+    }
+    session->listing = false;
+    session->probe = probe;
+}
+
 struct timing {
     struct rm_stage *stage;
     double started_s;
+    size_t first_sample;
 };
 
 static bool time_transfer(struct rm_session *session)
@@ -83,40 +111,75 @@ static bool time_transfer(struct rm_session *session)
     const struct rm_testbed *simulated = session->testbed;
 
     rm_values_add(&timing->stage->starts_s, simulated->ops->clock_s(simulated) - timing->started_s);
-    timing->stage->open_ended = session->run->sample_count > MOST_ESTIMATE_SAMPLES;
+    timing->stage->open_ended =
+        session->run->sample_count - timing->first_sample > MOST_ESTIMATE_SAMPLES;
     return !timing->stage->open_ended && !rm_stop_requested();
 }
 
-static bool estimate_stage(const struct rm_campaign *campaign, struct rm_stage *stage,
-                           struct rm_testbed *simulated, struct rm_error *err)
+static bool has_sample(const struct rm_run *run, const char *probe)
 {
-    struct rm_error fault = { 0 }; /* only bad usage is reported from an estimate */
-    struct rm_run *run = rm_run_create(NULL, RM_ORIGIN_SIMULATED, NULL, &fault);
-    struct rm_session session = rm_campaign_session(campaign, simulated, run);
-    struct timing timing = { stage, simulated->ops->clock_s(simulated) };
+    for (size_t i = 0; i < run->sample_count; i++)
+        if (rm_text_equal(run->samples[i].probe, probe))
+            return true;
+    return false;
+}
 
-    session.probe = stage->entry->probe->name;
-    session.proceed = time_transfer;
-    session.driver = &timing;
-    stage->entry->probe->run(&session, stage->options, &fault);
+static bool estimate_stage(struct rm_campaign *campaign, size_t index, struct rm_session *session,
+                           struct rm_error *err)
+{
+    struct rm_stage *stage = &campaign->stages[index];
+    struct rm_testbed *simulated = session->testbed;
+    const struct rm_run *run = session->run;
+    struct timing timing = { stage, simulated->ops->clock_s(simulated), run->sample_count };
+    struct rm_error fault = { 0 }; /* only bad usage is reported from an estimate */
+
+    rm_values_clear(&stage->starts_s);
+    session->probe = stage->entry->probe->name;
+    session->proceed = time_transfer;
+    session->driver = &timing;
+    session->stopped = false;
+    rm_schedule_list_later(campaign, session, index);
+    stage->entry->probe->run(session, stage->options, &fault);
     simulated->ops->release(simulated, &fault);
+    session->driver = NULL;
     stage->expected_s = simulated->ops->clock_s(simulated) - timing.started_s;
-    for (size_t i = 0; i < run->note_count && !run->sample_count && !stage->skip; i++)
-        if (run->notes[i].kind == RM_NOTE_SKIP)
+    for (size_t i = 0; i < run->note_count && !stage->skip; i++)
+        if (run->notes[i].kind == RM_NOTE_SKIP &&
+            rm_text_equal(run->notes[i].probe, session->probe) && !has_sample(run, session->probe))
             stage->skip = rm_strdup(run->notes[i].finding.message);
+    return fault.status != RM_BAD_INPUT || rm_reject(err, "%s", fault.text);
+}
+
+/* Stages from `first` to before `end` share a run, in which one may begin another's steps. */
+static bool estimate_stages(struct rm_campaign *campaign, size_t first, size_t end,
+                            struct rm_testbed *simulated, struct rm_error *err)
+{
+    struct rm_run *run = rm_run_create(NULL, RM_ORIGIN_SIMULATED, NULL, NULL);
+    struct rm_session session = rm_campaign_session(campaign, simulated, run);
+    bool valid = true;
+
+    for (size_t i = first; valid && i < end; i++)
+        valid = campaign->stages[i].done || estimate_stage(campaign, i, &session, err);
+    rm_host_pairs_drop_later(&session, NULL);
     rm_session_clear(&session);
     rm_run_destroy(run);
-    return fault.status != RM_BAD_INPUT || rm_reject(err, "%s", fault.text);
+    return valid;
 }
 
 bool rm_schedule_estimate(struct rm_campaign *campaign, struct rm_error *err)
 {
     struct rm_testbed *simulated = rm_simulator_clone(campaign->testbed, campaign->fabric);
+    double left_s =
+        rm_schedule_cutoff_s(campaign, simulated->host_count) - rm_campaign_clock_s(campaign);
+    size_t first = 0, end = campaign->stage_count;
     bool valid = true;
 
-    for (size_t i = 0; valid && i < campaign->stage_count; i++)
-        valid = campaign->stages[i].done ||
-                estimate_stage(campaign, &campaign->stages[i], simulated, err);
+    for (; valid && first < end && !rm_schedule_is_long(&campaign->stages[first]); first++)
+        valid = estimate_stages(campaign, first, first + 1, simulated, err);
+    valid = valid && estimate_stages(campaign, first, end, simulated, err);
+    campaign->one_by_one = simulated->ops->clock_s(simulated) >= left_s;
+    if (valid && campaign->one_by_one)
+        valid = estimate_stages(campaign, first, end, simulated, err);
     simulated->ops->destroy(simulated);
     return valid;
 }

@@ -12,6 +12,13 @@ bool rm_schedule_choose(struct rm_campaign *campaign, struct rm_error *err);
  */
 bool rm_schedule_estimate(struct rm_campaign *campaign, struct rm_error *err);
 
+/* Whether the stage is a long probe, for host pairs: those follow the tests of every host. */
+bool rm_schedule_is_long(const struct rm_stage *stage);
+
+/* Lets the stages after this one list their steps, for the host pairs that it will leave spare. */
+void rm_schedule_list_later(const struct rm_campaign *campaign, struct rm_session *session,
+                            size_t stage);
+
 /* The time allowed for the model, the diagnosis and the report. */
 double rm_schedule_report_s(size_t host_count);
 

@@ -11,6 +11,7 @@
 #include "campaign/progress.h"
 #include "campaign/schedule.h"
 #include "diagnosis/cluster.h"
+#include "probes/engine/host_pairs.h"
 
 struct runner {
     struct rm_campaign *campaign;
@@ -146,6 +147,7 @@ static bool note_done(struct runner *runner, size_t first_note, double spent_s)
 
 static bool leave_out(struct runner *runner)
 {
+    rm_host_pairs_drop_later(&runner->session, runner->session.probe);
     return rm_hosts_poll(runner->campaign, runner->session.probe, runner->err) &&
            note_ended_early(runner, "left out");
 }
@@ -156,6 +158,9 @@ static bool run_stage(struct runner *runner, const struct rm_stage *stage)
     struct rm_testbed *testbed = campaign->testbed;
     size_t first_note = campaign->run->note_count;
     struct rm_error fault = { 0 };
+
+    rm_schedule_list_later(campaign, &runner->session, (size_t)(stage - campaign->stages));
+
     bool finished = stage->entry->probe->run(&runner->session, stage->options, &fault);
 
     if (!is_over(runner))
@@ -186,16 +191,20 @@ static bool fits(const struct runner *runner, const struct rm_stage *stage)
 static bool run_stages(struct runner *runner)
 {
     struct rm_campaign *campaign = runner->campaign;
+    bool tested = false; /* since the faulty hosts were last looked for */
 
     for (size_t i = 0; i < campaign->stage_count; i++) {
         const struct rm_stage *stage = &campaign->stages[i];
 
+        if (tested && rm_schedule_is_long(stage) && !is_over(runner)) {
+            avoid_faulty_hosts(runner);
+            tested = false;
+        }
+        tested |= stage->entry->finds_faults;
         runner->session.probe = stage->entry->probe->name;
         rm_progress_begin_stage(campaign, i);
         if (!stage->done && !(fits(runner, stage) ? run_stage(runner, stage) : leave_out(runner)))
             return false;
-        if (stage->entry->finds_faults && i + 1 < campaign->stage_count && !is_over(runner))
-            avoid_faulty_hosts(runner);
     }
     return true;
 }
@@ -218,6 +227,7 @@ bool rm_stages_run(struct rm_campaign *campaign, struct rm_error *err)
     bool ok =
         note_pending(&runner) && rm_hosts_note_silent(campaign, NULL, err) && run_stages(&runner);
 
+    rm_host_pairs_drop_later(&runner.session, NULL);
     rm_session_clear(&runner.session);
     return ok;
 }

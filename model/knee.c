@@ -137,24 +137,16 @@ bool rm_fit_readings(struct rm_fit *fit, const struct rm_reading *readings, size
     return true;
 }
 
-int rm_fit_next_qps(const struct rm_fit *fit)
+int rm_fit_next_qps(const struct rm_fit *fit, double share)
 {
     for (size_t i = 1; fit->knee.qps > 0 && i < fit->point_count; i++) {
         int below = fit->points[i - 1].qps, above = fit->points[i].qps;
+        int next = (int)lround(below * pow((double)above / below, share));
 
         if (above > fit->knee.qps)
-            return above - below > 1 ? (int)lround(sqrt((double)below * above)) : 0;
+            return above - below > 1 ? RM_MAX(below + 1, RM_MIN(next, above - 1)) : 0;
     }
     return 0;
-}
-
-int rm_knee_next_qps(const struct rm_reading *readings, size_t count)
-{
-    struct rm_fit fit;
-    int next = rm_fit_readings(&fit, readings, count, NULL) ? rm_fit_next_qps(&fit) : 0;
-
-    rm_fit_clear(&fit);
-    return next;
 }
 
 void rm_fit_clear(struct rm_fit *fit)

@@ -12,11 +12,18 @@ enum { RM_KNEE_MIN_COUNTS = 4 }; /* different QP counts that a fit needs */
 bool rm_fit_readings(struct rm_fit *fit, const struct rm_reading *readings, size_t count,
                      struct rm_error *err);
 
-/* The count that narrows the knee most, or 0 if there is no knee or no count left beside it. */
-int rm_fit_next_qps(const struct rm_fit *fit);
+/*
+ * A count inside the gap that holds the knee, `share` of the way across it in logarithms: 0.5
+ * narrows it most. 0 if there is no knee or no count left beside it.
+ */
+int rm_fit_next_qps(const struct rm_fit *fit, double share);
 
-/* Fits the readings and gives rm_fit_next_qps, or 0 if they are too few. */
-int rm_knee_next_qps(const struct rm_reading *readings, size_t count);
+/*
+ * Scales usable readings so that every port is at the level of the median one. Ports differ by a
+ * few percent, or far more, which would look like noise or a step. `ports` numbers each reading's.
+ */
+void rm_level_readings(struct rm_reading *readings, const int *ports, size_t count,
+                       size_t port_count);
 
 /* Accepts a zeroed fit. */
 void rm_fit_clear(struct rm_fit *fit);

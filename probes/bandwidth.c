@@ -38,46 +38,88 @@ static struct rm_counts choose_sizes(const struct rm_host_pairs *pairs,
     return (struct rm_counts){ quick_sizes, RM_COUNT(quick_sizes) };
 }
 
-static void add_size(struct rm_host_pair *pair, struct rm_flow flow, bool latency, int repeat)
+/* A NIC's own NUMA node, then the others that have cores, then the GPUs. False past the last. */
+static bool find_memory(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
+                        size_t nic, size_t index, struct rm_end *end)
 {
-    if (latency && flow.load.size_bytes > LATENCY_UP_TO_BYTES)
-        return;
+    const struct rm_host *host = pair->topology;
+
+    *end = rm_session_end(pairs->session, pair->host, nic);
+
+    int near = end->memory.index;
+
+    for (size_t i = 0; index && i < host->numa_count; i++) {
+        if (host->numas[i].id != near && !hwloc_bitmap_iszero(host->numas[i].cpus)) {
+            end->memory.index = host->numas[i].id;
+            index--;
+        }
+    }
+    if (index)
+        end->memory = (struct rm_place){ RM_MEMORY_GPU, (int)index - 1 };
+    return !index || (!rm_host_pair_no_gpu(pairs, pair) && index <= host->gpu_count);
+}
+
+static void add_step(const struct rm_host_pairs *pairs, struct rm_host_pair *pair,
+                     struct rm_end from, int64_t size_bytes, enum rm_op op, bool latency,
+                     int repeat)
+{
+    struct rm_flow flow = rm_host_pair_flow(pairs, pair, from, size_bytes,
+                                            rm_session_duration_s(pairs->session, 0.03, 0.05));
+
+    flow.load.op = op;
     flow.load.latency = latency;
     if (latency)
         flow.load.qps = flow.load.burst = flow.load.threads = flow.load.window = 1;
     rm_step_add(rm_host_pair_step(pair, latency ? RM_VARIANT_LATENCY : NULL, repeat), flow);
-    flow.load.op = RM_OP_READ;
-    rm_step_add(rm_host_pair_step(pair, latency ? RM_VARIANT_LATENCY : NULL, repeat), flow);
+}
+
+static int64_t largest_of(struct rm_counts sizes)
+{
+    int64_t largest = 0;
+
+    for (size_t i = 0; i < sizes.count; i++)
+        largest = RM_MAX(largest, sizes.items[i]);
+    return largest;
+}
+
+/* Penalties and groups compare a NIC's memories at the largest size, so one host takes them all. */
+static void add_largest(const struct rm_host_pairs *pairs, struct rm_host_pair *pair, size_t nic,
+                        int64_t size_bytes, int repeat)
+{
+    struct rm_end from;
+
+    for (enum rm_op op = RM_OP_WRITE; op <= RM_OP_READ; op++) {
+        rm_host_pair_block(pair);
+        for (size_t i = 0; find_memory(pairs, pair, nic, i, &from); i++)
+            add_step(pairs, pair, from, size_bytes, op, false, repeat);
+    }
 }
 
 /* Sizes run from largest to smallest, so steps with the same window reuse their QPs and memory. */
-static void add_memory(const struct rm_host_pairs *pairs, struct rm_host_pair *pair, size_t nic,
-                       struct rm_place memory, struct rm_counts sizes)
+static void add_others(const struct rm_host_pairs *pairs, struct rm_host_pair *pair,
+                       struct rm_end from, struct rm_counts sizes, int repeat)
 {
-    struct rm_end from = rm_session_end(pairs->session, pair->host, nic);
-    double duration_s = rm_session_duration_s(pairs->session, 0.03, 0.05);
-
-    from.memory = memory;
-    for (int repeat = 0; repeat < rm_session_repeats(pairs->session, 1, 2); repeat++)
-        for (int latency = 0; latency <= 1; latency++)
-            for (size_t i = sizes.count; i-- > 0;)
-                add_size(pair, rm_host_pair_flow(pairs, pair, from, sizes.items[i], duration_s),
-                         latency, repeat);
+    rm_host_pair_block(pair);
+    for (int latency = 0; latency <= 1; latency++)
+        for (size_t i = sizes.count; i-- > 0;)
+            for (enum rm_op op = RM_OP_WRITE; op <= RM_OP_READ; op++)
+                if (latency ? sizes.items[i] <= LATENCY_UP_TO_BYTES
+                            : sizes.items[i] != largest_of(sizes))
+                    add_step(pairs, pair, from, sizes.items[i], op, latency, repeat);
 }
 
-static void add_nic(const struct rm_host_pairs *pairs, struct rm_host_pair *pair, size_t nic,
-                    struct rm_counts sizes)
+static void add_site(const struct rm_host_pairs *pairs, struct rm_host_pair *pair,
+                     struct rm_counts sizes)
 {
-    const struct rm_host *host = pair->topology;
-    struct rm_place near = rm_session_end(pairs->session, pair->host, nic).memory;
+    struct rm_end from;
 
-    add_memory(pairs, pair, nic, near, sizes);
-    for (size_t i = 0; i < host->numa_count; i++)
-        if (host->numas[i].id != near.index && !hwloc_bitmap_iszero(host->numas[i].cpus))
-            add_memory(pairs, pair, nic, (struct rm_place){ RM_MEMORY_HOST, host->numas[i].id },
-                       sizes);
-    for (size_t gpu = 0; !rm_host_pair_no_gpu(pairs, pair) && gpu < host->gpu_count; gpu++)
-        add_memory(pairs, pair, nic, (struct rm_place){ RM_MEMORY_GPU, (int)gpu }, sizes);
+    for (int repeat = 0; repeat < rm_session_repeats(pairs->session, 1, 2); repeat++)
+        for (size_t nic = 0; nic < pair->nic_count; nic++)
+            add_largest(pairs, pair, pair->nics[nic], largest_of(sizes), repeat);
+    for (int repeat = 0; repeat < rm_session_repeats(pairs->session, 1, 2); repeat++)
+        for (size_t nic = 0; nic < pair->nic_count; nic++)
+            for (size_t i = 0; find_memory(pairs, pair, pair->nics[nic], i, &from); i++)
+                add_others(pairs, pair, from, sizes, repeat);
 }
 
 /* The median of the writes of one size, from one kind of memory over one path class. */
@@ -98,11 +140,9 @@ static bool conclude(struct rm_host_pairs *pairs, struct rm_counts sizes, struct
 {
     bool gpu = !rm_host_pair_no_gpu(pairs, &pairs->items[0]);
     struct rm_buffer classes = { 0 }, slow = { 0 }, advice = { 0 };
-    int64_t largest = 0;
+    int64_t largest = largest_of(sizes);
     double best = 0;
 
-    for (size_t i = 0; i < sizes.count; i++)
-        largest = RM_MAX(largest, sizes.items[i]);
     for (enum rm_path path = 0; path < RM_PATH_COUNT; path++) {
         double rate = class_rate(pairs, gpu, path, largest);
 
@@ -140,8 +180,7 @@ static bool measure(struct rm_host_pairs *pairs, const void *options, struct rm_
 
         if (no_gpu && !rm_host_pairs_skip(pairs, "gpu", "Samples from GPU memory", no_gpu, err))
             return false;
-        for (size_t nic = 0; nic < pair->nic_count; nic++)
-            add_nic(pairs, pair, pair->nics[nic], sizes);
+        add_site(pairs, pair, sizes);
     }
     return rm_host_pairs_run_steps(pairs, err) && conclude(pairs, sizes, err);
 }

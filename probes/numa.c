@@ -82,11 +82,34 @@ static int64_t large_size(const struct rm_host_pairs *pairs, const struct option
     return options->size_bytes ? options->size_bytes : rm_session_large_size(pairs->session, &end);
 }
 
+/* Each has its own near variant, against which the others are measured on the same host. */
+enum comparison { HOST_LARGE, HOST_SMALL, GPU_LARGE, COMPARISONS };
+
+static void add_variant(const struct rm_host_pairs *pairs, struct rm_host_pair *pair, size_t nic,
+                        const struct variant *variant, enum comparison comparison,
+                        int64_t size_bytes, int repeat)
+{
+    bool small = comparison == HOST_SMALL;
+    struct rm_end from;
+
+    if (variant->gpu != (comparison == GPU_LARGE) || (small && variant->far_peer) ||
+        !place_end(pairs, pair, nic, variant, &from))
+        return;
+
+    struct rm_flow flow =
+        rm_host_pair_flow(pairs, pair, from, small ? RM_PENALTY_SMALL_BYTES : size_bytes,
+                          rm_session_duration_s(pairs->session, 0.1, 0.2));
+
+    if (small)
+        flow.load.threads = flow.load.burst = 1;
+    if (!variant->far_peer || move_far(pairs, &flow.to))
+        rm_step_add(rm_host_pair_step(pair, variant->name, repeat), flow);
+}
+
 /* The variants run in a shuffled order, so that drift favours none of them. */
 static void add_nic(const struct rm_host_pairs *pairs, struct rm_host_pair *pair, size_t nic,
                     int64_t size_bytes)
 {
-    double duration_s = rm_session_duration_s(pairs->session, 0.1, 0.2);
     struct rm_random random = { pairs->session->seed + nic };
     size_t order[RM_COUNT(variants)];
 
@@ -94,23 +117,10 @@ static void add_nic(const struct rm_host_pairs *pairs, struct rm_host_pair *pair
         order[i] = i;
     for (int repeat = 0; repeat < rm_session_repeats(pairs->session, 4, 8); repeat++) {
         rm_random_shuffle(&random, order, RM_COUNT(order), sizeof(*order));
-        for (size_t i = 0; i < RM_COUNT(order); i++) {
-            const struct variant *variant = &variants[order[i]];
-            struct rm_end from;
-
-            if (!place_end(pairs, pair, nic, variant, &from))
-                continue;
-
-            struct rm_flow large = rm_host_pair_flow(pairs, pair, from, size_bytes, duration_s);
-            struct rm_flow small =
-                rm_host_pair_flow(pairs, pair, from, RM_PENALTY_SMALL_BYTES, duration_s);
-
-            if (variant->far_peer && !move_far(pairs, &large.to))
-                continue;
-            small.load.threads = small.load.burst = 1;
-            rm_step_add(rm_host_pair_step(pair, variant->name, repeat), large);
-            if (!variant->gpu && !variant->far_peer)
-                rm_step_add(rm_host_pair_step(pair, variant->name, repeat), small);
+        for (enum comparison comparison = 0; comparison < COMPARISONS; comparison++) {
+            rm_host_pair_block(pair);
+            for (size_t i = 0; i < RM_COUNT(order); i++)
+                add_variant(pairs, pair, nic, &variants[order[i]], comparison, size_bytes, repeat);
         }
     }
 }

@@ -72,17 +72,13 @@ static void add_groups(struct rm_host_pairs *pairs, struct rm_host_pair *pair, i
 {
     struct rm_step *step;
 
-    for (size_t i = 0; i < pair->nic_count; i++) {
-        step = rm_host_pair_step(pair, RM_VARIANT_ALONE, repeat);
-        step->group = label(pair, i);
-        add_rail(pairs, pair, step, i);
-    }
+    for (size_t i = 0; i < pair->nic_count; i++)
+        add_rail(pairs, pair, rm_host_pair_step(pair, RM_VARIANT_ALONE, repeat), i);
     for (size_t i = 0; i < pair->nic_count; i++) {
         for (size_t j = i + 1; j < pair->nic_count; j++) {
             if (!shared_part(pairs, pair, i, j))
                 continue;
             step = rm_host_pair_step(pair, RM_VARIANT_PAIR, repeat);
-            step->group = pair_name(pairs, pair, i, j);
             add_rail(pairs, pair, step, i);
             add_rail(pairs, pair, step, j);
         }
@@ -203,8 +199,19 @@ static bool conclude_ceiling(struct rm_host_pairs *pairs, const struct rm_host_p
     return noted;
 }
 
-static bool conclude_striping(struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
-                              struct rm_error *err)
+/* The median, over the hosts that ran both, of the striped rate as a share of the other. */
+static double striped_share(const struct rm_host_pairs *pairs, int64_t size_bytes)
+{
+    struct rm_values shares = { 0 };
+
+    for (const struct rm_host_pair *pair = pairs->items; pair < pairs->items + pairs->total; pair++)
+        rm_values_add(&shares,
+                      rate_of(pairs, pair, RM_VARIANT_STRIPED, NULL, size_bytes) /
+                          rate_of(pairs, pair, RM_VARIANT_RAIL_PER_RANK, NULL, size_bytes));
+    return rm_values_take_median(&shares);
+}
+
+static bool conclude_striping(struct rm_host_pairs *pairs, struct rm_error *err)
 {
     struct rm_buffer shares = { 0 };
     bool wins = false;
@@ -213,8 +220,7 @@ static bool conclude_striping(struct rm_host_pairs *pairs, const struct rm_host_
     for (size_t i = 0; i < striping_size_count(pairs); i++) {
         int64_t size = striping_sizes[i];
 
-        share = rate_of(pairs, pair, RM_VARIANT_STRIPED, NULL, size) /
-                rate_of(pairs, pair, RM_VARIANT_RAIL_PER_RANK, NULL, size);
+        share = striped_share(pairs, size);
         if (isnan(share))
             continue;
         rm_buffer_printf(&shares, "%s%.0f%% at %s", shares.text ? ", " : "", 100 * share,
@@ -284,7 +290,7 @@ static const struct rm_host_pair *weakest_pair(const struct rm_host_pairs *pairs
     const struct rm_host_pair *weakest = NULL;
     double least = INFINITY;
 
-    for (size_t i = 0; i < pairs->count; i++) {
+    for (size_t i = 0; i < pairs->total; i++) {
         double ceiling = total_of(pairs, &pairs->items[i], RM_VARIANT_TOGETHER);
 
         if (ceiling < least) {
@@ -295,19 +301,28 @@ static const struct rm_host_pair *weakest_pair(const struct rm_host_pairs *pairs
     return weakest;
 }
 
-static bool measure(struct rm_host_pairs *pairs, const void *options, struct rm_error *err)
+static void add_site(struct rm_host_pairs *pairs, struct rm_host_pair *pair)
 {
     int repeats = rm_session_repeats(pairs->session, 2, 3);
+
+    for (int repeat = 0; repeat < repeats; repeat++)
+        add_groups(pairs, pair, repeat);
+    for (size_t i = 0; i < striping_size_count(pairs); i++) {
+        rm_host_pair_block(pair);
+        for (int repeat = 0; repeat < repeats; repeat++)
+            for (int striped = 0; striped <= 1; striped++)
+                add_striping(pairs, pair, striping_sizes[i], striped, repeat);
+    }
+}
+
+static bool measure(struct rm_host_pairs *pairs, const void *options, struct rm_error *err)
+{
     size_t steps = 0;
 
     (void)options;
     for (struct rm_host_pair *pair = pairs->items; pair < pairs->items + pairs->count; pair++) {
-        for (int repeat = 0; pair->nic_count > 1 && repeat < repeats; repeat++) {
-            add_groups(pairs, pair, repeat);
-            for (size_t i = 0; i < 2 * striping_size_count(pairs); i++)
-                add_striping(pairs, pair, striping_sizes[i % striping_size_count(pairs)],
-                             i >= striping_size_count(pairs), repeat);
-        }
+        if (pair->nic_count > 1)
+            add_site(pairs, pair);
         steps += pair->step_count;
     }
     if (!steps)
@@ -318,7 +333,7 @@ static bool measure(struct rm_host_pairs *pairs, const void *options, struct rm_
 
     const struct rm_host_pair *pair = weakest_pair(pairs);
 
-    return !pair || (conclude_ceiling(pairs, pair, err) && conclude_striping(pairs, pair, err) &&
+    return !pair || (conclude_ceiling(pairs, pair, err) && conclude_striping(pairs, err) &&
                      check_counters(pairs, err));
 }
 

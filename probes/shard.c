@@ -105,18 +105,20 @@ static void add_step(const struct rm_host_pairs *pairs, struct rm_host_pair *pai
     }
 }
 
+/* The best point of a size is chosen among all ways and QP counts, so one host takes them all. */
 static void add_group(const struct rm_host_pairs *pairs, struct rm_host_pair *pair,
                       const struct group *group, const struct options *options)
 {
-    int repeats = rm_session_repeats(pairs->session, 2, 3);
-
-    for (size_t ways = 1; ways <= group->count;
-         ways = ways < group->count ? RM_MIN(2 * ways, group->count) : ways + 1)
-        for (int repeat = 0; repeat < repeats; repeat++)
-            for (size_t size = options->sizes.count; size-- > 0;)
+    for (int repeat = 0; repeat < rm_session_repeats(pairs->session, 2, 3); repeat++) {
+        for (size_t size = options->sizes.count; size-- > 0;) {
+            rm_host_pair_block(pair);
+            for (size_t ways = 1; ways <= group->count;
+                 ways = ways < group->count ? RM_MIN(2 * ways, group->count) : ways + 1)
                 for (size_t i = 0; i < options->qps.count; i++)
                     add_step(pairs, pair, group, ways, (int)options->qps.items[i],
                              options->sizes.items[size], repeat);
+        }
+    }
 }
 
 static bool conclude_shared(struct rm_host_pairs *pairs, const struct rm_model *model,

@@ -5,7 +5,6 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "model/fit/fit_internal.h"
-#include "model/fit/points.h"
 #include "results/machines.h"
 
 #define POOR_MISFIT 0.15
@@ -102,31 +101,6 @@ static void add_sample(struct sorter *sorter, const struct rm_run *run,
         &sweep->port_names, "%s\n%s", rm_or_empty(sample->host), rm_or_empty(sample->nic));
 }
 
-/* Scales the ports to one level, since their small differences would look like noise or a step. */
-static void level_ports(struct sweep *sweep)
-{
-    struct rm_values *offsets = rm_alloc(sweep->port_names.count, sizeof(*offsets));
-    double *factors = rm_alloc(sweep->port_names.count, sizeof(*factors));
-    struct rm_fit pooled = { 0 };
-
-    free(rm_points_gather(&pooled, sweep->readings, sweep->count));
-    for (size_t i = 0; i < sweep->count; i++) {
-        const struct rm_point *point = pooled.points;
-
-        while (point < pooled.points + pooled.point_count - 1 &&
-               point->qps < sweep->readings[i].qps)
-            point++;
-        rm_values_add(&offsets[sweep->ports[i]], point->rate / sweep->readings[i].rate);
-    }
-    for (size_t i = 0; i < sweep->port_names.count; i++)
-        factors[i] = rm_values_take_median(&offsets[i]);
-    for (size_t i = 0; i < sweep->count; i++)
-        sweep->readings[i].rate *= factors[sweep->ports[i]];
-    rm_fit_clear(&pooled);
-    free(factors);
-    free(offsets);
-}
-
 static void judge_use(struct rm_model *model, struct rm_curve *curve)
 {
     const struct rm_conditions *conditions = &curve->conditions;
@@ -184,8 +158,7 @@ static void fit_sweep(struct rm_model *model, struct sweep *sweep)
     char *name = rm_conditions_text(&curve->conditions);
     struct rm_error why = { 0 };
 
-    if (sweep->port_names.count > 1)
-        level_ports(sweep);
+    rm_level_readings(sweep->readings, sweep->ports, sweep->count, sweep->port_names.count);
     if (rm_fit_readings(&curve->fit, sweep->readings, sweep->count, &why)) {
         curve->peak_msgs_per_s = curve->unit == RM_RATE_MSGS_PER_S ? curve->fit.peak_rate : NAN;
         curve->nic_count = (int)sweep->port_names.count;

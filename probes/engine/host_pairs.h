@@ -1,6 +1,6 @@
 /*
- * The long probes run on a few host pairs in parallel, so their time does not grow with the
- * cluster. A probe lists the steps for each pair, and the pairs then run their steps in lockstep.
+ * The long probes' host pairs. A probe lists its steps for each of a few sites, in blocks. The
+ * blocks of a site are shared out among many like pairs, which all run their steps in lockstep.
  */
 #pragma once
 
@@ -13,7 +13,7 @@ struct rm_step {
     size_t flow_count;
     const char *variant, *group;
     int round, repeat;
-    bool counted; /* read the ports' counters around it */
+    bool counted; /* read the ports' counters around it; its NICs' names are the default group */
     bool cpu_limited;
 
     /* One sample for all the flows that leave the host pair's host, rather than one for each. */
@@ -22,25 +22,38 @@ struct rm_step {
     int64_t size_bytes; /* the message size, if a message is split across the flows; else 0 */
 };
 
+/* Steps whose samples are compared with each other, so that one host pair must run them all. */
+struct rm_step_block {
+    size_t first, next, end;     /* in the site's steps */
+    struct rm_host_pair *runner; /* NULL until a pair takes it */
+    bool pinned;                 /* it involves further hosts, so it stays with the site's pair */
+};
+
 /* The host under test, and the peer that it sends to. A lone host is its own peer. */
 struct rm_host_pair {
     size_t host, peer;
     const struct rm_host *topology;
-    size_t *nics; /* the host's NICs that have a usable partner on the peer */
+    size_t *nics, *peer_nics; /* the rails that both can use, in one order for all like pairs */
     size_t nic_count;
     int qp_limit; /* the most QPs that could be created; INT_MAX until a creation fails */
 
-    struct rm_step *steps;
-    size_t step_count;
     struct rm_flow *failed; /* not retried, since each attempt costs a timeout */
     size_t failed_count;
+
+    /* Of a site only. */
+    struct rm_step *steps;
+    struct rm_step_block *blocks;
+    size_t step_count, block_count;
     int far_gpu_failures[RM_PATH_COUNT]; /* by path class */
 };
 
 struct rm_host_pairs {
     struct rm_session *session;
+    const char *probe;
+
+    /* The first `count` of the `total` are the sites. Pair i runs the blocks of site i % count. */
     struct rm_host_pair *items;
-    size_t count;
+    size_t count, total;
     struct rm_error first_error; /* the first step that failed; the other steps still run */
 };
 
@@ -63,12 +76,31 @@ struct rm_flow rm_host_pair_flow(const struct rm_host_pairs *pairs, const struct
 /* Whether pair->nics[i] is the first of the pair's NICs on its NUMA node. */
 bool rm_host_pair_first_on_node(const struct rm_host_pair *pair, size_t i);
 
-/* Adds an empty step. The pointer is valid until the next one is added. */
+/*
+ * Starts a site's next block. Without it, all of a site's steps are one block. Where a site has
+ * pairs enough, its nth block goes to its nth pair, in every call of rm_host_pairs_run_steps.
+ */
+void rm_host_pair_block(struct rm_host_pair *pair);
+
+/* Adds an empty step to a site. The pointer is valid until the next one is added. */
 struct rm_step *rm_host_pair_step(struct rm_host_pair *pair, const char *variant, int repeat);
 void rm_step_add(struct rm_step *step, struct rm_flow flow);
 
-/* Runs, records and clears every pair's steps. Steps that are already in the run are skipped. */
+/*
+ * Runs, records and clears every site's steps. Steps that are already in the run are skipped. A
+ * block whose pair loses a host starts again on another. Spare pairs run the session's later
+ * probes.
+ */
 bool rm_host_pairs_run_steps(struct rm_host_pairs *pairs, struct rm_error *err);
+
+/* Runs flows and records nothing of them, while the other hosts run the later probes' steps. */
+bool rm_host_pairs_run_flows(struct rm_host_pairs *pairs, struct rm_flow *flows, size_t count,
+                             struct rm_error *err);
+
+/* Forgets the steps that a later probe listed. For NULL, those of all. */
+void rm_host_pairs_drop_later(struct rm_session *session, const char *probe);
+
+bool rm_host_pair_is_lost(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair);
 
 /* Handles a failed flow: records a QP limit, or saves the error to be reported at the end. */
 bool rm_host_pair_handle_failure(struct rm_host_pairs *pairs, struct rm_host_pair *pair,

@@ -6,6 +6,7 @@
 #include "results/run.h"
 
 struct rm_fabric;
+struct rm_host_pairs;
 
 enum rm_preset { RM_PRESET_QUICK, RM_PRESET_FULL };
 
@@ -20,7 +21,7 @@ struct rm_session {
     int repeats;       /* 0 leaves it to the probe */
     uint64_t seed;
     const char *nics, *excluded_nics; /* comma-separated names, or NULL */
-    size_t pair_limit;                /* how many pairs of hosts run the long sweeps */
+    size_t pair_limit;                /* the sites: how many times each long sweep is taken */
     const bool *avoided;              /* by host, or NULL: faulty ones, kept out of long sweeps */
     size_t earlier_notes;             /* how many of the run's notes are from earlier launches */
 
@@ -28,6 +29,12 @@ struct rm_session {
     bool (*proceed)(struct rm_session *session);
     void *driver;
 
+    /* While set, a probe's rm_host_pairs_run_steps puts its steps into `later`, and is false. */
+    bool listing;
+
+    struct rm_host_pairs *later;
+    size_t later_count;
+    bool *uncontended; /* by host: its pair kept its rate among all the others; NULL until tried */
     bool stopped;
     struct rm_names done; /* the keys of the samples and failures in the run */
     struct rm_recalled *recalled;

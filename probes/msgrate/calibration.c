@@ -1,7 +1,6 @@
 #include "probes/msgrate/calibration.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/alloc.h"
 
@@ -11,11 +10,12 @@ enum {
     WINDOW_PER_THREAD = 128,
     SOFTWARE_WINDOW_PER_THREAD = 32,
     WINDOW_DOUBLINGS = 3,
-    TRIES = 2, /* noise only lowers a rate, so the best try counts */
+    TRIES = 2,      /* noise only lowers a rate, so the best try counts */
+    MANY_PAIRS = 8, /* their median is steady after one short try, and more would add nothing */
 };
 
 static const double worthwhile_gain = 1.05;
-static const double longest_try_s = 0.2;
+static const double longest_try_s = 0.2, short_try_s = 0.03;
 
 struct calibration {
     struct rm_host_pairs *pairs;
@@ -37,24 +37,26 @@ static int first_window(const struct calibration *state, int threads)
 static double try_once(struct calibration *state, int threads, int window)
 {
     struct rm_host_pairs *pairs = state->pairs;
-    struct rm_flow *flows = rm_alloc(pairs->count, sizeof(*flows));
-    struct rm_host_pair **owners = rm_alloc(pairs->count, sizeof(*owners));
+    struct rm_flow flows[MANY_PAIRS];
+    struct rm_host_pair *owners[MANY_PAIRS];
     struct rm_values rates = { 0 };
     size_t count = 0;
 
-    for (size_t i = 0; i < pairs->count; i++) {
+    for (size_t i = 0; i < pairs->total && count < MANY_PAIRS; i++) {
         struct rm_flow flow = state->flows[i];
 
         flow.load.threads = threads;
         flow.load.window = window;
         flow.load.qps = RM_MIN(threads * QPS_PER_THREAD, pairs->items[i].qp_limit);
-        flow.load.duration_s = fmin(flow.load.duration_s, longest_try_s);
-        if (!pairs->items[i].failed_count) {
+        flow.load.duration_s =
+            fmin(flow.load.duration_s, pairs->total < MANY_PAIRS ? longest_try_s : short_try_s);
+        flow.load.warmup_s = fmin(flow.load.warmup_s, flow.load.duration_s / 4);
+        if (!pairs->items[i].failed_count && !rm_host_pair_is_lost(pairs, &pairs->items[i])) {
             owners[count] = &pairs->items[i];
             flows[count++] = flow;
         }
     }
-    state->failed |= !rm_session_run(pairs->session, flows, count, state->err);
+    state->failed |= !rm_host_pairs_run_flows(pairs, flows, count, state->err);
     state->threads_given = threads;
     for (size_t i = 0; !state->failed && i < count; i++) {
         if (flows[i].outcome.status == RM_FLOW_OK) {
@@ -63,16 +65,15 @@ static double try_once(struct calibration *state, int threads, int window)
         }
         state->failed |= !rm_host_pair_handle_failure(pairs, owners[i], &flows[i], state->err);
     }
-    free(owners);
-    free(flows);
     return rm_values_take_median(&rates);
 }
 
 static double try_level(struct calibration *state, int threads, int window)
 {
+    int tries = state->pairs->total < MANY_PAIRS ? TRIES : 1;
     double best = NAN;
 
-    for (int i = 0; i < TRIES && !state->failed; i++)
+    for (int i = 0; i < tries && !state->failed; i++)
         best = fmax(best, try_once(state, threads, window));
     return best;
 }

@@ -10,7 +10,7 @@ struct rm_load_level {
 
 /*
  * Doubles the threads, then the window, until the rate stops rising. `flows` has one flow for each
- * host pair. A member of `level` that is not zero stays as it is. Nothing is recorded.
+ * of all the host pairs. A member of `level` that is not zero stays as it is. Nothing is recorded.
  */
 bool rm_calibrate(struct rm_host_pairs *pairs, const struct rm_flow *flows,
                   struct rm_load_level *level, struct rm_error *err);

@@ -60,11 +60,21 @@ static const struct experiment {
     { "size-4096", "With 4 KiB messages", .size_bytes = 4096 },
     { "op", "With the other operation", .other_op = true },
     { RM_VARIANT_IDLE, "With 64 active QPs beside the idle ones counted here", RM_SWEEP_IDLE },
+    { "paper-one-way", "In the published experiment, with one sender", RM_SWEEP_PAPER },
+    { RM_VARIANT_PAPER, "In the published experiment, counting both directions' QPs",
+      RM_SWEEP_PAPER, .other_direction = true },
     { RM_VARIANT_PEERS, "Over several peers", RM_SWEEP_PEERS },
 };
 
 /* A baseline of 64 QPs, then the QPs per direction in arXiv:2610.01380's host-verbs experiment. */
-static const int64_t paper_counts[] = { 64, 256, 512, 1024, 2048, 4096, 7168 };
+static int64_t paper_counts[] = { 64, 256, 512, 1024, 2048, 4096, 7168 };
+
+/* The main sweep, which has no experiment's id, and then those of the full preset. */
+struct plan {
+    struct rm_sweep sweeps[1 + RM_COUNT(experiments)];
+    struct experiment experiments[1 + RM_COUNT(experiments)];
+    size_t count;
+};
 
 /* A resumed sweep keeps the threads and window that it began with. */
 static void recall_level(const struct rm_host_pairs *pairs, struct rm_load_level *level)
@@ -78,9 +88,9 @@ static void recall_level(const struct rm_host_pairs *pairs, struct rm_load_level
 
 static bool find_level(struct rm_host_pairs *pairs, struct rm_sweep *sweep, struct rm_error *err)
 {
-    struct rm_flow *flows = rm_alloc(pairs->count, sizeof(*flows));
+    struct rm_flow *flows = rm_alloc(pairs->total, sizeof(*flows));
 
-    for (size_t i = 0; i < pairs->count; i++)
+    for (size_t i = 0; i < pairs->total; i++)
         flows[i] = rm_sweep_flow(pairs, &pairs->items[i], sweep, 1);
     recall_level(pairs, &sweep->level);
 
@@ -98,11 +108,17 @@ static bool find_level(struct rm_host_pairs *pairs, struct rm_sweep *sweep, stru
                            sweep->level.threads, rm_plural((size_t)sweep->level.threads));
 }
 
-static int sweep_end(const struct rm_host_pairs *pairs, const struct options *options)
+/* The powers of two up to the sweep's end, and the end itself. The caller frees the items. */
+static struct rm_counts make_grid(const struct rm_host_pairs *pairs, const struct options *options)
 {
     int end = rm_host_pairs_are_software(pairs) ? SOFTWARE_MAX_QPS : MAX_QPS;
+    struct rm_counts grid = { 0 };
 
-    return options->max_qps ? options->max_qps : end;
+    end = options->max_qps ? options->max_qps : end;
+    for (int64_t qps = 1; qps < end; qps *= 2)
+        *RM_APPEND(grid.items, grid.count) = qps;
+    *RM_APPEND(grid.items, grid.count) = end;
+    return grid;
 }
 
 static bool conclude_unfitted(struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
@@ -142,87 +158,99 @@ static bool conclude_fitted(struct rm_host_pairs *pairs, const struct rm_fit *fi
         100 * rm_fit_rate(fit, last->qps) / fit->peak_rate, rm_show_count(last->qps).text, advice);
 }
 
-/* Notes the result of an experiment, or of the main sweep if `experiment` is NULL. */
-static bool conclude(struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
-                     const struct experiment *experiment, struct rm_error *err)
+static bool conclude(struct rm_host_pairs *pairs, const struct rm_model *model,
+                     const struct rm_sweep *sweep, const struct experiment *experiment,
+                     struct rm_error *err)
 {
-    bool alone = pairs->items[0].host == pairs->items[0].peer, noted = true;
+    bool alone = pairs->items[0].host == pairs->items[0].peer;
     const char *advice = alone ? ". Such QPs cross no cable: run on two hosts for a budget"
                                : ": keep a job's active QPs per NIC below the knee";
-    struct rm_model *model = rm_model_fit_run(pairs->session->run, err);
-    const struct rm_fit *fit = model ? rm_sweep_fit(pairs, sweep, model) : NULL;
+    const struct rm_fit *fit = rm_sweep_fit(pairs, sweep, model);
 
-    if (!model)
-        noted = false;
-    else if (!fit)
-        noted = experiment || conclude_unfitted(pairs, sweep, err);
-    else if (experiment)
-        noted = conclude_fitted(pairs, fit, experiment->id, experiment->words, "", err);
-    else
-        noted = conclude_fitted(pairs, fit, "knee",
-                                alone ? "With each QP connected to itself" : "Between hosts",
-                                rm_host_pairs_are_software(pairs) ? "" : advice, err);
-    rm_model_destroy(model);
-    return noted;
+    if (!fit)
+        return experiment->id || conclude_unfitted(pairs, sweep, err);
+    if (experiment->id)
+        return conclude_fitted(pairs, fit, experiment->id, experiment->words, "", err);
+    return conclude_fitted(pairs, fit, "knee",
+                           alone ? "With each QP connected to itself" : "Between hosts",
+                           rm_host_pairs_are_software(pairs) ? "" : advice, err);
 }
 
-static bool run_experiment(struct rm_host_pairs *pairs, struct rm_sweep sweep,
-                           struct experiment experiment, int max_qps, struct rm_error *err)
+/* The published experiment has one sender, then two, with separate QPs for each direction. */
+static void follow_paper(struct rm_sweep *sweep, bool two_way)
 {
+    int64_t max_qps = sweep->counts.items[sweep->counts.count - 1];
+
+    sweep->op = RM_OP_WRITE;
+    sweep->two_way = two_way;
+    sweep->size_bytes = 8;
+    sweep->burst = 1;
+    sweep->counts = (struct rm_counts){ paper_counts, RM_COUNT(paper_counts) };
+    while (sweep->counts.count && 2 * paper_counts[sweep->counts.count - 1] > max_qps)
+        sweep->counts.count--;
+}
+
+static bool plan_experiment(struct rm_host_pairs *pairs, struct plan *plan,
+                            struct experiment experiment, struct rm_error *err)
+{
+    struct rm_sweep sweep = plan->sweeps[0];
+
     if (experiment.kind == RM_SWEEP_PEERS && rm_sweep_peer_count(pairs) < 2)
         return rm_host_pairs_skip(pairs, "peers", "The sweep over several peers",
                                   "it needs three healthy hosts", err);
+    if (experiment.kind == RM_SWEEP_PAPER && pairs->items[0].host == pairs->items[0].peer)
+        return rm_host_pairs_skip(pairs, "paper", "The published experiment", "it needs two hosts",
+                                  err);
     sweep.kind = experiment.kind;
+    sweep.repeats = rm_session_repeats(pairs->session, 3, 3);
+    sweep.duration_s = rm_session_duration_s(pairs->session, 0.25, 0.25);
     sweep.burst = experiment.burst ? experiment.burst : sweep.burst;
     sweep.size_bytes = experiment.size_bytes ? experiment.size_bytes : sweep.size_bytes;
-    if (experiment.other_direction) {
+    sweep.bisections =
+        sweep.kind == RM_SWEEP_IDLE || sweep.kind == RM_SWEEP_PAPER ? 0 : EXPERIMENT_BISECTIONS;
+    if (sweep.kind == RM_SWEEP_PAPER) {
+        follow_paper(&sweep, experiment.other_direction);
+    } else if (experiment.other_direction) {
         sweep.two_way = !sweep.two_way;
         experiment.words = sweep.two_way ? "With two-way traffic" : "With one-way traffic";
-    }
-    if (experiment.other_op) {
+    } else if (experiment.other_op) {
         sweep.op = sweep.op == RM_OP_READ ? RM_OP_WRITE : RM_OP_READ;
         experiment.words = sweep.op == RM_OP_READ ? "With reads" : "With writes";
     }
-    return (sweep.kind != RM_SWEEP_IDLE || rm_session_release(pairs->session, err)) &&
-           rm_sweep_adaptive(pairs, &sweep, max_qps,
-                             sweep.kind == RM_SWEEP_IDLE ? 0 : EXPERIMENT_BISECTIONS, err) &&
-           conclude(pairs, &sweep, &experiment, err);
+    plan->sweeps[plan->count] = sweep;
+    plan->experiments[plan->count++] = experiment;
+    return true;
 }
 
-/* Repeats the published experiment: one sender, then two, with separate QPs for each direction. */
-static bool run_paper(struct rm_host_pairs *pairs, struct rm_sweep sweep, int max_qps,
-                      struct rm_error *err)
+static bool run_sweeps(struct rm_host_pairs *pairs, const struct plan *plan, size_t first,
+                       size_t end, struct rm_error *err)
 {
-    struct experiment one = { "paper-one-way", "In the published experiment, with one sender" };
-    struct experiment two = { RM_VARIANT_PAPER,
-                              "In the published experiment, counting both directions' QPs" };
-    int64_t items[RM_COUNT(paper_counts)];
-    struct rm_counts counts = { items, 0 };
+    bool ok = true;
 
-    if (pairs->items[0].host == pairs->items[0].peer)
-        return rm_host_pairs_skip(pairs, "paper", "The published experiment", "it needs two hosts",
-                                  err);
-    for (size_t i = 0; i < RM_COUNT(paper_counts) && 2 * paper_counts[i] <= max_qps; i++)
-        items[counts.count++] = paper_counts[i];
-    sweep.kind = RM_SWEEP_PAPER;
-    sweep.op = RM_OP_WRITE;
-    sweep.size_bytes = 8;
-    sweep.burst = 1;
-    for (int two_way = 0; two_way <= 1; two_way++) {
-        sweep.two_way = two_way;
-        if (!rm_sweep_counts(pairs, &sweep, &counts, 0, err) ||
-            !conclude(pairs, &sweep, two_way ? &two : &one, err))
-            return false;
-    }
-    return true;
+    for (size_t i = first; i < end; i++)
+        if (plan->sweeps[i].kind == RM_SWEEP_IDLE)
+            ok = rm_session_release(pairs->session, err);
+    if (!ok || !rm_sweeps_run(pairs, &plan->sweeps[first], end - first, err))
+        return false;
+
+    struct rm_model *model = rm_model_fit_run(pairs->session->run, err);
+
+    ok = model != NULL;
+    for (size_t i = first; ok && i < end; i++)
+        ok = conclude(pairs, model, &plan->sweeps[i], &plan->experiments[i], err);
+    rm_model_destroy(model);
+    return ok;
 }
 
 static bool measure(struct rm_host_pairs *pairs, const void *values, struct rm_error *err)
 {
     const struct options *options = values;
     const struct rm_session *session = pairs->session;
-    int max_qps = sweep_end(pairs, options);
-    struct rm_sweep sweep = {
+    struct rm_counts grid = make_grid(pairs, options);
+    bool adaptive = !options->qps.count, full = adaptive && session->preset == RM_PRESET_FULL;
+    struct plan plan = { .count = 1 };
+
+    plan.sweeps[0] = (struct rm_sweep){
         .op = options->op,
         .two_way = options->two_way,
         .size_bytes = options->size_bytes,
@@ -230,21 +258,21 @@ static bool measure(struct rm_host_pairs *pairs, const void *values, struct rm_e
         .repeats = rm_session_repeats(session, rm_host_pairs_are_software(pairs) ? 3 : 5, 5),
         .duration_s = rm_session_duration_s(session, 0.25, 0.5),
         .level = { options->threads, options->window },
+        .counts = adaptive ? grid : options->qps,
+        .bisections = adaptive ? BISECTIONS : 0,
+        .adaptive = adaptive,
     };
 
-    if (!find_level(pairs, &sweep, err) ||
-        !(options->qps.count ? rm_sweep_counts(pairs, &sweep, &options->qps, 0, err)
-                             : rm_sweep_adaptive(pairs, &sweep, max_qps, BISECTIONS, err)) ||
-        !conclude(pairs, &sweep, NULL, err))
-        return false;
-    if (options->qps.count || session->preset != RM_PRESET_FULL)
-        return true;
-    sweep.repeats = rm_session_repeats(session, 3, 3);
-    sweep.duration_s = rm_session_duration_s(session, 0.25, 0.25);
-    for (size_t i = 0; i < RM_COUNT(experiments); i++)
-        if (!run_experiment(pairs, sweep, experiments[i], max_qps, err))
-            return false;
-    return run_paper(pairs, sweep, max_qps, err);
+    bool ok = find_level(pairs, &plan.sweeps[0], err);
+
+    for (size_t i = 0; ok && full && i < RM_COUNT(experiments); i++)
+        ok = plan_experiment(pairs, &plan, experiments[i], err);
+    for (size_t first = 0, end; ok && first < plan.count; first = end) {
+        end = first + rm_sweeps_at_once(pairs, &plan.sweeps[first], plan.count - first);
+        ok = run_sweeps(pairs, &plan, first, end, err);
+    }
+    free(grid.items);
+    return ok;
 }
 
 static bool run(struct rm_session *session, const void *values, struct rm_error *err)

@@ -1,12 +1,16 @@
 #include "probes/msgrate/sweep.h"
 
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
 
 enum { MOST_PEERS = 4, ACTIVE_BESIDE_IDLE = 64 };
+
+/* A host takes the largest count and at least this many others, so that its level can be found. */
+enum { LEAST_SHARE_OF_COUNTS = 3 };
 
 static const char *const variants[] = { NULL, RM_VARIANT_IDLE, RM_VARIANT_PAPER, RM_VARIANT_PEERS };
 
@@ -96,27 +100,97 @@ static void add_step(const struct rm_host_pairs *pairs, struct rm_host_pair *pai
         rm_step_add(step, (struct rm_flow){ .from = flow.to, .to = flow.from, .load = flow.load });
 }
 
-bool rm_sweep_counts(struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
-                     const struct rm_counts *counts, int round, struct rm_error *err)
+/* The host pairs that each site has at least. */
+static size_t pairs_a_site(const struct rm_host_pairs *pairs)
+{
+    return pairs->total / pairs->count;
+}
+
+size_t rm_sweeps_at_once(const struct rm_host_pairs *pairs, const struct rm_sweep *sweeps,
+                         size_t count)
+{
+    size_t taken = 1, blocks = (size_t)sweeps[0].repeats;
+
+    while (taken < count && sweeps[taken].kind != RM_SWEEP_PEERS &&
+           (blocks += (size_t)sweeps[taken].repeats) <= pairs_a_site(pairs))
+        taken++;
+    return taken;
+}
+
+/* Among how many host pairs each repeat is divided. */
+static size_t count_parts(const struct rm_host_pairs *pairs, const struct rm_sweep *sweeps,
+                          size_t count)
+{
+    size_t parts = pairs_a_site(pairs) / (size_t)sweeps->repeats;
+
+    if (count > 1 || sweeps->kind == RM_SWEEP_IDLE || sweeps->kind == RM_SWEEP_PEERS)
+        return 1;
+    return RM_MAX(1, RM_MIN(parts, sweeps->counts.count / LEAST_SHARE_OF_COUNTS));
+}
+
+/* QPs stay open between steps, so a host takes the counts of an idle sweep in rising order. */
+static void add_idle(const struct rm_host_pairs *pairs, struct rm_host_pair *site,
+                     const struct rm_sweep *sweep, struct rm_counts counts, int round)
+{
+    int together = (size_t)sweep->repeats <= pairs_a_site(pairs) ? 1 : sweep->repeats;
+
+    for (int first = 0; first < sweep->repeats; first += together) {
+        rm_host_pair_block(site);
+        for (size_t i = 0; i < counts.count; i++)
+            for (int repeat = first; repeat < first + together; repeat++)
+                add_step(pairs, site, sweep, (int)counts.items[i], round, repeat);
+    }
+}
+
+/*
+ * Deals each repeat's counts, shuffled, to `parts` blocks of one length: a host that sat out a step
+ * would close its QPs while the others wait. In the first round every block starts with the
+ * largest count, so that all hosts open their QPs at one time, and have a count in common.
+ * A round without counts has its blocks too, so that later sweeps keep their hosts and open QPs.
+ */
+static void add_counts(const struct rm_host_pairs *pairs, struct rm_host_pair *site,
+                       const struct rm_sweep *sweep, struct rm_counts counts, size_t parts,
+                       int round)
 {
     struct rm_random random = { pairs->session->seed + (uint64_t)round };
-    size_t pair_count = sweep->kind == RM_SWEEP_PEERS ? 1 : pairs->count;
-    size_t total = counts->count * (size_t)sweep->repeats, *order = rm_alloc(total, sizeof(*order));
+    int *order = rm_alloc(counts.count, sizeof(*order));
+    size_t dealt = counts.count - (round == 0 && counts.count);
 
-    /* QPs stay open between steps, so an idle sweep must take its counts in rising order. */
-    for (size_t i = 0; i < total; i++)
-        order[i] = sweep->kind == RM_SWEEP_IDLE
-                       ? i % (size_t)sweep->repeats * counts->count + i / (size_t)sweep->repeats
-                       : i;
-    for (size_t i = 0; sweep->kind != RM_SWEEP_IDLE && i < total; i += counts->count)
-        rm_random_shuffle(&random, order + i, counts->count, sizeof(*order));
-    for (size_t pair = 0; pair < pair_count; pair++)
-        for (size_t i = 0; i < total; i++)
-            add_step(pairs, &pairs->items[pair], sweep,
-                     (int)counts->items[order[i] % counts->count], round,
-                     (int)(order[i] / counts->count));
+    for (size_t i = 0; i < counts.count; i++)
+        order[i] = (int)counts.items[i];
+    rm_sort(order, counts.count, sizeof(*order), rm_compare_ints);
+    for (int repeat = 0; repeat < sweep->repeats; repeat++) {
+        rm_random_shuffle(&random, order, dealt, sizeof(*order));
+        for (size_t part = 0; part < parts; part++) {
+            rm_host_pair_block(site);
+            if (dealt < counts.count)
+                add_step(pairs, site, sweep, order[dealt], round, repeat);
+            for (size_t i = 0; i < dealt; i += parts)
+                add_step(pairs, site, sweep, order[(i + part) % dealt], round, repeat);
+        }
+    }
     free(order);
-    return rm_host_pairs_run_steps(pairs, err);
+}
+
+static void add_round(struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
+                      struct rm_counts counts, size_t parts, int round)
+{
+    if (sweep->kind == RM_SWEEP_PEERS) {
+        size_t few = 0;
+
+        /* With fewer QPs than peers, some peers' QPs would be closed, so those counts go first. */
+        while (few < counts.count && counts.items[few] < MOST_PEERS)
+            few++;
+        add_counts(pairs, pairs->items, sweep, (struct rm_counts){ counts.items, few }, 1, round);
+        add_counts(pairs, pairs->items, sweep, (struct rm_counts){ counts.items + few, counts.count - few }, 1, round);
+        return;
+    }
+    for (size_t i = 0; i < pairs->count; i++) {
+        if (sweep->kind == RM_SWEEP_IDLE)
+            add_idle(pairs, &pairs->items[i], sweep, counts, round);
+        else
+            add_counts(pairs, &pairs->items[i], sweep, counts, parts, round);
+    }
 }
 
 struct rm_reading *rm_sweep_readings(const struct rm_host_pairs *pairs,
@@ -125,16 +199,26 @@ struct rm_reading *rm_sweep_readings(const struct rm_host_pairs *pairs,
     struct rm_flow flow = rm_sweep_flow(pairs, &pairs->items[0], sweep, 1);
     struct rm_sample example = rm_session_describe(pairs->session, &flow);
     struct rm_reading *readings = NULL;
+    struct rm_names hosts = { 0 };
+    int *ports = NULL;
+    size_t port_count = 0;
 
     *count = 0;
     for (const struct rm_sample *s = NULL;
-         (s = rm_host_pairs_next(pairs, variants[sweep->kind], s));)
+         (s = rm_host_pairs_next(pairs, variants[sweep->kind], s));) {
+        struct rm_reading reading = { sweep->kind == RM_SWEEP_IDLE ? s->idle_qps : s->qps,
+                                      s->msgs_per_s };
+
         if (s->round < round && s->size_bytes == example.size_bytes && s->burst == example.burst &&
             s->loopback == example.loopback && rm_text_equal(s->op, example.op) &&
-            rm_text_equal(s->direction, example.direction))
-            *RM_APPEND(readings, *count) =
-                (struct rm_reading){ sweep->kind == RM_SWEEP_IDLE ? s->idle_qps : s->qps,
-                                     s->msgs_per_s };
+            rm_text_equal(s->direction, example.direction) && rm_reading_usable(reading)) {
+            *RM_APPEND(readings, *count) = reading;
+            *RM_APPEND(ports, port_count) = rm_names_add(&hosts, rm_or_empty(s->host));
+        }
+    }
+    rm_level_readings(readings, ports, *count, hosts.count);
+    rm_names_clear(&hosts);
+    free(ports);
     return readings;
 }
 
@@ -156,44 +240,66 @@ const struct rm_fit *rm_sweep_fit(const struct rm_host_pairs *pairs, const struc
     return NULL;
 }
 
-static int least_qp_limit(const struct rm_host_pairs *pairs)
+/* Where a NIC refused a QP below an adaptive sweep's end, the last count that it gave is added. */
+static bool measure_limit(struct rm_host_pairs *pairs, const struct rm_sweep *sweeps, size_t count,
+                          size_t parts, struct rm_error *err)
 {
-    int limit = INT_MAX;
+    int64_t limit = INT_MAX;
 
-    for (size_t i = 0; i < pairs->count; i++)
+    for (size_t i = 0; i < pairs->total; i++)
         limit = RM_MIN(limit, pairs->items[i].qp_limit);
-    return limit;
+    for (const struct rm_sweep *sweep = sweeps; sweep < sweeps + count; sweep++) {
+        bool cut = sweep->adaptive && sweep->kind == RM_SWEEP_PLAIN &&
+                   limit < sweep->counts.items[sweep->counts.count - 1];
+
+        add_round(pairs, sweep, (struct rm_counts){ &limit, cut }, parts, 0);
+    }
+    return rm_host_pairs_run_steps(pairs, err);
 }
 
-static bool sweep_one(struct rm_host_pairs *pairs, const struct rm_sweep *sweep, int64_t qps,
-                      int round, struct rm_error *err)
+/* Adds a count for each part, at even ratios across the gap that holds the knee. */
+static void add_near_knee(struct rm_host_pairs *pairs, const struct rm_sweep *sweep, size_t parts,
+                          int round)
 {
-    return rm_sweep_counts(pairs, sweep, &(struct rm_counts){ &qps, 1 }, round, err);
+    struct rm_counts counts = { rm_alloc(parts, sizeof(*counts.items)) };
+    struct rm_fit fit = { 0 };
+    size_t count;
+    struct rm_reading *readings = rm_sweep_readings(pairs, sweep, round, &count);
+
+    if (sweep->bisections && rm_fit_readings(&fit, readings, count, NULL)) {
+        for (size_t part = 1; part <= parts; part++) {
+            int next = rm_fit_next_qps(&fit, (double)part / (double)(parts + 1));
+
+            if (next && (!counts.count || next > counts.items[counts.count - 1]))
+                counts.items[counts.count++] = next;
+        }
+    }
+    add_round(pairs, sweep, counts, parts, round);
+    rm_fit_clear(&fit);
+    free(readings);
+    free(counts.items);
 }
 
-bool rm_sweep_adaptive(struct rm_host_pairs *pairs, const struct rm_sweep *sweep, int max_qps,
-                       int bisections, struct rm_error *err)
+/* All sweeps take as many rounds as the longest, so that their hosts close their QPs at one time.
+ */
+bool rm_sweeps_run(struct rm_host_pairs *pairs, const struct rm_sweep *sweeps, size_t count,
+                   struct rm_error *err)
 {
-    struct rm_counts grid = { 0 };
+    size_t parts = count_parts(pairs, sweeps, count);
+    int bisections = 0;
 
-    for (int64_t qps = 1; qps < max_qps; qps *= 2)
-        *RM_APPEND(grid.items, grid.count) = qps;
-    *RM_APPEND(grid.items, grid.count) = max_qps;
+    for (size_t i = 0; i < count; i++) {
+        add_round(pairs, &sweeps[i], sweeps[i].counts, parts, 0);
+        bisections = RM_MAX(bisections, sweeps[i].bisections);
+    }
 
-    bool ok = rm_sweep_counts(pairs, sweep, &grid, 0, err);
+    bool ok =
+        rm_host_pairs_run_steps(pairs, err) && measure_limit(pairs, sweeps, count, parts, err);
 
-    free(grid.items);
-    if (ok && least_qp_limit(pairs) < max_qps && sweep->kind == RM_SWEEP_PLAIN)
-        ok = sweep_one(pairs, sweep, least_qp_limit(pairs), 0, err);
-    for (int round = 1; ok && round <= bisections; round++) {
-        size_t count;
-        struct rm_reading *readings = rm_sweep_readings(pairs, sweep, round, &count);
-        int next = rm_knee_next_qps(readings, count);
-
-        free(readings);
-        if (!next)
-            break;
-        ok = sweep_one(pairs, sweep, next, round, err);
+    for (int round = 1; ok && (round - 1) * log2((double)parts + 1) < bisections; round++) {
+        for (size_t i = 0; i < count; i++)
+            add_near_knee(pairs, &sweeps[i], parts, round);
+        ok = rm_host_pairs_run_steps(pairs, err);
     }
     return ok;
 }

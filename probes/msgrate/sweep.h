@@ -9,7 +9,7 @@ enum rm_sweep_kind {
     RM_SWEEP_PLAIN,
     RM_SWEEP_IDLE,  /* few QPs carry traffic, and the count is of the idle ones */
     RM_SWEEP_PAPER, /* each direction has QPs of its own, and the count is for one direction */
-    RM_SWEEP_PEERS, /* the QPs are spread over several peers; the first host pair alone */
+    RM_SWEEP_PEERS, /* the QPs are spread over several peers; the first site alone */
 };
 
 struct rm_sweep {
@@ -20,6 +20,9 @@ struct rm_sweep {
     int burst, repeats;
     double duration_s;
     struct rm_load_level level;
+    struct rm_counts counts; /* borrowed; the first round measures these */
+    int bisections;          /* how often the gap that holds the knee is then halved */
+    bool adaptive;           /* the counts are not the user's, so a QP limit is measured too */
 };
 
 /* The host pair's flow for this sweep, at one QP count. */
@@ -29,15 +32,15 @@ struct rm_flow rm_sweep_flow(const struct rm_host_pairs *pairs, const struct rm_
 /* How many peers a sweep of RM_SWEEP_PEERS would have. */
 size_t rm_sweep_peer_count(const struct rm_host_pairs *pairs);
 
-/* Measures the counts, each repeat in an order of its own. `round` labels the samples. */
-bool rm_sweep_counts(struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
-                     const struct rm_counts *counts, int round, struct rm_error *err);
+/* How many of the sweeps, from the first on, have host pairs enough to run at once: at least 1. */
+size_t rm_sweeps_at_once(const struct rm_host_pairs *pairs, const struct rm_sweep *sweeps,
+                         size_t count);
 
-/* Measures the powers of two up to `max_qps`, then narrows the knee up to `bisections` times. */
-bool rm_sweep_adaptive(struct rm_host_pairs *pairs, const struct rm_sweep *sweep, int max_qps,
-                       int bisections, struct rm_error *err);
+/* Measures the sweeps side by side: their counts in shuffled order, and then around the knees. */
+bool rm_sweeps_run(struct rm_host_pairs *pairs, const struct rm_sweep *sweeps, size_t count,
+                   struct rm_error *err);
 
-/* The sweep's samples in the run, of rounds below `round`. The caller frees the array. */
+/* The sweep's samples of rounds below `round`, with the hosts at one level. The caller frees it. */
 struct rm_reading *rm_sweep_readings(const struct rm_host_pairs *pairs,
                                      const struct rm_sweep *sweep, int round, size_t *count);
 

@@ -45,12 +45,12 @@ def test_a_rehearsal_says_everywhere_that_it_is_one(healthy: Any) -> None:
         assert "simulated" in (folder / name).read_text().lower(), name
 
 
-def test_quick_tests_every_host_and_sweeps_two_pairs(healthy: Any) -> None:
+def test_quick_tests_every_host_and_sweeps_on_every_pair(healthy: Any) -> None:
     folder, _ = healthy
     hosts = {probe: {sample["host"] for sample in samples(folder, probe=probe)}
              for probe in {sample["probe"] for sample in samples(folder)}}
     assert {probe: len(found) for probe, found in hosts.items()} == {
-        "pairs": 8, "msgrate": 2, "bandwidth": 2, "numa": 2}
+        "pairs": 8, "peer": 8, "msgrate": 4, "bandwidth": 4, "numa": 4}
 
 
 def test_the_fit_finds_a_knee_of_a_shape_that_it_does_not_know(healthy: Any) -> None:
@@ -67,7 +67,7 @@ def test_the_price_is_for_every_host(healthy: Any) -> None:
 def test_a_dry_run_predicts_the_time_and_writes_nothing(healthy: Any, tmp_path: Path) -> None:
     text = rehearse(tmp_path / "run", "--dry-run").stdout
     assert re.findall(r"^  (\w+) ", text, re.M) == [
-        "Stage", "start", "pairs", "msgrate", "bandwidth", "numa", "report"]
+        "Stage", "start", "pairs", "peer", "msgrate", "bandwidth", "numa", "report"]
     estimate = re.search(r"about (?:(\d+) min )?(?:(\d+) s )?on 8 hosts", text)
     assert estimate and 60 * int(estimate[1] or 0) + int(estimate[2] or 0) == pytest.approx(
         cluster_seconds(healthy[0]), rel=0.2)
@@ -139,21 +139,22 @@ def test_a_planted_fault_is_named_and_no_other_host(tmp_path: Path, fault: str, 
 def test_the_long_sweeps_avoid_faulty_hosts(tmp_path: Path) -> None:
     faults = [word for host in (1, 3, 6) for word in ("--fault", f"slow-host:node00{host}:0.5")]
     rehearse(tmp_path, "--probes", "numa,pairs", *faults, status=1)
-    assert {sample["host"] for sample in samples(tmp_path, probe="numa")} == {"node007"}
+    assert {sample["host"] for sample in samples(tmp_path, probe="numa")} == {"node002", "node007"}
+    assert {sample["peers"][0][:7] for sample in samples(tmp_path, probe="numa")} == {
+        "node004", "node008"}
 
 
 def test_a_hung_host_costs_one_deadline(healthy: Any, tmp_path: Path) -> None:
-    rehearse(tmp_path, "--fault", "hung-node:node004", "--deadline", "100s", status=3)
-    assert [note["host"] for note in records(tmp_path, "note", kind="silent")] == ["node004"]
+    rehearse(tmp_path, "--fault", "hung-node:node009", "--deadline", "100s", nodes=9, status=3)
+    assert [note["host"] for note in records(tmp_path, "note", kind="silent")] == ["node009"]
     assert cluster_seconds(tmp_path) - cluster_seconds(healthy[0]) == pytest.approx(100, abs=20)
     assert samples(tmp_path, probe="numa") and (tmp_path / "report.html").exists()
 
 
-def test_a_host_that_hangs_with_no_work_is_still_missed(healthy: Any, tmp_path: Path) -> None:
-    idle = min({f"node00{i}" for i in (1, 3, 5, 7)}
-               - {sample["host"] for sample in samples(healthy[0], probe="numa")})
-    rehearse(tmp_path, "--fault", f"hung-node:{idle}:2m", status=3)
-    assert [note["host"] for note in records(tmp_path, "note", kind="silent")] == [idle]
+def test_a_host_that_hangs_with_no_work_is_still_missed(tmp_path: Path) -> None:
+    rehearse(tmp_path, "--fault", "hung-node:node009:1m", nodes=9, status=3)
+    assert not samples(tmp_path, probe="bandwidth", host="node009")
+    assert [note["host"] for note in records(tmp_path, "note", kind="silent")] == ["node009"]
 
 
 def test_a_probe_that_fails_loses_nothing_from_the_others(tmp_path: Path) -> None:
@@ -199,7 +200,7 @@ def test_a_run_cut_inside_a_line_is_no_pass_and_resumes(healthy: Any, tmp_path: 
     assert (tmp_path / "samples.jsonl").read_bytes().startswith(kept)
     assert max(steps(tmp_path).values()) == 1
     assert {sample["probe"] for sample in samples(tmp_path)} == {
-        "pairs", "msgrate", "bandwidth", "numa"}
+        "pairs", "peer", "msgrate", "bandwidth", "numa"}
 
 
 def test_a_resume_repeats_no_note_that_another_release_worded_differently(tmp_path: Path) -> None:
@@ -266,7 +267,7 @@ def test_a_probe_that_is_skipped_is_no_pass(tmp_path: Path) -> None:
     (["--fault", "all-slow:0.5"], "add --simulate"),
     (["--resume"], "--resume RUN"),
     (["somewhere"], "with -o"),
-    (["--simulate", "azure-ndv5", "--probes", "pair"], "choose from pairs, msgrate"),
+    (["--simulate", "azure-ndv5", "--probes", "pair"], "choose from pairs, peer"),
     (["--simulate", "azure-ndv5", "--nics", "mlx5_0"], "node001 has mlx5_ib0, mlx5_ib1"),
     (["--simulate", "azure-ndv5", "--fault", "slow-port:node001"], "HOST:NIC:FACTOR"),
 ])

@@ -82,7 +82,7 @@ struct rm_fit planted_fit(struct rm_random *random, const struct planted_curve *
         }
         rm_fit_clear(&fit);
         rm_fit_readings(&fit, readings, count, NULL);
-        qps = rm_fit_next_qps(&fit);
+        qps = rm_fit_next_qps(&fit, 0.5);
         bisections++;
     }
     free(readings);

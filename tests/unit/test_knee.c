@@ -84,7 +84,8 @@ static void one_disturbed_count_does_not_move_the_knee(void **state)
     struct rm_fit fit = fit_rates(rates, RM_COUNT(rates));
 
     assert_in_range(fit.knee.qps, 128, 255);
-    assert_int_equal(rm_fit_next_qps(&fit), 181);
+    assert_int_equal(rm_fit_next_qps(&fit, 0.5), 181);
+    assert_int_equal(rm_fit_next_qps(&fit, 0.25), 152);
     rm_fit_clear(&fit);
 }
 
@@ -104,7 +105,7 @@ static void a_rise_gives_the_count_that_loads_the_nic(void **state)
 
     assert_in_range(fit.saturate_qps, 14, 17);
     assert_int_equal(fit.knee.qps, -1);
-    assert_int_equal(rm_fit_next_qps(&fit), 0);
+    assert_int_equal(rm_fit_next_qps(&fit, 0.5), 0);
     assert_near(rm_fit_rate(&fit, 1e6), 160, 0.02);
     rm_fit_clear(&fit);
 }
@@ -131,7 +132,6 @@ static void unusable_readings_do_not_count_as_points(void **state)
 
     assert_false(rm_fit_readings(&fit, readings, RM_COUNT(readings), &err));
     assert_contains(err.text, "3 different QP counts");
-    assert_int_equal(rm_knee_next_qps(NULL, 0), 0);
 }
 
 int main(void)

@@ -1,8 +1,6 @@
-/* Choosing the host pairs, and what their probes share. steps.c runs their steps. */
-#include "probes/engine/host_pairs.h"
+/* The life of a probe's host pairs, and what their probes share. */
+#include "probes/engine/session/host_pairs_internal.h"
 
-#include <limits.h>
-#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,122 +8,69 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
-static bool has_usable_nic(const struct rm_session *session, size_t host)
+bool rm_host_pair_is_lost(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair)
 {
-    const struct rm_host *topology = session->testbed->hosts[host].topology;
+    const struct rm_testbed_host *hosts = pairs->session->testbed->hosts;
 
-    for (size_t nic = 0; topology && nic < topology->nic_count; nic++)
-        if (rm_session_can_use(session, host, nic))
-            return true;
-    return false;
-}
-
-bool rm_host_pairs_may_use(const struct rm_session *session, size_t host)
-{
-    return has_usable_nic(session, host) && !(session->avoided && session->avoided[host]);
-}
-
-static void add_pair(struct rm_host_pairs *pairs, size_t host, size_t peer)
-{
-    const struct rm_session *session = pairs->session;
-    struct rm_host_pair pair = { host, peer, session->testbed->hosts[host].topology,
-                                 .qp_limit = INT_MAX };
-
-    for (size_t nic = 0; nic < pair.topology->nic_count; nic++) {
-        int partner = rm_session_peer_nic(session, host, nic, peer);
-
-        if (rm_session_can_use(session, host, nic) && partner >= 0 &&
-            rm_session_can_use(session, peer, (size_t)partner))
-            *RM_APPEND(pair.nics, pair.nic_count) = nic;
-    }
-    if (pair.nic_count)
-        *RM_APPEND(pairs->items, pairs->count) = pair;
-}
-
-/*
- * Neighbours usually share a leaf, so the pairs do not compete for uplinks. The order depends on
- * the seed alone, so that a resumed run keeps the host pairs that still answer.
- */
-static void add_neighbours(struct rm_host_pairs *pairs)
-{
-    const struct rm_session *session = pairs->session;
-    size_t count = session->testbed->host_count / 2, *order = rm_alloc(count, sizeof(*order));
-    struct rm_random random = { session->seed };
-
-    for (size_t i = 0; i < count; i++)
-        order[i] = 2 * i;
-    rm_random_shuffle(&random, order, count, sizeof(*order));
-    for (size_t i = 0; i < count && pairs->count < RM_MAX(session->pair_limit, 1); i++)
-        if (rm_host_pairs_may_use(session, order[i]) &&
-            rm_host_pairs_may_use(session, order[i] + 1))
-            add_pair(pairs, order[i], order[i] + 1);
-    free(order);
-}
-
-static void add_any(struct rm_host_pairs *pairs,
-                    bool (*eligible)(const struct rm_session *, size_t), bool alone)
-{
-    size_t count = pairs->session->testbed->host_count;
-
-    for (size_t host = 0; host < count && !pairs->count; host++) {
-        if (!eligible(pairs->session, host))
-            continue;
-        if (alone)
-            add_pair(pairs, host, host);
-        for (size_t peer = host + 1; !alone && peer < count && !pairs->count; peer++)
-            if (eligible(pairs->session, peer))
-                add_pair(pairs, host, peer);
-    }
-}
-
-static bool explain_no_pair(const struct rm_session *session, struct rm_error *err)
-{
-    for (size_t host = 0; host < session->testbed->host_count; host++) {
-        const struct rm_testbed_host *member = &session->testbed->hosts[host];
-
-        for (size_t nic = 0; member->topology && nic < member->topology->nic_count; nic++)
-            if (rm_session_wants(session, host, nic) && member->ports[nic].unusable)
-                return rm_fail(err, "%s %s: %s", member->name,
-                               rm_host_nic_label(member->topology, nic),
-                               member->ports[nic].unusable);
-        if (member->no_nic)
-            return rm_fail(err, "%s: %s", member->name, member->no_nic);
-    }
-    return rm_fail(err, "no host that answers has an RDMA port to measure: run `railmap doctor` "
-                        "on one of them");
-}
-
-static bool choose_pairs(struct rm_host_pairs *pairs, struct rm_error *err)
-{
-    add_neighbours(pairs);
-    add_any(pairs, rm_host_pairs_may_use, false);
-    add_any(pairs, has_usable_nic, false);
-    add_any(pairs, has_usable_nic, true);
-    return pairs->count || explain_no_pair(pairs->session, err);
+    return hosts[pair->host].silent || hosts[pair->peer].silent;
 }
 
 static bool all_lost(const struct rm_host_pairs *pairs)
 {
-    const struct rm_testbed_host *hosts = pairs->session->testbed->hosts;
-
-    for (size_t i = 0; i < pairs->count; i++)
-        if (!hosts[pairs->items[i].host].silent && !hosts[pairs->items[i].peer].silent)
+    for (size_t i = 0; i < pairs->total; i++)
+        if (!rm_host_pair_is_lost(pairs, &pairs->items[i]))
             return false;
     return true;
 }
 
+void rm_host_pair_clear_steps(struct rm_host_pair *pair)
+{
+    while (pair->step_count)
+        free(pair->steps[--pair->step_count].flows);
+    free(pair->steps);
+    free(pair->blocks);
+    pair->steps = NULL;
+    pair->blocks = NULL;
+    pair->block_count = 0;
+}
+
+void rm_host_pair_clear(struct rm_host_pair *pair)
+{
+    rm_host_pair_clear_steps(pair);
+    free(pair->nics);
+    free(pair->peer_nics);
+    free(pair->failed);
+}
+
 static void clear_pairs(struct rm_host_pairs *pairs)
 {
-    for (size_t i = 0; i < pairs->count; i++) {
-        struct rm_host_pair *pair = &pairs->items[i];
-
-        for (size_t step = 0; step < pair->step_count; step++)
-            free(pair->steps[step].flows);
-        free(pair->steps);
-        free(pair->nics);
-        free(pair->failed);
-    }
+    for (size_t i = 0; i < pairs->total; i++)
+        rm_host_pair_clear(&pairs->items[i]);
     free(pairs->items);
+    *pairs = (struct rm_host_pairs){ 0 };
+}
+
+void rm_host_pairs_drop_later(struct rm_session *session, const char *probe)
+{
+    for (size_t i = 0; i < session->later_count; i++)
+        if (!probe || rm_text_equal(session->later[i].probe, probe))
+            clear_pairs(&session->later[i]);
+    if (!probe) {
+        free(session->later);
+        session->later = NULL;
+        session->later_count = 0;
+    }
+}
+
+/* A step that failed beside an earlier probe is not run again, so its error is taken over. */
+static void take_over(struct rm_host_pairs *pairs)
+{
+    struct rm_session *session = pairs->session;
+
+    for (size_t i = 0; i < session->later_count; i++)
+        if (rm_text_equal(session->later[i].probe, pairs->probe))
+            pairs->first_error = session->later[i].first_error;
+    rm_host_pairs_drop_later(session, pairs->probe);
 }
 
 bool rm_host_pairs_measure(struct rm_session *session, const void *options,
@@ -136,9 +81,10 @@ bool rm_host_pairs_measure(struct rm_session *session, const void *options,
     bool done, again;
 
     do {
-        struct rm_host_pairs pairs = { .session = session };
+        struct rm_host_pairs pairs = { .session = session, .probe = session->probe };
 
-        done = choose_pairs(&pairs, err) && measure(&pairs, options, err) &&
+        take_over(&pairs);
+        done = rm_host_pairs_choose(&pairs, err) && measure(&pairs, options, err) &&
                rm_session_release(session, err);
         again = done && all_lost(&pairs);
         if (done && !again && pairs.first_error.status != RM_OK)
@@ -171,8 +117,19 @@ bool rm_host_pair_first_on_node(const struct rm_host_pair *pair, size_t i)
     return true;
 }
 
+void rm_host_pair_block(struct rm_host_pair *pair)
+{
+    size_t at = pair->step_count;
+
+    *RM_APPEND(pair->blocks, pair->block_count) = (struct rm_step_block){ at, at, at };
+}
+
 struct rm_step *rm_host_pair_step(struct rm_host_pair *pair, const char *variant, int repeat)
 {
+    if (!pair->block_count)
+        rm_host_pair_block(pair);
+    pair->blocks[pair->block_count - 1].end++;
+
     struct rm_step *step = RM_APPEND(pair->steps, pair->step_count);
 
     *step = (struct rm_step){

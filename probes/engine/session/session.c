@@ -23,6 +23,7 @@ void rm_session_clear(struct rm_session *session)
         free(session->peers[i]);
     free(session->peers);
     free(session->recalled);
+    free(session->uncontended);
     rm_names_clear(&session->done);
     rm_names_clear(&session->strings);
 }

@@ -1,9 +1,8 @@
-/* Running the host pairs' steps in lockstep, and turning their flows into samples. */
-#include "probes/engine/host_pairs.h"
+/* Whether a host pair's step is worth running, and its samples and failures once it has run. */
+#include "probes/engine/session/host_pairs_internal.h"
 
 #include <limits.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -11,14 +10,6 @@
 
 /* Each try at a far GPU may cost a stall timeout, and a host has dozens of such routes. */
 enum { MAX_FAR_GPU_FAILURES = 2 };
-
-/* One step of every host pair that has it. */
-struct batch {
-    struct rm_step **steps; /* by host pair; NULL for a pair with no step left */
-    struct rm_flow *flows;
-    size_t flow_count;
-    bool counted;
-};
 
 static struct rm_sample labelled(struct rm_sample sample, const struct rm_step *step)
 {
@@ -126,26 +117,14 @@ static bool port_has_worked(const struct rm_run *run, const struct rm_sample *fa
     return false;
 }
 
-/*
- * Many healthy hosts forward no peer traffic between root ports: such requests fail, or complete
- * and move nothing. NCCL avoids these paths, so this is not a fault if the port works otherwise.
- */
-static bool is_unreachable_gpu(const struct rm_session *session, const struct rm_flow *flow,
-                               const struct rm_sample *failure)
-{
-    return (flow->outcome.status == RM_FLOW_BROKEN || flow->outcome.status == RM_FLOW_CORRUPT) &&
-           far_gpu_path(session, &flow->from) != RM_PATH_UNKNOWN &&
-           port_has_worked(session->run, failure);
-}
-
-static bool note_unreachable_gpu(struct rm_session *session, struct rm_host_pair *pair,
+static bool note_unreachable_gpu(struct rm_session *session, struct rm_host_pair *site,
                                  const struct rm_flow *flow, const struct rm_sample *failure,
                                  struct rm_error *err)
 {
     struct rm_note note = rm_note_warning(RM_ID_FAR_GPU_UNREACHABLE);
 
     note.finding.host = failure->host;
-    return pair->far_gpu_failures[far_gpu_path(session, &flow->from)]++ ||
+    return site->far_gpu_failures[far_gpu_path(session, &flow->from)]++ ||
            rm_session_note(session, note, err,
                            "On %s, GPUDirect between %s and %s fails over their %s path: %s",
                            failure->host, failure->memory, failure->nic, failure->path,
@@ -156,9 +135,10 @@ static bool is_known_to_fail(const struct rm_host_pairs *pairs, const struct rm_
                              const struct rm_flow *flow)
 {
     const struct rm_testbed_host *hosts = pairs->session->testbed->hosts;
+    const int *far_failures = rm_site_of(pairs, pair)->far_gpu_failures;
 
     if (hosts[flow->from.host].silent || hosts[flow->to.host].silent ||
-        pair->far_gpu_failures[far_gpu_path(pairs->session, &flow->from)] >= MAX_FAR_GPU_FAILURES)
+        far_failures[far_gpu_path(pairs->session, &flow->from)] >= MAX_FAR_GPU_FAILURES)
         return true;
     for (size_t i = 0; i < pair->failed_count; i++) {
         if (repeats_failure(&pair->failed[i], flow))
@@ -167,8 +147,8 @@ static bool is_known_to_fail(const struct rm_host_pairs *pairs, const struct rm_
     return false;
 }
 
-static bool needs_running(struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
-                          const struct rm_step *step)
+bool rm_step_can_work(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
+                      const struct rm_step *step)
 {
     int qps = 0;
 
@@ -181,13 +161,18 @@ static bool needs_running(struct rm_host_pairs *pairs, const struct rm_host_pair
         if (qps > pair->qp_limit || is_known_to_fail(pairs, pair, flow))
             return false;
     }
+    return true;
+}
+
+bool rm_step_is_recorded(struct rm_host_pairs *pairs, const struct rm_step *step)
+{
     for (size_t i = 0; step->flow_count && i < sample_count(step); i++) {
         struct rm_sample sample = step_sample(pairs->session, step, i);
 
         if (!rm_session_find_sample(pairs->session, &sample))
-            return true;
+            return false;
     }
-    return false;
+    return true;
 }
 
 bool rm_host_pair_handle_failure(struct rm_host_pairs *pairs, struct rm_host_pair *pair,
@@ -207,36 +192,13 @@ bool rm_host_pair_handle_failure(struct rm_host_pairs *pairs, struct rm_host_pai
     if (pair->qp_limit != INT_MAX)
         return true;
     pair->qp_limit = outcome->open_qps;
+    for (const struct rm_host_pair *other = pairs->items; other < pair; other++)
+        if (other->qp_limit == pair->qp_limit)
+            return true;
     note.finding.host = pairs->session->testbed->hosts[pair->host].name;
     note.finding.nic = rm_host_nic_label(pair->topology, flow->from.nic);
     note.value = outcome->open_qps;
     return rm_session_note(pairs->session, note, err, "%s", outcome->message);
-}
-
-/* Adds each port's sent counter, times `sign`, to sent[host pair][NIC]. */
-static bool add_counters(struct rm_host_pairs *pairs, double **sent, double sign,
-                         struct rm_error *err)
-{
-    struct rm_testbed *testbed = pairs->session->testbed;
-    struct rm_counters **counters = rm_alloc(testbed->host_count, sizeof(*counters));
-
-    for (size_t i = 0; i < pairs->count; i++)
-        counters[pairs->items[i].host] =
-            rm_alloc(pairs->items[i].topology->nic_count, sizeof(**counters));
-
-    bool read = testbed->ops->count(testbed, counters, err);
-
-    for (size_t i = 0; i < pairs->count; i++) {
-        const struct rm_host_pair *pair = &pairs->items[i];
-
-        for (size_t nic = 0; nic < pair->topology->nic_count; nic++) {
-            sent[i][nic] += sign * counters[pair->host][nic].sent;
-            json_decref(counters[pair->host][nic].errors);
-        }
-        free(counters[pair->host]);
-    }
-    free(counters);
-    return read;
 }
 
 static double port_share(const struct rm_host_pair *pair, const double *sent, size_t nic)
@@ -248,23 +210,42 @@ static double port_share(const struct rm_host_pair *pair, const double *sent, si
     return total > 0 ? sent[nic] / total : NAN;
 }
 
-static bool record_step(struct rm_host_pairs *pairs, struct rm_host_pair *pair,
-                        const struct rm_step *step, const double *sent, struct rm_error *err)
+/*
+ * Many healthy hosts forward no peer traffic between root ports: such requests fail, or complete
+ * and move nothing. NCCL avoids these paths, so this is not a fault if the port works otherwise.
+ */
+static bool record_failure(struct rm_host_pairs *pairs, struct rm_host_pair *pair,
+                           const struct rm_step *step, const struct rm_flow *flow,
+                           struct rm_error *err)
+{
+    struct rm_session *session = pairs->session;
+    struct rm_sample failure = labelled(rm_session_sample(session, flow), step);
+    bool far =
+        (flow->outcome.status == RM_FLOW_BROKEN || flow->outcome.status == RM_FLOW_CORRUPT) &&
+        far_gpu_path(session, &flow->from) != RM_PATH_UNKNOWN;
+
+    if (far && port_has_worked(session->run, &failure))
+        return note_unreachable_gpu(session, rm_site_of(pairs, pair), flow, &failure, err);
+    /* A pair that shares a site may meet a far GPU first, and then it cannot tell which failed. */
+    if (far && pairs->total > pairs->count) {
+        *RM_APPEND(pair->failed, pair->failed_count) = *flow;
+        return true;
+    }
+    return rm_session_record(session, &failure, flow->outcome.status, err) &&
+           rm_host_pair_handle_failure(pairs, pair, flow, err);
+}
+
+bool rm_step_record(struct rm_host_pairs *pairs, struct rm_host_pair *pair,
+                    const struct rm_step *step, const double *sent, struct rm_error *err)
 {
     struct rm_session *session = pairs->session;
     bool all_ok = true;
 
     for (size_t i = 0; i < step->flow_count; i++) {
-        const struct rm_flow *flow = &step->flows[i];
-        struct rm_sample failure = labelled(rm_session_sample(session, flow), step);
-
-        if (flow->outcome.status == RM_FLOW_OK)
+        if (step->flows[i].outcome.status == RM_FLOW_OK)
             continue;
         all_ok = false;
-        if (!(is_unreachable_gpu(session, flow, &failure)
-                  ? note_unreachable_gpu(session, pair, flow, &failure, err)
-                  : rm_session_record(session, &failure, flow->outcome.status, err) &&
-                        rm_host_pair_handle_failure(pairs, pair, flow, err)))
+        if (!record_failure(pairs, pair, step, &step->flows[i], err))
             return false;
     }
     /* If one flow failed, the others ran under less load than intended, so none is recorded. */
@@ -278,71 +259,4 @@ static bool record_step(struct rm_host_pairs *pairs, struct rm_host_pair *pair,
             return false;
     }
     return true;
-}
-
-static bool run_batch(struct rm_host_pairs *pairs, struct batch *batch, struct rm_error *err)
-{
-    double **sent = rm_alloc(pairs->count, sizeof(*sent));
-
-    for (size_t i = 0; i < pairs->count; i++)
-        sent[i] = rm_alloc(pairs->items[i].topology->nic_count, sizeof(**sent));
-
-    bool ok = (!batch->counted || add_counters(pairs, sent, -1, err)) &&
-              rm_session_run(pairs->session, batch->flows, batch->flow_count, err) &&
-              (!batch->counted || add_counters(pairs, sent, 1, err));
-
-    for (size_t i = 0, next = 0; i < pairs->count; i++) {
-        struct rm_step *step = batch->steps[i];
-
-        for (size_t flow = 0; step && flow < step->flow_count; flow++)
-            step->flows[flow] = batch->flows[next++];
-        ok = ok && (!step || record_step(pairs, &pairs->items[i], step, sent[i], err));
-        free(sent[i]);
-    }
-    free(sent);
-    return ok;
-}
-
-/* Takes each host pair's next step that still needs running, and advances its cursor. */
-static void gather_batch(struct rm_host_pairs *pairs, size_t *cursors, struct batch *batch)
-{
-    for (size_t i = 0; i < pairs->count; i++) {
-        struct rm_host_pair *pair = &pairs->items[i];
-
-        while (cursors[i] < pair->step_count &&
-               !needs_running(pairs, pair, &pair->steps[cursors[i]]))
-            cursors[i]++;
-        if (cursors[i] == pair->step_count)
-            continue;
-
-        struct rm_step *step = batch->steps[i] = &pair->steps[cursors[i]++];
-
-        batch->counted |= step->counted;
-        for (size_t flow = 0; flow < step->flow_count; flow++)
-            *RM_APPEND(batch->flows, batch->flow_count) = step->flows[flow];
-    }
-}
-
-bool rm_host_pairs_run_steps(struct rm_host_pairs *pairs, struct rm_error *err)
-{
-    size_t *cursors = rm_alloc(pairs->count, sizeof(*cursors));
-    bool ok = true;
-
-    for (bool more = true; ok && more;) {
-        struct batch batch = { .steps = rm_alloc(pairs->count, sizeof(*batch.steps)) };
-
-        gather_batch(pairs, cursors, &batch);
-        more = batch.flow_count > 0;
-        ok = !more || run_batch(pairs, &batch, err);
-        free(batch.steps);
-        free(batch.flows);
-    }
-    for (size_t i = 0; i < pairs->count; i++) {
-        struct rm_host_pair *pair = &pairs->items[i];
-
-        while (pair->step_count)
-            free(pair->steps[--pair->step_count].flows);
-    }
-    free(cursors);
-    return ok;
 }
