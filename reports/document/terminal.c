@@ -12,6 +12,9 @@ enum { INDENT = 2, COLUMN_GAP = 2, MAX_WIDTH = 100 };
 /* For a table that wraps, where the screen's width is unknown, as it is under a launcher. */
 enum { USUAL_WIDTH = 80 };
 
+/* Long names make a table too wide, rather than leave its prose a word to a line. */
+enum { NARROWEST_COLUMN = 14 };
+
 struct terminal {
     FILE *stream;
     const char *label;
@@ -132,6 +135,8 @@ static void fit_columns(const struct rm_sheet *sheet, size_t *widths, size_t roo
         size_t best = 0, least = SIZE_MAX;
 
         for (size_t column = 0; column < sheet->columns; column++) {
+            if (widths[column] <= NARROWEST_COLUMN)
+                continue;
             widths[column]--;
 
             size_t height = table_height(sheet, widths);
