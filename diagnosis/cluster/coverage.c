@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "diagnosis/cluster/cluster_internal.h"
 #include "results/bins.h"
+#include "results/counters.h"
 #include "topologies/fabric.h"
 
 enum { LONGEST_LIST = 32 };
@@ -158,16 +159,17 @@ static void omit_gpu_memory(struct coverage *coverage)
              rm_show_count((int64_t)missed).text, rm_plural(missed));
 }
 
-/* The pairs probe compares the counters as it ends, and notes a skip where it can read none. */
+/* A run of an earlier release records no reading: its pairs probe took one as it finished. */
 static void omit_counters(struct coverage *coverage)
 {
     const struct rm_run *run = coverage->context->run;
-    bool compared = false, unreadable = false;
+    bool compared = rm_run_other(run, "counters") && !rm_counters_next_unread(run, &(size_t){ 0 });
+    bool unreadable = false;
 
     for (const struct rm_note *note = run->notes; note < run->notes + run->note_count; note++) {
         if (!rm_text_equal(note->probe, RM_PROBE_PAIRS))
             continue;
-        compared |= note->kind == RM_NOTE_DONE || note->kind == RM_NOTE_COUNTER;
+        compared |= note->kind == RM_NOTE_DONE;
         unreadable |= note->kind == RM_NOTE_SKIP && rm_text_equal(note->finding.id, "no-counters");
     }
     if (!compared || unreadable)

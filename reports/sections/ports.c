@@ -1,6 +1,7 @@
 /* The pairs probe: every port, the rounds that tested them, and the host lists. */
 #include "base/json.h"
 #include "reports/sections/sections.h"
+#include "results/counters.h"
 
 enum { MOST_ROWS = 200 };
 
@@ -55,6 +56,7 @@ static const char *round_name(const struct rm_sample *sample)
         { RM_VARIANT_SPINE, "Across the spine" },
         { RM_VARIANT_BISECTION, "Loading the bisection" },
         { RM_VARIANT_RETEST, "Suspects, with good partners" },
+        { RM_VARIANT_RECOUNT, "Again, after a resume" },
         { RM_VARIANT_SOAK, "Soak" },
         { RM_VARIANT_LOOPBACK, "A NIC to itself" },
     };
@@ -109,15 +111,18 @@ static void add_failures(struct rm_report *report)
 static void add_counters(struct rm_report *report)
 {
     struct rm_sheet table = rm_sheet_make("Host|NIC|Counter|Rose by");
+    size_t count;
+    struct rm_counter_sum *sums = rm_counters_sum(report->run, &count);
 
-    for (size_t i = 0; i < report->run->note_count; i++) {
-        const struct rm_note *note = &report->run->notes[i];
+    for (size_t i = 0; i < count; i++) {
+        const struct rm_finding *counter = &sums[i].note->finding;
 
-        if (note->kind != RM_NOTE_COUNTER)
+        if (sums[i].rise <= 0)
             continue;
-        rm_sheet_add(&table, note->finding.host, note->finding.nic, note->finding.id);
-        rm_sheet_numbers(&table, note->value);
+        rm_sheet_add(&table, counter->host, counter->nic, counter->id);
+        rm_sheet_numbers(&table, sums[i].rise);
     }
+    free(sums);
     rm_doc_folded_table(report->doc, "Table: error counters that rose during the run", table);
 }
 

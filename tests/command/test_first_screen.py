@@ -130,6 +130,18 @@ def test_what_was_not_tested_follows_the_records(tmp_path: Path) -> None:
         "skipped": "the skipped parts of numa"}
 
 
+@pytest.mark.parametrize("read, listed", [(24, False), (20, True)])
+def test_counters_count_only_if_they_were_read_after_the_last_test(tmp_path: Path, read: int,
+                                                                   listed: bool) -> None:
+    rises = [note("counter", "port_xmit_discards", host="n1", nic="mlx5_ib0", value=value)
+             for value in (3, 4)]
+    reading = {"record": "counters", "samples": read, "failures": 0}
+    folder = write_run(tmp_path / "run", [*pairs(), *rises, reading])
+    assert ("error-counters" in not_tested(folder)) == listed
+    run("railmap", "report", folder)
+    assert "| port_xmit_discards | 7 |" in (folder / "report.md").read_text()
+
+
 @pytest.mark.parametrize("crossing, expected", [(True, None), (False, "the uplinks of leaf[1-2]")])
 def test_uplinks_are_tested_only_by_traffic_that_leaves_a_leaf(tmp_path: Path, crossing: bool,
                                                                expected: str | None) -> None:
