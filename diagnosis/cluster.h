@@ -1,4 +1,4 @@
-/* The verdict on a cluster, and the fewest causes that explain a run's results. */
+/* The verdict on a cluster, and the faults that explain a run's results. */
 #pragma once
 
 #include "diagnosis/marks.h"
@@ -15,7 +15,7 @@ extern const char *const rm_cluster_verdict_names[], *const rm_health_names[];
 struct rm_port_health {
     enum rm_health health;
     int tests;          /* the transfers that it sent or received over its cable */
-    double bytes_per_s; /* the median, without results that others' faults explain; or NaN */
+    double bytes_per_s; /* of its better results, which the fabric did not disturb; or NaN */
     double share;       /* bytes_per_s over the usual rate; NaN on software RDMA */
 };
 
@@ -44,6 +44,20 @@ struct rm_omission {
     const char *id, *text;
 };
 
+/* Why a retest is wanted, the most urgent first. */
+enum rm_retest_need {
+    RM_RETEST_DOUBT,   /* a port is in doubt */
+    RM_RETEST_ROUTE,   /* a route is in doubt */
+    RM_RETEST_CONFIRM, /* a port is blamed already */
+    RM_RETEST_SAMPLE,  /* one of many slow routes, of which the likeliest faults come first */
+};
+
+/* A transfer that would help the diagnosis, if it ran with the rest of the fabric quiet. */
+struct rm_wanted_retest {
+    struct rm_port_name port, partner; /* a partner with no host means any healthy port */
+    enum rm_retest_need need;
+};
+
 struct rm_diagnosis {
     enum rm_cluster_verdict verdict;
     const char *headline; /* a summary that does not repeat the verdict's name */
@@ -69,6 +83,12 @@ struct rm_diagnosis {
 
     /* Each host is in one list: safe to train on, blamed by a finding, or untested or in doubt. */
     struct rm_host_list good, bad, unproven;
+
+    /* For the pairs probe. */
+    struct rm_wanted_retest *retests;
+    size_t retest_count;
+    bool collides;     /* transfers of a full round slow each other, or may do so */
+    int service_level; /* another level at which they did not, or -1 */
 
     struct rm_names strings; /* owns all of the text above */
 };

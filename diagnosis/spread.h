@@ -12,7 +12,10 @@ struct rm_spread {
     double cautious;  /* the deviation, widened where it rests on few results */
 };
 
-/* Sorts the values, and ignores zeroes. */
+/* Of the group of results that reaches down from item `first`, which must be above zero. */
+struct rm_spread rm_spread_from(const struct rm_values *sorted, size_t first, double most_deviation);
+
+/* The same, from the 85th percentile. Sorts the values, and ignores zeroes. */
 struct rm_spread rm_spread_of(struct rm_values *values);
 
 /* The threshold below which a mean of `repeats` results is too far under `level` to be noise. */

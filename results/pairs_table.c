@@ -11,7 +11,7 @@
 
 #define MOST_GBPS 100000.0
 
-enum { SRC_HOST, SRC_NIC, DST_HOST, DST_NIC, GBPS, ROUND };
+enum { SRC_HOST, SRC_NIC, DST_HOST, DST_NIC, GBPS, ROUND, LINK, SRC_LINK, DST_LINK };
 
 static const struct rm_table_column columns[] = {
     [SRC_HOST] = { { "src_host", "source_host", "from_host" } },
@@ -20,6 +20,9 @@ static const struct rm_table_column columns[] = {
     [DST_NIC] = { { "dst_nic", "dest_nic", "destination_nic", "to_nic" } },
     [GBPS] = { { "gbps", "gbit/s" }, RM_TABLE_REAL, .unit = "Gb/s" },
     [ROUND] = { { "round" }, RM_TABLE_WHOLE, .optional = true },
+    [LINK] = { { "link_gbps" }, RM_TABLE_REAL, .optional = true, .unit = "Gb/s" },
+    [SRC_LINK] = { { "src_link_gbps", "source_link_gbps", "from_link_gbps" }, RM_TABLE_REAL, .optional = true, .unit = "Gb/s" },
+    [DST_LINK] = { { "dst_link_gbps", "dest_link_gbps", "destination_link_gbps", "to_link_gbps" }, RM_TABLE_REAL, .optional = true, .unit = "Gb/s" },
     { { NULL } },
 };
 
@@ -55,6 +58,23 @@ static bool read_rate(const struct rm_table *table, size_t row, double *gbps, st
     return true;
 }
 
+/* The link rate of one end, from its own column or else the pair's; NaN if the row has none. */
+static bool read_link(const struct rm_table *table, size_t row, size_t column, double *gbps,
+                      struct rm_error *err)
+{
+    *gbps = NAN;
+    if (rm_text_choice(rm_table_text(table, row, column), untested_words) >= 0)
+        column = LINK;
+    if (rm_text_choice(rm_table_text(table, row, column), untested_words) >= 0)
+        return true;
+    if (!rm_table_number(table, row, column, gbps, err))
+        return false;
+    return (*gbps >= 1 && *gbps <= MOST_GBPS) ||
+           rm_table_reject(table, row, err,
+                           "%s \"%s\" is not from 1 to %.0f: give the link's gigabits per second",
+                           table->found[column], rm_table_text(table, row, column), MOST_GBPS);
+}
+
 /* Names that differ only in letter case are one name, spelled as the table first has it. */
 struct spellings {
     struct rm_names folded;
@@ -84,7 +104,7 @@ struct reading {
 
 struct transfer {
     struct rm_port_name from, to;
-    double gbps;
+    double gbps, link_gbps, peer_link_gbps;
 };
 
 static bool read_row(struct reading *reading, size_t row, struct transfer *transfer,
@@ -105,7 +125,9 @@ static bool read_row(struct reading *reading, size_t row, struct transfer *trans
             "%zu hosts with %zu NIC names are past the limit of %d hosts "
             "times names: split the table, or use the same NIC names on all hosts",
             hosts, nics, RM_RUN_MAX_PORTS);
-    return read_rate(table, row, &transfer->gbps, err);
+    return read_rate(table, row, &transfer->gbps, err) &&
+           read_link(table, row, SRC_LINK, &transfer->link_gbps, err) &&
+           read_link(table, row, DST_LINK, &transfer->peer_link_gbps, err);
 }
 
 static bool add_row(struct rm_run *run, const struct rm_table *table, size_t row,
@@ -123,6 +145,8 @@ static bool add_row(struct rm_run *run, const struct rm_table *table, size_t row
     sample.peer_count = 1;
     sample.loopback = sample.host == transfer->to.host && sample.nic == transfer->to.nic;
     sample.bytes_per_s = transfer->gbps * 1e9 / 8;
+    sample.link_gbps = transfer->link_gbps;
+    sample.peer_link_gbps = transfer->peer_link_gbps;
     sample.error = rm_text_choice(rate, failed_words) >= 0 ? rate : NULL;
     /* Rounds are only labels, so a row is kept even if its round is not a number. */
     if (rm_table_number(table, row, ROUND, &round, NULL) && round >= 0 && round < 1e9)

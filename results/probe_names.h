@@ -29,6 +29,7 @@
 #define RM_VARIANT_BISECTION "bisection"
 #define RM_VARIANT_SOAK "soak"
 #define RM_VARIANT_RECOUNT "recount"
+#define RM_VARIANT_SERVICE_LEVEL "service-level"
 
 /* Variants of msgrate. */
 #define RM_VARIANT_IDLE "idle"

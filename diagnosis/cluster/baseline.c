@@ -1,59 +1,14 @@
-/* What results are judged against: the cluster's own rate and spread, the link rate, the marks. */
-#include <float.h>
-#include <math.h>
+/* What results are judged against: the marks, each link's floor, and the rate of healthy ports. */
+#include <stdlib.h>
 
-#include "base/alloc.h"
 #include "base/units.h"
 #include "diagnosis/cluster/cluster_internal.h"
-#include "topologies/source.h"
 
 #define GBPS (1e9 / 8)
 #define FINEST_DROP 0.02     /* healthy ports can differ by this much */
 #define HEALTHY_OF_LINK 0.97 /* the payload's share of a link, after headers */
-
-enum { PORTS_FOR_A_SPREAD = 32, TESTS_FOR_A_RAIL_LEVEL = 16 };
-
-/* The rate that most of a rail's ports report, or else the named machine's. */
-static double rail_gbps(const struct rm_cluster_context *context, size_t rail,
-                        const struct rm_host *named)
-{
-    struct rm_values rates = { 0 };
-
-    for (size_t host = 0; host < context->hosts.count; host++) {
-        const struct rm_host *topology = context->topologies[host];
-        int nic = topology ? rm_host_find_nic(topology, context->rails.items[rail]) : -1;
-
-        if (nic >= 0 && topology->nics[nic].gbps > 0)
-            rm_values_add(&rates, topology->nics[nic].gbps);
-    }
-    for (size_t nic = 0; named && !rates.count && nic < named->nic_count; nic++)
-        if (named->nics[nic].role == RM_ROLE_FABRIC && named->nics[nic].gbps > 0)
-            rm_values_add(&rates, named->nics[nic].gbps);
-
-    /* With an odd count the median is one port's rate, and never the mean of two. */
-    if (rates.count && rates.count % 2 == 0)
-        rm_values_add(&rates, DBL_MAX);
-    return rm_values_take_median(&rates);
-}
-
-static void choose_link_rates(struct rm_cluster_context *context, const char *machine)
-{
-    struct rm_baseline *basis = &context->diagnosis->basis;
-    struct rm_host *named = machine ? rm_host_builtin(machine, &(struct rm_error){ 0 }) : NULL;
-    double *scales = context->rail_scales = rm_alloc(context->rails.count, sizeof(*scales));
-
-    basis->link_gbps = NAN;
-    for (size_t rail = 0; rail < context->rails.count; rail++) {
-        scales[rail] = isnan(basis->marks.link_gbps) ? rail_gbps(context, rail, named)
-                                                     : basis->marks.link_gbps;
-        basis->link_gbps = fmax(basis->link_gbps, scales[rail]);
-    }
-    for (size_t rail = 0; rail < context->rails.count; rail++)
-        scales[rail] = isnan(scales[rail]) ? 1 : scales[rail] / basis->link_gbps;
-    if (context->diagnosis->software)
-        basis->link_gbps = NAN;
-    rm_host_destroy(named);
-}
+#define NOISE_BELOW_FLOOR 0.06 /* noise excuses no larger loss than this, once below the floor */
+#define IMPOSSIBLE_OF_LINK 1.1
 
 void rm_baseline_choose(struct rm_cluster_context *context, const struct rm_criteria *criteria)
 {
@@ -67,15 +22,94 @@ void rm_baseline_choose(struct rm_cluster_context *context, const struct rm_crit
     rm_marks_override(&basis->marks, rm_run_other(context->run, "marks"));
     rm_marks_override(&basis->marks, criteria->marks);
     basis->usual_bytes_per_s = basis->spread = basis->slow_below_bytes_per_s = NAN;
-    choose_link_rates(context, criteria->machine);
+    rm_links_choose(context, criteria->machine);
 }
 
-static double scaled_rate(const struct rm_cluster_context *context, const struct rm_test *test)
+double rm_usual_bytes_per_s(const struct rm_cluster_context *context, const struct rm_test *test)
 {
-    if (context->diagnosis->software)
-        return test->bytes_per_s > 0;
-    return test->bytes_per_s / fmin(context->rail_scales[rm_rail_of(context, test->ends[0])],
-                                    context->rail_scales[rm_rail_of(context, test->ends[1])]);
+    return fmin(context->ports[test->ends[0]].usual_bytes_per_s,
+                context->ports[test->ends[1]].usual_bytes_per_s);
+}
+
+double rm_slow_below(const struct rm_cluster_context *context, int port, double results)
+{
+    const struct rm_port_context *own = &context->ports[port];
+    double to_floor = 1 - own->floor_bytes_per_s / own->usual_bytes_per_s;
+    double mark = context->diagnosis->basis.marks.least_drop;
+    double least = fmin(isnan(mark) ? FINEST_DROP : mark, fmax(to_floor, FINEST_DROP));
+    double noise = context->deviation * sqrt(2 * RM_SUSPICIOUS(context->port_count) / results);
+
+    return 1 - fmax(least, fmin(noise, fmin(fmax(to_floor, NOISE_BELOW_FLOOR), 0.5)));
+}
+
+/* Starts at the top hundredth of the results, or at the second best if only that is `healthy`. */
+static struct rm_spread upper_group(const struct rm_cluster_context *context,
+                                    const struct rm_tests *tests, double healthy, double most_noise)
+{
+    struct rm_values shares = { 0 };
+    struct rm_spread spread = { NAN, 0, 0 };
+    const struct rm_test *test;
+
+    RM_EACH_TEST (test, tests)
+        if (test->bytes_per_s > 0 && !test->cross && !test->explained)
+            rm_values_add(&shares, test->bytes_per_s / rm_usual_bytes_per_s(context, test));
+    rm_values_sort(&shares);
+    if (shares.count) {
+        size_t count = shares.count, first = count - RM_MAX(count / 100, count < 20 ? 1U : 2U);
+
+        if (first + 2 < count && shares.items[first] < healthy &&
+            shares.items[count - 2] >= healthy)
+            first = count - 2;
+        spread = rm_spread_from(&shares, first, most_noise);
+    }
+    rm_values_clear(&shares);
+    return spread;
+}
+
+double rm_level_of(const struct rm_cluster_context *context, const struct rm_tests *tests,
+                   double healthy)
+{
+    return upper_group(context, tests, healthy, context->deviation).usual;
+}
+
+/* A limit on the noise, from the gap between each port's two best results. */
+static double most_noise(const struct rm_cluster_context *context)
+{
+    struct rm_values gaps = { 0 };
+    const struct rm_test *test;
+
+    for (size_t port = 0; port < context->port_count; port++) {
+        double best = 0, second = 0;
+
+        RM_EACH_TEST (test, &context->ports[port].tests) {
+            second = fmax(second, fmin(best, test->bytes_per_s));
+            best = fmax(best, test->bytes_per_s);
+        }
+        rm_values_add(&gaps, second > 0 ? 1 - second / best : NAN);
+    }
+    return fmin(fmax(3 * rm_values_take_median(&gaps), FINEST_DROP), 0.12);
+}
+
+/* A few impossible rates are mistakes, and clear no port. Many mean that the link rate is wrong. */
+static void check_against_links(struct rm_cluster_context *context)
+{
+    struct rm_tests *above = &context->chosen, impossible = { 0 };
+    struct rm_test *test, *worst = NULL;
+
+    RM_SELECT(above, test, &context->tests,
+              test->bytes_per_s > 1.005 * rm_usual_bytes_per_s(context, test));
+    RM_SELECT(&impossible, test, above,
+              test->bytes_per_s > IMPOSSIBLE_OF_LINK * rm_usual_bytes_per_s(context, test));
+    RM_EACH_TEST (test, &impossible)
+        test->explained = impossible.count <= RM_MAX(context->tests.count / 20, 1U);
+    RM_EACH_TEST (test, above)
+        worst = worst && worst->bytes_per_s > test->bytes_per_s ? worst : test;
+    if (worst)
+        rm_warn(&context->diagnosis->warnings, RM_ID_ABOVE_LINK_RATE,
+                "%zu of %zu results are above their link's rate, up to %s on a link of %s.",
+                above->count, context->tests.count, rm_show_gbps(worst->bytes_per_s).text,
+                rm_show_gbps(rm_usual_bytes_per_s(context, worst)).text);
+    free(impossible.items);
 }
 
 static double floor_bytes_per_s(const struct rm_baseline *basis)
@@ -106,21 +140,9 @@ static const char *other_ceiling(struct rm_cluster_context *context, double leas
     return context->hosts.count == 2 ? " With two hosts, one slow host looks the same." : "";
 }
 
-/*
- * Reports a slow cluster and returns the usual rate. If there are only two hosts and one has a
- * known fault, it returns the rate of a healthy link instead, so that this host is blamed.
- */
-static double judge_level(struct rm_cluster_context *context, double usual)
+static void report_slow_cluster(struct rm_cluster_context *context, double usual)
 {
-    const struct rm_baseline *basis = &context->diagnosis->basis;
-    double least = floor_bytes_per_s(basis);
-
-    if (context->diagnosis->software || !(usual < least))
-        return usual;
-    for (size_t port = 0; context->hosts.count == 2 && port < context->port_count; port++)
-        if (context->ports[port].known_fault)
-            return fmax(least, HEALTHY_OF_LINK * basis->link_gbps * GBPS);
-
+    double least = floor_bytes_per_s(&context->diagnosis->basis);
     struct rm_finding *finding = rm_cluster_report(
         context, RM_ID_SLOW_CLUSTER, NULL, NULL, "The whole cluster is slow: its usual rate is %s.",
         rm_show_gbps(usual).text);
@@ -129,66 +151,13 @@ static double judge_level(struct rm_cluster_context *context, double usual)
                                 other_ceiling(context, least));
     finding->bytes_per_s = usual;
     finding->expected_bytes_per_s = least;
-    for (size_t i = 0; i < context->test_count; i++)
-        for (int end = 0; end < 2; end++)
-            rm_health_worsen(context, context->tests[i].ends[end], RM_HEALTH_SLOW);
-    return usual;
-}
-
-static double median_share(const struct rm_cluster_context *context, enum rm_scope scope,
-                           size_t member, size_t least_tests)
-{
-    struct rm_values shares = { 0 };
-    const struct rm_test *test;
-
-    RM_EACH_TEST (test, context, scope, member)
-        rm_values_add(&shares, test->share / test->expected);
-
-    double median = shares.count >= least_tests ? rm_median(shares.items, shares.count) : NAN;
-
-    rm_values_clear(&shares);
-    return median;
-}
-
-/* Expects less of a slightly slower rail, so that its ports do not count as slow. */
-static void allow_for_rails(struct rm_cluster_context *context)
-{
-    struct rm_test *test;
-
-    for (size_t rail = 0; rail < context->rails.count; rail++) {
-        double level = median_share(context, RM_SCOPE_RAIL, rail, TESTS_FOR_A_RAIL_LEVEL);
-
-        if (level < 1 - context->deviation && level > 1 - context->least_drop)
-            RM_EACH_TEST (test, context, RM_SCOPE_RAIL, rail)
-                test->expected = fmin(test->expected, level);
+    rm_cause_by_loopback(context, finding, 0, 1, (int)context->port_count);
+    for (size_t port = 0; port < context->port_count; port++) {
+        context->ports[port].floor_bytes_per_s = 0;
+        context->ports[port].retests_wanted = port < RM_SAMPLED_PORTS;
+        if (context->ports[port].tests.count)
+            rm_health_worsen(context, (int)port, RM_HEALTH_SLOW);
     }
-}
-
-/* The spread between the ports' medians, which more repeats would not reduce. */
-static double port_deviation(const struct rm_cluster_context *context)
-{
-    struct rm_values medians = { 0 };
-
-    for (size_t port = 0; port < context->port_count; port++)
-        rm_values_add(&medians, median_share(context, RM_SCOPE_PORT, port, 1));
-
-    double deviation = medians.count >= PORTS_FOR_A_SPREAD ? rm_spread_of(&medians).deviation : 0;
-
-    rm_values_clear(&medians);
-    return deviation;
-}
-
-static void set_thresholds(struct rm_cluster_context *context, double usual)
-{
-    const struct rm_baseline *basis = &context->diagnosis->basis;
-    double to_floor = 1 - floor_bytes_per_s(basis) / usual;
-    double wanted = isnan(basis->marks.least_drop) ? FINEST_DROP : basis->marks.least_drop;
-
-    context->least_drop = to_floor >= 0 ? fmin(wanted, fmax(to_floor, FINEST_DROP)) : wanted;
-    allow_for_rails(context);
-    context->least_drop = fmin(fmax(context->least_drop, 4.5 * port_deviation(context)), 0.9);
-    context->low_drop = fmin(fmax(0.7 * context->least_drop, 2 * context->deviation), 0.6);
-    context->sure_drop = fmin(fmax(1.5 * context->least_drop, 6 * context->deviation), 0.95);
 }
 
 static const char *basis_text(struct rm_cluster_context *context)
@@ -210,36 +179,96 @@ static const char *basis_text(struct rm_cluster_context *context)
             : RM_TEXT(context, "The cluster must also reach %s.", floor_text(context)));
 }
 
+/* The usual rate of the fastest links. Ports with known faults say nothing about it. */
+static double choose_usual(struct rm_cluster_context *context, double unit)
+{
+    struct rm_baseline *basis = &context->diagnosis->basis;
+    double least = floor_bytes_per_s(basis);
+    struct rm_spread spread =
+        upper_group(context, &context->tests, least / unit, most_noise(context));
+    struct rm_test *test;
+
+    context->deviation = spread.cautious;
+    basis->spread = isnan(spread.usual) ? NAN : spread.deviation;
+    RM_SELECT(&context->chosen, test, &context->tests,
+              !context->ports[test->ends[0]].known_fault &&
+                  !context->ports[test->ends[1]].known_fault);
+    if (spread.usual * unit < least && !context->chosen.count && context->hosts.count == 2)
+        return fmax(least, HEALTHY_OF_LINK * basis->link_gbps * GBPS);
+    if (spread.usual * unit < least)
+        report_slow_cluster(context, spread.usual * unit);
+    return spread.usual * unit;
+}
+
+/* Links of different rates differ in their overheads, so each has a usual rate of its own. */
+static void allow_for_link_rates(struct rm_cluster_context *context)
+{
+    struct rm_port_context *ports = context->ports, *end = ports + context->port_count;
+    struct rm_test *test;
+    double scale = 1;
+
+    for (int rates = 0; scale > 0 && rates < 8; rates++) {
+        double lower = 0;
+
+        RM_SELECT(&context->chosen, test, &context->tests,
+                  ports[test->ends[0]].scale == scale && ports[test->ends[1]].scale == scale);
+
+        double level = rm_level_of(context, &context->chosen, NAN);
+
+        for (struct rm_port_context *port = ports; port < end; port++) {
+            lower = port->scale < scale ? fmax(lower, port->scale) : lower;
+            if (port->scale == scale && port->floor_bytes_per_s > 0 &&
+                port->usual_bytes_per_s * level >= port->floor_bytes_per_s)
+                port->usual_bytes_per_s *= level;
+        }
+        scale = lower;
+    }
+}
+
+/* No partner can show more of a rail's fastest link than the second fastest carries. */
+static void allow_for_lone_links(struct rm_cluster_context *context)
+{
+    for (size_t rail = 0; rail < context->rails.count; rail++) {
+        struct rm_port_context *best = NULL, *second = NULL;
+
+        for (size_t i = rail; i < context->port_count; i += context->rails.count) {
+            struct rm_port_context *port = &context->ports[i];
+
+            if (port->present && (!best || port->scale > best->scale)) {
+                second = best;
+                best = port;
+            } else if (port->present && (!second || port->scale > second->scale)) {
+                second = port;
+            }
+        }
+        if (second && second->scale < best->scale) {
+            best->usual_bytes_per_s = second->usual_bytes_per_s;
+            best->floor_bytes_per_s = second->floor_bytes_per_s;
+        }
+    }
+}
+
 void rm_baseline_apply(struct rm_cluster_context *context)
 {
     struct rm_baseline *basis = &context->diagnosis->basis;
-    struct rm_values rates = { 0 };
-    size_t kept = 0;
+    double unit = fmax(basis->link_gbps * GBPS, 1), usual = NAN;
+    bool software = context->diagnosis->software;
 
-    for (size_t i = 0; i < context->test_count; i++)
-        if (!context->tests[i].cross)
-            rm_values_add(&rates, scaled_rate(context, &context->tests[i]));
-
-    struct rm_spread spread = rm_spread_of(&rates);
-    double usual = isnan(spread.usual) ? 1 : judge_level(context, spread.usual);
-
-    rm_values_clear(&rates);
-    context->deviation = spread.cautious;
-    for (size_t i = 0; i < context->test_count; i++) {
-        struct rm_test test = context->tests[i];
-
-        test.share = scaled_rate(context, &test) / usual;
-        /* Drop slow cross-rail tests, because that path may be slow by design. */
-        if (!test.cross || test.share > 1 - fmax(0.06, 3 * spread.cautious))
-            context->tests[kept++] = test;
+    for (size_t i = 0; i < context->port_count; i++) {
+        context->ports[i].usual_bytes_per_s = unit * context->ports[i].scale;
+        context->ports[i].floor_bytes_per_s =
+            software ? 0 : fmax(floor_bytes_per_s(basis), 0) * context->ports[i].scale;
     }
-    context->diagnosis->test_count = context->test_count = kept;
-    rm_scopes_index(context);
-    set_thresholds(context, usual);
-    if (!context->diagnosis->software && !isnan(spread.usual)) {
-        basis->usual_bytes_per_s = usual;
-        basis->spread = spread.deviation;
-        basis->slow_below_bytes_per_s = usual * (1 - context->least_drop);
-    }
+    if (basis->link_gbps > 0)
+        check_against_links(context);
+    if (!software)
+        usual = basis->usual_bytes_per_s = choose_usual(context, unit);
+    for (size_t i = 0; usual > 0 && i < context->port_count; i++)
+        context->ports[i].usual_bytes_per_s *= usual / unit;
+    allow_for_link_rates(context);
+    allow_for_lone_links(context);
+    if (usual > 0)
+        basis->slow_below_bytes_per_s = usual * rm_slow_below(context, 0, INFINITY);
     basis->text = basis_text(context);
+    rm_clear_ports(context);
 }

@@ -1,4 +1,4 @@
-/* Finds swapped cables. */
+/* Finds swapped cables, and rails that are not joined. */
 #include <stdlib.h>
 
 #include "base/alloc.h"
@@ -13,9 +13,9 @@ static int reached_rail(const struct rm_cluster_context *context, int port, int 
     int own = rm_rail_of(context, port), reached = -1, misses = 0;
     const struct rm_test *test;
 
-    RM_EACH_TEST (test, context, RM_SCOPE_PORT, port) {
+    RM_EACH_TEST (test, &context->ports[port].tests) {
         int far = rm_other_end(test, port), rail = rm_rail_of(context, far);
-        bool fast = test->share >= 1 - context->sure_drop;
+        bool fast = !test->bad;
 
         if (rm_host_of(context, far) == rm_host_of(context, port))
             continue;
@@ -34,19 +34,15 @@ static void mark_explained(struct rm_cluster_context *context, int port)
 {
     struct rm_test *test;
 
-    RM_EACH_TEST (test, context, RM_SCOPE_PORT, port) {
-        if (!rm_is_low(test, context->low_drop))
-            continue;
-        test->cause = RM_EXPLAINED;
-        test->expected = 0;
-    }
+    RM_EACH_TEST (test, &context->ports[port].tests)
+        test->explained |= test->slow;
 }
 
 static bool has_one_partner(const struct rm_cluster_context *context, int port, int host)
 {
     const struct rm_test *test;
 
-    RM_EACH_TEST (test, context, RM_SCOPE_PORT, port) {
+    RM_EACH_TEST (test, &context->ports[port].tests) {
         int far = rm_host_of(context, rm_other_end(test, port));
 
         if (far != host && far != rm_host_of(context, port))
@@ -110,7 +106,8 @@ static void find_by_fabric(struct rm_cluster_context *context)
     /* Three passes: find a leaf's majority rail (Boyer-Moore), count it, report the rest. */
     for (int pass = 0; pass < 3; pass++) {
         for (int port = 0; port < (int)context->port_count; port++) {
-            int at = context->ports[port].leaf, rail = rm_rail_of(context, port);
+            int own = context->ports[port].leaf, rail = rm_rail_of(context, port);
+            int at = own < 0 ? -1 : context->leaves[own].index;
             struct leaf_vote *leaf = at < 0 ? NULL : &leaves[at];
             struct rm_port_name name = rm_context_port_name(context, port);
 
@@ -138,9 +135,28 @@ static void find_by_fabric(struct rm_cluster_context *context)
     free(leaves);
 }
 
-void rm_find_swapped_cables(struct rm_cluster_context *context)
+/* Rails that are not joined, or only by a narrow path, are a design and not a fault. */
+static void find_separate_rails(struct rm_cluster_context *context)
+{
+    struct rm_test *test;
+
+    RM_SELECT(&context->chosen, test, &context->tests, test->between_rails && test->witness);
+
+    struct rm_evidence evidence = rm_evidence_of(context, &context->chosen);
+
+    if (!evidence.slow || evidence.slow < (1 - RM_CALM_SHARE) * evidence.tests)
+        return;
+    rm_warn(&context->diagnosis->warnings, RM_ID_RAILS_APART,
+            "The path from one rail to another %s.", rm_state_of(context, &evidence));
+    RM_EACH_TEST (test, &context->tests)
+        test->explained |= test->between_rails && test->slow;
+}
+
+void rm_find_bad_cabling(struct rm_cluster_context *context)
 {
     find_by_traffic(context);
+    find_separate_rails(context);
     if (context->fabric)
         find_by_fabric(context);
+    rm_clear_ports(context);
 }

@@ -15,10 +15,11 @@ const char *const rm_health_names[] = { "absent", "untested", "good", "suspect",
 
 /* Evidence from inside a host comes first, because it shows which end of a pair to blame. */
 static void (*const stages[])(struct rm_cluster_context *context) = {
-    rm_find_in_notes,       rm_find_odd_hosts,      rm_find_slow_intra_node, rm_baseline_apply,
-    rm_find_swapped_cables, rm_find_steady_causes,  rm_find_erratic_causes,  rm_describe_causes,
-    rm_find_bad_pairs,      rm_find_doubtful_ports, rm_find_other_failures,  rm_health_assess,
-    rm_cluster_finish,      rm_health_list_hosts,
+    rm_find_in_notes, rm_find_odd_hosts, rm_find_slow_intra_node, rm_baseline_apply,
+    rm_find_bad_cabling, rm_find_slow_switches, rm_find_slow_uplinks, rm_find_groups,
+    rm_find_bad_ports, rm_find_uneven_rails, rm_find_bad_pairs, rm_find_doubtful_ports,
+    rm_report_disturbance, rm_find_other_failures, rm_health_assess, rm_check_reach,
+    rm_cluster_finish, rm_health_list_hosts,
 };
 
 static const char *passing_headline(struct rm_cluster_context *context)
@@ -55,13 +56,13 @@ static void conclude(struct rm_cluster_context *context)
     for (size_t i = 0; i < diagnosis->findings.count; i++)
         alike += diagnosis->findings.items[i].severity == worst;
 
-    const char *hosts =
-        !diagnosis->port_count
+    bool all_slowed = context->spine_is_slow || (worst == RM_SEVERITY_FAIL && diagnosis->good.count == diagnosis->host_count);
+    const char *hosts = !diagnosis->port_count
             ? ""
-            : RM_TEXT(context, " %s of %s host%s %s safe to train on.",
+            : RM_TEXT(context, " %s of %s host%s %s %s.",
                       rm_show_count((int64_t)diagnosis->good.count).text,
                       rm_show_count((int64_t)diagnosis->host_count).text,
-                      rm_plural(diagnosis->host_count), diagnosis->good.count == 1 ? "is" : "are");
+                      rm_plural(diagnosis->host_count), diagnosis->good.count == 1 ? "is" : "are", all_slowed ? "healthy, but not clear of a fault that hosts share" : "safe to train on");
 
     if (diagnosis->verdict == RM_CLUSTER_FAIL)
         diagnosis->headline =
@@ -73,17 +74,27 @@ static void conclude(struct rm_cluster_context *context)
 
 static void context_clear(struct rm_cluster_context *context)
 {
-    for (size_t scope = 0; scope < RM_SCOPE_COUNT; scope++) {
-        free(context->by[scope].starts);
-        free(context->by[scope].items);
+    for (size_t port = 0; port < context->port_count; port++)
+        free(context->ports[port].tests.items);
+    for (size_t leaf = 0; leaf < context->leaf_count; leaf++)
+        free(context->leaves[leaf].tests.items);
+    for (size_t rail = 0; rail <= context->rails.count; rail++) {
+        free(context->rail_tests[rail].items);
+        for (size_t way = 0; way < RM_WAY_COUNT; way++)
+            rm_values_clear(&context->disturbances[rail][way].slow);
     }
     rm_run_machines_clear(&context->machines);
     free((void *)context->topologies);
     free(context->silent);
     free(context->ports);
-    free(context->tests);
-    free(context->causes);
-    free(context->rail_scales);
+    free(context->slower_by_design);
+    free(context->leaves);
+    free(context->store);
+    free(context->tests.items);
+    free(context->rail_tests);
+    free(context->level_tests.items);
+    free(context->chosen.items);
+    free(context->disturbances);
     rm_names_clear(&context->hosts);
     rm_names_clear(&context->rails);
 }
@@ -126,6 +137,7 @@ void rm_diagnosis_destroy(struct rm_diagnosis *diagnosis)
     free((void *)diagnosis->rails);
     free(diagnosis->ports);
     free(diagnosis->untested);
+    free(diagnosis->retests);
     free((void *)diagnosis->good.names);
     free((void *)diagnosis->bad.names);
     free((void *)diagnosis->unproven.names);

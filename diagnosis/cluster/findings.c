@@ -61,10 +61,11 @@ static void add_suspect_hosts(struct rm_buffer *command, const struct rm_finding
 static const char *next_command(struct rm_cluster_context *context,
                                 const struct rm_finding *finding)
 {
-    const char *form = rm_finding_kinds[finding->kind].command;
+    const char *usual = rm_finding_kinds[finding->kind].command;
+    const char *form = finding->command ? finding->command : usual;
     struct rm_buffer command = { 0 }, line = { 0 };
 
-    if (!form)
+    if (!usual)
         return finding->command;
     if (strstr(form, "mlxlink") && !(finding->nic && rm_text_starts(finding->nic, "mlx")))
         form = "%h: rdma link show; rdma statistic show";

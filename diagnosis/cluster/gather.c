@@ -1,4 +1,4 @@
-/* From a run's records to numbered hosts, rails, ports and tests. */
+/* From a run's records to numbered hosts, rails, ports, leaves and tests. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -99,23 +99,25 @@ static void add_test(struct rm_cluster_context *context, const struct rm_sample 
 {
     int from = rm_context_port(context, sample->host, sample->nic);
     int to = rm_context_port(context, sample->peers[0].host, sample->peers[0].nic);
+    struct rm_port_context *ends[] = { &context->ports[from], &context->ports[to] };
     double bytes_per_s = sample->error ? 0 : sample->bytes_per_s;
-    bool cross = rm_text_equal(sample->variant, RM_VARIANT_CROSS);
 
-    context->ports[from].present = context->ports[to].present = true;
-    if (from == to || isnan(bytes_per_s) || (cross && bytes_per_s == 0))
+    ends[0]->present = ends[1]->present = true;
+    ends[0]->link_gbps = fmax(ends[0]->link_gbps, sample->link_gbps);
+    ends[1]->link_gbps = fmax(ends[1]->link_gbps, sample->peer_link_gbps);
+    if (from == to || isnan(bytes_per_s))
         return;
     /* A transfer that broke as its host went away says nothing about the other end. */
     if (bytes_per_s == 0 &&
         (context->silent[rm_host_of(context, from)] || context->silent[rm_host_of(context, to)]))
         return;
-    *RM_APPEND(context->tests, context->test_count) = (struct rm_test){
+    *RM_APPEND(context->store, context->store_count) = (struct rm_test){
         .ends = { from, to },
-        .cause = -1,
-        .light = cross || rm_text_equal(sample->variant, RM_VARIANT_RETEST),
-        .cross = cross,
+        .service_level = sample->service_level,
+        .retest = rm_text_equal(sample->variant, RM_VARIANT_RETEST),
+        .cross = rm_text_equal(sample->variant, RM_VARIANT_CROSS),
         .bytes_per_s = bytes_per_s,
-        .expected = 1,
+        .design = 1,
         .error = sample->error,
     };
 }
@@ -165,19 +167,92 @@ static void expect_ports(struct rm_cluster_context *context)
 
 static void find_leaves(struct rm_cluster_context *context)
 {
-    for (int port = 0; port < (int)context->port_count; port++) {
-        struct rm_port_name name = rm_context_port_name(context, port);
-        bool placed = context->fabric && context->ports[port].present;
+    struct rm_names keys = { 0 };
 
-        context->ports[port].cause = -1;
-        context->ports[port].leaf =
-            placed ? rm_fabric_leaf(context->fabric, name.host, name.nic) : -1;
-        if (placed && context->ports[port].leaf < 0 &&
-            !rm_findings_have(&context->diagnosis->warnings, RM_ID_NOT_IN_FABRIC))
+    for (int port = 0; context->fabric && port < (int)context->port_count; port++) {
+        struct rm_port_name name = rm_context_port_name(context, port);
+        int rail = rm_rail_of(context, port);
+
+        if (!context->ports[port].present)
+            continue;
+
+        int index = rm_fabric_leaf(context->fabric, name.host, name.nic);
+
+        if (index >= 0) {
+            int leaf = context->ports[port].leaf = rm_names_addf(&keys, "%d %d", index, rail);
+
+            if ((size_t)leaf == context->leaf_count)
+                *RM_APPEND(context->leaves, context->leaf_count) = (struct rm_leaf){ index, rail };
+            context->leaves[leaf].port_count++;
+        } else if (!rm_findings_have(&context->diagnosis->warnings, RM_ID_NOT_IN_FABRIC)) {
             rm_warn(&context->diagnosis->warnings, RM_ID_NOT_IN_FABRIC,
                     "The fabric does not say where every port plugs in; the first is %s %s.",
                     name.host, name.nic);
+        }
     }
+    rm_names_clear(&keys);
+}
+
+static int pod_of(const struct rm_fabric *fabric, const struct rm_leaf *leaf)
+{
+    int zone = fabric->switches[leaf->index].zone;
+
+    return zone < 0 ? -1 : fabric->zones[zone].parent;
+}
+
+static enum rm_way way_of(const struct rm_cluster_context *context, const struct rm_test *test)
+{
+    int from = context->ports[test->ends[0]].leaf, to = context->ports[test->ends[1]].leaf;
+    bool placed = from >= 0 && to >= 0;
+
+    if (placed && context->leaves[from].index == context->leaves[to].index)
+        return RM_WAY_LEAF;
+    if (test->retest || test->cross)
+        return RM_WAY_QUIET;
+    if (test->between_rails || (placed && pod_of(context->fabric, &context->leaves[from]) !=
+                                              pod_of(context->fabric, &context->leaves[to])))
+        return RM_WAY_CORE;
+    return placed ? RM_WAY_SPINE : RM_WAY_UNKNOWN;
+}
+
+static int by_pair(const void *a, const void *b)
+{
+    const int *one = ((const struct rm_test *)a)->ends, *other = ((const struct rm_test *)b)->ends;
+    int order = RM_MIN(one[0], one[1]) - RM_MIN(other[0], other[1]);
+
+    return order ? order : RM_MAX(one[0], one[1]) - RM_MAX(other[0], other[1]);
+}
+
+static void list_test(struct rm_cluster_context *context, struct rm_test *test)
+{
+    const int *ends = test->ends;
+    int rails[] = { rm_rail_of(context, ends[0]), rm_rail_of(context, ends[1]) };
+    int leaves[] = { context->ports[ends[0]].leaf, context->ports[ends[1]].leaf };
+
+    /* Hosts may give one rail different names. */
+    test->between_rails = rails[0] != rails[1] &&
+                          context->ports[ends[0] - rails[0] + rails[1]].present &&
+                          context->ports[ends[1] - rails[1] + rails[0]].present;
+    test->way = way_of(context, test);
+    rm_tests_add(test->service_level < 0 ? &context->tests : &context->level_tests, test);
+    for (int end = 0; test->service_level < 0 && end < 2; end++) {
+        rm_tests_add(&context->ports[ends[end]].tests, test);
+        if (!end || rails[0] != rails[1])
+            rm_tests_add(&context->rail_tests[rails[end]], test);
+        if (leaves[end] >= 0 && (!end || leaves[0] != leaves[1]))
+            rm_tests_add(&context->leaves[leaves[end]].tests, test);
+    }
+}
+
+static void list_tests(struct rm_cluster_context *context)
+{
+    rm_sort(context->store, context->store_count, sizeof(*context->store), by_pair);
+    for (size_t i = 0; i < context->store_count; i++) {
+        context->pair_count += !i || by_pair(&context->store[i - 1], &context->store[i]);
+        context->store[i].pair = (int)context->pair_count;
+        list_test(context, &context->store[i]);
+    }
+    context->diagnosis->test_count = context->tests.count;
 }
 
 void rm_context_gather(struct rm_cluster_context *context)
@@ -200,6 +275,12 @@ void rm_context_gather(struct rm_cluster_context *context)
     context->ports = rm_alloc(context->port_count, sizeof(*context->ports));
     diagnosis->ports = rm_alloc(context->port_count, sizeof(*diagnosis->ports));
     context->silent = rm_alloc(context->hosts.count, sizeof(*context->silent));
+    context->rail_tests = rm_alloc(context->rails.count + 1, sizeof(*context->rail_tests));
+    context->disturbances = rm_alloc(context->rails.count + 1, sizeof(*context->disturbances));
+    for (size_t port = 0; port < context->port_count; port++)
+        context->ports[port] = (struct rm_port_context){
+            .leaf = -1, .link_gbps = NAN, .loopback_bytes_per_s = NAN, .blamed_bytes_per_s = NAN
+        };
     if (!fits)
         rm_cluster_report(context, RM_ID_UNREADABLE_RECORD, NULL, NULL,
                           "No pair test was judged: hosts times NIC names is past the limit of %s.",
@@ -213,5 +294,6 @@ void rm_context_gather(struct rm_cluster_context *context)
             add_test(context, sample);
     expect_ports(context);
     find_leaves(context);
-    context->alone = context->hosts.count == 1 && run->host_count == 1 && !context->test_count;
+    list_tests(context);
+    context->alone = context->hosts.count == 1 && run->host_count == 1 && !context->tests.count;
 }

@@ -7,44 +7,57 @@
 #include "base/text.h"
 #include "diagnosis/cluster/cluster_internal.h"
 
-enum { PORTS_NAMED = 4 };
+enum { PORTS_NAMED = 4, ENOUGH_TESTS_EACH_WAY = 2 };
 
-/* Whether the result says something about this port, and not only about a fault elsewhere. */
-static bool is_own_result(const struct rm_cluster_context *context, const struct rm_test *test,
-                          int port)
+int rm_retests_of(const struct rm_cluster_context *context, int port)
 {
-    const struct rm_cause *cause = test->cause < 0 ? NULL : &context->causes[test->cause];
-    int end = test->ends[1] == port;
+    const struct rm_test *test;
+    int retests = 0;
 
-    if (!cause)
-        return test->cause == -1;
-    return cause->scope <= RM_SCOPE_LEAF &&
-           (cause->alternative >= 0 ||
-            rm_scope_member(context, cause->scope, test, end) == cause->index);
+    RM_EACH_TEST (test, &context->ports[port].tests)
+        retests += test->retest && test->ends[0] == port;
+    return retests;
 }
 
-/* Returns false if the port only sent or only received. */
-static bool assess_port(struct rm_cluster_context *context, int port)
+/* Software RDMA has no usual rate, so its figure is a plain median. */
+static double rate_of(const struct rm_cluster_context *context, const struct rm_port_context *port)
 {
-    struct rm_port_health *health = &context->diagnosis->ports[port];
-    double usual = context->diagnosis->basis.usual_bytes_per_s;
     struct rm_values rates = { 0 };
     const struct rm_test *test;
-    bool proven = context->alone && context->ports[port].looped, ways[] = { false, false };
 
-    RM_EACH_TEST (test, context, RM_SCOPE_PORT, port) {
-        health->tests++;
-        ways[test->ends[1] == port] = true;
-        if (is_own_result(context, test, port))
+    if (!context->diagnosis->software)
+        return isnan(port->blamed_bytes_per_s)
+                   ? fmin(port->as[0].level, port->as[1].level) * port->usual_bytes_per_s
+                   : port->blamed_bytes_per_s;
+    RM_EACH_TEST (test, &port->tests)
+        if (!test->explained || !isnan(port->blamed_bytes_per_s))
             rm_values_add(&rates, test->bytes_per_s);
-        proven |= test->cause == -1 && test->share > 0 &&
-                  test->expected >= 1 - context->least_drop && !rm_is_low(test, context->sure_drop);
-    }
-    health->bytes_per_s = rm_values_take_median(&rates);
-    health->share = health->bytes_per_s / (usual * context->rail_scales[rm_rail_of(context, port)]);
-    if (context->ports[port].present)
-        rm_health_worsen(context, port, proven ? RM_HEALTH_GOOD : RM_HEALTH_UNTESTED);
-    return ways[0] == ways[1];
+    return rm_values_take_median(&rates);
+}
+
+/* Returns false if the port's results are all of one direction. */
+static bool assess_port(struct rm_cluster_context *context, int index)
+{
+    struct rm_port_health *health = &context->diagnosis->ports[index];
+    const struct rm_port_context *port = &context->ports[index];
+    bool cleared = port->as[0].cleared || port->as[1].cleared;
+    int wanted = port->retests_wanted;
+
+    health->tests = (int)port->tests.count;
+    health->bytes_per_s = rate_of(context, port);
+    health->share = health->bytes_per_s / context->diagnosis->basis.usual_bytes_per_s / port->scale;
+    if (port->present)
+        rm_health_worsen(context, index,
+                         cleared || (context->alone && port->looped) ? RM_HEALTH_GOOD
+                                                                     : RM_HEALTH_UNTESTED);
+    if (health->health == RM_HEALTH_UNTESTED ||
+        (health->health == RM_HEALTH_GOOD &&
+         RM_MIN(port->as[0].tests, port->as[1].tests) < ENOUGH_TESTS_EACH_WAY))
+        wanted = RM_MAX(wanted, RM_RETESTS_TO_CONFIRM);
+    if (rm_retests_of(context, index) < wanted)
+        rm_ask_retest(context, index, -1,
+                      health->health > RM_HEALTH_SUSPECT ? RM_RETEST_CONFIRM : RM_RETEST_DOUBT);
+    return health->health != RM_HEALTH_GOOD || !port->as[0].tests == !port->as[1].tests;
 }
 
 static void report_untested(struct rm_cluster_context *context)
@@ -94,7 +107,7 @@ void rm_health_assess(struct rm_cluster_context *context)
                 one_way, rm_plural(one_way));
 }
 
-static bool is_proven(const struct rm_diagnosis *diagnosis, size_t host)
+bool rm_host_is_proven(const struct rm_diagnosis *diagnosis, size_t host)
 {
     size_t good = 0;
 
@@ -121,9 +134,9 @@ void rm_health_list_hosts(struct rm_cluster_context *context)
             blamed[host] = true;
     }
     for (size_t host = 0; host < diagnosis->host_count; host++) {
-        struct rm_host_list *list = blamed[host]                 ? &diagnosis->bad
-                                    : is_proven(diagnosis, host) ? &diagnosis->good
-                                                                 : &diagnosis->unproven;
+        struct rm_host_list *list = blamed[host]                         ? &diagnosis->bad
+                                    : rm_host_is_proven(diagnosis, host) ? &diagnosis->good
+                                                                         : &diagnosis->unproven;
 
         *RM_APPEND(list->names, list->count) = diagnosis->hosts[host];
     }

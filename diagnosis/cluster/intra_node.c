@@ -43,9 +43,14 @@ static void gather_loopbacks(const struct rm_cluster_context *context, struct lo
         else if (sample->size_bytes != MARKED_LOOPBACK_BYTES)
             loopbacks->mark = NAN;
 
-        double rate = context->diagnosis->software && sample->bytes_per_s > 0
-                          ? 1
-                          : sample->bytes_per_s / context->rail_scales[rm_rail_of(context, port)];
+        const struct rm_port_context *own = &context->ports[port];
+        double rate = sample->bytes_per_s;
+
+        /* A loopback avoids the link, so a NIC on a slower link may outrun it. */
+        if (context->diagnosis->software && rate > 0)
+            rate = 1;
+        else if (own->scale < 1)
+            rate = RM_MIN(own->link_gbps * 1e9 / 8, rate) / own->scale;
 
         rm_values_add(&loopbacks->by_port[port], sample->error ? 0 : rate);
     }
@@ -87,17 +92,28 @@ static void judge_loopback(struct rm_cluster_context *context, const struct loop
 {
     struct rm_port_name name = rm_context_port_name(context, port);
     double rate = rm_median(loopbacks->by_port[port].items, loopbacks->by_port[port].count);
-    double scale = context->rail_scales[rm_rail_of(context, port)];
+    struct rm_port_context *own = &context->ports[port];
+    size_t repeats = loopbacks->by_port[port].count;
+    double scale = own->scale;
     struct rm_finding *finding;
 
-    context->ports[port].looped |= rate > 0;
+    own->looped |= rate > 0;
+    own->loopback_is_slow |=
+        rate == 0 || is_slow(context, loopbacks, rate, usual, (repeats + 1) / 2);
+    if (!context->diagnosis->software || rate == 0)
+        own->loopback_bytes_per_s = rate * scale;
+    if (own->loopback_is_slow && repeats <= RM_RETESTS_TO_CONFIRM)
+        rm_ask_retest(context, port, port, RM_RETEST_DOUBT);
     if (rate == 0) {
         rm_cluster_report(context, RM_ID_FAILED_LOOPBACK, name.host, name.nic,
                           "%s %s cannot send to itself.", name.host, name.nic)
             ->evidence = rm_names_keep(&context->diagnosis->strings, loopbacks->errors[port]);
-    } else if (is_slow(context, loopbacks, rate, usual, (loopbacks->by_port[port].count + 1) / 2)) {
+    } else if (is_slow(context, loopbacks, rate, usual, (repeats + 1) / 2)) {
+        bool sure = repeats > 1; /* one slow result may be a stray dip */
+
         finding = rm_cluster_report(
-            context, RM_ID_SLOW_LOOPBACK, name.host, name.nic,
+            context, sure ? RM_ID_SLOW_LOOPBACK : RM_ID_DOUBTFUL_PORT, sure ? name.host : NULL,
+            sure ? name.nic : NULL,
             "%s %s reaches %s when it sends to itself, against the usual %s%s.", name.host,
             name.nic, rm_show_gbps(rate * scale).text, rm_show_gbps(usual * scale).text,
             rate < loopbacks->mark
@@ -105,6 +121,8 @@ static void judge_loopback(struct rm_cluster_context *context, const struct loop
                 : "");
         finding->bytes_per_s = rate * scale;
         finding->expected_bytes_per_s = usual * scale;
+        if (!sure)
+            rm_finding_suspect(finding, name);
     }
 }
 
@@ -117,7 +135,7 @@ static void judge_rail(struct rm_cluster_context *context, const struct loopback
     double usual = loopbacks->spread.usual;
 
     if (ports >= RM_MAX(HOSTS_FOR_A_RAIL, context->hosts.count / 2) && isnan(own) &&
-        context->test_count)
+        context->tests.count)
         return;
     if (ports >= HOSTS_FOR_A_RAIL && is_slow(context, loopbacks, own, usual, ports))
         usual = own;

@@ -153,6 +153,14 @@ static void report_change(struct rm_cluster_context *context, size_t host,
     /* The pairs probe reports ports that are down; an unselected rail is not a fault. */
     if (strcmp(change->what, "port state") == 0)
         return;
+    /* links.c judges the rates of rails. Hosts of another design share its other traits too. */
+    if (strcmp(change->what, "port rate") == 0 && rm_context_port(context, name, nic) >= 0) {
+        if (context->ports[rm_context_port(context, name, nic)].known_fault)
+            return;
+        id = RM_ID_NONE;
+    }
+    if (context->slower_by_design[host] && alike > 1 && id != RM_ID_MISSING_NIC)
+        id = RM_ID_NONE;
     if (id && (!nic || !context->rails.count || rm_names_find(&context->rails, nic) >= 0))
         rm_cluster_report(context, id, name, nic, "%s", sentence)->evidence =
             RM_TEXT(context, "This holds for %zu of %zu hosts.", alike, all);

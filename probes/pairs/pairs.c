@@ -11,7 +11,7 @@
 #include "diagnosis/cluster.h"
 #include "probes/probe.h"
 
-enum { COVER_ROUNDS = 4, LEAF_ROUNDS = 3, SPINE_ROUNDS = 3 };
+enum { COVER_ROUNDS = 4, LEAF_ROUNDS = 3, SPINE_ROUNDS = 3, SERVICE_LEVELS_TRIED = 8 };
 
 /* A failure stalls its whole round, so a port that only ever fails is left to the retests. */
 enum { MOST_FAILURES = 4 };
@@ -101,8 +101,9 @@ static bool test_round(struct rm_pairs *pairs, rm_pairer *pairer, struct rm_tria
                 rm_transfers_add(&transfers, pairings[i].one, rail, pairings[i].other, rail);
     }
 
-    bool ok =
-        rm_pairs_exchange(pairs, &transfers, labels, err) && rm_pairs_check_counters(pairs, err);
+    bool both_ways = pairs->service_level < 0;
+    bool ok = (both_ways ? rm_pairs_exchange : rm_pairs_send)(pairs, &transfers, labels, err) &&
+              rm_pairs_check_counters(pairs, err);
 
     pairs->round_bytes_per_s = 0;
     for (size_t i = 0; i < transfers.count; i++)
@@ -182,6 +183,42 @@ static bool soak(struct rm_pairs *pairs, double soak_s, struct rm_error *err)
     return ok;
 }
 
+/* The job's service level, or -1 unless the rails are InfiniBand. */
+static int own_service_level(const struct rm_pairs *pairs)
+{
+    for (size_t host = 0; host < pairs->host_count; host++) {
+        const struct rm_testbed_host *member = &pairs->session->testbed->hosts[host];
+        const json_t *settings = json_object_get(member->details, "settings");
+
+        if (pairs->rails->present[host] &&
+            member->topology->nics[pairs->rails->ends[host].nic].layer == RM_LAYER_INFINIBAND)
+            return (int)json_integer_value(json_object_get(settings, "service_level"));
+    }
+    return -1;
+}
+
+/* A subnet may route adaptively on only some service levels. Repeats one round on each in turn. */
+static bool try_service_levels(struct rm_pairs *pairs, struct rm_error *err)
+{
+    struct rm_trial labels = { .variant = RM_VARIANT_SERVICE_LEVEL };
+    int own = pairs->collides ? own_service_level(pairs) : -1, better = -1;
+    bool ok = true;
+
+    for (int level = 0; ok && own >= 0 && better < 0 && level < SERVICE_LEVELS_TRIED; level++) {
+        if (level == own)
+            continue;
+        pairs->service_level = level;
+        ok = test_round(pairs, spans_leaves(pairs) ? rm_pair_halves : rm_pair_all, labels, err);
+
+        struct rm_diagnosis *diagnosis = rm_diagnose(pairs->session->run, NULL);
+
+        better = diagnosis->service_level;
+        rm_diagnosis_destroy(diagnosis);
+    }
+    pairs->service_level = -1;
+    return ok;
+}
+
 static bool note_skips(struct rm_pairs *pairs, struct rm_error *err)
 {
     struct rm_session *session = pairs->session;
@@ -205,7 +242,7 @@ static bool note_skips(struct rm_pairs *pairs, struct rm_error *err)
            (!pairs->far_from_gpus ||
             rm_session_note(session, rm_note_blank(RM_NOTE_SKIP, "far-gpu"), err,
                             "Pair tests from GPU memory, on %zu port%s: no GPU is known to share "
-                            "its PCIe switch.",
+ "its PCIe switch at the port's rate.",
                             pairs->far_from_gpus, rm_plural(pairs->far_from_gpus)));
 }
 
@@ -231,9 +268,7 @@ static bool summarise(struct rm_pairs *pairs, struct rm_error *err)
                            pairs->host_count > 1 ? "are healthy" : "pass their loopback test",
                            isnan(note.value) ? "" : "; the usual rate is ",
                            isnan(note.value) ? "" : rm_show_gbps(note.value).text,
-                           silent       ? "; not every host kept answering"
-                           : good < all ? "; `railmap diagnose` says what is wrong"
-                                        : "");
+                           silent ? "; not every host kept answering" : "");
 }
 
 /* Refuses tests that would fill the run before its verdict. Each port sends once per round. */
@@ -293,13 +328,15 @@ static bool test_all(struct rm_pairs *pairs, const struct options *options, stru
     return (!spans_leaves(pairs) || test_leaves(pairs, err)) &&
            test_rounds(pairs, rm_pair_all, RM_VARIANT_COVER,
                        cover_rounds(pairs, options->all_pairs), err) &&
-           soak(pairs, options->soak_s, err) && rm_pairs_retest(pairs, err);
+           soak(pairs, options->soak_s, err) && rm_pairs_retest(pairs, err) &&
+           try_service_levels(pairs, err);
 }
 
 static bool run_pairs(struct rm_session *session, const void *options, struct rm_error *err)
 {
     struct rm_pairs pairs = { .session = session,
                               .host_count = session->testbed->host_count,
+                              .service_level = -1,
                               .duration_s = rm_session_duration_s(session, 0.5, 2) };
 
     rm_pairs_find_rails(&pairs);
@@ -318,8 +355,8 @@ const struct rm_probe rm_pairs_probe = {
     .summary = "test every port against a few others, and find the bad ones",
     .description =
         "Each port sends to itself, then to others of its rail in rounds of disjoint pairs, in "
-        "both directions, from the nearest GPU's memory where there is one. Only the suspects are "
-        "tested again, so the rounds hardly grow with the cluster.\n\n"
+        "both directions, from the nearest GPU's memory where there is one. Suspects and slow routes are "
+ "tested again with the rest of the fabric quiet, so the rounds hardly grow with the cluster.\n\n"
         "With a fabric, rounds inside the leaves are separate from rounds across the spine. "
         "`railmap diagnose RUN` gives the verdict.",
     .example = "mpirun railmap-probe pairs -o runs/accept\n"

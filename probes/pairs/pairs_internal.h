@@ -22,6 +22,8 @@ struct rm_pairs {
     size_t rail_count, host_count, batch_count;
     size_t far_from_gpus; /* ports that share no PCIe switch with a GPU */
     double duration_s;
+    int service_level;        /* of the transfers being made; -1 for the job's own */
+    bool collides;            /* the last diagnosis found that transfers slow each other */
     double round_bytes_per_s; /* the sum over the last round's second direction */
     size_t carried, refused;  /* transfers that gave a result, and those that could not be set up */
     char refusal[256];        /* the message of the first refused one */

@@ -81,7 +81,7 @@ static struct rm_end choose_end(struct rm_pairs *pairs, size_t host, size_t nic)
 
     enum rm_path path = rm_host_path(topology, (size_t)end.memory.index, nic);
 
-    if (path == RM_PATH_UNKNOWN ? topology->gpu_count == 1 : path <= RM_PATH_PXB)
+    if ((path == RM_PATH_UNKNOWN ? topology->gpu_count == 1 : path <= RM_PATH_PXB) && !rm_session_gpu_limits_port(pairs->session, &end))
         return end;
     pairs->far_from_gpus++;
     return rm_session_end(pairs->session, host, nic);
@@ -214,7 +214,7 @@ static bool note_unusable(struct rm_pairs *pairs, size_t rail, struct rm_error *
                 is_down(pairs, host, rail);
     }
     whole.finding.nic = pairs->rails[rail].name;
-    whole.finding.remedy = "If it is not meant to be cabled, leave it out with --exclude-nics.";
+    whole.finding.remedy = "Cable it, or leave it out with --exclude-nics.";
     if (down == present && present > 1)
         return rm_session_note(pairs->session, whole, err, "%s is down on all %zu hosts.",
                                whole.finding.nic, present);

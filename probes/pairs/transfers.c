@@ -33,7 +33,7 @@ static void take_outcome(struct rm_pairs *pairs, struct rm_transfer *transfer,
     transfer->bytes_per_s = carried ? outcome->bytes_per_s : 0;
     transfer->staged = carried && outcome->access == RM_ACCESS_STAGED;
     pairs->carried += carried;
-    if (!is_loopback(transfer)) {
+    if (!is_loopback(transfer) && pairs->service_level < 0) {
         count_failure(&pairs->rails[transfer->from_rail].failures[transfer->from_host],
                       outcome->status);
         count_failure(&pairs->rails[transfer->to_rail].failures[transfer->to_host],
@@ -77,6 +77,8 @@ static bool send_batch(struct rm_pairs *pairs, struct rm_transfers *transfers, s
             rm_session_stream(session, from, rm_session_large_size(session, from),
                               pairs->duration_s),
         };
+        labels.flow.load.sets_service_level = pairs->service_level >= 0;
+        labels.flow.load.service_level = RM_MAX(pairs->service_level, 0);
         if (is_loopback(transfer))
             labels.flow.from = labels.flow.to = rm_session_gpu_end(session, from->host, from->nic);
         owners[count] = i;

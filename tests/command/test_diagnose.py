@@ -99,11 +99,11 @@ def test_a_port_that_comes_and_goes_is_named(tmp_path: Path) -> None:
 
 
 @pytest.mark.parametrize("rates, verdict, findings", [
-    ([200], "incomplete", ["doubtful-pair"]), ([200, 210], "fail", ["slow-pair"]),
+    ([200], "pass", []), ([200, 210], "fail", ["slow-pair"]),
     ([0], "fail", ["failed-pair"]), ([200, 390], "pass", [])])
 def test_one_bad_pair_blames_neither_end(tmp_path: Path, rates: list[float], verdict: str,
                                          findings: list[str]) -> None:
-    first, *rows = invent(16, 2, {})
+    first, *rows = invent(16, 2, {}, both_ways=True)
     answer = judge(tmp_path, rows + [(*first[:4], rate) for rate in rates], verdict)
     assert told(answer) == findings and ("passing-dip" in warned(answer)) == (verdict == "pass")
 
@@ -293,13 +293,11 @@ def test_two_results_are_too_few_to_blame_a_port_for_a_small_difference(tmp_path
     assert ask("diagnose", write(tmp_path, rows), status=(0, 3))["bad_hosts"] == []
 
 
-def test_a_port_that_is_probably_slow_is_neither_blamed_nor_good(tmp_path: Path) -> None:
-    """Eight results at 90% are 3.7 standard errors low, where the others' spread is about 6%."""
-    rows = invent(8, 2, {}, noise=0, both_ways=True)
-    rows = [(*row[:4], 390 * (0.9 if ("h0003", "mlx5_1") in (row[:2], row[2:4]) else
-                              1 + 0.045 * (i // 2 % 3 - 1))) for i, row in enumerate(rows)]
+def test_a_port_with_one_slow_result_and_no_other_is_neither_blamed_nor_good(
+        tmp_path: Path) -> None:
+    rows = invent(8, 1, {}, both_ways=True) + [("h0000", "mlx5_0", "new", "mlx5_0", 200)]
     answer = judge(tmp_path, rows, "incomplete")
-    assert told(answer) == ["doubtful-port"] and answer["unproven_hosts"] == ["h0003"]
+    assert told(answer) == ["doubtful-port"] and answer["unproven_hosts"] == ["new"]
 
 
 @pytest.mark.parametrize("stored_id", ["from-a-later-release", "memlock"])

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/buffer.h"
 #include "base/hostlist.h"
+#include "base/sets.h"
 #include "base/text.h"
 #include "topologies/fabric/fabric_internal.h"
 
@@ -129,20 +130,6 @@ static void measure_domains(struct rm_fabric *fabric)
     free(sizes);
 }
 
-static int root_of(int *parents, int item)
-{
-    while (parents[item] != item)
-        item = parents[item] = parents[parents[item]];
-    return item;
-}
-
-static void join(int *parents, int a, int b)
-{
-    a = root_of(parents, a);
-    b = root_of(parents, b);
-    parents[RM_MAX(a, b)] = RM_MIN(a, b);
-}
-
 /* Adds one level's zones: the sets of switches connected by links at or below that level. */
 static void add_level(struct rm_fabric *fabric, int level, int *parents, int *zone_of)
 {
@@ -151,12 +138,12 @@ static void add_level(struct rm_fabric *fabric, int level, int *parents, int *zo
 
         if (fabric->switches[link->lower].level >= 0 &&
             fabric->switches[link->upper].level <= level)
-            join(parents, link->lower, link->upper);
+            rm_sets_join(parents, link->lower, link->upper);
     }
     memset(zone_of, -1, fabric->switch_count * sizeof(*zone_of));
     for (size_t i = 0; i < fabric->host_count; i++) {
         int below = rm_fabric_zone(fabric, (int)i, level - 1);
-        int *zone = &zone_of[root_of(parents, fabric->hosts[i].ports[0].leaf)];
+        int *zone = &zone_of[rm_sets_root(parents, fabric->hosts[i].ports[0].leaf)];
 
         if (*zone < 0)
             *zone = add_zone(fabric, NULL, level);
@@ -165,7 +152,7 @@ static void add_level(struct rm_fabric *fabric, int level, int *parents, int *zo
     }
     for (size_t i = 0; i < fabric->switch_count; i++) {
         struct rm_switch *one = &fabric->switches[i];
-        int zone = zone_of[root_of(parents, (int)i)];
+        int zone = zone_of[rm_sets_root(parents, (int)i)];
 
         if (one->level != level || zone < 0)
             continue;
@@ -181,19 +168,20 @@ static void add_level(struct rm_fabric *fabric, int level, int *parents, int *zo
 
 static void find_upper_zones(struct rm_fabric *fabric)
 {
-    int *parents = rm_alloc(2 * fabric->switch_count, sizeof(*parents));
+    int *parents = rm_sets_make(fabric->switch_count);
+    int *zone_of = rm_alloc(fabric->switch_count, sizeof(*zone_of));
 
     fabric->levels = fabric->zone_count > 1 ? 2 : 1;
-    for (size_t i = 0; i < fabric->switch_count; i++) {
-        parents[i] = (int)i;
+    for (size_t i = 0; i < fabric->switch_count; i++)
         fabric->levels = RM_MAX(fabric->levels, fabric->switches[i].level + 1);
-    }
     for (size_t i = 0; i < fabric->host_count; i++)
         for (size_t port = 1; port < fabric->hosts[i].port_count; port++)
-            join(parents, fabric->hosts[i].ports[0].leaf, fabric->hosts[i].ports[port].leaf);
+            rm_sets_join(parents, fabric->hosts[i].ports[0].leaf,
+                         fabric->hosts[i].ports[port].leaf);
     for (int level = 1; level < fabric->levels; level++)
-        add_level(fabric, level, parents, parents + fabric->switch_count);
+        add_level(fabric, level, parents, zone_of);
     free(parents);
+    free(zone_of);
 }
 
 bool rm_fabric_finish(struct rm_fabric *fabric, struct rm_error *err)

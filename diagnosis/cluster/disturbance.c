@@ -1,0 +1,238 @@
+/* How much the fabric itself disturbs each kind of route, and whether that explains some tests. */
+#include "diagnosis/cluster/cluster_internal.h"
+
+/*
+ * A small cluster has few witnesses. If none of them is bad, they count as this many,
+ * since stray dips are rare. Retests are few everywhere, and start with some fast ones.
+ */
+enum { UNDISTURBED_WITNESSES = 2000, QUIET_WITNESSES = 20 };
+
+/* Results this close count as equally slow, since healthy ports differ a little. */
+#define SAME_LEVEL 1.02
+
+static void add_witness(struct rm_disturbance *disturbance, const struct rm_test *test,
+                        bool new_pair)
+{
+    disturbance->tests++;
+    disturbance->bad += test->bad;
+    disturbance->slow_pairs += test->slow && new_pair;
+    rm_values_add(&disturbance->slow, test->slow ? test->share : NAN);
+}
+
+void rm_measure_disturbances(struct rm_cluster_context *context)
+{
+    size_t rails = context->rails.count;
+
+    for (size_t rail = 0; rail <= rails; rail++) {
+        struct rm_disturbance *ways = context->disturbances[rail];
+        int last_pairs[RM_WAY_COUNT] = { 0 };
+        const struct rm_test *test;
+
+        for (size_t way = 0; way < RM_WAY_COUNT; way++) {
+            rm_values_clear(&ways[way].slow);
+            ways[way] = (struct rm_disturbance){ 0 };
+        }
+        RM_EACH_TEST (test, rail < rails ? &context->rail_tests[rail] : &context->tests) {
+            if (!test->witness)
+                continue;
+            add_witness(&ways[test->way], test, test->pair != last_pairs[test->way]);
+            last_pairs[test->way] = test->slow ? test->pair : last_pairs[test->way];
+        }
+        for (size_t way = 0; way < RM_WAY_COUNT; way++)
+            rm_values_sort(&ways[way].slow);
+    }
+}
+
+double rm_disturbed_share(const struct rm_cluster_context *context, int rail)
+{
+    const struct rm_disturbance *ways =
+        context->disturbances[rail < 0 ? context->rails.count : (size_t)rail];
+    double bad = 0, tests = 0;
+
+    for (size_t way = RM_WAY_SPINE; way < RM_WAY_COUNT; way++) {
+        bad += ways[way].bad;
+        tests += ways[way].tests;
+    }
+    return bad / fmax(tests, 1);
+}
+
+/* The tests in question, and how they are judged. */
+struct question {
+    const struct rm_tests *tests;
+    int rail;
+    bool of_fabric;
+    int ignored_host; /* its tests count neither as evidence nor as witnesses; or -1 */
+};
+
+/* Tests of one kind of route: how many, how many are slow, and how many are down to some level. */
+struct counts {
+    double tests, slow, slow_pairs, low;
+};
+
+/* The witnesses, without those that are among the tests in question. */
+static struct counts others(const struct rm_disturbance *all, const struct counts *own,
+                            double level)
+{
+    size_t low = 0, high = all->slow.count;
+
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+
+        *(all->slow.items[middle] <= level ? &low : &high) =
+            middle + (all->slow.items[middle] <= level);
+    }
+    return (struct counts){ fmax(all->tests - own->tests, 0),
+                            fmax((double)all->slow.count - own->slow, 0),
+                            fmax(all->slow_pairs - own->slow_pairs, 0),
+                            fmax((double)low - own->low, 0) };
+}
+
+static double log_likelihood(double low, double tests)
+{
+    return low > 0 && low < tests ? low * log(low / tests) + (tests - low) * log1p(-low / tests)
+                                  : 0;
+}
+
+/* The log-likelihood ratio for the tests being low more often than the rest: half of a G-test's. */
+static double excess(const struct counts *own, const struct counts *rest)
+{
+    if (own->low * rest->tests <= rest->low * own->tests)
+        return 0;
+    return log_likelihood(own->low, own->tests) + log_likelihood(rest->low, rest->tests) -
+           log_likelihood(own->low + rest->low, own->tests + rest->tests);
+}
+
+/*
+ * The share of low results to expect on a rail. If it has many more than the other rails and the
+ * leaves are unknown, the excess may all be on the leaf in question, with a quarter of the ports.
+ */
+static double expected_share(const struct counts *all, const struct counts *rail, bool unplaced)
+{
+    double usual = all->low / fmax(all->tests, 1), own = rail->low / fmax(rail->tests, 1);
+
+    if (unplaced && own > fmax(1.3 * usual, RM_CALM_SHARE))
+        return fmin(usual + 4 * (own - usual), 1);
+    return fmax(usual, own);
+}
+
+static void count(struct counts *counts, const struct rm_test *test, double level, bool new_pair)
+{
+    counts->tests++;
+    counts->slow += test->slow;
+    counts->slow_pairs += test->slow && new_pair;
+    counts->low += test->slow && test->share <= level;
+}
+
+static double surprise_at(const struct rm_cluster_context *context, const struct question *question,
+                          double level)
+{
+    struct counts own[RM_WAY_COUNT] = { 0 }, witnesses[RM_WAY_COUNT] = { 0 };
+    int last_pairs[RM_WAY_COUNT] = { 0 };
+    const struct rm_test *test;
+    double surprise = 0;
+    int rail = question->rail;
+    double bad_elsewhere = 0;
+
+    RM_EACH_TEST (test, question->tests) {
+        if (rm_host_of(context, test->ends[0]) != question->ignored_host &&
+            rm_host_of(context, test->ends[1]) != question->ignored_host)
+            count(&own[test->way], test, level, test->pair != last_pairs[test->way]);
+        bad_elsewhere -= test->witness && test->bad;
+        if (test->witness)
+            count(&witnesses[test->way], test, level, test->pair != last_pairs[test->way]);
+        last_pairs[test->way] = test->slow ? test->pair : last_pairs[test->way];
+    }
+    for (size_t way = 0; way < RM_WAY_COUNT; way++)
+        bad_elsewhere += context->disturbances[context->rails.count][way].bad;
+    for (size_t way = 0; way < RM_WAY_COUNT; way++) {
+        if (!own[way].low)
+            continue;
+
+        struct counts rest =
+            others(&context->disturbances[context->rails.count][way], &witnesses[way], level);
+        struct counts near =
+            rail < 0 ? rest : others(&context->disturbances[rail][way], &witnesses[way], level);
+
+        /* Tests of one pair often share their route, and then are one piece of evidence. */
+        double repeats = fmax(rest.slow / fmax(rest.slow_pairs, 1), 1);
+
+        rest.low = expected_share(&rest, &near, way == RM_WAY_UNKNOWN && level > 0) * rest.tests;
+        if (question->of_fabric)
+            repeats = fmax(repeats, own[way].slow / own[way].slow_pairs);
+        if (way == RM_WAY_QUIET)
+            rest.tests += QUIET_WITNESSES;
+        else if (!rest.low &&
+                 (level == 0 || (!bad_elsewhere &&
+                                 (way == RM_WAY_LEAF || (!question->of_fabric && rest.tests > 0)))))
+            rest.tests = fmax(rest.tests, UNDISTURBED_WITNESSES);
+        surprise += excess(&own[way], &rest) / repeats;
+    }
+    return surprise;
+}
+
+/* Tries the failed tests alone, the slower half of the slow ones, and all the slow ones. */
+static double surprise_of(const struct rm_cluster_context *context, struct question question)
+{
+    struct rm_values slow = { 0 };
+    const struct rm_test *test;
+    double surprise = 0;
+
+    RM_EACH_TEST (test, question.tests)
+        rm_values_add(&slow, test->slow ? test->share : NAN);
+    rm_values_sort(&slow);
+    for (size_t i = 0; slow.count && i < 3; i++) {
+        double level = i ? SAME_LEVEL * slow.items[(slow.count - 1) * i / 2] : 0;
+
+        surprise = fmax(surprise, surprise_at(context, &question, level));
+    }
+    rm_values_clear(&slow);
+    return surprise;
+}
+
+double rm_port_surprise(const struct rm_cluster_context *context, const struct rm_tests *tests,
+                        int rail)
+{
+    return surprise_of(context, (struct question){ tests, rail, false, -1 });
+}
+
+double rm_fabric_surprise(const struct rm_cluster_context *context, const struct rm_tests *tests,
+                          int rail)
+{
+    return surprise_of(context, (struct question){ tests, rail, true, -1 });
+}
+
+/* The host with the most slow results among the tests, other than `own_host`. */
+static int worst_host(const struct rm_cluster_context *context, const struct rm_tests *tests,
+                      int own_host)
+{
+    struct rm_values hosts = { 0 };
+    const struct rm_test *test;
+    int worst = -1;
+
+    RM_EACH_TEST (test, tests)
+        for (int end = 0; test->slow && end < 2; end++)
+            if (rm_host_of(context, test->ends[end]) != own_host)
+                rm_values_add(&hosts, rm_host_of(context, test->ends[end]));
+    rm_values_sort(&hosts);
+    for (size_t i = 0, run = 0, most = 0; i < hosts.count; i++) {
+        run = i && hosts.items[i] == hosts.items[i - 1] ? run + 1 : 1;
+        worst = run > most ? (int)hosts.items[i] : worst;
+        most = RM_MAX(most, run);
+    }
+    rm_values_clear(&hosts);
+    return worst;
+}
+
+bool rm_is_shared(const struct rm_cluster_context *context, const struct rm_tests *tests, int rail,
+                  int own_host)
+{
+    struct question question = { tests, rail, false, worst_host(context, tests, own_host) };
+
+    return surprise_of(context, question) >= RM_SUSPICIOUS(1);
+}
+
+double rm_shared_surprise(const struct rm_cluster_context *context, const struct rm_tests *tests,
+                          int rail)
+{
+    return rm_is_shared(context, tests, rail, -1) ? rm_fabric_surprise(context, tests, rail) : 0;
+}
