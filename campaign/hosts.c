@@ -242,7 +242,8 @@ static bool take_back(struct rm_campaign *campaign, struct rm_error *err)
         const char *name = note.finding.host = campaign->testbed->hosts[i].name;
 
         if (has_returned(campaign, i)) {
-            char *message = rm_format("%s was silent in an earlier launch, and answers again.", name);
+            char *message =
+                rm_format("%s was silent in an earlier launch, and answers again.", name);
 
             note.finding.message = message;
             added = rm_run_add_note(campaign->run, &note, err);
@@ -263,7 +264,8 @@ bool rm_hosts_note_silent(struct rm_campaign *campaign, const char *probe, struc
     bool added = probe || !rm_hosts_any_returned(campaign) || take_back(campaign, err);
 
     note.probe = probe;
-    note.finding.remedy = "Look at the host's console and kernel log. --resume takes it back if it answers.";
+    note.finding.remedy =
+        "Look at the host's console and kernel log. --resume takes it back if it answers.";
     for (size_t i = 0; added && i < campaign->testbed->host_count; i++) {
         const struct rm_testbed_host *member = &campaign->testbed->hosts[i];
 
@@ -293,5 +295,9 @@ bool rm_hosts_poll(struct rm_campaign *campaign, const char *probe, struct rm_er
     for (size_t i = 0; i < testbed->host_count; i++)
         testbed->hosts[i].silent |= missing[i];
     free(missing);
+    if (testbed->repeats)
+        rm_progress_log(campaign, "%s: %zu transfer%s repeated, because a process did not run.",
+                        probe, testbed->repeats, testbed->repeats == 1 ? " was" : "s were");
+    testbed->repeats = 0;
     return rm_hosts_note_silent(campaign, probe, err);
 }

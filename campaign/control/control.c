@@ -1,5 +1,6 @@
 #include "campaign/control/control.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -8,6 +9,7 @@
 #include "base/option_json.h"
 #include "base/units.h"
 #include "campaign/control/agent_thread.h"
+#include "campaign/control/awake.h"
 #include "campaign/control/stop.h"
 #include "campaign/control/worker.h"
 #include "probes/engine/cores.h"
@@ -16,12 +18,18 @@
 static const double last_poll_s = 0.6;
 static const double poll_s = 0.02, reply_s = 0.5, late_heartbeats = 3;
 
+/* A host's pauses extend the time for one answer by at most so many deadlines. */
+static const double most_pauses = 3;
+
 /* What the coordinator knows of one host. The control's mutex guards it. */
 struct peer {
     char *request, *answer; /* not yet sent, and not yet collected */
     bool pending;           /* it has yet to answer a request */
     bool lost;
+    bool stopping; /* it has said that it is about to end */
     double heard_s, replied_s;
+    double paused_s; /* the sum of the times for which its heartbeats were late */
+    double asked_s, paused_when_asked_s;
 };
 
 struct rm_control {
@@ -34,7 +42,11 @@ struct rm_control {
     struct rm_agent_thread *agent_thread;
     char *unsent; /* the agents' settings, until the main thread has sent them */
     double started_s, deadline_s, end_s;
-    double checked_s; /* when the main thread last polled the channel */
+
+    /* Only `started_s` and `end_s` are not on this clock. */
+    struct rm_awake_clock clock;
+    double checked_s;   /* when the main thread last polled the channel */
+    double abandoned_s; /* until then, workers may be ending because this process had paused */
     bool polled_last, finished;
 
     int (*coordinate)(struct rm_control *control, void *argument);
@@ -52,6 +64,47 @@ double rm_control_started_s(const struct rm_control *control)
     return control->started_s;
 }
 
+/* The caller holds the mutex. */
+static double awake_s(struct rm_control *control)
+{
+    double paused_before_s = control->clock.paused_s, now_s = rm_awake_s(&control->clock);
+
+    if (control->clock.paused_s - paused_before_s > control->deadline_s)
+        control->abandoned_s = now_s + control->deadline_s;
+    if (!control->channel)
+        control->checked_s = now_s;
+    return now_s;
+}
+
+/* For how long the peer's next heartbeat has been late. */
+static double late_s(const struct rm_control *control, const struct peer *peer, double now_s)
+{
+    if (peer == control->peers)
+        return 0;
+    return fmax(now_s - peer->heard_s - late_heartbeats * rm_worker_heartbeat_s(control->channel),
+                0);
+}
+
+static bool is_late(const struct rm_control *control, const struct peer *peer)
+{
+    return late_s(control, peer, control->checked_s) > 0;
+}
+
+static double paused_s(const struct rm_control *control, const struct peer *peer)
+{
+    return peer->paused_s + late_s(control, peer, control->checked_s);
+}
+
+/* Its process has stopped sending heartbeats, or it runs and its agent hangs. */
+static bool is_overdue(const struct rm_control *control, const struct peer *peer, double timeout_s)
+{
+    double pauses_s = paused_s(control, peer) - peer->paused_when_asked_s;
+
+    return (peer != control->peers && control->checked_s - peer->heard_s > control->deadline_s) ||
+           control->checked_s - peer->asked_s >
+               timeout_s + fmin(pauses_s, most_pauses * control->deadline_s);
+}
+
 /* NULL if the host has no request, is not in the launch or is lost. */
 static struct peer *asked_peer(struct rm_control *control, json_t *const *requests, size_t host)
 {
@@ -61,11 +114,12 @@ static struct peer *asked_peer(struct rm_control *control, json_t *const *reques
                                                                        : NULL;
 }
 
-static bool is_waiting(struct rm_control *control, json_t *const *requests)
+static bool is_waiting(struct rm_control *control, json_t *const *requests, double timeout_s)
 {
     struct peer *own = &control->peers[0];
     bool waiting = false;
 
+    awake_s(control);
     if (own->pending && (own->answer = rm_agent_thread_answer(control->agent_thread)))
         own->pending = false;
     for (size_t i = 0; i < control->transport.host_count; i++) {
@@ -73,7 +127,7 @@ static bool is_waiting(struct rm_control *control, json_t *const *requests)
 
         if (!peer || !peer->pending)
             continue;
-        peer->lost = peer != own && control->checked_s - peer->heard_s > control->deadline_s;
+        peer->lost = is_overdue(control, peer, timeout_s);
         waiting |= !peer->lost;
     }
     return waiting;
@@ -88,12 +142,21 @@ static void queue_requests(struct rm_control *control, json_t *const *requests)
         if (asked_peer(control, requests, i))
             texts[i] = rm_allocated(json_dumps(requests[i], JSON_COMPACT));
     pthread_mutex_lock(&control->condition.mutex);
+
+    /* With no channel, nothing reads the clock between two exchanges. */
+    if (!control->channel)
+        control->clock.read_s = rm_now_s();
+
+    double now_s = awake_s(control);
+
     for (size_t i = 0; i < control->transport.host_count; i++) {
         struct peer *peer = asked_peer(control, requests, i);
 
         if (!peer)
             continue;
         peer->pending = true;
+        peer->asked_s = now_s;
+        peer->paused_when_asked_s = paused_s(control, peer);
         if (peer == control->peers)
             rm_agent_thread_ask(control->agent_thread, texts[i]);
         else
@@ -129,19 +192,16 @@ static void exchange(struct rm_transport *transport, json_t *const *requests, js
                      double timeout_s)
 {
     struct rm_control *control = (struct rm_control *)transport;
-    double checked_s = rm_now_s();
 
     if (!must_stop(control))
         queue_requests(control, requests);
     pthread_mutex_lock(&control->condition.mutex);
-    while (is_waiting(control, requests) && timeout_s > 0 && !must_stop(control)) {
+    while (is_waiting(control, requests, timeout_s) && !must_stop(control))
         rm_condition_wait(&control->condition, poll_s);
-
-        double slept_s = rm_now_s() - checked_s;
-
-        checked_s += slept_s;
-        timeout_s -= slept_s > RM_SUSPENDED_S ? 0 : slept_s;
-    }
+    transport->own_paused_s = control->clock.paused_s;
+    for (size_t i = 0; i < transport->host_count; i++)
+        if (control->peer_indices[i] >= 0)
+            transport->paused_s[i] = paused_s(control, &control->peers[control->peer_indices[i]]);
     pthread_mutex_unlock(&control->condition.mutex);
     for (size_t i = 0; i < transport->host_count; i++) {
         struct peer *peer = asked_peer(control, requests, i);
@@ -160,13 +220,15 @@ struct rm_transport *rm_control_transport(struct rm_control *control,
     control->transport =
         (struct rm_transport){ config->hosts->count, (const char *const *)config->hosts->items,
                                exchange };
+    control->transport.paused_s = rm_alloc(config->hosts->count, sizeof(double));
     control->peer_indices = rm_alloc(config->hosts->count, sizeof(*control->peer_indices));
     for (size_t i = 0; i < config->hosts->count; i++)
-        control->peer_indices[i] = rm_names_find(rm_control_hosts(control), config->hosts->items[i]);
-    control->deadline_s = config->deadline_s;
+        control->peer_indices[i] =
+            rm_names_find(rm_control_hosts(control), config->hosts->items[i]);
     control->end_s = config->end_s;
     control->agent_thread = rm_agent_thread_start(settings, &control->condition, err);
     pthread_mutex_lock(&control->condition.mutex);
+    control->deadline_s = config->deadline_s;
     if (control->agent_thread)
         control->unsent = rm_allocated(json_dumps(settings, JSON_COMPACT));
     pthread_mutex_unlock(&control->condition.mutex);
@@ -193,39 +255,49 @@ static size_t mark_overdue(const struct rm_control *control, bool *missing)
     return mark_unheard(control, control->checked_s - control->deadline_s, missing);
 }
 
-/* Returns how many sent no heartbeat while it waited. */
-static size_t await_heartbeats(struct rm_control *control, bool *missing)
+/*
+ * The launcher may be ending the job because a process died. That is none of the missing ones if
+ * most are gone, or if the workers gave up on this process; nor one that announced its end.
+ */
+static void poll_after_stop(struct rm_control *control, bool *missing)
 {
-    double polled_s = rm_now_s();
+    double polled_s = awake_s(control);
     size_t count;
 
     while ((count = mark_unheard(control, polled_s, missing)) &&
-           rm_now_s() < polled_s + last_poll_s)
+           awake_s(control) < polled_s + last_poll_s)
         rm_condition_wait(&control->condition, poll_s);
-    return count;
+
+    bool blames = 2 * count <= control->transport.host_count && polled_s > control->abandoned_s;
+
+    for (size_t i = 0; i < control->transport.host_count; i++) {
+        if (!missing[i])
+            continue;
+
+        struct peer *peer = &control->peers[control->peer_indices[i]];
+
+        peer->lost = true;
+        missing[i] = blames && !peer->stopping && late_s(control, peer, awake_s(control)) > 0;
+    }
 }
 
 void rm_control_poll(struct rm_control *control, bool *missing)
 {
-    double polled_s = rm_now_s();
-    bool launcher_killed = false;
-
     pthread_mutex_lock(&control->condition.mutex);
+
+    double polled_s = awake_s(control);
+
     while (!rm_stop_requested() && rm_now_s() < control->end_s &&
            mark_unheard(control, polled_s, missing) > mark_overdue(control, missing))
         rm_condition_wait(&control->condition, poll_s);
     if (rm_stop_requested() && !control->polled_last) {
         control->polled_last = true;
-        launcher_killed = 2 * await_heartbeats(control, missing) > control->transport.host_count;
+        poll_after_stop(control, missing);
     } else {
         mark_overdue(control, missing);
-    }
-
-    /* If most hosts are gone, the launcher has killed them, and none is to blame. */
-    for (size_t i = 0; i < control->transport.host_count; i++) {
-        if (missing[i])
-            control->peers[control->peer_indices[i]].lost = true;
-        missing[i] &= !launcher_killed;
+        for (size_t i = 0; i < control->transport.host_count; i++)
+            if (missing[i])
+                control->peers[control->peer_indices[i]].lost = true;
     }
     pthread_mutex_unlock(&control->condition.mutex);
 }
@@ -234,8 +306,11 @@ void rm_control_poll(struct rm_control *control, bool *missing)
 static bool take_message(struct rm_control *control, struct rm_message message)
 {
     struct peer *peer = &control->peers[message.host];
+    double now_s = awake_s(control);
 
-    peer->heard_s = rm_now_s();
+    peer->paused_s += late_s(control, peer, now_s);
+    peer->heard_s = now_s;
+    peer->stopping |= message.kind == RM_MESSAGE_STOP;
     if (message.kind == RM_MESSAGE_ANSWER && peer->pending && !peer->lost) {
         peer->answer = message.text;
         peer->pending = false;
@@ -249,12 +324,6 @@ static bool take_message(struct rm_control *control, struct rm_message message)
     }
     free(message.text);
     return false;
-}
-
-static bool is_late(const struct rm_control *control, const struct peer *peer)
-{
-    return control->checked_s - peer->heard_s >
-           late_heartbeats * rm_worker_heartbeat_s(control->channel);
 }
 
 static bool send_requests(struct rm_control *control)
@@ -301,10 +370,7 @@ static void relay_messages(struct rm_control *control)
     while (!control->finished) {
         bool answered = false;
 
-        for (size_t i = 0;
-             rm_now_s() - control->checked_s > RM_SUSPENDED_S && i < control->channel->count; i++)
-            control->peers[i].heard_s = rm_now_s();
-        control->checked_s = rm_now_s();
+        control->checked_s = awake_s(control);
         while (rm_channel_receive(control->channel, &message))
             answered |= take_message(control, message);
         if (answered)
@@ -348,9 +414,9 @@ static bool run_coordinator(struct rm_control *control)
     rm_names_add(&control->own_name, name);
     free(name);
     control->peers = rm_alloc(rm_control_hosts(control)->count, sizeof(*control->peers));
+    control->checked_s = rm_awake_s(&control->clock);
     for (size_t i = 0; i < rm_control_hosts(control)->count; i++)
-        control->peers[i].heard_s = rm_now_s();
-    control->checked_s = rm_now_s();
+        control->peers[i].heard_s = control->checked_s;
     rm_condition_init(&control->condition);
     if (control->channel) {
         relay_messages(control);
@@ -366,6 +432,7 @@ static bool run_coordinator(struct rm_control *control)
     }
     free(control->peers);
     free(control->peer_indices);
+    free(control->transport.paused_s);
     free(control->unsent);
     rm_names_clear(&control->own_name);
     rm_condition_clear(&control->condition);

@@ -1,22 +1,27 @@
 #include "campaign/control/worker.h"
 
 #include <math.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/json.h"
 #include "base/units.h"
 #include "campaign/control/agent_thread.h"
+#include "campaign/control/awake.h"
 #include "campaign/control/stop.h"
 
-static const double first_timeout_s = 120, abort_wait_s = 30;
+static const double first_timeout_s = 120;
+enum { ABORT_WAIT_S = 30 };
 
 struct worker {
     struct rm_channel *channel;
     struct rm_condition condition;
     struct rm_agent_thread *agent_thread;
     char *request; /* waits here if it arrived before the settings */
-    double timeout_s, heard_s, heartbeat_s, active_s;
+    struct rm_awake_clock clock;
+    double timeout_s, heard_s; /* on that clock */
+    double heartbeat_s, active_s;
     bool stop_sent, ended;
 };
 
@@ -46,7 +51,7 @@ static void start_agent(struct worker *worker, const char *text)
 
 static _Noreturn void await_abort(void)
 {
-    for (double end_s = rm_now_s() + abort_wait_s; rm_now_s() < end_s;)
+    for (int slept_s = 0; slept_s < ABORT_WAIT_S; slept_s++)
         rm_sleep_s(1);
     rm_channel_abort(RM_UNFINISHED);
 }
@@ -56,7 +61,7 @@ static void receive_messages(struct worker *worker)
     struct rm_message message;
 
     while (rm_channel_receive(worker->channel, &message)) {
-        worker->heard_s = rm_now_s();
+        worker->heard_s = rm_awake_s(&worker->clock);
         worker->ended |= message.kind == RM_MESSAGE_END;
         if (message.kind == RM_MESSAGE_ABORTING)
             await_abort();
@@ -107,9 +112,9 @@ static void send_heartbeat(struct worker *worker)
 }
 
 /* Host 1 reports a silent coordinator. The others wait longer, in case host 1 hangs too. */
-static void check_coordinator(const struct worker *worker)
+static void check_coordinator(struct worker *worker)
 {
-    double silence_s = rm_now_s() - worker->heard_s;
+    double silence_s = rm_awake_s(&worker->clock) - worker->heard_s;
 
     if (silence_s < worker->timeout_s * (worker->channel->host == 1 ? 1 : 1.5))
         return;
@@ -117,6 +122,10 @@ static void check_coordinator(const struct worker *worker)
             "railmap-probe: the first host, which writes the run, has been silent for %s. What it "
             "had measured is kept there; go on with --resume\n",
             rm_show_time(silence_s).text);
+
+    /* If the first host wakes up, it must not take this process's end for a fault. */
+    rm_stop_request(SIGTERM);
+    send_heartbeat(worker);
     rm_channel_abort(RM_UNFINISHED);
 }
 
@@ -124,12 +133,10 @@ bool rm_worker_serve(struct rm_channel *channel)
 {
     static struct worker worker; /* a stuck agent's thread outlives this call */
 
-    worker = (struct worker){ channel, .timeout_s = first_timeout_s, .heard_s = rm_now_s() };
+    worker = (struct worker){ channel, .timeout_s = first_timeout_s };
+    worker.heard_s = rm_awake_s(&worker.clock);
     rm_condition_init(&worker.condition);
-    for (double checked_s = rm_now_s(); !worker.ended;) {
-        if (rm_now_s() - checked_s > RM_SUSPENDED_S)
-            worker.heard_s = rm_now_s();
-        checked_s = rm_now_s();
+    while (!worker.ended) {
         check_coordinator(&worker);
         send_heartbeat(&worker);
         receive_messages(&worker);

@@ -11,8 +11,3 @@ double rm_worker_heartbeat_s(const struct rm_channel *channel);
 
 /* How long a main thread sleeps between polls of the channel, after being idle for `idle_s`. */
 double rm_worker_sleep_s(double idle_s);
-
-/*
- * A main thread that pauses for longer was suspended, and restarts its deadlines for other hosts.
- */
-#define RM_SUSPENDED_S 5.0

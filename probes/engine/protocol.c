@@ -42,6 +42,7 @@ static const struct rm_field result_fields[] = {
     RM_ENUM_FIELD(struct rm_result, access, access_names),
     RM_FIELD(struct rm_result, messages, COUNT),
     RM_FIELD(struct rm_result, elapsed_s, REAL),
+    RM_FIELD(struct rm_result, paused, BOOL),
     RM_ENUM_FIELD(struct rm_result, peer_access, rm_tristate_names),
     { NULL },
 };

@@ -35,8 +35,19 @@ struct rm_result {
     enum rm_access access;
     int64_t messages;
     double elapsed_s;
+    bool paused; /* the timing thread did not run for a part of it that matters */
     enum rm_tristate peer_access;
 };
+
+/* A thread that is away for longer was not running. */
+#define RM_LONGEST_GAP_S 0.002
+
+/* Call it once `elapsed_s` is set. `idle_s` is how much of that the device waited for the thread.
+ */
+static inline void rm_result_set_idle(struct rm_result *result, double idle_s)
+{
+    result->paused = idle_s > 0.02 * result->elapsed_s;
+}
 
 /* The second table has the input members of an rm_copy. */
 extern const struct rm_field rm_end_request_fields[], rm_copy_request_fields[];

@@ -62,7 +62,7 @@ enum rm_flow_status {
     RM_FLOW_BROKEN,      /* the path is at fault: a port is down, or nothing arrived in time */
     RM_FLOW_CORRUPT,     /* wrong bytes arrived */
     RM_FLOW_QP_LIMIT,    /* only `open_qps` could be created, and nothing was measured */
-    RM_FLOW_UNAVAILABLE, /* a host could not set it up: memlock, memory, CUDA, permissions */
+    RM_FLOW_UNAVAILABLE, /* a host could not set it up: memlock, memory, CUDA, no CPU time */
     RM_FLOW_SILENT,      /* one of its hosts stopped answering */
 };
 
@@ -147,7 +147,7 @@ struct rm_testbed_ops {
     /* For each host whose entry is not NULL, fills one rm_counters for each of its NICs. */
     bool (*count)(struct rm_testbed *testbed, struct rm_counters **by_host, struct rm_error *err);
 
-    /* Seconds since the testbed was made: real, or simulated. */
+    /* Seconds since the testbed was made, real or simulated, less those that it was paused. */
     double (*clock_s)(const struct rm_testbed *testbed);
 
     void (*destroy)(struct rm_testbed *testbed);
@@ -158,4 +158,5 @@ struct rm_testbed {
     enum rm_origin origin;
     struct rm_testbed_host *hosts;
     size_t host_count;
+    size_t repeats; /* how often transfers or copies ran again, because a process did not run */
 };

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BIN, BUILD, CAMPAIGN, ENV, records, run, samples
+from harness import BIN, BUILD, CAMPAIGN, ENV, ask, records, run, samples
 
 NULL_DEVICE = BUILD / "tests/libnullverbs.so"
 WITH_DEVICE = {"LD_PRELOAD": str(NULL_DEVICE), "ASAN_OPTIONS": "verify_asan_link_order=0"}
@@ -104,6 +104,48 @@ def test_a_stopped_rank_is_named_and_the_others_finish(tmp_path: Path) -> None:
     assert job.returncode in (1, 3) and silent_hosts(tmp_path) == ["b"], output
     assert len(records(tmp_path / "run", "note", kind="done")) == 2
     assert (tmp_path / "run/report.html").exists()
+
+
+@pytest.mark.parametrize("ranks, pause_s, deadline_s", [
+    ([0, 1, 2], 9, 4), ([0], 5, 4), ([1], 1, 4), ([1], 9, 20)])
+def test_a_pause_gives_no_failure_and_no_silent_host(tmp_path: Path, ranks: list[int],
+                                                     pause_s: int, deadline_s: int) -> None:
+    """With a stall timeout of 1 s, the coordinator allows a step between 6 and 9 s."""
+    flags = "--probes", "pairs", "--stall-timeout", 1, "--deadline", deadline_s
+    with under_way(tmp_path, slow_campaign("abc", *flags)) as job:
+        for number in signal.SIGSTOP, signal.SIGCONT:
+            for rank in ranks:
+                signal_rank(tmp_path, rank, number)
+            time.sleep(pause_s * (number == signal.SIGSTOP))
+        output = job.communicate(timeout=90)[0]
+    assert records(tmp_path / "run", "note", kind="done"), output
+    assert not silent_hosts(tmp_path) and not records(tmp_path / "run", "failure")
+    assert max(sample["elapsed_s"] for sample in samples(tmp_path / "run")) < pause_s
+
+
+def test_hosts_that_give_up_on_a_frozen_first_host_are_not_blamed(tmp_path: Path) -> None:
+    with under_way(tmp_path, slow_campaign("abc", "--deadline", 2)) as job:
+        signal_rank(tmp_path, 0, signal.SIGSTOP)
+        output = job.communicate(timeout=90)[0]
+    wait_until((tmp_path / "run/report.html").exists)
+    assert "the first host, which writes the run, has been silent" in output
+    assert not silent_hosts(tmp_path) and not records(tmp_path / "run", "failure")
+
+
+def test_a_resume_tests_a_silent_host_that_answers_again(tmp_path: Path) -> None:
+    flags = "--probes", "pairs", "--duration", 0.05, "--deadline", 2
+    with under_way(tmp_path, slow_campaign("abcd", *flags)) as job:
+        signal_rank(tmp_path, 3, signal.SIGSTOP)
+        job.communicate(timeout=90)
+    assert ask("diagnose", tmp_path / "run", status=(1, 3))["bad_hosts"].count("d") == 1
+    before = samples(tmp_path / "run")
+
+    run(*launch("abcd", "--resume", "run"), cwd=tmp_path, status=(0, 1, 3))
+    answer = ask("diagnose", tmp_path / "run", status=(0, 1, 3))
+    assert "silent-host" not in {finding["id"] for finding in answer["findings"]}
+    assert "host-returned" in {warning["id"] for warning in answer["warnings"]}
+    assert {sample["peers"][0] for sample in samples(tmp_path / "run")[len(before):]
+            if sample["host"] == "d"} >= {"a:null0", "b:null0", "c:null0"}
 
 
 def test_a_dead_rank_is_named_and_a_resume_goes_on_without_it(tmp_path: Path) -> None:

@@ -1,4 +1,4 @@
-"""Four guests with real verbs and no shared folder: a downed port, a hung rank, a lost guest."""
+"""Guests with real verbs and no shared folder: a downed port, hung and paused ranks, a lost guest."""
 import json
 from collections import Counter
 from pathlib import Path
@@ -8,8 +8,8 @@ import pytest
 from harness import ask, records, samples
 from lab_guests import in_lab
 
-# Each rank leaves its id on its own guest. MPI uses rail 0, so the downed port is on rail 1.
-SCRIPT = r"""
+# Each rank leaves its id on its own guest.
+HELPERS = r"""
 campaign() {
     local hosts=$1
     shift
@@ -23,7 +23,10 @@ finish() {
     echo $? > "$1.status"
 }
 brief=(--probes pairs --duration 0.05 --deadline 10s)
+"""
 
+# MPI uses rail 0, so the downed port is on rail 1.
+SCRIPT = HELPERS + r"""
 on n2 ip link set rail1 down
 campaign n0,n1,n2,n3 "${brief[@]}" -o "$PWD/faulty" &
 after_first_sample faulty
@@ -43,11 +46,39 @@ campaign n0,n1,n2 --resume "$PWD/lost" &
 finish lost $!
 """
 
+# Both pauses outlast every deadline. In the second, the other hosts give up on the first.
+PAUSES = HELPERS + r"""
+signal_all() {
+    for host in n1 n2; do on $host "kill -$1 \$(cat /tmp/rank.pid)"; done
+    kill "-$1" "$(cat /tmp/rank.pid)"
+}
+
+campaign n0,n1,n2 "${brief[@]}" --duration 0.3 -o "$PWD/suspended" > suspended.log 2>&1 &
+after_first_sample suspended
+sleep 1
+signal_all STOP
+sleep 25
+signal_all CONT
+finish suspended $!
+
+campaign n0,n1,n2 "${brief[@]}" -o "$PWD/frozen" > frozen.log 2>&1 &
+after_first_sample frozen
+kill -STOP "$(cat /tmp/rank.pid)"
+finish frozen $!
+"""
+
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory: pytest.TempPathFactory) -> Path:
     folder = tmp_path_factory.mktemp("lab")
     print(in_lab(folder, SCRIPT, timeout=420, nodes=4, nics=2, smp=1, private=1))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def paused(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    folder = tmp_path_factory.mktemp("paused")
+    print(in_lab(folder, PAUSES, timeout=420, nodes=3, smp=1, private=1))
     return folder
 
 
@@ -81,3 +112,16 @@ def test_a_killed_guest_is_followed_by_a_resume_that_completes(lab: Path) -> Non
     steps = Counter(json.dumps([sample.get(key) for key in keys])
                     for sample in samples(lab / "lost"))
     assert max(steps.values()) == 1
+
+
+def test_a_suspended_job_passes(paused: Path) -> None:
+    assert status(paused, "suspended") == 0
+    assert "repeated, because a process did not run" in (paused / "suspended.log").read_text()
+    assert not records(paused / "suspended", "failure")
+    assert max(sample["elapsed_s"] for sample in samples(paused / "suspended")) < 25
+
+
+def test_a_frozen_first_host_gets_no_other_blamed(paused: Path) -> None:
+    assert status(paused, "frozen") != 0
+    assert "the first host, which writes the run" in (paused / "frozen.log").read_text()
+    assert not blamed(paused / "frozen", 3) and not records(paused / "frozen", "failure")

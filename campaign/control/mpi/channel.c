@@ -11,6 +11,7 @@
 
 #include "base/alloc.h"
 #include "base/units.h"
+#include "campaign/control/awake.h"
 #include "campaign/control/mpi/mca_params.h"
 #include "campaign/control/stop.h"
 
@@ -237,13 +238,14 @@ static void sleep_as_spare(const struct mpi_channel *mpi)
 /* MPI_Finalize would wait for ever for a process that hangs. */
 static bool all_are_closing(struct mpi_channel *mpi, double timeout_s)
 {
-    double deadline_s = rm_now_s() + timeout_s;
+    struct rm_awake_clock clock = { 0 };
+    double deadline_s = rm_awake_s(&clock) + timeout_s;
     struct rm_message late;
     MPI_Request barrier;
     int done = 0;
 
     MPI_Ibarrier(MPI_COMM_WORLD, &barrier);
-    while (!done && rm_now_s() < deadline_s) {
+    while (!done && rm_awake_s(&clock) < deadline_s) {
         while (!mpi->channel.spare && rm_channel_receive(&mpi->channel, &late))
             free(late.text);
         MPI_Test(&barrier, &done, MPI_STATUS_IGNORE);

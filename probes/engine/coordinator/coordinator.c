@@ -24,11 +24,13 @@ static bool release(struct rm_testbed *testbed, struct rm_error *err)
     return rm_coordinator_run(testbed, NULL, 0, err);
 }
 
-static void read_copy(struct rm_coordinator *coordinator, const json_t *item, struct rm_copy *copy)
+static void read_copy(struct rm_coordinator *coordinator, const json_t *item, struct rm_copy *copy,
+                      bool *paused)
 {
     const struct rm_testbed_host *member = &coordinator->testbed.hosts[copy->host];
     struct rm_result result = rm_result_from_json(item, &coordinator->strings);
 
+    *paused = result.paused;
     copy->status = member->silent ? RM_FLOW_SILENT : result.status;
     copy->peer_access = result.peer_access;
     copy->bytes_per_s = copy->latency_ns = NAN;
@@ -42,26 +44,26 @@ static void read_copy(struct rm_coordinator *coordinator, const json_t *item, st
     copy->latency_ns = result.elapsed_s / result.messages * 1e9;
 }
 
-static bool copy(struct rm_testbed *testbed, struct rm_copy *copies, size_t count,
-                 struct rm_error *err)
+void rm_coordinator_copy_once(struct rm_coordinator *coordinator, struct rm_copy *const *copies,
+                              bool *paused, size_t count)
 {
     size_t *indexes = rm_alloc(count, sizeof(*indexes));
     struct rm_round round;
 
-    rm_round_begin(&round, coordinator_of(testbed), "copy");
+    rm_round_begin(&round, coordinator, "copy");
     for (size_t i = 0; i < count; i++) {
-        double work_s = COPY_SETUP_S + 2 * copies[i].duration_s +
-                        copies[i].size_bytes / SLOWEST_COPY_BYTES_PER_S;
-        json_t *item = rm_fields_write_known(json_object(), &copies[i], rm_copy_request_fields);
+        double work_s = COPY_SETUP_S + 2 * copies[i]->duration_s +
+                        copies[i]->size_bytes / SLOWEST_COPY_BYTES_PER_S;
+        json_t *item = rm_fields_write_known(json_object(), copies[i], rm_copy_request_fields);
 
-        indexes[i] = rm_round_add(&round, copies[i].host, item, work_s);
+        indexes[i] = rm_round_add(&round, copies[i]->host, item, work_s);
     }
-    rm_round_exchange(&round, round.coordinator->stall_s + 2 * RM_GPU_START_S);
+    rm_round_exchange(&round, coordinator->stall_s + 2 * RM_GPU_START_S);
     for (size_t i = 0; i < count; i++)
-        read_copy(round.coordinator, rm_round_item(&round, copies[i].host, indexes[i]), &copies[i]);
+        read_copy(coordinator, rm_round_item(&round, copies[i]->host, indexes[i]), copies[i],
+                  &paused[i]);
     rm_round_end(&round);
     free(indexes);
-    return rm_coordinator_completed(round.coordinator, err);
 }
 
 static bool count(struct rm_testbed *testbed, struct rm_counters **by_host, struct rm_error *err)
@@ -93,7 +95,9 @@ static bool count(struct rm_testbed *testbed, struct rm_counters **by_host, stru
 
 static double clock_s(const struct rm_testbed *testbed)
 {
-    return rm_now_s() - coordinator_of(testbed)->start_s;
+    const struct rm_coordinator *coordinator = coordinator_of(testbed);
+
+    return rm_now_s() - coordinator->start_s - coordinator->transport->own_paused_s;
 }
 
 static void destroy(struct rm_testbed *testbed)
@@ -169,7 +173,7 @@ struct rm_testbed *rm_coordinator_create(struct rm_transport *transport, struct 
 {
     static const struct rm_testbed_ops ops = { .run = rm_coordinator_run,
                                                .release = release,
-                                               .copy = copy,
+                                               .copy = rm_coordinator_copy,
                                                .count = count,
                                                .clock_s = clock_s,
                                                .destroy = destroy };

@@ -19,6 +19,8 @@ struct rm_host_state {
     bool verifies;
     double teardown_s; /* the time that closing its ends may take; 0 if it holds none */
     size_t first_connection;
+    double paused_before_s; /* when the current try began */
+    bool overloaded;        /* its last call gave up on it, because it paused in every try */
 };
 
 struct rm_coordinator {
@@ -64,5 +66,22 @@ enum { RM_GPU_START_S = 10 };
 /* Follows the name of a host that missed a deadline. */
 #define RM_SILENT_MESSAGE "stopped answering. Check the host, and resume the run."
 
+/* repeat.c: the testbed's operations. */
 bool rm_coordinator_run(struct rm_testbed *testbed, struct rm_flow *flows, size_t count,
                         struct rm_error *err);
+bool rm_coordinator_copy(struct rm_testbed *testbed, struct rm_copy *copies, size_t count,
+                         struct rm_error *err);
+
+/* Whether the posting threads of each end paused while they were timed. */
+struct rm_paused_ends {
+    bool from, to;
+};
+
+bool rm_coordinator_check_flows(const struct rm_testbed *testbed, const struct rm_flow *flows,
+                                size_t count, struct rm_error *err);
+
+/* One try. Both fill an entry of `paused` for each flow or copy. */
+void rm_coordinator_run_once(struct rm_coordinator *coordinator, struct rm_flow *flows,
+                             struct rm_paused_ends *paused, size_t count);
+void rm_coordinator_copy_once(struct rm_coordinator *coordinator, struct rm_copy *const *copies,
+                              bool *paused, size_t count);

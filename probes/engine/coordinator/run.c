@@ -33,7 +33,7 @@ struct job {
     int side_count; /* 1 if each QP is its own peer */
     int open_qps;
     const struct speed *slowest;
-    bool prepared[2];
+    bool prepared[2], paused[2];
     json_t *connection_info[2];
     size_t indexes[2]; /* of its items in the current round */
     bool asked[2];
@@ -341,6 +341,7 @@ static void read_traffic(struct job *job, int side, const struct rm_result *resu
     struct rm_outcome *outcome = &job->flow->outcome;
 
     (void)item;
+    job->paused[side] = result->paused;
     if (side != FROM || result->status != RM_FLOW_OK)
         return;
     outcome->elapsed_s = result->elapsed_s;
@@ -390,7 +391,7 @@ static bool verifies(const struct call *call, const struct job *job)
            call->coordinator->host_states[job->flow->to.host].verifies;
 }
 
-/* Asking both ends of a failed flow also shows whether one of the hosts has died. */
+/* Both hosts are always asked, which shows whether one has died or paused in the meantime. */
 static void finish(struct call *call)
 {
     rm_round_begin(&call->round, call->coordinator, "finish");
@@ -403,6 +404,8 @@ static void finish(struct call *call)
                 ask(call, job, side,
                     json_pack("{s:i, s:b}", "end", end_id(job, side), "close", close),
                     close ? job->open_qps * job->slowest->qp_s : fill_s(job));
+            else if (job->prepared[side])
+                rm_round_add(&call->round, end_of(job, side)->host, NULL, 0);
         }
     }
     exchange(call, call->coordinator->stall_s, NULL);
@@ -431,19 +434,24 @@ static void keep_connections(struct call *call)
     }
 }
 
-bool rm_coordinator_run(struct rm_testbed *testbed, struct rm_flow *flows, size_t count,
-                        struct rm_error *err)
+bool rm_coordinator_check_flows(const struct rm_testbed *testbed, const struct rm_flow *flows,
+                                size_t count, struct rm_error *err)
 {
     for (size_t i = 0; i < count; i++) {
         if (!check_flow(testbed, &flows[i], err))
             return false;
     }
+    return true;
+}
 
-    struct call call = { .coordinator = (struct rm_coordinator *)testbed,
+void rm_coordinator_run_once(struct rm_coordinator *coordinator, struct rm_flow *flows,
+                             struct rm_paused_ends *paused, size_t count)
+{
+    struct call call = { .coordinator = coordinator,
                          .jobs = rm_alloc(count, sizeof(struct job)),
                          .count = count };
 
-    call.coordinator->calls++;
+    coordinator->calls++;
     for (size_t i = 0; i < count; i++)
         start_job(&call, &call.jobs[i], &flows[i]);
     prepare(&call);
@@ -451,6 +459,7 @@ bool rm_coordinator_run(struct rm_testbed *testbed, struct rm_flow *flows, size_
     run(&call);
     finish(&call);
     keep_connections(&call);
+    for (size_t i = 0; i < count; i++)
+        paused[i] = (struct rm_paused_ends){ call.jobs[i].paused[FROM], call.jobs[i].paused[TO] };
     free(call.jobs);
-    return rm_coordinator_completed(call.coordinator, err);
 }

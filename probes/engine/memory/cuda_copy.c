@@ -15,6 +15,8 @@ struct copier {
     cudaStream_t stream;
     cudaEvent_t start, stop;
     struct rm_task *task;
+    double copy_s; /* the time of one copy, as last measured */
+    double idle_s; /* how long the GPU had nothing to copy, because this thread did not run */
 };
 
 static bool enable_peer(int device, int peer, bool *possible, struct rm_error *err)
@@ -60,15 +62,29 @@ static cudaError_t queue_copy(const struct copier *copier)
                            copier->stream);
 }
 
-static bool time_batch(const struct copier *copier, int copies, double *elapsed_s)
+/* The events also time a pause in the queueing, once the copies before it have finished. */
+static cudaError_t queue_batch(struct copier *copier, int copies)
 {
+    double before_s = rm_now_s();
     cudaError_t status = cudaEventRecord(copier->start, copier->stream);
+
+    for (int i = 0; i <= copies && status == cudaSuccess; i++) {
+        status = i < copies ? queue_copy(copier) : cudaEventRecord(copier->stop, copier->stream);
+
+        double gap_s = rm_now_s() - before_s;
+
+        if (gap_s > RM_LONGEST_GAP_S)
+            copier->idle_s += fmax(gap_s - (i + 1) * copier->copy_s, 0);
+        before_s += gap_s;
+    }
+    return status;
+}
+
+static bool time_batch(struct copier *copier, int copies, double *elapsed_s)
+{
+    cudaError_t status = queue_batch(copier, copies);
     float elapsed_ms = 0;
 
-    for (int i = 0; i < copies && status == cudaSuccess; i++)
-        status = queue_copy(copier);
-    if (status == cudaSuccess)
-        status = cudaEventRecord(copier->stop, copier->stream);
     if (status == cudaSuccess) {
         while ((status = cudaEventQuery(copier->stop)) == cudaErrorNotReady) {
             if (rm_now_s() > copier->task->deadlines->deadline_s)
@@ -82,10 +98,11 @@ static bool time_batch(const struct copier *copier, int copies, double *elapsed_
     if (status == cudaSuccess)
         status = cudaEventElapsedTime(&elapsed_ms, copier->start, copier->stop);
     *elapsed_s = elapsed_ms / 1e3;
+    copier->copy_s = *elapsed_s / copies;
     return rm_cuda_call(status, "copy", &copier->task->failure.err);
 }
 
-static bool time_batches(const struct copier *copier, double duration_s, struct rm_result *result)
+static bool time_batches(struct copier *copier, double duration_s, struct rm_result *result)
 {
     double batch_s;
 
@@ -93,7 +110,7 @@ static bool time_batches(const struct copier *copier, double duration_s, struct 
     if (!time_batch(copier, 1, &batch_s))
         return false;
     result->messages = 0;
-    result->elapsed_s = 0;
+    result->elapsed_s = copier->idle_s = 0;
     for (int copies = 1; copies > 0;) {
         if (!time_batch(copier, copies, &batch_s))
             return false;
@@ -106,6 +123,7 @@ static bool time_batches(const struct copier *copier, double duration_s, struct 
                      ? 0
                      : (int)fmin(ceil(left), MAX_QUEUED);
     }
+    rm_result_set_idle(result, copier->idle_s);
     return true;
 }
 

@@ -48,9 +48,9 @@ bool rm_endpoint_connect(struct rm_endpoint *endpoint, const json_t *peer_info,
                          struct rm_task *task);
 
 /*
- * Posts the request's traffic from one thread on each of `cores`, and sets the result's messages
- * and elapsed_s. Traffic also flows for `margin_s` on both sides of the timed part, so that other
- * ends, which start up to that much earlier or later, are timed under the full load.
+ * Posts the request's traffic from one thread on each of `cores`, and sets the result's messages,
+ * elapsed_s and paused. Traffic also flows for `margin_s` on both sides of the timed part, so that
+ * other ends, which start up to that much earlier or later, are timed under the full load.
  */
 bool rm_endpoint_run(struct rm_endpoint *endpoint, const json_t *peer_info,
                      const hwloc_const_bitmap_t *cores, double margin_s, struct rm_task *task);

@@ -1,6 +1,7 @@
 #include "probes/engine/verbs/poster.h"
 
 #include <errno.h>
+#include <math.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,6 +22,10 @@ enum {
 
 /* The time that should pass between two clock reads. */
 static const double TICK_S = 50e-6;
+
+/* Software RDMA does a device's work in the posting thread's calls, which may take this long. */
+static const double SOFTWARE_GAP_S = 0.2;
+static const double SLOWEST_STAGING_BYTES_PER_S = 500e6;
 
 enum payload { WRITE_INLINE, WRITE, READ };
 
@@ -210,6 +215,19 @@ static void choose_posting(struct rm_poster *poster)
     }
 }
 
+double rm_poster_longest_gap_s(const struct rm_endpoint *endpoint)
+{
+    const struct rm_queues *queues = &endpoint->queues;
+    double gap_s = endpoint->software ? SOFTWARE_GAP_S : RM_LONGEST_GAP_S;
+
+    if (endpoint->buffers.access != RM_ACCESS_STAGED)
+        return gap_s;
+
+    /* A thread may stage its whole window between two clock reads. */
+    return gap_s + (double)queues->chains * queues->burst * endpoint->request.size_bytes /
+                       SLOWEST_STAGING_BYTES_PER_S;
+}
+
 void rm_poster_init(struct rm_poster *poster, const struct rm_peer *peer, int thread, int active)
 {
     const struct rm_endpoint *endpoint = poster->endpoint;
@@ -238,6 +256,7 @@ void rm_poster_init(struct rm_poster *poster, const struct rm_peer *peer, int th
     poster->window = queues->chains / active + (thread < queues->chains % active);
     poster->max_pending = (poster->window - 1) / RM_MAX(poster->qp_count, 1) + 1;
     poster->open = poster->stride = 1;
+    poster->longest_gap_s = rm_poster_longest_gap_s(endpoint);
     choose_posting(poster);
 }
 
@@ -288,14 +307,31 @@ static int collect(struct rm_poster *poster)
 struct progress {
     int64_t posted, completed;
     int64_t next_check; /* the count of posted chains at which the clock is read again */
-    double now_s, checked_s;
+    double start_s, now_s, checked_s;
+    int64_t outstanding; /* at `now_s` */
+    double idle_s; /* how long the device had nothing to do, because this thread did not run */
     int64_t seen_completed;
     double seen_s; /* when `completed` was last seen to rise */
 };
 
+/* The device works on through a gap, until it has finished what was outstanding. */
+static void discount_gap(struct progress *progress, double gap_s)
+{
+    double busy_s = progress->now_s - progress->start_s - progress->idle_s;
+    double chain_s = progress->seen_completed ? busy_s / progress->seen_completed : 0;
+
+    progress->idle_s += fmax(gap_s - progress->outstanding * chain_s, 0);
+    progress->seen_s += gap_s;
+}
+
 static bool check_progress(struct rm_poster *poster, struct progress *progress)
 {
-    double now_s = progress->now_s = rm_now_s();
+    double now_s = rm_now_s();
+
+    if (now_s - progress->now_s > poster->longest_gap_s)
+        discount_gap(progress, now_s - progress->now_s);
+    progress->now_s = now_s;
+    progress->outstanding = progress->posted - progress->completed;
 
     /* A chain takes 10 ns on one device and 10 ms on another, so the stride adapts. */
     if (progress->posted == progress->next_check) {
@@ -356,9 +392,11 @@ bool rm_poster_run(struct rm_poster *poster, double duration_s, int64_t min_chai
                    struct rm_traffic_phase *phase)
 {
     double start_s = rm_now_s();
-    struct progress progress = {
-        .next_check = poster->stride, .now_s = start_s, .checked_s = start_s, .seen_s = start_s
-    };
+    struct progress progress = { .next_check = poster->stride,
+                                 .start_s = start_s,
+                                 .now_s = start_s,
+                                 .checked_s = start_s,
+                                 .seen_s = start_s };
 
     while (progress.now_s < start_s + duration_s || progress.posted < min_chains) {
         if (!advance(poster, &progress, true) || !check_progress(poster, &progress))
@@ -370,6 +408,7 @@ bool rm_poster_run(struct rm_poster *poster, double duration_s, int64_t min_chai
             return false;
     }
     phase->end_s = progress.now_s;
+    phase->idle_s = progress.idle_s;
     phase->chains = progress.posted;
     return true;
 }

@@ -37,7 +37,11 @@ struct rm_poster {
 
     int window, open; /* in chains: the thread's share, and how far it has opened so far */
     int stride;       /* chains between two clock reads */
+    double longest_gap_s;
 };
+
+/* The longest time between two clock reads of a thread that runs all the while. */
+double rm_poster_longest_gap_s(const struct rm_endpoint *endpoint);
 
 /* Sets up thread number `thread`, one of `active` that share the request's QPs and window. */
 void rm_poster_init(struct rm_poster *poster, const struct rm_peer *peer, int thread, int active);
@@ -46,6 +50,7 @@ void rm_poster_clear(struct rm_poster *poster);
 /* One phase of traffic. It starts and ends with nothing outstanding. */
 struct rm_traffic_phase {
     double start_s, stop_s, end_s; /* the first post, the last post and the last completion */
+    double idle_s;                 /* how long the device waited for a thread that did not run */
     int64_t chains;
 };
 

@@ -89,6 +89,19 @@ static void run_team(struct team *team, struct worker *workers, struct rm_failur
     pthread_barrier_destroy(&team->warmed);
 }
 
+/* A thread that starts long after the first one also left its QPs idle. */
+static double longest_idle_s(const struct team *team, const struct worker *workers, double start_s)
+{
+    double gap_s = rm_poster_longest_gap_s(team->endpoint), longest_s = 0;
+
+    for (int i = 0; i < team->size; i++) {
+        double late_s = workers[i].timed.start_s - start_s;
+
+        longest_s = fmax(longest_s, workers[i].timed.idle_s + (late_s > gap_s ? late_s : 0));
+    }
+    return longest_s;
+}
+
 bool rm_traffic_run(struct rm_endpoint *endpoint, const struct rm_peer *peer,
                     const hwloc_const_bitmap_t *cores, double margin_s, struct rm_task *task)
 {
@@ -113,6 +126,7 @@ bool rm_traffic_run(struct rm_endpoint *endpoint, const struct rm_peer *peer,
         task->result.messages += workers[i].timed.chains * endpoint->queues.burst;
     }
     task->result.elapsed_s = end_s - start_s;
+    rm_result_set_idle(&task->result, longest_idle_s(&team, workers, start_s));
     free(workers);
     return !team.aborted;
 }

@@ -11,13 +11,19 @@
 #include "base/json.h"
 #include "base/text.h"
 
+struct rig_jump rig_jump;
+
 static _Thread_local double thread_clock_s;
+static _Thread_local bool is_main_thread;
 
 /* Replaces the C library's function in the whole test program. */
 int clock_gettime(clockid_t clock, struct timespec *now)
 {
     if (clock != CLOCK_MONOTONIC)
         return (int)syscall(SYS_clock_gettime, clock, now);
+    if (!is_main_thread && thread_clock_s < rig_jump.at_s &&
+        thread_clock_s + RIG_TICK_S >= rig_jump.at_s && rig_jump.count-- > 0)
+        thread_clock_s += rig_jump.seconds;
     thread_clock_s += RIG_TICK_S;
     now->tv_sec = (time_t)thread_clock_s;
     now->tv_nsec = (long)((thread_clock_s - (double)now->tv_sec) * 1e9);
@@ -43,10 +49,12 @@ static void exchange(struct rm_transport *transport, json_t *const *requests, js
 {
     struct rig *rig = (struct rig *)transport;
     struct delivery deliveries[RIG_MOST_HOSTS] = { 0 };
+    bool late = false;
 
     for (size_t host = 0; host < transport->host_count; host++) {
         const char *step = rm_json_get_string(requests[host], "do");
 
+        late |= step && rm_text_equal(step, rig->late.step);
         rig->requests[host] += requests[host] != NULL;
         if (!requests[host] || rm_text_equal(step, rig->dies_at[host]))
             continue;
@@ -64,6 +72,9 @@ static void exchange(struct rm_transport *transport, json_t *const *requests, js
         json_decref(deliveries[host].request);
         answers[host] = deliveries[host].answer;
     }
+    if (late && rig->late.count-- > 0)
+        *(rig->late.host == RIG_COORDINATOR ? &transport->own_paused_s
+                                            : &rig->paused_s[rig->late.host]) += rig->late.seconds;
     rig->longest_wait_s = fmax(rig->longest_wait_s, timeout_s);
     thread_clock_s += rig->round_trip_s;
 }
@@ -75,7 +86,11 @@ int rig_setup(void **state)
 
     nullverbs_reset();
     nullverbs.deliver = true;
-    rig->transport = (struct rm_transport){ .host_names = names, .exchange = exchange };
+    rig->transport = (struct rm_transport){ .host_names = names,
+                                            .exchange = exchange,
+                                            .paused_s = rig->paused_s };
+    is_main_thread = true;
+    rig_jump.count = 0;
     rm_options_preset(rm_engine_option_table, &rig->options);
     return 0;
 }

@@ -15,6 +15,16 @@ enum { RIG_MOST_HOSTS = 4 };
 /* At this rate a posting thread reads the clock after every burst. */
 #define RIG_TICK_S 1e-4
 
+/* The clocks of the next `count` agents' threads to reach `at_s` jump by `seconds`. */
+struct rig_jump {
+    atomic_int count;
+    double at_s, seconds;
+};
+
+extern struct rig_jump rig_jump;
+
+enum { RIG_COORDINATOR = -1 };
+
 struct rig {
     struct rm_transport transport;
     struct rm_engine_options options;
@@ -23,6 +33,15 @@ struct rig {
 
     const char *dies_at[RIG_MOST_HOSTS]; /* the step from which a host answers no more */
     int requests[RIG_MOST_HOSTS];
+
+    /* The transport sees a pause of this host, or of the coordinator, in so many of these steps. */
+    struct {
+        const char *step;
+        int host, count;
+        double seconds;
+    } late;
+    double paused_s[RIG_MOST_HOSTS];
+
     double round_trip_s;   /* added to every exchange */
     double run_budget_s;   /* if set, replaces the time that the coordinator allows for traffic */
     double longest_wait_s; /* the longest timeout of any exchange */
