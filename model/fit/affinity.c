@@ -131,13 +131,13 @@ static void fill_layers(struct rm_affinity *affinity, const struct rm_bins *cell
     }
 }
 
+/* Whether two memories have changed places between the layers, which one dip cannot feign. */
 static bool conflict(const struct layer *one, const struct layer *other, size_t rows)
 {
     for (size_t a = 0; a < rows; a++)
         for (size_t b = 0; b < rows; b++)
             if (one->weight[a] * one->weight[b] * other->weight[a] * other->weight[b] > 0 &&
-                one->loss[a] - one->loss[b] > CONFLICT &&
-                other->loss[b] - other->loss[a] > CONFLICT)
+                fmin(one->loss[a], other->loss[b]) - fmax(one->loss[b], other->loss[a]) > CONFLICT)
                 return true;
     return false;
 }
@@ -267,11 +267,11 @@ struct rm_affinity *rm_affinity_measure(const struct rm_sample_list *samples, co
     return affinity;
 }
 
-/* A NIC with no far cell is equally fast from every memory, so it joins no block. */
+/* A NIC with no clearly far cell is equally fast from every memory, so it joins no block. */
 static bool has_far_cell(const struct rm_affinity *affinity, size_t column, double cut)
 {
     for (size_t row = 0; row < affinity->row_count; row++) {
-        if (affinity->loss[row][column] > cut)
+        if (affinity->loss[row][column] > fmax(cut, LEAST_CONTRAST))
             return true;
     }
     return false;

@@ -113,6 +113,15 @@ static bool is_whole(const struct pool *pool, const char *host)
     return whole;
 }
 
+/* Whether the host has the first of its pool's bandwidth samples, or there is none. */
+static bool is_first(const struct pool *pool, const char *host)
+{
+    for (size_t i = 0; i < pool->count; i++)
+        if (rm_text_equal(pool->samples[i].probe, RM_PROBE_BANDWIDTH))
+            return rm_text_equal(pool->samples[i].host, host);
+    return true;
+}
+
 static bool groups_alike(const struct rm_groups *a, const struct rm_groups *b)
 {
     json_t *p = rm_groups_to_json(a), *q = rm_groups_to_json(b);
@@ -183,8 +192,7 @@ static void infer(struct rm_groups *groups, const struct rm_run *run, const char
 
     if (!usual && is_whole(&pool, host))
         weigh(groups, &pool, host);
-    if (!groups->count &&
-        (usual || !pool.hosts.count || rm_text_equal(pool.hosts.items[0], host))) {
+    if (!groups->count && (usual || is_first(&pool, host))) {
         rm_groups_clear(groups);
         weigh(groups, &pool, NULL);
     }

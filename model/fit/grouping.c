@@ -65,15 +65,18 @@ static void find_slowed(struct evidence *evidence, struct rm_bins *slowed)
         if (is_rails(s, RM_VARIANT_ALONE))
             rm_bins_add(&alone, s, s->bytes_per_s, "%s\n%s", rm_or_empty(s->host), s->nic);
         else if (is_rails(s, RM_VARIANT_PAIR) && s->group)
-            rm_bins_add(&paired, s, s->bytes_per_s, "%s\n%s\n%s", rm_or_empty(s->host), s->group, s->nic);
+            rm_bins_add(&paired, s, s->bytes_per_s, "%s\n%s\n%s", rm_or_empty(s->host), s->group,
+                        s->nic);
     }
     for (size_t i = 0; i < paired.count; i++) {
         const struct rm_sample *s = paired.items[i].first;
         int base = rm_names_findf(&alone.keys, "%s\n%s", rm_or_empty(s->host), s->nic);
 
-        if (base >= 0 && rm_bin_median(&paired.items[i]) < CONTENDING * rm_bin_median(&alone.items[base]) &&
+        if (base >= 0 &&
+            rm_bin_median(&paired.items[i]) < CONTENDING * rm_bin_median(&alone.items[base]) &&
             rm_names_add(&evidence->nics, s->nic) < RM_AFFINITY_MOST)
-            rm_bins_add(slowed, s, rm_names_find(&evidence->nics, s->nic), "%s\n%s", rm_or_empty(s->host), s->group);
+            rm_bins_add(slowed, s, rm_names_find(&evidence->nics, s->nic), "%s\n%s",
+                        rm_or_empty(s->host), s->group);
     }
     rm_bins_clear(&alone);
     rm_bins_clear(&paired);
@@ -168,6 +171,9 @@ static void list_closest(struct rm_groups *groups, const struct evidence *eviden
     const struct rm_affinity *affinity = evidence->affinities[GPUS];
     struct rm_split fine = rm_affinity_split(affinity, true);
 
+    /* A NIC that was left out may be some GPU's closest. */
+    if (affinity->disputed)
+        return;
     for (size_t row = 0; row < affinity->row_count && (size_t)fine.block_count > groups->count;
          row++) {
         for (size_t column = 0; column < affinity->column_count; column++) {

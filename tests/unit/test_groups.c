@@ -153,6 +153,72 @@ static void swapped_sockets_contradict_the_topology(void **state)
     rm_host_destroy(declared);
 }
 
+/*
+ * Each NIC is measured on four of 32 hosts, whose levels differ. Every `odd`th host has its GPUs and
+ * NUMA nodes in an order of its own.
+ */
+static struct rm_groups infer_shared(struct rm_random *random, int odd)
+{
+    struct machine machine = { 0.85, 0.65, 0.02 };
+    struct rm_run *run = rm_run_create(NULL, RM_ORIGIN_MEASURED, NULL, NULL);
+    struct rm_groups groups;
+
+    for (int host = 0; host < 32; host++) {
+        int order[] = { 0, 1, 2, 3, 4, 5, 6, 7, 8, 9 }, nic = host / 4;
+        double level = 0.5 + 0.5 * rm_random_uniform(random);
+
+        if (host % odd == odd - 1) {
+            rm_random_shuffle(random, order, 8, sizeof(*order));
+            rm_random_shuffle(random, order + 8, 2, sizeof(*order));
+        }
+        for (int memory = 0; memory < 10; memory++) {
+            double wobble = exp(machine.noise * rm_random_normal(random));
+            struct rm_sample sample =
+                blank("bandwidth", nic, level * share_of(&machine, order[memory], nic) * wobble);
+
+            sample.host = rm_names_keepf(&run->strings, "node%d", host);
+            sample.memory =
+                rm_names_keepf(&run->strings, memory < 8 ? "gpu%d" : "numa%d", memory % 8);
+            rm_run_add_sample(run, &sample, NULL);
+        }
+    }
+    rm_groups_infer(&groups, run, NULL);
+    rm_run_destroy(run);
+    return groups;
+}
+
+static void hosts_that_shared_the_paths_give_the_groups_despite_an_odd_one(void **state)
+{
+    struct rm_random random = { 6 };
+
+    for (int round = 0; round < 20; round++) {
+        struct rm_groups groups = infer_shared(&random, 20);
+
+        assert_int_equal(groups.count, 2);
+        assert_near(groups.far_ratio, 0.65 / 0.85, 0.03);
+        for (int i = 0; i < 8; i++) {
+            int of_nic = rm_groups_of_nic(&groups, nics[i]);
+
+            assert_int_equal(rm_groups_of_gpu(&groups, i), i / 4);
+            assert_true(of_nic == i / 4 || (i == 19 / 4 && of_nic < 0));
+        }
+        rm_groups_clear(&groups);
+    }
+}
+
+static void hosts_that_are_wired_differently_give_no_groups(void **state)
+{
+    struct rm_random random = { 7 };
+
+    for (int round = 0; round < 100; round++) {
+        struct rm_groups groups = infer_shared(&random, 1 + round % 2);
+
+        assert_int_equal(groups.count, 0);
+        assert_contains(groups.declined, "different groups");
+        rm_groups_clear(&groups);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -161,6 +227,8 @@ int main(void)
         cmocka_unit_test(a_slow_device_is_left_out_and_spoils_nothing),
         cmocka_unit_test(a_rail_joins_the_group_that_it_contends_with),
         cmocka_unit_test(swapped_sockets_contradict_the_topology),
+        cmocka_unit_test(hosts_that_shared_the_paths_give_the_groups_despite_an_odd_one),
+        cmocka_unit_test(hosts_that_are_wired_differently_give_no_groups),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
