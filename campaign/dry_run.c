@@ -22,6 +22,8 @@ static double add_stage_row(struct rm_sheet *table, const struct rm_stage *stage
         rm_sheet_add(table, probe->name, "done", probe->summary);
     else if (stage->skip)
         rm_sheet_add(table, probe->name, "skipped", stage->skip);
+    else if (stage->entry->starts_early && !stage->starts_s.count && fits)
+        rm_sheet_add(table, probe->name, "beside the others", probe->summary);
     else
         rm_sheet_add(table, probe->name, time, fits ? probe->summary : cut);
     free(time);

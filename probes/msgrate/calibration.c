@@ -1,6 +1,7 @@
 #include "probes/msgrate/calibration.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/alloc.h"
 
@@ -21,6 +22,7 @@ struct calibration {
     struct rm_host_pairs *pairs;
     const struct rm_flow *flows;
     struct rm_error *err;
+    double *first_rates; /* by host pair; 0 before its first try */
     bool failed;
     int threads_given; /* the fewest that a host could supply in the last try */
 };
@@ -33,7 +35,7 @@ static int first_window(const struct calibration *state, int threads)
     return threads * RM_MAX(each, 4 * state->flows[0].load.burst);
 }
 
-/* The median rate over the host pairs, or NaN. */
+/* The median over the host pairs of the rate as a multiple of the pair's first, or NaN. */
 static double try_once(struct calibration *state, int threads, int window)
 {
     struct rm_host_pairs *pairs = state->pairs;
@@ -60,7 +62,10 @@ static double try_once(struct calibration *state, int threads, int window)
     state->threads_given = threads;
     for (size_t i = 0; !state->failed && i < count; i++) {
         if (flows[i].outcome.status == RM_FLOW_OK) {
-            rm_values_add(&rates, flows[i].outcome.msgs_per_s);
+            double *first = &state->first_rates[owners[i] - pairs->items];
+
+            *first = *first > 0 ? *first : flows[i].outcome.msgs_per_s;
+            rm_values_add(&rates, flows[i].outcome.msgs_per_s / *first);
             state->threads_given = RM_MIN(state->threads_given, flows[i].outcome.threads);
         }
         state->failed |= !rm_host_pair_handle_failure(pairs, owners[i], &flows[i], state->err);
@@ -126,11 +131,12 @@ static void find_window(struct calibration *state, struct rm_load_level *level)
 bool rm_calibrate(struct rm_host_pairs *pairs, const struct rm_flow *flows,
                   struct rm_load_level *level, struct rm_error *err)
 {
-    struct calibration state = { pairs, flows, err };
+    struct calibration state = { pairs, flows, err, rm_alloc(pairs->total, sizeof(double)) };
 
     if (!level->threads)
         find_threads(&state, level);
     if (!level->window)
         find_window(&state, level);
+    free(state.first_rates);
     return !state.failed && rm_session_release(pairs->session, err);
 }

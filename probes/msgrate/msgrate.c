@@ -202,7 +202,7 @@ static bool plan_experiment(struct rm_host_pairs *pairs, struct plan *plan,
         return rm_host_pairs_skip(pairs, "paper", "The published experiment", "it needs two hosts",
                                   err);
     sweep.kind = experiment.kind;
-    sweep.repeats = rm_session_repeats(pairs->session, 3, 3);
+    sweep.repeats = rm_sweep_repeats(pairs, 3);
     sweep.duration_s = rm_session_duration_s(pairs->session, 0.25, 0.25);
     sweep.burst = experiment.burst ? experiment.burst : sweep.burst;
     sweep.size_bytes = experiment.size_bytes ? experiment.size_bytes : sweep.size_bytes;
@@ -255,7 +255,8 @@ static bool measure(struct rm_host_pairs *pairs, const void *values, struct rm_e
         .two_way = options->two_way,
         .size_bytes = options->size_bytes,
         .burst = options->burst,
-        .repeats = rm_session_repeats(session, rm_host_pairs_are_software(pairs) ? 3 : 5, 5),
+        .repeats = rm_sweep_repeats(
+            pairs, rm_host_pairs_are_software(pairs) && session->preset == RM_PRESET_QUICK ? 3 : 5),
         .duration_s = rm_session_duration_s(session, 0.25, 0.5),
         .level = { options->threads, options->window },
         .counts = adaptive ? grid : options->qps,

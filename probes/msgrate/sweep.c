@@ -106,6 +106,14 @@ static size_t pairs_a_site(const struct rm_host_pairs *pairs)
     return pairs->total / pairs->count;
 }
 
+int rm_sweep_repeats(const struct rm_host_pairs *pairs, int least)
+{
+    int at_once = (int)RM_MIN(pairs_a_site(pairs), (size_t)least);
+
+    return pairs->session->repeats ? pairs->session->repeats
+                                   : (least + at_once - 1) / at_once * at_once;
+}
+
 size_t rm_sweeps_at_once(const struct rm_host_pairs *pairs, const struct rm_sweep *sweeps,
                          size_t count)
 {
@@ -152,7 +160,8 @@ static void add_counts(const struct rm_host_pairs *pairs, struct rm_host_pair *s
                        const struct rm_sweep *sweep, struct rm_counts counts, size_t parts,
                        int round)
 {
-    struct rm_random random = { pairs->session->seed + (uint64_t)round };
+    struct rm_random random = { pairs->session->seed + (uint64_t)round +
+                                ((uint64_t)(site - pairs->items) << 32) };
     int *order = rm_alloc(counts.count, sizeof(*order));
     size_t dealt = counts.count - (round == 0 && counts.count);
 
@@ -182,7 +191,8 @@ static void add_round(struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
         while (few < counts.count && counts.items[few] < MOST_PEERS)
             few++;
         add_counts(pairs, pairs->items, sweep, (struct rm_counts){ counts.items, few }, 1, round);
-        add_counts(pairs, pairs->items, sweep, (struct rm_counts){ counts.items + few, counts.count - few }, 1, round);
+        add_counts(pairs, pairs->items, sweep,
+                   (struct rm_counts){ counts.items + few, counts.count - few }, 1, round);
         return;
     }
     for (size_t i = 0; i < pairs->count; i++) {

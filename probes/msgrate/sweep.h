@@ -32,6 +32,9 @@ struct rm_flow rm_sweep_flow(const struct rm_host_pairs *pairs, const struct rm_
 /* How many peers a sweep of RM_SWEEP_PEERS would have. */
 size_t rm_sweep_peer_count(const struct rm_host_pairs *pairs);
 
+/* The user's repeats, else at least so many: more if some pairs would otherwise sit out a turn. */
+int rm_sweep_repeats(const struct rm_host_pairs *pairs, int least);
+
 /* How many of the sweeps, from the first on, have host pairs enough to run at once: at least 1. */
 size_t rm_sweeps_at_once(const struct rm_host_pairs *pairs, const struct rm_sweep *sweeps,
                          size_t count);
