@@ -4,11 +4,14 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from harness import ask
+
 Port = tuple[str, str]
 Row = tuple[str, str, str, str, float]
 
 HEADER = "src_host,src_nic,dst_host,dst_nic,gbps"
 USUAL_GBPS = 390
+STATUSES = {"pass": 0, "fail": 1, "incomplete": 3}
 
 
 def host_names(count: int) -> list[str]:
@@ -52,3 +55,17 @@ def told(diagnosis: Any) -> list[str]:
     """Each finding as its id, and its host, NIC or switch: "slow-port h0003 mlx5_1"."""
     return [" ".join(filter(None, map(finding.get, ("id", "host", "nic", "place"))))
             for finding in diagnosis["findings"]]
+
+
+def judge(folder: Path, rows: list[Row], verdict: str, *flags: object) -> Any:
+    answer = ask("diagnose", write(folder, rows), *flags, status=STATUSES[verdict])
+    assert answer["verdict"] == verdict
+    return answer
+
+
+def whole(host: str, share: float, nics: int = 4) -> dict[Port, float]:
+    return {(host, nic): share for nic in nic_names(nics)}
+
+
+def warned(answer: Any) -> set[str]:
+    return {warning["id"] for warning in answer["warnings"]}

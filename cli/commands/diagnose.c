@@ -23,7 +23,7 @@ static const struct rm_option option_table[] = {
       .help = "Write the good and bad host lists, junit.xml and diagnosis.json there." },
     { OPTION("junit", TEXT, junit), .value = "FILE", .help = "Write only the JUnit XML." },
     { OPTION("link-gbps", REAL, link_gbps), .value = "GBPS", .min = 0.001, .max = 100000,
-      .help = "The ports' link rate, which a table does not give." },
+      .help = "The link rate of ports for which a table gives none." },
     { OPTION("machine", TEXT, machine), .value = "NAME",
       .help = "Judge by this built-in machine's link rate and pass marks." },
     { OPTION("marks", TEXT, marks), .value = "FILE",
@@ -116,8 +116,8 @@ const struct rm_command rm_diagnose_command = {
     .summary = "give a cluster's verdict, and name the ports, hosts or switches at fault",
     .description =
         "INPUT is a run, or a table of pair results with the columns "
-        "src_host,src_nic,dst_host,dst_nic,gbps. It names the fewest causes that explain the "
-        "results, and leaves their healthy partners alone.\n\n"
+        "src_host,src_nic,dst_host,dst_nic,gbps. It blames a port or a switch only if "
+        "collisions and dips elsewhere in the fabric cannot explain its results.\n\n"
         "Results are judged against the cluster's own spread, 90% of the link rate and the "
         "machine's pass marks. The exit status is the verdict: 0 pass, 1 fail, 3 incomplete.",
     .example = "railmap diagnose runs/monday\n"

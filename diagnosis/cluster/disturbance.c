@@ -123,6 +123,13 @@ static void count(struct counts *counts, const struct rm_test *test, double leve
     counts->low += test->slow && test->share <= level;
 }
 
+/* Routes between leaves may be slow by design, unless some witness shows that they are not. */
+static bool may_assume_calm(const struct question *question, size_t way, const struct counts *rest)
+{
+    return way == RM_WAY_LEAF ||
+           (!question->of_fabric && (way == RM_WAY_UNKNOWN || rest->tests > 0));
+}
+
 static double surprise_at(const struct rm_cluster_context *context, const struct question *question,
                           double level)
 {
@@ -162,8 +169,7 @@ static double surprise_at(const struct rm_cluster_context *context, const struct
         if (way == RM_WAY_QUIET)
             rest.tests += QUIET_WITNESSES;
         else if (!rest.low &&
-                 (level == 0 || (!bad_elsewhere &&
-                                 (way == RM_WAY_LEAF || (!question->of_fabric && rest.tests > 0)))))
+                 (level == 0 || (!bad_elsewhere && may_assume_calm(question, way, &rest))))
             rest.tests = fmax(rest.tests, UNDISTURBED_WITNESSES);
         surprise += excess(&own[way], &rest) / repeats;
     }

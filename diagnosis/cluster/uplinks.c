@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "diagnosis/cluster/cluster_internal.h"
 
-enum { MOST_PEERS = 256, MOST_PASSES = 3, MANY_FAILURES = 4 };
+enum { FEW_PEERS = 6, MOST_PEERS = 256, MOST_PASSES = 3, MANY_FAILURES = 4 };
 
 #define COLLISIONS_LEAVE 0.6 /* hashing flows onto links at random leaves 1 - 1/e of the rate */
 
@@ -88,72 +88,63 @@ static bool stands_apart(double mean, struct rm_values *peers, double least_loss
     struct rm_spread spread = rm_spread_of(peers);
     double usual = fmax(spread.usual, 0), noise = spread.deviation * (1 + 2 / sqrt(peers->count));
 
+    double far_below = peers->count < FEW_PEERS ? 0.8 : 0.88;
+
     rm_values_clear(peers);
     return mean < usual * (1 - fmax(RM_SURE_DEVIATIONS * noise, least_loss)) &&
-           (1 - mean > 2 * (1 - usual) || mean < 0.88 * usual);
+           (1 - mean > 2 * (1 - usual) || mean < far_below * usual);
 }
 
-static struct rm_evidence choose_uplink(struct rm_cluster_context *context,
-                                        const struct rm_leaf *leaf)
+/* Chooses the witnesses that cross a leaf's uplinks, apart from those to the leaf `without`. */
+static struct rm_evidence choose_uplink(struct rm_cluster_context *context, int leaf, int without)
 {
     struct rm_test *test;
 
-    RM_SELECT(&context->chosen, test, &leaf->tests,
-              test->witness && rm_is_loaded(test) && test->way != RM_WAY_UNKNOWN);
+    RM_SELECT(&context->chosen, test, &context->leaves[leaf].tests,
+              test->witness && rm_is_loaded(test) && test->way != RM_WAY_UNKNOWN &&
+                  rm_leaf_at(context, test, 0) != without &&
+                  rm_leaf_at(context, test, 1) != without);
     return rm_evidence_of(context, &context->chosen);
 }
 
-struct uplink {
-    struct rm_leaf *leaf;
-    double mean;
-};
-
-static int slowest_first(const void *a, const void *b)
+static void blame_uplink(struct rm_cluster_context *context, int index)
 {
-    const struct uplink *one = a, *other = b;
-
-    if (one->mean != other->mean)
-        return one->mean < other->mean ? -1 : 1;
-    return (one->leaf > other->leaf) - (one->leaf < other->leaf);
-}
-
-static void blame_uplink(struct rm_cluster_context *context, struct rm_leaf *leaf,
-                         const struct rm_evidence *evidence)
-{
-    int index = (int)(leaf - context->leaves),
-        far = sole_far_leaf(context, &context->chosen, index);
+    struct rm_leaf *leaf = &context->leaves[index];
+    struct rm_evidence evidence = choose_uplink(context, index, -1);
+    int far = sole_far_leaf(context, &context->chosen, index);
+    bool dead = evidence.bytes_per_s == 0 || evidence.failed >= MANY_FAILURES;
     struct rm_test *test;
 
     /* If two leaves met only each other, either may be at fault, as with a slow spine. */
-    if (far >= 0 && choose_uplink(context, &context->leaves[far]).tests > evidence->tests)
+    if (far >= 0 && choose_uplink(context, far, index).tests)
         far = -1;
+    evidence.bytes_per_s *= !dead;
 
     const char *message =
         RM_TEXT(context, "The uplink of leaf %s%s%s %s%s.%s", rm_leaf_name(context, index),
                 far < 0 ? "" : " or of ", far < 0 ? "" : rm_leaf_name(context, far),
-                rm_state_of(context, evidence),
-                evidence->slow * 4 < evidence->tests * 3 ? ", for some pairs" : "",
+                rm_state_of(context, &evidence),
+                evidence.slow * 4 < evidence.tests * 3 ? ", for some pairs" : "",
                 far < 0 ? "" : " These results cannot distinguish the two.");
 
     rm_give_evidence(
         context,
-        rm_report_leaf(context, evidence->bytes_per_s > 0 ? RM_ID_SLOW_UPLINK : RM_ID_DEAD_UPLINK,
-                       leaf, message),
-        evidence, ", between ports that are fast on other routes");
+        rm_report_leaf(context, dead ? RM_ID_DEAD_UPLINK : RM_ID_SLOW_UPLINK, leaf, message),
+        &evidence, ", between ports that are fast on other routes");
     RM_SELECT(&context->chosen, test, &leaf->tests, test->way != RM_WAY_LEAF);
-    explain(&context->chosen, evidence);
+    explain(&context->chosen, &evidence);
     leaf->bad_uplink = true;
-    *(evidence->bytes_per_s > 0 ? &context->spine_is_slow : &context->spine_is_cut) |= far >= 0;
+    *(dead ? &context->spine_is_cut : &context->spine_is_slow) |= far >= 0;
     for (int port = leaf->rail; port < (int)context->port_count; port += (int)context->rails.count)
         if (far < 0 && context->ports[port].leaf == index)
             rm_health_worsen(context, port, RM_HEALTH_SUSPECT);
 }
 
 /* A leaf with few ports has few collisions, so it is no peer for a full one. */
-static bool judge_uplink(struct rm_cluster_context *context, struct rm_leaf *leaf,
-                         const struct uplink *uplinks, size_t count)
+static bool is_slow_uplink(struct rm_cluster_context *context, int index)
 {
-    struct rm_evidence evidence = choose_uplink(context, leaf);
+    const struct rm_leaf *leaf = &context->leaves[index];
+    struct rm_evidence evidence = choose_uplink(context, index, -1);
     struct rm_values peers = { 0 };
     double on_rail = 0;
 
@@ -162,33 +153,45 @@ static bool judge_uplink(struct rm_cluster_context *context, struct rm_leaf *lea
     if (evidence.slow_pairs < 2 || on_rail <= evidence.tests ||
         rm_shared_surprise(context, &context->chosen, leaf->rail) < RM_SURE(context->leaf_count))
         return false;
-    for (size_t i = 0; i < count; i += 1 + count / MOST_PEERS)
-        if (uplinks[i].leaf != leaf && uplinks[i].leaf->port_count * 4 >= leaf->port_count * 3)
-            rm_values_add(&peers, uplinks[i].mean);
-    if (peers.count ? !stands_apart(evidence.mean, &peers, 0.005) && evidence.bytes_per_s > 0
-                    : !lacks_capacity(context, &evidence))
-        return false;
     if (evidence.failed >= MANY_FAILURES)
-        evidence.bytes_per_s = 0;
-    blame_uplink(context, leaf, &evidence);
-    return true;
+        return true;
+    for (size_t i = 0; i < context->leaf_count; i += 1 + context->leaf_count / MOST_PEERS) {
+        struct rm_evidence peer = choose_uplink(context, (int)i, index);
+
+        if (peer.tests && context->leaves[i].port_count * 4 >= leaf->port_count * 3)
+            rm_values_add(&peers, peer.mean);
+    }
+    return peers.count ? stands_apart(evidence.mean, &peers, 0.005)
+                       : lacks_capacity(context, &evidence);
 }
 
+struct uplink {
+    int leaf;
+    double mean;
+};
+
+static int slowest_first(const void *a, const void *b)
+{
+    const struct uplink *one = a, *other = b;
+
+    return one->mean != other->mean ? 1 - 2 * (one->mean < other->mean) : one->leaf - other->leaf;
+}
+
+/* The slowest goes first, since it also slows the leaves that it met. */
 static bool judge_uplinks(struct rm_cluster_context *context)
 {
-    struct uplink *uplinks = NULL;
-    size_t count = 0;
+    struct uplink *uplinks = rm_alloc(context->leaf_count, sizeof(*uplinks));
     bool found = false;
 
+    for (int leaf = 0; leaf < (int)context->leaf_count; leaf++)
+        uplinks[leaf] = (struct uplink){ leaf, choose_uplink(context, leaf, -1).mean };
+    rm_sort(uplinks, context->leaf_count, sizeof(*uplinks), slowest_first);
     for (size_t i = 0; i < context->leaf_count; i++) {
-        struct rm_evidence evidence = choose_uplink(context, &context->leaves[i]);
-
-        if (evidence.tests)
-            *RM_APPEND(uplinks, count) = (struct uplink){ &context->leaves[i], evidence.mean };
+        if (is_slow_uplink(context, uplinks[i].leaf)) {
+            blame_uplink(context, uplinks[i].leaf);
+            found = true;
+        }
     }
-    rm_sort(uplinks, count, sizeof(*uplinks), slowest_first);
-    for (size_t i = 0; i < count; i++)
-        found |= judge_uplink(context, uplinks[i].leaf, uplinks, count);
     free(uplinks);
     return found;
 }

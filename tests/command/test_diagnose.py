@@ -9,25 +9,10 @@ from xml.etree import ElementTree
 import pytest
 
 from harness import FIXTURES, ask, refusal, run
-from pair_tables import (HEADER, Port, Row, blamed_ports, host_names, invent, nic_names, told,
-                         write)
+from pair_tables import (HEADER, STATUSES, Port, blamed_ports, host_names, invent, judge, nic_names,
+                         told, warned, whole, write)
 
 FOUR_HOSTS = FIXTURES / "pairs_table/four_hosts.csv"
-STATUSES = {"pass": 0, "fail": 1, "incomplete": 3}
-
-
-def judge(folder: Path, rows: list[Row], verdict: str, *flags: object) -> Any:
-    answer = ask("diagnose", write(folder, rows), *flags, status=STATUSES[verdict])
-    assert answer["verdict"] == verdict
-    return answer
-
-
-def whole(host: str, share: float, nics: int = 4) -> dict[Port, float]:
-    return {(host, nic): share for nic in nic_names(nics)}
-
-
-def warned(answer: Any) -> set[str]:
-    return {warning["id"] for warning in answer["warnings"]}
 
 
 @pytest.mark.parametrize("hosts", [3, 4, 7, 64])

@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 
 from harness import CAMPAIGN, ask, records, run, samples
-from pair_tables import told
+from pair_tables import told, warned
 
 PORT = "node002:mlx5_ib3"
 NAMED = "node002 mlx5_ib3"
@@ -148,3 +148,72 @@ def test_one_slow_uplink_of_a_slow_rail_does_not_condemn_its_spine(tmp_path: Pat
     answer = rehearse(tmp_path, 128, "slow-rail:mlx5_ib1:0.7", "slow-uplink:leaf02-rail1:0.4",
                       flags=("--leaf-hosts", 32))
     assert told(answer) == ["slow-uplink leaf02-rail1", "slow-rail mlx5_ib1"]
+
+
+LARGE = ("--leaf-hosts", 16, "--nics", "mlx5_ib1,mlx5_ib3")
+HIDDEN_STATIC = (*LARGE, "--routing", "static", "--hide-fabric")
+
+
+@pytest.mark.parametrize("flags", [
+    "--routing ecmp", "--routing static --hide-fabric", "--routing static --tenants 0.1",
+    "--routing ecmp --tenants 0.2 --dips 0.01 --hide-fabric", "--tenants 0.2", "--dips 0.02"])
+def test_a_disturbed_fabric_passes_and_hides_no_slow_port(tmp_path: Path, flags: str) -> None:
+    answer = rehearse(tmp_path / "healthy", 64, flags=(*LARGE, *flags.split()))
+    assert answer["verdict"] == "pass" and warned(answer) & {"collisions", "passing-dip"}
+    answer = rehearse(tmp_path / "slow", 64, f"slow-cable:{PORT}:0.85",
+                      flags=(*LARGE, *flags.split()))
+    assert told(answer) == [f"slow-port {NAMED}"] and len(answer["good_hosts"]) == 63
+
+
+def test_retests_of_routes_have_their_leaves_to_themselves(tmp_path: Path) -> None:
+    rehearse(tmp_path, 64, flags=(*LARGE, "--routing", "ecmp"))
+    leaves = Counter((s["round"], s["nic"], (int(s["host"][4:]) - 1) // 16)
+                     for s in samples(tmp_path, variant="retest"))
+    assert set(leaves.values()) == {1}
+
+
+def test_a_service_level_without_collisions_is_found(tmp_path: Path) -> None:
+    answer = rehearse(tmp_path, 64, flags=(*HIDDEN_STATIC, "--adaptive-sl", 3))
+    assert answer["verdict"] == "pass" and "NCCL_IB_SL=3" in answer["warnings"][0]["remedy"]
+    assert {s["service_level"] for s in samples(tmp_path, variant="service-level")} == {1, 2, 3}
+
+
+def test_no_other_service_level_is_tried_without_need(tmp_path: Path) -> None:
+    assert rehearse(tmp_path, 64, flags=LARGE)["verdict"] == "pass"
+    assert samples(tmp_path, variant="service-level") == []
+
+
+@pytest.mark.parametrize("fault", ["slow-link:leaf02-rail1:0.5", "slow-uplink:leaf02-rail1:0.4",
+                                   "slow-uplink:leaf02-rail1:0"])
+def test_a_bad_uplink_blames_no_host_even_without_the_fabric(tmp_path: Path, fault: str) -> None:
+    answer = rehearse(tmp_path, 64, fault, flags=HIDDEN_STATIC)
+    assert answer["verdict"] == "fail" and answer["bad_hosts"] == []
+
+
+def test_a_rail_cut_in_half_leaves_one_half(tmp_path: Path) -> None:
+    answer = rehearse(tmp_path, 32, "slow-uplink:leaf02-rail1:0", flags=LARGE)
+    assert answer["good_hosts"] == [f"node{number:03d}" for number in range(1, 17)]
+
+
+@pytest.mark.parametrize("fault, blames_cable", [("slow-port", False), ("slow-cable", True)])
+def test_the_cause_follows_the_loopback(tmp_path: Path, fault: str, blames_cable: bool) -> None:
+    (finding,) = rehearse(tmp_path, 8, f"{fault}:{PORT}:0.7")["findings"]
+    assert finding["id"] == "slow-port" and ("no cable" in finding["cause"]) != blames_cable
+    assert ("cable" in finding["remedy"], "mlxlink" in finding["command"]) == (blames_cable,) * 2
+
+
+def slower_links(hosts: int, rails: range) -> list[str]:
+    return [f"port-rate:node00{host + 1}:mlx5_ib{rail}:200" for host in range(hosts)
+            for rail in rails]
+
+
+def test_hosts_with_slower_links_by_design_are_judged_by_them(tmp_path: Path) -> None:
+    answer = rehearse(tmp_path / "healthy", 8, *slower_links(4, range(8)))
+    assert answer["verdict"] == "pass" and "hosts-differ" in warned(answer)
+    answer = rehearse(tmp_path / "slow", 8, *slower_links(4, range(8)), f"slow-port:{PORT}:0.8")
+    assert told(answer) == [f"slow-port {NAMED}"]
+
+
+def test_links_that_trained_down_fail_however_many(tmp_path: Path) -> None:
+    answer = rehearse(tmp_path, 8, *slower_links(5, range(3, 4)))
+    assert told(answer) == [f"odd-port-rate node00{host} mlx5_ib3" for host in range(1, 6)]
