@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <time.h>
 
@@ -117,10 +116,9 @@ static void find_done_stages(struct rm_campaign *campaign)
 
     for (size_t i = 0; i < campaign->stage_count; i++) {
         const char *name = campaign->stages[i].entry->probe->name;
-        bool on_all_hosts = strcmp(name, RM_PROBE_PAIRS) == 0 || strcmp(name, RM_PROBE_PEER) == 0;
 
-        campaign->stages[i].done =
-            rm_stages_is_done(campaign->run, name) && !(returned && on_all_hosts);
+        campaign->stages[i].done = rm_stages_is_done(campaign->run, name) &&
+                                   !(returned && rm_probe_tests_every_host(name));
     }
 }
 

@@ -110,12 +110,21 @@ static bool take_sample(struct rm_run *run, const json_t *record, bool failed, s
     return true;
 }
 
-/* The warning that a host answers again takes the place of its earlier silence. */
+bool rm_probe_tests_every_host(const char *probe)
+{
+    return rm_text_equal(probe, RM_PROBE_PAIRS) || rm_text_equal(probe, RM_PROBE_PEER);
+}
+
+/* A host that answers again cancels its silence, and the summaries of the tests that it missed. */
 static void cancel_silence(struct rm_run *run, const char *host)
 {
-    for (size_t i = 0; i < run->note_count; i++)
-        if (run->notes[i].kind == RM_NOTE_SILENT && rm_text_equal(run->notes[i].finding.host, host))
-            run->notes[i].kind = RM_NOTE_OTHER;
+    for (size_t i = 0; i < run->note_count; i++) {
+        struct rm_note *note = &run->notes[i];
+
+        if ((note->kind == RM_NOTE_SILENT && rm_text_equal(note->finding.host, host)) ||
+            (note->kind == RM_NOTE_SUMMARY && rm_probe_tests_every_host(note->probe)))
+            note->kind = RM_NOTE_OTHER;
+    }
 }
 
 static bool take_note(struct rm_run *run, json_t *record, struct rm_error *err)

@@ -79,3 +79,6 @@ json_t *rm_run_usual_topology(const struct rm_run *run);
 
 /* The last record of that kind among the others, or NULL. Borrowed. */
 json_t *rm_run_other(const struct rm_run *run, const char *kind);
+
+/* Whether a host that was silent must take this probe's tests when it answers again. */
+bool rm_probe_tests_every_host(const char *probe);

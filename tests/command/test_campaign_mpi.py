@@ -144,6 +144,7 @@ def test_a_resume_tests_a_silent_host_that_answers_again(tmp_path: Path) -> None
     answer = ask("diagnose", tmp_path / "run", status=(0, 1, 3))
     assert "silent-host" not in {finding["id"] for finding in answer["findings"]}
     assert "host-returned" in {warning["id"] for warning in answer["warnings"]}
+    assert "not every host kept answering" not in (tmp_path / "run/report.md").read_text()
     assert {sample["peers"][0] for sample in samples(tmp_path / "run")[len(before):]
             if sample["host"] == "d"} >= {"a:null0", "b:null0", "c:null0"}
 
