@@ -9,7 +9,7 @@
 static bool is_new(const struct rm_verdicts *before, const struct rm_finding *finding)
 {
     enum rm_health was =
-        rm_verdicts_health(before, (struct rm_port_name){ finding->host, finding->nic });
+        rm_verdicts_port(before, (struct rm_port_name){ finding->host, finding->nic }).health;
 
     if (rm_finding_kinds[finding->kind].health == RM_HEALTH_SLOW &&
         (was == RM_HEALTH_SLOW || was == RM_HEALTH_DEAD) &&

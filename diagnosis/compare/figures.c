@@ -87,8 +87,10 @@ static void add_sample(struct rm_figure_pairs *figures, const struct rm_sample *
     double log_speed;
     struct rm_figure_pair figure = { sample, read_speed(sample, &log_speed), .overall = -1 };
 
-    if (!figure.unit)
+    /* Other service levels are tried only where the job's own collides. */
+    if (!figure.unit || rm_text_equal(sample->variant, RM_VARIANT_SERVICE_LEVEL))
         return;
+    figure.pair_test = is_pair_test(sample);
     figure.family =
         (size_t)rm_names_addf(&figures->families, "%s\n%s\n%s\n%d", figure.unit,
                               rm_or_empty(sample->probe), rm_or_empty(sample->tool), bisection);
@@ -104,7 +106,7 @@ static void add_sample(struct rm_figure_pairs *figures, const struct rm_sample *
         return;
     figure.host = sample->host;
     figure.nic = sample->nic;
-    figure.role = is_pair_test(sample) ? "sending" : NULL;
+    figure.role = figure.pair_test ? "sending" : NULL;
     add_to_port(figures, figure, side, log_speed);
     if (figure.role && sample->peer_count == 1) {
         figure.host = sample->peers[0].host;
@@ -143,7 +145,7 @@ static const char *memory_text(const char *memory, bool overall)
 char *rm_figure_pair_text(const struct rm_figure_pair *figure)
 {
     const struct rm_sample *s = figure->like;
-    bool overall = figure->overall < 0, plain = !is_pair_test(s);
+    bool overall = figure->overall < 0, plain = !figure->pair_test;
     const char *words[] = {
         figure->role,
         plain ? s->variant : NULL,

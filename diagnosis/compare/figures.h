@@ -9,6 +9,7 @@ struct rm_figure_pair {
     const char *unit;
     const char *host, *nic;       /* both NULL over all ports */
     const char *role;             /* of a port in the pair tests: sending or receiving */
+    bool pair_test;               /* of the transfers that the diagnosis judges ports by */
     struct rm_values logs[SIDES]; /* logarithms of a rate, or of the inverse of a latency */
     size_t family;                /* figures of one family have similar noise */
     int overall;  /* the index of this measurement's overall figure; -1 if this is it */

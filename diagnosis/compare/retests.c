@@ -152,7 +152,7 @@ static enum rm_retest worse(enum rm_retest one, enum rm_retest other)
 static enum rm_retest retest_of_port(const struct rm_retests *retests,
                                      const struct rm_finding *fault, struct rm_port_name port)
 {
-    enum rm_health health = rm_verdicts_health(&retests->after, port);
+    enum rm_health health = rm_verdicts_port(&retests->after, port).health;
     const char *leaf = fault->host ? NULL : leaf_of(retests, port);
 
     if (health >= RM_HEALTH_SLOW)

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "diagnosis/compare/figures.h"
 #include "model/fit/points.h"
-#include "model/model.h"
 
 /* The chance that noise alone moves any figure at all. */
 #define FALSE_ALARMS 0.005
@@ -253,135 +252,118 @@ static void measure_disturbance(const struct rm_figure_pairs *figures, struct no
     free(tallies);
 }
 
-/* The chance that all of the slower run's samples of this figure were disturbed. */
-static double chance_of(const struct rm_figure_pairs *figures, const struct rm_figure_pair *figure,
-                        const struct noise *noises, int slower, const struct rm_verdicts *verdicts)
-{
-    struct rm_port_name port = { figure->host, figure->nic };
-    double share = noises[figure->family].disturbed;
+/* What the judgement of one figure needs to know of all the others. */
+struct survey {
+    struct rm_comparison *comparison;
+    const struct rm_verdicts *diagnoses;
+    struct rm_figure_pairs figures;
+    struct noise *noises;
+    size_t shared; /* figures that both runs have */
+    size_t unsure; /* slower ones that a disturbance may explain */
+};
 
-    if (figure->like->loopback || rm_verdicts_health(verdicts, port) == RM_HEALTH_SLOW)
-        return 0;
+/* The chance that all of the slower run's samples of this figure were disturbed. */
+static double chance_of(const struct survey *survey, const struct rm_figure_pair *figure,
+                        int slower)
+{
+    double share = figure->like->loopback ? 0 : survey->noises[figure->family].disturbed;
+    bool single = figure->logs[slower].count == 1 && figure->like->nic && !figure->like->loopback;
+
     /* One sample is weak evidence on a fabric where any probe met a disturbance. */
-    for (size_t i = 0;
-         figure->logs[slower].count == 1 && figure->like->nic && i < figures->families.count; i++)
-        share = fmax(share, noises[i].disturbed);
+    for (size_t i = 0; single && i < survey->figures.families.count; i++)
+        share = fmax(share, survey->noises[i].disturbed);
     return pow(share, (double)figure->logs[slower].count);
+}
+
+/* Whether a move stands, given the collisions and dips that the runs show, and their diagnoses. */
+static bool is_confirmed(struct survey *survey, const struct rm_figure_pair *figure, int slower)
+{
+    struct rm_port_name name = { figure->host, figure->nic };
+    struct rm_port_health port = rm_verdicts_port(&survey->diagnoses[slower], name);
+    double other = rm_verdicts_port(&survey->diagnoses[1 - slower], name).bytes_per_s;
+    struct rm_finding gap = rm_finding_of(RM_ID_DOUBTFUL_PORT);
+
+    if (port.health == RM_HEALTH_SLOW)
+        return true;
+    if (figure->pair_test && port.health == RM_HEALTH_GOOD &&
+        port.bytes_per_s > other * (1 - survey->comparison->threshold / 2))
+        return false;
+    if (chance_of(survey, figure, slower) <= FALSE_ALARMS / (double)survey->shared)
+        return true;
+    survey->unsure += slower == AFTER;
+    if (slower == AFTER && figure->pair_test && port.health != RM_HEALTH_GOOD && figure->host) {
+        gap.host = figure->host;
+        gap.nic = figure->nic;
+        rm_findings_addf(&survey->comparison->gaps, gap,
+                         "%s %s is slower at %s, and neither it nor its routes are cleared.",
+                         gap.host, rm_or_empty(gap.nic), figure->role);
+    }
+    return false;
+}
+
+/* Where most transfers collide, only the rate of the undisturbed ones shows a change of all ports.
+ */
+static struct verdict judge_usual_rate(const struct survey *survey)
+{
+    const struct rm_baseline *before = &survey->diagnoses[BEFORE].diagnosis->basis;
+    const struct rm_baseline *after = &survey->diagnoses[AFTER].diagnosis->basis;
+    struct verdict verdict = { log(before->usual_bytes_per_s), log(after->usual_bytes_per_s),
+                               FAR_DEVIATIONS *
+                                   fmax(fmax(before->spread, after->spread), LEAST_NOISE) };
+
+    verdict.moved = fabs(verdict.after - verdict.before) >
+                    fmax(verdict.margin, -log1p(-survey->comparison->threshold));
+    return verdict;
+}
+
+static struct verdict judge_in(struct survey *survey, const struct rm_figure_pair *figure)
+{
+    const struct noise *noise = &survey->noises[figure->family];
+    struct verdict verdict =
+        judge(figure, noise, critical_t(FALSE_ALARMS / (double)survey->shared, noise->degrees),
+              survey->comparison->threshold);
+
+    if (!verdict.moved && figure->pair_test && figure->overall < 0)
+        verdict = judge_usual_rate(survey);
+    verdict.moved = verdict.moved &&
+                    is_confirmed(survey, figure, verdict.after < verdict.before ? AFTER : BEFORE);
+    return verdict;
 }
 
 size_t rm_compare_figures(struct rm_comparison *comparison, const struct rm_run *const runs[SIDES],
                           const struct rm_verdicts diagnoses[SIDES])
 {
-    struct rm_figure_pairs figures = { 0 };
-    size_t shared = 0, unsure = 0;
+    struct survey survey = { comparison, diagnoses };
+    struct rm_figure_pairs *figures = &survey.figures;
 
-    rm_figure_pairs_gather(&figures, runs);
+    rm_figure_pairs_gather(figures, runs);
+    survey.noises = measure_noise(figures);
+    measure_disturbance(figures, survey.noises, comparison->threshold);
 
-    struct noise *noises = measure_noise(&figures);
-    struct verdict *verdicts = rm_alloc(figures.count, sizeof(*verdicts));
+    struct verdict *verdicts = rm_alloc(figures->count, sizeof(*verdicts));
 
-    measure_disturbance(&figures, noises, comparison->threshold);
-    for (size_t i = 0; i < figures.count; i++)
-        shared += is_compared(&figures.items[i]);
-    for (size_t i = 0; i < figures.count; i++) {
-        const struct rm_figure_pair *figure = &figures.items[i];
-        const struct noise *noise = &noises[figure->family];
+    for (size_t i = 0; i < figures->count; i++)
+        survey.shared += is_compared(&figures->items[i]);
+    for (size_t i = 0; i < figures->count; i++) {
+        const struct rm_figure_pair *figure = &figures->items[i];
 
-        if (!is_compared(figure) || isnan(noise->repeat))
+        if (!is_compared(figure) || isnan(survey.noises[figure->family].repeat))
             continue;
         comparison->compared_count++;
-        verdicts[i] =
-            judge(figure, noise, critical_t(FALSE_ALARMS / (double)shared, noise->degrees),
-                  comparison->threshold);
-
-        int slower = verdicts[i].after < verdicts[i].before ? AFTER : BEFORE;
-
-        if (verdicts[i].moved && chance_of(&figures, figure, noises, slower, &diagnoses[slower]) >
-                                     FALSE_ALARMS / (double)shared) {
-            verdicts[i].moved = false;
-            unsure += slower == AFTER;
-        }
+        verdicts[i] = judge_in(&survey, figure);
         if (verdicts[i].moved &&
             !(figure->overall >= 0 &&
               is_explained(verdicts[i], verdicts[figure->overall], comparison->threshold)))
             report(comparison, figure, verdicts[i]);
     }
-    if (unsure)
+    if (survey.unsure)
         rm_warn_with(&comparison->warnings, RM_ID_NOISE_UNKNOWN,
                      "Measure again with more --repeats.",
                      "%zu figure%s slower, but in too few samples to rule out the collisions or "
                      "dips that these runs show.",
-                     unsure, unsure == 1 ? " is" : "s are");
+                     survey.unsure, survey.unsure == 1 ? " is" : "s are");
     free(verdicts);
-    free(noises);
-    rm_figure_pairs_clear(&figures);
-    return shared;
-}
-
-/* Where the knee may lie. A curve without one has it somewhere past its last point. */
-static struct rm_interval knee_range(const struct rm_fit *fit)
-{
-    if (fit->knee.qps < 0)
-        return (struct rm_interval){ NAN, fit->points[fit->point_count - 1].qps, INFINITY };
-    return (struct rm_interval){ fit->knee.qps, fit->knee.low,
-                                 fit->knee.high < 0 ? INFINITY : (double)fit->knee.high };
-}
-
-static void compare_knee(struct rm_comparison *comparison, const struct rm_curve *old_curve,
-                         const struct rm_curve *new_curve)
-{
-    struct rm_interval a = knee_range(&old_curve->fit), b = knee_range(&new_curve->fit);
-    struct rm_interval speed = { (isnan(b.value) ? b.low : b.value) /
-                                     (isnan(a.value) ? a.low : a.value),
-                                 b.low / a.high, b.high / a.low };
-    double keeps = 1 - comparison->threshold;
-
-    comparison->compared_count++;
-    if (speed.high >= keeps && speed.low <= 1 / keeps)
-        return;
-
-    char *conditions = rm_conditions_text(&new_curve->conditions);
-    char *what = rm_format("the knee (%s)", conditions);
-
-    rm_comparison_add_shift(comparison, (struct rm_shift){ .probe = RM_PROBE_MSGRATE,
-                                                           .what = what,
-                                                           .unit = "qps",
-                                                           .before = a.value,
-                                                           .after = b.value,
-                                                           .speed = speed });
-    free(what);
-    free(conditions);
-}
-
-/* Firmware is ignored here, so that the curves before and after an update are compared. */
-static bool is_same_sweep(struct rm_conditions a, struct rm_conditions b)
-{
-    a.firmware = b.firmware = NULL;
-
-    json_t *p = rm_fields_write(json_object(), &a, rm_conditions_fields);
-    json_t *q = rm_fields_write(json_object(), &b, rm_conditions_fields);
-    bool same = json_equal(p, q);
-
-    json_decref(p);
-    json_decref(q);
-    return same;
-}
-
-void rm_compare_knees(struct rm_comparison *comparison, const struct rm_run *const runs[SIDES])
-{
-    struct rm_model *before = rm_model_fit_run(runs[BEFORE], NULL);
-    struct rm_model *after = rm_model_fit_run(runs[AFTER], NULL);
-
-    for (size_t i = 0; before && after && i < after->curve_count; i++) {
-        const struct rm_curve *curve = &after->curves[i];
-        size_t match = 0;
-
-        while (match < before->curve_count &&
-               !is_same_sweep(before->curves[match].conditions, curve->conditions))
-            match++;
-        if (match < before->curve_count)
-            compare_knee(comparison, &before->curves[match], curve);
-    }
-    rm_model_destroy(before);
-    rm_model_destroy(after);
+    free(survey.noises);
+    rm_figure_pairs_clear(figures);
+    return survey.shared;
 }

@@ -1,5 +1,6 @@
 #include "diagnosis/compare/verdicts.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -74,12 +75,12 @@ bool rm_verdicts_have(const struct rm_verdicts *verdicts, const struct rm_findin
     return found;
 }
 
-enum rm_health rm_verdicts_health(const struct rm_verdicts *verdicts, struct rm_port_name port)
+struct rm_port_health rm_verdicts_port(const struct rm_verdicts *verdicts, struct rm_port_name port)
 {
     int row = port.host ? rm_names_find(&verdicts->hosts, port.host) : -1;
     int rail = port.nic ? rm_names_find(&verdicts->rails, port.nic) : -1;
 
     if (row < 0 || rail < 0)
-        return RM_HEALTH_ABSENT;
-    return verdicts->diagnosis->ports[(size_t)row * verdicts->rails.count + (size_t)rail].health;
+        return (struct rm_port_health){ .health = RM_HEALTH_ABSENT, .bytes_per_s = NAN };
+    return verdicts->diagnosis->ports[(size_t)row * verdicts->rails.count + (size_t)rail];
 }

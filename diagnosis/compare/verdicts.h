@@ -18,4 +18,6 @@ bool rm_is_fault_of_a_pair(const struct rm_finding *finding);
 /* Whether it has a finding with the same id, about the same thing. */
 bool rm_verdicts_have(const struct rm_verdicts *verdicts, const struct rm_finding *finding);
 
-enum rm_health rm_verdicts_health(const struct rm_verdicts *verdicts, struct rm_port_name port);
+/* Absent, with no rate, if the run has no such port. */
+struct rm_port_health rm_verdicts_port(const struct rm_verdicts *verdicts,
+                                       struct rm_port_name port);

@@ -166,11 +166,11 @@ def test_a_host_that_is_newly_unproven_is_no_pass(tmp_path: Path) -> None:
     assert answer["verdict"] == "incomplete" and "h0002" in answer["gaps"][0]["message"]
 
 
-def colliding(seed: int, health: dict[tuple[str, str], float]) -> list[Row]:
-    """Three transfers in ten share an uplink with another."""
+def colliding(seed: int, health: dict[tuple[str, str], float], share: float = 0.3) -> list[Row]:
+    """That share of the transfers meets another on an uplink."""
     rng = random.Random(seed)
     return invent(64, 4, health, seed=seed, both_ways=True,
-                  route=lambda source, sink: 0.5 if rng.random() < 0.3 else 1)
+                  route=lambda source, sink: 0.5 if rng.random() < share else 1)
 
 
 def test_a_port_whose_few_transfers_all_collided_is_not_slower(tmp_path: Path) -> None:
@@ -182,6 +182,18 @@ def test_a_slow_port_that_gets_slower_is_found_among_collisions(tmp_path: Path) 
     port = "h0003", "mlx5_1"
     answer = compare_tables(tmp_path, colliding(1, {port: 0.3}), colliding(2, {port: 0.2}))
     assert {(each["host"], each["nic"]) for each in answer["slower"]} == {port}
+
+
+def test_a_slower_port_that_collisions_could_explain_is_no_pass(tmp_path: Path) -> None:
+    port = "h0003", "mlx5_1"
+    answer = compare_tables(tmp_path, colliding(1, {port: 0.8}), colliding(1, {port: 0.5}))
+    assert port in {(each["host"], each["nic"]) for each in answer["slower"] + answer["gaps"]}
+
+
+def test_a_loss_on_every_port_is_found_where_most_transfers_collide(tmp_path: Path) -> None:
+    slower = [(*row[:4], 0.9 * row[4]) for row in colliding(2, {}, 0.6)]
+    (shift,) = compare_tables(tmp_path, colliding(1, {}, 0.6), slower)["slower"]
+    assert shift["host"] is None and shift["speed"] == pytest.approx(0.9, abs=0.01)
 
 
 def test_dips_make_no_figure_of_a_rehearsal_slower(tmp_path: Path) -> None:
