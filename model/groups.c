@@ -152,7 +152,8 @@ char *rm_groups_check_host(const struct rm_run *run, const char *host)
         return NULL;
     rm_groups_infer(&groups, run, host);
 
-    struct rm_host *declared = groups.count ? rm_host_from_json(record->topology, NULL) : NULL;
+    struct rm_host *declared =
+        groups.count && !groups.unsteady ? rm_host_from_json(record->topology, NULL) : NULL;
     char *contradiction = declared ? rm_groups_contradiction(&groups, declared) : NULL;
 
     rm_host_destroy(declared);

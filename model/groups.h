@@ -29,13 +29,14 @@ struct rm_groups {
     const char *host;     /* whose NICs' names they use */
     const char *declined; /* why there are no groups, as a sentence */
     double far_ratio;     /* the rate between groups, as a share of that inside one */
+    bool unsteady;        /* repeats of a transfer differ too much to contradict a topology */
     struct rm_names strings;
 };
 
 /*
- * From the bandwidth, numa and rails samples of one host, if it measured all of its paths. Hosts
- * that declare one topology and shared that work give their groups under the first of them. With
- * NULL, what the hosts of the usual topology agree on.
+ * From the bandwidth, numa and rails samples of the hosts that declare this host's topology, or
+ * with NULL the usual one. Where they give none, a host that measured all of its paths has its own.
+ * Of the hosts that measured a part, only the first has groups.
  */
 void rm_groups_infer(struct rm_groups *groups, const struct rm_run *run, const char *host);
 

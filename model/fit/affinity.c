@@ -27,6 +27,9 @@ enum { MOST_LAYERS = 8192, MOST_COMPARISONS = 1000 };
 /* A layer this far from the others in a cell, in log rate, is left out of it. */
 #define OUTLYING 0.15
 
+/* A layer whose best is this far below that of another of its host and NIC is left out. */
+#define CAPPED 0.12
+
 /* The cells of one host's NIC that differ in nothing but the memory. */
 struct layer {
     const char *host;
@@ -113,6 +116,20 @@ static void drop_weak_layers(struct layer *layers, size_t count)
             layer->size_bytes < largest[layer->column] / LARGE_FRACTION)
             layer->memories = 0;
     }
+}
+
+/* Other traffic caps a layer, which then hides its near memories. The host's other layers show it.
+ */
+static void drop_capped_layers(struct layer *layers, size_t count)
+{
+    struct layer *layer, *end = layers + count;
+
+    for (layer = layers; layer < end; layer++)
+        for (const struct layer *other = layers; layer->memories && other < end; other++)
+            if (other->memories && other->column == layer->column && !layer->of_numa &&
+                !other->of_numa && other->best - layer->best > CAPPED &&
+                rm_text_equal(other->host, layer->host))
+                layer->memories = 0;
 }
 
 static void fill_layers(struct rm_affinity *affinity, const struct rm_bins *cells,
@@ -256,6 +273,7 @@ struct rm_affinity *rm_affinity_measure(const struct rm_sample_list *samples, co
         layer->best = layer->memories++ ? fmax(layer->best, rate) : rate;
     }
     drop_weak_layers(layers, layer_bins.count);
+    drop_capped_layers(layers, layer_bins.count);
     fill_layers(affinity, &cells, &layer_of, layers, kind);
     drop_disputed(affinity, layers, layer_bins.count);
     affinity->column_count = RM_MIN(nics->count, RM_AFFINITY_MOST);

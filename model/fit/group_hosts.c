@@ -190,11 +190,13 @@ static void infer(struct rm_groups *groups, const struct rm_run *run, const char
 {
     struct pool pool = pool_like(run, host);
 
-    if (!usual && is_whole(&pool, host))
-        weigh(groups, &pool, host);
-    if (!groups->count && (usual || is_first(&pool, host))) {
-        rm_groups_clear(groups);
+    bool whole = !usual && is_whole(&pool, host);
+
+    if (usual || whole || is_first(&pool, host))
         weigh(groups, &pool, NULL);
+    if (whole && !groups->count) {
+        rm_groups_clear(groups);
+        weigh(groups, &pool, host);
     }
     if (usual && !groups->count)
         vote(groups, &pool);

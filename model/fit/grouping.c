@@ -10,7 +10,13 @@
 /* Two rails contend if, sending together, each keeps less than this share of its rate alone. */
 #define CONTENDING 0.85
 
+/* Other traffic was at work if more than a share of the repeats fall this far below the faster
+ * ones. */
+#define DISTURBED_BELOW 0.85
+#define MOST_DISTURBED 0.04
+
 enum { GPUS, NUMAS, KINDS };
+enum { LEAST_STEADY_BYTES = 1 << 20 };
 
 struct evidence {
     struct rm_sample_list samples;
@@ -223,6 +229,32 @@ static const char *weigh_evidence(struct rm_groups *groups, struct evidence *evi
     return NULL;
 }
 
+static bool is_unsteady(const struct rm_sample_list *samples)
+{
+    struct rm_bins transfers = { 0 };
+    double repeats = 0, disturbed = 0;
+
+    for (size_t i = 0; i < samples->count; i++) {
+        const struct rm_sample *s = samples->items[i];
+
+        if (s->size_bytes >= LEAST_STEADY_BYTES && !rm_text_equal(s->probe, RM_PROBE_RAILS))
+            rm_bins_add(&transfers, s, s->bytes_per_s, "%s\n%s\n%s\n%s\n%lld",
+                        rm_or_empty(s->variant), s->nic, rm_or_empty(s->memory), rm_or_empty(s->op),
+                        (long long)s->size_bytes);
+    }
+    for (size_t i = 0; i < transfers.count; i++) {
+        const struct rm_values *rates = &transfers.items[i].values;
+        double high = rm_quantile(rates->items, rates->count, 0.75);
+
+        for (size_t j = 0; j < rates->count && rates->count > 1; j++) {
+            repeats++;
+            disturbed += rates->items[j] < DISTURBED_BELOW * high;
+        }
+    }
+    rm_bins_clear(&transfers);
+    return disturbed > MOST_DISTURBED * repeats;
+}
+
 void rm_groups_decline(struct rm_groups *groups, const char *reason)
 {
     rm_groups_clear(groups);
@@ -237,6 +269,7 @@ void rm_groups_weigh(struct rm_groups *groups, const struct rm_sample_list *samp
 
     if (reason)
         rm_groups_decline(groups, reason);
+    groups->unsteady = is_unsteady(samples);
     for (int kind = 0; kind < KINDS; kind++)
         free(evidence.affinities[kind]);
     rm_names_clear(&evidence.nics);

@@ -126,6 +126,15 @@ def test_sockets_that_are_swapped_everywhere_blame_the_topology_and_no_host(tmp_
     assert [(finding["id"], finding["host"]) for finding in found] == [("wrong-topology", None)]
 
 
+@pytest.mark.parametrize("nodes", [2, 8])
+def test_other_traffic_on_the_uplinks_blames_no_topology(tmp_path: Path, nodes: int) -> None:
+    for seed in range(1, 11):
+        folder = rehearse(tmp_path / str(seed), nodes, "--probes", "bandwidth,numa", "--seed", seed,
+                          "--leaf-hosts", 1, "--routing", "static", "--tenants", 0.2, status=3)
+
+        assert "wrong-topology" not in (folder / "diagnosis.json").read_text()
+
+
 def test_quick_finds_gpu_faults_on_any_host_and_blames_no_noisy_one(tmp_path: Path) -> None:
     faults = ("slow-gpu-pair:node007:1:2:0.7", "slow-gpu-pair:node290:0:5:0.7",
               "no-peer-access:node291:3:7", "dead-port:node291:mlx5_ib0")
