@@ -1,4 +1,4 @@
-"""The quick campaign's time on simulated ND H100 v5 hosts, by their number, beside all pairs.
+"""The presets' times on simulated ND H100 v5 hosts, by their number, beside all pairs.
 
 Times are the simulator's clock, whose set-up costs are assumptions. Only the last column is real.
 """
@@ -8,10 +8,11 @@ from pathlib import Path
 
 from harness import CAMPAIGN, records, run
 
-NODES = 16, 128, 1280
+NODES = 2, 16, 128, 1280
 MOST_NODES_FOR_ALL_PAIRS = 128
 PRICE = 98
 FAULTS = "slow-port:node003:mlx5_ib3:0.8", "dead-port:node006:mlx5_ib6", "hung-node:node009"
+LEAST_NODES_FOR_FAULTS = 9
 
 
 def cluster_seconds(nodes: int, *flags: str, status: int = 0) -> float:
@@ -22,18 +23,21 @@ def cluster_seconds(nodes: int, *flags: str, status: int = 0) -> float:
 
 
 def main() -> None:
-    print(f"| Nodes (simulated) | Quick | At ${PRICE} a node-hour "
+    print(f"| Nodes (simulated) | Quick | At ${PRICE} a node-hour | Full "
           "| With a slow port, a dead port and a hung node | With `--all-pairs` | Rehearsing it |")
-    print("|---:" * 6 + "|")
+    print("|---:" * 7 + "|")
     for nodes in NODES:
         start = time.perf_counter()
         quick = cluster_seconds(nodes)
         wall = time.perf_counter() - start
-        faulty = cluster_seconds(nodes, *(f"--fault={fault}" for fault in FAULTS), status=1)
+        full = cluster_seconds(nodes, "--preset", "full")
+        flags = (f"--fault={fault}" for fault in FAULTS)
+        faulty = (f"{cluster_seconds(nodes, *flags, status=1):.0f} s"
+                  if nodes >= LEAST_NODES_FOR_FAULTS else "not run")
         all_pairs = (f"{cluster_seconds(nodes, '--all-pairs'):.0f} s"
                      if nodes <= MOST_NODES_FOR_ALL_PAIRS else "not run")
         print(f"| {nodes:,} | {quick:.0f} s | ${quick / 3600 * nodes * PRICE:,.0f} "
-              f"| {faulty:.0f} s | {all_pairs} | {wall:.1f} s |")
+              f"| {full:.0f} s | {faulty} | {all_pairs} | {wall:.1f} s |")
 
 
 if __name__ == "__main__":
