@@ -1,6 +1,7 @@
 /* What the files of the host pairs share. */
 #pragma once
 
+#include "base/alloc.h"
 #include "probes/engine/host_pairs.h"
 
 /* choice.c: fills `items`, `count` and `total`. Fails if there is no pair. */
@@ -22,5 +23,5 @@ bool rm_step_record(struct rm_host_pairs *pairs, struct rm_host_pair *pair,
 static inline struct rm_host_pair *rm_site_of(const struct rm_host_pairs *pairs,
                                               const struct rm_host_pair *pair)
 {
-    return &pairs->items[(size_t)(pair - pairs->items) % pairs->count];
+    return &pairs->items[(size_t)(pair - pairs->items) % RM_MAX(pairs->count, 1)];
 }
