@@ -43,7 +43,7 @@ struct rm_counter_sum *rm_counters_sum(const struct rm_run *run, size_t *count)
         size_t at = (size_t)rm_names_addf(&keys, "%s\n%s\n%s", rm_or_empty(note->finding.host),
                                           rm_or_empty(note->finding.nic), note->finding.id);
 
-        if (at == *count)
+        if (!counters || at == *count)
             *RM_APPEND(counters, *count) = (struct rm_counter_sum){ note };
         if (isnan(note->value))
             counters[at].stuck = note->finding.message;
@@ -80,7 +80,8 @@ const struct rm_sample *rm_counters_next_unread(const struct rm_run *run, size_t
         const struct rm_sample *result = failed ? &run->failures[i] : &run->samples[i];
 
         if (i >= (failed ? failures : samples) && (!result->loopback || run->host_count == 1) &&
-            result->peer_count == 1 && result->origin != RM_ORIGIN_IMPORTED && rm_text_equal(result->probe, RM_PROBE_PAIRS))
+            result->peer_count == 1 && result->origin != RM_ORIGIN_IMPORTED &&
+            rm_text_equal(result->probe, RM_PROBE_PAIRS))
             return result;
     }
     return NULL;

@@ -1,4 +1,4 @@
-"""Wherever a run is cut, it calls no faulty host good, and a resume reaches the whole run's verdict."""
+"""Wherever a run is cut, no faulty host is good, and a resume reaches the whole run's verdict."""
 import json
 import random
 from pathlib import Path

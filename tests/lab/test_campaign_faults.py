@@ -1,4 +1,4 @@
-"""Guests with real verbs and no shared folder: a downed port, hung and paused ranks, a lost guest."""
+"""Real verbs and no shared folder: a downed port, hung and paused ranks, a lost guest."""
 import json
 from collections import Counter
 from pathlib import Path
