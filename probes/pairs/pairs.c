@@ -11,7 +11,11 @@
 #include "diagnosis/cluster.h"
 #include "probes/probe.h"
 
-enum { COVER_ROUNDS = 4, LEAF_ROUNDS = 3, SPINE_ROUNDS = 3, SERVICE_LEVELS_TRIED = 8 };
+enum { COVER_ROUNDS = 4, LEAF_ROUNDS = 3, SPINE_ROUNDS = 3 };
+
+/* Another service level is tried on as many rails as give this many transfers, and on uneven ones.
+ */
+enum { SERVICE_LEVELS_TRIED = 8, ENOUGH_FOR_A_LEVEL = 256 };
 
 /* A failure stalls its whole round, so a port that only ever fails is left to the retests. */
 enum { MOST_FAILURES = 4 };
@@ -94,6 +98,9 @@ static bool test_round(struct rm_pairs *pairs, rm_pairer *pairer, struct rm_tria
         size_t count = pairer(&pairs->rails[rail].order, (size_t)labels.round, pairings);
         const int *failures = pairs->rails[rail].failures;
 
+        if (pairs->service_level >= 0 && transfers.count >= ENOUGH_FOR_A_LEVEL &&
+            !pairs->rails[rail].uneven)
+            continue;
         for (size_t i = 0; i < count; i++)
             if (rm_pairs_can_connect(pairs, pairings[i].one, pairings[i].other, rail) &&
                 failures[pairings[i].one] < MOST_FAILURES &&
@@ -242,7 +249,7 @@ static bool note_skips(struct rm_pairs *pairs, struct rm_error *err)
            (!pairs->far_from_gpus ||
             rm_session_note(session, rm_note_blank(RM_NOTE_SKIP, "far-gpu"), err,
                             "Pair tests from GPU memory, on %zu port%s: no GPU is known to share "
- "its PCIe switch at the port's rate.",
+                            "its PCIe switch at the port's rate.",
                             pairs->far_from_gpus, rm_plural(pairs->far_from_gpus)));
 }
 
@@ -355,8 +362,10 @@ const struct rm_probe rm_pairs_probe = {
     .summary = "test every port against a few others, and find the bad ones",
     .description =
         "Each port sends to itself, then to others of its rail in rounds of disjoint pairs, in "
-        "both directions, from the nearest GPU's memory where there is one. Suspects and slow routes are "
- "tested again with the rest of the fabric quiet, so the rounds hardly grow with the cluster.\n\n"
+        "both directions, from the nearest GPU's memory where there is one. Suspects and slow "
+        "routes are "
+        "tested again with the rest of the fabric quiet, so the rounds hardly grow with the "
+        "cluster.\n\n"
         "With a fabric, rounds inside the leaves are separate from rounds across the spine. "
         "`railmap diagnose RUN` gives the verdict.",
     .example = "mpirun railmap-probe pairs -o runs/accept\n"

@@ -12,6 +12,7 @@ struct rm_rail {
     int *failures; /* by host: its failed transfers over the cable, or -1 once one has worked */
     int *leaves;   /* by host; -1 if unknown */
     struct rm_host_order order;
+    bool uneven;  /* by the last diagnosis */
     size_t batch; /* rails that would slow each other inside a host are in different batches */
 };
 

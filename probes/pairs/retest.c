@@ -244,6 +244,18 @@ static bool run_step(struct retest *retest, void (*choose)(struct retest *), con
                                             pairs, &retest->transfers, labels, err));
 }
 
+static void note_collisions(struct rm_pairs *pairs, const struct rm_diagnosis *diagnosis)
+{
+    const struct rm_findings *findings = &diagnosis->findings;
+
+    pairs->collides = diagnosis->collides;
+    for (size_t i = 0; i < findings->count; i++)
+        for (size_t rail = 0;
+             findings->items[i].kind == RM_ID_UNEVEN_RAIL && rail < pairs->rail_count; rail++)
+            pairs->rails[rail].uneven |=
+                rm_text_equal(findings->items[i].nic, pairs->rails[rail].name);
+}
+
 bool rm_pairs_retest(struct rm_pairs *pairs, struct rm_error *err)
 {
     const struct rm_run *run = pairs->session->run;
@@ -263,9 +275,10 @@ bool rm_pairs_retest(struct rm_pairs *pairs, struct rm_error *err)
         ok = run_step(&retest, repeat_loopbacks, RM_VARIANT_LOOPBACK, pass + 1, &made, err) &&
              (pass > 0 || (run_step(&retest, try_other_rails, RM_VARIANT_CROSS, 0, &made, err) &&
                            run_step(&retest, try_neighbours, RM_VARIANT_CROSS, 1, &made, err))) &&
-             run_step(&retest, choose_retests, RM_VARIANT_RETEST, retest.round, &made, err) && (!made || rm_pairs_check_counters(pairs, err));
+             run_step(&retest, choose_retests, RM_VARIANT_RETEST, retest.round, &made, err) &&
+             (!made || rm_pairs_check_counters(pairs, err));
     }
-    pairs->collides = retest.diagnosis->collides;
+    note_collisions(pairs, retest.diagnosis);
     rm_diagnosis_destroy(retest.diagnosis);
     free(retest.ports);
     free(retest.transfers.items);
