@@ -1,12 +1,10 @@
 /* What results are judged against: the marks, each link's floor, and the rate of healthy ports. */
-#include <stdlib.h>
-
 #include "base/units.h"
 #include "diagnosis/cluster/cluster_internal.h"
 
 #define GBPS (1e9 / 8)
-#define FINEST_DROP 0.02     /* healthy ports can differ by this much */
-#define HEALTHY_OF_LINK 0.97 /* the payload's share of a link, after headers */
+#define FINEST_DROP 0.02       /* healthy ports can differ by this much */
+#define HEALTHY_OF_LINK 0.97   /* the payload's share of a link, after headers */
 #define NOISE_BELOW_FLOOR 0.06 /* noise excuses no larger loss than this, once below the floor */
 #define IMPOSSIBLE_OF_LINK 1.1
 
@@ -90,26 +88,31 @@ static double most_noise(const struct rm_cluster_context *context)
     return fmin(fmax(3 * rm_values_take_median(&gaps), FINEST_DROP), 0.12);
 }
 
-/* A few impossible rates are mistakes, and clear no port. Many mean that the link rate is wrong. */
+/*
+ * If most rates are above their links, the link rate or the unit is wrong. Otherwise those are
+ * mistakes: they count as the link's rate, and clear no port if they are far above it.
+ */
 static void check_against_links(struct rm_cluster_context *context)
 {
-    struct rm_tests *above = &context->chosen, impossible = { 0 };
-    struct rm_test *test, *worst = NULL;
+    struct rm_tests *above = &context->chosen;
+    struct rm_test *test;
+    double most = 0;
 
     RM_SELECT(above, test, &context->tests,
               test->bytes_per_s > 1.005 * rm_usual_bytes_per_s(context, test));
-    RM_SELECT(&impossible, test, above,
-              test->bytes_per_s > IMPOSSIBLE_OF_LINK * rm_usual_bytes_per_s(context, test));
-    RM_EACH_TEST (test, &impossible)
-        test->explained = impossible.count <= RM_MAX(context->tests.count / 20, 1U);
-    RM_EACH_TEST (test, above)
-        worst = worst && worst->bytes_per_s > test->bytes_per_s ? worst : test;
-    if (worst)
+    RM_EACH_TEST (test, above) {
+        double link = rm_usual_bytes_per_s(context, test);
+
+        most = fmax(most, test->bytes_per_s);
+        if (above->count * 2 < context->tests.count) {
+            test->explained = test->bytes_per_s > IMPOSSIBLE_OF_LINK * link;
+            test->bytes_per_s = link;
+        }
+    }
+    if (above->count)
         rm_warn(&context->diagnosis->warnings, RM_ID_ABOVE_LINK_RATE,
-                "%zu of %zu results are above their link's rate, up to %s on a link of %s.",
-                above->count, context->tests.count, rm_show_gbps(worst->bytes_per_s).text,
-                rm_show_gbps(rm_usual_bytes_per_s(context, worst)).text);
-    free(impossible.items);
+                "%zu of %zu results are above their link's rate, up to %s.", above->count,
+                context->tests.count, rm_show_gbps(most).text);
 }
 
 static double floor_bytes_per_s(const struct rm_baseline *basis)
@@ -225,29 +228,6 @@ static void allow_for_link_rates(struct rm_cluster_context *context)
     }
 }
 
-/* No partner can show more of a rail's fastest link than the second fastest carries. */
-static void allow_for_lone_links(struct rm_cluster_context *context)
-{
-    for (size_t rail = 0; rail < context->rails.count; rail++) {
-        struct rm_port_context *best = NULL, *second = NULL;
-
-        for (size_t i = rail; i < context->port_count; i += context->rails.count) {
-            struct rm_port_context *port = &context->ports[i];
-
-            if (port->present && (!best || port->scale > best->scale)) {
-                second = best;
-                best = port;
-            } else if (port->present && (!second || port->scale > second->scale)) {
-                second = port;
-            }
-        }
-        if (second && second->scale < best->scale) {
-            best->usual_bytes_per_s = second->usual_bytes_per_s;
-            best->floor_bytes_per_s = second->floor_bytes_per_s;
-        }
-    }
-}
-
 void rm_baseline_apply(struct rm_cluster_context *context)
 {
     struct rm_baseline *basis = &context->diagnosis->basis;
@@ -266,7 +246,7 @@ void rm_baseline_apply(struct rm_cluster_context *context)
     for (size_t i = 0; usual > 0 && i < context->port_count; i++)
         context->ports[i].usual_bytes_per_s *= usual / unit;
     allow_for_link_rates(context);
-    allow_for_lone_links(context);
+
     if (usual > 0)
         basis->slow_below_bytes_per_s = usual * rm_slow_below(context, 0, INFINITY);
     basis->text = basis_text(context);

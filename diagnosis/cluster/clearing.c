@@ -6,8 +6,8 @@
 static void judge_test(const struct rm_cluster_context *context, struct rm_test *test)
 {
     const struct rm_port_context *ports = context->ports;
-    int slower = test->ends[ports[test->ends[1]].usual_bytes_per_s <
-                            ports[test->ends[0]].usual_bytes_per_s];
+    int slower =
+        test->ends[ports[test->ends[1]].usual_bytes_per_s < ports[test->ends[0]].usual_bytes_per_s];
     double drop = 1 - rm_slow_below(context, slower, INFINITY);
 
     test->share = context->diagnosis->software
@@ -70,17 +70,18 @@ bool rm_is_vouched_for(const struct rm_cluster_context *context, const struct rm
     return as[end].cleared && as[end].fast > !test->slow;
 }
 
-static bool crosses_bad_uplink(const struct rm_cluster_context *context, const struct rm_test *test,
-                               int end)
-{
-    int leaf = context->ports[test->ends[end]].leaf;
-
-    return leaf >= 0 && context->leaves[leaf].bad_uplink && test->way != RM_WAY_LEAF;
-}
-
-void rm_clear_ports(struct rm_cluster_context *context)
+bool rm_clear_ports(struct rm_cluster_context *context)
 {
     struct rm_test *test;
+    double state = 1;
+
+    RM_EACH_TEST (test, &context->tests)
+        state += test->explained;
+    for (size_t port = 0; port < context->port_count; port++)
+        state += log(context->ports[port].usual_bytes_per_s + 1);
+    if (state == context->cleared_state)
+        return false;
+    context->cleared_state = state;
 
     RM_EACH_TEST (test, &context->tests)
         judge_test(context, test);
@@ -96,9 +97,15 @@ void rm_clear_ports(struct rm_cluster_context *context)
     }
     RM_EACH_TEST (test, &context->tests) {
         test->witness = !test->explained && !test->cross;
-        for (int end = 0; end < 2; end++)
-            test->witness &=
-                rm_is_vouched_for(context, test, end) && !crosses_bad_uplink(context, test, end);
+        for (int end = 0; end < 2; end++) {
+            int leaf = test->way == RM_WAY_LEAF ? -1 : rm_leaf_at(context, test, end);
+
+            test->witness &= rm_is_vouched_for(context, test, end) &&
+                             (leaf < 0 || !context->leaves[leaf].bad_uplink);
+            if (leaf >= 0)
+                context->leaves[leaf].uplink_is_proven |= !test->slow;
+        }
     }
     rm_measure_disturbances(context);
+    return true;
 }

@@ -98,7 +98,7 @@ struct rm_port_context {
 struct rm_leaf {
     int index; /* among the fabric's switches */
     int rail, port_count;
-    bool bad_uplink;
+    bool bad_uplink, uplink_is_proven;
     struct rm_tests tests;
 };
 
@@ -131,7 +131,8 @@ struct rm_cluster_context {
     struct rm_tests level_tests; /* at other service levels, and in no other list */
     struct rm_tests chosen;      /* scratch space for one stage's selection */
 
-    double deviation; /* of one result, as a fraction of the usual rate */
+    double cleared_state; /* a sum that changes with all that rm_clear_ports depends on */
+    double deviation;     /* of one result, as a fraction of the usual rate */
     struct rm_disturbance (*disturbances)[RM_WAY_COUNT]; /* for each rail, and then for all */
 };
 
@@ -189,8 +190,11 @@ double rm_usual_bytes_per_s(const struct rm_cluster_context *context, const stru
 /* The share of its usual rate below which a port is slow, judged by the mean of so many results. */
 double rm_slow_below(const struct rm_cluster_context *context, int port, double results);
 
-/* clearing.c: works out every test's share, which ports are cleared, and the disturbances. */
-void rm_clear_ports(struct rm_cluster_context *context);
+/*
+ * clearing.c: works out every test's share, which ports are cleared, and the disturbances. Returns
+ * false at once if no test was explained and no usual rate changed since the last call.
+ */
+bool rm_clear_ports(struct rm_cluster_context *context);
 
 /* Whether other results show that this end of the test is healthy. */
 bool rm_is_vouched_for(const struct rm_cluster_context *context, const struct rm_test *test,
@@ -201,8 +205,9 @@ bool rm_is_vouched_for(const struct rm_cluster_context *context, const struct rm
  * makes some tests as slow as they are. `rail` is theirs, or -1 if they are a whole rail's.
  */
 void rm_measure_disturbances(struct rm_cluster_context *context);
-double rm_port_surprise(const struct rm_cluster_context *context, const struct rm_tests *tests,
-                        int rail);
+double rm_port_surprise(const struct rm_cluster_context *context, int port); /* the chosen tests */
+double rm_route_surprise(const struct rm_cluster_context *context, const struct rm_tests *tests,
+                         int rail);
 double rm_fabric_surprise(const struct rm_cluster_context *context, const struct rm_tests *tests,
                           int rail);
 
@@ -218,16 +223,24 @@ double rm_shared_surprise(const struct rm_cluster_context *context, const struct
 #define RM_SUSPICIOUS(parts) log(100.0 * (double)(parts))
 #define RM_SURE(parts) log(10000.0 * (double)(parts))
 
+/* Ten transfers would have to share a link to leave one less than this share of its rate. */
+#define RM_DEEP_SHARE 0.105
+
+/* Hashing flows onto links at random leaves them 1 - 1/e of the rate, on average. */
+#define RM_COLLISIONS_LEAVE 0.6
+
 /* Bad results are a passing matter up to this share of the witnesses. */
 #define RM_CALM_SHARE 0.05
 
-/* The share of a rail's witnesses under load that were bad. A rail of -1 means all. */
-double rm_disturbed_share(const struct rm_cluster_context *context, int rail);
+/* Whether the rest of a port's rail is that little disturbed under load. */
+bool rm_is_calm(const struct rm_cluster_context *context, int port);
 
 /* describe.c: what a list of tests shows. The rates are medians of the slow ones. */
 struct rm_evidence {
-    int tests, slow, bad, failed, slow_pairs;
-    double mean, scatter; /* of all shares, and of the slow ones */
+    int tests, slow, bad, deep, failed, slow_pairs;
+    double mean; /* of the shares */
+    bool steady; /* the slow ones differ by no more than noise, unlike collisions and other jobs'
+                    traffic */
     double bytes_per_s, usual_bytes_per_s;
     const char *error;
 };
@@ -266,7 +279,7 @@ int rm_uncleared(const struct rm_port_context *port);
 struct rm_evidence rm_choose_tests(struct rm_cluster_context *context, int port, int directions,
                                    bool vouched);
 
-/* The surprise of a cleared port's results, or 0 if one partner accounts for them. */
+/* The surprise of a cleared port's results: a mild one if one partner accounts for it. */
 double rm_erratic_surprise(struct rm_cluster_context *context, int port,
                            struct rm_evidence *evidence);
 

@@ -61,13 +61,13 @@ static void warn_of_collisions(struct rm_cluster_context *context, const struct 
                                 : rm_finding_kinds[RM_ID_COLLISIONS].remedy;
 
     rm_warn_with(&context->diagnosis->warnings, RM_ID_COLLISIONS, remedy,
-                 "%s cost %.0f%% of the rate: %d of %d transfers between healthy ports fell to "
+                 "%s cost %.0f%% of the rate: %s of %s transfers between healthy ports fell to "
                  "about %s.%s%s",
                  own_traffic ? "Collisions between switches"
                  : busy      ? "Other jobs' traffic or dips"
                              : "Collisions, other jobs' traffic or dips",
-                 100 * (1 - loaded->mean), loaded->slow, loaded->tests,
-                 rm_show_gbps(loaded->bytes_per_s).text,
+                 100 * (1 - loaded->mean), rm_show_count(loaded->slow).text,
+                 rm_show_count(loaded->tests).text, rm_show_gbps(loaded->bytes_per_s).text,
                  quiet->tests ? RM_TEXT(context, " With the fabric quiet, %d of %d were slow.",
                                         quiet->bad, quiet->tests)
                               : "",
@@ -135,6 +135,8 @@ void rm_report_disturbance(struct rm_cluster_context *context)
         report_unproven(context, &unknown,
                         "Many routes are slow, and without the fabric or a quiet retest, "
                         "collisions cannot be distinguished from bad links.");
-    else if (!settled && spine.tests && spine.slow == spine.tests)
-        report_unproven(context, &spine, "No transfer between leaves reached the full rate.");
+    else if (spine.slow > (1 - RM_CALM_SHARE) * spine.tests &&
+             (spine.mean < RM_COLLISIONS_LEAVE || (!settled && spine.slow == spine.tests)))
+        report_unproven(context, &spine,
+                        "Hardly any transfer between leaves reached the full rate.");
 }

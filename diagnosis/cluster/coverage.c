@@ -8,22 +8,16 @@
 #include "diagnosis/cluster/cluster_internal.h"
 #include "results/bins.h"
 #include "results/counters.h"
-#include "topologies/fabric.h"
 
 enum { LONGEST_LIST = 32 };
 
 struct coverage {
     struct rm_cluster_context *context;
     struct rm_diagnosis *diagnosis;
-    struct rm_names rails, probes; /* all of the rails, and the probes that gave a sample */
-    bool gpu_memory;               /* some NIC carried traffic of a GPU's memory */
-    struct port {
-        int leaf;
-        bool gpu_memory;
-    } * ports;
-    bool *copied;        /* by host: between two of its GPUs */
-    bool *left_its_rail; /* by rail */
-    bool *left_its_leaf; /* by switch */
+    struct rm_names probes; /* those that gave a sample */
+    bool gpu_memory;        /* some NIC carried traffic of a GPU's memory */
+    bool *ports_with_gpu_memory;
+    bool *copied; /* by host: between two of its GPUs */
 };
 
 #define OMIT(coverage, id, ...)                                                                    \
@@ -49,37 +43,9 @@ static bool is_gpu(const char *memory)
     return rm_text_equal(rm_memory_kind(memory), "gpu");
 }
 
-/* The port's index in the diagnosis, or -1 if it is absent. */
-static int find_port(const struct coverage *coverage, const char *host, const char *nic)
-{
-    int row = host ? rm_names_find(&coverage->context->hosts, host) : -1;
-    int rail = nic ? rm_names_find(&coverage->rails, nic) : -1;
-    int port = row * (int)coverage->rails.count + rail;
-
-    return row < 0 || rail < 0 || !coverage->diagnosis->ports[port].health ? -1 : port;
-}
-
-static void read_route(struct coverage *coverage, const struct rm_sample *sample, int from)
-{
-    int to = find_port(coverage, sample->peers->host, sample->peers->nic);
-
-    if (to < 0)
-        return;
-
-    int leaves[] = { coverage->ports[from].leaf, coverage->ports[to].leaf };
-
-    if (leaves[0] >= 0 && leaves[1] >= 0 && leaves[0] != leaves[1])
-        coverage->left_its_leaf[leaves[0]] = coverage->left_its_leaf[leaves[1]] = true;
-    /* Two names are two rails only if one host has both: hosts may name their NICs differently. */
-    if (!rm_text_equal(sample->nic, sample->peers->nic) &&
-        find_port(coverage, sample->host, sample->peers->nic) >= 0)
-        coverage->left_its_rail[(size_t)from % coverage->rails.count] =
-            coverage->left_its_rail[(size_t)to % coverage->rails.count] = true;
-}
-
 static void read_sample(struct coverage *coverage, const struct rm_sample *sample)
 {
-    int port = find_port(coverage, sample->host, sample->nic);
+    int port = rm_context_port(coverage->context, sample->host, sample->nic);
 
     rm_names_keep(&coverage->probes, sample->probe);
     if (rm_text_equal(sample->probe, RM_PROBE_PEER)) {
@@ -90,11 +56,8 @@ static void read_sample(struct coverage *coverage, const struct rm_sample *sampl
         return;
     }
     coverage->gpu_memory |= is_gpu(sample->memory);
-    if (port < 0)
-        return;
-    coverage->ports[port].gpu_memory |= is_gpu(sample->memory);
-    if (rm_text_equal(sample->probe, RM_PROBE_PAIRS) && sample->peer_count == 1)
-        read_route(coverage, sample, port);
+    if (port >= 0)
+        coverage->ports_with_gpu_memory[port] |= is_gpu(sample->memory);
 }
 
 /* Rails that a host's topology has, and that the tests were told to leave out. */
@@ -103,14 +66,17 @@ static void omit_ports(struct coverage *coverage)
     const struct rm_cluster_context *context = coverage->context;
     struct rm_names names = { 0 };
 
-    for (size_t host = 0; coverage->rails.count && host < context->hosts.count; host++) {
+    for (size_t host = 0; context->rails.count && host < context->hosts.count; host++) {
         const struct rm_host *topology = context->topologies[host];
 
-        for (size_t nic = 0; topology && nic < topology->nic_count; nic++)
+        for (size_t nic = 0; topology && nic < topology->nic_count; nic++) {
+            const char *label = rm_host_nic_label(topology, nic);
+            int port = rm_context_port(context, context->hosts.items[host], label);
+
             if (topology->nics[nic].role == RM_ROLE_FABRIC &&
-                find_port(coverage, context->hosts.items[host], rm_host_nic_label(topology, nic)) <
-                    0)
-                rm_names_add(&names, rm_host_nic_label(topology, nic));
+                (port < 0 || !coverage->diagnosis->ports[port].health))
+                rm_names_add(&names, label);
+        }
     }
     if (names.count)
         OMIT(coverage, "ports", "%s", listed(coverage, &names, "rails"));
@@ -150,8 +116,8 @@ static void omit_gpu_memory(struct coverage *coverage)
     size_t missed = 0;
 
     for (size_t port = 0; port < diagnosis->host_count * diagnosis->rail_count; port++)
-        missed +=
-            diagnosis->ports[port].health == RM_HEALTH_GOOD && !coverage->ports[port].gpu_memory;
+        missed += diagnosis->ports[port].health == RM_HEALTH_GOOD &&
+                  !coverage->ports_with_gpu_memory[port];
     if (!coverage->gpu_memory)
         OMIT(coverage, "gpu-memory", "GPU memory");
     else if (missed)
@@ -179,27 +145,20 @@ static void omit_counters(struct coverage *coverage)
 /* A rail that has a single leaf needs no uplink. */
 static void omit_uplinks(struct coverage *coverage)
 {
-    const struct rm_fabric *fabric = coverage->context->fabric;
-    size_t rails = coverage->rails.count, ports = coverage->diagnosis->host_count * rails;
+    const struct rm_cluster_context *context = coverage->context;
     struct rm_names missed = { 0 };
 
-    for (size_t rail = 0; fabric && rail < rails; rail++) {
-        int first = -1;
-        bool several = false;
+    for (int leaf = 0; leaf < (int)context->leaf_count; leaf++) {
+        const struct rm_tests *tests = &context->leaves[leaf].tests;
+        const struct rm_test *test;
+        bool left = tests->count == context->rail_tests[context->leaves[leaf].rail].count;
 
-        for (size_t port = rail; port < ports; port += rails) {
-            first = first < 0 ? coverage->ports[port].leaf : first;
-            several |= coverage->ports[port].leaf >= 0 && coverage->ports[port].leaf != first;
-        }
-        for (size_t port = rail; several && port < ports; port += rails) {
-            int leaf = coverage->ports[port].leaf;
-
-            if (leaf >= 0 && !coverage->left_its_leaf[leaf] &&
-                coverage->diagnosis->ports[port].health == RM_HEALTH_GOOD)
-                rm_names_add(&missed, fabric->switches[leaf].name);
-        }
+        RM_EACH_TEST (test, tests)
+            left |= test->way != RM_WAY_LEAF;
+        if (!left && tests->count)
+            rm_names_add(&missed, rm_leaf_name(context, leaf));
     }
-    if (!fabric)
+    if (!context->fabric)
         OMIT(coverage, "uplinks", "switch uplinks (no --fabric)");
     else if (missed.count)
         OMIT(coverage, "uplinks", "the uplinks of %s", listed(coverage, &missed, "leaves"));
@@ -210,8 +169,14 @@ static void omit_cross_rail(struct coverage *coverage)
     const struct rm_diagnosis *diagnosis = coverage->diagnosis;
     bool missed = false;
 
-    for (size_t rail = 0; rail < diagnosis->rail_count; rail++)
-        missed |= !coverage->left_its_rail[rail];
+    for (size_t rail = 0; rail < diagnosis->rail_count; rail++) {
+        const struct rm_test *test;
+        bool left = false;
+
+        RM_EACH_TEST (test, &coverage->context->rail_tests[rail])
+            left |= test->between_rails;
+        missed |= !left;
+    }
     if (missed && diagnosis->port_count > diagnosis->host_count)
         OMIT(coverage, "between-rails", "traffic between rails");
 }
@@ -257,32 +222,17 @@ static void omit_all(struct coverage *coverage)
 
 void rm_find_omissions(struct rm_cluster_context *context)
 {
-    struct rm_diagnosis *diagnosis = context->diagnosis;
-    const struct rm_fabric *fabric = context->fabric;
-    size_t rails = diagnosis->rail_count, ports = diagnosis->host_count * rails;
     struct coverage coverage = {
         .context = context,
-        .diagnosis = diagnosis,
-        .ports = rm_alloc(ports, sizeof(*coverage.ports)),
-        .copied = rm_alloc(diagnosis->host_count, sizeof(bool)),
-        .left_its_rail = rm_alloc(rails, sizeof(bool)),
-        .left_its_leaf = rm_alloc(fabric ? fabric->switch_count : 0, sizeof(bool)),
+        .diagnosis = context->diagnosis,
+        .ports_with_gpu_memory = rm_alloc(context->port_count, sizeof(bool)),
+        .copied = rm_alloc(context->hosts.count, sizeof(bool)),
     };
 
-    for (size_t rail = 0; rail < rails; rail++)
-        rm_names_add(&coverage.rails, diagnosis->rails[rail]);
-    for (size_t port = 0; port < ports; port++)
-        coverage.ports[port].leaf = fabric && diagnosis->ports[port].health
-                                        ? rm_fabric_leaf(fabric, diagnosis->hosts[port / rails],
-                                                         diagnosis->rails[port % rails])
-                                        : -1;
     for (size_t i = 0; i < context->run->sample_count; i++)
         read_sample(&coverage, &context->run->samples[i]);
     omit_all(&coverage);
-    rm_names_clear(&coverage.rails);
     rm_names_clear(&coverage.probes);
-    free(coverage.ports);
+    free(coverage.ports_with_gpu_memory);
     free(coverage.copied);
-    free(coverage.left_its_rail);
-    free(coverage.left_its_leaf);
 }

@@ -17,6 +17,7 @@ struct rm_evidence rm_evidence_of(const struct rm_cluster_context *context,
             continue;
         evidence.slow++;
         evidence.bad += test->bad;
+        evidence.deep += test->share < RM_DEEP_SHARE;
         evidence.failed += test->share == 0;
         evidence.slow_pairs += test->pair != last_pair;
         evidence.error = evidence.error ? evidence.error : test->error;
@@ -26,8 +27,9 @@ struct rm_evidence rm_evidence_of(const struct rm_cluster_context *context,
         if (!isnan(context->diagnosis->basis.usual_bytes_per_s))
             evidence.usual_bytes_per_s = rm_usual_bytes_per_s(context, test) * test->design;
     }
-    evidence.scatter = rm_robust_deviation(shares.items, shares.count);
-    evidence.scatter /= rm_values_take_median(&shares);
+    double scatter = rm_robust_deviation(shares.items, shares.count);
+
+    evidence.steady = scatter <= (2 * context->deviation + 0.005) * rm_values_take_median(&shares);
     evidence.bytes_per_s = rm_values_take_median(&rates);
     return evidence;
 }

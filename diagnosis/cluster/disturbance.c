@@ -43,17 +43,19 @@ void rm_measure_disturbances(struct rm_cluster_context *context)
     }
 }
 
-double rm_disturbed_share(const struct rm_cluster_context *context, int rail)
+bool rm_is_calm(const struct rm_cluster_context *context, int port)
 {
-    const struct rm_disturbance *ways =
-        context->disturbances[rail < 0 ? context->rails.count : (size_t)rail];
+    const struct rm_disturbance *ways = context->disturbances[rm_rail_of(context, port)];
+    const struct rm_test *test;
     double bad = 0, tests = 0;
 
     for (size_t way = RM_WAY_SPINE; way < RM_WAY_COUNT; way++) {
         bad += ways[way].bad;
         tests += ways[way].tests;
     }
-    return bad / fmax(tests, 1);
+    RM_EACH_TEST (test, &context->ports[port].tests)
+        bad -= test->witness && test->bad && rm_is_loaded(test);
+    return bad <= RM_CALM_SHARE * tests;
 }
 
 /* The tests in question, and how they are judged. */
@@ -61,12 +63,13 @@ struct question {
     const struct rm_tests *tests;
     int rail;
     bool of_fabric;
-    int ignored_host; /* its tests count neither as evidence nor as witnesses; or -1 */
+    int own_host;     /* none of its ports is a witness, since they may share the fault; or -1 */
+    int ignored_host; /* its tests are no evidence; or -1 */
 };
 
 /* Tests of one kind of route: how many, how many are slow, and how many are down to some level. */
 struct counts {
-    double tests, slow, slow_pairs, low;
+    double tests, slow, slow_pairs, low, bad;
 };
 
 /* The witnesses, without those that are among the tests in question. */
@@ -115,12 +118,29 @@ static double expected_share(const struct counts *all, const struct counts *rail
     return fmax(usual, own);
 }
 
-static void count(struct counts *counts, const struct rm_test *test, double level, bool new_pair)
+/* Adds up a list's witnesses, or its tests that do not involve `ignored_host`. */
+static void count(const struct rm_cluster_context *context, const struct rm_tests *tests,
+                  bool witnesses, int ignored_host, double level, struct counts *ways)
 {
-    counts->tests++;
-    counts->slow += test->slow;
-    counts->slow_pairs += test->slow && new_pair;
-    counts->low += test->slow && test->share <= level;
+    int last_pairs[RM_WAY_COUNT] = { 0 };
+    const struct rm_test *test;
+
+    RM_EACH_TEST (test, tests) {
+        struct counts *counts = &ways[test->way];
+
+        if (witnesses ? !test->witness
+                      : ignored_host >= 0 && (rm_host_of(context, test->ends[0]) == ignored_host ||
+                                              rm_host_of(context, test->ends[1]) == ignored_host))
+            continue;
+        counts->tests++;
+        if (!test->slow)
+            continue;
+        counts->slow++;
+        counts->bad += test->bad;
+        counts->low += test->share <= level;
+        counts->slow_pairs += test->pair != last_pairs[test->way];
+        last_pairs[test->way] = test->pair;
+    }
 }
 
 /* Routes between leaves may be slow by design, unless some witness shows that they are not. */
@@ -133,32 +153,30 @@ static bool may_assume_calm(const struct question *question, size_t way, const s
 static double surprise_at(const struct rm_cluster_context *context, const struct question *question,
                           double level)
 {
-    struct counts own[RM_WAY_COUNT] = { 0 }, witnesses[RM_WAY_COUNT] = { 0 };
-    int last_pairs[RM_WAY_COUNT] = { 0 };
-    const struct rm_test *test;
-    double surprise = 0;
-    int rail = question->rail;
-    double bad_elsewhere = 0;
+    const struct rm_disturbance *all = context->disturbances[context->rails.count];
+    struct counts own[RM_WAY_COUNT] = { 0 }, on_rail[RM_WAY_COUNT] = { 0 },
+                  on_host[RM_WAY_COUNT] = { 0 };
+    const struct counts *witnesses = question->own_host < 0 ? on_rail : on_host;
+    int rail = question->rail, rails = (int)context->rails.count;
+    double surprise = 0, bad_elsewhere = 0;
 
-    RM_EACH_TEST (test, question->tests) {
-        if (rm_host_of(context, test->ends[0]) != question->ignored_host &&
-            rm_host_of(context, test->ends[1]) != question->ignored_host)
-            count(&own[test->way], test, level, test->pair != last_pairs[test->way]);
-        bad_elsewhere -= test->witness && test->bad;
-        if (test->witness)
-            count(&witnesses[test->way], test, level, test->pair != last_pairs[test->way]);
-        last_pairs[test->way] = test->slow ? test->pair : last_pairs[test->way];
-    }
+    count(context, question->tests, false, question->ignored_host, level, own);
+    count(context,
+          question->own_host < 0 ? question->tests
+                                 : &context->ports[question->own_host * rails + rail].tests,
+          true, -1, level, on_rail);
+    for (int i = 0; question->own_host >= 0 && i < rails; i++)
+        count(context, &context->ports[question->own_host * rails + i].tests, true, -1, level,
+              on_host);
     for (size_t way = 0; way < RM_WAY_COUNT; way++)
-        bad_elsewhere += context->disturbances[context->rails.count][way].bad;
+        bad_elsewhere += all[way].bad - witnesses[way].bad;
     for (size_t way = 0; way < RM_WAY_COUNT; way++) {
         if (!own[way].low)
             continue;
 
-        struct counts rest =
-            others(&context->disturbances[context->rails.count][way], &witnesses[way], level);
+        struct counts rest = others(&all[way], &witnesses[way], level);
         struct counts near =
-            rail < 0 ? rest : others(&context->disturbances[rail][way], &witnesses[way], level);
+            rail < 0 ? rest : others(&context->disturbances[rail][way], &on_rail[way], level);
 
         /* Tests of one pair often share their route, and then are one piece of evidence. */
         double repeats = fmax(rest.slow / fmax(rest.slow_pairs, 1), 1);
@@ -169,7 +187,7 @@ static double surprise_at(const struct rm_cluster_context *context, const struct
         if (way == RM_WAY_QUIET)
             rest.tests += QUIET_WITNESSES;
         else if (!rest.low &&
-                 (level == 0 || (!bad_elsewhere && may_assume_calm(question, way, &rest))))
+                 (level == 0 || (bad_elsewhere <= 0 && may_assume_calm(question, way, &rest))))
             rest.tests = fmax(rest.tests, UNDISTURBED_WITNESSES);
         surprise += excess(&own[way], &rest) / repeats;
     }
@@ -189,22 +207,31 @@ static double surprise_of(const struct rm_cluster_context *context, struct quest
     for (size_t i = 0; slow.count && i < 3; i++) {
         double level = i ? SAME_LEVEL * slow.items[(slow.count - 1) * i / 2] : 0;
 
+        if (slow.items[0] > level || (i == 2 && slow.count == 1))
+            continue;
+
         surprise = fmax(surprise, surprise_at(context, &question, level));
     }
     rm_values_clear(&slow);
     return surprise;
 }
 
-double rm_port_surprise(const struct rm_cluster_context *context, const struct rm_tests *tests,
-                        int rail)
+double rm_port_surprise(const struct rm_cluster_context *context, int port)
 {
-    return surprise_of(context, (struct question){ tests, rail, false, -1 });
+    return surprise_of(context, (struct question){ &context->chosen, rm_rail_of(context, port),
+                                                   false, rm_host_of(context, port), -1 });
+}
+
+double rm_route_surprise(const struct rm_cluster_context *context, const struct rm_tests *tests,
+                         int rail)
+{
+    return surprise_of(context, (struct question){ tests, rail, false, -1, -1 });
 }
 
 double rm_fabric_surprise(const struct rm_cluster_context *context, const struct rm_tests *tests,
                           int rail)
 {
-    return surprise_of(context, (struct question){ tests, rail, true, -1 });
+    return surprise_of(context, (struct question){ tests, rail, true, -1, -1 });
 }
 
 /* The host with the most slow results among the tests, other than `own_host`. */
@@ -232,7 +259,8 @@ static int worst_host(const struct rm_cluster_context *context, const struct rm_
 bool rm_is_shared(const struct rm_cluster_context *context, const struct rm_tests *tests, int rail,
                   int own_host)
 {
-    struct question question = { tests, rail, false, worst_host(context, tests, own_host) };
+    struct question question = { tests, rail, false, own_host,
+                                 worst_host(context, tests, own_host) };
 
     return surprise_of(context, question) >= RM_SUSPICIOUS(1);
 }

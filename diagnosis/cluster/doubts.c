@@ -86,8 +86,7 @@ static bool is_unsettled(struct rm_cluster_context *context, int port)
     double own = rm_erratic_surprise(context, port, &evidence);
 
     /* A milder excess puts the port in no doubt, and is still worth a look. */
-    if (evidence.bad &&
-        rm_port_surprise(context, &context->chosen, rm_rail_of(context, port)) >= RM_SUSPICIOUS(1))
+    if (own >= RM_SUSPICIOUS(1))
         context->ports[port].retests_wanted = 2 * RM_RETESTS_TO_CONFIRM;
 
     return own >= (rm_retests_of(context, port) < RM_RETESTS_TO_SETTLE
@@ -138,9 +137,8 @@ void rm_find_doubtful_ports(struct rm_cluster_context *context)
 
         *RM_APPEND(groups[root].ports, groups[root].count) = port;
         groups[root].faulty |=
-            evidence.failed || (evidence.slow > 1 && rm_port_surprise(context, &context->chosen,
-                                                                      rm_rail_of(context, port)) >=
-                                                         RM_SURE(context->port_count));
+            evidence.failed ||
+            (evidence.slow > 1 && rm_port_surprise(context, port) >= RM_SURE(context->port_count));
         context->ports[port].retests_wanted = evidence.failed || context->hosts.count == 2
                                                   ? RM_RETESTS_TO_CONFIRM
                                                   : RM_RETESTS_TO_SETTLE;

@@ -125,6 +125,7 @@ static void allow_for_oversubscription(struct rm_cluster_context *context)
 void rm_links_choose(struct rm_cluster_context *context, const char *machine)
 {
     struct rm_baseline *basis = &context->diagnosis->basis;
+    struct rm_findings *warnings = &context->diagnosis->warnings;
     double named_gbps = machine_gbps(machine);
 
     context->slower_by_design = rm_alloc(context->hosts.count, sizeof(bool));
@@ -143,8 +144,19 @@ void rm_links_choose(struct rm_cluster_context *context, const char *machine)
         if (port->present)
             basis->link_gbps = fmax(basis->link_gbps, port->link_gbps);
     }
-    for (size_t i = 0; i < context->port_count; i++)
-        context->ports[i].scale = fmin(context->ports[i].link_gbps / basis->link_gbps, 1);
+    for (size_t i = 0; i < context->port_count; i++) {
+        struct rm_port_name name = rm_context_port_name(context, (int)i);
+        struct rm_port_context *port = &context->ports[i];
+
+        port->scale = fmin(port->link_gbps / basis->link_gbps, 1);
+        if (port->scale < 1 && !nic_of(context, (int)i) && port->present &&
+            !rm_findings_have(warnings, RM_ID_HOSTS_DIFFER))
+            rm_warn_with(
+                warnings, RM_ID_HOSTS_DIFFER, "Check that no link has trained down.",
+                "Some links are slower than %g Gb/s, and are judged by their own rate. The "
+                "first is %s %s, at %g Gb/s.",
+                basis->link_gbps, name.host, name.nic, port->link_gbps);
+    }
     if (context->fabric)
         allow_for_oversubscription(context);
 }

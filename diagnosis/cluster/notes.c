@@ -109,6 +109,9 @@ static void take_gaps(struct rm_cluster_context *context)
 
         if (note->finding.remedy)
             finding->remedy = RM_TEXT(context, "%s", note->finding.remedy);
+        if (note->finding.host)
+            rm_finding_suspect(
+                finding, (struct rm_port_name){ RM_TEXT(context, "%s", note->finding.host), NULL });
     }
     rm_names_clear(&done);
     rm_names_clear(&reported);

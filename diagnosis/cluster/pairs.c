@@ -115,11 +115,14 @@ static bool judge_pair(struct rm_cluster_context *context, const struct rm_evide
     const int *ends = context->chosen.items[0]->ends;
     struct retests retests = retests_of(&context->chosen);
     bool sure = evidence->bad > 1 && evidence->bad * 3 > evidence->tests - 2 * retests.count &&
-                rm_port_surprise(context, &context->chosen, rm_rail_of(context, ends[0])) >=
-                    RM_SURE(context->pair_count) - log(10);
+                rm_route_surprise(context, &context->chosen, rm_rail_of(context, ends[0])) >=
+                    RM_SURE(context->pair_count);
     bool confirmed = evidence->failed || (sure && retests.bad > 1);
 
-    if ((confirmed || sure || retests.stuck) &&
+    bool doubtful =
+        retests.stuck > (busy ? RM_RETESTS_TO_SETTLE / 2 : 0) || (evidence->deep && !retests.count);
+
+    if ((confirmed || sure || doubtful || retests.stuck) &&
         retests.count < (confirmed ? RM_RETESTS_TO_CONFIRM : RM_RETESTS_TO_SETTLE))
         rm_ask_retest(context, ends[0], ends[1], confirmed ? RM_RETEST_CONFIRM : RM_RETEST_ROUTE);
     if (evidence->failed)
@@ -127,9 +130,9 @@ static bool judge_pair(struct rm_cluster_context *context, const struct rm_evide
     else if (confirmed || (sure && !retests.count) ||
              (retests.stuck >= RM_RETESTS_TO_SETTLE && !busy))
         report_pair(context, RM_ID_SLOW_PAIR, evidence, &retests);
-    else if (retests.stuck > (busy ? RM_RETESTS_TO_SETTLE / 2 : 0))
+    else if (doubtful)
         report_pair(context, RM_ID_DOUBTFUL_PAIR, evidence, &retests);
-    return evidence->failed || sure || retests.count;
+    return evidence->deep || sure || retests.count;
 }
 
 void rm_find_bad_pairs(struct rm_cluster_context *context)

@@ -58,11 +58,18 @@ static bool is_sure(struct rm_cluster_context *context, int port, bool by_host_e
         return rm_choose_tests(context, port, directions, false).slow;
 
     struct rm_evidence evidence = rm_choose_tests(context, port, directions, true);
+    const struct rm_leaf *leaf = own->leaf < 0 ? NULL : &context->leaves[own->leaf];
+    bool in_leaf = false;
+    const struct rm_test *test;
 
-    /* One direction with one partner is as likely to be a route. */
+    RM_EACH_TEST (test, &context->chosen)
+        in_leaf |= test->way == RM_WAY_LEAF;
+    /* These could be a route's fault: its leaf's uplink, or a static route to the port. */
+    if (!in_leaf && ((leaf && leaf->port_count > 1 && !leaf->uplink_is_proven) ||
+                     (directions == RM_RECEIVES && !rm_is_calm(context, port))))
+        return false;
     return (directions == RM_BOTH ? evidence.slow : evidence.slow_pairs) > 1 &&
-           rm_port_surprise(context, &context->chosen, rm_rail_of(context, port)) >=
-               RM_SURE(context->port_count);
+           rm_port_surprise(context, port) >= RM_SURE(context->port_count);
 }
 
 static void blame_port(struct rm_cluster_context *context, int port)
@@ -148,17 +155,16 @@ static bool is_own_doing(struct rm_cluster_context *context, int port,
                          const struct rm_evidence *all)
 {
     const struct rm_port_context *own = &context->ports[port];
-    bool calm = rm_disturbed_share(context, rm_rail_of(context, port)) < RM_CALM_SHARE;
+    bool calm = rm_is_calm(context, port);
     struct rm_test *test;
 
     RM_EACH_TEST (test, &own->tests)
         calm &= !test->retest;
     RM_SELECT(&context->chosen, test, &own->tests,
-              test->witness && (test->way == RM_WAY_LEAF ||
+              test->witness && (test->way == RM_WAY_LEAF || all->failed > 1 ||
                                 ((test->ends[0] == port || own->as[0].tests < 3) &&
-                                 (calm || all->failed || test->way == RM_WAY_QUIET))));
-    return rm_port_surprise(context, &context->chosen, rm_rail_of(context, port)) >=
-           RM_SUSPICIOUS(1);
+                                 (calm || test->way == RM_WAY_QUIET))));
+    return rm_port_surprise(context, port) >= RM_SUSPICIOUS(1);
 }
 
 /* A flapping port works again with the partner that it failed with. A dead route stays dead. */
@@ -185,11 +191,15 @@ double rm_erratic_surprise(struct rm_cluster_context *context, int port,
 
     RM_SELECT(&context->chosen, test, &context->ports[port].tests, test->witness);
     *evidence = rm_evidence_of(context, &context->chosen);
-    if (evidence->slow_pairs < 2 || evidence->bad < 2 ||
-        !rm_is_shared(context, &context->chosen, rm_rail_of(context, port),
-                      rm_host_of(context, port)))
-        return 0;
-    return rm_port_surprise(context, &context->chosen, rm_rail_of(context, port));
+
+    double surprise = evidence->bad ? rm_port_surprise(context, port) : 0;
+    /* Two stray dips often meet on one port, so two bad results must be more of a surprise. */
+    bool shared = surprise >= RM_SUSPICIOUS(context->port_count) + 2 * (evidence->bad == 2) &&
+                  evidence->slow_pairs > 1 && evidence->bad > 1 &&
+                  rm_is_shared(context, &context->chosen, rm_rail_of(context, port),
+                               rm_host_of(context, port));
+
+    return shared ? surprise : fmin(surprise, RM_SUSPICIOUS(1));
 }
 
 static void judge_erratic(struct rm_cluster_context *context, int port)
@@ -242,16 +252,15 @@ static void suspect_leaves(struct rm_cluster_context *context)
 
 void rm_find_bad_ports(struct rm_cluster_context *context)
 {
-    size_t *findings = &context->diagnosis->findings.count, known = SIZE_MAX;
+    bool changed = true;
 
     /* Each blame leaves less disturbance, so it may make another sure. */
-    for (int pass = 0; pass < MOST_PASSES && (pass < 2 || known < *findings); pass++) {
-        known = *findings;
+    for (int pass = 0; pass < MOST_PASSES && (changed || pass == 1); pass++) {
         for (int host = 0; host < (int)context->hosts.count; host++)
             judge_host(context, host, pass > 0);
-        for (int port = 0; port < (int)context->port_count; port++)
+        for (int port = 0; changed && port < (int)context->port_count; port++)
             judge_erratic(context, port);
-        rm_clear_ports(context);
+        changed = rm_clear_ports(context);
     }
     suspect_leaves(context);
 }

@@ -94,7 +94,8 @@ static void judge_split(struct rm_cluster_context *context, struct groups *group
     double choices = lgamma(inside + outside + 1) - lgamma(inside + 1) - lgamma(outside + 1);
 
     if (evidence.slow_pairs < FAILED_PAIRS_OF_A_CUT || outside < 2 ||
-        (!cut && rm_port_surprise(context, between, rail) < choices + RM_SURE(step)))
+        !(evidence.steady || evidence.mean < RM_COLLISIONS_LEAVE) ||
+        (!cut && rm_route_surprise(context, between, rail) < choices + RM_SURE(step)))
         return;
 
     struct rm_finding *finding =
@@ -114,7 +115,6 @@ static void judge_split(struct rm_cluster_context *context, struct groups *group
 void rm_find_groups(struct rm_cluster_context *context)
 {
     struct groups groups = groups_make(context, true);
-    size_t known = context->diagnosis->findings.count;
 
     for (size_t port = 0; port < context->port_count; port++)
         groups.counted[port] =
@@ -122,8 +122,7 @@ void rm_find_groups(struct rm_cluster_context *context)
     for (int rail = 0; rail < (int)context->rails.count; rail++)
         judge_split(context, &groups, rail);
     groups_clear(&groups);
-    if (known < context->diagnosis->findings.count)
-        rm_clear_ports(context);
+    rm_clear_ports(context);
 }
 
 /* The ports of one leaf reach each other, tested together or not. */

@@ -133,10 +133,7 @@ void rm_find_slow_switches(struct rm_cluster_context *context)
         judge_rail(context, rail);
     rm_clear_ports(context);
 
-    size_t known = context->diagnosis->findings.count;
-
     for (int leaf = 0; leaf < (int)context->leaf_count; leaf++)
         judge_leaf(context, leaf);
-    if (known < context->diagnosis->findings.count)
-        rm_clear_ports(context);
+    rm_clear_ports(context);
 }

@@ -4,9 +4,9 @@
 #include "base/text.h"
 #include "diagnosis/cluster/cluster_internal.h"
 
-enum { FEW_PEERS = 6, MOST_PEERS = 256, MOST_PASSES = 3, MANY_FAILURES = 4 };
+enum { FEW_PEERS = 8, MOST_PEERS = 256, MOST_PASSES = 3, MANY_FAILURES = 4 };
 
-#define COLLISIONS_LEAVE 0.6 /* hashing flows onto links at random leaves 1 - 1/e of the rate */
+#define DEEP_MEDIAN 0.3 /* most collisions are of two transfers, or of three */
 
 /* The leaf at the far end of every test, if all are between it and `leaf`; else -1. */
 static int sole_far_leaf(const struct rm_cluster_context *context, const struct rm_tests *tests,
@@ -35,12 +35,10 @@ static void explain(const struct rm_tests *tests, const struct rm_evidence *evid
 
 /* Collisions and other jobs' traffic vary, and spare some transfers. A lack of capacity does not.
  */
-static bool lacks_capacity(const struct rm_cluster_context *context,
-                           const struct rm_evidence *evidence)
+static bool lacks_capacity(const struct rm_evidence *evidence)
 {
     return evidence->slow_pairs > 1 && evidence->slow >= (1 - RM_CALM_SHARE) * evidence->tests &&
-           (evidence->mean < COLLISIONS_LEAVE ||
-            evidence->scatter < 2 * context->deviation + 0.005);
+           (evidence->mean < DEEP_MEDIAN || evidence->steady);
 }
 
 /* Judges one tier of the spine, for one rail or for all. */
@@ -55,7 +53,12 @@ static void judge_spine(struct rm_cluster_context *context, int rail, enum rm_wa
 
     struct rm_evidence evidence = rm_evidence_of(context, tests);
 
-    if (!lacks_capacity(context, &evidence))
+    const struct rm_disturbance *all = &context->disturbances[context->rails.count][way];
+
+    /* If most of the other rails are slow too, this one is steady by chance. */
+    if (!lacks_capacity(&evidence) ||
+        (evidence.mean > DEEP_MEDIAN &&
+         ((double)all->slow.count - evidence.slow) * 2 > all->tests - evidence.tests))
         return;
 
     int one = rm_leaf_at(context, tests->items[0], 0), other = sole_far_leaf(context, tests, one);
@@ -85,13 +88,12 @@ static void judge_spine(struct rm_cluster_context *context, int rail, enum rm_wa
  */
 static bool stands_apart(double mean, struct rm_values *peers, double least_loss)
 {
-    struct rm_spread spread = rm_spread_of(peers);
-    double usual = fmax(spread.usual, 0), noise = spread.deviation * (1 + 2 / sqrt(peers->count));
-
+    struct rm_spread upper = rm_spread_of(peers);
+    double noise = upper.deviation * (1 + 2 / sqrt(peers->count));
     double far_below = peers->count < FEW_PEERS ? 0.8 : 0.88;
+    double usual = fmax(rm_values_take_median(peers), upper.usual > 0.97 ? upper.usual : 0);
 
-    rm_values_clear(peers);
-    return mean < usual * (1 - fmax(RM_SURE_DEVIATIONS * noise, least_loss)) &&
+    return mean < upper.usual * (1 - fmax(RM_SURE_DEVIATIONS * noise, least_loss)) &&
            (1 - mean > 2 * (1 - usual) || mean < far_below * usual);
 }
 
@@ -153,7 +155,7 @@ static bool is_slow_uplink(struct rm_cluster_context *context, int index)
     if (evidence.slow_pairs < 2 || on_rail <= evidence.tests ||
         rm_shared_surprise(context, &context->chosen, leaf->rail) < RM_SURE(context->leaf_count))
         return false;
-    if (evidence.failed >= MANY_FAILURES)
+    if (evidence.deep >= MANY_FAILURES)
         return true;
     for (size_t i = 0; i < context->leaf_count; i += 1 + context->leaf_count / MOST_PEERS) {
         struct rm_evidence peer = choose_uplink(context, (int)i, index);
@@ -162,7 +164,7 @@ static bool is_slow_uplink(struct rm_cluster_context *context, int index)
             rm_values_add(&peers, peer.mean);
     }
     return peers.count ? stands_apart(evidence.mean, &peers, 0.005)
-                       : lacks_capacity(context, &evidence);
+                       : evidence.slow >= (1 - RM_CALM_SHARE) * evidence.tests;
 }
 
 struct uplink {
@@ -198,13 +200,10 @@ static bool judge_uplinks(struct rm_cluster_context *context)
 
 void rm_find_slow_uplinks(struct rm_cluster_context *context)
 {
-    size_t known = context->diagnosis->findings.count;
-
     for (int rail = -1; context->leaf_count && rail < (int)context->rails.count; rail++)
         for (enum rm_way way = RM_WAY_SPINE; way <= RM_WAY_CORE; way++)
             judge_spine(context, rail, way);
-    if (known < context->diagnosis->findings.count)
-        rm_clear_ports(context);
+    rm_clear_ports(context);
     for (int pass = 0; pass < MOST_PASSES && judge_uplinks(context); pass++)
         rm_clear_ports(context);
 }
@@ -237,9 +236,16 @@ static void report_uneven(struct rm_cluster_context *context, size_t rail,
             rm_health_worsen(context, (int)port, RM_HEALTH_SUSPECT);
 }
 
+static bool is_too_deep(const struct rm_evidence *evidence)
+{
+    return evidence->slow_pairs >= 2 * MANY_FAILURES &&
+           (evidence->bytes_per_s < DEEP_MEDIAN * evidence->usual_bytes_per_s ||
+            (evidence->deep >= 2 * MANY_FAILURES && evidence->deep * 5 > evidence->bad));
+}
+
 void rm_find_uneven_rails(struct rm_cluster_context *context)
 {
-    size_t rails = context->rails.count, known = context->diagnosis->findings.count;
+    size_t rails = context->rails.count;
     double *means = rm_alloc(rails, sizeof(*means));
 
     for (size_t rail = 0; rail < rails; rail++)
@@ -253,6 +259,10 @@ void rm_find_uneven_rails(struct rm_cluster_context *context)
             continue;
         }
         evidence = choose_rail(context, rail, false);
+        if (is_too_deep(&evidence)) {
+            report_uneven(context, rail, &evidence, ", far more so than collisions cause");
+            continue;
+        }
         if (evidence.bad < 2 ||
             rm_shared_surprise(context, &context->chosen, -1) < RM_SURE(rails) ||
             rm_better_service_level(context, (int)rail) >= 0)
@@ -269,6 +279,5 @@ void rm_find_uneven_rails(struct rm_cluster_context *context)
         }
     }
     free(means);
-    if (known < context->diagnosis->findings.count)
-        rm_clear_ports(context);
+    rm_clear_ports(context);
 }

@@ -344,7 +344,7 @@ static bool run_pairs(struct rm_session *session, const void *options, struct rm
     struct rm_pairs pairs = { .session = session,
                               .host_count = session->testbed->host_count,
                               .service_level = -1,
-                              .duration_s = rm_session_duration_s(session, 0.5, 2) };
+                              .duration_s = rm_session_duration_s(session, 0.35, 2) };
 
     rm_pairs_find_rails(&pairs);
 

@@ -297,3 +297,10 @@ def test_a_stored_fault_of_another_kind_keeps_its_id_and_fails(tmp_path: Path,
     assert (finding["id"], finding["effect"]) == (stored_id, "fail")
     assert finding["cause"].startswith("None is known") and finding["remedy"] == "Replace it."
     assert "railmap doctor" in finding["command"] and answer["bad_hosts"] == ["h0001"]
+
+
+def test_a_host_with_a_gap_of_its_own_is_not_good(tmp_path: Path) -> None:
+    run("railmap", "import", write(tmp_path, invent(4, 2, {})), "-o", tmp_path / "run")
+    with (tmp_path / "run/samples.jsonl").open("a") as file:
+        file.write(json.dumps(note("gap", "gpus-unchecked", "peer", host="h0001")) + "\n")
+    assert ask("diagnose", tmp_path / "run", status=3)["unproven_hosts"] == ["h0001"]

@@ -171,7 +171,8 @@ def with_links(folder: Path, health: dict[Port, float]) -> Path:
 
 
 def test_each_port_is_held_to_its_own_link(tmp_path: Path) -> None:
-    assert len(ask("diagnose", with_links(tmp_path, {}))["good_hosts"]) == 16
+    answer = ask("diagnose", with_links(tmp_path, {}))
+    assert len(answer["good_hosts"]) == 16 and "hosts-differ" in warned(answer)
     health = {("h0002", "mlx5_0"): 0.6, ("h0003", "mlx5_1"): 0.8}
     run("railmap", "import", with_links(tmp_path, health), "-o", tmp_path / "run")
     answer = ask("diagnose", tmp_path / "run", status=1)
@@ -206,3 +207,32 @@ def test_one_slow_loopback_blames_nobody(tmp_path: Path) -> None:
              for host in host_names(16)]
     answer = judge(tmp_path, invent(16, 1, {}) + loops, "incomplete")
     assert answer["bad_hosts"] == [] and answer["unproven_hosts"] == ["h0003"]
+
+
+def test_a_few_rates_above_the_link_do_not_become_the_usual_one(tmp_path: Path) -> None:
+    rows = [(*row[:4], 434 if i % 16 == 0 else row[4])
+            for i, row in enumerate(invent(16, 2, {}, rounds=15))]
+    assert "above-link-rate" in warned(judge(tmp_path, rows, "pass", *LINK))
+
+
+@pytest.mark.parametrize("share", [0.03, 0.8])
+def test_routes_slower_than_collisions_make_them_fail(tmp_path: Path, share: float) -> None:
+    rng = random.Random(0)
+    rows = [(*row[:4], 20 if leaf_of(row[0]) != leaf_of(row[2]) and rng.random() < share
+             else row[4]) for row in hashed(0, static=True)]
+    assert judge(tmp_path, rows, "fail", *LINK, *fabric(tmp_path))["bad_hosts"] == []
+
+
+@pytest.mark.parametrize("low", [0, 0.5])
+def test_the_ports_of_an_erratic_host_do_not_excuse_each_other(tmp_path: Path, low: float) -> None:
+    rng = random.Random(0)
+    rows = invent(16, 4, {}, rounds=8, both_ways=True, route=lambda a, b:
+                  low if "h0001" in (a[0], b[0]) and rng.random() < 0.4 else 1)
+    assert judge(tmp_path, rows, "fail")["bad_hosts"] == ["h0001"]
+
+
+def test_ports_tested_only_across_an_unproven_uplink_are_not_blamed(tmp_path: Path) -> None:
+    rows = [(*ends, 120 if leaf_of(host) == 2 else 390) for host in host_names(64)[1:]
+            for ends in (("h0000", "n", host, "n"), (host, "n", "h0000", "n"))]
+    answer = judge(tmp_path, rows, "fail", *fabric(tmp_path))
+    assert answer["bad_hosts"] == [] and answer["unproven_hosts"] == host_names(48)[32:]
