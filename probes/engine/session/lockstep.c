@@ -141,7 +141,9 @@ static bool has_room(const struct batch *batch, const struct rm_step *step)
 
 static void add_flows(struct batch *batch, const struct rm_flow *flows, size_t count)
 {
-    for (const struct rm_flow *flow = flows; flow < flows + count; flow++) {
+    for (size_t i = 0; i < count; i++) {
+        const struct rm_flow *flow = &flows[i];
+
         *RM_APPEND(batch->flows, batch->flow_count) = *flow;
         batch->busy[flow->from.host] = batch->busy[flow->to.host] = true;
         batch->longest_s = fmax(batch->longest_s, flow->load.duration_s);
