@@ -48,13 +48,14 @@ static void find_slower_links(struct rm_cluster_context *context)
 
     for (size_t rail = 0; rail < rails; rail++)
         fastest[rail] = fastest_nic(context, (int)rail);
-    for (size_t port = 0; port < context->port_count; port++) {
-        if (!(nic = nic_of(context, (int)port)))
+    for (int port = 0; port < (int)context->port_count; port++) {
+        if (!(nic = nic_of(context, port)))
             continue;
-        ++*(nic->gbps < fastest[port % rails]->gbps ? &counts[port / rails].slower
-                                                    : &counts[port / rails].others);
-        counts[port / rails].other_model |=
-            !rm_text_equal(nic->slot.pci_id, fastest[port % rails]->slot.pci_id);
+        ++*(nic->gbps < fastest[rm_rail_of(context, port)]->gbps
+                ? &counts[rm_host_of(context, port)].slower
+                : &counts[rm_host_of(context, port)].others);
+        counts[rm_host_of(context, port)].other_model |=
+            !rm_text_equal(nic->slot.pci_id, fastest[rm_rail_of(context, port)]->slot.pci_id);
     }
     for (size_t host = 0; host < hosts; host++)
         slower_hosts += counts[host].slower && !counts[host].others;
@@ -62,14 +63,14 @@ static void find_slower_links(struct rm_cluster_context *context)
         context->slower_by_design[host] = counts[host].slower && !counts[host].others &&
                                           slower_hosts > 1 &&
                                           (counts[host].other_model || slower_hosts * 3 > hosts);
-    for (size_t port = 0; port < context->port_count; port++) {
-        struct rm_port_name name = rm_context_port_name(context, (int)port);
+    for (int port = 0; port < (int)context->port_count; port++) {
+        struct rm_port_name name = rm_context_port_name(context, port);
 
-        if ((nic = nic_of(context, (int)port)) && nic->gbps < fastest[port % rails]->gbps &&
-            nic->state != RM_PORT_DOWN && !context->slower_by_design[port / rails])
+        if ((nic = nic_of(context, port)) && nic->gbps < fastest[rm_rail_of(context, port)]->gbps &&
+            nic->state != RM_PORT_DOWN && !context->slower_by_design[rm_host_of(context, port)])
             rm_cluster_report(context, RM_ID_ODD_PORT_RATE, name.host, name.nic,
                               "%s %s has port rate %g Gb/s, where others have %g Gb/s.", name.host,
-                              name.nic, nic->gbps, fastest[port % rails]->gbps)
+                              name.nic, nic->gbps, fastest[rm_rail_of(context, port)]->gbps)
                 ->evidence = "Its host reports this rate for the link.";
     }
     free((void *)fastest);
