@@ -5,7 +5,7 @@
  * A small cluster has few witnesses. If none of them is bad, they count as this many,
  * since stray dips are rare. Retests are few everywhere, and start with some fast ones.
  */
-enum { UNDISTURBED_WITNESSES = 2000, QUIET_WITNESSES = 20 };
+enum { UNDISTURBED_WITNESSES = 2000, QUIET_WITNESSES = 20, WITNESSES_OF_A_SPINE = 48 };
 
 /* Results this close count as equally slow, since healthy ports differ a little. */
 #define SAME_LEVEL 1.02
@@ -143,11 +143,11 @@ static void count(const struct rm_cluster_context *context, const struct rm_test
     }
 }
 
-/* Routes between leaves may be slow by design, unless some witness shows that they are not. */
+/* Routes between leaves may be slow by design, unless enough witnesses show that they are not. */
 static bool may_assume_calm(const struct question *question, size_t way, const struct counts *rest)
 {
     return way == RM_WAY_LEAF ||
-           (!question->of_fabric && (way == RM_WAY_UNKNOWN || rest->tests > 0));
+           (!question->of_fabric && (way == RM_WAY_UNKNOWN || rest->tests >= WITNESSES_OF_A_SPINE));
 }
 
 static double surprise_at(const struct rm_cluster_context *context, const struct question *question,

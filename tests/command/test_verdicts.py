@@ -1,4 +1,5 @@
 """Verdicts on tables from fabrics that disturb transfers, and from hosts that differ."""
+import json
 import random
 from collections import Counter
 from pathlib import Path
@@ -7,7 +8,7 @@ import pytest
 
 from harness import ask, refusal, run
 from pair_tables import (HEADER, USUAL_GBPS, Port, Row, blamed_ports, host_names, invent, judge,
-                         nic_names, told, warned, whole)
+                         nic_names, told, warned, whole, write)
 
 LINK = ("--link-gbps", 400)
 LEAF = 16
@@ -236,3 +237,21 @@ def test_ports_tested_only_across_an_unproven_uplink_are_not_blamed(tmp_path: Pa
             for ends in (("h0000", "n", host, "n"), (host, "n", "h0000", "n"))]
     answer = judge(tmp_path, rows, "fail", *fabric(tmp_path))
     assert answer["bad_hosts"] == [] and answer["unproven_hosts"] == host_names(48)[32:]
+
+
+@pytest.mark.parametrize("level_helps", [True, False])
+def test_a_rail_is_uneven_only_if_no_service_level_evens_it(tmp_path: Path,
+                                                            level_helps: bool) -> None:
+    rng = random.Random(2)
+    rows = invent(64, 2, {}, both_ways=True, route=lambda a, b:
+                  0.5 if a[1] == "mlx5_1" and rng.random() < 0.3 else 1)
+    run("railmap", "import", write(tmp_path, rows), "-o", tmp_path / "run")
+    with (tmp_path / "run/samples.jsonl").open("a") as file:
+        file.writelines(json.dumps({
+            "record": "sample", "probe": "pairs", "origin": "imported", "service_level": 2,
+            "host": a, "nic": nic, "peers": [f"{b}:{nic}"],
+            "bytes_per_s": (USUAL_GBPS if level_helps else gbps) / 8e-9}) + "\n"
+            for a, nic, b, _, gbps in rows[:128])
+    answer = ask("diagnose", tmp_path / "run", status=(0, 1, 3))
+    assert ("uneven-rail mlx5_1" in told(answer)) != level_helps
+    assert any("NCCL_IB_SL=2" in w["remedy"] for w in answer["warnings"]) == level_helps
