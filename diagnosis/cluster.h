@@ -48,6 +48,7 @@ struct rm_omission {
 enum rm_retest_need {
     RM_RETEST_DOUBT,   /* a port is in doubt */
     RM_RETEST_ROUTE,   /* a route is in doubt */
+    RM_RETEST_LOOK,    /* a cleared port has few results, or some bad ones */
     RM_RETEST_CONFIRM, /* a port is blamed already */
     RM_RETEST_SAMPLE,  /* one of many slow routes, of which the likeliest faults come first */
 };

@@ -15,11 +15,11 @@ const char *const rm_health_names[] = { "absent", "untested", "good", "suspect",
 
 /* Evidence from inside a host comes first, because it shows which end of a pair to blame. */
 static void (*const stages[])(struct rm_cluster_context *context) = {
-    rm_find_in_notes, rm_find_odd_hosts, rm_find_slow_intra_node, rm_baseline_apply,
-    rm_find_bad_cabling, rm_find_slow_switches, rm_find_slow_uplinks, rm_find_groups,
-    rm_find_bad_ports, rm_find_uneven_rails, rm_find_bad_pairs, rm_find_doubtful_ports,
-    rm_report_disturbance, rm_find_other_failures, rm_health_assess, rm_check_reach,
-    rm_cluster_finish, rm_health_list_hosts,
+    rm_find_in_notes,      rm_find_odd_hosts,      rm_find_slow_intra_node, rm_baseline_apply,
+    rm_find_bad_cabling,   rm_find_slow_switches,  rm_find_slow_uplinks,    rm_find_groups,
+    rm_find_bad_ports,     rm_find_uneven_rails,   rm_find_bad_pairs,       rm_find_doubtful_ports,
+    rm_report_disturbance, rm_find_other_failures, rm_health_assess,        rm_check_reach,
+    rm_cluster_finish,     rm_health_list_hosts,
 };
 
 static const char *passing_headline(struct rm_cluster_context *context)
@@ -56,13 +56,19 @@ static void conclude(struct rm_cluster_context *context)
     for (size_t i = 0; i < diagnosis->findings.count; i++)
         alike += diagnosis->findings.items[i].severity == worst;
 
-    bool all_slowed = context->spine_is_slow || (worst == RM_SEVERITY_FAIL && diagnosis->good.count == diagnosis->host_count);
-    const char *hosts = !diagnosis->port_count
+    bool all_slowed = context->spine_is_slow ||
+                      (worst == RM_SEVERITY_FAIL && diagnosis->good.count == diagnosis->host_count);
+    const char *hosts =
+        !diagnosis->port_count
             ? ""
             : RM_TEXT(context, " %s of %s host%s %s %s.",
                       rm_show_count((int64_t)diagnosis->good.count).text,
                       rm_show_count((int64_t)diagnosis->host_count).text,
-                      rm_plural(diagnosis->host_count), diagnosis->good.count == 1 ? "is" : "are", all_slowed ? "healthy, but not clear of a fault that hosts share" : "safe to train on");
+                      rm_plural(diagnosis->host_count), diagnosis->good.count == 1 ? "is" : "are",
+                      all_slowed ? "healthy, but not clear of a fault that hosts share"
+                      : rm_findings_have(&diagnosis->findings, RM_ID_UNFINISHED)
+                          ? "healthy in the tests that ran"
+                          : "safe to train on");
 
     if (diagnosis->verdict == RM_CLUSTER_FAIL)
         diagnosis->headline =

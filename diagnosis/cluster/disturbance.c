@@ -178,6 +178,12 @@ static double surprise_at(const struct rm_cluster_context *context, const struct
         struct counts near =
             rail < 0 ? rest : others(&context->disturbances[rail][way], &on_rail[way], level);
 
+        /* A host that is alone on its leaf has only its other rails to show what its routes do. */
+        if (question->own_host >= 0 &&
+            context->ports[question->own_host * rails + rail].leaf >= 0 && way != RM_WAY_LEAF &&
+            rest.tests < WITNESSES_OF_A_SPINE)
+            rest = others(&all[way], &on_rail[way], level);
+
         /* Tests of one pair often share their route, and then are one piece of evidence. */
         double repeats = fmax(rest.slow / fmax(rest.slow_pairs, 1), 1);
 

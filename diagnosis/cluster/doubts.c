@@ -79,19 +79,27 @@ static void report_doubts(struct rm_cluster_context *context, const int *ports, 
     }
 }
 
-/* A cleared port with more bad results than chance gives is in doubt until retests are all fast. */
-static bool is_unsettled(struct rm_cluster_context *context, int port)
+/*
+ * A cleared port with more bad results than chance gives is in doubt until its retests are all
+ * fast. A milder excess is worth a look, as are a few bad results that collisions could hide.
+ */
+static bool is_unsettled(struct rm_cluster_context *context, int index)
 {
+    struct rm_port_context *port = &context->ports[index];
     struct rm_evidence evidence;
-    double own = rm_erratic_surprise(context, port, &evidence);
+    double surprise = rm_erratic_surprise(context, index, &evidence);
+    const struct rm_test *test;
+    bool again = false;
 
-    /* A milder excess puts the port in no doubt, and is still worth a look. */
-    if (own >= RM_SUSPICIOUS(1))
-        context->ports[port].retests_wanted = 2 * RM_RETESTS_TO_CONFIRM;
-
-    return own >= (rm_retests_of(context, port) < RM_RETESTS_TO_SETTLE
-                       ? RM_SUSPICIOUS(context->port_count)
-                       : RM_SURE(context->port_count));
+    RM_EACH_TEST (test, &port->tests)
+        again |= test->retest && test->witness && test->bad;
+    if (again && surprise >= RM_SUSPICIOUS(1) / 2)
+        port->retests_wanted = RM_RETESTS_TO_SETTLE;
+    else if (surprise >= RM_SUSPICIOUS(1) || (port->leaf < 0 && evidence.bad > 2 && surprise > 0.5))
+        port->retests_wanted = RM_RETESTS_TO_SETTLE / 2;
+    return surprise >= (again || rm_retests_of(context, index) < RM_RETESTS_TO_SETTLE
+                            ? RM_SUSPICIOUS(context->port_count)
+                            : RM_SURE(context->port_count));
 }
 
 /* Whether more ports are uncleared than the disturbance explains, though no one of them is sure. */

@@ -132,6 +132,17 @@ static void join(struct rm_cluster_context *context, struct rm_finding *main,
     free(other->suspects);
 }
 
+/* A doubt about a port that a later stage has blamed. */
+static bool is_settled_doubt(const struct rm_cluster_context *context,
+                             const struct rm_finding *finding)
+{
+    int port = finding->kind == RM_ID_DOUBTFUL_PORT && finding->suspect_count == 1
+                   ? rm_context_port(context, finding->suspects->host, finding->suspects->nic)
+                   : -1;
+
+    return port >= 0 && context->ports[port].known_fault;
+}
+
 static void fold(struct rm_cluster_context *context)
 {
     struct rm_diagnosis *diagnosis = context->diagnosis;
@@ -143,7 +154,10 @@ static void fold(struct rm_cluster_context *context)
         struct rm_finding finding = diagnosis->findings.items[i];
         int rank = rank_of(&finding);
 
-        if (rank && of_port && of_port->host == finding.host && of_port->nic == finding.nic) {
+        if (is_settled_doubt(context, &finding)) {
+            free(finding.suspects);
+        } else if (rank && of_port && of_port->host == finding.host &&
+                   of_port->nic == finding.nic) {
             join(context, of_port, &finding, &joined_port);
         } else if (rank && of_host && of_host->host == finding.host &&
                    (!finding.nic || (rank >= RM_RANK_MINOR && rank_of(of_host) < RM_RANK_MINOR))) {

@@ -56,7 +56,9 @@ static bool assess_port(struct rm_cluster_context *context, int index)
         wanted = RM_MAX(wanted, RM_RETESTS_TO_CONFIRM);
     if (rm_retests_of(context, index) < wanted)
         rm_ask_retest(context, index, -1,
-                      health->health > RM_HEALTH_SUSPECT ? RM_RETEST_CONFIRM : RM_RETEST_DOUBT);
+                      health->health > RM_HEALTH_SUSPECT ? RM_RETEST_CONFIRM
+                      : health->health == RM_HEALTH_GOOD ? RM_RETEST_LOOK
+                                                         : RM_RETEST_DOUBT);
     return health->health != RM_HEALTH_GOOD || !port->as[0].tests == !port->as[1].tests;
 }
 

@@ -41,17 +41,19 @@ static struct rm_tests *choose_pair(struct rm_cluster_context *context, size_t *
     return &context->chosen;
 }
 
-/* Whether several routes stayed slow for some retests and then recovered, as other jobs cause. */
-static bool is_busy(struct rm_cluster_context *context)
+/* The most bad retests after which two routes still recovered. Other jobs' traffic raises it. */
+static int longest_disturbance(struct rm_cluster_context *context)
 {
-    int pairs = 0;
+    int most = 0, second = 0;
 
     for (size_t next = 0; next < context->tests.count;) {
         struct retests retests = retests_of(choose_pair(context, &next));
+        int bad = retests.stuck ? 0 : retests.bad;
 
-        pairs += !retests.stuck && retests.bad > 1;
+        second = RM_MAX(second, RM_MIN(most, bad));
+        most = RM_MAX(most, bad);
     }
-    return pairs > 1;
+    return second;
 }
 
 static void report_pair(struct rm_cluster_context *context, enum rm_finding_id kind,
@@ -74,7 +76,7 @@ static void report_pair(struct rm_cluster_context *context, enum rm_finding_id k
     rm_finding_suspect(finding, one);
     rm_finding_suspect(finding, other);
     RM_EACH_TEST (test, &context->chosen)
-        test->explained = true;
+        test->explained = kind != RM_ID_DOUBTFUL_PAIR;
 }
 
 /* A slow route that was not retested, and how often the port at its end receives slowly. */
@@ -110,7 +112,7 @@ static struct route route_of(const struct rm_cluster_context *context, const str
 
 /* Returns false if nothing sets the pair apart from the disturbance, and it has had no retest. */
 static bool judge_pair(struct rm_cluster_context *context, const struct rm_evidence *evidence,
-                       bool busy)
+                       int disturbance)
 {
     const int *ends = context->chosen.items[0]->ends;
     struct retests retests = retests_of(&context->chosen);
@@ -119,16 +121,17 @@ static bool judge_pair(struct rm_cluster_context *context, const struct rm_evide
                     RM_SURE(context->pair_count);
     bool confirmed = evidence->failed || (sure && retests.bad > 1);
 
+    bool stuck = retests.stuck && evidence->bad > 1;
     bool doubtful =
-        retests.stuck > (busy ? RM_RETESTS_TO_SETTLE / 2 : 0) || (evidence->deep && !retests.count);
+        (stuck && retests.stuck > 2 * disturbance + 1) || (evidence->deep && !retests.count);
 
-    if ((confirmed || sure || doubtful || retests.stuck) &&
+    if ((confirmed || sure || doubtful || stuck) &&
         retests.count < (confirmed ? RM_RETESTS_TO_CONFIRM : RM_RETESTS_TO_SETTLE))
         rm_ask_retest(context, ends[0], ends[1], confirmed ? RM_RETEST_CONFIRM : RM_RETEST_ROUTE);
     if (evidence->failed)
         report_pair(context, RM_ID_FAILED_PAIR, evidence, &retests);
     else if (confirmed || (sure && !retests.count) ||
-             (retests.stuck >= RM_RETESTS_TO_SETTLE && !busy))
+             (retests.stuck >= RM_RETESTS_TO_SETTLE && disturbance <= RM_RETESTS_TO_CONFIRM))
         report_pair(context, RM_ID_SLOW_PAIR, evidence, &retests);
     else if (doubtful)
         report_pair(context, RM_ID_DOUBTFUL_PAIR, evidence, &retests);
@@ -137,14 +140,14 @@ static bool judge_pair(struct rm_cluster_context *context, const struct rm_evide
 
 void rm_find_bad_pairs(struct rm_cluster_context *context)
 {
-    bool busy = is_busy(context);
+    int disturbance = longest_disturbance(context);
     struct route *routes = NULL;
     size_t count = 0;
 
     for (size_t next = 0; next < context->tests.count;) {
         struct rm_evidence evidence = rm_evidence_of(context, choose_pair(context, &next));
 
-        if (evidence.bad && !judge_pair(context, &evidence, busy))
+        if (evidence.bad && !judge_pair(context, &evidence, disturbance))
             *RM_APPEND(routes, count) = route_of(context, &context->chosen);
     }
     rm_sort(routes, count, sizeof(*routes), likeliest_first);

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "diagnosis/cluster/cluster_internal.h"
 
-enum { MOST_PASSES = 4, PORTS_THAT_HINT_AT_A_LEAF = 8 };
+enum { MOST_PASSES = 4, RETESTS_OF_A_ROUTE = 3, PORTS_THAT_HINT_AT_A_LEAF = 8 };
 
 int rm_uncleared(const struct rm_port_context *port)
 {
@@ -147,6 +147,22 @@ static void judge_host(struct rm_cluster_context *context, int host, bool by_hos
             blame_port(context, port);
 }
 
+/* Several cables of a host do not come and go together, but its routes may all be busy. */
+static bool has_erratic_neighbours(const struct rm_cluster_context *context, int port)
+{
+    int rails = (int)context->rails.count, first = port - rm_rail_of(context, port), erratic = 0;
+    const struct rm_test *test;
+
+    for (int other = first; other < first + rails; other++) {
+        bool bad = false;
+
+        RM_EACH_TEST (test, &context->ports[other].tests)
+            bad |= other != port && test->witness && test->bad;
+        erratic += bad;
+    }
+    return erratic > (rails > 2);
+}
+
 /*
  * Whether a cleared port's bad results point at the port, and not at routes. Static routes go by
  * destination, so receiving alone does not. Among collisions, nor do slow results under load.
@@ -155,33 +171,39 @@ static bool is_own_doing(struct rm_cluster_context *context, int port,
                          const struct rm_evidence *all)
 {
     const struct rm_port_context *own = &context->ports[port];
-    bool calm = rm_is_calm(context, port);
+    bool calm = rm_is_calm(context, port), shared = calm && has_erratic_neighbours(context, port);
     struct rm_test *test;
 
-    RM_EACH_TEST (test, &own->tests)
-        calm &= !test->retest;
+    calm &= !rm_retests_of(context, port);
     RM_SELECT(&context->chosen, test, &own->tests,
               test->witness && (test->way == RM_WAY_LEAF || all->failed > 1 ||
-                                ((test->ends[0] == port || own->as[0].tests < 3) &&
+                                (!shared && (test->ends[0] == port || own->as[0].tests < 3) &&
                                  (calm || test->way == RM_WAY_QUIET))));
     return rm_port_surprise(context, port) >= RM_SUSPICIOUS(1);
 }
 
-/* A flapping port works again with the partner that it failed with. A dead route stays dead. */
-static bool has_dead_route(struct rm_cluster_context *context, int port)
+/*
+ * A flapping port works again with the partner that it was bad with. A bad route stays bad. The
+ * result to repeat is a failure if there is one, and else one that the port received.
+ */
+static bool has_bad_route(struct rm_cluster_context *context, int port)
 {
     const struct rm_test *test, *first = NULL;
-    int retests = 0, worked = 0;
+    int retests = 0, fast = 0;
 
     RM_EACH_TEST (test, &context->ports[port].tests)
-        first = !first && test->witness && test->share == 0 && !test->retest ? test : first;
+        if (test->witness && test->bad && rm_is_loaded(test) &&
+            (test->share == 0 ? !first || first->share > 0 : !first && test->ends[1] == port))
+            first = test;
     RM_EACH_TEST (test, &context->ports[port].tests) {
-        retests += first && test->pair == first->pair && test->retest;
-        worked += first && test->pair == first->pair && test->share > 0;
+        bool same = first && test->ends[0] == first->ends[0] && test->ends[1] == first->ends[1];
+
+        retests += same && test->retest;
+        fast += same && !test->bad;
     }
-    if (first && !worked && retests < 2 * RM_RETESTS_TO_CONFIRM)
-        rm_ask_retest(context, first->ends[0], first->ends[1], RM_RETEST_DOUBT);
-    return retests >= 2 * RM_RETESTS_TO_CONFIRM && !worked;
+    if (first && !fast && retests < RETESTS_OF_A_ROUTE)
+        rm_ask_retest(context, first->ends[0], first->ends[1], RM_RETEST_ROUTE);
+    return retests >= RETESTS_OF_A_ROUTE && !fast;
 }
 
 double rm_erratic_surprise(struct rm_cluster_context *context, int port,
@@ -211,7 +233,7 @@ static void judge_erratic(struct rm_cluster_context *context, int port)
                 rm_erratic_surprise(context, port, &evidence) >= RM_SURE(context->port_count) &&
                 (evidence.failed > 1 || evidence.bad > 2) &&
                 is_own_doing(context, port, &evidence) &&
-                (own->known_fault || !has_dead_route(context, port));
+                (own->known_fault || !has_bad_route(context, port));
 
     if (sure || (own->known_fault && evidence.failed)) {
         struct rm_finding *finding = rm_cluster_report(

@@ -164,7 +164,7 @@ static void choose_retests(struct retest *retest)
 {
     const struct rm_diagnosis *diagnosis = retest->diagnosis;
     enum rm_retest_need last =
-        retest->round < ROUNDS_WITH_SAMPLES ? RM_RETEST_SAMPLE : RM_RETEST_ROUTE;
+        retest->round < ROUNDS_WITH_SAMPLES ? RM_RETEST_SAMPLE : RM_RETEST_LOOK;
 
     for (enum rm_retest_need need = RM_RETEST_DOUBT; need <= last; need++)
         for (size_t i = 0; i < diagnosis->retest_count; i++)

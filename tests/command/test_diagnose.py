@@ -303,4 +303,5 @@ def test_a_host_with_a_gap_of_its_own_is_not_good(tmp_path: Path) -> None:
     run("railmap", "import", write(tmp_path, invent(4, 2, {})), "-o", tmp_path / "run")
     with (tmp_path / "run/samples.jsonl").open("a") as file:
         file.write(json.dumps(note("gap", "gpus-unchecked", "peer", host="h0001")) + "\n")
-    assert ask("diagnose", tmp_path / "run", status=3)["unproven_hosts"] == ["h0001"]
+    answer = ask("diagnose", tmp_path / "run", status=3)
+    assert answer["unproven_hosts"] == ["h0001"] and "safe" not in answer["headline"]

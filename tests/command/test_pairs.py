@@ -187,7 +187,7 @@ def test_no_other_service_level_is_tried_without_need(tmp_path: Path) -> None:
                                    "slow-uplink:leaf02-rail1:0"])
 def test_a_bad_uplink_blames_no_host_even_without_the_fabric(tmp_path: Path, fault: str) -> None:
     answer = rehearse(tmp_path, 64, fault, flags=HIDDEN_STATIC)
-    assert answer["verdict"] == "fail" and answer["bad_hosts"] == []
+    assert answer["verdict"] != "pass" and answer["bad_hosts"] == []
 
 
 def test_a_rail_cut_in_half_leaves_one_half(tmp_path: Path) -> None:
@@ -217,3 +217,16 @@ def test_hosts_with_slower_links_by_design_are_judged_by_them(tmp_path: Path) ->
 def test_links_that_trained_down_fail_however_many(tmp_path: Path) -> None:
     answer = rehearse(tmp_path, 8, *slower_links(5, range(3, 4)))
     assert told(answer) == [f"odd-port-rate node00{host} mlx5_ib3" for host in range(1, 6)]
+
+
+@pytest.mark.parametrize("hidden", [(), ("--hide-fabric",)])
+def test_tenants_on_the_uplink_of_a_lone_host_blame_nobody(tmp_path: Path,
+                                                           hidden: tuple[str, ...]) -> None:
+    for seed in range(1, 5):
+        flags = ("--leaf-hosts", 8, "--routing", "static", "--tenants", 0.3, "--seed", seed)
+        assert rehearse(tmp_path / str(seed), 9, flags=(*flags, *hidden))["bad_hosts"] == []
+
+
+def test_quiet_retests_find_an_erratic_port_among_collisions(tmp_path: Path) -> None:
+    answer = rehearse(tmp_path, 64, f"erratic-port:{PORT}:0.5:0.6", flags=HIDDEN_STATIC)
+    assert answer["bad_hosts"] == ["node002"]

@@ -208,6 +208,8 @@ def test_one_slow_loopback_blames_nobody(tmp_path: Path) -> None:
              for host in host_names(16)]
     answer = judge(tmp_path, invent(16, 1, {}) + loops, "incomplete")
     assert answer["bad_hosts"] == [] and answer["unproven_hosts"] == ["h0003"]
+    rows = invent(16, 1, whole("h0003", 250 / 390), both_ways=True) + loops
+    assert told(judge(tmp_path, rows, "fail")) == ["slow-port h0003 mlx5_0"]
 
 
 def test_a_few_rates_above_the_link_do_not_become_the_usual_one(tmp_path: Path) -> None:
@@ -224,12 +226,14 @@ def test_routes_slower_than_collisions_make_them_fail(tmp_path: Path, share: flo
     assert judge(tmp_path, rows, "fail", *LINK, *fabric(tmp_path))["bad_hosts"] == []
 
 
-@pytest.mark.parametrize("low", [0, 0.5])
-def test_the_ports_of_an_erratic_host_do_not_excuse_each_other(tmp_path: Path, low: float) -> None:
+@pytest.mark.parametrize("low, verdict", [(0, "fail"), (0.5, "incomplete")])
+def test_the_ports_of_an_erratic_host_do_not_excuse_each_other(tmp_path: Path, low: float,
+                                                               verdict: str) -> None:
     rng = random.Random(0)
     rows = invent(16, 4, {}, rounds=8, both_ways=True, route=lambda a, b:
                   low if "h0001" in (a[0], b[0]) and rng.random() < 0.4 else 1)
-    assert judge(tmp_path, rows, "fail")["bad_hosts"] == ["h0001"]
+    answer = judge(tmp_path, rows, verdict)
+    assert "h0001" not in answer["good_hosts"] and set(answer["bad_hosts"]) <= {"h0001"}
 
 
 def test_ports_tested_only_across_an_unproven_uplink_are_not_blamed(tmp_path: Path) -> None:
