@@ -19,6 +19,7 @@ struct rm_shift {
     const char *probe;
     const char *what;         /* "bandwidth write, 8 MiB, GPU memory, PIX" */
     const char *host, *nic;   /* NULL for a figure over all ports */
+    struct rm_names peers;    /* "host:nic" of other hosts that may as well be the cause */
     const char *unit;         /* bytes_per_s, msgs_per_s, latency_ns, relative_rate or qps */
     double before, after;     /* NaN for a knee that one run does not have */
     struct rm_interval speed; /* after / before, and the inverse for a latency: below 1 is worse */

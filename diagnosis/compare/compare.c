@@ -195,11 +195,6 @@ struct rm_comparison *rm_compare(const struct rm_run *before, const struct rm_ru
     return comparison;
 }
 
-static json_t *shifts_to_json(const struct rm_shift *shifts, size_t count)
-{
-    return rm_fields_write_list(shifts, count, sizeof(*shifts), shift_fields);
-}
-
 static json_t *faults_to_json(const struct rm_findings *faults)
 {
     return rm_fields_write_list(faults->items, faults->count, sizeof(*faults->items), fault_fields);
@@ -208,6 +203,15 @@ static json_t *faults_to_json(const struct rm_findings *faults)
 static json_t *names_to_json(const struct rm_names *names)
 {
     return rm_json_strings((const char *const *)names->items, names->count);
+}
+
+static json_t *shifts_to_json(const struct rm_shift *shifts, size_t count)
+{
+    json_t *list = rm_fields_write_list(shifts, count, sizeof(*shifts), shift_fields);
+
+    for (size_t i = 0; i < count; i++)
+        json_object_set_new(json_array_get(list, i), "peers", names_to_json(&shifts[i].peers));
+    return list;
 }
 
 json_t *rm_comparison_to_json(const struct rm_comparison *c)
@@ -256,6 +260,10 @@ void rm_comparison_destroy(struct rm_comparison *comparison)
         rm_names_clear(&comparison->changes[i].hosts);
         rm_names_clear(&comparison->changes[i].devices);
     }
+    for (size_t i = 0; i < comparison->slower_count; i++)
+        rm_names_clear(&comparison->slower[i].peers);
+    for (size_t i = 0; i < comparison->faster_count; i++)
+        rm_names_clear(&comparison->faster[i].peers);
     free(comparison->slower);
     free(comparison->faster);
     rm_findings_clear(&comparison->new_faults);

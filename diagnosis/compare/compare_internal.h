@@ -15,5 +15,5 @@ void rm_compare_faults(struct rm_comparison *comparison, const struct rm_run *co
 void rm_compare_knees(struct rm_comparison *comparison, const struct rm_run *const runs[SIDES]);
 void rm_compare_setups(struct rm_comparison *comparison, const struct rm_run *const runs[SIDES]);
 
-/* Adds a copy of the shift to the slower or the faster list. */
+/* Adds a copy of the shift to the slower or the faster list, and takes over its peers. */
 void rm_comparison_add_shift(struct rm_comparison *comparison, struct rm_shift shift);

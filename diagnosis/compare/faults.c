@@ -48,8 +48,11 @@ static void add_vanished(struct rm_comparison *comparison, const struct rm_run *
     for (size_t i = 0; i < findings->count; i++) {
         const struct rm_finding *fault = &findings->items[i];
         struct rm_finding gap = rm_finding_of(RM_ID_NOT_REPEATED);
+        bool fails = fault->severity == RM_SEVERITY_FAIL;
 
-        if (fault->severity != RM_SEVERITY_FAIL || rm_verdicts_have(&verdicts[AFTER], fault))
+        /* A doubt about a host or a port, such as a hang, needs a retest as a fault does. */
+        if (!(fails || fault->host || fault->suspect_count) ||
+            rm_verdicts_have(&verdicts[AFTER], fault))
             continue;
         if (!retests)
             retests = rm_retests_create(runs, &verdicts[BEFORE]);
@@ -58,9 +61,9 @@ static void add_vanished(struct rm_comparison *comparison, const struct rm_run *
 
         gap.host = fault->host;
         gap.nic = fault->nic;
-        if (retest == RM_RETEST_HEALTHY)
+        if (retest == RM_RETEST_HEALTHY && fails)
             rm_findings_add(&comparison->fixed_faults, fault);
-        else if (retest != RM_RETEST_STILL_BAD)
+        else if (retest != RM_RETEST_HEALTHY && retest != RM_RETEST_STILL_BAD)
             rm_findings_addf(&comparison->gaps, gap,
                              "The second run does not show that this is mended: %s",
                              fault->message);

@@ -9,6 +9,8 @@
 #include "base/units.h"
 #include "results/bins.h"
 
+#define NEAR_LIMIT 0.05 /* of the log speed */
+
 /* Picks the sample's main figure, and returns its unit. NULL if it has no positive figure. */
 static const char *read_speed(const struct rm_sample *sample, double *log_speed)
 {
@@ -56,6 +58,15 @@ static char *identity_of(struct rm_sample sample)
     return rm_sample_identity(&sample, RM_IDENTITY_FIGURE);
 }
 
+/* The first port at the other end from the figure's own. */
+static struct rm_port_name far_end(const struct rm_figure_pair *figure,
+                                   const struct rm_sample *sample)
+{
+    if (!sample->peer_count || rm_text_equal(figure->role, "receiving"))
+        return (struct rm_port_name){ sample->host, sample->nic };
+    return sample->peers[0];
+}
+
 /* `index` is the number of the figure's key. */
 static void add_value(struct rm_figure_pairs *figures, int index, struct rm_figure_pair blank,
                       int side, double log_speed)
@@ -65,7 +76,14 @@ static void add_value(struct rm_figure_pairs *figures, int index, struct rm_figu
         if (blank.overall >= 0)
             figures->items[blank.overall].ports++;
     }
-    rm_values_add(&figures->items[index].logs[side], log_speed);
+
+    struct rm_figure_pair *figure = &figures->items[index];
+
+    if (!figure->first[side])
+        figure->first[side] = blank.like;
+    figure->peers_vary[side] |=
+        !rm_text_equal(far_end(figure, blank.like).host, far_end(figure, figure->first[side]).host);
+    rm_values_add(&figure->logs[side], log_speed);
 }
 
 static void add_to_port(struct rm_figure_pairs *figures, struct rm_figure_pair port, int side,
@@ -101,8 +119,8 @@ static void add_sample(struct rm_figure_pairs *figures, const struct rm_sample *
     free(identity);
     add_value(figures, overall, figure, side, log_speed);
     figure.overall = overall;
-    /* Under the bisection's load, a flow's rate depends on its route, and not on its port. */
-    if (bisection)
+    /* A rate under the bisection's load depends on its route, and a collective's on every rank. */
+    if (bisection || rm_text_equal(sample->probe, RM_PROBE_COLLECTIVE))
         return;
     figure.host = sample->host;
     figure.nic = sample->nic;
@@ -116,12 +134,38 @@ static void add_sample(struct rm_figure_pairs *figures, const struct rm_sample *
     }
 }
 
+static double level_of(const struct rm_figure_pair *figure)
+{
+    const struct rm_values *logs = figure->logs;
+
+    return fmax(rm_median(logs[BEFORE].items, logs[BEFORE].count),
+                rm_median(logs[AFTER].items, logs[AFTER].count));
+}
+
+static void mark_below_limit(struct rm_figure_pairs *figures)
+{
+    double *limits = rm_alloc(figures->families.count, sizeof(*limits));
+    struct rm_figure_pair *items = figures->items;
+
+    for (size_t i = 0; i < figures->families.count; i++)
+        limits[i] = -INFINITY;
+    for (size_t i = 0; i < figures->count; i++)
+        if (items[i].overall < 0)
+            limits[items[i].family] = fmax(limits[items[i].family], level_of(&items[i]));
+    for (size_t i = 0; i < figures->count; i++)
+        items[i].below_limit = items[i].overall < 0
+                                   ? level_of(&items[i]) < limits[items[i].family] - NEAR_LIMIT
+                                   : items[items[i].overall].below_limit;
+    free(limits);
+}
+
 void rm_figure_pairs_gather(struct rm_figure_pairs *figures, const struct rm_run *const runs[SIDES])
 {
     for (int side = 0; side < SIDES; side++) {
         for (size_t i = 0; i < runs[side]->sample_count; i++)
             add_sample(figures, &runs[side]->samples[i], side);
     }
+    mark_below_limit(figures);
 }
 
 void rm_figure_pairs_clear(struct rm_figure_pairs *figures)
@@ -133,6 +177,20 @@ void rm_figure_pairs_clear(struct rm_figure_pairs *figures)
     free(figures->items);
     rm_names_clear(&figures->keys);
     rm_names_clear(&figures->families);
+}
+
+struct rm_names rm_figure_pair_peers(const struct rm_figure_pair *figure, int side)
+{
+    const struct rm_sample *sample = figure->first[side];
+    struct rm_names peers = { 0 };
+
+    for (size_t i = 0; figure->host && !figure->peers_vary[side] && i < sample->peer_count; i++) {
+        struct rm_port_name peer = i ? sample->peers[i] : far_end(figure, sample);
+
+        if (peer.host && !rm_text_equal(peer.host, figure->host))
+            rm_names_addf(&peers, "%s%s%s", peer.host, peer.nic ? ":" : "", rm_or_empty(peer.nic));
+    }
+    return peers;
 }
 
 static const char *memory_text(const char *memory, bool overall)

@@ -1,9 +1,11 @@
 #include "diagnosis/compare/retests.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "diagnosis/compare/loads.h"
 #include "diagnosis/copies.h"
 #include "results/bins.h"
 #include "topologies/fabric.h"
@@ -15,6 +17,7 @@ struct rm_retests {
         after; /* by the first run's marks, and by its fabric if the second has none */
     struct rm_names tests[SIDES]; /* the keys that note_sample makes */
     struct rm_copies copies[SIDES];
+    struct rm_loads loads[SIDES];
     struct rm_names noting_probes, noted; /* the probes that noted faults, and each id and probe */
     bool has_reference;                   /* the second run has a host that was not at fault */
 };
@@ -35,11 +38,9 @@ static void note(struct rm_names *tests, const char *what, const char *host, con
     rm_names_addf(tests, KEY, what, rm_or_empty(host), rm_or_empty(nic));
 }
 
-static void note_end(const struct rm_retests *retests, struct rm_names *tests,
-                     const struct rm_sample *sample, struct rm_port_name end,
-                     struct rm_port_name other)
+static void note_end(struct rm_names *tests, const struct rm_sample *sample,
+                     struct rm_port_name end, struct rm_port_name other)
 {
-    const char *leaf = leaf_of(retests, end), *other_leaf = leaf_of(retests, other);
     bool to_itself = rm_text_equal(end.host, other.host) && rm_text_equal(end.nic, other.nic);
 
     note(tests, rm_or_empty(sample->probe), end.host, NULL);
@@ -48,8 +49,6 @@ static void note_end(const struct rm_retests *retests, struct rm_names *tests,
     note(tests, to_itself ? "to itself" : "over its cable", end.host, end.nic);
     if (rm_text_equal(rm_memory_kind(sample->memory), "gpu"))
         note(tests, "in GPU memory", end.host, end.nic);
-    if (leaf && other_leaf && leaf != other_leaf)
-        note(tests, "over its uplinks", leaf, end.nic);
     rm_names_addf(tests, ROUTE, rm_or_empty(end.host), rm_or_empty(end.nic), "with",
                   rm_or_empty(other.host), rm_or_empty(other.nic));
 }
@@ -60,9 +59,9 @@ static void note_sample(struct rm_retests *retests, int side, const struct rm_sa
     struct rm_port_name peer = sample->peer_count ? sample->peers[0] : self;
 
     note(&retests->tests[side], rm_or_empty(sample->probe), NULL, NULL);
-    note_end(retests, &retests->tests[side], sample, self, peer);
+    note_end(&retests->tests[side], sample, self, peer);
     for (size_t i = 0; i < sample->peer_count; i++)
-        note_end(retests, &retests->tests[side], sample, sample->peers[i], self);
+        note_end(&retests->tests[side], sample, sample->peers[i], self);
 }
 
 /* A failed transfer shows what the first run tested. In the second, it clears nothing. */
@@ -81,6 +80,9 @@ static void note_run(struct rm_retests *retests, int side, const struct rm_run *
     if (counted)
         note(&retests->tests[side], "error counters", NULL, NULL);
     retests->copies[side] = rm_copies_judge(run, true, NULL);
+    /* A lack of capacity slows every transfer of a full round, however the lighter ones fare. */
+    retests->loads[side] = rm_loads_of(
+        run, retests->fabric, side == BEFORE ? NAN : diagnosis->basis.slow_below_bytes_per_s);
 }
 
 struct rm_retests *rm_retests_create(const struct rm_run *const runs[SIDES],
@@ -118,6 +120,7 @@ void rm_retests_destroy(struct rm_retests *retests)
     for (int side = 0; side < SIDES; side++) {
         rm_names_clear(&retests->tests[side]);
         rm_copies_clear(&retests->copies[side]);
+        rm_loads_clear(&retests->loads[side]);
     }
     rm_names_clear(&retests->noting_probes);
     rm_names_clear(&retests->noted);
@@ -148,12 +151,26 @@ static enum rm_retest worse(enum rm_retest one, enum rm_retest other)
     return RM_MAX(one, other);
 }
 
+/* A fault that names no port is of a switch, and a leaf's does not depend on the links of its pod.
+ */
+static bool is_loaded_again(const struct rm_retests *retests, const struct rm_finding *fault,
+                            struct rm_port_name port)
+{
+    enum rm_tier top = fault->subject ? RM_TIER_LEAF : RM_TIER_POD;
+
+    for (enum rm_tier tier = RM_TIER_LEAF; !fault->host && !fault->suspect_count && tier <= top;
+         tier++)
+        if (rm_loads_peak(&retests->loads[AFTER], port, tier) <
+            rm_loads_peak(&retests->loads[BEFORE], port, tier))
+            return false;
+    return true;
+}
+
 /* A port must be healthy in every kind of test that the first run gave it. */
 static enum rm_retest retest_of_port(const struct rm_retests *retests,
                                      const struct rm_finding *fault, struct rm_port_name port)
 {
     enum rm_health health = rm_verdicts_port(&retests->after, port).health;
-    const char *leaf = fault->host ? NULL : leaf_of(retests, port);
 
     if (health >= RM_HEALTH_SLOW)
         return RM_RETEST_STILL_BAD;
@@ -162,7 +179,7 @@ static enum rm_retest retest_of_port(const struct rm_retests *retests,
                       is_repeated(retests, "to itself", port.host, port.nic) &&
                       is_repeated(retests, "in GPU memory", port.host, port.nic) &&
                       is_repeated(retests, "error counters", NULL, NULL) &&
-                      (!leaf || is_repeated(retests, "over its uplinks", leaf, port.nic)));
+                      is_loaded_again(retests, fault, port));
 }
 
 static enum rm_retest retest_of_pair(const struct rm_retests *retests,
@@ -274,6 +291,9 @@ static enum rm_retest retest_of_subject(const struct rm_retests *retests,
         return retest_of_copies(retests, fault);
     case RM_ID_WRONG_TOPOLOGY:
         return retest_of_probe(retests, RM_PROBE_BANDWIDTH, fault->host);
+    case RM_ID_SILENT_HOST:
+        return worse(retest_of_ports(retests, fault),
+                     healthy_if(rm_names_find(&retests->after.hosts, fault->host) >= 0));
     default:
         return retest_of_ports(retests, fault);
     }

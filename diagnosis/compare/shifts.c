@@ -133,7 +133,7 @@ static struct verdict judge(const struct rm_figure_pair *figure, const struct no
         /* A figure's own spread counts only with many repeats, or if it is unusually noisy. */
         if (spread > 3 * noise->repeat || own.count >= LEAST_FIGURES)
             estimates[side].error = fmax(estimates[side].error, spread / sqrt((double)own.count));
-        better_part[side] = rm_quantile(own.items, own.count, 0.8);
+        better_part[side] = rm_quantile(own.items, own.count, own.count < LEAST_FIGURES ? 1 : 0.8);
         rm_values_clear(&own);
     }
 
@@ -156,17 +156,19 @@ static void report(struct rm_comparison *comparison, const struct rm_figure_pair
            gain = verdict.after - verdict.before;
     char *what = rm_figure_pair_text(figure);
 
-    rm_comparison_add_shift(comparison, (struct rm_shift){
-                                            .probe = figure->like->probe,
-                                            .what = what,
-                                            .host = figure->host,
-                                            .nic = figure->nic,
-                                            .unit = figure->unit,
-                                            .before = exp(sign * verdict.before),
-                                            .after = exp(sign * verdict.after),
-                                            .speed = { exp(gain), exp(gain - verdict.margin),
-                                                       exp(gain + verdict.margin) },
-                                        });
+    rm_comparison_add_shift(
+        comparison,
+        (struct rm_shift){
+            .probe = figure->like->probe,
+            .what = what,
+            .host = figure->host,
+            .nic = figure->nic,
+            .peers = rm_figure_pair_peers(figure, gain < 0 ? AFTER : BEFORE),
+            .unit = figure->unit,
+            .before = exp(sign * verdict.before),
+            .after = exp(sign * verdict.after),
+            .speed = { exp(gain), exp(gain - verdict.margin), exp(gain + verdict.margin) },
+        });
     free(what);
 }
 
@@ -185,20 +187,22 @@ static bool is_compared(const struct rm_figure_pair *figure)
     return in_both(figure) && (figure->overall >= 0 || figure->ports != 1);
 }
 
-static struct noise *measure_noise(const struct rm_figure_pairs *figures)
+/* The noise of each family, or of only its figures below the limit. */
+static struct noise *measure_noise(const struct rm_figure_pairs *figures, bool below_limit)
 {
     struct noise *noises = rm_alloc(figures->families.count, sizeof(*noises));
 
     for (size_t i = 0; i < figures->count; i++) {
         const struct rm_figure_pair *figure = &figures->items[i];
 
-        if (figure->overall >= 0 || !figure->ports)
+        if ((figure->overall >= 0 || !figure->ports) && (figure->below_limit || !below_limit))
             note_noise(&noises[figure->family], figure);
     }
     /* With too few repeats, estimate the noise from the differences between ports. */
     for (size_t family = 0; family < figures->families.count; family++) {
         struct noise *noise = &noises[family];
-        bool lacking = noise->steps.count < LEAST_STEPS && noise->differences.count < LEAST_FIGURES;
+        bool lacking = !below_limit && noise->steps.count < LEAST_STEPS &&
+                       noise->differences.count < LEAST_FIGURES;
 
         for (size_t i = 0; i < figures->count && lacking; i++) {
             if (figures->items[i].family == family && figures->items[i].ports > 1)
@@ -257,7 +261,7 @@ struct survey {
     struct rm_comparison *comparison;
     const struct rm_verdicts *diagnoses;
     struct rm_figure_pairs figures;
-    struct noise *noises;
+    struct noise *noises, *noises_below_limit;
     size_t shared; /* figures that both runs have */
     size_t unsure; /* slower ones that a disturbance may explain */
 };
@@ -285,7 +289,8 @@ static bool is_confirmed(struct survey *survey, const struct rm_figure_pair *fig
 
     if (port.health == RM_HEALTH_SLOW)
         return true;
-    if (figure->pair_test && port.health == RM_HEALTH_GOOD &&
+    /* One tenant can slow all of a port's retests, so their number proves nothing. */
+    if (figure->pair_test && (port.health == RM_HEALTH_GOOD || port.health == RM_HEALTH_SUSPECT) &&
         port.bytes_per_s > other * (1 - survey->comparison->threshold / 2))
         return false;
     if (chance_of(survey, figure, slower) <= FALSE_ALARMS / (double)survey->shared)
@@ -319,6 +324,12 @@ static struct verdict judge_usual_rate(const struct survey *survey)
 static struct verdict judge_in(struct survey *survey, const struct rm_figure_pair *figure)
 {
     const struct noise *noise = &survey->noises[figure->family];
+    const struct noise *below = &survey->noises_below_limit[figure->family];
+
+    /* Rates at a link's limit hardly scatter, so they understate the noise of the others. */
+    if (figure->below_limit && below->degrees >= LEAST_FIGURES && below->repeat > noise->repeat)
+        noise = below;
+
     struct verdict verdict =
         judge(figure, noise, critical_t(FALSE_ALARMS / (double)survey->shared, noise->degrees),
               survey->comparison->threshold);
@@ -337,7 +348,8 @@ size_t rm_compare_figures(struct rm_comparison *comparison, const struct rm_run 
     struct rm_figure_pairs *figures = &survey.figures;
 
     rm_figure_pairs_gather(figures, runs);
-    survey.noises = measure_noise(figures);
+    survey.noises = measure_noise(figures, false);
+    survey.noises_below_limit = measure_noise(figures, true);
     measure_disturbance(figures, survey.noises, comparison->threshold);
 
     struct verdict *verdicts = rm_alloc(figures->count, sizeof(*verdicts));
@@ -364,6 +376,7 @@ size_t rm_compare_figures(struct rm_comparison *comparison, const struct rm_run 
                      survey.unsure, survey.unsure == 1 ? " is" : "s are");
     free(verdicts);
     free(survey.noises);
+    free(survey.noises_below_limit);
     rm_figure_pairs_clear(figures);
     return survey.shared;
 }

@@ -42,7 +42,13 @@ static void add_shifts(struct rm_document *doc, const char *title, const struct 
 
     for (size_t i = 0, shown = start_list(doc, title, count, all); i < shown; i++) {
         const struct rm_shift *shift = &shifts[i];
-        const char *where = rm_join(doc, ":", shift->host, shift->nic);
+        const struct rm_names *peers = &shift->peers;
+        const char *others =
+            peers->count > MOST_DEVICES_NAMED
+                ? rm_counted(doc, peers->count, "peer")
+                : rm_join_all(doc, " or ", (const char *const *)peers->items, peers->count);
+        const char *where =
+            rm_join(doc, " or ", rm_join(doc, ":", shift->host, shift->nic), others);
 
         rm_sheet_add(&table, rm_say(doc, "%+.0f%%", 100 * (shift->speed.value - 1)),
                      show_figure(shift, shift->before).text, show_figure(shift, shift->after).text,

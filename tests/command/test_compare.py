@@ -130,6 +130,48 @@ def test_a_fault_is_mended_only_if_it_was_tested_again(
         each["message"] for each in faults if each["effect"] == "fail"]
 
 
+@pytest.mark.parametrize("lighter", [(), ("--all-pairs",), ("--soak", "20s")])
+def test_a_lack_of_uplinks_is_not_mended_by_lighter_rounds(tmp_path: Path,
+                                                           lighter: tuple[str, ...]) -> None:
+    flags = *PAIRS, *SMALL_LEAVES, "--fault", "oversubscribed:leaf01-rail0:0.4"
+    faulty = rehearse(tmp_path / "a", 1, *flags)
+    answer = ask("compare", faulty, rehearse(tmp_path / "b", 2, *flags, "--hide-fabric", *lighter),
+                 status=(1, 3))
+    assert not answer["mended_faults"]
+    assert "not-repeated" in {gap["id"] for gap in answer["gaps"]}
+    assert ask("compare", faulty, rehearse(tmp_path / "c", 2, *PAIRS, *SMALL_LEAVES, *lighter)
+               )["mended_faults"]
+
+
+def test_a_host_that_hung_must_be_tested_again(healthy: Path, tmp_path: Path) -> None:
+    hung = rehearse(tmp_path / "a", 1, *PAIRS, "--fault", "hung-node:node008")
+    (gap,) = ask("compare", hung, rehearse(tmp_path / "b", 2, *PAIRS, "--nodes", "7"),
+                 status=3)["gaps"]
+    assert (gap["id"], gap["host"]) == ("not-repeated", "node008")
+    assert not ask("compare", hung, healthy)["gaps"]
+
+
+@pytest.mark.parametrize("culprit", ["node001", "node002"])
+def test_a_figure_between_two_hosts_names_both(tmp_path: Path, culprit: str) -> None:
+    flags = "--nodes", "2", "--probes", "msgrate"
+    runs = (rehearse(tmp_path / "a", 1, *flags),
+            rehearse(tmp_path / "b", 2, *flags, "--fault", f"slow-msgrate:{culprit}:0.3"))
+    assert {(each["host"], each["nic"], *each["peers"])
+            for each in ask("compare", *runs, status=1)["slower"] if each["host"]} == {
+        ("node001", "mlx5_ib0", "node002:mlx5_ib0")}
+    assert "node001:mlx5_ib0 or node002:mlx5_ib0" in run("railmap", "compare", *runs,
+                                                         status=1).stdout
+
+
+def test_a_collective_is_not_pinned_on_its_first_host(tmp_path: Path) -> None:
+    def allreduce(rate: float) -> list[Record]:
+        return [sample("collective", host="n1", op="allreduce", ranks=16,
+                       bus_bytes_per_s=rate * wobble) for wobble in (0.99, 1, 1.01, 1.005, 0.995)]
+
+    (shift,) = compare(tmp_path, allreduce(4e10), allreduce(2e10), status=1)["slower"]
+    assert shift["host"] is None and not shift["peers"]
+
+
 def test_a_fault_is_not_mended_by_a_lower_pass_mark(tmp_path: Path) -> None:
     (tmp_path / "marks.json").write_text('{"pair_gbps": 399}')
     strict = rehearse(tmp_path / "a", 1, *PAIRS, "--marks", str(tmp_path / "marks.json"))
@@ -194,6 +236,16 @@ def test_a_loss_on_every_port_is_found_where_most_transfers_collide(tmp_path: Pa
     slower = [(*row[:4], 0.9 * row[4]) for row in colliding(2, {}, 0.6)]
     (shift,) = compare_tables(tmp_path, colliding(1, {}, 0.6), slower)["slower"]
     assert shift["host"] is None and shift["speed"] == pytest.approx(0.9, abs=0.01)
+
+
+@pytest.mark.parametrize("seeds, flags", [
+    ((4, 10), ("--nodes", "2", "--noise", "0.04")),
+    ((3, 4, 7), ("--leaf-hosts", "1", "--tenants", "0.2"))])
+def test_noise_and_tenants_make_no_figure_slower(tmp_path: Path, seeds: tuple[int, ...],
+                                                 flags: tuple[str, ...]) -> None:
+    runs = [rehearse(tmp_path / str(seed), seed, *flags) for seed in seeds]
+    for before, after in zip(runs, runs[1:]):
+        assert not ask("compare", before, after, status=(0, 3))["slower"]
 
 
 def test_dips_make_no_figure_of_a_rehearsal_slower(tmp_path: Path) -> None:
