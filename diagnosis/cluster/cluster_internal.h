@@ -279,7 +279,10 @@ int rm_uncleared(const struct rm_port_context *port);
 struct rm_evidence rm_choose_tests(struct rm_cluster_context *context, int port, int directions,
                                    bool vouched);
 
-/* The surprise of a cleared port's results: a mild one if one partner accounts for it. */
+/* Whether, in a calm fabric, most other ports of the host come and go. Its cables would not. */
+bool rm_has_busy_routes(const struct rm_cluster_context *context, int port);
+
+/* The surprise of a cleared port's results: never sure if one partner accounts for it. */
 double rm_erratic_surprise(struct rm_cluster_context *context, int port,
                            struct rm_evidence *evidence);
 

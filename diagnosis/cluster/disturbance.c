@@ -169,7 +169,7 @@ static double surprise_at(const struct rm_cluster_context *context, const struct
         count(context, &context->ports[question->own_host * rails + i].tests, true, -1, level,
               on_host);
     for (size_t way = 0; way < RM_WAY_COUNT; way++)
-        bad_elsewhere += all[way].bad - witnesses[way].bad;
+        bad_elsewhere += all[way].bad - on_rail[way].bad;
     for (size_t way = 0; way < RM_WAY_COUNT; way++) {
         if (!own[way].low)
             continue;

@@ -145,8 +145,8 @@ void rm_find_doubtful_ports(struct rm_cluster_context *context)
 
         *RM_APPEND(groups[root].ports, groups[root].count) = port;
         groups[root].faulty |=
-            evidence.failed ||
-            (evidence.slow > 1 && rm_port_surprise(context, port) >= RM_SURE(context->port_count));
+            evidence.failed || (evidence.slow > 1 && !rm_has_busy_routes(context, port) &&
+                                rm_port_surprise(context, port) >= RM_SURE(context->port_count));
         context->ports[port].retests_wanted = evidence.failed || context->hosts.count == 2
                                                   ? RM_RETESTS_TO_CONFIRM
                                                   : RM_RETESTS_TO_SETTLE;

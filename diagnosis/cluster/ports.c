@@ -46,6 +46,21 @@ static const char *with_partners(struct rm_cluster_context *context,
                    rm_plural((size_t)evidence->slow_pairs));
 }
 
+bool rm_has_busy_routes(const struct rm_cluster_context *context, int port)
+{
+    int rails = (int)context->rails.count, first = port - rm_rail_of(context, port), erratic = 0;
+    const struct rm_test *test;
+
+    for (int other = first; other < first + rails; other++) {
+        bool bad = false;
+
+        RM_EACH_TEST (test, &context->ports[other].tests)
+            bad |= other != port && test->witness && test->bad;
+        erratic += bad;
+    }
+    return erratic && erratic * 2 >= rails - 1 && rm_is_calm(context, port);
+}
+
 /* With `by_host_evidence`, a fault that the host itself shows is enough to blame a slow port. */
 static bool is_sure(struct rm_cluster_context *context, int port, bool by_host_evidence)
 {
@@ -64,9 +79,10 @@ static bool is_sure(struct rm_cluster_context *context, int port, bool by_host_e
 
     RM_EACH_TEST (test, &context->chosen)
         in_leaf |= test->way == RM_WAY_LEAF;
-    /* These could be a route's fault: its leaf's uplink, or a static route to the port. */
+    /* These could be a route's fault: its leaf's uplink, a static route, or other traffic. */
     if (!in_leaf && ((leaf && leaf->port_count > 1 && !leaf->uplink_is_proven) ||
-                     (directions == RM_RECEIVES && !rm_is_calm(context, port))))
+                     (directions == RM_RECEIVES && !rm_is_calm(context, port)) ||
+                     (directions != RM_BOTH && rm_has_busy_routes(context, port))))
         return false;
     return (directions == RM_BOTH ? evidence.slow : evidence.slow_pairs) > 1 &&
            rm_port_surprise(context, port) >= RM_SURE(context->port_count);
@@ -147,22 +163,6 @@ static void judge_host(struct rm_cluster_context *context, int host, bool by_hos
             blame_port(context, port);
 }
 
-/* Several cables of a host do not come and go together, but its routes may all be busy. */
-static bool has_erratic_neighbours(const struct rm_cluster_context *context, int port)
-{
-    int rails = (int)context->rails.count, first = port - rm_rail_of(context, port), erratic = 0;
-    const struct rm_test *test;
-
-    for (int other = first; other < first + rails; other++) {
-        bool bad = false;
-
-        RM_EACH_TEST (test, &context->ports[other].tests)
-            bad |= other != port && test->witness && test->bad;
-        erratic += bad;
-    }
-    return erratic > (rails > 2);
-}
-
 /*
  * Whether a cleared port's bad results point at the port, and not at routes. Static routes go by
  * destination, so receiving alone does not. Among collisions, nor do slow results under load.
@@ -171,7 +171,7 @@ static bool is_own_doing(struct rm_cluster_context *context, int port,
                          const struct rm_evidence *all)
 {
     const struct rm_port_context *own = &context->ports[port];
-    bool calm = rm_is_calm(context, port), shared = calm && has_erratic_neighbours(context, port);
+    bool calm = rm_is_calm(context, port), shared = rm_has_busy_routes(context, port);
     struct rm_test *test;
 
     calm &= !rm_retests_of(context, port);
@@ -215,13 +215,16 @@ double rm_erratic_surprise(struct rm_cluster_context *context, int port,
     *evidence = rm_evidence_of(context, &context->chosen);
 
     double surprise = evidence->bad ? rm_port_surprise(context, port) : 0;
-    /* Two stray dips often meet on one port, so two bad results must be more of a surprise. */
-    bool shared = surprise >= RM_SUSPICIOUS(context->port_count) + 2 * (evidence->bad == 2) &&
-                  evidence->slow_pairs > 1 && evidence->bad > 1 &&
-                  rm_is_shared(context, &context->chosen, rm_rail_of(context, port),
-                               rm_host_of(context, port));
+    double suspicious = RM_SUSPICIOUS(context->port_count);
 
-    return shared ? surprise : fmin(surprise, RM_SUSPICIOUS(1));
+    /* Two stray dips often meet on one port, so two bad results must be more of a surprise. */
+    if (evidence->slow_pairs < 2 || evidence->bad < 2 ||
+        surprise < suspicious + 2 * (evidence->bad == 2))
+        return fmin(surprise, RM_SUSPICIOUS(1));
+    return rm_is_shared(context, &context->chosen, rm_rail_of(context, port),
+                        rm_host_of(context, port))
+               ? surprise
+               : suspicious;
 }
 
 static void judge_erratic(struct rm_cluster_context *context, int port)
