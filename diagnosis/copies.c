@@ -109,19 +109,88 @@ static void compare_route(const struct rm_copies *copies, struct rm_route *route
     }
 }
 
+static bool outruns_twin(const struct rm_route *route)
+{
+    return route->twin && route->twin->bytes_per_s < DOUBTFUL_BELOW * route->bytes_per_s;
+}
+
+/* Then the topology has the nodes wrong, and most hosts have not measured their real near memory.
+ */
+static bool far_memory_is_faster(const struct rm_copies *copies)
+{
+    struct rm_values rates[2] = { 0 };
+    size_t faster = 0;
+
+    for (size_t i = 0; i < copies->route_count; i++) {
+        const struct rm_route *route = &copies->routes[i];
+
+        if (!route->from_gpu) {
+            rm_values_add(&rates[route->far], route->large_bytes_per_s);
+            faster += route->far && outruns_twin(route);
+        }
+    }
+
+    bool most = 2 * faster > rates[true].count;
+    double near = rm_values_take_median(&rates[false]), far = rm_values_take_median(&rates[true]);
+
+    return most && near < DOUBTFUL_BELOW * far;
+}
+
+/* A GPU whose twin route is faster, and as fast as similar links, has a healthy PCIe link. */
+static void weigh_twin(struct rm_route *route, const struct class_rates *rates)
+{
+    const struct rm_route *twin = route->twin;
+
+    if (!route->doubtful || !twin || !outruns_twin(twin) ||
+        twin->bytes_per_s < DOUBTFUL_BELOW * rates[twin->link_class].usual)
+        return;
+    if (!route->far && twin->bytes_per_s >= DOUBTFUL_BELOW * rates[route->link_class].usual) {
+        route->fault = RM_ID_WRONG_TOPOLOGY;
+        route->expected_bytes_per_s = twin->bytes_per_s;
+    } else if (route->fault) {
+        route->fault = RM_ID_HOST_MEMORY_SLOW;
+    }
+}
+
+static void find_twins(struct rm_copies *copies)
+{
+    struct rm_route **first = rm_alloc(copies->route_count, sizeof(*first));
+    struct rm_names keys = { 0 };
+
+    for (size_t i = 0; i < copies->route_count; i++) {
+        struct rm_route *route = &copies->routes[i];
+
+        if (route->from_gpu == route->to_gpu)
+            continue;
+
+        int at = rm_names_addf(&keys, "%s\n%d %s", route->host, route->from_gpu,
+                               route->from_gpu ? route->from : route->to);
+
+        if (!first[at]) {
+            first[at] = route;
+        } else if (first[at]->far != route->far) {
+            first[at]->twin = route;
+            route->twin = first[at];
+        }
+    }
+    rm_names_clear(&keys);
+    free((void *)first);
+}
+
 static void compare_routes(struct rm_copies *copies)
 {
     struct rm_bins classes = { 0 };
 
     for (size_t i = 0; i < copies->route_count; i++) {
         const struct rm_route *route = &copies->routes[i];
+        bool unlike = route->through_host || (route->far && outruns_twin(route));
 
-        rm_bins_add(&classes, NULL, route->through_host ? NAN : route->bytes_per_s, "%d",
-                    route->link_class);
+        rm_bins_add(&classes, NULL, unlike ? NAN : route->bytes_per_s, "%d", route->link_class);
     }
 
     /* Classes and bins are both numbered in order of arrival. */
     struct class_rates *rates = rm_alloc(classes.count, sizeof(*rates));
+    bool all_swapped = far_memory_is_faster(copies);
 
     for (size_t i = 0; i < classes.count; i++) {
         const struct rm_values *values = &classes.items[i].values;
@@ -130,8 +199,11 @@ static void compare_routes(struct rm_copies *copies)
         rates[i] = (struct class_rates){ rm_median(values->items, count),
                                          rm_quantile(values->items, count, 0.75) };
     }
-    for (size_t i = 0; i < copies->route_count; i++)
+    for (size_t i = 0; i < copies->route_count; i++) {
         compare_route(copies, &copies->routes[i], rates[copies->routes[i].link_class]);
+        if (!all_swapped)
+            weigh_twin(&copies->routes[i], rates);
+    }
     free(rates);
     rm_bins_clear(&classes);
 }
@@ -157,9 +229,11 @@ static void report_fault(struct rm_copies *copies, enum rm_finding_id fault, con
         rm_buffer_printf(&list->text, " to %s at %s", route->to,
                          rm_show_bandwidth(route->bytes_per_s).text);
         if (!isnan(route->expected_bytes_per_s))
-            rm_buffer_printf(
-                &list->text, ", against %s %s", rm_show_bandwidth(route->expected_bytes_per_s).text,
-                fault == RM_ID_PEER_ASYMMETRIC ? "the other way" : "for similar links");
+            rm_buffer_printf(&list->text, ", against %s %s",
+                             rm_show_bandwidth(route->expected_bytes_per_s).text,
+                             fault == RM_ID_PEER_ASYMMETRIC  ? "the other way"
+                             : fault == RM_ID_WRONG_TOPOLOGY ? "with the other node"
+                                                             : "for similar links");
     }
     for (size_t i = 0; i < hosts.count; i++) {
         struct rm_finding finding = rm_finding_of(fault);
@@ -254,28 +328,13 @@ static void check_mark(struct rm_copies *copies, bool from_gpu, double mark)
     free((void *)routes);
 }
 
-/* Then the topology has the nodes wrong, and most hosts have not measured their real near memory.
- */
-static bool far_memory_is_faster(const struct rm_copies *copies)
-{
-    struct rm_values rates[2] = { 0 };
-
-    for (const struct rm_route *route = copies->routes;
-         route < copies->routes + copies->route_count; route++)
-        if (!route->from_gpu)
-            rm_values_add(&rates[route->far], route->large_bytes_per_s);
-
-    double near = rm_values_take_median(&rates[false]), far = rm_values_take_median(&rates[true]);
-
-    return near < DOUBTFUL_BELOW * far;
-}
-
 struct rm_copies rm_copies_judge(const struct rm_run *run, bool compare,
                                  const struct rm_marks *marks)
 {
     struct rm_copies copies = { 0 };
 
     gather(&copies, run);
+    find_twins(&copies);
     if (compare)
         compare_routes(&copies);
     report_fault(&copies, RM_ID_PEER_ACCESS_MISSING,
@@ -285,8 +344,16 @@ struct rm_copies rm_copies_judge(const struct rm_run *run, bool compare,
     report_fault(&copies, RM_ID_PEER_ASYMMETRIC, "a GPU pair is slower in one direction");
     report_fault(&copies, RM_ID_PEER_SLOW, "a GPU pair is slow for its link class");
     report_fault(&copies, RM_ID_HOST_GPU_SLOW, "a GPU's link to host memory is slow");
+    report_fault(&copies, RM_ID_HOST_MEMORY_SLOW,
+                 "a GPU's copies are slow with one NUMA node only");
+    report_fault(&copies, RM_ID_WRONG_TOPOLOGY,
+                 "a GPU is far from the NUMA node that the topology gives it");
     if (marks) {
-        if (!far_memory_is_faster(&copies))
+        if (far_memory_is_faster(&copies))
+            rm_findings_addf(&copies.findings, rm_finding_of(RM_ID_WRONG_TOPOLOGY),
+                             "Most GPUs copy faster from the far NUMA node than from the one that "
+                             "the topology gives them.");
+        else
             check_mark(&copies, false, marks->host_to_gpu_gb_per_s * 1e9);
         check_mark(&copies, true, marks->gpu_to_gpu_gb_per_s * 1e9);
     }

@@ -8,10 +8,11 @@
 struct rm_route {
     const char *host, *from, *to; /* "gpu3" or "numa0" */
     bool from_gpu, to_gpu;
-    bool far;          /* its path is SYS */
-    bool through_host; /* two GPUs without peer access */
-    bool doubtful;     /* slow, or low enough to be worth measuring again */
-    int link_class;    /* equal for routes that should be equally fast, on any host */
+    bool far;                    /* its path is SYS */
+    bool through_host;           /* two GPUs without peer access */
+    const struct rm_route *twin; /* the same GPU and direction, with the other NUMA node */
+    bool doubtful;               /* slow, or low enough to be worth measuring again */
+    int link_class;              /* equal for routes that should be equally fast, on any host */
     double bytes_per_s, latency_ns;
     double large_bytes_per_s;    /* of copies that are large enough for the pass marks */
     enum rm_finding_id fault;    /* or RM_ID_NONE */

@@ -341,7 +341,7 @@ static void find_medians(const struct rm_copies *copies, double *medians)
         if (route->from_gpu && route->to_gpu) {
             rm_values_add(&values[PAIR_RATE], route->bytes_per_s);
             rm_values_add(&values[PAIR_LATENCY], route->latency_ns);
-        } else if (!route->from_gpu) {
+        } else if (!route->from_gpu && !(route->twin && route->twin->fault)) {
             rm_values_add(&values[route->far ? FAR_RATE : NEAR_RATE], route->bytes_per_s);
         }
     }
@@ -397,6 +397,9 @@ static void mark_doubtful_routes(struct survey *survey)
             rm_session_place_name(session, route->from), rm_session_place_name(session, route->to));
 
         route->doubtful = judged && judged->doubtful;
+        /* A GPU that is slow with its own node (two routes back) is tried with the far one. */
+        if (route->far_memory)
+            route->doubtful |= route[-2].doubtful;
     }
     rm_copies_clear(&copies);
 }

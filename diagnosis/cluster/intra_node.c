@@ -185,29 +185,35 @@ static void judge_loopbacks(struct rm_cluster_context *context, bool gpu)
 
 static void judge_copies(struct rm_cluster_context *context)
 {
+    struct rm_findings *found = &context->diagnosis->findings;
     struct rm_names noted = { 0 };
     bool gap = false, concluded = false;
 
     for (size_t i = 0; i < context->run->note_count; i++) {
         const struct rm_note *note = &context->run->notes[i];
 
-        if (note->kind == RM_NOTE_FINDING && note->finding.host)
-            rm_names_addf(&noted, "%s\n%s", note->finding.id, note->finding.host);
-        gap |= note->kind == RM_NOTE_GAP && rm_text_equal(note->probe, RM_PROBE_PEER);
-        concluded |= note->kind == RM_NOTE_SUMMARY && rm_text_equal(note->probe, RM_PROBE_PEER);
+        if (!rm_text_equal(note->probe, RM_PROBE_PEER))
+            continue;
+        gap |= note->kind == RM_NOTE_GAP;
+        /* The probe notes its faults after its retests, and only wrong bytes at once. */
+        concluded |= note->kind == RM_NOTE_SUMMARY ||
+                     (note->kind == RM_NOTE_FINDING && note->finding.kind != RM_ID_DATA_CORRUPT);
     }
 
     /* An interrupted probe has not retested its slow routes, so only the pass marks apply. */
     struct rm_copies copies =
         rm_copies_judge(context->run, concluded || !gap, &context->diagnosis->basis.marks);
 
+    /* The probe's notes, and what the groups say of the topology, are among the findings already.
+     */
+    for (size_t i = 0; i < found->count; i++)
+        rm_names_addf(&noted, "%s\n%s", found->items[i].id, rm_or_empty(found->items[i].host));
     for (size_t i = 0; i < copies.findings.count; i++) {
         const struct rm_finding *finding = &copies.findings.items[i];
 
-        /* The probe's notes are among the findings already. */
         if (finding->severity == RM_SEVERITY_FAIL &&
-            (!finding->host || rm_names_findf(&noted, "%s\n%s", finding->id, finding->host) < 0))
-            rm_findings_add(&context->diagnosis->findings, finding);
+            rm_names_findf(&noted, "%s\n%s", finding->id, rm_or_empty(finding->host)) < 0)
+            rm_findings_add(found, finding);
     }
     rm_copies_clear(&copies);
     rm_names_clear(&noted);

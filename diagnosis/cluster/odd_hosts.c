@@ -291,6 +291,15 @@ static size_t survey_hosts(struct survey *survey)
     return described;
 }
 
+static bool is_noted_wrong(const struct rm_findings *findings, const char *host)
+{
+    for (size_t i = 0; i < findings->count; i++)
+        if (findings->items[i].kind == RM_ID_WRONG_TOPOLOGY &&
+            rm_text_equal(findings->items[i].host, host))
+            return true;
+    return false;
+}
+
 /* If most hosts share a wrong topology, the finding does not blame the few that were measured. */
 static void check_topologies(struct rm_cluster_context *context)
 {
@@ -312,7 +321,9 @@ static void check_topologies(struct rm_cluster_context *context)
             alike += run->hosts[other].topology == topology;
 
         bool shared = topology == usual && alike > 1;
-        char *wrong = shared && reported ? NULL : rm_groups_check_host(run, host);
+        char *wrong = (shared ? reported : is_noted_wrong(&context->diagnosis->findings, host))
+                          ? NULL
+                          : rm_groups_check_host(run, host);
 
         if (wrong)
             rm_cluster_report(context, RM_ID_WRONG_TOPOLOGY, shared ? NULL : host, NULL, "%s",

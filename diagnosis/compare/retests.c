@@ -285,11 +285,14 @@ static enum rm_retest retest_of_subject(const struct rm_retests *retests,
     case RM_ID_PEER_ASYMMETRIC:
     case RM_ID_PEER_SLOW:
     case RM_ID_HOST_GPU_SLOW:
+    case RM_ID_HOST_MEMORY_SLOW:
     case RM_ID_SLOW_HOST_TO_GPU:
     case RM_ID_SLOW_GPU_TO_GPU:
     case RM_ID_COPY_BELOW_MARK:
         return retest_of_copies(retests, fault);
     case RM_ID_WRONG_TOPOLOGY:
+        if (fault->host && has(&retests->noted, RM_PROBE_PEER, fault->id, NULL))
+            return retest_of_probe(retests, RM_PROBE_PEER, fault->host);
         return retest_of_probe(retests, RM_PROBE_BANDWIDTH, fault->host);
     case RM_ID_SILENT_HOST:
         return worse(retest_of_ports(retests, fault),

@@ -112,6 +112,29 @@ def test_before_its_retests_a_route_is_judged_by_the_pass_mark_alone(tmp_path: P
     assert faults(tmp_path, lines[:retest]) == [("slow-gpu-to-gpu", "node002")]
 
 
+def test_a_run_cut_after_its_retests_has_each_fault_once(tmp_path: Path) -> None:
+    lines = rehearse(tmp_path, "slow-gpu-pair:node002:2:6:0.3", "slow-gpu-pair:node004:2:5:0.3")
+    noted = next(i for i, line in enumerate(lines) if '"peer-slow"' in line)
+
+    for end in range(noted + 1, len(lines)):
+        assert faults(tmp_path, lines[:end]) == [("peer-slow", "node002"), ("peer-slow", "node004")]
+
+
+@pytest.mark.parametrize("near, far, wanted", [
+    (25, 25, "host-gpu-slow"), (38, 50, "wrong-topology"), (20, 38, "host-memory-slow"),
+    (50, 20, "host-memory-slow")])
+def test_the_other_numa_node_tells_why_a_gpu_is_slow(tmp_path: Path, near: float, far: float,
+                                                     wanted: str) -> None:
+    """The other GPUs take 50 GB/s from their own node, and 38 GB/s from the far one."""
+    routes = ("numa0", "NODE", 50, near), ("numa1", "SYS", 38, far)
+    copies = [sample("peer", host="a", memory=memory, path=path, peer_memory=f"gpu{gpu}",
+                     size_bytes=SIZE, bytes_per_s=1e9 * (usual if gpu else own))
+              for gpu in range(8) for memory, path, usual, own in routes]
+    answer = ask("diagnose", write_run(tmp_path / "run", copies), status=1)
+
+    assert [f["id"] for f in answer["findings"] if f["effect"] == "fail"] == [wanted]
+
+
 @pytest.mark.parametrize("gb_per_s, wanted", [
     (49, []), (44, ["slow-host-to-gpu"]), (25, ["host-gpu-slow"])])
 def test_a_slow_link_to_host_memory_gets_one_finding(tmp_path: Path, gb_per_s: float,
