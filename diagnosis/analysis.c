@@ -33,7 +33,7 @@ struct rm_analysis *rm_analyze(const struct rm_run *run, const struct rm_plan *p
         fit_and_plan(analysis);
     analysis->model = plan ? plan->model : analysis->fitted;
     analysis->plan = plan ? plan : analysis->default_plan;
-    if (analysis->plan && analysis->model->groups.count > 0)
+    if (analysis->plan && analysis->model->groups.count > 0 && !analysis->model->groups.unsteady)
         analysis->contradiction =
             rm_groups_contradiction(&analysis->model->groups, analysis->plan->host);
     return analysis;

@@ -18,12 +18,16 @@ bool rm_fit_readings(struct rm_fit *fit, const struct rm_reading *readings, size
  */
 int rm_fit_next_qps(const struct rm_fit *fit, double share);
 
+/* A port below this share of the usual level has another limit, and so another curve. */
+#define RM_SLOW_LEVEL 0.75
+
 /*
- * Scales usable readings so that every port is at the level of the median one. Ports differ by a
- * few percent, or far more, which would look like noise or a step. `ports` numbers each reading's.
+ * Scales usable readings so that every port is at the usual level, because ports' differences
+ * would look like noise or a step. `ports` numbers each reading's. The rates of slow ports become
+ * NaN. Returns each port's level as a share of the usual one, which the caller frees.
  */
-void rm_level_readings(struct rm_reading *readings, const int *ports, size_t count,
-                       size_t port_count);
+double *rm_level_readings(struct rm_reading *readings, const int *ports, size_t count,
+                          size_t port_count);
 
 /* Accepts a zeroed fit. */
 void rm_fit_clear(struct rm_fit *fit);

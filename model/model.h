@@ -48,6 +48,7 @@ struct rm_curve {
     double link_bytes_per_s; /* of the port that it was measured on */
     int nic_count;           /* ports whose sweeps it pools */
     bool cpu_limited;
+    bool disturbed; /* its repeats disagree, as under other traffic; not stored */
     bool sets_budget;
     const char *caveat; /* why it sets no budget, as a sentence; else NULL */
     const char *source; /* of a published curve */

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "probes/engine/host_pairs.h"
 #include "probes/probe.h"
+#include "results/repeats.h"
 
 enum { KIB = 1 << 10, MIB = 1 << 20, LATENCY_UP_TO_BYTES = 64 * KIB };
 
@@ -120,9 +121,17 @@ static void add_site(const struct rm_host_pairs *pairs, struct rm_host_pair *pai
         for (size_t nic = 0; nic < pair->nic_count; nic++)
             for (size_t i = 0; find_memory(pairs, pair, pair->nics[nic], i, &from); i++)
                 add_others(pairs, pair, from, sizes, repeat);
+    if (pairs->count > 1 || rm_session_repeats(pairs->session, 1, 2) > 1 ||
+        rm_host_pairs_are_software(pairs))
+        return;
+    /* Nothing above is taken twice, and only repeats show other traffic. */
+    for (size_t nic = 0; nic < pair->nic_count; nic++)
+        for (enum rm_op op = RM_OP_WRITE; op <= RM_OP_READ; op++)
+            add_step(pairs, pair, rm_session_end(pairs->session, pair->host, pair->nics[nic]),
+                     largest_of(sizes), op, false, 1);
 }
 
-/* The median of the writes of one size, from one kind of memory over one path class. */
+/* The usual rate of the writes of one size, from one kind of memory over one path class. */
 static double class_rate(const struct rm_host_pairs *pairs, bool gpu, enum rm_path path,
                          int64_t size_bytes)
 {
@@ -133,7 +142,11 @@ static double class_rate(const struct rm_host_pairs *pairs, bool gpu, enum rm_pa
         if (s->size_bytes == size_bytes && rm_text_equal(s->op, "write") && s->memory &&
             rm_text_starts(s->memory, "gpu") == gpu && rm_text_equal(s->path, name))
             rm_values_add(&rates, s->bytes_per_s);
-    return rm_values_take_median(&rates);
+
+    double rate = rm_repeats_median(&rates);
+
+    rm_values_clear(&rates);
+    return rate;
 }
 
 static bool conclude(struct rm_host_pairs *pairs, struct rm_counts sizes, struct rm_error *err)

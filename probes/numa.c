@@ -7,6 +7,9 @@
 #include "probes/engine/host_pairs.h"
 #include "probes/probe.h"
 
+/* "No penalty" needs an interval that rules out a ratio below this. */
+static const double ruled_out_below = 0.9;
+
 struct options {
     int64_t size_bytes;
 };
@@ -131,8 +134,10 @@ static const char *advice(const struct rm_host_pairs *pairs, struct rm_interval 
         return "; take two or more repeats for an interval";
     if (rm_host_pairs_are_software(pairs))
         return "";
-    return rm_sure_ratio(ratio) < 1 ? ": bind each rank beside its NIC with `railmap exec`"
-                                    : ": no significant penalty was seen";
+    if (rm_sure_ratio(ratio) < 1)
+        return ": bind each rank beside its NIC with `railmap exec`";
+    return ratio.low < ruled_out_below ? ": the repeats differ too much to tell"
+                                       : ": no significant penalty was seen";
 }
 
 static bool note_penalty(struct rm_host_pairs *pairs, const struct variant *variant, const char *id,

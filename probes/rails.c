@@ -8,6 +8,7 @@
 #include "model/model.h"
 #include "probes/engine/host_pairs.h"
 #include "probes/probe.h"
+#include "results/repeats.h"
 
 /* Rails limit each other if together they carry less than this share of what they carry alone. */
 static const double full_share = 0.9;
@@ -120,7 +121,7 @@ static size_t striping_size_count(const struct rm_host_pairs *pairs)
     return rm_host_pairs_are_software(pairs) ? 2 : RM_COUNT(striping_sizes);
 }
 
-/* The median rate of one host's samples; a NULL `nic` and a size of 0 match any. */
+/* The usual rate of one host's samples; a NULL `nic` and a size of 0 match any. */
 static double rate_of(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
                       const char *variant, const char *nic, int64_t size_bytes)
 {
@@ -131,7 +132,11 @@ static double rate_of(const struct rm_host_pairs *pairs, const struct rm_host_pa
         if (rm_text_equal(s->host, host) && (!nic || rm_text_equal(s->nic, nic)) &&
             (!size_bytes || s->size_bytes == size_bytes))
             rm_values_add(&rates, s->bytes_per_s);
-    return rm_values_take_median(&rates);
+
+    double rate = rm_repeats_median(&rates);
+
+    rm_values_clear(&rates);
+    return rate;
 }
 
 static double total_of(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair,

@@ -6,8 +6,12 @@
 #include "base/text.h"
 #include "model/fit/fit_internal.h"
 #include "results/machines.h"
+#include "results/repeats.h"
 
 #define POOR_MISFIT 0.15
+
+/* Smaller messages leave most of a link idle, so other traffic does not slow them. */
+enum { LEAST_DISTURBED_BYTES = 64 };
 
 struct sweep {
     struct rm_curve curve;
@@ -101,6 +105,21 @@ static void add_sample(struct sorter *sorter, const struct rm_run *run,
         &sweep->port_names, "%s\n%s", rm_or_empty(sample->host), rm_or_empty(sample->nic));
 }
 
+static bool is_disturbed(const struct sweep *sweep)
+{
+    struct rm_bins counts = { 0 };
+
+    for (size_t i = 0; i < sweep->count; i++)
+        rm_bins_add(&counts, NULL, sweep->readings[i].rate, "%d", sweep->readings[i].qps);
+
+    bool disturbed = sweep->asked_for && !sweep->curve.conditions.software &&
+                     sweep->curve.conditions.size_bytes >= LEAST_DISTURBED_BYTES &&
+                     rm_repeats_slow_share(&counts) > RM_MOST_SLOW_OF_MANY;
+
+    rm_bins_clear(&counts);
+    return disturbed;
+}
+
 static void judge_use(struct rm_model *model, struct rm_curve *curve)
 {
     const struct rm_conditions *conditions = &curve->conditions;
@@ -119,6 +138,9 @@ static void judge_use(struct rm_model *model, struct rm_curve *curve)
           "In loopback one NIC is both ends of every QP and no cable is crossed, so this curve "
           "sets no budget.",
           RM_ID_LOOPBACK_CURVE },
+        { curve->disturbed,
+          "The repeats of this sweep disagree, as under other jobs' traffic, so its curve is not "
+          "the NIC's and sets no budget." },
         { rm_text_equal(conditions->variant, RM_VARIANT_IDLE),
           "This curve varies the idle QPs, and a budget counts the active ones." },
     };
@@ -157,17 +179,21 @@ static void fit_sweep(struct rm_model *model, struct sweep *sweep)
     struct rm_curve *curve = &sweep->curve;
     char *name = rm_conditions_text(&curve->conditions);
     struct rm_error why = { 0 };
+    double *levels =
+        rm_level_readings(sweep->readings, sweep->ports, sweep->count, sweep->port_names.count);
 
-    rm_level_readings(sweep->readings, sweep->ports, sweep->count, sweep->port_names.count);
     if (rm_fit_readings(&curve->fit, sweep->readings, sweep->count, &why)) {
         curve->peak_msgs_per_s = curve->unit == RM_RATE_MSGS_PER_S ? curve->fit.peak_rate : NAN;
-        curve->nic_count = (int)sweep->port_names.count;
+        for (size_t i = 0; i < sweep->port_names.count; i++)
+            curve->nic_count += levels[i] >= RM_SLOW_LEVEL;
+        curve->disturbed = is_disturbed(sweep);
         curve->cpu_limited = 2 * sweep->cpu_limited > sweep->count;
         judge_use(model, curve);
         warn_of_doubts(model, curve, name);
     } else if (sweep->asked_for && !curve->conditions.variant) {
         rm_warn(&model->warnings, RM_ID_TOO_FEW_POINTS, "A sweep (%s) has %s.", name, why.text);
     }
+    free(levels);
     free(name);
 }
 

@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "model/fit/fit_internal.h"
+#include "results/repeats.h"
 #include "topologies/snapshot.h"
 
 static const char *run_name(const struct rm_run *run)
@@ -14,12 +15,20 @@ static const char *run_name(const struct rm_run *run)
 static bool gather(struct rm_sample_list *samples, struct rm_model *model, const struct rm_run *run,
                    struct rm_error *err)
 {
+    static const char *const sweeps[] = { RM_PROBE_BANDWIDTH, RM_PROBE_SHARD, NULL };
+    size_t seen[RM_COUNT(sweeps)] = { 0 };
     enum rm_origin found = run->origin;
 
     for (size_t i = 0; i < run->sample_count && found == model->origin; i++) {
         found = run->samples[i].origin;
         model->software |= run->samples[i].software;
-        rm_sample_list_add(samples, &run->samples[i]);
+
+        int sweep = rm_text_choice(rm_or_empty(run->samples[i].probe), sweeps);
+
+        if (sweep < 0)
+            rm_sample_list_add(samples, &run->samples[i]);
+        else if (!seen[sweep]++)
+            rm_probe_add_steady(samples, run, sweeps[sweep]);
     }
     if (found != model->origin) {
         return rm_reject(err,

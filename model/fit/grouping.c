@@ -6,14 +6,10 @@
 #include "base/text.h"
 #include "model/fit/affinity.h"
 #include "model/fit/fit_internal.h"
+#include "results/repeats.h"
 
 /* Two rails contend if, sending together, each keeps less than this share of its rate alone. */
 #define CONTENDING 0.85
-
-/* Other traffic was at work if more than a share of the repeats fall this far below the faster
- * ones. */
-#define DISTURBED_BELOW 0.85
-#define MOST_DISTURBED 0.04
 
 enum { GPUS, NUMAS, KINDS };
 enum { LEAST_STEADY_BYTES = 1 << 20 };
@@ -232,7 +228,6 @@ static const char *weigh_evidence(struct rm_groups *groups, struct evidence *evi
 static bool is_unsteady(const struct rm_sample_list *samples)
 {
     struct rm_bins transfers = { 0 };
-    double repeats = 0, disturbed = 0;
 
     for (size_t i = 0; i < samples->count; i++) {
         const struct rm_sample *s = samples->items[i];
@@ -242,17 +237,11 @@ static bool is_unsteady(const struct rm_sample_list *samples)
                         rm_or_empty(s->variant), s->nic, rm_or_empty(s->memory), rm_or_empty(s->op),
                         (long long)s->size_bytes);
     }
-    for (size_t i = 0; i < transfers.count; i++) {
-        const struct rm_values *rates = &transfers.items[i].values;
-        double high = rm_quantile(rates->items, rates->count, 0.75);
 
-        for (size_t j = 0; j < rates->count && rates->count > 1; j++) {
-            repeats++;
-            disturbed += rates->items[j] < DISTURBED_BELOW * high;
-        }
-    }
+    bool unsteady = rm_repeats_slow_share(&transfers) > RM_MOST_SLOW_OF_FEW;
+
     rm_bins_clear(&transfers);
-    return disturbed > MOST_DISTURBED * repeats;
+    return unsteady;
 }
 
 void rm_groups_decline(struct rm_groups *groups, const char *reason)

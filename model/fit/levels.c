@@ -6,6 +6,7 @@
 #include "base/stats.h"
 #include "model/fit/points.h"
 #include "model/knee.h"
+#include "results/repeats.h"
 
 /* Medians alone can stall between two populations of ports, and means alone follow a dip. */
 enum { MEAN_PASSES = 6, ROBUST_PASSES = 2 };
@@ -22,9 +23,9 @@ static double pooled_rate(const struct rm_fit *pooled, int qps)
     return point->rate;
 }
 
-/* Moves each port onto the pooled points, and adds the move to its logarithm in `shifts`. */
+/* Moves each port onto the pooled points, and takes the move out of its level. */
 static void level_once(struct rm_reading *readings, const int *ports, size_t count,
-                       size_t port_count, bool robust, double *shifts)
+                       size_t port_count, bool robust, double *levels)
 {
     struct rm_values *offsets = rm_alloc(port_count, sizeof(*offsets));
     double *moves = rm_alloc(port_count, sizeof(*moves));
@@ -37,8 +38,9 @@ static void level_once(struct rm_reading *readings, const int *ports, size_t cou
     for (size_t i = 0; i < port_count; i++) {
         double noise = robust ? fmax(pooled.noise, least_noise) : INFINITY;
 
-        moves[i] = rm_robust_mean(offsets[i].items, offsets[i].count, noise).value;
-        shifts[i] += moves[i];
+        if (offsets[i].count)
+            moves[i] = rm_robust_mean(offsets[i].items, offsets[i].count, noise).value;
+        levels[i] /= exp(moves[i]);
         rm_values_clear(&offsets[i]);
     }
     for (size_t i = 0; i < count; i++)
@@ -69,21 +71,48 @@ static void restore_noise(struct rm_reading *readings, const int *ports, size_t 
     free(counts);
 }
 
-void rm_level_readings(struct rm_reading *readings, const int *ports, size_t count,
-                       size_t port_count)
+/* Returns the usual level: the median of those that are not slow, or the upper of two. */
+static double find_levels(struct rm_reading *readings, const int *ports, size_t count,
+                          size_t port_count, double *levels)
 {
-    if (port_count < 2)
-        return;
-
-    double *shifts = rm_alloc(port_count, sizeof(*shifts));
+    struct rm_values sorted = { 0 };
+    size_t slow = 0;
 
     for (int pass = 0; pass < MEAN_PASSES + ROBUST_PASSES; pass++)
-        level_once(readings, ports, count, port_count, pass >= MEAN_PASSES, shifts);
-    restore_noise(readings, ports, count, port_count);
+        level_once(readings, ports, count, port_count, pass >= MEAN_PASSES, levels);
+    for (size_t i = 0; i < port_count; i++)
+        rm_values_add(&sorted, levels[i]);
+    rm_values_sort(&sorted);
+    for (double least = rm_repeats_floor(&sorted);
+         slow + 1 < sorted.count && sorted.items[slow] < least;)
+        slow++;
 
-    double usual = exp(rm_median(shifts, port_count));
+    double usual = sorted.count ? sorted.items[(slow + sorted.count) / 2] : 1;
+
+    rm_values_clear(&sorted);
+    return usual;
+}
+
+double *rm_level_readings(struct rm_reading *readings, const int *ports, size_t count,
+                          size_t port_count)
+{
+    double *levels = rm_alloc(port_count, sizeof(*levels));
+
+    for (size_t i = 0; i < port_count; i++)
+        levels[i] = 1;
+    if (port_count < 2)
+        return levels;
+
+    double usual = find_levels(readings, ports, count, port_count, levels);
 
     for (size_t i = 0; i < count; i++)
-        readings[i].rate /= usual;
-    free(shifts);
+        if (levels[ports[i]] < RM_SLOW_LEVEL * usual)
+            readings[i].rate = NAN;
+    usual = find_levels(readings, ports, count, port_count, levels);
+    restore_noise(readings, ports, count, port_count);
+    for (size_t i = 0; i < count; i++)
+        readings[i].rate *= usual;
+    for (size_t i = 0; i < port_count; i++)
+        levels[i] /= usual;
+    return levels;
 }

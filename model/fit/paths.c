@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "model/fit/fit_internal.h"
+#include "results/repeats.h"
 
 /* Sizes that come this close to the best rate are on the plateau. */
 #define PLATEAU 0.95
@@ -244,20 +245,17 @@ void rm_fit_paths(struct rm_model *model, const struct rm_sample_list *samples)
     free(classes);
 }
 
-/* The numa probe's samples of one variant, up to a size. */
-static struct rm_sample_list numa_samples(const struct rm_run *const *runs, size_t count,
-                                          const char *variant, int64_t most_bytes)
+/* The samples of one variant, up to a size. */
+static struct rm_sample_list of_variant(const struct rm_sample_list *samples, const char *variant,
+                                        int64_t most_bytes)
 {
     struct rm_sample_list found = { 0 };
 
-    for (size_t run = 0; run < count; run++) {
-        for (size_t i = 0; i < runs[run]->sample_count; i++) {
-            const struct rm_sample *sample = &runs[run]->samples[i];
+    for (size_t i = 0; i < samples->count; i++) {
+        const struct rm_sample *sample = samples->items[i];
 
-            if (rm_text_equal(sample->probe, RM_PROBE_NUMA) &&
-                rm_text_equal(sample->variant, variant) && sample->size_bytes <= most_bytes)
-                rm_sample_list_add(&found, sample);
-        }
+        if (rm_text_equal(sample->variant, variant) && sample->size_bytes <= most_bytes)
+            rm_sample_list_add(&found, sample);
     }
     return found;
 }
@@ -267,13 +265,19 @@ struct rm_penalty rm_penalty_fit(const struct rm_run *const *runs, size_t count,
 {
     const char *base =
         rm_text_equal(variant, RM_VARIANT_FAR_GPU) ? RM_VARIANT_NEAR_GPU : RM_VARIANT_NEAR;
-    struct rm_sample_list far = numa_samples(runs, count, variant, INT64_MAX);
-    struct rm_sample_list near = numa_samples(runs, count, base, INT64_MAX);
-    struct rm_sample_list small = numa_samples(runs, count, base, RM_PENALTY_SMALL_BYTES);
+    struct rm_sample_list steady = { 0 };
+
+    for (size_t run = 0; run < count; run++)
+        rm_probe_add_steady(&steady, runs[run], RM_PROBE_NUMA);
+
+    struct rm_sample_list far = of_variant(&steady, variant, INT64_MAX);
+    struct rm_sample_list near = of_variant(&steady, base, INT64_MAX);
+    struct rm_sample_list small = of_variant(&steady, base, RM_PENALTY_SMALL_BYTES);
     struct rm_penalty penalty = { variant, largest_size(&far) };
 
     penalty.ratio = paired_ratio(&far, &near, penalty.size_bytes);
     penalty.small_ratio = paired_ratio(&far, &small, RM_PENALTY_SMALL_BYTES);
+    free(steady.items);
     free(far.items);
     free(near.items);
     free(small.items);

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "model/model.h"
-#include "results/bins.h"
+#include "results/repeats.h"
 
 struct rm_rail_pair rm_rail_pair_fit(const struct rm_run *run, const char *host, const char *group)
 {
@@ -21,8 +21,8 @@ struct rm_rail_pair rm_rail_pair_fit(const struct rm_run *run, const char *host,
     double apart = together.count == 2 ? 0 : NAN, at_once = apart;
 
     for (size_t i = 0; i < together.count; i++) {
-        apart += rm_bin_median(rm_bins_cell(&alone, together.rows.items[i], ""));
-        at_once += rm_bin_median(&together.items[i]);
+        apart += rm_repeats_median(&rm_bins_cell(&alone, together.rows.items[i], "")->values);
+        at_once += rm_repeats_median(&together.items[i].values);
     }
     rm_bins_clear(&alone);
     rm_bins_clear(&together);

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "model/fit/fit_internal.h"
+#include "results/repeats.h"
 
 /* More QPs use up the NIC's budget, so they must gain more than this to be worth having. */
 #define NEARLY_BEST 0.97
@@ -14,7 +15,7 @@ static struct rm_shard_point point_of(struct rm_model *model, const struct rm_bi
 {
     const struct rm_sample *sample = rates->first;
     int ranks = RM_MAX(sample->ranks, 1);
-    double msgs_per_s = rm_bin_median(rates);
+    double msgs_per_s = rm_repeats_median(&rates->values);
 
     return (struct rm_shard_point){
         .variant = rm_names_keep(&model->strings, sample->variant),

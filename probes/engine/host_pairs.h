@@ -54,6 +54,7 @@ struct rm_host_pairs {
     /* The first `count` of the `total` are the sites. Pair i runs the blocks of site i % count. */
     struct rm_host_pair *items;
     size_t count, total;
+    bool inside_leaves;          /* no transfer of theirs takes an uplink */
     struct rm_error first_error; /* the first step that failed; the other steps still run */
 };
 
@@ -110,7 +111,8 @@ bool rm_host_pair_handle_failure(struct rm_host_pairs *pairs, struct rm_host_pai
 const struct rm_sample *rm_host_pairs_next(const struct rm_host_pairs *pairs, const char *variant,
                                            const struct rm_sample *previous);
 
-/* Records the probe's conclusion, labelled if it comes from software RDMA. */
+/* Records the probe's conclusion, labelled for software RDMA, unless traffic disturbed the probe.
+ */
 RM_PRINTF(5)
 bool rm_host_pairs_conclude(struct rm_host_pairs *pairs, const char *id, struct rm_interval figure,
                             struct rm_error *err, const char *format, ...);

@@ -128,7 +128,7 @@ static bool conclude_unfitted(struct rm_host_pairs *pairs, const struct rm_sweep
     struct rm_reading *readings = rm_sweep_readings(pairs, sweep, INT_MAX, &count), best = { 0 };
 
     for (size_t i = 0; i < count; i++)
-        if (i == 0 || readings[i].rate > best.rate)
+        if (readings[i].rate > best.rate)
             best = readings[i];
     free(readings);
     return !count ||
@@ -165,14 +165,23 @@ static bool conclude(struct rm_host_pairs *pairs, const struct rm_model *model,
     bool alone = pairs->items[0].host == pairs->items[0].peer;
     const char *advice = alone ? ". Such QPs cross no cable: run on two hosts for a budget"
                                : ": keep a job's active QPs per NIC below the knee";
-    const struct rm_fit *fit = rm_sweep_fit(pairs, sweep, model);
+    const struct rm_curve *curve = rm_sweep_curve(pairs, sweep, model);
+    const char *words = experiment->id ? experiment->words
+                        : alone        ? "With each QP connected to itself"
+                                       : "Between hosts";
 
-    if (!fit)
+    if (curve && curve->disturbed)
+        return rm_session_note(pairs->session, rm_note_warning(RM_ID_DISTURBED_PROBE), err,
+                               "%s, the msgrate probe gives no figure for the NIC: its repeats "
+                               "disagree, as under other jobs' traffic.",
+                               words);
+    if (!experiment->id && !rm_sweep_warn_of_slow_pairs(pairs, sweep, err))
+        return false;
+    if (!curve)
         return experiment->id || conclude_unfitted(pairs, sweep, err);
     if (experiment->id)
-        return conclude_fitted(pairs, fit, experiment->id, experiment->words, "", err);
-    return conclude_fitted(pairs, fit, "knee",
-                           alone ? "With each QP connected to itself" : "Between hosts",
+        return conclude_fitted(pairs, &curve->fit, experiment->id, words, "", err);
+    return conclude_fitted(pairs, &curve->fit, "knee", words,
                            rm_host_pairs_are_software(pairs) ? "" : advice, err);
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "results/bins.h"
 
 enum { MOST_PEERS = 4, ACTIVE_BESIDE_IDLE = 64 };
 
@@ -203,13 +204,13 @@ static void add_round(struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
     }
 }
 
-struct rm_reading *rm_sweep_readings(const struct rm_host_pairs *pairs,
-                                     const struct rm_sweep *sweep, int round, size_t *count)
+/* `hosts` gets a bin for each host, whose one value is its level. */
+static struct rm_reading *level(const struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
+                                int round, size_t *count, struct rm_bins *hosts)
 {
     struct rm_flow flow = rm_sweep_flow(pairs, &pairs->items[0], sweep, 1);
     struct rm_sample example = rm_session_describe(pairs->session, &flow);
     struct rm_reading *readings = NULL;
-    struct rm_names hosts = { 0 };
     int *ports = NULL;
     size_t port_count = 0;
 
@@ -223,17 +224,56 @@ struct rm_reading *rm_sweep_readings(const struct rm_host_pairs *pairs,
             s->loopback == example.loopback && rm_text_equal(s->op, example.op) &&
             rm_text_equal(s->direction, example.direction) && rm_reading_usable(reading)) {
             *RM_APPEND(readings, *count) = reading;
-            *RM_APPEND(ports, port_count) = rm_names_add(&hosts, rm_or_empty(s->host));
+            *RM_APPEND(ports, port_count) =
+                (int)rm_bins_add(hosts, s, NAN, "%s", rm_or_empty(s->host));
         }
     }
-    rm_level_readings(readings, ports, *count, hosts.count);
-    rm_names_clear(&hosts);
+
+    double *levels = rm_level_readings(readings, ports, *count, hosts->count);
+
+    for (size_t i = 0; i < hosts->count; i++)
+        rm_values_add(&hosts->items[i].values, levels[i]);
+    free(levels);
     free(ports);
     return readings;
 }
 
-const struct rm_fit *rm_sweep_fit(const struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
-                                  const struct rm_model *model)
+struct rm_reading *rm_sweep_readings(const struct rm_host_pairs *pairs,
+                                     const struct rm_sweep *sweep, int round, size_t *count)
+{
+    struct rm_bins hosts = { 0 };
+    struct rm_reading *readings = level(pairs, sweep, round, count, &hosts);
+
+    rm_bins_clear(&hosts);
+    return readings;
+}
+
+bool rm_sweep_warn_of_slow_pairs(const struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
+                                 struct rm_error *err)
+{
+    struct rm_note note = rm_note_warning(RM_ID_SLOW_MSGRATE);
+    struct rm_bins hosts = { 0 };
+    size_t count;
+    bool ok = true;
+
+    free(level(pairs, sweep, INT_MAX, &count, &hosts));
+    for (size_t i = 0; ok && i < hosts.count; i++) {
+        const struct rm_sample *s = hosts.items[i].first;
+
+        note.value = rm_bin_median(&hosts.items[i]);
+        note.finding.host = s->host;
+        if (note.value < RM_SLOW_LEVEL && s->peer_count && !s->software)
+            ok = rm_session_note(pairs->session, note, err,
+                                 "%s and %s reach %.0f%% of the other host pairs' message rate, "
+                                 "and are left out of the curve.",
+                                 s->host, s->peers[0].host, 100 * note.value);
+    }
+    rm_bins_clear(&hosts);
+    return ok;
+}
+
+const struct rm_curve *rm_sweep_curve(const struct rm_host_pairs *pairs,
+                                      const struct rm_sweep *sweep, const struct rm_model *model)
 {
     struct rm_flow flow = rm_sweep_flow(pairs, &pairs->items[0], sweep, 1);
     struct rm_sample example = rm_session_describe(pairs->session, &flow);
@@ -245,7 +285,7 @@ const struct rm_fit *rm_sweep_fit(const struct rm_host_pairs *pairs, const struc
             has->size_bytes == example.size_bytes && has->burst == example.burst &&
             has->loopback == example.loopback && rm_text_equal(has->op, example.op) &&
             rm_text_equal(has->direction, example.direction))
-            return &model->curves[i].fit;
+            return &model->curves[i];
     }
     return NULL;
 }

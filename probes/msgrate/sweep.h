@@ -47,6 +47,10 @@ bool rm_sweeps_run(struct rm_host_pairs *pairs, const struct rm_sweep *sweeps, s
 struct rm_reading *rm_sweep_readings(const struct rm_host_pairs *pairs,
                                      const struct rm_sweep *sweep, int round, size_t *count);
 
-/* The model's fit of this sweep, or NULL if it has none. Borrowed. */
-const struct rm_fit *rm_sweep_fit(const struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
-                                  const struct rm_model *model);
+/* The model's curve of this sweep, or NULL if it has none. Borrowed. */
+const struct rm_curve *rm_sweep_curve(const struct rm_host_pairs *pairs,
+                                      const struct rm_sweep *sweep, const struct rm_model *model);
+
+/* Names each host pair whose level is far below the others'. Either of its hosts may be slow. */
+bool rm_sweep_warn_of_slow_pairs(const struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
+                                 struct rm_error *err);

@@ -197,6 +197,8 @@ void rm_section_groups(struct rm_report *report)
         rm_doc_item(
             doc, "The topology is wrong:", "%s",
             rm_join(doc, " ", report->analysis->contradiction, wrong->cause, wrong->remedy));
+    else if (groups->unsteady)
+        rm_doc_item(doc, NULL, "The repeats differ too much to check the declared topology.");
     else if (report->plan)
         rm_doc_item(doc, NULL, "Nothing in the declared topology contradicts them.");
     if (groups->count > 0)

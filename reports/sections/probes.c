@@ -1,5 +1,6 @@
 /* A run's probes and their conclusions. No probe is named here, so a new one needs no change. */
 #include "reports/sections/sections.h"
+#include "results/repeats.h"
 
 struct rm_names rm_probes_of(const struct rm_run *run)
 {
@@ -86,7 +87,10 @@ bool rm_begin_probe(struct rm_report *report, const char *probe, const char *tit
         return false;
     rm_doc_section(report->doc, title);
     rm_add_conclusions(report, probe, NULL);
-    return true;
+    if (!rm_probe_is_disturbed(report->run, probe))
+        return true;
+    rm_doc_text(report->doc, "No figure is shown: the repeats disagree, as under other traffic.");
+    return false;
 }
 
 void rm_section_other_probes(struct rm_report *report)

@@ -73,9 +73,11 @@ def test_unlike_conditions_are_not_pooled_and_the_main_sweep_is_first(tmp_path: 
     assert "burst 16, not 32" in answer["warnings"][0]["message"]
 
 
-def test_ports_of_unlike_level_give_one_sharp_curve(tmp_path: Path) -> None:
-    (curve,) = fit(tmp_path, sweep(1000) + sweep(1000, peak=1.5e7, host="n2"))["curves"]
-    assert (curve["nic_count"], curve["knee"]["low"], curve["knee"]["high"]) == (2, 1000, 1024)
+@pytest.mark.parametrize("peak, nics", [(1.6e7, 2), (1e7, 1)])
+def test_ports_of_unlike_level_give_one_sharp_curve(tmp_path: Path, peak: float, nics: int) -> None:
+    (curve,) = fit(tmp_path, sweep(1000) + sweep(1000, peak=peak, host="n2"))["curves"]
+    assert (curve["nic_count"], curve["knee"]["low"], curve["knee"]["high"]) == (nics, 1000, 1024)
+    assert curve["peak_rate"] == pytest.approx(2e7, rel=0.03)
     assert curve["noise"] < 0.02
 
 

@@ -130,7 +130,7 @@ def test_bandwidth_covers_every_memory_and_nic_each_way(tmp_path):
     memories = [f"gpu{i}" for i in range(8)] + ["numa0", "numa1"]
     wanted = {(nic, memory, op) for nic in NICS for memory in memories for op in ("write", "read")}
     for variant, size in (None, 8), (None, 8 << 20), ("latency", 8):
-        taken = samples(tmp_path, variant=variant, size_bytes=size)
+        taken = samples(tmp_path, variant=variant, size_bytes=size, repeat=0)
         assert Counter((s["nic"], s["memory"], s["op"]) for s in taken) == Counter(wanted)
     assert {s["path"] for s in samples(tmp_path, nic="mlx5_ib5", memory="gpu5")} == {"PIX"}
     assert {s["path"] for s in samples(tmp_path, nic="mlx5_ib5", memory="numa0")} == {"SYS"}

@@ -10,6 +10,8 @@ import pytest
 from harness import CAMPAIGN, ask, records, run, samples
 
 KNEE = 2400 * 0.1372 ** 0.25  # where 0.22 + 0.78 exp(-(q / 2400)^4) is 0.9
+PEAK = 242e6 * 0.63
+SWEEPS = "msgrate,bandwidth,numa,rails,shard"
 POINT = "probe", "variant", "nic", "memory", "op", "direction", "size_bytes", "burst", "repeat"
 
 
@@ -89,7 +91,40 @@ def test_hosts_of_very_different_message_rates_do_not_move_the_knee(tmp_path: Pa
     curve = ask("fit", rehearse(tmp_path, nodes, *slow, command="msgrate"))["curves"][0]
 
     assert curve["knee"]["qps"] == pytest.approx(KNEE, rel=0.06)
-    assert not records(tmp_path, "note", kind="warning")
+    assert curve["peak_rate"] == pytest.approx(PEAK, rel=0.04)
+    assert {note["id"] for note in records(tmp_path, "note", kind="warning")} == {"slow-msgrate"}
+
+
+@pytest.mark.parametrize("nodes", [4, 8])
+def test_a_pair_with_a_low_message_rate_is_named_and_sets_no_figure(tmp_path: Path,
+                                                                    nodes: int) -> None:
+    rehearse(tmp_path, nodes, "--probes", "pairs,msgrate,shard", "--fault=slow-msgrate:node002:.3")
+    model = ask("fit", tmp_path)
+    (warning,) = ask("diagnose", tmp_path)["warnings"]
+
+    assert warning["id"] == "slow-msgrate"
+    assert warning["message"].startswith("node001 and node002 reach 30%")
+    assert model["curves"][0]["peak_rate"] == pytest.approx(PEAK, rel=0.04)
+    assert [point["msgs_per_s"] for point in model["shards"] if point["ranks"] == 4
+            and point["size_bytes"] == 8] == [pytest.approx(PEAK, rel=0.05)]
+
+
+@pytest.mark.parametrize("nodes", [4, 64])
+def test_noise_makes_no_pair_slow_and_disturbs_no_probe(tmp_path: Path, nodes: int) -> None:
+    for seed in range(1, 4):
+        folder = rehearse(tmp_path / str(seed), nodes, "--probes", SWEEPS, "--noise", 0.05,
+                          "--hide-fabric", "--seed", seed, status=3)
+
+        assert {note["id"] for note in records(folder, "note", kind="warning")} <= {"cpu-limited"}
+
+
+def test_a_posting_limit_moves_the_knee_and_is_said(tmp_path: Path) -> None:
+    """20 cores post 132 M msg/s, and the NIC falls to 90% of that at 1,823 QPs."""
+    run("railmap-probe", "msgrate", "--simulate", "azure-ndv2", "-o", tmp_path)
+    curve = ask("fit", tmp_path)["curves"][0]
+
+    assert curve["cpu_limited"] and curve["peak_rate"] == pytest.approx(132e6, rel=0.03)
+    assert curve["knee"]["qps"] == pytest.approx(1823, rel=0.04)
 
 
 @pytest.mark.parametrize("at_s", [40, 59])
@@ -133,6 +168,50 @@ def test_other_traffic_on_the_uplinks_blames_no_topology(tmp_path: Path, nodes: 
                           "--leaf-hosts", 1, "--routing", "static", "--tenants", 0.2, status=3)
 
         assert "wrong-topology" not in (folder / "diagnosis.json").read_text()
+
+
+@pytest.mark.parametrize("nodes, flags", [
+    (2, "--seed 4"), (8, "--routing static --hide-fabric"), (32, "--routing ecmp --seed 2")])
+def test_heavy_traffic_on_the_uplinks_gives_no_figure_for_the_host(tmp_path: Path, nodes: int,
+                                                                   flags: str) -> None:
+    probes = ["bandwidth", "numa", "rails", "shard"]
+    rehearse(tmp_path, nodes, "--probes", ",".join(probes), "--leaf-hosts", 1, "--tenants", 0.3,
+             *flags.split(), status=3)
+    model = ask("fit", tmp_path, status=(0, 3))
+
+    assert [note["probe"] for note in records(tmp_path, "note", id="disturbed-probe")] == probes
+    assert not [note for note in records(tmp_path, "note", kind="summary")
+                if note["probe"] in probes]
+    assert model["paths"] == model["penalties"] == model["shards"] == []
+    assert (tmp_path / "report.html").read_text().count("No figure is shown") == len(probes)
+
+
+def test_light_traffic_on_the_uplinks_leaves_the_penalty_as_it_is(tmp_path: Path) -> None:
+    ratios = [note["value"] for seed in range(1, 11) for note in records(
+        rehearse(tmp_path / str(seed), 2, "--leaf-hosts", 1, "--tenants", 0.05, "--seed", seed,
+                 command="numa"), "note", id="far-memory")]
+
+    assert len(ratios) >= 5 and ratios == pytest.approx([0.785] * len(ratios), abs=0.03)
+
+
+def test_a_sweep_that_other_traffic_slowed_gives_no_knee(tmp_path: Path) -> None:
+    rehearse(tmp_path, 4, "--size", 256, "--leaf-hosts", 1, "--tenants", 0.3, command="msgrate")
+
+    assert records(tmp_path, "note", id="disturbed-probe")
+    assert not records(tmp_path, "note", id="knee")
+    assert not ask("fit", tmp_path)["curves"][0]["sets_budget"]
+
+
+@pytest.mark.parametrize("nodes, count", [(2, 1), (16, 1), (16, 5), (4, 3)])
+def test_hosts_with_swapped_sockets_have_a_wrong_topology_and_no_slow_gpu(
+        tmp_path: Path, nodes: int, count: int) -> None:
+    """Where they are the majority, no host is blamed."""
+    swapped = [f"node{host + 1:03d}" for host in range(count)]
+    rehearse(tmp_path, nodes, *(f"--fault=swapped-sockets:{host}" for host in swapped), status=1)
+    found = ask("diagnose", tmp_path, status=1)["findings"]
+
+    assert {finding["id"] for finding in found} == {"wrong-topology"}
+    assert [finding["host"] or "" for finding in found] == (swapped if 2 * count <= nodes else [""])
 
 
 def test_quick_finds_gpu_faults_on_any_host_and_blames_no_noisy_one(tmp_path: Path) -> None:

@@ -274,10 +274,8 @@ bool rm_host_pairs_choose(struct rm_host_pairs *pairs, struct rm_error *err)
 
     if (session->fabric)
         add_neighbours(pairs, session->fabric, CANDIDATES_A_PAIR * most);
-
-    bool inside_leaves = pairs->total >= sites;
-
-    if (!inside_leaves) {
+    pairs->inside_leaves = pairs->total >= sites;
+    if (!pairs->inside_leaves) {
         keep_first(pairs, 0);
         add_neighbours(pairs, NULL, CANDIDATES_A_PAIR * most);
     }
@@ -291,5 +289,5 @@ bool rm_host_pairs_choose(struct rm_host_pairs *pairs, struct rm_error *err)
 
     pairs->count = RM_MIN(sites, pairs->total);
     keep_first(pairs, RM_MAX(pairs->count, RM_MIN(alike, most)));
-    return inside_leaves || pairs->total == pairs->count || drop_contended(pairs, err);
+    return pairs->inside_leaves || pairs->total == pairs->count || drop_contended(pairs, err);
 }

@@ -7,6 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "results/repeats.h"
 
 bool rm_host_pair_is_lost(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair)
 {
@@ -73,6 +74,15 @@ static void take_over(struct rm_host_pairs *pairs)
     rm_host_pairs_drop_later(session, pairs->probe);
 }
 
+static bool warn_if_disturbed(struct rm_session *session, struct rm_error *err)
+{
+    return !rm_probe_is_disturbed(session->run, session->probe) ||
+           rm_session_note(session, rm_note_warning(RM_ID_DISTURBED_PROBE), err,
+                           "The %s probe gives no figure for the host: its repeats disagree, as "
+                           "under other jobs' traffic.",
+                           session->probe);
+}
+
 bool rm_host_pairs_measure(struct rm_session *session, const void *options,
                            bool (*measure)(struct rm_host_pairs *pairs, const void *options,
                                            struct rm_error *err),
@@ -87,6 +97,7 @@ bool rm_host_pairs_measure(struct rm_session *session, const void *options,
         done = rm_host_pairs_choose(&pairs, err) && measure(&pairs, options, err) &&
                rm_session_release(session, err);
         again = done && all_lost(&pairs);
+        done = done && (again || warn_if_disturbed(session, err));
         if (done && !again && pairs.first_error.status != RM_OK)
             done = rm_fail(err, "%s", pairs.first_error.text);
         clear_pairs(&pairs);
@@ -170,8 +181,8 @@ bool rm_host_pairs_conclude(struct rm_host_pairs *pairs, const char *id, struct 
     char text[1024];
     va_list arguments;
 
-    /* Other host pairs will be measured in their place. */
-    if (all_lost(pairs))
+    /* If all are lost, other host pairs will be measured in their place. */
+    if (all_lost(pairs) || rm_probe_is_disturbed(pairs->session->run, pairs->session->probe))
         return true;
     va_start(arguments, format);
     vsnprintf(text, sizeof(text), format, arguments);

@@ -252,6 +252,7 @@ bool rm_step_record(struct rm_host_pairs *pairs, struct rm_host_pair *pair,
     for (size_t i = 0; all_ok && i < sample_count(step); i++) {
         struct rm_sample sample = step_sample(session, step, i);
 
+        sample.in_leaf = pairs->inside_leaves;
         if (step->counted)
             sample.port_share = port_share(pair, sent, step->flows[i].from.nic);
         if (!rm_session_find_sample(session, &sample) &&
