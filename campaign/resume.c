@@ -246,7 +246,8 @@ bool rm_resume_check_hosts(struct rm_campaign *campaign, struct rm_error *err)
         }
     }
 
-    /* A missing host is recorded as silent. If most are missing, the user probably forgot mpirun. */
+    /* A missing host is recorded as silent. If most are missing, the user probably forgot mpirun.
+     */
     if (same && 2 * missing > expected)
         same =
             rm_reject(err, "%zu of its %zu hosts are not in this launch; start it on all of them",

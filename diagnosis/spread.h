@@ -13,7 +13,8 @@ struct rm_spread {
 };
 
 /* Of the group of results that reaches down from item `first`, which must be above zero. */
-struct rm_spread rm_spread_from(const struct rm_values *sorted, size_t first, double most_deviation);
+struct rm_spread rm_spread_from(const struct rm_values *sorted, size_t first,
+                                double most_deviation);
 
 /* The same, from the 85th percentile. Sorts the values, and ignores zeroes. */
 struct rm_spread rm_spread_of(struct rm_values *values);

@@ -21,8 +21,14 @@ static const struct rm_table_column columns[] = {
     [GBPS] = { { "gbps", "gbit/s" }, RM_TABLE_REAL, .unit = "Gb/s" },
     [ROUND] = { { "round" }, RM_TABLE_WHOLE, .optional = true },
     [LINK] = { { "link_gbps" }, RM_TABLE_REAL, .optional = true, .unit = "Gb/s" },
-    [SRC_LINK] = { { "src_link_gbps", "source_link_gbps", "from_link_gbps" }, RM_TABLE_REAL, .optional = true, .unit = "Gb/s" },
-    [DST_LINK] = { { "dst_link_gbps", "dest_link_gbps", "destination_link_gbps", "to_link_gbps" }, RM_TABLE_REAL, .optional = true, .unit = "Gb/s" },
+    [SRC_LINK] = { { "src_link_gbps", "source_link_gbps", "from_link_gbps" },
+                   RM_TABLE_REAL,
+                   .optional = true,
+                   .unit = "Gb/s" },
+    [DST_LINK] = { { "dst_link_gbps", "dest_link_gbps", "destination_link_gbps", "to_link_gbps" },
+                   RM_TABLE_REAL,
+                   .optional = true,
+                   .unit = "Gb/s" },
     { { NULL } },
 };
 

@@ -22,9 +22,9 @@ double rm_control_started_s(const struct rm_control *control);
 
 struct rm_control_config {
     const struct rm_engine_options *agent;
-    const struct rm_names *hosts;    /* in order; one that the launch lacks is silent */
-    double deadline_s;               /* a host that sends nothing for this long is lost */
-    double end_s;                    /* when to stop waiting for anything, on rm_now_s's clock */
+    const struct rm_names *hosts; /* in order; one that the launch lacks is silent */
+    double deadline_s;            /* a host that sends nothing for this long is lost */
+    double end_s;                 /* when to stop waiting for anything, on rm_now_s's clock */
 };
 
 /*

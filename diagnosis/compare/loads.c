@@ -15,11 +15,12 @@ struct load {
 };
 
 /* The number of the port's leaf or pod, or -1. */
-static int place_of(const struct rm_fabric *fabric, struct rm_port_name port, enum rm_tier tier)
+static int place_of(const struct rm_fabric *fabric, struct rm_port_name port,
+                    enum rm_load_tier tier)
 {
     int leaf = fabric && port.host ? rm_fabric_leaf(fabric, port.host, port.nic) : -1;
 
-    if (leaf < 0 || tier == RM_TIER_LEAF)
+    if (leaf < 0 || tier == RM_LOAD_LEAF)
         return leaf;
     return fabric->switches[leaf].zone < 0 ? -1 : fabric->zones[fabric->switches[leaf].zone].parent;
 }
@@ -36,17 +37,17 @@ struct rm_loads rm_loads_of(const struct rm_run *run, const struct rm_fabric *fa
     struct rm_loads loads = { fabric };
     struct rm_names keys = { 0 };
     size_t results = run->sample_count + run->failure_count;
-    struct load *rounds = rm_alloc(results * 2 * RM_TIER_COUNT, sizeof(*rounds));
+    struct load *rounds = rm_alloc(results * 2 * RM_LOAD_COUNT, sizeof(*rounds));
 
     for (size_t i = 0; i < results; i++) {
         const struct rm_sample *s =
             i < run->sample_count ? &run->samples[i] : &run->failures[i - run->sample_count];
 
-        for (int k = 0; k < 2 * RM_TIER_COUNT && is_counted(s); k++) {
+        for (int k = 0; k < 2 * RM_LOAD_COUNT && is_counted(s); k++) {
             struct rm_port_name ends[] = { { s->host, s->nic }, s->peers[0] };
             int tier = k / 2, end = k % 2, place = place_of(fabric, ends[end], tier);
 
-            if (place < 0 ? tier == RM_TIER_POD : place == place_of(fabric, ends[!end], tier))
+            if (place < 0 ? tier == RM_LOAD_POD : place == place_of(fabric, ends[!end], tier))
                 continue;
 
             int links = rm_names_addf(&loads.links, LINKS, tier, place, rm_or_empty(ends[end].nic));
@@ -75,7 +76,7 @@ void rm_loads_clear(struct rm_loads *loads)
     free(loads->peaks);
 }
 
-size_t rm_loads_peak(const struct rm_loads *loads, struct rm_port_name port, enum rm_tier tier)
+size_t rm_loads_peak(const struct rm_loads *loads, struct rm_port_name port, enum rm_load_tier tier)
 {
     int links = rm_names_findf(&loads->links, LINKS, tier, place_of(loads->fabric, port, tier),
                                rm_or_empty(port.nic));

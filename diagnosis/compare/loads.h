@@ -6,7 +6,7 @@
 struct rm_fabric;
 
 /* The links of one rail that leave a port's leaf, or its pod. */
-enum rm_tier { RM_TIER_LEAF, RM_TIER_POD, RM_TIER_COUNT };
+enum rm_load_tier { RM_LOAD_LEAF, RM_LOAD_POD, RM_LOAD_COUNT };
 
 struct rm_loads {
     const struct rm_fabric *fabric; /* a port that it lacks shares its links with its whole rail */
@@ -24,4 +24,5 @@ struct rm_loads rm_loads_of(const struct rm_run *run, const struct rm_fabric *fa
 void rm_loads_clear(struct rm_loads *loads);
 
 /* The most transfers that crossed those links at once, in one direction. */
-size_t rm_loads_peak(const struct rm_loads *loads, struct rm_port_name port, enum rm_tier tier);
+size_t rm_loads_peak(const struct rm_loads *loads, struct rm_port_name port,
+                     enum rm_load_tier tier);

@@ -156,10 +156,10 @@ static enum rm_retest worse(enum rm_retest one, enum rm_retest other)
 static bool is_loaded_again(const struct rm_retests *retests, const struct rm_finding *fault,
                             struct rm_port_name port)
 {
-    enum rm_tier top = fault->subject ? RM_TIER_LEAF : RM_TIER_POD;
+    enum rm_load_tier top = fault->subject ? RM_LOAD_LEAF : RM_LOAD_POD;
 
-    for (enum rm_tier tier = RM_TIER_LEAF; !fault->host && !fault->suspect_count && tier <= top;
-         tier++)
+    for (enum rm_load_tier tier = RM_LOAD_LEAF;
+         !fault->host && !fault->suspect_count && tier <= top; tier++)
         if (rm_loads_peak(&retests->loads[AFTER], port, tier) <
             rm_loads_peak(&retests->loads[BEFORE], port, tier))
             return false;

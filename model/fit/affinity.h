@@ -24,7 +24,8 @@ struct rm_split {
 
 /*
  * `kind` is "gpu" or "numa". The columns are `nics`, to which it adds. The samples may come from
- * several hosts that name their NICs alike: only those of one host are compared. The caller frees it.
+ * several hosts that name their NICs alike: only those of one host are compared. The caller frees
+ * it.
  */
 struct rm_affinity *rm_affinity_measure(const struct rm_sample_list *samples, const char *kind,
                                         struct rm_names *nics);

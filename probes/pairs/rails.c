@@ -81,7 +81,8 @@ static struct rm_end choose_end(struct rm_pairs *pairs, size_t host, size_t nic)
 
     enum rm_path path = rm_host_path(topology, (size_t)end.memory.index, nic);
 
-    if ((path == RM_PATH_UNKNOWN ? topology->gpu_count == 1 : path <= RM_PATH_PXB) && !rm_session_gpu_limits_port(pairs->session, &end))
+    if ((path == RM_PATH_UNKNOWN ? topology->gpu_count == 1 : path <= RM_PATH_PXB) &&
+        !rm_session_gpu_limits_port(pairs->session, &end))
         return end;
     pairs->far_from_gpus++;
     return rm_session_end(pairs->session, host, nic);

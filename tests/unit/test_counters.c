@@ -15,7 +15,8 @@ static int first_value, later_value, readings;
 static bool count(struct rm_testbed *testbed, struct rm_counters **by_host, struct rm_error *err)
 {
     bool read = simulated->count(testbed, by_host, err);
-    struct rm_counters *port = &by_host[1][rm_host_find_nic(testbed->hosts[1].topology, "mlx5_ib0")];
+    struct rm_counters *port =
+        &by_host[1][rm_host_find_nic(testbed->hosts[1].topology, "mlx5_ib0")];
     int value = readings++ ? later_value : first_value;
 
     json_decref(port->errors);

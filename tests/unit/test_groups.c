@@ -154,8 +154,8 @@ static void swapped_sockets_contradict_the_topology(void **state)
 }
 
 /*
- * Each NIC is measured on four of 32 hosts, whose levels differ. Every `odd`th host has its GPUs and
- * NUMA nodes in an order of its own.
+ * Each NIC is measured on four of 32 hosts, whose levels differ. Every `odd`th host has its GPUs
+ * and NUMA nodes in an order of its own.
  */
 static struct rm_groups infer_shared(struct rm_random *random, int odd)
 {

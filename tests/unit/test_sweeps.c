@@ -130,7 +130,8 @@ static void hosts_that_name_their_nics_differently_share_the_work(void **state)
     assert_int_equal(measured.count, NODES / 2);
     rm_groups_infer(&groups, session.run, NULL);
 
-    const struct rm_host *named = machines[rm_run_host(session.run, groups.host) - session.run->hosts];
+    const struct rm_host *named =
+        machines[rm_run_host(session.run, groups.host) - session.run->hosts];
 
     for (int gpu = 0; gpu < 8; gpu++)
         assert_int_equal(rm_groups_path(&groups, gpu, named->nics[gpu].name), RM_PATH_PIX);
