@@ -248,6 +248,11 @@ struct rm_evidence {
 struct rm_evidence rm_evidence_of(const struct rm_cluster_context *context,
                                   const struct rm_tests *tests);
 
+/* disturbance.c: the surprise of a mean this low, if noise is all that disturbs the fabric; else 0.
+ */
+double rm_noise_surprise(const struct rm_cluster_context *context,
+                         const struct rm_evidence *evidence);
+
 /* "carries no traffic", or "is slow: 312 Gb/s, 80% of the usual 390 Gb/s". */
 const char *rm_state_of(struct rm_cluster_context *context, const struct rm_evidence *evidence);
 

@@ -102,11 +102,33 @@ static void report_unproven(struct rm_cluster_context *context, const struct rm_
                      evidence, ", between ports that were also fast");
 }
 
+/* Even among collisions some transfers reach the full rate, under load or when retested. */
+static void check_spines(struct rm_cluster_context *context, bool settled)
+{
+    for (size_t rail = 0; context->leaf_count && rail < context->rails.count; rail++) {
+        struct rm_test *test;
+
+        RM_SELECT(&context->chosen, test, &context->rail_tests[rail],
+                  test->witness && rm_is_loaded(test));
+
+        struct rm_evidence spine = rm_evidence_of(context, &context->chosen);
+
+        if (spine.slow > (1 - RM_CALM_SHARE) * spine.tests &&
+            (spine.mean < RM_COLLISIONS_LEAVE || (!settled && spine.slow == spine.tests))) {
+            report_unproven(
+                context, &spine,
+                RM_TEXT(context,
+                        "On rail %s, hardly any transfer between leaves reached the full rate.",
+                        context->diagnosis->rails[rail]));
+            return;
+        }
+    }
+}
+
 void rm_report_disturbance(struct rm_cluster_context *context)
 {
     struct rm_evidence leaf = evidence_of_ways(context, RM_WAY_LEAF, RM_WAY_LEAF);
     struct rm_evidence quiet = evidence_of_ways(context, RM_WAY_QUIET, RM_WAY_QUIET);
-    struct rm_evidence spine = evidence_of_ways(context, RM_WAY_SPINE, RM_WAY_CORE);
     struct rm_evidence unknown = evidence_of_ways(context, RM_WAY_UNKNOWN, RM_WAY_UNKNOWN);
     struct rm_evidence loaded = evidence_of_ways(context, RM_WAY_SPINE, RM_WAY_UNKNOWN);
     double dips = leaf.bad / fmax(leaf.tests, 1), disturbed = loaded.bad / fmax(loaded.tests, 1);
@@ -135,8 +157,6 @@ void rm_report_disturbance(struct rm_cluster_context *context)
         report_unproven(context, &unknown,
                         "Many routes are slow, and without the fabric or a quiet retest, "
                         "collisions cannot be distinguished from bad links.");
-    else if (spine.slow > (1 - RM_CALM_SHARE) * spine.tests &&
-             (spine.mean < RM_COLLISIONS_LEAVE || (!settled && spine.slow == spine.tests)))
-        report_unproven(context, &spine,
-                        "Hardly any transfer between leaves reached the full rate.");
+    else
+        check_spines(context, settled);
 }

@@ -27,9 +27,16 @@ struct rm_evidence rm_evidence_of(const struct rm_cluster_context *context,
         if (!isnan(context->diagnosis->basis.usual_bytes_per_s))
             evidence.usual_bytes_per_s = rm_usual_bytes_per_s(context, test) * test->design;
     }
-    double scatter = rm_robust_deviation(shares.items, shares.count);
+    rm_values_sort(&shares);
+    if (shares.count) {
+        double scatter = (rm_sorted_quantile(shares.items, shares.count, 0.75) -
+                          rm_sorted_quantile(shares.items, shares.count, 0.25)) /
+                         1.349;
 
-    evidence.steady = scatter <= (2 * context->deviation + 0.005) * rm_values_take_median(&shares);
+        evidence.steady =
+            scatter <= (2 * context->deviation + 0.005) * shares.items[shares.count / 2];
+    }
+    rm_values_clear(&shares);
     evidence.bytes_per_s = rm_values_take_median(&rates);
     return evidence;
 }

@@ -228,6 +228,20 @@ double rm_port_surprise(const struct rm_cluster_context *context, int port)
                                                    false, rm_host_of(context, port), -1 });
 }
 
+double rm_noise_surprise(const struct rm_cluster_context *context,
+                         const struct rm_evidence *evidence)
+{
+    double deviations = (1 - evidence->mean) / context->deviation;
+
+    for (size_t way = 0; way < RM_WAY_COUNT; way++)
+        if (context->disturbances[context->rails.count][way].bad)
+            return 0;
+    /* One deep result would lower the mean too, and may be a stray dip. */
+    return evidence->slow_pairs > 2 && evidence->steady
+               ? evidence->tests * deviations * deviations / 2
+               : 0;
+}
+
 double rm_route_surprise(const struct rm_cluster_context *context, const struct rm_tests *tests,
                          int rail)
 {

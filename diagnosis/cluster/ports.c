@@ -85,7 +85,8 @@ static bool is_sure(struct rm_cluster_context *context, int port, bool by_host_e
                      (directions != RM_BOTH && rm_has_busy_routes(context, port))))
         return false;
     return (directions == RM_BOTH ? evidence.slow : evidence.slow_pairs) > 1 &&
-           rm_port_surprise(context, port) >= RM_SURE(context->port_count);
+           fmax(rm_port_surprise(context, port), rm_noise_surprise(context, &evidence)) >=
+               RM_SURE(context->port_count);
 }
 
 static void blame_port(struct rm_cluster_context *context, int port)
