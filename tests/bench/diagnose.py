@@ -57,7 +57,7 @@ def two_deviations(rows: list[Row]) -> set[Port]:
 
 
 def rows_of(folder: Path) -> list[Row]:
-    return [(s["host"], s["nic"], *s["peers"][0].split(":"), s["bytes_per_s"] * 8e-9)
+    return [(s["host"], s["nic"], s["peers"][0].split(":")[0], s["nic"], s["bytes_per_s"] * 8e-9)
             for s in samples(folder, loopback=False) if s["variant"] in LOADED_VARIANTS]
 
 
@@ -121,8 +121,8 @@ def show_routings() -> None:
           "| Good hosts blamed | Two deviations: missed | Two deviations: blamed |\n"
           + "|---" * 8 + "|")
     for routing in ROUTINGS:
-        for hidden in [], ["--hide-fabric"]:
-            cells = routing_row(["--routing", *routing.split(), *hidden])
+        for hidden in "", "--hide-fabric":
+            cells = routing_row(f"--routing {routing} {hidden}".split())
             print("| " + " | ".join(map(str, [routing, "no" if hidden else "yes", *cells])) + " |")
 
 
