@@ -297,8 +297,8 @@ static bool take_step(struct survey *survey, const struct pass *pass, int gpu, s
     struct route **owners = rm_alloc(survey->route_count, sizeof(*owners));
     size_t count = 0;
 
-    for (struct route *route = survey->routes; route < survey->routes + survey->route_count;
-         route++) {
+    for (struct route *route = survey->routes;
+         route && route < survey->routes + survey->route_count; route++) {
         if (!is_in_pass(survey, route, pass, gpu) || is_recorded(survey, route, pass, gpu))
             continue;
         owners[count] = route;

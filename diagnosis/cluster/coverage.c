@@ -132,7 +132,8 @@ static void omit_counters(struct coverage *coverage)
     bool compared = rm_run_other(run, "counters") && !rm_counters_next_unread(run, &(size_t){ 0 });
     bool unreadable = false;
 
-    for (const struct rm_note *note = run->notes; note < run->notes + run->note_count; note++) {
+    for (const struct rm_note *note = run->notes; note && note < run->notes + run->note_count;
+         note++) {
         if (!rm_text_equal(note->probe, RM_PROBE_PAIRS))
             continue;
         compared |= note->kind == RM_NOTE_DONE;

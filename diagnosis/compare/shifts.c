@@ -239,7 +239,7 @@ static void measure_disturbance(const struct rm_figure_pairs *figures, struct no
     } *tallies = rm_alloc(figures->families.count, sizeof(*tallies));
 
     for (const struct rm_figure_pair *figure = figures->items;
-         figure < figures->items + figures->count; figure++)
+         figure && figure < figures->items + figures->count; figure++)
         for (int side = 0; side < SIDES; side++)
             count_slow(figure->overall >= 0 ? &tallies[figure->family].repeats
                                             : &tallies[figure->family].ports[side],

@@ -105,13 +105,13 @@ static void drop_weak_layers(struct layer *layers, size_t count)
     int most[RM_AFFINITY_MOST] = { 0 };
     int64_t largest[RM_AFFINITY_MOST] = { 0 };
 
-    for (struct layer *layer = layers; layer < layers + count; layer++)
+    for (struct layer *layer = layers; layer && layer < layers + count; layer++)
         most[layer->column] = RM_MAX(most[layer->column], layer->memories);
-    for (struct layer *layer = layers; layer < layers + count; layer++) {
+    for (struct layer *layer = layers; layer && layer < layers + count; layer++) {
         if (layer->memories == most[layer->column])
             largest[layer->column] = RM_MAX(largest[layer->column], layer->size_bytes);
     }
-    for (struct layer *layer = layers; layer < layers + count; layer++) {
+    for (struct layer *layer = layers; layer && layer < layers + count; layer++) {
         if (layer->memories < RM_MAX(most[layer->column], 2) ||
             layer->size_bytes < largest[layer->column] / LARGE_FRACTION)
             layer->memories = 0;
@@ -122,7 +122,7 @@ static void drop_weak_layers(struct layer *layers, size_t count)
  */
 static void drop_capped_layers(struct layer *layers, size_t count)
 {
-    struct layer *layer, *end = layers + count;
+    struct layer *layer, *end = layers ? layers + count : NULL;
 
     for (layer = layers; layer < end; layer++)
         for (const struct layer *other = layers; layer->memories && other < end; other++)
@@ -167,7 +167,7 @@ static void drop_disputed(struct rm_affinity *affinity, struct layer *layers, si
 {
     size_t compared[RM_AFFINITY_MOST] = { 0 }, conflicts[RM_AFFINITY_MOST] = { 0 };
     bool several = false, disputed[RM_AFFINITY_MOST] = { 0 };
-    struct layer *one, *end = layers + count;
+    struct layer *one, *end = layers ? layers + count : NULL;
 
     for (one = layers; one < end; one++) {
         for (const struct layer *other = one + 1; one->memories && other < end; other++) {
@@ -196,7 +196,7 @@ static void drop_disputed(struct rm_affinity *affinity, struct layer *layers, si
 static double average_cell(const struct layer *layers, size_t count, size_t row, int column,
                            double *weight)
 {
-    const struct layer *layer, *end = layers + count;
+    const struct layer *layer, *end = layers ? layers + count : NULL;
     struct rm_values losses = { 0 };
     double sum = 0;
 

@@ -50,7 +50,7 @@ static struct pool pool_like(const struct rm_run *run, const char *host)
         if (own && model ? rm_host_alike(model, own, RM_ASPECT_LAYOUT) : own == model)
             machines[rm_names_add(&pool.hosts, measured.items[i])] = own;
     }
-    for (const struct rm_sample *s = run->samples; s < run->samples + run->sample_count; s++) {
+    for (const struct rm_sample *s = run->samples; s && s < run->samples + run->sample_count; s++) {
         int index = s->host && s->nic && is_evidence(s) ? rm_names_find(&pool.hosts, s->host) : -1;
 
         if (index < 0)
@@ -92,7 +92,7 @@ static void weigh(struct rm_groups *groups, const struct pool *pool, const char 
 static bool is_whole(const struct pool *pool, const char *host)
 {
     struct rm_names all = { 0 }, own = { 0 };
-    const struct rm_sample *s, *end = pool->samples + pool->count;
+    const struct rm_sample *s, *end = pool->samples ? pool->samples + pool->count : NULL;
     int64_t largest = 0;
 
     for (s = pool->samples; s < end; s++)

@@ -298,7 +298,7 @@ static bool measure_limit(struct rm_host_pairs *pairs, const struct rm_sweep *sw
 
     for (size_t i = 0; i < pairs->total; i++)
         limit = RM_MIN(limit, pairs->items[i].qp_limit);
-    for (const struct rm_sweep *sweep = sweeps; sweep < sweeps + count; sweep++) {
+    for (const struct rm_sweep *sweep = sweeps; sweep && sweep < sweeps + count; sweep++) {
         bool cut = sweep->adaptive && sweep->kind == RM_SWEEP_PLAIN &&
                    limit < sweep->counts.items[sweep->counts.count - 1];
 

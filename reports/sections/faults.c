@@ -121,7 +121,7 @@ static void sort_rows(struct rm_document *doc, struct rows *rows)
 {
     struct rm_names ids = { 0 };
 
-    for (struct row *row = rows->items; row < rows->items + rows->count; row++) {
+    for (struct row *row = rows->items; row && row < rows->items + rows->count; row++) {
         row->kind = rm_names_add(&ids, row->first->id);
         row->rail =
             row->names[HOSTS].count > MOST_SPELLED_OUT ? listed(doc, &row->names[PORTS]) : "";
@@ -153,7 +153,7 @@ void rm_add_fault_table(struct rm_document *doc, const struct rm_findings *findi
 
     table.wraps = true;
     sort_rows(doc, rows);
-    for (const struct row *row = rows->items; row < rows->items + rows->count; row++)
+    for (const struct row *row = rows->items; row && row < rows->items + rows->count; row++)
         rm_sheet_add(&table, listed(doc, &row->names[HOSTS]), listed(doc, &row->names[PORTS]),
                      fault_of(doc, row), action_of(row->first));
     rm_doc_table(doc, NULL, table);

@@ -176,7 +176,7 @@ bool rm_coordinator_copy(struct rm_testbed *testbed, struct rm_copy *copies, siz
         attempt++;
     for (size_t i = 0; i < count; i++)
         coordinator->host_states[copies[i].host].overloaded = false;
-    for (struct rm_copy *copy = copies; copy < copies + count; copy++) {
+    for (struct rm_copy *copy = copies; copy && copy < copies + count; copy++) {
         if (culprits[copy - copies] == NOBODY)
             continue;
         copy->bytes_per_s = copy->latency_ns = NAN;

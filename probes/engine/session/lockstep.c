@@ -69,8 +69,8 @@ static bool involves_others(const struct rm_host_pair *site, const struct rm_ste
 {
     for (const struct rm_step *step = &site->steps[block->first]; step < site->steps + block->end;
          step++)
-        for (const struct rm_flow *flow = step->flows; flow < step->flows + step->flow_count;
-             flow++)
+        for (const struct rm_flow *flow = step->flows;
+             flow && flow < step->flows + step->flow_count; flow++)
             if ((flow->from.host != site->host && flow->from.host != site->peer) ||
                 (flow->to.host != site->host && flow->to.host != site->peer))
                 return true;
@@ -117,7 +117,8 @@ static void recall_runner(struct rm_host_pairs *pairs, size_t site, size_t index
 
 static void restart_lost_blocks(struct rm_host_pairs *pairs)
 {
-    for (struct rm_host_pair *site = pairs->items; site < pairs->items + pairs->count; site++) {
+    for (struct rm_host_pair *site = pairs->items; site && site < pairs->items + pairs->count;
+         site++) {
         for (size_t i = 0; i < site->block_count; i++) {
             struct rm_step_block *block = &site->blocks[i];
 
@@ -132,7 +133,8 @@ static void restart_lost_blocks(struct rm_host_pairs *pairs)
 
 static bool has_room(const struct batch *batch, const struct rm_step *step)
 {
-    for (const struct rm_flow *flow = step->flows; flow < step->flows + step->flow_count; flow++)
+    for (const struct rm_flow *flow = step->flows; flow && flow < step->flows + step->flow_count;
+         flow++)
         if (batch->busy[flow->from.host] || batch->busy[flow->to.host] ||
             flow->load.duration_s > batch->limit_s)
             return false;
@@ -200,7 +202,7 @@ static bool add_counters(struct batch *batch, double sign, struct rm_error *err)
 {
     struct rm_testbed *testbed = batch->session->testbed;
     struct rm_counters **counters = rm_alloc(testbed->host_count, sizeof(*counters));
-    struct turn *turn, *end = batch->turns + batch->turn_count;
+    struct turn *turn, *end = batch->turns ? batch->turns + batch->turn_count : NULL;
 
     for (turn = batch->turns; turn < end; turn++)
         if (turn->step.counted)
