@@ -56,8 +56,7 @@ static void gather(struct rm_copies *copies, const struct rm_run *run)
     struct rm_names classes = { 0 };
 
     for (size_t i = 0; i < run->sample_count + run->failure_count; i++) {
-        const struct rm_sample *s =
-            i < run->sample_count ? &run->samples[i] : &run->failures[i - run->sample_count];
+        const struct rm_sample *s = rm_run_result(run, i);
 
         if (!rm_text_equal(s->probe, RM_PROBE_PEER) || !s->host || !s->memory || !s->peer_memory)
             continue;

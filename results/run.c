@@ -203,6 +203,14 @@ bool rm_run_take_record(struct rm_run *run, json_t *record, struct rm_error *err
     return true;
 }
 
+const struct rm_sample *rm_run_result(const struct rm_run *run, size_t i)
+{
+    if (i < run->sample_count)
+        return &run->samples[i];
+    return i - run->sample_count < run->failure_count ? &run->failures[i - run->sample_count]
+                                                      : NULL;
+}
+
 const struct rm_run_host *rm_run_host(const struct rm_run *run, const char *name)
 {
     int i = name ? rm_names_find(&run->host_names, name) : -1;

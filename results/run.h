@@ -71,6 +71,9 @@ bool rm_run_add_host(struct rm_run *run, const char *name, json_t *topology, jso
 /* `record` is an object with a "record" key of its own kind. */
 bool rm_run_add_other(struct rm_run *run, json_t *record, struct rm_error *err);
 
+/* Result number `i`, counting the samples and then the failures; NULL past the end. */
+const struct rm_sample *rm_run_result(const struct rm_run *run, size_t i);
+
 /* NULL if the run has no record of that host. */
 const struct rm_run_host *rm_run_host(const struct rm_run *run, const char *name);
 

@@ -122,5 +122,8 @@ int rm_fabric_find_host(const struct rm_fabric *fabric, const char *name);
 /* The switch that a host's NIC plugs into, or -1. "HCA-6" in a source means mlx5_5. */
 int rm_fabric_leaf(const struct rm_fabric *fabric, const char *host, const char *nic);
 
+/* The zone above a leaf switch's own, or -1. */
+int rm_fabric_pod(const struct rm_fabric *fabric, int leaf);
+
 /* The zone of that level, or of the top level if there are fewer, that holds a host. */
 int rm_fabric_zone(const struct rm_fabric *fabric, int host, int level);

@@ -61,11 +61,12 @@ static void report_doubts(struct rm_cluster_context *context, const int *ports, 
 
     for (size_t i = 0; i < count; i++) {
         struct rm_port_name name = rm_context_port_name(context, ports[i]);
-        int directions = rm_uncleared(&context->ports[ports[i]]);
-        struct rm_evidence evidence =
-            rm_choose_tests(context, ports[i], directions ? directions : RM_BOTH, false);
 
         if (!finding || count <= MOST_DOUBTS_APART) {
+            int directions = rm_uncleared(&context->ports[ports[i]]);
+            struct rm_evidence evidence =
+                rm_choose_tests(context, ports[i], directions ? directions : RM_BOTH, false);
+
             finding = rm_cluster_report(context, RM_ID_DOUBTFUL_PORT, NULL, NULL,
                                         "%s %s%s may be slow.", name.host, name.nic,
                                         count > MOST_DOUBTS_APART

@@ -14,15 +14,6 @@ static bool is_pair_test(const struct rm_sample *sample)
            sample->peer_count == 1 && sample->peers[0].nic;
 }
 
-/* Result number `i`, counting the samples and then the failures; NULL past the end. */
-static const struct rm_sample *result(const struct rm_run *run, size_t i)
-{
-    if (i < run->sample_count)
-        return &run->samples[i];
-    return i - run->sample_count < run->failure_count ? &run->failures[i - run->sample_count]
-                                                      : NULL;
-}
-
 /* Renumbers the names in natural order, and returns the diagnosis's own copy of them. */
 static const char **put_in_order(struct rm_names *names, struct rm_diagnosis *diagnosis)
 {
@@ -45,7 +36,7 @@ static void collect_names(struct rm_cluster_context *context)
 
     for (size_t i = 0; i < run->host_count; i++)
         rm_names_add(&context->hosts, run->hosts[i].name);
-    for (size_t i = 0; (sample = result(run, i)); i++) {
+    for (size_t i = 0; (sample = rm_run_result(run, i)); i++) {
         context->diagnosis->software |= sample->software;
         if (!is_pair_test(sample))
             continue;
@@ -193,13 +184,6 @@ static void find_leaves(struct rm_cluster_context *context)
     rm_names_clear(&keys);
 }
 
-static int pod_of(const struct rm_fabric *fabric, const struct rm_leaf *leaf)
-{
-    int zone = fabric->switches[leaf->index].zone;
-
-    return zone < 0 ? -1 : fabric->zones[zone].parent;
-}
-
 static enum rm_way way_of(const struct rm_cluster_context *context, const struct rm_test *test)
 {
     int from = context->ports[test->ends[0]].leaf, to = context->ports[test->ends[1]].leaf;
@@ -209,8 +193,9 @@ static enum rm_way way_of(const struct rm_cluster_context *context, const struct
         return RM_WAY_LEAF;
     if (test->retest || test->cross)
         return RM_WAY_QUIET;
-    if (test->between_rails || (placed && pod_of(context->fabric, &context->leaves[from]) !=
-                                              pod_of(context->fabric, &context->leaves[to])))
+    if (test->between_rails ||
+        (placed && rm_fabric_pod(context->fabric, context->leaves[from].index) !=
+                       rm_fabric_pod(context->fabric, context->leaves[to].index)))
         return RM_WAY_CORE;
     return placed ? RM_WAY_SPINE : RM_WAY_UNKNOWN;
 }
@@ -289,7 +274,7 @@ void rm_context_gather(struct rm_cluster_context *context)
         if (run->notes[i].kind == RM_NOTE_SILENT && run->notes[i].finding.host)
             context->silent[rm_names_find(&context->hosts, run->notes[i].finding.host)] = true;
     read_topologies(context);
-    for (size_t i = 0; fits && (sample = result(run, i)); i++)
+    for (size_t i = 0; fits && (sample = rm_run_result(run, i)); i++)
         if (is_pair_test(sample))
             add_test(context, sample);
     expect_ports(context);

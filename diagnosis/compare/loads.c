@@ -20,9 +20,7 @@ static int place_of(const struct rm_fabric *fabric, struct rm_port_name port,
 {
     int leaf = fabric && port.host ? rm_fabric_leaf(fabric, port.host, port.nic) : -1;
 
-    if (leaf < 0 || tier == RM_LOAD_LEAF)
-        return leaf;
-    return fabric->switches[leaf].zone < 0 ? -1 : fabric->zones[fabric->switches[leaf].zone].parent;
+    return leaf < 0 || tier == RM_LOAD_LEAF ? leaf : rm_fabric_pod(fabric, leaf);
 }
 
 static bool is_counted(const struct rm_sample *sample)
@@ -40,8 +38,7 @@ struct rm_loads rm_loads_of(const struct rm_run *run, const struct rm_fabric *fa
     struct load *rounds = rm_alloc(results * 2 * RM_LOAD_COUNT, sizeof(*rounds));
 
     for (size_t i = 0; i < results; i++) {
-        const struct rm_sample *s =
-            i < run->sample_count ? &run->samples[i] : &run->failures[i - run->sample_count];
+        const struct rm_sample *s = rm_run_result(run, i);
 
         for (int k = 0; k < 2 * RM_LOAD_COUNT && is_counted(s); k++) {
             struct rm_port_name ends[] = { { s->host, s->nic }, s->peers[0] };

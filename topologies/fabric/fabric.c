@@ -145,6 +145,13 @@ int rm_fabric_leaf(const struct rm_fabric *fabric, const char *host, const char 
     return -1;
 }
 
+int rm_fabric_pod(const struct rm_fabric *fabric, int leaf)
+{
+    int zone = fabric->switches[leaf].zone;
+
+    return zone < 0 ? -1 : fabric->zones[zone].parent;
+}
+
 int rm_fabric_zone(const struct rm_fabric *fabric, int host, int level)
 {
     int zone = fabric->hosts[host].group;
