@@ -89,7 +89,8 @@ struct rm_nic {
     enum rm_tristate gpudirect;
     bool software;         /* Soft-RoCE or Soft-iWARP */
     bool virtual_function; /* an SR-IOV function whose physical function is on this host */
-    bool hidden; /* listed, but this process may not open it; its role is then RM_ROLE_OTHER */
+    bool hidden;      /* listed, but this process may not open it; its role is then RM_ROLE_OTHER */
+    bool data_direct; /* it reaches GPUs through a DMA function, and host memory cannot fill it */
 
     uint8_t stated_paths[RM_MAX_GPUS]; /* a matrix's cells, by GPU; read them with rm_host_path */
 };

@@ -52,5 +52,6 @@ const struct rm_field rm_nic_fields[] = {
     RM_FIELD(struct rm_nic, software, BOOL),
     RM_FIELD(struct rm_nic, virtual_function, BOOL),
     RM_FIELD(struct rm_nic, hidden, BOOL),
+    RM_FIELD(struct rm_nic, data_direct, BOOL),
     { 0 },
 };
