@@ -4,15 +4,7 @@
 #include <jansson.h>
 
 #include "base/variables.h"
-#include "topologies/host.h"
-
-enum rm_gid_kind {
-    RM_GID_UNSEEN,
-    RM_GID_NONE,
-    RM_GID_LINK_LOCAL, /* link-local or RoCE v1: neither crosses a router */
-    RM_GID_ROUTABLE,   /* RoCE v2, with an IP address */
-    RM_GID_INFINIBAND,
-};
+#include "topologies/live/gids.h"
 
 enum rm_iommu { RM_IOMMU_UNSEEN, RM_IOMMU_OFF, RM_IOMMU_PASSTHROUGH, RM_IOMMU_TRANSLATING };
 

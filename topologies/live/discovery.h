@@ -31,7 +31,7 @@ void rm_discover_layout(struct rm_host *host, const char *root, const struct rm_
                         bool quick);
 
 /* Queries libibverbs and the GID tables. Needs `facts->settings` and `facts->ports`. */
-void rm_gather_verbs_facts(struct rm_facts *facts, const struct rm_host *host, const char *root);
+void rm_gather_verbs_facts(struct rm_facts *facts, const struct rm_host *host);
 
 bool rm_is_virtual_machine(const char *root);
 bool rm_has_peermem(const char *root);

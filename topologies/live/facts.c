@@ -220,7 +220,7 @@ struct rm_facts *rm_facts_gather(const struct rm_host *host)
     facts->peermem = rm_has_peermem(root);
     facts->gpu_dmabuf = gpu_exports_dmabuf(root);
     gather_versions(facts, root);
-    rm_gather_verbs_facts(facts, host, root);
+    rm_gather_verbs_facts(facts, host);
     gather_routes(facts, host, root);
     gather_limits(facts, root);
     gather_interfaces(facts);

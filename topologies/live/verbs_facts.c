@@ -9,8 +9,6 @@
 #include "topologies/live/discovery.h"
 #include "topologies/live/library.h"
 
-enum { MAX_GIDS = 256 };
-
 struct verbs {
     void **(*list)(int *count);
     void (*free_list)(void **devices);
@@ -74,48 +72,20 @@ static void try_open(const struct verbs *verbs, void **devices, const char *name
     verbs->close(context);
 }
 
-static enum rm_gid_kind read_gid(const char *folder, const struct rm_nic *nic, int index)
-{
-    struct rm_sysfs_text gid = rm_sysfs_read(folder, rm_sysfs_path("gids/%d", index).text);
-
-    /* An empty entry is all zeroes, or on InfiniBand a prefix and then zeroes. */
-    if (!*gid.text || rm_text_ends(gid.text, ":0000:0000:0000:0000"))
-        return RM_GID_NONE;
-    if (nic->layer == RM_LAYER_INFINIBAND)
-        return RM_GID_INFINIBAND;
-
-    struct rm_sysfs_text type =
-        rm_sysfs_read(folder, rm_sysfs_path("gid_attrs/types/%d", index).text);
-
-    return rm_text_starts(gid.text, "fe80:") || !strstr(type.text, "v2") ? RM_GID_LINK_LOCAL
-                                                                         : RM_GID_ROUTABLE;
-}
-
-static void read_gids(const struct rm_facts *facts, const char *root, const struct rm_nic *nic,
+static void read_gids(const struct rm_facts *facts, const struct rm_nic *nic,
                       struct rm_port_facts *port)
 {
-    struct rm_sysfs_text folder =
-        rm_sysfs_path("%s/sys/class/infiniband/%s/ports/%d", root, nic->name, nic->port);
     const char *chosen = rm_variables_get(&facts->settings, "NCCL_IB_GID_INDEX");
+    struct rm_gid best = rm_gid_choose(nic);
     int64_t index;
 
-    port->gid_index = -1;
-    if (!rm_sysfs_has(folder.text, "gids"))
-        return;
-    port->gid = RM_GID_NONE;
-    for (int i = 0; i < MAX_GIDS && port->gid < RM_GID_ROUTABLE; i++) {
-        enum rm_gid_kind kind = read_gid(folder.text, nic, i);
-
-        if (kind > port->gid) {
-            port->gid = kind;
-            port->gid_index = i;
-        }
-    }
+    port->gid = best.kind;
+    port->gid_index = best.index;
     if (chosen && rm_parse_int(chosen, &index) && index >= 0)
-        port->chosen_gid = index < MAX_GIDS ? read_gid(folder.text, nic, (int)index) : RM_GID_NONE;
+        port->chosen_gid = rm_gid_at(nic, index).kind;
 }
 
-void rm_gather_verbs_facts(struct rm_facts *facts, const struct rm_host *host, const char *root)
+void rm_gather_verbs_facts(struct rm_facts *facts, const struct rm_host *host)
 {
     struct verbs verbs;
     void **devices = NULL;
@@ -129,7 +99,7 @@ void rm_gather_verbs_facts(struct rm_facts *facts, const struct rm_host *host, c
         const struct rm_nic *nic = &host->nics[i];
         struct rm_port_facts *port = &facts->ports[i];
 
-        read_gids(facts, root, nic, port);
+        read_gids(facts, nic, port);
         if (nic->hidden) {
             port->opens = RM_NO;
             port->open_fault = "its file in /dev/infiniband is missing or forbidden";

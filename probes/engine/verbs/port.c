@@ -4,7 +4,9 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/json.h"
+#include "topologies/live/gids.h"
 
 enum { PKEY_FULL_MEMBER = 0x8000, PKEY_PARTITION = 0x7fff, HOP_LIMIT = 255 };
 
@@ -25,13 +27,6 @@ static bool is_ipv4(const union ibv_gid *gid)
     static const uint8_t prefix[12] = { [10] = 0xff, 0xff };
 
     return memcmp(gid->raw, prefix, sizeof(prefix)) == 0;
-}
-
-static bool is_link_local(const union ibv_gid *gid)
-{
-    if (is_ipv4(gid))
-        return gid->raw[12] == 169 && gid->raw[13] == 254;
-    return gid->raw[0] == 0xfe && (gid->raw[1] & 0xc0) == 0x80;
 }
 
 /* An InfiniBand prefix ends with 16 bits of LID for routers to forward to, then the subnet's 16. */
@@ -94,39 +89,32 @@ bool rm_port_check(const struct rm_verbs_port *port, struct rm_failure *failure)
     return query_active(port, &attr, failure);
 }
 
-/* RoCE v2 is routable, and a cluster's rails are set up by their IPv4 addresses. */
-static int gid_score(const struct ibv_gid_entry *entry)
+static bool choose_gid(struct rm_verbs_port *port, const struct rm_nic *nic,
+                       struct rm_failure *failure)
 {
-    return 1 + 4 * (entry->gid_type == IBV_GID_TYPE_ROCE_V2) + 2 * !is_link_local(&entry->gid) +
-           is_ipv4(&entry->gid);
-}
+    int wanted = port->options->gid_index;
+    struct rm_gid gid = wanted < 0 ? rm_gid_choose(nic) : rm_gid_at(nic, wanted);
+    struct ibv_gid_entry entry;
 
-static bool choose_gid(struct rm_verbs_port *port, int table_length, struct rm_failure *failure)
-{
-    int wanted = port->options->gid_index, best = 0;
-    int first = wanted < 0 ? 0 : wanted;
-    int last = wanted >= 0 || port->address.infiniband ? first : table_length - 1;
-
-    for (int index = first; index <= last && index < table_length; index++) {
-        struct ibv_gid_entry entry;
-
-        if (ibv_query_gid_ex(port->device->context, port->number, index, &entry, 0) != 0 ||
-            gid_score(&entry) <= best)
-            continue;
-        best = gid_score(&entry);
-        port->gid_index = index;
+    if (gid.kind == RM_GID_UNSEEN && wanted < 0 && !port->address.infiniband)
+        return rm_flow_fail(failure, UNAVAILABLE,
+                            "its GID table is not in /sys/class/infiniband. Mount /sys, or give "
+                            "--gid-index.");
+    port->gid_index = gid.kind == RM_GID_UNSEEN ? RM_MAX(wanted, 0) : gid.index;
+    if (port->gid_index >= 0 &&
+        ibv_query_gid_ex(port->device->context, port->number, port->gid_index, &entry, 0) == 0) {
         port->gid_type = entry.gid_type;
         port->address.gid = entry.gid;
-    }
-    if (best)
         return true;
+    }
     if (wanted >= 0)
         return rm_flow_fail(failure, UNAVAILABLE,
-                            "the port has no GID at index %d. Leave out --gid-index, or take one "
-                            "from ibv_devinfo -v.",
+                            "the port has no GID at index %d in this network namespace. Leave out "
+                            "--gid-index: the index differs between pods and between rails.",
                             wanted);
     return rm_flow_fail(failure, BROKEN,
-                        "the port has no GID. Give its network interface an IP address.");
+                        "the port has no GID. Give its network interface an IP address; a pod "
+                        "needs an interface of its own on this rail.");
 }
 
 /* Takes the first full member: two limited members of a partition cannot talk to each other. */
@@ -195,7 +183,7 @@ bool rm_port_choose(const struct rm_engine *engine, const struct rm_nic *nic,
         .mtu = options->mtu ? options->mtu : (int)attr.active_mtu,
         .max_reads = port->device->limits.max_qp_rd_atom,
     };
-    return choose_gid(port, attr.gid_tbl_len, failure) &&
+    return choose_gid(port, nic, failure) &&
            (!infiniband || choose_pkey(port, attr.pkey_tbl_len, engine->pkey, failure));
 }
 

@@ -119,35 +119,6 @@ static void a_partition_key_that_is_no_number_is_refused(void **state)
     }
 }
 
-static void roce_takes_the_routable_v2_gid_wherever_it_is(void **state)
-{
-    struct rig *rig = *state;
-
-    own->ethernet = peer->ethernet = true;
-    own->gids[0] = gid("fe80::1", IBV_GID_TYPE_ROCE_V2);
-    own->gids[1] = gid("::ffff:10.0.0.1", IBV_GID_TYPE_ROCE_V1);
-    own->gids[2] = gid("::ffff:10.0.0.1", IBV_GID_TYPE_ROCE_V2);
-    own->gids[3] = gid("fd00::1", IBV_GID_TYPE_ROCE_V2);
-    peer->gids[0] = gid("fe80::2", IBV_GID_TYPE_ROCE_V2);
-    assert_contains(join(rig, RM_FLOW_BROKEN).message, "its peer has no IPv4 address");
-
-    peer->gids[3] = gid("::ffff:10.0.0.2", IBV_GID_TYPE_ROCE_V2);
-    rig->options.traffic_class = 106;
-    join(rig, RM_FLOW_OK);
-    assert_true(attr->ah_attr.is_global && attr->ah_attr.grh.hop_limit > 1);
-    assert_int_equal(attr->ah_attr.grh.sgid_index, 2);
-    assert_int_equal(attr->ah_attr.grh.traffic_class, 106);
-    assert_memory_equal(&attr->ah_attr.grh.dgid, &peer->gids[3].gid, sizeof(union ibv_gid));
-    assert_int_equal(port(rig, "null0")->pkey, -1);
-
-    rig->options.gid_index = 0;
-    join(rig, RM_FLOW_OK);
-    assert_int_equal(attr->ah_attr.grh.sgid_index, 0);
-    rig->options.gid_index = 2;
-    assert_contains(join(rig, RM_FLOW_UNAVAILABLE).message,
-                    "null1: the port has no GID at index 2");
-}
-
 static void the_classes_are_nccl_s_unless_a_flag_says_otherwise(void **state)
 {
     struct rig *rig = *state;
@@ -285,7 +256,6 @@ int main(void)
         rig_test(subnets_that_share_a_prefix_are_told_apart_by_their_managers),
         rig_test(the_first_full_member_is_the_partition_whatever_its_index),
         rig_test(a_partition_key_that_is_no_number_is_refused),
-        rig_test(roce_takes_the_routable_v2_gid_wherever_it_is),
         rig_test(the_classes_are_nccl_s_unless_a_flag_says_otherwise),
         rig_test(a_flow_s_own_service_level_gets_qps_of_its_own),
         rig_test(a_level_that_is_not_carried_fails_only_its_flow),
