@@ -52,15 +52,12 @@ static ALWAYS_INLINE int post_chain_by_calls(const struct rm_request_template *m
     struct ibv_qp_ex *qp = active_qp->qp;
     uint32_t offset = active_qp->offset;
 
-    /* Soft-RoCE needs this flag as well as the call that supplies the bytes. Others ignore it. */
-    unsigned flags = payload == WRITE_INLINE ? IBV_SEND_INLINE : 0;
-
     ibv_wr_start(qp);
     qp->wr_id = id;
-    qp->wr_flags = flags;
+    qp->wr_flags = 0;
     for (int i = message->burst; i > 1; i--)
         add_request(qp, message, offset, payload);
-    qp->wr_flags = flags | IBV_SEND_SIGNALED;
+    qp->wr_flags = IBV_SEND_SIGNALED;
     add_request(qp, message, offset, payload);
     return ibv_wr_complete(qp);
 }

@@ -9,10 +9,20 @@
 
 /* The inline data that fits in mlx5's smallest WQE (64 bytes) after its other segments. */
 enum { INLINE_BYTES = 28 };
+enum { MELLANOX_OUI = 0x02c9, MELLANOX_PCI = 0x15b3 };
 
 static int divide_up(int a, int b)
 {
     return (a + b - 1) / b;
+}
+
+/*
+ * Only mlx5 gains from the ibv_wr_* calls, by smaller requests. Others have had faults in them:
+ * Broadcom's provider, in rdma-core 56 to 64, writes the header of only a chain's last request.
+ */
+static bool calls_help(const struct ibv_device_attr *device)
+{
+    return device->vendor_id == MELLANOX_OUI || device->vendor_id == MELLANOX_PCI;
 }
 
 void rm_queues_plan(struct rm_endpoint *endpoint, int threads)
@@ -29,7 +39,7 @@ void rm_queues_plan(struct rm_endpoint *endpoint, int threads)
         .thread_count = thread_count,
         .burst = request->burst,
         .chains = RM_MAX(RM_MIN(request->window / request->burst, max_chains), thread_count),
-        .extended = endpoint->port.options->post != RM_POST_LIST,
+        .extended = endpoint->port.options->post != RM_POST_LIST && calls_help(limits),
         .inline_bytes = INLINE_BYTES,
     };
 }
