@@ -1,5 +1,6 @@
 /* Connects QPs with the addresses that came through the coordinator. */
 #include <errno.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -8,12 +9,8 @@
 #include "probes/engine/verbs/endpoint.h"
 
 enum {
-    /*
-     * The ACK timeout is 4.096 us * 2^n. A NIC retransmits after 4.3 s, as under NCCL, so
-     * congestion never fails a connection: the stall timeout detects a dead one. Software RDMA
-     * drops packets routinely, so it retransmits after 0.27 s.
-     */
-    TIMEOUT = 20,
+    /* NCCL's ACK timeout is 4.3 s. Software RDMA drops packets routinely, and gets 0.27 s. */
+    NCCL_TIMEOUT = 20,
     SOFTWARE_TIMEOUT = 16,
     RETRIES = 7,
     RNR_TIMER = 12,
@@ -32,6 +29,17 @@ bool rm_connect_sets_level(const struct rm_endpoint *endpoint)
     return endpoint->port.address.infiniband && endpoint->request.service_level >= 0;
 }
 
+/*
+ * The ACK timeout is 4.096 us * 2^n, and a NIC may wait up to four times as long. All its tries
+ * nominally fit in the stall timeout, so a path is called dead only after several of them.
+ */
+static int ack_timeout(const struct rm_endpoint *endpoint)
+{
+    int fitting = ilogb(endpoint->port.options->stall_timeout_s / (RETRIES + 1) / 4.096e-6);
+
+    return RM_MIN(fitting, endpoint->software ? SOFTWARE_TIMEOUT : NCCL_TIMEOUT);
+}
+
 void rm_connect_tune(const struct rm_endpoint *endpoint, const struct rm_peer *peer,
                      struct ibv_qp_attr *attr)
 {
@@ -41,7 +49,7 @@ void rm_connect_tune(const struct rm_endpoint *endpoint, const struct rm_peer *p
     attr->qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
     attr->max_dest_rd_atomic = RM_MIN(limits->max_qp_rd_atom, MAX_READS);
     attr->max_rd_atomic = RM_MIN(limits->max_qp_init_rd_atom, served);
-    attr->timeout = endpoint->software ? SOFTWARE_TIMEOUT : TIMEOUT;
+    attr->timeout = ack_timeout(endpoint);
     attr->retry_cnt = attr->rnr_retry = RETRIES;
     attr->min_rnr_timer = RNR_TIMER;
     if (rm_connect_sets_level(endpoint))
