@@ -215,8 +215,11 @@ struct rm_transport *rm_control_transport(struct rm_control *control,
                                           struct rm_error *err)
 {
     json_t *settings = json_pack("{s:f}", "deadline_s", config->deadline_s);
+    struct rm_engine_options agent = *config->agent;
 
-    rm_options_to_json(rm_engine_option_table, config->agent, settings);
+    /* mpirun forwards no variable unasked, so the other hosts may lack the user's. */
+    rm_engine_options_follow_nccl(&agent);
+    rm_options_to_json(rm_engine_option_table, &agent, settings);
     control->transport =
         (struct rm_transport){ config->hosts->count, (const char *const *)config->hosts->items,
                                exchange };

@@ -1,5 +1,9 @@
 #include "probes/engine/options.h"
 
+#include <stdlib.h>
+
+#include "topologies/nccl_conf.h"
+
 #define OPTION(name, kind, member) RM_OPTION(name, kind, struct rm_engine_options, member)
 
 static const char *const connect_names[] = { "mpi", "rdmacm", NULL };
@@ -28,9 +32,31 @@ const struct rm_option rm_engine_option_table[] = {
     { OPTION("gpu-access", CHOICE, gpu_access), .value = "WAY", .choices = access_names,
       .preset = "auto", .help = "How the NIC reaches GPU memory; auto tries each in this order." },
     { OPTION("post", CHOICE, post), .value = "API", .choices = post_names, .preset = "calls",
-      .help = "Post with ibv_wr_* calls where the device has them, or with ibv_post_send lists." },
+      .help = "How to post on mlx5: ibv_wr_* calls, or ibv_post_send lists as on other devices." },
     { OPTION("stall-timeout", TIME, stall_timeout_s), .value = "TIME", .preset = "6s", .min = 0.01,
-      .max = 3600, .help = "Call a path dead when nothing completes for this long." },
+      .max = 3600,
+      .help = "Call a path dead when nothing completes for this long. The NIC retransmits "
+              "several times within it." },
     { OPTION("no-verify", FLAG, no_verify), .help = "Do not compare the delivered bytes." },
     { NULL },
 };
+
+static void follow(int *option, const struct rm_variables *nccl, const char *variable, long max)
+{
+    const char *text = rm_variables_get(nccl, variable);
+    long value = text && *text ? strtol(text, NULL, 0) : -1;
+
+    if (*option < 0 && value >= 0 && value <= max)
+        *option = (int)value;
+}
+
+/* Jobs use NCCL's settings, and class 0 is often a lossy or throttled queue. */
+void rm_engine_options_follow_nccl(struct rm_engine_options *options)
+{
+    struct rm_variables nccl = { 0 };
+
+    rm_nccl_settings(&nccl);
+    follow(&options->service_level, &nccl, "NCCL_IB_SL", RM_MAX_SERVICE_LEVEL);
+    follow(&options->traffic_class, &nccl, "NCCL_IB_TC", RM_MAX_TRAFFIC_CLASS);
+    rm_variables_clear(&nccl);
+}

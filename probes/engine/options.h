@@ -24,3 +24,6 @@ struct rm_engine_options {
 };
 
 extern const struct rm_option rm_engine_option_table[];
+
+/* Takes an unset service level and traffic class from this host's NCCL settings, if it has them. */
+void rm_engine_options_follow_nccl(struct rm_engine_options *options);

@@ -34,24 +34,11 @@ static void raise_memlock(void)
     }
 }
 
-/* Defaults to NCCL's setting, which jobs use. Class 0 is often a lossy or throttled queue. */
-static void default_to_nccl(int *option, const struct rm_facts *facts, const char *variable,
-                            long max)
-{
-    const char *text = rm_variables_get(&facts->settings, variable);
-    long value = text ? strtol(text, NULL, 0) : 0;
-
-    if (*option < 0)
-        *option = value >= 0 && value <= max ? (int)value : 0;
-}
-
 static json_t *gather_details(struct rm_agent *agent, rm_agent_doctor *doctor)
 {
     struct rm_facts *facts = rm_facts_gather(agent->host);
     json_t *details = rm_facts_to_json(facts), *checks = doctor ? doctor(agent->host) : NULL;
 
-    default_to_nccl(&agent->options.service_level, facts, "NCCL_IB_SL", RM_MAX_SERVICE_LEVEL);
-    default_to_nccl(&agent->options.traffic_class, facts, "NCCL_IB_TC", RM_MAX_TRAFFIC_CLASS);
     rm_facts_destroy(facts);
     if (checks)
         json_object_set_new(details, "doctor", checks);
@@ -71,6 +58,9 @@ struct rm_agent *rm_agent_create(const struct rm_engine_options *options, rm_age
     rm_thread_bind(NULL);
     raise_memlock();
     agent->options = *options;
+    rm_engine_options_follow_nccl(&agent->options);
+    agent->options.service_level = RM_MAX(agent->options.service_level, 0);
+    agent->options.traffic_class = RM_MAX(agent->options.traffic_class, 0);
     agent->pkey = pkey;
     agent->host = rm_host_live(&(struct rm_live_options){ .all_gpus = true }, &agent->host_error);
     if (agent->host)
