@@ -32,6 +32,13 @@ bool rm_file_is_folder(const char *path)
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+bool rm_file_is_special(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
+}
+
 bool rm_folder_create(const char *path, struct rm_error *err)
 {
     char *partial = rm_format("%s/", path);

@@ -11,6 +11,12 @@ bool rm_folder_create(const char *path, struct rm_error *err);
 bool rm_file_exists(const char *path);
 bool rm_file_is_folder(const char *path);
 
+/*
+ * Whether it is a pipe, a socket or a device. Such a file must not be opened unasked: that may
+ * block, or take what was meant for another reader.
+ */
+bool rm_file_is_special(const char *path);
+
 /* Replaces the file in one step. A device or a pipe, such as /dev/stdout, is written in place. */
 bool rm_file_write(const char *path, const char *bytes, size_t length, struct rm_error *err);
 

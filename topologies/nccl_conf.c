@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "topologies/live/sysfs.h"
 
@@ -26,6 +27,11 @@ void rm_nccl_conf_parse(struct rm_variables *settings, const char *text, const c
 
 char *rm_nccl_read_file(const char *path)
 {
+    if (rm_file_is_special(path)) {
+        errno = ESPIPE;
+        return NULL;
+    }
+
     FILE *file = fopen(path, "re");
 
     if (!file)

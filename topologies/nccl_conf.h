@@ -3,6 +3,9 @@
 
 #include "base/variables.h"
 
+/* NCCL reads this file if NCCL_TOPO_FILE is not set. */
+#define RM_NCCL_DEFAULT_TOPOLOGY "/var/run/nvidia-topologyd/virtualTopology.xml"
+
 /* A pseudo-setting that marks a UTF-16 file, from which NCCL reads no settings. */
 #define RM_NCCL_CONF_IN_UTF16 "(UTF-16)"
 
@@ -24,5 +27,6 @@ bool rm_nccl_list_selects(const char *list, const char *name, int port);
 /*
  * The first MiB of a file as NCCL reads it, which the caller frees; NULL, with errno set, if it
  * cannot be read. Unlike rm_input it repairs nothing: a carriage return or a byte-order mark stays.
+ * A pipe or a device is left unopened for NCCL, and gives ESPIPE.
  */
 char *rm_nccl_read_file(const char *path);
