@@ -29,7 +29,8 @@ kernel_qps > kernel-after
 packets() { cat /sys/class/infiniband/rxe1/ports/1/hw_counters/sent_pkts; }
 step cut both --nic rxe1 --qps 1 --duration 60 --stall-timeout 2 &
 until [ "$(packets)" -gt 100 ] || [ -e cut.status ]; do sleep 0.2; done
-on n1 ip link set rail1 down
+# Soft-RoCE cannot destroy a QP whose packets are left in a downed interface, so they drain first.
+on n1 '/sbin/ip route add blackhole 10.0.1.1; sleep 0.3; ip link set rail1 down'
 wait
 
 step memlock setpriv --bounding-set -ipc_lock prlimit --memlock=65536 \
