@@ -25,5 +25,11 @@ struct rm_engine_options {
 
 extern const struct rm_option rm_engine_option_table[];
 
+/* The longest wait for a peer. The kernel repeats a lost rdmacm message only after 4 to 6 s. */
+static inline double rm_engine_patience_s(const struct rm_engine_options *options)
+{
+    return options->stall_timeout_s * (options->connect == RM_CONNECT_RDMACM ? 3 : 1);
+}
+
 /* Takes an unset service level and traffic class from this host's NCCL settings, if it has them. */
 void rm_engine_options_follow_nccl(struct rm_engine_options *options);

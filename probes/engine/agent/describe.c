@@ -105,7 +105,7 @@ json_t *rm_agent_describe(struct rm_agent *agent, const json_t *request,
     struct rm_error no_nic = { 0 }, no_gpu = { 0 };
     json_t *details = json_deep_copy(agent->details);
 
-    (void)request;
+    (void)request, (void)deadlines;
     rm_engine_add_ports(agent->engine, host, &no_nic);
     keep_one_port(host, agent->options.port);
     match_gpus(host, &no_gpu);
@@ -121,7 +121,7 @@ json_t *rm_agent_describe(struct rm_agent *agent, const json_t *request,
                      "ports", ports, "details", details, "no_nic",
                      no_nic.status ? no_nic.text : NULL, "no_gpu",
                      no_gpu.status ? no_gpu.text : NULL, "verifies", !agent->options.no_verify,
-                     "stall_s", deadlines->stall_s);
+                     "stall_s", rm_engine_patience_s(&agent->options));
 }
 
 static double read_counter(const struct rm_nic *nic, const char *folder, const char *name)

@@ -46,6 +46,7 @@ void rm_connect_tune(const struct rm_endpoint *endpoint, const struct rm_peer *p
     const struct ibv_device_attr *limits = &endpoint->port.device->limits;
     int served = RM_MIN(peer->address.max_reads, MAX_READS);
 
+    attr->path_mtu = RM_MIN(endpoint->port.address.mtu, peer->address.mtu);
     attr->qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
     attr->max_dest_rd_atomic = RM_MIN(limits->max_qp_rd_atom, MAX_READS);
     attr->max_rd_atomic = RM_MIN(limits->max_qp_init_rd_atom, served);
@@ -105,7 +106,6 @@ bool rm_connect_directly(struct rm_endpoint *endpoint, const struct rm_peer *pee
     uint32_t psn = (uint32_t)endpoint->request.seed * 0x9e3779b1U >> 8;
     struct ibv_qp_attr attr = { .port_num = port->number,
                                 .pkey_index = port->pkey_index,
-                                .path_mtu = RM_MIN(port->address.mtu, peer->address.mtu),
                                 .ah_attr = rm_port_route(port, &peer->address),
                                 .rq_psn = psn,
                                 .sq_psn = psn };

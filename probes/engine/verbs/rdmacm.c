@@ -116,8 +116,8 @@ static bool open_cm(struct rm_cm *cm, const struct rm_endpoint *endpoint,
     if (port->device->context->cmd_fd < 0 || !(cm->channel = rdma_create_event_channel()) ||
         fcntl(cm->channel->fd, F_SETFL, O_NONBLOCK) != 0)
         return rm_flow_fail(failure, UNAVAILABLE,
-                            "open the RDMA connection manager: %s. Run modprobe rdma_ucm, or use "
-                            "--connect mpi.",
+                            "open the RDMA connection manager: %s. Run modprobe rdma_ucm, give a "
+                            "container /dev/infiniband/rdma_cm, or use --connect mpi.",
                             strerror(errno));
     if (!try_gid(cm, port) && !try_interfaces(cm, port, AF_INET) &&
         !try_interfaces(cm, port, AF_INET6))
@@ -163,53 +163,82 @@ json_t *rm_cm_to_json(const struct rm_cm *cm)
                      "port", ntohs(rdma_get_src_port(cm->bound)));
 }
 
+/* On InfiniBand the manager leans on IPoIB and the subnet administrator, which jobs do without. */
 static bool failed(const struct handshake *handshake, const char *step, const char *cause)
 {
-    return rm_flow_fail(handshake->failure, BROKEN,
-                        "rdmacm could not %s: %s. Ping the peer's rail address from this one, or "
-                        "use --connect mpi.",
-                        step, cause);
+    bool infiniband = handshake->endpoint->port.address.infiniband;
+
+    rm_failure_set(handshake->failure, infiniband ? RM_FLOW_UNAVAILABLE : RM_FLOW_BROKEN,
+                   "rdmacm could not %s: %s. Ping the peer's rail address from this one, or use "
+                   "--connect mpi.",
+                   step, cause);
+    return false;
 }
 
-/* The caller acknowledges the event. NULL on failure. */
-static struct rdma_cm_event *next_event(const struct handshake *handshake, const char *step)
+/* A failure that says nothing of the path. */
+static bool refused(const struct handshake *handshake, const char *step, const char *cause)
+{
+    return rm_flow_fail(handshake->failure, UNAVAILABLE,
+                        "rdmacm could not %s: %s. Use --connect mpi.", step, cause);
+}
+
+/* Every identifier reports to one channel, so older connections' news arrives there too. */
+static bool take_event(struct rdma_event_channel *channel, struct rdma_cm_event *event)
+{
+    struct rdma_cm_event *pending;
+
+    do {
+        if (rdma_get_cm_event(channel, &pending) != 0)
+            return false;
+        *event = *pending;
+        rdma_ack_cm_event(pending);
+    } while (event->event == RDMA_CM_EVENT_ADDR_CHANGE ||
+             event->event == RDMA_CM_EVENT_TIMEWAIT_EXIT);
+    return true;
+}
+
+static bool next_event(const struct handshake *handshake, const char *step,
+                       struct rdma_cm_event *event)
 {
     struct rdma_event_channel *channel = handshake->endpoint->cm->channel;
-    double give_up_s = rm_now_s() + handshake->deadlines->stall_s;
-    struct rdma_cm_event *event;
+    double give_up_s = rm_now_s() + rm_engine_patience_s(handshake->endpoint->port.options);
 
-    while (rdma_get_cm_event(channel, &event) != 0) {
-        if (errno != EAGAIN && errno != EINTR) {
-            failed(handshake, step, strerror(errno));
-            return NULL;
-        }
+    while (!take_event(channel, event)) {
+        if (errno != EAGAIN && errno != EINTR)
+            return refused(handshake, step, strerror(errno));
         if (!rm_deadlines_check(handshake->deadlines, rm_now_s(), handshake->failure))
-            return NULL;
-        if (rm_now_s() > give_up_s) {
-            failed(handshake, step, "the peer did not answer");
-            return NULL;
-        }
+            return false;
+        if (rm_now_s() > give_up_s)
+            return failed(handshake, step, "the peer did not answer");
         poll(&(struct pollfd){ .fd = channel->fd, .events = POLLIN }, 1, POLL_MS);
     }
-    return event;
+    return true;
 }
 
-/* `status` is that of the call that asked for the event. */
+/* `status` is that of the call that asked for the event. A peer that rejects has been reached. */
 static bool await(const struct handshake *handshake, int status, enum rdma_cm_event_type wanted,
                   const char *step)
 {
+    struct rdma_cm_event event;
+
     if (status != 0)
-        return failed(handshake, step, strerror(errno));
+        return (errno == EADDRNOTAVAIL || errno == ENOMEM ? refused : failed)(handshake, step,
+                                                                              strerror(errno));
+    return next_event(handshake, step, &event) &&
+           (event.event == wanted || (event.event == RDMA_CM_EVENT_REJECTED ? refused : failed)(
+                                         handshake, step, rdma_event_str(event.event)));
+}
 
-    struct rdma_cm_event *event = next_event(handshake, step);
+/* Where rails share an IPoIB subnet, any of the peer's ports may answer ARP for the address. */
+static bool check_port_reached(const struct handshake *handshake, const struct rdma_cm_id *id)
+{
+    const struct rm_address *peer = &handshake->peer->address;
 
-    if (!event)
-        return false;
-
-    enum rdma_cm_event_type type = event->event;
-
-    rdma_ack_cm_event(event);
-    return type == wanted || failed(handshake, step, rdma_event_str(type));
+    return !peer->infiniband ||
+           id->route.addr.addr.ibaddr.dgid.global.interface_id == peer->gid.global.interface_id ||
+           rm_flow_fail(handshake->failure, UNAVAILABLE,
+                        "another of the peer's ports answered for its IPoIB address. Set "
+                        "net.ipv4.conf.all.arp_ignore=1 on every host, or use --connect mpi.");
 }
 
 /* Applies the user's flags to the path that the connection manager chose. */
@@ -217,8 +246,6 @@ static void override_path(const struct rm_verbs_port *port, struct ibv_qp_attr *
 {
     const struct rm_engine_options *options = port->options;
 
-    if (options->mtu)
-        attr->path_mtu = options->mtu;
     if (options->pkey)
         attr->pkey_index = port->pkey_index;
     if (options->service_level)
@@ -262,10 +289,11 @@ static bool connect_qp(const struct handshake *handshake, union ip_address *from
     struct rdma_cm_id *id;
 
     if (rdma_create_id(cm->channel, &id, NULL, RDMA_PS_TCP) != 0)
-        return failed(handshake, "create an identifier", strerror(errno));
+        return refused(handshake, "create an identifier", strerror(errno));
     *RM_APPEND(cm->ids, cm->id_count) = id;
     return await(handshake, rdma_resolve_addr(id, &from->any, &to->any, wait_ms),
                  RDMA_CM_EVENT_ADDR_RESOLVED, "resolve the peer's address") &&
+           check_port_reached(handshake, id) &&
            await(handshake, rdma_resolve_route(id, wait_ms), RDMA_CM_EVENT_ROUTE_RESOLVED,
                  "find a route") &&
            await(handshake, rdma_connect(id, &parameters), RDMA_CM_EVENT_CONNECT_RESPONSE,
@@ -283,7 +311,7 @@ static bool connect_all(const struct handshake *handshake)
     union ip_address from = bound_address(endpoint->cm), to = from;
 
     if (!ip || inet_pton(to.any.sa_family, ip, ip_bytes(&to)) != 1)
-        return failed(handshake, "connect", "one port has an IPv4 address and the other has none");
+        return refused(handshake, "connect", "one port has an IPv4 address and the other has none");
     to.v4.sin_port = htons(rm_json_get_count(handshake->peer->listener, "port"));
     for (int i = endpoint->request.connected_qps; i < endpoint->queues.count; i++) {
         if (!rm_deadlines_check(handshake->deadlines, rm_now_s(), handshake->failure) ||
@@ -321,14 +349,10 @@ static bool accept_all(const struct handshake *handshake)
     int next = handshake->endpoint->request.connected_qps;
 
     for (int established = next; established < handshake->endpoint->queues.count;) {
-        struct rdma_cm_event *pending = next_event(handshake, step);
+        struct rdma_cm_event event;
 
-        if (!pending)
+        if (!next_event(handshake, step, &event))
             return false;
-
-        struct rdma_cm_event event = *pending;
-
-        rdma_ack_cm_event(pending);
         if (event.event == RDMA_CM_EVENT_ESTABLISHED)
             established++;
         else if (event.event != RDMA_CM_EVENT_CONNECT_REQUEST)
