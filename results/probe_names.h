@@ -62,6 +62,9 @@
 #define RM_VARIANT_PLANNED "planned"
 #define RM_VARIANT_NO_TCP "no-tcp"
 
+/* The `access` of a sample that reached the GPU through the port's DMA function. */
+#define RM_DATA_DIRECT "data-direct"
+
 /* The ids of notes whose values other code reads. The last is followed by an operation. */
 #define RM_FIGURE_CEILING "ceiling"
 #define RM_FIGURE_SUM_OF_RAILS "sum-of-rails"

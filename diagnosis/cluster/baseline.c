@@ -134,9 +134,8 @@ static const char *floor_text(struct rm_cluster_context *context)
 /* Another possible reason for a slow cluster, as a sentence with a leading space; or "". */
 static const char *other_ceiling(struct rm_cluster_context *context, double least)
 {
-    const struct rm_host *host = context->topologies[0];
-    int nic = host ? rm_host_find_nic(host, context->rails.items[0]) : -1;
-    double pcie = nic < 0 ? NAN : rm_slot_bytes_per_s(&host->nics[nic].slot);
+    const struct rm_nic *nic = rm_context_nic(context, 0);
+    double pcie = nic && !nic->data_direct ? rm_slot_bytes_per_s(&nic->slot) : NAN;
 
     if (pcie < least)
         return RM_TEXT(context, " The NIC's PCIe link carries only %s.", rm_show_gbps(pcie).text);

@@ -84,8 +84,9 @@ struct rm_port_context {
     bool known_fault; /* a finding blames it */
     bool looped;      /* it passed its loopback test */
     bool loopback_is_slow;
-    double link_gbps; /* NaN if unknown */
-    double scale;     /* its link's rate, as a fraction of the fastest */
+    bool lacks_data_direct; /* so its transfers have no rate to judge */
+    double link_gbps;       /* NaN if unknown */
+    double scale;           /* its link's rate, as a fraction of the fastest */
     double usual_bytes_per_s, floor_bytes_per_s;
     double loopback_bytes_per_s; /* NaN if unknown */
     double blamed_bytes_per_s;   /* the rate for which it was blamed, or NaN */
@@ -140,6 +141,9 @@ struct rm_cluster_context {
 void rm_context_gather(struct rm_cluster_context *context);
 int rm_context_port(const struct rm_cluster_context *context, const char *host, const char *nic);
 struct rm_port_name rm_context_port_name(const struct rm_cluster_context *context, int port);
+
+/* As its host's topology has it, or NULL. */
+const struct rm_nic *rm_context_nic(const struct rm_cluster_context *context, int port);
 
 static inline void rm_tests_add(struct rm_tests *tests, struct rm_test *test)
 {

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "diagnosis/cluster/cluster_internal.h"
+#include "results/bins.h"
 #include "topologies/fabric.h"
 
 static bool is_pair_test(const struct rm_sample *sample)
@@ -86,6 +87,24 @@ struct rm_port_name rm_context_port_name(const struct rm_cluster_context *contex
                                   context->diagnosis->rails[rm_rail_of(context, port)] };
 }
 
+const struct rm_nic *rm_context_nic(const struct rm_cluster_context *context, int port)
+{
+    const struct rm_host *host = context->topologies[rm_host_of(context, port)];
+    int nic = host ? rm_host_find_nic(host, rm_context_port_name(context, port).nic) : -1;
+
+    return nic < 0 ? NULL : &host->nics[nic];
+}
+
+static bool lacks_data_direct(const struct rm_cluster_context *context, int port,
+                              const char *memory, const struct rm_sample *sample)
+{
+    const struct rm_nic *nic = rm_context_nic(context, port);
+
+    return nic && nic->data_direct && !sample->error &&
+           !(rm_text_equal(sample->access, RM_DATA_DIRECT) &&
+             rm_text_equal(rm_memory_kind(memory), "gpu"));
+}
+
 static void add_test(struct rm_cluster_context *context, const struct rm_sample *sample)
 {
     int from = rm_context_port(context, sample->host, sample->nic);
@@ -96,6 +115,12 @@ static void add_test(struct rm_cluster_context *context, const struct rm_sample 
     ends[0]->present = ends[1]->present = true;
     ends[0]->link_gbps = fmax(ends[0]->link_gbps, sample->link_gbps);
     ends[1]->link_gbps = fmax(ends[1]->link_gbps, sample->peer_link_gbps);
+    /* No other way fills such a port, so the rate says nothing of it or of its partner. */
+    if (lacks_data_direct(context, from, sample->memory, sample) ||
+        lacks_data_direct(context, to, sample->peer_memory, sample)) {
+        ends[0]->lacks_data_direct |= from == to;
+        return;
+    }
     if (from == to || isnan(bytes_per_s))
         return;
     /* A transfer that broke as its host went away says nothing about the other end. */

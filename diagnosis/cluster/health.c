@@ -54,7 +54,7 @@ static bool assess_port(struct rm_cluster_context *context, int index)
         (health->health == RM_HEALTH_GOOD &&
          RM_MIN(port->as[0].tests, port->as[1].tests) < ENOUGH_TESTS_EACH_WAY))
         wanted = RM_MAX(wanted, RM_RETESTS_TO_CONFIRM);
-    if (rm_retests_of(context, index) < wanted)
+    if (!port->lacks_data_direct && rm_retests_of(context, index) < wanted)
         rm_ask_retest(context, index, -1,
                       health->health > RM_HEALTH_SUSPECT ? RM_RETEST_CONFIRM
                       : health->health == RM_HEALTH_GOOD ? RM_RETEST_LOOK
@@ -62,7 +62,7 @@ static bool assess_port(struct rm_cluster_context *context, int index)
     return health->health != RM_HEALTH_GOOD || !port->as[0].tests == !port->as[1].tests;
 }
 
-static void report_untested(struct rm_cluster_context *context)
+static void report_untested(struct rm_cluster_context *context, bool lacks_data_direct)
 {
     const struct rm_diagnosis *diagnosis = context->diagnosis;
     struct rm_buffer list = { 0 };
@@ -71,13 +71,19 @@ static void report_untested(struct rm_cluster_context *context)
     /* A silent host has a finding of its own. */
     for (size_t i = 0; i < diagnosis->untested_count; i++) {
         struct rm_port_name name = diagnosis->untested[i];
+        int port = rm_context_port(context, name.host, name.nic);
 
-        if (!context->silent[rm_names_find(&context->hosts, name.host)] && count++ < PORTS_NAMED)
+        if (!context->silent[rm_host_of(context, port)] &&
+            context->ports[port].lacks_data_direct == lacks_data_direct && count++ < PORTS_NAMED)
             rm_buffer_printf(&list, "%s%s %s", list.text ? ", " : "", name.host, name.nic);
     }
     if (count > PORTS_NAMED)
         rm_buffer_printf(&list, " and %zu more", count - PORTS_NAMED);
-    if (count)
+    if (count && lacks_data_direct)
+        rm_cluster_report(context, RM_ID_NO_DATA_DIRECT, NULL, NULL,
+                          "The rate of %zu port%s was not measured: %s.", count, rm_plural(count),
+                          list.text);
+    else if (count)
         rm_cluster_report(context, RM_ID_UNTESTED_PORTS, NULL, NULL,
                           "%zu port%s no result with a healthy partner: %s.", count,
                           count == 1 ? " has" : "s have", list.text);
@@ -97,7 +103,8 @@ void rm_health_assess(struct rm_cluster_context *context)
             *RM_APPEND(diagnosis->untested, diagnosis->untested_count) =
                 rm_context_port_name(context, port);
     }
-    report_untested(context);
+    report_untested(context, true);
+    report_untested(context, false);
     if (!diagnosis->port_count)
         rm_cluster_report(
             context, RM_ID_NO_PAIR_TEST, NULL, NULL,

@@ -32,6 +32,8 @@ static void gather_loopbacks(const struct rm_cluster_context *context, struct lo
 
         if (port < 0 || (sample->error && context->silent[rm_host_of(context, port)]))
             continue;
+        if (!sample->error && context->ports[port].lacks_data_direct)
+            continue;
         /* Loopback from a distant GPU shows that the port works, but its rate is not the port's. */
         if (!sample->error && loopbacks->gpu && !rm_text_equal(sample->path, "PIX") &&
             !rm_text_equal(sample->path, "PXB")) {

@@ -9,10 +9,9 @@
 /* NULL unless the port's host reports a rate for it. */
 static const struct rm_nic *nic_of(const struct rm_cluster_context *context, int port)
 {
-    const struct rm_host *host = context->topologies[rm_host_of(context, port)];
-    int nic = host ? rm_host_find_nic(host, rm_context_port_name(context, port).nic) : -1;
+    const struct rm_nic *nic = rm_context_nic(context, port);
 
-    return nic >= 0 && host->nics[nic].gbps > 0 ? &host->nics[nic] : NULL;
+    return nic && nic->gbps > 0 ? nic : NULL;
 }
 
 /* A NIC with the highest rate that a tenth of the rail's ports report, or NULL. */

@@ -30,7 +30,9 @@ const struct rm_option rm_engine_option_table[] = {
       .max = RM_MAX_TRAFFIC_CLASS,
       .help = "The traffic class on RoCE. -1 takes NCCL_IB_TC, or 0." },
     { OPTION("gpu-access", CHOICE, gpu_access), .value = "WAY", .choices = access_names,
-      .preset = "auto", .help = "How the NIC reaches GPU memory; auto tries each in this order." },
+      .preset = "auto",
+      .help = "How the NIC reaches GPU memory; auto tries data-direct where the port has it, "
+              "then each in this order." },
     { OPTION("post", CHOICE, post), .value = "API", .choices = post_names, .preset = "calls",
       .help = "How to post on mlx5: ibv_wr_* calls, or ibv_post_send lists as on other devices." },
     { OPTION("stall-timeout", TIME, stall_timeout_s), .value = "TIME", .preset = "6s", .min = 0.01,

@@ -5,7 +5,9 @@
 
 static const char *const kind_names[] = { "host", "gpu", NULL };
 static const char *const op_names[] = { "write", "read", NULL };
-static const char *const access_names[] = { "host", "dmabuf", "peermem", "staged", NULL };
+const char *const rm_access_names[] = {
+    "host", RM_DATA_DIRECT, "dmabuf", "peermem", "staged", NULL
+};
 static const char *const status_names[] = { "ok",          "broken", "corrupt", "qp-limit",
                                             "unavailable", "silent", NULL };
 
@@ -39,7 +41,7 @@ static const struct rm_field result_fields[] = {
     RM_FIELD(struct rm_result, open_qps, INT),
     RM_FIELD(struct rm_result, threads, INT),
     RM_FIELD(struct rm_result, window, INT),
-    RM_ENUM_FIELD(struct rm_result, access, access_names),
+    RM_ENUM_FIELD(struct rm_result, access, rm_access_names),
     RM_FIELD(struct rm_result, messages, COUNT),
     RM_FIELD(struct rm_result, elapsed_s, REAL),
     RM_FIELD(struct rm_result, paused, BOOL),

@@ -10,13 +10,28 @@
 enum rm_op { RM_OP_WRITE, RM_OP_READ };
 enum rm_memory_kind { RM_MEMORY_HOST, RM_MEMORY_GPU };
 
-/* How the NIC reached the memory. */
-enum rm_access { RM_ACCESS_HOST, RM_ACCESS_DMABUF, RM_ACCESS_PEERMEM, RM_ACCESS_STAGED };
+/* How the NIC reached the memory. The ways to a GPU go from best to worst. */
+enum rm_access {
+    RM_ACCESS_HOST,
+    RM_ACCESS_DATA_DIRECT,
+    RM_ACCESS_DMABUF,
+    RM_ACCESS_PEERMEM,
+    RM_ACCESS_STAGED
+};
+extern const char *const rm_access_names[];
 
 struct rm_place {
     enum rm_memory_kind kind;
     int index; /* a NUMA node's id (-1 for any), or an index into the host's GPUs */
 };
+
+/* A port's DMA function reaches the GPUs of its own switches. An unknown path may be such. */
+static inline bool rm_place_is_data_direct(const struct rm_host *host, struct rm_place place,
+                                           size_t nic)
+{
+    return host->nics[nic].data_direct && place.kind == RM_MEMORY_GPU &&
+           rm_host_path(host, (size_t)place.index, nic) <= RM_PATH_PXB;
+}
 
 /* One end of a flow. */
 struct rm_end {
@@ -73,9 +88,11 @@ struct rm_outcome {
     double elapsed_s;
     int threads, window;   /* the values used, within the limits of the host and the device */
     int open_qps;          /* how many existed at the `from` end */
-    enum rm_access access; /* staged if either end was; else that of the first GPU end */
+    enum rm_access access; /* the worse of the two ends' */
     bool verified;
-    char message[256]; /* unless OK: the host and device, the cause, and the remedy */
+
+    /* The host and device, the cause and the remedy. If OK: any reason for no data-direct. */
+    char message[256];
 };
 
 /* Traffic from one end to another. If they share port and memory, each QP connects to itself. */

@@ -265,6 +265,10 @@ static bool summarise(struct rm_pairs *pairs, struct rm_error *err)
         silent += pairs->session->testbed->hosts[host].silent;
     note.value = diagnosis->basis.usual_bytes_per_s;
     rm_diagnosis_destroy(diagnosis);
+    if (*pairs->no_data_direct &&
+        !rm_session_note(pairs->session, rm_note_blank(RM_NOTE_SKIP, "no-data-direct"), err,
+                         "Pair tests by data-direct: %s", pairs->no_data_direct))
+        return false;
     if (pairs->refused &&
         !rm_session_note(pairs->session, rm_note_warning(RM_ID_NOT_SET_UP), err,
                          "%zu pair test%s could not be set up. The first: %s%s", pairs->refused,

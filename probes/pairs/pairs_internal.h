@@ -28,6 +28,7 @@ struct rm_pairs {
     double round_bytes_per_s; /* the sum over the last round's second direction */
     size_t carried, refused;  /* transfers that gave a result, and those that could not be set up */
     char refusal[256];        /* the message of the first refused one */
+    char no_data_direct[256]; /* why a port went without it, or "" */
 };
 
 /* One transfer to be made. */

@@ -33,6 +33,8 @@ static void take_outcome(struct rm_pairs *pairs, struct rm_transfer *transfer,
     transfer->bytes_per_s = carried ? outcome->bytes_per_s : 0;
     transfer->staged = carried && outcome->access == RM_ACCESS_STAGED;
     pairs->carried += carried;
+    if (carried && *outcome->message)
+        snprintf(pairs->no_data_direct, sizeof(pairs->no_data_direct), "%s", outcome->message);
     if (!is_loopback(transfer) && pairs->service_level < 0) {
         count_failure(&pairs->rails[transfer->from_rail].failures[transfer->from_host],
                       outcome->status);

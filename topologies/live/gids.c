@@ -38,7 +38,7 @@ struct rm_gid rm_gid_at(const struct rm_nic *nic, int64_t index)
                          : !IN6_IS_ADDR_LINKLOCAL(&address);
 
     return (struct rm_gid){ v2 && routable ? RM_GID_ROUTABLE : RM_GID_LINK_LOCAL, (int)index,
-                            EXISTS + IPV4 * ipv4 + ROUTABLE * routable + ROCE_V2 * v2 };
+                            EXISTS + IPV4 * ipv4 + ROUTABLE * routable + ROCE_V2 * v2, v2 };
 }
 
 struct rm_gid rm_gid_choose(const struct rm_nic *nic)

@@ -18,6 +18,7 @@ struct rm_gid {
     enum rm_gid_kind kind;
     int index;
     int merit; /* 0 for an empty entry */
+    bool roce_v2;
 };
 
 struct rm_gid rm_gid_at(const struct rm_nic *nic, int64_t index);

@@ -124,13 +124,16 @@ static bool open_slot(struct job *job)
 static void prepare(struct job *job)
 {
     struct rm_end_slot *slot = job->slot;
+    const struct rm_host *host = job->agent->host;
+    struct rm_place memory = slot->request.memory;
     struct rm_memory_location location;
 
-    if (rm_memory_location_find(job->agent->host, slot->request.memory, &location,
-                                &job->task.failure.err) &&
-        (slot->endpoint || open_slot(job)))
+    if (rm_memory_location_find(host, memory, &location, &job->task.failure.err) &&
+        (slot->endpoint || open_slot(job))) {
+        location.data_direct = rm_place_is_data_direct(host, memory, (size_t)slot->request.nic);
         job->connection_info =
             rm_endpoint_prepare(slot->endpoint, &slot->request, &location, &job->task);
+    }
     slot->threads = job->task.result.threads;
 }
 

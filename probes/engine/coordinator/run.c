@@ -260,8 +260,9 @@ static void read_prepared(struct job *job, int side, const struct rm_result *res
     if (side == FROM || (result->status == RM_FLOW_QP_LIMIT &&
                          (first_limit || result->open_qps < outcome->open_qps)))
         outcome->open_qps = RM_MAX(result->open_qps, 0);
-    if (outcome->access == RM_ACCESS_HOST || result->access == RM_ACCESS_STAGED)
-        outcome->access = result->access;
+    outcome->access = RM_MAX(outcome->access, result->access);
+    if (is_ok(job) && result->message && *result->message)
+        snprintf(outcome->message, sizeof(outcome->message), "%s", result->message);
 }
 
 static void prepare(struct call *call)

@@ -4,8 +4,8 @@
 #include "probes/engine/memory/cuda_call.h"
 #include "probes/engine/memory/gpu.h"
 
-/* From cuda.h. Named here so that toolkits before 11.7 still build. */
-enum { ATTRIBUTE_DMA_BUF_SUPPORTED = 124, HANDLE_TYPE_DMA_BUF_FD = 1 };
+/* From cuda.h. Named here so that toolkits before 12.8 still build. */
+enum { ATTRIBUTE_DMA_BUF_SUPPORTED = 124, HANDLE_TYPE_DMA_BUF_FD = 1, MAPPING_TYPE_PCIE = 1 };
 
 bool rm_cuda_call(cudaError_t status, const char *step, struct rm_error *err)
 {
@@ -111,7 +111,7 @@ static bool cuda_get(const struct rm_memory *memory, size_t offset, void *to, si
                         "copy from the GPU", err);
 }
 
-static int export_through(void *driver, const struct rm_memory *memory)
+static int export_through(void *driver, const struct rm_memory *memory, bool over_pcie)
 {
     int (*get_device)(int *device, int ordinal) = dlsym(driver, "cuDeviceGet");
     int (*get_attribute)(int *value, int attribute, int device) =
@@ -123,7 +123,7 @@ static int export_through(void *driver, const struct rm_memory *memory)
     if (!get_device || !get_attribute || !get_handle || get_device(&device, memory->cuda_device) ||
         get_attribute(&supported, ATTRIBUTE_DMA_BUF_SUPPORTED, device) || !supported ||
         get_handle(&descriptor, (uintptr_t)memory->base, reserved_bytes(memory),
-                   HANDLE_TYPE_DMA_BUF_FD, 0))
+                   HANDLE_TYPE_DMA_BUF_FD, over_pcie ? MAPPING_TYPE_PCIE : 0))
         return -1;
     return descriptor;
 }
@@ -132,14 +132,14 @@ static int export_through(void *driver, const struct rm_memory *memory)
  * Only the driver exports memory. The runtime has loaded it by now, but the runtime's call for
  * looking up driver functions differs between toolkits, so dlsym is used.
  */
-static int cuda_export_dmabuf(const struct rm_memory *memory)
+static int cuda_export_dmabuf(const struct rm_memory *memory, bool over_pcie)
 {
     void *driver = select_gpu(memory, NULL) ? dlopen("libcuda.so.1", RTLD_LAZY) : NULL;
 
     if (!driver)
         return -1;
 
-    int descriptor = export_through(driver, memory);
+    int descriptor = export_through(driver, memory, over_pcie);
 
     dlclose(driver);
     return descriptor;

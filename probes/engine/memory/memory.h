@@ -11,6 +11,7 @@ struct rm_memory_location {
     int numa;                  /* of host memory; -1 for any */
     hwloc_const_bitmap_t cpus; /* of that node, or NULL */
     const char *pci;           /* of a GPU */
+    bool data_direct;          /* the NIC has a DMA function on this GPU's switch */
 };
 
 struct rm_memory_ops {
@@ -26,8 +27,11 @@ struct rm_memory_ops {
     bool (*get)(const struct rm_memory *memory, size_t offset, void *to, size_t bytes,
                 struct rm_error *err);
 
-    /* A dma-buf that starts at `base`, which the caller closes, or -1. NULL for host memory. */
-    int (*export_dmabuf)(const struct rm_memory *memory);
+    /*
+     * A dma-buf that starts at `base`, which the caller closes, or -1. NULL for host memory. A GPU
+     * beside Grace is mapped through C2C, unless `over_pcie`.
+     */
+    int (*export_dmabuf)(const struct rm_memory *memory, bool over_pcie);
 };
 
 /* Starts zeroed. */

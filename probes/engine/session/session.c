@@ -15,8 +15,6 @@ struct rm_recalled {
     size_t index;
 };
 
-static const char *const access_names[] = { NULL, "dmabuf", "peermem", "staged" };
-
 void rm_session_clear(struct rm_session *session)
 {
     for (size_t i = 0; i < session->peer_count; i++)
@@ -130,7 +128,7 @@ struct rm_sample rm_session_sample(struct rm_session *session, const struct rm_f
         sample.threads = outcome->threads;
         sample.window = outcome->window;
         sample.open_qps = outcome->open_qps;
-        sample.access = access_names[outcome->access];
+        sample.access = outcome->access == RM_ACCESS_HOST ? NULL : rm_access_names[outcome->access];
         sample.msgs_per_s = outcome->msgs_per_s;
         sample.bytes_per_s = outcome->bytes_per_s;
         sample.latency_ns = flow->load.latency ? outcome->latency_ns : NAN;
@@ -194,9 +192,8 @@ static struct rm_outcome outcome_of(const struct rm_sample *sample)
         .verified = sample->verified,
     };
 
-    for (size_t i = 0; i < RM_COUNT(access_names); i++)
-        if (rm_text_equal(sample->access, access_names[i]))
-            outcome.access = (enum rm_access)i;
+    if (sample->access)
+        outcome.access = RM_MAX(rm_text_choice(sample->access, rm_access_names), 0);
     snprintf(outcome.message, sizeof(outcome.message), "%s", rm_or_empty(sample->error));
     return outcome;
 }

@@ -9,11 +9,13 @@
 #include "base/units.h"
 #include "probes/engine/memory/gpu.h"
 #include "probes/engine/verbs/endpoint.h"
+#include "topologies/live/library.h"
 
 enum {
     LINE_BYTES = 64,          /* a slot's alignment: writes to one cache line are serialized */
     AREA_BYTES = 2 << 20,     /* past this, QPs share slots */
     SMALLEST_BYTES = 4 << 10, /* the smallest registration */
+    MLX5_DATA_DIRECT = 1,     /* from mlx5dv.h, which lacks it before rdma-core 54 */
 
     /* Relaxed ordering, as in NCCL and perftest, is safe because nothing polls the data. */
     ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
@@ -58,27 +60,49 @@ static bool register_memory(struct rm_endpoint *endpoint, const struct rm_memory
         rm_memlock_remedy(cause, "Use a smaller --size, or free some memory.").text);
 }
 
-static bool by_dmabuf(struct rm_endpoint *endpoint, struct rm_failure *failure)
+/* Old rdma-core lacks both calls, so they are looked up. */
+static bool register_dmabuf(struct rm_endpoint *endpoint, bool direct, struct rm_failure *failure)
 {
+    const struct rm_symbol symbols[] = { { direct ? "mlx5dv_reg_dmabuf_mr" : "ibv_reg_dmabuf_mr" },
+                                         { 0 } };
+    union {
+        struct ibv_mr *(*plain)(struct ibv_pd *, uint64_t, size_t, uint64_t, int, int);
+        struct ibv_mr *(*mlx5)(struct ibv_pd *, uint64_t, size_t, uint64_t, int, int, int);
+    } call;
     const struct rm_memory *memory = &endpoint->buffers.memory;
-    int descriptor = memory->ops->export_dmabuf(memory);
+    const char *otherwise = direct ? "" : ", or leave out --gpu-access";
+
+    if (!rm_library_open(direct ? "libmlx5.so.1" : NULL, symbols, &call))
+        return rm_flow_fail(failure, UNAVAILABLE,
+                            "there is no %s. Install rdma-core %d or later%s.", symbols->name,
+                            direct ? 54 : 34, otherwise);
+
+    int descriptor = memory->ops->export_dmabuf(memory, direct);
 
     if (descriptor < 0)
         return rm_flow_fail(
             failure, UNAVAILABLE,
-            "the GPU's driver exports no dma-buf. Use NVIDIA's open kernel modules, "
-            "or leave out --gpu-access.");
-    endpoint->buffers.region = ibv_reg_dmabuf_mr(endpoint->domain, 0, memory->size_bytes,
-                                                 (uintptr_t)memory->base, descriptor, ACCESS);
+            "the GPU's driver exports no dma-buf%s. Use NVIDIA's open kernel modules%s.",
+            direct ? " over PCIe" : "", direct ? ", 570 or later" : otherwise);
+    endpoint->buffers.region =
+        direct ? call.mlx5(endpoint->domain, 0, memory->size_bytes, (uintptr_t)memory->base,
+                           descriptor, ACCESS, MLX5_DATA_DIRECT)
+               : call.plain(endpoint->domain, 0, memory->size_bytes, (uintptr_t)memory->base,
+                            descriptor, ACCESS);
 
     int cause = errno;
 
     close(descriptor);
     return endpoint->buffers.region ||
-           rm_flow_fail(failure, UNAVAILABLE,
-                        "register a dma-buf: %s. It needs Linux 5.12 and a NIC that supports it; "
-                        "else leave out --gpu-access.",
-                        strerror(cause));
+           rm_flow_fail(
+               failure, UNAVAILABLE,
+               "register a dma-buf: %s. Use Linux %s or DOCA, and a NIC that supports it%s.",
+               strerror(cause), direct ? "6.12" : "5.12", otherwise);
+}
+
+static bool by_dmabuf(struct rm_endpoint *endpoint, struct rm_failure *failure)
+{
+    return register_dmabuf(endpoint, false, failure);
 }
 
 static bool by_peermem(struct rm_endpoint *endpoint, struct rm_failure *failure)
@@ -110,6 +134,10 @@ static bool register_gpu(struct rm_endpoint *endpoint, struct rm_failure *failur
     };
     enum rm_gpu_access wanted = endpoint->port.options->gpu_access;
 
+    endpoint->buffers.access = RM_ACCESS_DATA_DIRECT;
+    if (wanted == RM_GPU_AUTO && endpoint->buffers.memory.location.data_direct &&
+        register_dmabuf(endpoint, true, &endpoint->buffers.no_data_direct))
+        return true;
     for (size_t i = 0; i < RM_COUNT(ways); i++) {
         if (wanted != RM_GPU_AUTO && wanted != ways[i].option)
             continue;

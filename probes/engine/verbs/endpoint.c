@@ -108,6 +108,7 @@ json_t *rm_endpoint_prepare(struct rm_endpoint *endpoint, const struct rm_end_re
     task->result.threads = RM_MIN(queues->thread_count, request->qps);
     task->result.window = queues->chains * queues->burst;
     task->result.access = endpoint->buffers.access;
+    task->result.message = endpoint->buffers.no_data_direct.err.text;
     return ok ? write_connection_info(endpoint) : NULL;
 }
 

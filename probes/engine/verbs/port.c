@@ -94,19 +94,16 @@ static bool choose_gid(struct rm_verbs_port *port, const struct rm_nic *nic,
 {
     int wanted = port->options->gid_index;
     struct rm_gid gid = wanted < 0 ? rm_gid_choose(nic) : rm_gid_at(nic, wanted);
-    struct ibv_gid_entry entry;
 
-    if (gid.kind == RM_GID_UNSEEN && wanted < 0 && !port->address.infiniband)
-        return rm_flow_fail(failure, UNAVAILABLE,
-                            "its GID table is not in /sys/class/infiniband. Mount /sys, or give "
-                            "--gid-index.");
+    if (gid.kind == RM_GID_UNSEEN && !port->address.infiniband)
+        return rm_flow_fail(
+            failure, UNAVAILABLE,
+            "its GID table is not in /sys/class/infiniband. Give the container /sys.");
+    port->roce_v2 = gid.roce_v2;
     port->gid_index = gid.kind == RM_GID_UNSEEN ? RM_MAX(wanted, 0) : gid.index;
-    if (port->gid_index >= 0 &&
-        ibv_query_gid_ex(port->device->context, port->number, port->gid_index, &entry, 0) == 0) {
-        port->gid_type = entry.gid_type;
-        port->address.gid = entry.gid;
+    if (port->gid_index >= 0 && ibv_query_gid(port->device->context, port->number, port->gid_index,
+                                              &port->address.gid) == 0)
         return true;
-    }
     if (wanted >= 0)
         return rm_flow_fail(failure, UNAVAILABLE,
                             "the port has no GID at index %d in this network namespace. Leave out "
@@ -243,14 +240,13 @@ static json_t *gid_to_json(const union ibv_gid *gid)
 
 json_t *rm_port_to_json(const struct rm_verbs_port *port)
 {
-    static const char *const gid_types[] = { [IBV_GID_TYPE_IB] = "InfiniBand",
-                                             [IBV_GID_TYPE_ROCE_V1] = "RoCE v1",
-                                             [IBV_GID_TYPE_ROCE_V2] = "RoCE v2" };
     const struct rm_address *address = &port->address;
-    json_t *settings = json_pack(
-        "{s:o, s:i, s:s, s:i}", "gid", gid_to_json(&address->gid), "gid_index", port->gid_index,
-        "gid_type", port->gid_type <= IBV_GID_TYPE_ROCE_V2 ? gid_types[port->gid_type] : "other",
-        "mtu_bytes", mtu_bytes(address->mtu));
+    json_t *settings = json_pack("{s:o, s:i, s:s, s:i}", "gid", gid_to_json(&address->gid),
+                                 "gid_index", port->gid_index, "gid_type",
+                                 address->infiniband ? "InfiniBand"
+                                 : port->roce_v2     ? "RoCE v2"
+                                                     : "RoCE v1",
+                                 "mtu_bytes", mtu_bytes(address->mtu));
     json_t *object =
         json_pack("{s:i, s:o}", "max_qps", port->device->limits.max_qp, "settings", settings);
 

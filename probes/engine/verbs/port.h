@@ -35,7 +35,7 @@ struct rm_verbs_port {
     const struct rm_device *device;
     const struct rm_engine_options *options;
     int number, gid_index, pkey_index;
-    enum ibv_gid_type gid_type;
+    bool roce_v2;
     int64_t max_message_bytes;
     struct rm_address address;
 };
