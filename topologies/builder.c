@@ -58,6 +58,7 @@ struct rm_nic *rm_host_add_nic(struct rm_host *host, const char *name, int port)
     struct rm_nic *nic = RM_APPEND(host->nics, host->nic_count);
 
     *nic = (struct rm_nic){ .slot = rm_slot_unknown(),
+                            .dma = rm_slot_unknown(),
                             .name = rm_names_keep(&host->strings, name),
                             .port = port,
                             .named = true,
@@ -124,6 +125,7 @@ static void copy_devices(struct rm_host *copy, const struct rm_host *host)
 
         *nic = host->nics[i];
         rm_fields_keep(&nic->slot, rm_slot_fields, &copy->strings);
+        rm_fields_keep(&nic->dma, rm_slot_fields, &copy->strings);
         rm_fields_keep(nic, rm_nic_fields, &copy->strings);
     }
 }
@@ -280,8 +282,13 @@ static void sort_bridges(struct rm_host *host)
     host->bridge_count = 0;
     for (size_t i = 0; i < host->gpu_count; i++)
         host->gpus[i].slot.bridge = keep_bridge(host, old, moved, host->gpus[i].slot.bridge);
-    for (size_t i = 0; i < host->nic_count; i++)
-        host->nics[i].slot.bridge = keep_bridge(host, old, moved, host->nics[i].slot.bridge);
+    for (size_t i = 0; i < host->nic_count; i++) {
+        struct rm_nic *nic = &host->nics[i];
+
+        nic->slot.bridge = keep_bridge(host, old, moved, nic->slot.bridge);
+        if (nic->dma.pci)
+            nic->dma.bridge = keep_bridge(host, old, moved, nic->dma.bridge);
+    }
     free(moved);
     free(old);
 }

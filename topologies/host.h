@@ -91,6 +91,7 @@ struct rm_nic {
     bool virtual_function; /* an SR-IOV function whose physical function is on this host */
     bool hidden;      /* listed, but this process may not open it; its role is then RM_ROLE_OTHER */
     bool data_direct; /* it reaches GPUs through a DMA function, and host memory cannot fill it */
+    struct rm_slot dma; /* that function; its `pci` is NULL where it could not be identified */
 
     uint8_t stated_paths[RM_MAX_GPUS]; /* a matrix's cells, by GPU; read them with rm_host_path */
 };
@@ -138,6 +139,9 @@ enum rm_path rm_host_gpu_path(const struct rm_host *host, size_t gpu, size_t oth
 
 /* The number of NVLinks (or XGMI links) between two GPUs, direct or through switches. */
 int rm_host_nvlinks(const struct rm_host *host, size_t gpu, size_t other_gpu);
+
+/* Where a NIC's traffic with GPUs enters the PCI tree: its DMA function if known, else its slot. */
+const struct rm_slot *rm_nic_gpu_slot(const struct rm_nic *nic);
 
 /* The class of the PCI route between any two slots, such as those of two NICs. */
 enum rm_path rm_host_slot_path(const struct rm_host *host, const struct rm_slot *a,

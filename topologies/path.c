@@ -55,11 +55,18 @@ enum rm_path rm_host_slot_path(const struct rm_host *host, const struct rm_slot 
     return by_nccl ? RM_PATH_PHB : RM_PATH_NODE;
 }
 
+const struct rm_slot *rm_nic_gpu_slot(const struct rm_nic *nic)
+{
+    return nic->dma.pci ? &nic->dma : &nic->slot;
+}
+
 enum rm_path rm_host_path(const struct rm_host *host, size_t gpu, size_t nic)
 {
     enum rm_path stated = host->nics[nic].stated_paths[gpu];
 
-    return stated ? stated : rm_host_slot_path(host, &host->gpus[gpu].slot, &host->nics[nic].slot);
+    return stated
+               ? stated
+               : rm_host_slot_path(host, &host->gpus[gpu].slot, rm_nic_gpu_slot(&host->nics[nic]));
 }
 
 int rm_host_nvlinks(const struct rm_host *host, size_t gpu, size_t other_gpu)
@@ -104,10 +111,14 @@ static double narrowest_below(const struct rm_host *host, const struct rm_slot *
 
 double rm_host_path_bytes_per_s(const struct rm_host *host, size_t gpu, size_t nic)
 {
-    const struct rm_slot *a = &host->gpus[gpu].slot, *b = &host->nics[nic].slot;
+    const struct rm_slot *a = &host->gpus[gpu].slot, *b = rm_nic_gpu_slot(&host->nics[nic]);
     int common = rm_host_common_bridge(host, a, b);
+    bool by_switch = common >= 0 && host->bridges[common].is_switch;
 
-    if (rm_gpu_has_c2c(&host->gpus[gpu]) && (common < 0 || !host->bridges[common].is_switch))
+    /* A DMA function and its switch are inside the NIC, so no link lies between them. */
+    if (host->nics[nic].data_direct && (by_switch || !host->nics[nic].dma.pci))
+        return by_switch ? narrowest_below(host, a, common) : NAN;
+    if (rm_gpu_has_c2c(&host->gpus[gpu]) && !by_switch)
         return narrowest_below(host, b, common);
     return fmin(narrowest_below(host, a, common), narrowest_below(host, b, common));
 }

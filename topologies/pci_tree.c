@@ -55,7 +55,10 @@ void rm_host_default_numa(struct rm_host *host)
     for (size_t i = 0; i < host->gpu_count; i++)
         if (host->gpus[i].slot.numa < 0)
             host->gpus[i].slot.numa = only;
-    for (size_t i = 0; i < host->nic_count; i++)
+    for (size_t i = 0; i < host->nic_count; i++) {
         if (host->nics[i].slot.numa < 0)
             host->nics[i].slot.numa = only;
+        if (host->nics[i].dma.numa < 0)
+            host->nics[i].dma.numa = only;
+    }
 }

@@ -26,6 +26,9 @@ static bool is_close(const struct rm_host *host, size_t gpu, size_t nic)
 {
     enum rm_path path = rm_host_path(host, gpu, nic);
 
+    /* A DMA function is on a GPU's switch, even where it is not known on which. */
+    if (host->nics[nic].data_direct && !host->nics[nic].dma.pci)
+        return path != RM_PATH_SYS;
     return path == RM_PATH_PIX || path == RM_PATH_PXB;
 }
 

@@ -42,6 +42,10 @@ static void add_devices(json_t *snapshot, const struct rm_host *host)
     for (size_t i = 0; i < host->nic_count; i++) {
         json_t *nic = rm_fields_write(json_object(), &host->nics[i], rm_nic_fields);
 
+        json_object_set_new(nic, "dma",
+                            host->nics[i].dma.pci
+                                ? rm_fields_write(json_object(), &host->nics[i].dma, rm_slot_fields)
+                                : json_null());
         json_array_append_new(nics, rm_fields_write(nic, &host->nics[i].slot, rm_slot_fields));
     }
     for (size_t i = 0; i < host->bridge_count; i++) {

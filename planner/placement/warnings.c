@@ -143,9 +143,13 @@ static void check_switch(const struct rm_placing *placing, int bridge)
     for (size_t i = 0; i < placement->rank_count; i++) {
         const struct rm_rank *rank = &placement->ranks[i];
         bool gpu_below = rank->gpu >= 0 && is_below(host, &host->gpus[rank->gpu].slot, bridge);
+        const struct rm_nic *nic = main_nic(placing, rank);
 
-        if (rank->nic_count && !isnan(rank->bytes_per_s) &&
-            gpu_below != is_below(host, &main_nic(placing, rank)->slot, bridge)) {
+        if (!nic || isnan(rank->bytes_per_s) ||
+            (rank->gpu >= 0 && nic->data_direct && !nic->dma.pci))
+            continue;
+        if (gpu_below !=
+            is_below(host, rank->gpu >= 0 ? rm_nic_gpu_slot(nic) : &nic->slot, bridge)) {
             demand += rank->bytes_per_s / rank->nic_sharers;
             routes++;
         }
@@ -179,7 +183,7 @@ static void check_card(const struct rm_placing *placing, size_t rail)
         demand += other->gbps * 1e9 / 8;
         ports++;
     }
-    if (ports > 1 && capacity < ENOUGH * demand)
+    if (ports > 1 && !nic->data_direct && capacity < ENOUGH * demand)
         rm_warn_with(
             &placement->warnings, RM_ID_SHARED_UPLINK,
             "Count the card as one rail of its PCIe link's rate.",

@@ -70,7 +70,7 @@ static int nic_parent(struct rm_host_tree *tree, const struct rm_host *host, siz
     for (size_t gpu = 0; gpu < host->gpu_count && host->bridge_count == 0; gpu++)
         if (share_a_switch(host, gpu, nic))
             return tree->nodes[rm_host_tree_find(tree, RM_NODE_GPU, (int)gpu)].parent;
-    return parent_of(tree, host, &host->nics[nic].slot, 12);
+    return parent_of(tree, host, rm_nic_gpu_slot(&host->nics[nic]), 12);
 }
 
 /* Returns the first row after the node. A NUMA node takes at least two rows, for its label. */

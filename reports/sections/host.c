@@ -56,6 +56,9 @@ static void describe_nic(struct rm_buffer *line, const struct rm_host *host, siz
     if (nic->gbps > 0)
         rm_buffer_printf(line, "  %g Gb/s", nic->gbps);
     rm_buffer_add(line, states[nic->state]);
+    if (nic->data_direct)
+        rm_buffer_printf(line, "  data-direct through %s",
+                         nic->dma.pci ? nic->dma.pci : "an unidentified function");
     if (nic->role != RM_ROLE_FABRIC)
         rm_buffer_printf(line, "  (no rail%s%s)", nic->role_reason ? ": " : "",
                          rm_or_empty(nic->role_reason));

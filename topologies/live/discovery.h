@@ -14,11 +14,17 @@ bool rm_discover_cpus(struct rm_host *host, const char *root, bool keep_environm
 /* Fills a slot from the last PCI device on a resolved sysfs path, and adds the bridges above it. */
 void rm_discover_slot(struct rm_host *host, const char *path, bool is_gpu, struct rm_slot *slot);
 
-/* Adds the GPUs, and the RDMA adapters that never have a verbs device. */
-void rm_discover_pci_devices(struct rm_host *host, const char *root);
+/* Adds the GPUs, and the RDMA adapters that never have a verbs device. Lists the folders of
+ * data-direct DMA functions. */
+void rm_discover_pci_devices(struct rm_host *host, const char *root,
+                             struct rm_names *dma_functions);
 
 /* Adds each port of each verbs device, and names the front-end interface. */
 void rm_discover_nics(struct rm_host *host, const char *root);
+
+/* Marks the ports that use one of the DMA functions, and identifies it where it can. */
+void rm_discover_data_direct(struct rm_host *host, const char *root,
+                             const struct rm_names *functions);
 
 /*
  * Adds models, UUIDs, MIG and NVLink where NVML is installed. Returns `visible`, a value of

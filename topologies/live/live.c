@@ -48,9 +48,12 @@ static void discover_devices(struct rm_host *host, const char *root,
 {
     struct rm_variables own_settings = { 0 };
     const struct rm_variables *settings = options->settings ? options->settings : &own_settings;
+    struct rm_names dma_functions = { 0 };
 
-    rm_discover_pci_devices(host, root);
+    rm_discover_pci_devices(host, root, &dma_functions);
     rm_discover_nics(host, root);
+    rm_discover_data_direct(host, root, &dma_functions);
+    rm_names_clear(&dma_functions);
     rm_host_sort(host);
     rm_host_default_numa(host);
     if (host->gpu_count) {

@@ -20,8 +20,8 @@ static const char *keep_text(struct rm_host *host, const char *text)
     return *text ? rm_names_keep(&host->strings, text) : NULL;
 }
 
-/* Adds the verbs devices whose files in /dev this process may open. */
-static void list_openable(const char *root, struct rm_names *openable)
+/* Adds the devices that have a uverbs node, and those whose node this process may open. */
+static void list_uverbs(const char *root, struct rm_names *listed, struct rm_names *openable)
 {
     struct rm_sysfs_text class = rm_sysfs_path("%s/sys/class/infiniband_verbs", root);
     struct rm_names nodes = { 0 };
@@ -29,10 +29,11 @@ static void list_openable(const char *root, struct rm_names *openable)
     rm_sysfs_list(class.text, "", &nodes);
     for (size_t i = 0; i < nodes.count; i++) {
         const char *node = nodes.items[i];
+        struct rm_sysfs_text name = rm_sysfs_read(class.text, rm_sysfs_path("%s/ibdev", node).text);
 
+        rm_names_add(listed, name.text);
         if (access(rm_sysfs_path("%s/dev/infiniband/%s", root, node).text, R_OK | W_OK) == 0)
-            rm_names_add(openable,
-                         rm_sysfs_read(class.text, rm_sysfs_path("%s/ibdev", node).text).text);
+            rm_names_add(openable, name.text);
     }
     rm_names_clear(&nodes);
 }
@@ -97,6 +98,7 @@ static void add_device(struct rm_host *host, const char *root, const char *name,
 {
     struct rm_sysfs_text folder = rm_sysfs_path("%s/sys/class/infiniband/%s", root, name);
     struct rm_nic device = { .slot = rm_slot_unknown(),
+                             .dma = rm_slot_unknown(),
                              .name = rm_names_keep(&host->strings, name),
                              .named = true,
                              .gbps = NAN,
@@ -158,15 +160,29 @@ static const char *first_plain_interface(struct rm_host *host, const char *root)
     return found;
 }
 
+/* An SMI device manages the planes of its card's port. It has no uverbs node, and the card has. */
+static bool is_smi(const char *root, const char *name, const struct rm_names *with_uverbs)
+{
+    return rm_names_find(with_uverbs, name) < 0 &&
+           (rm_text_starts(name, "smi") ||
+            (with_uverbs->count &&
+             rm_sysfs_has(
+                 root,
+                 rm_sysfs_path("sys/class/infiniband/%s/device/infiniband_verbs", name).text)));
+}
+
 void rm_discover_nics(struct rm_host *host, const char *root)
 {
-    struct rm_names devices = { 0 }, openable = { 0 };
+    struct rm_names devices = { 0 }, with_uverbs = { 0 }, openable = { 0 };
 
     if (rm_sysfs_list(root, "sys/class/infiniband", &devices))
-        list_openable(root, &openable);
+        list_uverbs(root, &with_uverbs, &openable);
     for (size_t i = 0; i < devices.count; i++)
-        add_device(host, root, devices.items[i], rm_names_find(&openable, devices.items[i]) < 0);
+        if (!is_smi(root, devices.items[i], &with_uverbs))
+            add_device(host, root, devices.items[i],
+                       rm_names_find(&openable, devices.items[i]) < 0);
     rm_names_clear(&devices);
+    rm_names_clear(&with_uverbs);
     rm_names_clear(&openable);
     host->socket_interface = default_route(host, root);
     if (!host->socket_interface)

@@ -122,9 +122,14 @@ static void apply_overlay(struct rm_host *host, const struct rm_host *file)
     }
     for (size_t i = 0; i < host->nic_count; i++) {
         const struct rm_nic *described = rm_host_nic_at(file, host->nics[i].slot.pci);
+        const struct rm_nic *function = rm_host_nic_at(file, host->nics[i].dma.pci);
 
         if (described)
             take_slot(host, &host->nics[i].slot, &described->slot, first_bridge, take_numa);
+        if (function)
+            take_slot(host, &host->nics[i].dma, &function->slot, first_bridge, take_numa);
+        else if (described) /* a file that omits the function puts the port in its place */
+            take_slot(host, &host->nics[i].dma, &described->slot, first_bridge, take_numa);
     }
     host->paths_hidden = !shares_a_nic(host, file);
     host->overlay = rm_names_keep(&host->strings, file->machine ? file->machine : file->source);
@@ -138,7 +143,7 @@ static void mark_layout_unknown(struct rm_host *host)
         for (size_t i = 0; i < host->gpu_count; i++)
             host->gpus[i].slot.numa = -1;
         for (size_t i = 0; i < host->nic_count; i++)
-            host->nics[i].slot.numa = -1;
+            host->nics[i].slot.numa = host->nics[i].dma.numa = -1;
         for (size_t i = 0; i < host->bridge_count; i++)
             host->bridges[i].slot.numa = -1;
     }

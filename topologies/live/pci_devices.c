@@ -8,6 +8,8 @@
 #include "topologies/pci.h"
 #include "topologies/pci_tree.h"
 
+enum { DMA_CLASS = 0x0801, MELLANOX = 0x15b3, DATA_DIRECT_DEVICE = 0x2100 };
+
 /* Virtual devices report a width of 0 or 255, and an unknown speed. */
 static int read_lanes(const char *folder, const char *name)
 {
@@ -163,7 +165,7 @@ static void add_slingshot(struct rm_host *host, const char *folder, const char *
     nic->model = rm_pci_model(nic->slot.pci_id);
 }
 
-void rm_discover_pci_devices(struct rm_host *host, const char *root)
+void rm_discover_pci_devices(struct rm_host *host, const char *root, struct rm_names *dma_functions)
 {
     struct rm_sysfs_text bus = rm_sysfs_path("%s/sys/bus/pci/devices", root);
     struct rm_names devices = { 0 };
@@ -178,6 +180,9 @@ void rm_discover_pci_devices(struct rm_host *host, const char *root)
         else if ((class_code >> 8 == 0x03 || class_code >> 8 == 0x12) &&
                  rm_pci_is_gpu(class_code, (unsigned)rm_sysfs_int(folder.text, "vendor")))
             add_gpu(host, root, folder.text, devices.items[i]);
+        else if (class_code == DMA_CLASS && rm_sysfs_int(folder.text, "vendor") == MELLANOX &&
+                 rm_sysfs_int(folder.text, "device") == DATA_DIRECT_DEVICE)
+            rm_names_add(dma_functions, folder.text);
     }
     rm_names_clear(&devices);
 }

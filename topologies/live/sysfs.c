@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -31,14 +32,21 @@ struct rm_sysfs_text rm_sysfs_path(const char *format, ...)
     return path;
 }
 
-struct rm_sysfs_text rm_sysfs_read(const char *folder, const char *name)
+static ssize_t read_start(const char *folder, const char *name, void *bytes, size_t size)
 {
-    struct rm_sysfs_text value;
     int file = open(rm_sysfs_path("%s/%s", folder, name).text, O_RDONLY | O_CLOEXEC);
-    ssize_t length = file < 0 ? 0 : read(file, value.text, sizeof(value.text) - 1);
+    ssize_t length = file < 0 ? 0 : read(file, bytes, size);
 
     if (file >= 0)
         close(file);
+    return length;
+}
+
+struct rm_sysfs_text rm_sysfs_read(const char *folder, const char *name)
+{
+    struct rm_sysfs_text value;
+    ssize_t length = read_start(folder, name, value.text, sizeof(value.text) - 1);
+
     while (length > 0 && isspace((unsigned char)value.text[length - 1]))
         length--;
     value.text[length > 0 ? length : 0] = '\0';
@@ -57,6 +65,19 @@ int rm_sysfs_int(const char *folder, const char *name)
     double number = rm_sysfs_number(folder, name);
 
     return number <= INT_MAX ? (int)number : -1;
+}
+
+/* The name comes first, then the read-only fields. Each of these has a header of three bytes. */
+struct rm_sysfs_text rm_sysfs_vpd(const char *device, const char *keyword)
+{
+    unsigned char vpd[1024] = { 0 };
+    ssize_t length = read_start(device, "vpd", vpd, sizeof(vpd));
+
+    for (ssize_t at = 6 + vpd[1] + 256 * vpd[2]; at + 3 <= length && at + 3 + vpd[at + 2] <= length;
+         at += 3 + vpd[at + 2])
+        if (memcmp(vpd + at, keyword, 2) == 0)
+            return rm_sysfs_path("%.*s", vpd[at + 2], (const char *)vpd + at + 3);
+    return (struct rm_sysfs_text){ "" };
 }
 
 bool rm_sysfs_has(const char *folder, const char *name)

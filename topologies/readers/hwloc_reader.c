@@ -166,11 +166,13 @@ static bool read_gpu(struct reader *r, const struct rm_element *device, struct r
     return attach(r, device, &gpu->slot);
 }
 
+/* An SMI device only manages the planes of a multi-plane port. */
 static bool is_verbs_device(const struct reader *r, const struct rm_element *os)
 {
     int type = rm_element_int(os, "osdev_type");
 
-    return has_type(os, "OSDev") && *rm_element_get(os, "name") && type > 0 &&
+    return has_type(os, "OSDev") && *rm_element_get(os, "name") &&
+           !rm_text_starts(rm_element_get(os, "name"), "smi") && type > 0 &&
            (r->format == 2 ? type == V2_OPENFABRICS : type & V3_OPENFABRICS);
 }
 
@@ -220,6 +222,7 @@ static bool read_nic(struct reader *r, const struct rm_element *device, struct r
     struct pci_type type = read_type(device);
     size_t before = r->host->nic_count;
     struct rm_nic port = { .slot = slot,
+                           .dma = rm_slot_unknown(),
                            .name = slot.pci,
                            .port = 1,
                            .layer = rm_pci_link_layer(type.class_code),

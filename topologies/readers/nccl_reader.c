@@ -79,6 +79,32 @@ static bool read_nets(struct reader *r, const struct rm_element *element,
     return true;
 }
 
+/*
+ * NCCL lists a data-direct port as NAME_dma, at its DMA function's address. The port's own address
+ * is in the file only under NCCL_IB_DATA_DIRECT=2, which lists the port twice.
+ */
+static void read_data_direct(struct rm_host *host)
+{
+    for (size_t i = host->nic_count; i--;) {
+        struct rm_nic *nic = &host->nics[i];
+
+        if (!rm_text_ends(nic->name, "_dma"))
+            continue;
+
+        const char *name = rm_names_keepf(&host->strings, "%.*s",
+                                          (int)(strlen(nic->name) - strlen("_dma")), nic->name);
+        int listed = rm_host_find_nic(host, name);
+        struct rm_nic *port = listed < 0 ? nic : &host->nics[listed];
+
+        port->name = name;
+        port->data_direct = true;
+        port->dma = nic->slot;
+        nic->slot.pci_id = NULL;
+        if (port != nic)
+            rm_host_remove_nic(host, i);
+    }
+}
+
 static bool read_gpu(struct reader *r, const struct rm_element *pci, const struct rm_slot *slot)
 {
     const struct rm_element *element = rm_element_child(pci, "gpu");
@@ -289,6 +315,7 @@ bool rm_read_nccl_xml(struct rm_host *host, const struct rm_xml *xml, const stru
     for (size_t i = 0; host->nvlink_domain_gpus >= 0 && i < xml->count; i++)
         host->nvlink_domain_gpus += rm_element_is(&xml->elements[i], "gpu");
     read_links(&reader);
+    read_data_direct(host);
     if (!live)
         check_first_cpu(&reader);
     return true;

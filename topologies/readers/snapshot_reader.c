@@ -92,8 +92,10 @@ static bool read_gpu(struct rm_host *host, const json_t *item, struct rm_error *
 static bool read_nic(struct rm_host *host, const json_t *item, struct rm_error *err)
 {
     struct rm_nic *nic = rm_host_add_nic(host, NULL, 1);
+    const json_t *dma = json_object_get(item, "dma");
 
     if (!read_slot(host, item, &nic->slot, host->bridge_count, err) ||
+        (json_is_object(dma) && !read_slot(host, dma, &nic->dma, host->bridge_count, err)) ||
         !rm_fields_read(item, nic, rm_nic_fields, &host->strings, err))
         return false;
     if (!nic->name || !*nic->name)

@@ -48,6 +48,7 @@ void rm_sim_shuffle_devices(struct rm_host *host, struct rm_random *random)
         struct rm_nic *nic = &host->nics[i], *other = rails[rm_random_below(random, count)];
 
         swap_slots(&nic->slot, &other->slot);
+        swap_bytes(&nic->dma, &other->dma, sizeof(nic->dma));
         swap_bytes(nic->stated_paths, other->stated_paths, sizeof(nic->stated_paths));
     }
     for (size_t i = 1; i < host->gpu_count; i++)
@@ -62,6 +63,7 @@ void rm_sim_flatten(struct rm_host *host)
     }
     for (size_t i = 0; i < host->nic_count; i++) {
         host->nics[i].slot.numa = host->nics[i].slot.bridge = -1;
+        host->nics[i].dma.numa = host->nics[i].dma.bridge = -1;
         memset(host->nics[i].stated_paths, 0, sizeof(host->nics[i].stated_paths));
     }
     host->bridge_count = 0;
@@ -89,8 +91,10 @@ bool rm_sim_swap_sockets(struct rm_host *host)
             nodes[count++] = host->numas[i].id;
     for (size_t i = 0; i < host->gpu_count; i++)
         mirror(&host->gpus[i].slot, nodes, count);
-    for (size_t i = 0; i < host->nic_count; i++)
+    for (size_t i = 0; i < host->nic_count; i++) {
         mirror(&host->nics[i].slot, nodes, count);
+        mirror(&host->nics[i].dma, nodes, count);
+    }
     for (size_t i = 0; i < host->bridge_count; i++)
         mirror(&host->bridges[i].slot, nodes, count);
     return count > 1;

@@ -111,6 +111,11 @@ static bool is_staged(const struct rm_sim_cluster *cluster, const struct rm_end 
     return in_gpu(end) && rm_sim_port(cluster, end)->staged;
 }
 
+static bool is_direct(const struct rm_sim_cluster *cluster, const struct rm_end *end)
+{
+    return in_gpu(end) && !is_staged(cluster, end) && nic_of(cluster, end)->data_direct;
+}
+
 static bool is_far(const struct rm_sim_cluster *cluster, const struct rm_end *end, int numa)
 {
     int home = nic_of(cluster, end)->slot.numa;
@@ -237,11 +242,17 @@ static void use_host(struct traffic *traffic, const struct rm_end *end, int dire
 {
     const struct rm_sim_cluster *cluster = traffic->cluster;
     const struct rm_sim_host *host = &cluster->hosts[end->host];
-    const struct rm_slot *slot = &nic_of(cluster, end)->slot;
+    const struct rm_nic *nic = nic_of(cluster, end);
+    const struct rm_slot *slot = is_direct(cluster, end) ? rm_nic_gpu_slot(nic) : &nic->slot;
     int top = -1, numa = memory_numa(cluster, end);
 
-    use(traffic, nic_link(host, end->nic) + NIC_PCIE + (size_t)direction,
-        rm_sim_pcie_bytes_per_s(slot), 1);
+    /* Data-direct does not cross the card's own link, and its other links are unknown without the
+     * function. */
+    if (is_direct(cluster, end) && !nic->dma.pci)
+        return;
+    if (!is_direct(cluster, end))
+        use(traffic, nic_link(host, end->nic) + NIC_PCIE + (size_t)direction,
+            rm_sim_pcie_bytes_per_s(slot), 1);
     if (cluster->uniform_paths)
         return;
     if (in_gpu(end)) {

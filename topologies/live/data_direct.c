@@ -1,0 +1,141 @@
+/*
+ * On a GB300 tray a ConnectX-8 hangs off the CPU by a link that is slower than its port, and
+ * reaches its GPU through a separate DMA function on the GPU's switch. Firmware says which card a
+ * function belongs to, and the order of their addresses need not.
+ */
+#include <limits.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "topologies/live/discovery.h"
+#include "topologies/live/library.h"
+
+struct calls {
+    void **(*list)(int *count);
+    void (*free_list)(void **devices);
+    const char *(*name)(void *device);
+    void *(*open)(void *device);
+    int (*close)(void *context);
+    int (*dma_path)(void *context, char *path, size_t size);
+};
+
+static const struct rm_symbol verbs_symbols[] = {
+    { "ibv_get_device_list", offsetof(struct calls, list) },
+    { "ibv_free_device_list", offsetof(struct calls, free_list) },
+    { "ibv_get_device_name", offsetof(struct calls, name) },
+    { "ibv_open_device", offsetof(struct calls, open) },
+    { "ibv_close_device", offsetof(struct calls, close) },
+    { 0 },
+};
+
+static const struct rm_symbol mlx5_symbols[] = {
+    { "mlx5dv_get_data_direct_sysfs_path", offsetof(struct calls, dma_path) },
+    { 0 },
+};
+
+static void assign(struct rm_host *host, const struct rm_nic *port, const char *function)
+{
+    for (struct rm_nic *nic = host->nics; nic < host->nics + host->nic_count; nic++) {
+        if (!nic->data_direct && rm_nic_same_card(nic, port)) {
+            nic->data_direct = true;
+            rm_discover_slot(host, rm_sysfs_resolve(function, "").text, false, &nic->dma);
+        }
+    }
+}
+
+static void ask_libmlx5(struct rm_host *host, const char *root)
+{
+    struct calls calls;
+    void **devices = NULL;
+
+    if (rm_library_open("libibverbs.so.1", verbs_symbols, &calls) &&
+        rm_library_open("libmlx5.so.1", mlx5_symbols, &calls))
+        devices = calls.list(NULL);
+    for (void **device = devices; device && *device; device++) {
+        int nic = rm_host_find_nic(host, calls.name(*device));
+        void *context = nic < 0 || host->nics[nic].data_direct ? NULL : calls.open(*device);
+        char path[PATH_MAX] = "";
+
+        if (!context)
+            continue;
+        if (calls.dma_path(context, path, sizeof(path) - 1) == 0)
+            assign(host, &host->nics[nic], rm_sysfs_path("%s/sys/%s", root, path).text);
+        calls.close(context);
+    }
+    if (devices)
+        calls.free_list(devices);
+}
+
+/* A ConnectX-8 or -9. All recent virtual functions have one PCI ID, but the -8 has firmware 40.x. */
+static bool may_have_a_function(const struct rm_nic *nic)
+{
+    if (rm_text_equal(nic->slot.pci_id, "15b3:101e"))
+        return nic->gbps > 400 || rm_text_starts(rm_or_empty(nic->firmware), "40.");
+    return rm_text_equal(nic->slot.pci_id, "15b3:1023") || rm_text_equal(nic->slot.pci_id, "15b3:1025");
+}
+
+/* A card and its DMA function have one UUID in the field V3, as rdma-core's rdma_topo expects. */
+static void pair_by_vpd(struct rm_host *host, const char *root, const char *function)
+{
+    struct rm_sysfs_text uuid = rm_sysfs_vpd(function, "V3");
+
+    for (size_t i = 0; *uuid.text && i < host->nic_count; i++) {
+        const struct rm_nic *nic = &host->nics[i];
+        struct rm_sysfs_text card =
+            rm_sysfs_path("%s/sys/class/infiniband/%s/device", root, nic->name);
+
+        if (!nic->data_direct && may_have_a_function(nic) &&
+            strcmp(rm_sysfs_vpd(card.text, "V3").text, uuid.text) == 0) {
+            assign(host, nic, function);
+            return;
+        }
+    }
+}
+
+static bool is_assigned(const struct rm_host *host, const char *function)
+{
+    for (size_t i = 0; i < host->nic_count; i++)
+        if (host->nics[i].dma.pci && rm_text_ends(function, host->nics[i].dma.pci))
+            return true;
+    return false;
+}
+
+/* Whether the card is on no GPU's switch, and its link is not known to carry all its ports. */
+static bool needs_a_function(const struct rm_host *host, size_t nic)
+{
+    const struct rm_nic *port = &host->nics[nic];
+    double gbps = 0;
+
+    for (size_t gpu = 0; gpu < host->gpu_count; gpu++)
+        if (rm_host_path(host, gpu, nic) == RM_PATH_PIX ||
+            rm_host_path(host, gpu, nic) == RM_PATH_PXB)
+            return false;
+    for (const struct rm_nic *other = host->nics; other < host->nics + host->nic_count; other++)
+        if (rm_nic_same_card(port, other) && (other == port || !other->virtual_function))
+            gbps += other->gbps;
+    return !(rm_slot_bytes_per_s(&port->slot) >= gbps * 1e9 / 8);
+}
+
+static void mark_possible_owners(struct rm_host *host, int numa)
+{
+    for (size_t i = 0; i < host->nic_count; i++) {
+        struct rm_nic *nic = &host->nics[i];
+
+        if (may_have_a_function(nic) && (numa < 0 || nic->slot.numa < 0 || numa == nic->slot.numa) &&
+            needs_a_function(host, i))
+            nic->data_direct = true;
+    }
+}
+
+void rm_discover_data_direct(struct rm_host *host, const char *root,
+                             const struct rm_names *functions)
+{
+    if (functions->count)
+        ask_libmlx5(host, root);
+    for (size_t i = 0; i < functions->count; i++)
+        if (!is_assigned(host, functions->items[i]))
+            pair_by_vpd(host, root, functions->items[i]);
+    for (size_t i = 0; i < functions->count; i++)
+        if (!is_assigned(host, functions->items[i]))
+            mark_possible_owners(host, rm_sysfs_int(functions->items[i], "numa_node"));
+}
