@@ -52,6 +52,13 @@ static bool has_unknown_path(const struct rm_placing *placing, const struct rm_r
            placing->placement->rail_count > 1;
 }
 
+static bool has_unknown_function(const struct rm_placing *placing, const struct rm_rank *rank)
+{
+    const struct rm_nic *nic = main_nic(placing, rank);
+
+    return rank->gpu >= 0 && nic && nic->data_direct && !nic->dma.pci;
+}
+
 static bool has_far_cores(const struct rm_placing *placing, const struct rm_rank *rank)
 {
     (void)placing;
@@ -80,6 +87,9 @@ static const struct rank_check {
       "Load nvidia-peermem, or use a kernel and driver with dma-buf; see `railmap doctor`." },
     { RM_ID_PATHS_UNKNOWN, has_unknown_path,
       "the path to the NIC is unknown, so the NICs were simply divided evenly." },
+    { RM_ID_PATHS_UNKNOWN, has_unknown_function,
+      "the NIC's data-direct function is unidentified, so it may be on another GPU's switch.",
+      "Use a libmlx5 and a kernel with data-direct, or plan from a snapshot that root took." },
     { RM_ID_CPUS_FAR, has_far_cores,
       "the GPU's NUMA node has no free core, so a farther one is used." },
     { RM_ID_NUMA_UNKNOWN, has_unknown_node,
@@ -145,8 +155,7 @@ static void check_switch(const struct rm_placing *placing, int bridge)
         bool gpu_below = rank->gpu >= 0 && is_below(host, &host->gpus[rank->gpu].slot, bridge);
         const struct rm_nic *nic = main_nic(placing, rank);
 
-        if (!nic || isnan(rank->bytes_per_s) ||
-            (rank->gpu >= 0 && nic->data_direct && !nic->dma.pci))
+        if (!nic || isnan(rank->bytes_per_s) || has_unknown_function(placing, rank))
             continue;
         if (gpu_below !=
             is_below(host, rank->gpu >= 0 ? rm_nic_gpu_slot(nic) : &nic->slot, bridge)) {

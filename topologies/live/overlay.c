@@ -2,16 +2,16 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "topologies/builder.h"
 #include "topologies/consistency.h"
 #include "topologies/live/discovery.h"
 #include "topologies/machines.h"
+#include "topologies/nccl_conf.h"
 #include "topologies/readers/readers.h"
 #include "topologies/readers/xml.h"
 #include "topologies/source.h"
-
-static const char nccl_default_file[] = "/var/run/nvidia-topologyd/virtualTopology.xml";
 
 bool rm_is_virtual_machine(const char *root)
 {
@@ -43,9 +43,12 @@ static struct rm_host *load_file(struct rm_host *host, const char *path)
     struct rm_host *file = rm_host_create(path);
     struct rm_error err = { 0 };
     struct rm_xml xml = { 0 };
-    struct rm_input input;
+    struct rm_input input = { 0 };
 
-    if (!rm_input_load(&input, strcmp(path, "-") ? path : "./-", RM_TOPOLOGY_LIMIT_BYTES, &err) ||
+    if (rm_file_is_special(path))
+        rm_reject(&err, "%s is a pipe or a device, which is left for NCCL to read", path);
+    if (err.status ||
+        !rm_input_load(&input, strcmp(path, "-") ? path : "./-", RM_TOPOLOGY_LIMIT_BYTES, &err) ||
         !rm_xml_parse(&xml, &input, &err) || !rm_read_nccl_xml(file, &xml, host, &err)) {
         rm_warn(&host->warnings, RM_ID_TOPOLOGY_FILE_UNUSABLE,
                 "NCCL's topology file is not used: %s.", err.text);
@@ -158,12 +161,12 @@ static void mark_layout_unknown(struct rm_host *host)
 void rm_discover_layout(struct rm_host *host, const char *root, const struct rm_variables *settings,
                         bool quick)
 {
-    struct rm_sysfs_text fallback = rm_sysfs_path("%s%s", root, nccl_default_file);
+    struct rm_sysfs_text fallback = rm_sysfs_path("%s%s", root, RM_NCCL_DEFAULT_TOPOLOGY);
     const char *path = rm_variables_get(settings, "NCCL_TOPO_FILE");
     struct rm_host *machine = rm_machine_matching(host), *file = NULL;
     bool flat = is_flat(host, root);
 
-    if (!path && rm_sysfs_has(root, nccl_default_file))
+    if (!path && rm_sysfs_has(root, RM_NCCL_DEFAULT_TOPOLOGY))
         path = fallback.text;
     if (path && *path && (flat || !quick))
         file = load_file(host, path);

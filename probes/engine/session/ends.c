@@ -147,12 +147,13 @@ bool rm_session_gpu_limits_port(const struct rm_session *session, const struct r
     const struct rm_host *host = topology(session, end->host);
     const struct rm_nic *nic = &host->nics[end->nic];
     const struct rm_slot *slot = &host->gpus[end->memory.index].slot;
-    int top = rm_host_common_bridge(host, slot, &nic->slot);
+    int top = rm_host_common_bridge(host, slot, rm_nic_gpu_slot(nic));
     double least = rm_slot_bytes_per_s(slot);
 
     for (int up = slot->bridge; up >= 0 && up != top; up = host->bridges[up].slot.bridge)
         least = fmin(least, rm_slot_bytes_per_s(&host->bridges[up].slot));
-    return least < fmin(nic->gbps * 1e9 / 8, rm_slot_bytes_per_s(&nic->slot));
+    return least <
+           fmin(nic->gbps * 1e9 / 8, nic->data_direct ? NAN : rm_slot_bytes_per_s(&nic->slot));
 }
 
 bool rm_session_is_software(const struct rm_session *session, const struct rm_end *end)
