@@ -37,3 +37,7 @@ endforeach()
 foreach(part nullverbs nvml cuda nccl alltoall)
   add_subdirectory(support/${part})
 endforeach()
+
+if(RAILMAP_HAVE_VERBS)
+  add_subdirectory(../lab/softnic softnic)
+endif()
