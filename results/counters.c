@@ -7,27 +7,6 @@
 #include "base/text.h"
 #include "results/probe_names.h"
 
-/*
- * Transport counters (retries, timeouts, packets out of sequence) and discards are not here: they
- * also rise on the healthy partner of a bad port.
- */
-static const struct rm_link_counter link_counters[] = {
-    { "link_downed", RM_ID_FLAPPING_PORT, 1, 0xff },
-    { "link_error_recovery", RM_ID_PORT_ERRORS, 1, 0xff },
-    { "local_link_integrity_errors", RM_ID_PORT_ERRORS, 1, 0xf },
-    { "excessive_buffer_overrun_errors", RM_ID_PORT_ERRORS, 1, 0xf },
-    { "symbol_error", RM_ID_PORT_ERRORS, 10, 0xffff },
-    { "port_rcv_errors", RM_ID_PORT_ERRORS, 10, 0xffff },
-};
-
-const struct rm_link_counter *rm_link_counter(const char *name)
-{
-    for (size_t i = 0; i < RM_COUNT(link_counters); i++)
-        if (rm_text_equal(name, link_counters[i].name))
-            return &link_counters[i];
-    return NULL;
-}
-
 struct rm_counter_sum *rm_counters_sum(const struct rm_run *run, size_t *count)
 {
     struct rm_counter_sum *counters = NULL;

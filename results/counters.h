@@ -1,17 +1,7 @@
-/* The error counters that blame a port, and how much of a run they were read over. */
+/* What the ports' counters rose by, and how much of a run they were read over. */
 #pragma once
 
 #include "results/run.h"
-
-struct rm_link_counter {
-    const char *name;
-    enum rm_finding_id kind;
-    double least; /* the rise that is a fault: a healthy link may show an occasional error */
-    double most;  /* the value at which an InfiniBand counter stops */
-};
-
-/* NULL for a counter that blames no port by itself. */
-const struct rm_link_counter *rm_link_counter(const char *name);
 
 /* One counter of one port, over the notes of every reading and every launch. */
 struct rm_counter_sum {

@@ -8,6 +8,7 @@
 #include "diagnosis/cluster/cluster_internal.h"
 #include "results/bins.h"
 #include "results/counters.h"
+#include "topologies/port_counters.h"
 
 enum { COUNTERS_NAMED = 8 };
 
@@ -140,15 +141,18 @@ static void take_counters(struct rm_cluster_context *context)
 
     for (size_t i = 0; i < count; i++) {
         const struct rm_finding *noted = &counters[i].note->finding;
-        const struct rm_link_counter *link =
-            noted->host && noted->nic ? rm_link_counter(noted->id) : NULL;
+        const struct rm_port_counter *known = rm_port_counter_named(noted->id);
+        bool link = known && known->least && noted->host && noted->nic;
 
-        if (link && counters[i].rise >= link->least) {
-            rm_cluster_report(context, link->kind, noted->host, noted->nic,
-                              "%s %s %s: %s rose by %.0f during the tests.", noted->host,
-                              noted->nic,
-                              link->kind == RM_ID_PORT_ERRORS ? "counts errors" : "lost its link",
-                              noted->id, counters[i].rise);
+        if (known && known->meaning == RM_COUNTS_CONGESTION)
+            continue;
+        if (link && counters[i].rise >= known->least) {
+            bool errors = known->meaning == RM_COUNTS_LINK_ERRORS;
+
+            rm_cluster_report(
+                context, errors ? RM_ID_PORT_ERRORS : RM_ID_FLAPPING_PORT, noted->host, noted->nic,
+                "%s %s %s: %s rose by %.0f during the tests.", noted->host, noted->nic,
+                errors ? "counts errors" : "lost its link", noted->id, counters[i].rise);
         } else if (link && counters[i].stuck) {
             stuck += doubt_port(context, noted->host, noted->nic);
             example = example ? example : counters[i].stuck;
@@ -161,7 +165,8 @@ static void take_counters(struct rm_cluster_context *context)
         rm_cluster_report(context, RM_ID_COUNTERS_UNREAD, NULL, NULL,
                           "Errors would not show on %zu port%s. %s", stuck, rm_plural(stuck),
                           example)
-            ->remedy = "Clear the counters with perfquery -R, and start a new run.";
+            ->remedy =
+            "Start a new run; on InfiniBand, first clear the counters with perfquery -R.";
     if (list.text)
         rm_warn(&context->diagnosis->warnings, RM_ID_COUNTERS_ROSE,
                 "Counters that blame no port by themselves rose during the tests: %s.", list.text);

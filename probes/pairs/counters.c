@@ -1,5 +1,5 @@
 /*
- * The ports' error counters, read before the tests, between their rounds and after them. Only
+ * The ports' counters, read before the tests, between their rounds and after them. Only
  * readings of one launch are compared: between two launches a counter may be cleared, or rise for a
  * reason that is no fault, such as a switch that restarts.
  */
@@ -8,8 +8,10 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "probes/pairs/pairs_internal.h"
+#include "topologies/port_counters.h"
 
 /* Between two readings, the tests run for at least this many times as long as one takes. */
 enum { TESTS_PER_READING = 20 };
@@ -18,6 +20,7 @@ enum { TESTS_PER_READING = 20 };
 struct port {
     json_t *last;
     json_t *risen, *noted; /* in this launch, and how much of that the run holds */
+    bool reset, gap_noted; /* a counter that can blame it fell; the run says what may be missed */
 };
 
 struct rm_counter_watch {
@@ -29,6 +32,14 @@ struct rm_counter_watch {
 static double count_of(const json_t *counts, const char *name)
 {
     return json_number_value(json_object_get(counts, name));
+}
+
+/* NULL for a counter that blames no port by itself. */
+static const struct rm_port_counter *link_counter(const char *name)
+{
+    const struct rm_port_counter *counter = rm_port_counter_named(name);
+
+    return counter && counter->least ? counter : NULL;
 }
 
 static struct rm_note port_note(const struct rm_pairs *pairs, const struct rm_end *end,
@@ -56,6 +67,7 @@ static void add_rises(struct port *port, json_t *counts)
         /* A counter that fell was cleared, as a fabric's manager does from time to time. */
         double rise = now < before ? now : now - before;
 
+        port->reset |= now < before && link_counter(name);
         if (rise > 0 && json_object_get(port->last, name))
             json_object_set_new(port->risen, name, json_real(count_of(port->risen, name) + rise));
     }
@@ -70,12 +82,13 @@ static bool note_rises(struct rm_pairs *pairs, const struct rm_end *end, struct 
     json_t *risen;
 
     json_object_foreach (port->risen, name, risen) {
-        const struct rm_link_counter *link = rm_link_counter(name);
+        const struct rm_port_counter *known = rm_port_counter_named(name);
         struct rm_note note = port_note(pairs, end, name);
         double noted = count_of(port->noted, name);
+        double enough = !known || known->meaning == RM_COUNTS_LOSSES ? 1 : known->least;
 
         note.value = json_number_value(risen) - noted;
-        if (note.value == 0 || (!at_end && noted >= (link ? link->least : 1)))
+        if (note.value == 0 || (!at_end && noted >= enough))
             continue;
 
         char *message = rm_format("%s %s: %s rose by %.0f.", note.finding.host, note.finding.nic,
@@ -101,8 +114,8 @@ static bool note_stuck(struct rm_pairs *pairs, const struct rm_end *end, const s
     json_t *last;
 
     json_object_foreach (port->last, name, last) {
-        const struct rm_link_counter *link = rm_link_counter(name);
-        bool full = link && json_number_value(last) == link->most;
+        const struct rm_port_counter *link = link_counter(name);
+        bool full = link && link->most && json_number_value(last) == link->most;
 
         if (!full && !(link && at_end && !json_object_get(counts, name)))
             continue;
@@ -138,6 +151,42 @@ static bool take_host(struct rm_pairs *pairs, size_t host, const struct rm_count
     return true;
 }
 
+static const char *gap_of(const struct port *port)
+{
+    if (!port->last)
+        return "the driver shows none in sysfs";
+    return port->reset ? "one was reset during the tests, which hides what it had counted"
+                       : rm_json_get_string(port->last, RM_COUNTERS_GAP);
+}
+
+/* One note for each cause, with the number of ports on which it may hide errors. */
+static bool note_gaps(struct rm_pairs *pairs, struct rm_error *err)
+{
+    json_t *causes = json_object(), *count;
+    const char *cause;
+    bool ok = true;
+
+    for (size_t i = 0; i < pairs->host_count * pairs->rail_count; i++) {
+        struct port *port = &pairs->watch->ports[i];
+
+        if (port->gap_noted || !(cause = gap_of(port)) ||
+            !rm_pairs_can_use(pairs, i / pairs->rail_count, i % pairs->rail_count))
+            continue;
+        port->gap_noted = true;
+        json_object_set_new(causes, cause, json_real(count_of(causes, cause) + 1));
+    }
+    json_object_foreach (causes, cause, count) {
+        size_t ports = (size_t)json_number_value(count);
+
+        ok = ok && rm_session_note(pairs->session, rm_note_blank(RM_NOTE_SKIP, "no-counters"), err,
+                                   "Error counters, on %zu port%s: %s. Read them on the host or at "
+                                   "the switch.",
+                                   ports, rm_plural(ports), cause);
+    }
+    json_decref(causes);
+    return ok;
+}
+
 /* If the testbed fails, the rises that earlier readings found are still noted. */
 static bool take_reading(struct rm_pairs *pairs, bool at_end, struct rm_error *err)
 {
@@ -163,22 +212,8 @@ static bool take_reading(struct rm_pairs *pairs, bool at_end, struct rm_error *e
         free(counters[host]);
     }
     free(counters);
-    return read && noted &&
+    return read && noted && note_gaps(pairs, err) &&
            (pairs->watch->owed || rm_counters_mark(pairs->session->run, true, err));
-}
-
-static bool note_ports_without(struct rm_pairs *pairs, struct rm_error *err)
-{
-    size_t without = 0;
-
-    for (size_t host = 0; host < pairs->host_count; host++)
-        for (size_t rail = 0; rail < pairs->rail_count; rail++)
-            without += rm_pairs_can_use(pairs, host, rail) &&
-                       !pairs->watch->ports[host * pairs->rail_count + rail].last;
-    return !without ||
-           rm_session_note(pairs->session, rm_note_blank(RM_NOTE_SKIP, "no-counters"), err,
-                           "Error counters, on %zu port%s: the driver shows none in sysfs.",
-                           without, rm_plural(without));
 }
 
 bool rm_pairs_start_counters(struct rm_pairs *pairs, struct rm_error *err)
@@ -186,7 +221,7 @@ bool rm_pairs_start_counters(struct rm_pairs *pairs, struct rm_error *err)
     pairs->watch = rm_alloc(1, sizeof(*pairs->watch));
     pairs->watch->ports = rm_alloc(pairs->host_count * pairs->rail_count, sizeof(struct port));
     pairs->watch->owed = rm_counters_next_unread(pairs->session->run, &(size_t){ 0 });
-    return take_reading(pairs, false, err) && note_ports_without(pairs, err);
+    return take_reading(pairs, false, err);
 }
 
 static bool test_alone(struct rm_pairs *pairs, struct rm_trial labels, struct rm_error *err)

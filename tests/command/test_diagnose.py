@@ -238,12 +238,18 @@ PORT = {"host": "h0001", "nic": "mlx5_0"}
     ([note("counter", "symbol_error", value=500, **PORT)], "fail", ["port-errors h0001 mlx5_0"]),
     ([note("counter", "symbol_error", value=1, **PORT)], "pass", []),
     ([note("counter", "local_ack_timeout_err", value=500, **PORT)], "pass", []),
+    ([note("counter", "rx_crc_errors", value=10, **PORT)], "fail", ["port-errors h0001 mlx5_0"]),
+    ([note("counter", "rx_roce_errors", value=10, **PORT)], "fail", ["port-errors h0001 mlx5_0"]),
+    ([note("counter", "eth1/carrier_down_count", value=1, **PORT)], "fail",
+     ["flapping-port h0001 mlx5_0"]),
+    ([note("counter", name, value=1e9, **PORT) for name in (
+        "to_retransmits", "seq_err_naks_rcvd", "rx_roce_discards", "port_xmit_wait")], "pass", []),
     (host_records(lambda host: MEMLOCK if host == "h0002" else {}), "fail", ["odd-doctor h0002"]),
     (host_records(lambda host: MEMLOCK), "pass", []),
     (copies(340, 360), "pass", []),
     (copies(300, 360), "fail", ["slow-gpu-to-gpu h0002"]),
     (copies(300, 300), "fail", ["copy-below-mark"]),
-], ids=range(17))
+], ids=range(21))
 def test_what_else_a_run_records_enters_the_verdict(tmp_path: Path, records: list[Any],
                                                     verdict: str, findings: list[str]) -> None:
     run("railmap", "import", write(tmp_path, invent(4, 2, {})), "-o", tmp_path / "run")

@@ -33,8 +33,8 @@ static void a_counter_is_judged_by_what_it_can_show(void **state)
     } cases[] = {
         { 5000, 5009, RM_ID_NONE, 4, 0 },
         { 5000, 5010, RM_ID_PORT_ERRORS, 3, 0 },
-        { 5000, 0, RM_ID_NONE, 4, 0 },         /* cleared */
-        { 5000, 10, RM_ID_PORT_ERRORS, 3, 0 }, /* cleared, and risen since */
+        { 5000, 0, RM_ID_NONE, 4, 1 },         /* cleared */
+        { 5000, 10, RM_ID_PORT_ERRORS, 3, 1 }, /* cleared, and risen since */
         { 65535, 65535, RM_ID_COUNTERS_UNREAD, 3, 0 },
         { 65530, 65535, RM_ID_COUNTERS_UNREAD, 3, 0 },
         { 65000, 65535, RM_ID_PORT_ERRORS, 3, 0 },

@@ -19,7 +19,7 @@ struct rm_port_traffic rm_port_traffic_read(const struct rm_nic *nic)
 {
     struct rm_sysfs_text port =
         rm_sysfs_path("%s/sys/class/infiniband/%s/ports/%d", rm_sysfs_root(), nic->name, nic->port);
-    /* InfiniBand counts words of four bytes, EFA bytes, and Soft-RoCE only packets. */
+    /* InfiniBand counts words of four bytes, EFA and bnxt_re bytes, and Soft-RoCE only packets. */
     double bytes = 4 * rm_sysfs_number(port.text, "counters/port_xmit_data");
 
     return (struct rm_port_traffic){

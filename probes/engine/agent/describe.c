@@ -5,8 +5,9 @@
 #include "probes/engine/agent/agent_internal.h"
 #include "probes/engine/cores.h"
 #include "probes/engine/memory/gpu.h"
+#include "topologies/activity.h"
 #include "topologies/builder.h"
-#include "topologies/live/sysfs.h"
+#include "topologies/port_counters.h"
 #include "topologies/snapshot.h"
 
 static json_t *member_object(json_t *object, const char *key)
@@ -124,61 +125,6 @@ json_t *rm_agent_describe(struct rm_agent *agent, const json_t *request,
                      "stall_s", rm_engine_patience_s(&agent->options));
 }
 
-static double read_counter(const struct rm_nic *nic, const char *folder, const char *name)
-{
-    return rm_sysfs_number(
-        rm_sysfs_path("/sys/class/infiniband/%s/ports/%d/%s", nic->name, nic->port, folder).text,
-        name);
-}
-
-/* The standard counter is in units of four bytes. Soft-RoCE counts only packets. */
-static json_t *read_sent(const struct rm_nic *nic)
-{
-    double bytes = 4 * read_counter(nic, "counters", "port_xmit_data");
-
-    return rm_json_real(isnan(bytes) ? read_counter(nic, "hw_counters", "sent_pkts") : bytes);
-}
-
-static void add_errors(json_t *errors, const struct rm_nic *nic, const char *folder,
-                       const char *const *names)
-{
-    for (; *names; names++) {
-        double count = read_counter(nic, folder, *names);
-
-        if (count >= 0 && count < 0x1p53)
-            json_object_set_new(errors, *names, json_integer((json_int_t)count));
-    }
-}
-
-static json_t *read_errors(const struct rm_nic *nic)
-{
-    static const char *const link_errors[] = {
-        "symbol_error",
-        "link_error_recovery",
-        "link_downed",
-        "port_rcv_errors",
-        "port_rcv_remote_physical_errors",
-        "port_rcv_constraint_errors",
-        "port_xmit_discards",
-        "port_xmit_constraint_errors",
-        "local_link_integrity_errors",
-        "excessive_buffer_overrun_errors",
-        NULL,
-    };
-    static const char *const driver_errors[] = {
-        "local_ack_timeout_err", "packet_seq_err",     "rx_icrc_encapsulated",
-        "link_downed",           "retry_exceeded_err", NULL,
-    };
-    json_t *errors = json_object();
-
-    add_errors(errors, nic, "counters", link_errors);
-    add_errors(errors, nic, "hw_counters", driver_errors);
-    if (json_object_size(errors))
-        return errors;
-    json_decref(errors);
-    return NULL;
-}
-
 json_t *rm_agent_count(struct rm_agent *agent, const json_t *request,
                        const struct rm_deadlines *deadlines)
 {
@@ -187,9 +133,11 @@ json_t *rm_agent_count(struct rm_agent *agent, const json_t *request,
     (void)request, (void)deadlines;
     for (size_t i = 0; i < agent->host->nic_count; i++) {
         const struct rm_nic *nic = &agent->host->nics[i];
+        struct rm_port_traffic traffic = rm_port_traffic_read(nic);
+        double sent = isnan(traffic.sent_bytes) ? traffic.sent_packets : traffic.sent_bytes;
 
-        json_array_append_new(
-            ports, json_pack("{s:o, s:o?}", "sent", read_sent(nic), "errors", read_errors(nic)));
+        json_array_append_new(ports, json_pack("{s:o, s:o}", "sent", rm_json_real(sent), "errors",
+                                               rm_port_counters_read(nic)));
     }
     return ports;
 }
