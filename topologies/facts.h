@@ -5,6 +5,7 @@
 
 #include "base/variables.h"
 #include "topologies/live/gids.h"
+#include "topologies/live/gpu_health.h"
 
 enum rm_iommu { RM_IOMMU_UNSEEN, RM_IOMMU_OFF, RM_IOMMU_PASSTHROUGH, RM_IOMMU_TRANSLATING };
 
@@ -15,7 +16,14 @@ struct rm_port_facts {
     enum rm_gid_kind gid; /* the best in its table */
     int gid_index;
     enum rm_gid_kind chosen_gid; /* the one at NCCL_IB_GID_INDEX */
+
+    bool pkeys_seen;
+    int pkey;            /* the one that NCCL uses, or -1 if the table has no such entry */
+    int full_pkey_index; /* NCCL's if that is a full member, else the first that is, or -1 */
+    enum rm_tristate data_direct; /* the driver names the port's DMA function */
 };
+
+enum { RM_PKEY_PARTITION_BITS = 0x7fff };
 
 struct rm_interface {
     const char *name;
@@ -29,6 +37,10 @@ struct rm_facts {
     bool verbs_library;
     const char *verbs_fault;     /* why it did not load */
     struct rm_port_facts *ports; /* one for each of the host's NICs */
+    bool data_direct_library;    /* libmlx5 has the calls for it */
+    long pkey_index;             /* the one that NCCL uses */
+
+    struct rm_gpu_health *gpus; /* one for each of the host's GPUs */
 
     size_t bare_adapters; /* InfiniBand, ConnectX or EFA cards with no verbs device */
 
@@ -36,7 +48,9 @@ struct rm_facts {
     const char *acs_bridge; /* the first that does */
     enum rm_iommu iommu;
     bool peermem;
-    enum rm_tristate gpu_dmabuf; /* the GPU driver can export its memory */
+    enum rm_tristate gpu_dmabuf;   /* the GPU driver can export its memory */
+    enum rm_tristate peer_mapping; /* NVIDIA's driver has PeerMappingOverride */
+    bool gdrcopy;
 
     double memlock_bytes;  /* infinite if there is no limit */
     bool memlock_exempt;   /* this process has CAP_IPC_LOCK */
@@ -47,6 +61,7 @@ struct rm_facts {
 
     const char *topology_file;       /* the bytes of NCCL_TOPO_FILE */
     const char *topology_file_fault; /* why it is set and could not be read */
+    bool topology_file_is_special;
 
     struct rm_variables settings; /* as NCCL sees them, the whole environment included */
     struct rm_names strings;

@@ -45,8 +45,9 @@ const struct rm_command rm_doctor_command = {
     .name = "doctor",
     .summary = "say what this host, container or job step has and lacks",
     .description =
-        "Checks the verbs library and devices, each port and PCIe link, GPUDirect, the job's "
-        "limits, and the NCCL and UCX settings. Each line is pass, warn, fail or unknown, and has "
+        "Checks the verbs library and devices, each port and PCIe link, GPUDirect, each GPU's "
+        "NVLinks, memory and clocks, the job's limits, and the NCCL and UCX settings. Each line is "
+        "pass, warn, fail or unknown, and has "
         "a remedy. It sends no traffic and needs no root.\n\n"
         "Run it where the job runs: limits, devices and settings differ between a login shell, a "
         "job step and a container. It exits 1 if a check fails.",

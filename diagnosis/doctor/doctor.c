@@ -39,6 +39,17 @@ const char *rm_check_setting(const struct rm_doctor_context *context, const char
     return rm_variables_get(&context->facts->settings, name);
 }
 
+bool rm_check_is_nvidia(const struct rm_gpu *gpu)
+{
+    return !gpu->slot.pci_id || rm_text_starts(gpu->slot.pci_id, "10de:");
+}
+
+bool rm_check_is_mlx5(const struct rm_nic *nic)
+{
+    return nic->driver ? rm_text_starts(nic->driver, "mlx5")
+                       : rm_text_starts(rm_or_empty(nic->slot.pci_id), "15b3:");
+}
+
 static void check_host(struct rm_doctor_context *context, const struct rm_check_row *rows)
 {
     for (context->row = rows; context->row->run; context->row++) {
@@ -65,6 +76,19 @@ static void check_ports(struct rm_doctor_context *context)
     }
 }
 
+static void check_gpus(struct rm_doctor_context *context)
+{
+    for (context->row = rm_gpu_health_checks; context->row->run; context->row++) {
+        for (size_t i = 0; i < context->host->gpu_count; i++) {
+            context->gpu = &context->host->gpus[i];
+            context->health = &context->facts->gpus[i];
+            context->subject = rm_names_keepf(&context->doctor->checks.strings, "GPU%zu", i);
+            if (!context->gpu->hidden && rm_check_is_nvidia(context->gpu))
+                context->row->run(context);
+        }
+    }
+}
+
 static void check_link(struct rm_doctor_context *context, const struct rm_slot *slot,
                        const char *subject)
 {
@@ -77,6 +101,27 @@ static bool link_carries_data(const struct rm_host *host, const struct rm_gpu *g
 {
     return !rm_gpu_has_c2c(gpu) ||
            (gpu->slot.bridge >= 0 && host->bridges[gpu->slot.bridge].is_switch);
+}
+
+static bool is_above(const struct rm_host *host, size_t bridge, const struct rm_slot *slot)
+{
+    int at = slot->bridge;
+
+    while (at >= 0 && (size_t)at != bridge)
+        at = host->bridges[at].slot.bridge;
+    return at >= 0;
+}
+
+/* A Grace GPU reaches the CPU by C2C, so its switch's uplink carries no data of the GPU's. */
+static bool uplink_carries_data(const struct rm_host *host, size_t bridge)
+{
+    for (size_t i = 0; i < host->gpu_count; i++)
+        if (!rm_gpu_has_c2c(&host->gpus[i]) && is_above(host, bridge, &host->gpus[i].slot))
+            return true;
+    for (size_t i = 0; i < host->nic_count; i++)
+        if (host->nics[i].role == RM_ROLE_FABRIC && is_above(host, bridge, &host->nics[i].slot))
+            return true;
+    return false;
 }
 
 static void check_links(struct rm_doctor_context *context)
@@ -94,7 +139,8 @@ static void check_links(struct rm_doctor_context *context)
 
         /* Switches that come from a VM's topology file have no link to read. */
         for (size_t i = 0; i < host->bridge_count; i++)
-            if (host->bridges[i].is_switch && host->bridges[i].slot.lanes > 0)
+            if (host->bridges[i].is_switch && host->bridges[i].slot.lanes > 0 &&
+                uplink_carries_data(host, i))
                 check_link(context, &host->bridges[i].slot, host->bridges[i].slot.pci);
     }
 }
@@ -111,8 +157,11 @@ struct rm_doctor *rm_doctor_examine(const struct rm_host *host, const struct rm_
     check_host(&context, rm_host_checks);
     check_ports(&context);
     check_links(&context);
-    if (host->gpu_count)
+    if (host->gpu_count) {
         check_host(&context, rm_gpu_checks);
+        check_gpus(&context);
+        check_host(&context, rm_gpudirect_checks);
+    }
     check_host(&context, rm_nccl_checks);
     check_host(&context, rm_launch_checks);
     return context.doctor;

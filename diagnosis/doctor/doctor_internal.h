@@ -8,9 +8,11 @@ struct rm_doctor_context {
     const struct rm_facts *facts;
     size_t rails, usable_rails;
 
-    /* Set for the checks of a port, of a PCIe link, and of a setting. */
+    /* Set for the checks of a port, of a GPU, of a PCIe link, and of a setting. */
     const struct rm_nic *nic;
     const struct rm_port_facts *port;
+    const struct rm_gpu *gpu;
+    const struct rm_gpu_health *health;
     const struct rm_slot *slot;
     const char *value;
 
@@ -27,7 +29,8 @@ struct rm_check_row {
 };
 
 extern const struct rm_check_row rm_host_checks[], rm_port_checks[], rm_link_checks[],
-    rm_gpu_checks[], rm_nccl_checks[], rm_launch_checks[];
+    rm_gpu_checks[], rm_gpu_health_checks[], rm_gpudirect_checks[], rm_nccl_checks[],
+    rm_launch_checks[];
 
 /* Adds a line, with the remedy of the row's kind. The message does not repeat the subject. */
 RM_PRINTF(3)
@@ -41,6 +44,9 @@ void rm_check_say(struct rm_doctor_context *context, enum rm_severity status, co
 
 /* Replaces the remedy of the last line. */
 void rm_check_remedy(struct rm_doctor_context *context, const char *remedy);
+
+bool rm_check_is_nvidia(const struct rm_gpu *gpu);
+bool rm_check_is_mlx5(const struct rm_nic *nic);
 
 /* Another setting's value, or NULL. */
 const char *rm_check_setting(const struct rm_doctor_context *context, const char *name);

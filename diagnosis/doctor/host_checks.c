@@ -29,7 +29,7 @@ static void check_devices(struct rm_doctor_context *context)
     if (!host->nic_count && bare) {
         rm_check_fail(context, "No verbs device is seen on the %zu RDMA adapter%s.", bare,
                       rm_plural(bare));
-        rm_check_remedy(context, "Load the driver (`modprobe mlx5_ib` or `modprobe efa`); in a "
+        rm_check_remedy(context, "Load the driver (`modprobe` mlx5_ib, bnxt_re or efa); in a "
                                  "container, use the host's network or an RDMA device plug-in.");
     } else if (!host->nic_count) {
         rm_check_fail(context, "There is no RDMA device.");
@@ -42,11 +42,33 @@ static void check_devices(struct rm_doctor_context *context)
     }
 }
 
+/* A pod also lists the cards of its virtual functions, other pods' functions, and other networks.
+ */
+static bool would_be_a_rail(const struct rm_host *host, const struct rm_nic *nic)
+{
+    for (size_t i = 0; i < host->nic_count && !nic->virtual_function; i++) {
+        const struct rm_nic *rail = &host->nics[i];
+
+        if (rail->role == RM_ROLE_FABRIC && !rail->virtual_function && rail->layer == nic->layer &&
+            !(nic->gbps <= rail->gbps / 2))
+            return true;
+    }
+    return false;
+}
+
 static void check_hidden_ports(struct rm_doctor_context *context)
 {
-    for (size_t i = 0; i < context->host->nic_count && context->rails; i++) {
-        context->subject = rm_host_nic_label(context->host, i);
-        if (context->host->nics[i].hidden)
+    const struct rm_host *host = context->host;
+    size_t gpus = 0;
+
+    /* A job with some of the GPUs, and a rail for each, has its share of the host. */
+    for (size_t i = 0; i < host->gpu_count; i++)
+        gpus += !host->gpus[i].hidden;
+    if (gpus && gpus < host->gpu_count && context->rails >= gpus)
+        return;
+    for (size_t i = 0; i < host->nic_count; i++) {
+        context->subject = rm_host_nic_label(host, i);
+        if (host->nics[i].hidden && would_be_a_rail(host, &host->nics[i]))
             rm_check_warn(context,
                           "It is listed, but its file in /dev/infiniband is missing or forbidden.");
     }
@@ -60,6 +82,8 @@ static void check_memlock(struct rm_doctor_context *context)
         rm_check_unknown(context, "The limit on locked memory could not be read.");
     else if (isinf(bytes))
         rm_check_pass(context, "Locked memory is unlimited.");
+    else if (context->facts->memlock_exempt && rm_check_setting(context, "KUBERNETES_SERVICE_HOST"))
+        rm_check_pass(context, "This pod has IPC_LOCK, so it may lock any amount of memory.");
     else if (context->facts->memlock_exempt)
         rm_check_warn(
             context,

@@ -136,10 +136,14 @@ static void check_transports(struct rm_doctor_context *context)
     bool has_rdma =
         *list == '^' ? !lists(list, "ib") : keeps_any(list, rdma) || keeps_any(list, dc);
     size_t lines = context->doctor->checks.count;
+    bool has_dc = false;
 
+    for (size_t i = 0; i < context->host->nic_count; i++)
+        has_dc |= context->host->nics[i].role == RM_ROLE_FABRIC &&
+                  rm_check_is_mlx5(&context->host->nics[i]);
     if (!has_rdma && context->rails)
         rm_check_warn(context, "It leaves out every RDMA transport.");
-    else if (has_rdma && !keeps_any(list, dc))
+    else if (has_rdma && has_dc && !keeps_any(list, dc))
         rm_check_warn(context, "It leaves out DC, so a large job opens QPs for every peer.");
     if (context->host->gpu_count && !keeps_any(list, gpu))
         rm_check_warn(context, "It leaves out the transports for GPU memory (cuda, rocm).");

@@ -212,7 +212,9 @@ static void check_gid_index(struct rm_doctor_context *context)
 
 static void check_topology_file(struct rm_doctor_context *context)
 {
-    if (context->facts->topology_file_fault)
+    if (context->facts->topology_file_is_special)
+        rm_check_unknown(context, "It is a pipe or a device, which is left for NCCL to read.");
+    else if (context->facts->topology_file_fault)
         rm_check_fail(context, "%.200s cannot be read (%s), and NCCL goes on without it.",
                       context->value, context->facts->topology_file_fault);
     if (!context->facts->topology_file)

@@ -1,6 +1,7 @@
 /* Each rail's device, link and address, and each PCIe link. */
 #include <math.h>
 
+#include "base/text.h"
 #include "base/units.h"
 #include "diagnosis/doctor/doctor_internal.h"
 #include "topologies/consistency.h"
@@ -86,11 +87,80 @@ static void check_gid(struct rm_doctor_context *context)
         rm_check_pass(context, "GID %d is RoCE v2, with an IP address.", port->gid_index);
 }
 
+/* Two limited members of a partition cannot talk to each other. */
+static void check_pkey(struct rm_doctor_context *context)
+{
+    const struct rm_port_facts *port = context->port;
+    enum rm_severity status = context->host->gpu_count ? RM_SEVERITY_FAIL : RM_SEVERITY_WARN;
+    long index = context->facts->pkey_index;
+
+    if (context->nic->layer != RM_LAYER_INFINIBAND || context->nic->state != RM_PORT_ACTIVE)
+        return;
+    if (!port->pkeys_seen) {
+        rm_check_unknown(context, "The P_Key table could not be read.");
+        rm_check_remedy(context, "Give the container the host's /sys/class/infiniband.");
+        return;
+    }
+    if (port->full_pkey_index >= 0 && port->full_pkey_index == index) {
+        rm_check_pass(context, "NCCL's P_Key, at index %ld, is a full member.", index);
+        return;
+    }
+    if (port->pkey < 0)
+        rm_check_fail(context,
+                      "NCCL_IB_PKEY is an index into the P_Key table, which has no entry %ld.",
+                      index);
+    else if (port->pkey & RM_PKEY_PARTITION_BITS)
+        rm_check_say(context, status,
+                     "NCCL uses P_Key index %ld, where 0x%04x is a limited member: it cannot reach "
+                     "another.",
+                     index, (unsigned)port->pkey);
+    else
+        rm_check_say(context, status, "NCCL uses P_Key index %ld, which is empty.", index);
+    if (port->full_pkey_index >= 0)
+        rm_check_remedy(context, rm_names_keepf(&context->doctor->checks.strings,
+                                                "Set NCCL_IB_PKEY=%d, the index of a full member.",
+                                                port->full_pkey_index));
+}
+
+/* Without data-direct the port still works, through the CPU and below its rate. */
+static void check_data_direct(struct rm_doctor_context *context)
+{
+    const char *setting = rm_check_setting(context, "NCCL_IB_DATA_DIRECT"), *cause, *remedy;
+    const struct rm_facts *facts = context->facts;
+
+    if (!context->nic->data_direct)
+        return;
+    if (rm_text_equal(setting, "0")) {
+        cause = "NCCL_IB_DATA_DIRECT is 0";
+        remedy = "Unset it.";
+    } else if (facts->gpu_dmabuf == RM_NO) {
+        cause = "the GPU driver exports no dma-buf";
+        remedy = "Use NVIDIA's open kernel driver.";
+    } else if (!facts->data_direct_library) {
+        cause = "libmlx5 has no mlx5dv_reg_dmabuf_mr";
+        remedy = "Install rdma-core 54 or later, or DOCA's; in a container, install it there.";
+    } else if (context->port->dmabuf == RM_NO || context->port->data_direct == RM_NO) {
+        cause = "the kernel's mlx5 driver does not offer it";
+        remedy =
+            "Use DOCA's driver or Linux 6.12 or later, with mlx5_ib bound to the DMA function.";
+    } else if (facts->gpu_dmabuf == RM_YES && context->port->data_direct == RM_YES) {
+        rm_check_pass(context, "It reaches its GPU by data-direct.");
+        return;
+    } else {
+        rm_check_unknown(context, "Data-direct could not be tried.");
+        return;
+    }
+    rm_check_warn(context, "Data-direct cannot be used, so GPU traffic cannot fill the port: %s.",
+                  cause);
+    rm_check_remedy(context, remedy);
+}
+
 static void check_headroom(struct rm_doctor_context *context)
 {
     double link = rm_slot_bytes_per_s(&context->nic->slot);
 
-    if (context->nic->slot.lanes > 0 && link < context->nic->gbps * 1e9 / 8)
+    if (!context->nic->data_direct && context->nic->slot.lanes > 0 &&
+        link < context->nic->gbps * 1e9 / 8)
         rm_check_warn(context, "Its PCIe link carries %s, less than the port's %g Gb/s.",
                       rm_show_gbps(link).text, context->nic->gbps);
 }
@@ -98,13 +168,15 @@ static void check_headroom(struct rm_doctor_context *context)
 const struct rm_check_row rm_port_checks[] = {
     { RM_ID_DEVICE_OPEN, check_open },       { RM_ID_PORT_STATE, check_state },
     { RM_ID_PORT_RATE, check_rate },         { RM_ID_PORT_GID, check_gid },
+    { RM_ID_PORT_PKEY, check_pkey },         { RM_ID_DATA_DIRECT, check_data_direct },
     { RM_ID_PCIE_HEADROOM, check_headroom }, { 0 },
 };
 
 static void say_unreadable(struct rm_doctor_context *context, const char *what)
 {
     rm_check_unknown(context, "The link's %s cannot be seen from here.", what);
-    rm_check_remedy(context, "A virtual machine hides it: measure with `railmap-probe bandwidth`.");
+    rm_check_remedy(context,
+                    "A VM or a virtual function hides it: measure with `railmap-probe bandwidth`.");
 }
 
 static void check_width(struct rm_doctor_context *context)
@@ -119,12 +191,24 @@ static void check_width(struct rm_doctor_context *context)
         rm_check_pass(context, "x%d, its maximum.", slot->lanes);
 }
 
+/* PCIe 6 devices are built into hosts whose CPUs and switches have PCIe 5. */
+static bool is_at_platform_speed(const struct rm_host *host, const struct rm_slot *slot)
+{
+    enum { GEN5_GT_PER_S = 32 };
+    const struct rm_bridge *above = slot->bridge < 0 ? NULL : &host->bridges[slot->bridge];
+
+    return slot->gt_per_s >= GEN5_GT_PER_S &&
+           !(above && above->is_switch && above->slot.max_gt_per_s > slot->gt_per_s);
+}
+
 static void check_speed(struct rm_doctor_context *context)
 {
     const struct rm_slot *slot = context->slot;
 
     if (isnan(slot->gt_per_s) || isnan(slot->max_gt_per_s))
         say_unreadable(context, "speed");
+    else if (slot->gt_per_s < slot->max_gt_per_s && is_at_platform_speed(context->host, slot))
+        rm_check_pass(context, "%g GT/s, as on any PCIe 5 host.", slot->gt_per_s);
     else if (slot->gt_per_s < slot->max_gt_per_s)
         rm_check_warn(context, "%g GT/s, and it can do %g.", slot->gt_per_s, slot->max_gt_per_s);
     else

@@ -1,36 +1,14 @@
 """`railmap doctor` on hosts that fake_host.py builds. The lab's test opens real devices."""
-import json
 import struct
 from pathlib import Path
-from typing import Any
 
 import pytest
 
+from doctor_checks import examine, problems, says, statuses
 from fake_host import FakeHost, bare_metal, behind_switch, flat_vm
 from harness import FIXTURES, run
 
 HINT = (FIXTURES / "nccl_xml/hint.xml").read_text()
-
-
-def examine(host: FakeHost, check_id: str, **env: object) -> list[Any]:
-    settings = host.env | {name: str(value) for name, value in env.items()}
-    answer = json.loads(run("railmap", "doctor", "--json", env=settings, status=(0, 1)).stdout)
-    assert all((check["status"] == "pass") == (not check["remedy"]) for check in answer["checks"])
-    return [check for check in answer["checks"] if check["id"] == check_id]
-
-
-def statuses(host: FakeHost, check_id: str, **env: object) -> dict[str | None, str]:
-    return {check["subject"]: check["status"] for check in examine(host, check_id, **env)}
-
-
-def problems(host: FakeHost, check_id: str) -> dict[str | None, str]:
-    return {who: status for who, status in statuses(host, check_id).items() if status != "pass"}
-
-
-def says(checks: list[Any], status: str, words: str) -> bool:
-    if status == "pass" and any(check["status"] != "pass" for check in checks):
-        return False
-    return any(check["status"] == status and words in check["message"] for check in checks)
 
 
 @pytest.fixture(scope="module")
@@ -91,6 +69,50 @@ def test_roce_gids(tmp_path: Path) -> None:
         assert says(examine(host, "nccl-gid-index", NCCL_IB_GID_INDEX=index), status, "")
     (tmp_path / "sys/class/infiniband/roce/ports/1/gids/1").unlink()
     assert problems(host, "port-gid") == {"roce": "warn"}
+
+
+@pytest.mark.parametrize("pkeys, index, status, remedy", [
+    ("0xffff 0x0000", None, "pass", ""),
+    ("0x7fff 0x8000 0x8123", None, "fail", "NCCL_IB_PKEY=2"),
+    ("0x7fff 0x8123", "0x1", "pass", ""),
+    ("0x7fff 0x8123", "0x8123", "fail", "NCCL_IB_PKEY=1"),
+    ("0xffff 0x0000", "1", "fail", "NCCL_IB_PKEY=0"),
+    ("0x7fff 0x0000", None, "fail", "subnet manager"),
+    ("", None, "unknown", "/sys"),
+])
+def test_nccl_needs_the_index_of_a_full_member(tmp_path: Path, pkeys: str, index: str | None,
+                                               status: str, remedy: str) -> None:
+    host = bare_metal(tmp_path, pairs=1)
+    table = host.write("sys/class/infiniband/mlx5_0/ports/1/pkeys")
+    for entry in table.iterdir():
+        entry.unlink()
+    host.write(table, **{str(i): key for i, key in enumerate(pkeys.split())})
+    [check] = examine(host, "port-pkey", **({"NCCL_IB_PKEY": index} if index else {}))
+    assert check["status"] == status and remedy in (check["remedy"] or "")
+
+
+def test_a_pod_is_not_warned_of_what_belongs_to_others(tmp_path: Path) -> None:
+    host = bare_metal(tmp_path / "share", pairs=2)
+    for device in "infiniband/uverbs1", "nvidia98":
+        (host.root / "dev" / device).unlink()
+    assert problems(host, "device-hidden") == problems(host, "gpu-order") == {}
+
+    host = FakeHost(tmp_path / "vfs")
+    *bridges, card = behind_switch(0x10, 1)
+    for i in range(3):
+        host.add_nic(f"mlx5_{i}", [*bridges, f"{card[:-1]}{i}"], 0, layer="Ethernet")
+    for i in 1, 2:
+        host.link(host.pci(f"{card[:-1]}{i}") / "physfn", host.pci(card))
+        (host.root / f"dev/infiniband/uverbs{i - 1}").unlink()
+    assert problems(host, "device-hidden") == problems(host, "rdma-devices") == {}
+
+
+def test_a_pod_with_ipc_lock_needs_no_limit(tmp_path: Path) -> None:
+    host = FakeHost(tmp_path)
+    host.write("proc/self", status="CapEff:\t0000000000004000", uid_map="0 0 4294967295")
+    for pod, status in ({}, "warn"), ({"KUBERNETES_SERVICE_HOST": "api"}, "pass"):
+        text = run("bash", "-c", "ulimit -l 64; railmap doctor", env=host.env | pod, status=1).stdout
+        assert [status, "memlock"] in [line.split()[:2] for line in text.splitlines()]
 
 
 def test_pcie_links(tmp_path: Path) -> None:
@@ -174,6 +196,7 @@ def test_the_limits_are_the_jobs_own(tmp_path: Path) -> None:
     ("NCCL_CROSS_NIC=1", "nccl-cross-nic", "warn", "spine"),
     ("NCCL_CROSS_NIC=yes", "nccl-cross-nic", "warn", "not 0, 1 or 2"),
     ("NCCL_TOPO_FILE=/nowhere.xml", "nccl-topo-file", "fail", "No such file"),
+    ("NCCL_TOPO_FILE=/dev/null", "nccl-topo-file", "unknown", "a pipe or a device"),
     ("NCCL_TOPO_DUMP_FILE=a.xml", "nccl-topo-dump-file", "warn", "never reads"),
     ("NCCL_TOPO_DUMP_FILE=a.xml NCCL_TOPO_FILE=a.xml", "nccl-topo-dump-file", "warn", "overwrites"),
     ("NCCL_SOCKET_NTHREADS=8", "nccl-socket-tuning", "warn", "TCP"),

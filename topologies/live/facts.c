@@ -46,6 +46,9 @@ static void gather_versions(struct rm_facts *facts, const char *root)
     facts->rdma_driver = keep_text(facts, rm_sysfs_read(root, "sys/module/mlx5_core/version").text);
     if (!facts->rdma_driver)
         facts->rdma_driver = keep_text(facts, rm_sysfs_read(root, "sys/module/efa/version").text);
+    if (!facts->rdma_driver)
+        facts->rdma_driver =
+            keep_text(facts, rm_sysfs_read(root, "sys/module/bnxt_re/version").text);
 }
 
 static unsigned word_at(const unsigned char *config, size_t at)
@@ -105,7 +108,7 @@ static void gather_routes(struct rm_facts *facts, const struct rm_host *host, co
     facts->acs = RM_NO;
     for (size_t i = 0; i < host->gpu_count + host->nic_count; i++) {
         const struct rm_nic *nic = i < host->gpu_count ? NULL : &host->nics[i - host->gpu_count];
-        const char *pci = nic ? nic->slot.pci : host->gpus[i].slot.pci;
+        const char *pci = nic ? rm_nic_gpu_slot(nic)->pci : host->gpus[i].slot.pci;
 
         if (!pci || (nic && nic->role != RM_ROLE_FABRIC))
             continue;
@@ -147,14 +150,25 @@ static enum rm_tristate gpu_exports_dmabuf(const char *root)
     return rm_sysfs_has(root, "sys/module/amdgpu") ? RM_YES : RM_UNSEEN;
 }
 
-/* CAP_IPC_LOCK counts only in the initial user namespace, which maps every ID to itself. */
-static bool may_lock_anything(void)
+static enum rm_tristate overrides_peer_mapping(const char *root)
 {
-    struct rm_sysfs_text status = rm_sysfs_read("/proc/self", "status");
+    static const char key[] = "PeerMappingOverride=";
+    struct rm_sysfs_text parameters = rm_sysfs_read(root, "proc/driver/nvidia/params");
+    const char *setting = strstr(parameters.text, key);
+
+    if (!*parameters.text)
+        return RM_UNSEEN;
+    return setting && strtol(setting + strlen(key), NULL, 0) ? RM_YES : RM_NO;
+}
+
+/* CAP_IPC_LOCK counts only in the initial user namespace, which maps every ID to itself. */
+static bool may_lock_anything(const char *root)
+{
+    struct rm_sysfs_text status = rm_sysfs_read(root, "proc/self/status");
     const char *effective = strstr(status.text, "CapEff:");
 
     return effective && strtoull(effective + strlen("CapEff:"), NULL, 16) >> CAP_IPC_LOCK & 1 &&
-           rm_text_ends(rm_sysfs_read("/proc/self", "uid_map").text, " 4294967295");
+           rm_text_ends(rm_sysfs_read(root, "proc/self/uid_map").text, " 4294967295");
 }
 
 static void gather_topology_file(struct rm_facts *facts)
@@ -166,6 +180,7 @@ static void gather_topology_file(struct rm_facts *facts)
 
     char *text = rm_nccl_read_file(path);
 
+    facts->topology_file_is_special = !text && errno == ESPIPE;
     facts->topology_file_fault = text ? NULL : keep_text(facts, strerror(errno));
     facts->topology_file = rm_names_keep(&facts->strings, text);
     free(text);
@@ -177,7 +192,7 @@ static void gather_limits(struct rm_facts *facts, const char *root)
     struct rlimit limit;
 
     facts->memlock_bytes = NAN;
-    facts->memlock_exempt = !*root && may_lock_anything();
+    facts->memlock_exempt = may_lock_anything(root);
     if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0)
         facts->memlock_bytes = limit.rlim_cur == RLIM_INFINITY ? INFINITY : (double)limit.rlim_cur;
     if (statvfs(rm_sysfs_path("%s/dev/shm", root).text, &shm) != 0)
@@ -219,6 +234,9 @@ struct rm_facts *rm_facts_gather(const struct rm_host *host)
     facts->bare_adapters = count_bare_adapters(root);
     facts->peermem = rm_has_peermem(root);
     facts->gpu_dmabuf = gpu_exports_dmabuf(root);
+    facts->peer_mapping = overrides_peer_mapping(root);
+    facts->gdrcopy = access(rm_sysfs_path("%s/dev/gdrdrv", root).text, R_OK | W_OK) == 0;
+    facts->gpus = rm_gather_gpu_health(host);
     gather_versions(facts, root);
     rm_gather_verbs_facts(facts, host);
     gather_routes(facts, host, root);
@@ -233,6 +251,7 @@ void rm_facts_destroy(struct rm_facts *facts)
     if (!facts)
         return;
     free(facts->ports);
+    free(facts->gpus);
     free(facts->interfaces);
     rm_variables_clear(&facts->settings);
     rm_names_clear(&facts->strings);

@@ -1,4 +1,6 @@
-/* The few NVML calls that railmap makes, declared here so that building needs no NVIDIA header. */
+/* Loading NVML, and what it adds to a live host. */
+#include "topologies/live/nvml.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,7 +11,7 @@
 #include "topologies/live/discovery.h"
 #include "topologies/live/library.h"
 
-enum { NVML_SUCCESS = 0, NVML_LINK_TO_SWITCH = 2, MAX_LINKS = 36, TEXT_BYTES = 96 };
+enum { TEXT_BYTES = 96, NVML_FIELD_LINK_STATE = 165, NVML_LINK_ASLEEP = 2 };
 enum { NVML_FABRIC_COMPLETED = 3, RACK_GPUS = 72 };
 
 struct nvml_fabric_info {
@@ -25,70 +27,89 @@ struct nvml_pci_info {
     char bus_id[32];
 };
 
-struct nvml {
-    int (*start)(void), (*stop)(void);
-    int (*by_address)(const char *bus_id, void **gpu);
-    int (*by_uuid)(const char *uuid, void **device);
-    int (*uuid)(void *gpu, char *text, unsigned size),
-        (*name)(void *gpu, char *text, unsigned size);
-    int (*mig_mode)(void *gpu, unsigned *current, unsigned *pending);
-    int (*mig_parent)(void *device, void **gpu);
-    int (*link_state)(void *gpu, unsigned link, int *active);
-    int (*link_address)(void *gpu, unsigned link, struct nvml_pci_info *remote);
-    int (*link_kind)(void *gpu, unsigned link, int *kind);
-    int (*fabric)(void *gpu, struct nvml_fabric_info *info);
+struct nvml_field {
+    unsigned id, scope;
+    long long timestamp_us, latency_us;
+    int type, status;
+    union {
+        unsigned number;
+        double widest;
+    } value;
 };
 
 static const struct rm_symbol symbols[] = {
-    { "nvmlInit_v2", offsetof(struct nvml, start) },
-    { "nvmlShutdown", offsetof(struct nvml, stop) },
-    { "nvmlDeviceGetHandleByPciBusId_v2", offsetof(struct nvml, by_address) },
-    { "nvmlDeviceGetHandleByUUID", offsetof(struct nvml, by_uuid) },
-    { "nvmlDeviceGetUUID", offsetof(struct nvml, uuid) },
-    { "nvmlDeviceGetName", offsetof(struct nvml, name) },
-    { "nvmlDeviceGetNvLinkState", offsetof(struct nvml, link_state) },
-    { "nvmlDeviceGetNvLinkRemotePciInfo_v2", offsetof(struct nvml, link_address) },
-    { "nvmlDeviceGetMigMode", offsetof(struct nvml, mig_mode), true },
-    { "nvmlDeviceGetDeviceHandleFromMigDeviceHandle", offsetof(struct nvml, mig_parent), true },
-    { "nvmlDeviceGetNvLinkRemoteDeviceType", offsetof(struct nvml, link_kind), true },
-    { "nvmlDeviceGetGpuFabricInfo", offsetof(struct nvml, fabric), true },
+    { "nvmlInit_v2", offsetof(struct rm_nvml, start) },
+    { "nvmlShutdown", offsetof(struct rm_nvml, stop) },
+    { "nvmlDeviceGetHandleByPciBusId_v2", offsetof(struct rm_nvml, by_address) },
+    { "nvmlDeviceGetHandleByUUID", offsetof(struct rm_nvml, by_uuid) },
+    { "nvmlDeviceGetUUID", offsetof(struct rm_nvml, uuid) },
+    { "nvmlDeviceGetName", offsetof(struct rm_nvml, name) },
+    { "nvmlDeviceGetNvLinkState", offsetof(struct rm_nvml, link_state) },
+    { "nvmlDeviceGetNvLinkRemotePciInfo_v2", offsetof(struct rm_nvml, link_address) },
+    { "nvmlDeviceGetMigMode", offsetof(struct rm_nvml, mig_mode), true },
+    { "nvmlDeviceGetDeviceHandleFromMigDeviceHandle", offsetof(struct rm_nvml, mig_parent), true },
+    { "nvmlDeviceGetNvLinkRemoteDeviceType", offsetof(struct rm_nvml, link_kind), true },
+    { "nvmlDeviceGetGpuFabricInfo", offsetof(struct rm_nvml, fabric), true },
+    { "nvmlDeviceGetFieldValues", offsetof(struct rm_nvml, fields), true },
+    { "nvmlDeviceGetTotalEccErrors", offsetof(struct rm_nvml, ecc_errors), true },
+    { "nvmlDeviceGetRemappedRows", offsetof(struct rm_nvml, remapped_rows), true },
+    { "nvmlDeviceGetCurrentClocksEventReasons", offsetof(struct rm_nvml, clock_reasons), true },
+    { "nvmlDeviceGetCurrentClocksThrottleReasons", offsetof(struct rm_nvml, old_clock_reasons),
+      true },
     { 0 },
 };
 
+bool rm_nvml_start(struct rm_nvml *nvml)
+{
+    return rm_library_open("libnvidia-ml.so.1", symbols, nvml) && nvml->start() == RM_NVML_SUCCESS;
+}
+
+int rm_nvml_link_is_up(const struct rm_nvml *nvml, void *gpu, unsigned link, bool *up)
+{
+    struct nvml_field state = { .id = NVML_FIELD_LINK_STATE, .scope = link };
+    int active = 0, status = nvml->link_state(gpu, link, &active);
+
+    *up = status == RM_NVML_SUCCESS &&
+          (active || (nvml->fields && nvml->fields(gpu, 1, &state) == RM_NVML_SUCCESS &&
+                      state.status == RM_NVML_SUCCESS && state.value.number == NVML_LINK_ASLEEP));
+    return status;
+}
+
 /* Records the links to other GPUs, and returns the number of those to NVSwitches. */
-static int read_links(const struct nvml *nvml, void *handle, struct rm_host *host, size_t gpu)
+static int read_links(const struct rm_nvml *nvml, void *handle, struct rm_host *host, size_t gpu)
 {
     int direct[RM_MAX_GPUS] = { 0 }, to_switches = 0;
 
-    for (unsigned link = 0; link < MAX_LINKS; link++) {
+    for (unsigned link = 0; link < RM_NVML_MAX_LINKS; link++) {
         struct nvml_pci_info remote = { 0 };
-        int active = 0, kind = NVML_LINK_TO_SWITCH, other = -1;
+        int kind = RM_NVML_LINK_TO_SWITCH, other = -1;
+        bool up;
 
-        if (nvml->link_state(handle, link, &active) != NVML_SUCCESS || !active)
+        if (rm_nvml_link_is_up(nvml, handle, link, &up) != RM_NVML_SUCCESS || !up)
             continue;
-        if (nvml->link_address(handle, link, &remote) == NVML_SUCCESS)
+        if (nvml->link_address(handle, link, &remote) == RM_NVML_SUCCESS)
             other = rm_host_find_gpu(host, remote.bus_id);
         if (other >= 0)
             rm_host_set_nvlinks(host, gpu, (size_t)other, ++direct[other]);
         else if (nvml->link_kind)
             nvml->link_kind(handle, link, &kind);
-        to_switches += other < 0 && kind == NVML_LINK_TO_SWITCH;
+        to_switches += other < 0 && kind == RM_NVML_LINK_TO_SWITCH;
     }
     return to_switches;
 }
 
 /* Whether the GPU is in a multi-host NVLink domain. A single board reports a zero cluster UUID. */
-static bool has_joined_rack(const struct nvml *nvml, void *handle)
+static bool has_joined_rack(const struct rm_nvml *nvml, void *handle)
 {
     static const struct nvml_fabric_info none;
     struct nvml_fabric_info info = { 0 };
 
-    return nvml->fabric && nvml->fabric(handle, &info) == NVML_SUCCESS &&
-           info.state == NVML_FABRIC_COMPLETED && info.status == NVML_SUCCESS &&
+    return nvml->fabric && nvml->fabric(handle, &info) == RM_NVML_SUCCESS &&
+           info.state == NVML_FABRIC_COMPLETED && info.status == RM_NVML_SUCCESS &&
            memcmp(info.cluster_uuid, none.cluster_uuid, sizeof(none.cluster_uuid)) != 0;
 }
 
-static void read_gpus(const struct nvml *nvml, struct rm_host *host)
+static void read_gpus(const struct rm_nvml *nvml, struct rm_host *host)
 {
     int to_switches[RM_MAX_GPUS] = { 0 };
 
@@ -98,15 +119,15 @@ static void read_gpus(const struct nvml *nvml, struct rm_host *host)
         char text[TEXT_BYTES];
         void *handle;
 
-        if (gpu->hidden || nvml->by_address(gpu->slot.pci, &handle) != NVML_SUCCESS)
+        if (gpu->hidden || nvml->by_address(gpu->slot.pci, &handle) != RM_NVML_SUCCESS)
             continue;
-        if (nvml->uuid(handle, text, sizeof(text)) == NVML_SUCCESS)
+        if (nvml->uuid(handle, text, sizeof(text)) == RM_NVML_SUCCESS)
             gpu->uuid = rm_names_keep(&host->strings, text);
         gpu->c2c = rm_gpu_has_c2c(gpu); /* NVML may call a new model a "Graphics Device" */
-        if (nvml->name(handle, text, sizeof(text)) == NVML_SUCCESS)
+        if (nvml->name(handle, text, sizeof(text)) == RM_NVML_SUCCESS)
             gpu->model = rm_names_keep(&host->strings, text);
-        gpu->mig =
-            nvml->mig_mode && nvml->mig_mode(handle, &current, &pending) == NVML_SUCCESS && current;
+        gpu->mig = nvml->mig_mode &&
+                   nvml->mig_mode(handle, &current, &pending) == RM_NVML_SUCCESS && current;
         gpu->mig_known = true;
         to_switches[i] = read_links(nvml, handle, host, i);
         host->nvlinks_known = true;
@@ -117,7 +138,7 @@ static void read_gpus(const struct nvml *nvml, struct rm_host *host)
     rm_host_join_through_switches(host, to_switches);
 }
 
-static const char *name_mig_parents(const struct nvml *nvml, struct rm_host *host,
+static const char *name_mig_parents(const struct rm_nvml *nvml, struct rm_host *host,
                                     const char *visible)
 {
     char *list = rm_strdup(visible), *rest = list, uuid[TEXT_BYTES];
@@ -129,9 +150,9 @@ static const char *name_mig_parents(const struct nvml *nvml, struct rm_host *hos
         if (entry != list)
             rm_buffer_add(&named, ",");
         if (rm_text_starts(entry, "MIG-") && nvml->mig_parent &&
-            nvml->by_uuid(entry, &device) == NVML_SUCCESS &&
-            nvml->mig_parent(device, &gpu) == NVML_SUCCESS &&
-            nvml->uuid(gpu, uuid, sizeof(uuid)) == NVML_SUCCESS)
+            nvml->by_uuid(entry, &device) == RM_NVML_SUCCESS &&
+            nvml->mig_parent(device, &gpu) == RM_NVML_SUCCESS &&
+            nvml->uuid(gpu, uuid, sizeof(uuid)) == RM_NVML_SUCCESS)
             rm_buffer_printf(&named, "MIG-%s/", uuid);
         else
             rm_buffer_add(&named, entry);
@@ -144,9 +165,9 @@ static const char *name_mig_parents(const struct nvml *nvml, struct rm_host *hos
 
 const char *rm_discover_with_nvml(struct rm_host *host, const char *visible)
 {
-    struct nvml nvml;
+    struct rm_nvml nvml;
 
-    if (!rm_library_open("libnvidia-ml.so.1", symbols, &nvml) || nvml.start() != NVML_SUCCESS)
+    if (!rm_nvml_start(&nvml))
         return visible;
     read_gpus(&nvml, host);
     if (visible)

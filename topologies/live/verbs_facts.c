@@ -1,6 +1,7 @@
 /* The verbs calls are declared here, so that railmap builds and starts without rdma-core. */
 #include <dlfcn.h>
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -17,6 +18,10 @@ struct verbs {
     int (*close)(void *context), (*free_pd)(void *pd);
     void *(*register_dmabuf)(void *pd, uint64_t offset, size_t length, uint64_t iova, int fd,
                              int access);
+
+    /* libmlx5's; the first is only looked for. */
+    void *(*register_direct)(void);
+    int (*direct_path)(void *context, char *path, size_t size);
 };
 
 static const struct rm_symbol symbols[] = {
@@ -28,6 +33,12 @@ static const struct rm_symbol symbols[] = {
     { "ibv_alloc_pd", offsetof(struct verbs, alloc_pd) },
     { "ibv_dealloc_pd", offsetof(struct verbs, free_pd) },
     { "ibv_reg_dmabuf_mr", offsetof(struct verbs, register_dmabuf), true },
+    { 0 },
+};
+
+static const struct rm_symbol mlx5_symbols[] = {
+    { "mlx5dv_reg_dmabuf_mr", offsetof(struct verbs, register_direct) },
+    { "mlx5dv_get_data_direct_sysfs_path", offsetof(struct verbs, direct_path) },
     { 0 },
 };
 
@@ -50,10 +61,10 @@ static enum rm_tristate try_dmabuf(const struct verbs *verbs, void *context)
     return known ? RM_YES : RM_NO;
 }
 
-static void try_open(const struct verbs *verbs, void **devices, const char *name,
+static void try_open(const struct verbs *verbs, void **devices, const struct rm_nic *nic,
                      struct rm_port_facts *port, struct rm_names *strings)
 {
-    while (devices && *devices && !rm_text_equal(verbs->name(*devices), name))
+    while (devices && *devices && !rm_text_equal(verbs->name(*devices), nic->name))
         devices++;
     port->opens = RM_NO;
     if (!devices || !*devices) {
@@ -69,6 +80,12 @@ static void try_open(const struct verbs *verbs, void **devices, const char *name
     }
     port->opens = RM_YES;
     port->dmabuf = try_dmabuf(verbs, context);
+    if (nic->data_direct && verbs->direct_path) {
+        struct rm_sysfs_text path;
+
+        port->data_direct =
+            verbs->direct_path(context, path.text, sizeof(path.text)) ? RM_NO : RM_YES;
+    }
     verbs->close(context);
 }
 
@@ -85,11 +102,40 @@ static void read_gids(const struct rm_facts *facts, const struct rm_nic *nic,
         port->chosen_gid = rm_gid_at(nic, index).kind;
 }
 
+static int read_pkey(const struct rm_nic *nic, long index)
+{
+    struct rm_sysfs_text folder = rm_sysfs_path("%s/sys/class/infiniband/%s/ports/%d/pkeys",
+                                                rm_sysfs_root(), nic->name, nic->port);
+
+    return rm_sysfs_int(folder.text, rm_sysfs_path("%ld", index).text);
+}
+
+static bool is_full_member(int pkey)
+{
+    return pkey > RM_PKEY_PARTITION_BITS && pkey & RM_PKEY_PARTITION_BITS;
+}
+
+/* Each entry that is read is a command to the firmware, so the table is searched only if need be.
+ */
+static void read_pkeys(long chosen, const struct rm_nic *nic, struct rm_port_facts *port)
+{
+    port->pkey = read_pkey(nic, chosen);
+    port->pkeys_seen = port->pkey >= 0;
+    port->full_pkey_index = is_full_member(port->pkey) ? (int)chosen : -1;
+    for (int i = 0, pkey; port->full_pkey_index < 0 && (pkey = read_pkey(nic, i)) >= 0; i++) {
+        port->pkeys_seen = true;
+        if (is_full_member(pkey))
+            port->full_pkey_index = i;
+    }
+}
+
 void rm_gather_verbs_facts(struct rm_facts *facts, const struct rm_host *host)
 {
-    struct verbs verbs;
+    struct verbs verbs = { 0 };
     void **devices = NULL;
 
+    facts->pkey_index =
+        strtol(rm_or_empty(rm_variables_get(&facts->settings, "NCCL_IB_PKEY")), NULL, 0);
     facts->verbs_library = rm_library_open("libibverbs.so.1", symbols, &verbs);
     if (!facts->verbs_library)
         facts->verbs_fault = rm_names_keep(&facts->strings, dlerror());
@@ -100,11 +146,15 @@ void rm_gather_verbs_facts(struct rm_facts *facts, const struct rm_host *host)
         struct rm_port_facts *port = &facts->ports[i];
 
         read_gids(facts, nic, port);
+        if (nic->layer == RM_LAYER_INFINIBAND && !nic->hidden)
+            read_pkeys(facts->pkey_index, nic, port);
+        if (nic->data_direct && !facts->data_direct_library)
+            facts->data_direct_library = rm_library_open("libmlx5.so.1", mlx5_symbols, &verbs);
         if (nic->hidden) {
             port->opens = RM_NO;
             port->open_fault = "its file in /dev/infiniband is missing or forbidden";
         } else if (facts->verbs_library && nic->named) {
-            try_open(&verbs, devices, nic->name, port, &facts->strings);
+            try_open(&verbs, devices, nic, port, &facts->strings);
         }
     }
     if (devices)
