@@ -19,7 +19,7 @@ static void (*const stages[])(struct rm_cluster_context *context) = {
     rm_find_bad_cabling,   rm_find_slow_switches,  rm_find_slow_uplinks,    rm_find_groups,
     rm_find_bad_ports,     rm_find_uneven_rails,   rm_find_bad_pairs,       rm_find_doubtful_ports,
     rm_report_disturbance, rm_find_other_failures, rm_health_assess,        rm_check_reach,
-    rm_cluster_finish,     rm_health_list_hosts,
+    rm_cluster_finish,     rm_show_congestion,     rm_health_list_hosts,
 };
 
 static const char *passing_headline(struct rm_cluster_context *context)

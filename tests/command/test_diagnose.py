@@ -259,6 +259,22 @@ def test_what_else_a_run_records_enters_the_verdict(tmp_path: Path, records: lis
     assert told(answer) == findings
 
 
+@pytest.mark.parametrize("health, shown", [
+    ({}, []), ({("h0003", "mlx5_0"): 0.5}, [""]),
+    ({("h0001", "mlx5_0"): 0.5}, ["port_xmit_wait by 700."]),
+    (whole("h0001", 0.5), ["port_xmit_wait by 730."])])
+def test_congestion_is_evidence_where_a_port_is_slow(tmp_path: Path, health: dict[Port, float],
+                                                     shown: list[str]) -> None:
+    run("railmap", "import", write(tmp_path, invent(4, 4, health)), "-o", tmp_path / "run")
+    with (tmp_path / "run/samples.jsonl").open("a") as file:
+        for host, nic, rise in ("h0001", "mlx5_0", 700), ("h0001", "mlx5_1", 30):
+            print(json.dumps(note("counter", "port_xmit_wait", host=host, nic=nic, value=rise)),
+                  file=file)
+    answer = ask("diagnose", tmp_path / "run", status=len(shown))
+    assert [f["evidence"].partition("rose there: ")[2] for f in answer["findings"]] == shown
+    assert "counters-rose" not in warned(answer)
+
+
 @pytest.mark.parametrize("share, findings", [(0.05, []), (0, ["dead-port h0001 mlx5_0"])])
 def test_software_rdma_is_judged_on_whether_it_works(tmp_path: Path, share: float,
                                                      findings: list[str]) -> None:
