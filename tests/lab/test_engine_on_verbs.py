@@ -25,12 +25,12 @@ step sweep both --qps 1,16,256,4096 --direction one-way &
 while [ ! -e sweep.status ]; do kernel_qps; sleep 1; done > kernel-during
 kernel_qps > kernel-after
 
-# The peer's link fails in the middle of a sample, once there is traffic on it.
+# The path fails in the middle of a sample: frames go to nobody. Taking an interface down under
+# traffic would do too, but can hang Soft-RoCE's host.
 packets() { cat /sys/class/infiniband/rxe1/ports/1/hw_counters/sent_pkts; }
 step cut both --nic rxe1 --qps 1 --duration 60 --stall-timeout 2 &
 until [ "$(packets)" -gt 100 ] || [ -e cut.status ]; do sleep 0.2; done
-# Soft-RoCE cannot destroy a QP whose packets are left in a downed interface, so they drain first.
-on n1 '/sbin/ip route add blackhole 10.0.1.1; sleep 0.3; ip link set rail1 down'
+/sbin/ip neigh replace 10.0.1.2 lladdr 02:00:00:00:00:01 dev rail1
 wait
 
 step memlock setpriv --bounding-set -ipc_lock prlimit --memlock=65536 \
@@ -91,8 +91,8 @@ def test_the_kernel_counts_the_same_qps(lab: Path) -> None:
     assert most("after") == most("before")
 
 
-def test_a_link_that_fails_during_a_sample_ends_it_and_silences_nobody(lab: Path) -> None:
-    assert "rxe1" in outcome(lab, "cut", 3)
+def test_a_path_that_fails_during_a_sample_ends_it_and_silences_nobody(lab: Path) -> None:
+    assert "rxe1: nothing completed" in outcome(lab, "cut", 3)
     assert not records(lab / "cut", "note", kind="silent")
 
 
