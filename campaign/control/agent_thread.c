@@ -21,14 +21,12 @@ struct rm_agent_thread {
     bool started, stopping, stopped;
 };
 
-static json_t *run_doctor(const struct rm_host *host)
+static json_t *run_doctor(const struct rm_host *host, const struct rm_facts *facts)
 {
-    struct rm_facts *facts = rm_facts_gather(host);
     struct rm_doctor *doctor = rm_doctor_examine(host, facts);
     json_t *problems = rm_doctor_problems_to_json(doctor);
 
     rm_doctor_destroy(doctor);
-    rm_facts_destroy(facts);
     return problems;
 }
 

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "probes/engine/options.h"
-#include "topologies/host.h"
+#include "topologies/facts.h"
 
 /* Returns a new value for the "doctor" key of a host's details, or NULL. */
-typedef json_t *rm_agent_doctor(const struct rm_host *host);
+typedef json_t *rm_agent_doctor(const struct rm_host *host, const struct rm_facts *facts);
 
 struct rm_agent;
 

@@ -9,7 +9,6 @@
 #include "base/units.h"
 #include "probes/engine/agent/agent_internal.h"
 #include "probes/engine/cores.h"
-#include "topologies/facts.h"
 #include "topologies/source.h"
 
 static bool parse_pkey(const char *text, int *pkey, struct rm_error *err)
@@ -37,7 +36,7 @@ static void raise_memlock(void)
 static json_t *gather_details(struct rm_agent *agent, rm_agent_doctor *doctor)
 {
     struct rm_facts *facts = rm_facts_gather(agent->host);
-    json_t *details = rm_facts_to_json(facts), *checks = doctor ? doctor(agent->host) : NULL;
+    json_t *details = rm_facts_to_json(facts), *checks = doctor ? doctor(agent->host, facts) : NULL;
 
     rm_facts_destroy(facts);
     if (checks)
