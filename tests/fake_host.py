@@ -1,4 +1,5 @@
 """Builds the /sys, /proc and /dev of a host that does not exist, for RAILMAP_SYSROOT."""
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -21,8 +22,8 @@ class FakeHost:
                  memory_only_nodes: int = 0, virtual: bool = False) -> None:
         self.root = root
         self.gpu_count = self.nic_count = 0
-        self.env = {"RAILMAP_SYSROOT": str(root), "HOME": str(root),
-                    "LD_LIBRARY_PATH": str(BUILD / "tests/support/nvml")}
+        libraries = f"{BUILD}/tests/support/nvml:{os.getenv('LD_LIBRARY_PATH', '')}".rstrip(":")
+        self.env = {"RAILMAP_SYSROOT": str(root), "HOME": str(root), "LD_LIBRARY_PATH": libraries}
         cores = nodes * cores_per_node
         self.write("sys/devices/system/cpu", online=f"0-{2 * cores - 1}")
         self.write("proc", cpuinfo="processor\t: 0\nflags\t\t: fpu" + " hypervisor" * virtual)

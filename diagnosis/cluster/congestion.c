@@ -1,5 +1,4 @@
-/* The congestion counters blame nobody. They are shown with a slow finding whose ports they rose
- * on. */
+/* Congestion counters blame nobody. A slow finding shows those that rose on its ports. */
 #include <stdlib.h>
 
 #include "base/buffer.h"

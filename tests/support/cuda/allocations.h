@@ -5,8 +5,8 @@
  *
  * Its events run on a made-up clock, so a copy's rate follows from these variables:
  *   TEST_CUDA_GPUS      the GPUs' PCI addresses in CUDA's order, comma-separated
- *   TEST_CUDA_ACCESS    what a NIC may use: "dmabuf", "peermem" (the default) or "none"
- *   TEST_CUDA_SLOW      ways at half speed, as "0>1 1>0 h>2", where h is the host
+ *   TEST_CUDA_ACCESS    what a NIC may use: "dmabuf", "dmabuf-pcie", "peermem" (the default),
+ * "none" TEST_CUDA_SLOW      ways at half speed, as "0>1 1>0 h>2", where h is the host
  *   TEST_CUDA_NO_PEER   ways without peer access, in the same form
  *   TEST_CUDA_LOSSY     ways whose copies lose their last byte
  * Between GPUs it copies 300 GB/s, and with pinned host memory 50 GB/s, after 2 us for each copy.

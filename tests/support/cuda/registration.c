@@ -17,7 +17,8 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal)
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device)
 {
-    *value = attribute == CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED && test_cuda_allows("dmabuf");
+    *value = attribute == CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED &&
+             (test_cuda_allows("dmabuf") || test_cuda_allows("dmabuf-pcie"));
     return CUDA_SUCCESS;
 }
 
@@ -29,6 +30,8 @@ CUresult cuMemGetHandleForAddressRange(void *handle, CUdeviceptr start, size_t b
     if (type != CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD || !test_cuda_find((void *)start, &found) ||
         (char *)start != found.device_view || bytes > found.bytes || bytes % getpagesize())
         return CUDA_ERROR_INVALID_VALUE;
+    if (!test_cuda_allows(flags == 1 ? "dmabuf-pcie" : "dmabuf"))
+        return CUDA_ERROR_NOT_SUPPORTED;
     *(int *)handle = dup(found.descriptor);
     return CUDA_SUCCESS;
 }
