@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/json_option.h"
 #include "cli/launch/binding.h"
+#include "cli/launch/warnings.h"
 
 struct options {
     struct rm_binding_options binding;
@@ -24,7 +25,7 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
         } else {
             rm_binding_print_exports(&binding);
             if (binding.prints_warnings)
-                rm_warnings_print(&binding.warnings, stderr);
+                rm_warnings_try_print(&binding.warnings);
         }
     }
     rm_binding_clear(&binding);

@@ -10,6 +10,7 @@
 #include "cli/json_option.h"
 #include "cli/launch/binding.h"
 #include "cli/launch/process.h"
+#include "cli/launch/warnings.h"
 #include "planner/placement.h"
 
 struct options {
@@ -136,7 +137,7 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
     if (found && options->json)
         rm_json_print_new(rm_binding_to_json(&binding));
     else if (found && (binding.prints_warnings || binding.has_own_error))
-        rm_warnings_print(&binding.warnings, stderr);
+        rm_warnings_try_print(&binding.warnings);
     if (found && options->dry_run && !options->json)
         print_dry_run(&binding, options, operands);
     rm_binding_clear(&binding);
