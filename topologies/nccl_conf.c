@@ -79,6 +79,23 @@ void rm_nccl_settings(struct rm_variables *settings)
     free(system);
 }
 
+bool rm_host_is_from_nccl_xml(const struct rm_host *host)
+{
+    return rm_text_ends(rm_or_empty(host->source), "(NCCL XML)");
+}
+
+bool rm_nccl_needs_topology(const struct rm_host *host)
+{
+    /* AWS's plug-in gives NCCL a file of its own, unless the variable is set. */
+    if (rm_text_starts(rm_or_empty(host->machine), "aws-"))
+        return false;
+
+    /* A vendor's file for a VM names no ports. A dump does, and may be of any host. */
+    bool vendors = rm_host_is_from_nccl_xml(host) && !(host->nic_count && host->nics[0].named);
+
+    return vendors || host->overlay || rm_text_starts(rm_or_empty(host->machine), "azure-");
+}
+
 bool rm_nccl_list_selects(const char *list, const char *name, int port)
 {
     bool excludes = *list == '^', exact = list[excludes] == '=', any = false;

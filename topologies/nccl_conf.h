@@ -2,8 +2,10 @@
 #pragma once
 
 #include "base/variables.h"
+#include "topologies/host.h"
 
-/* NCCL reads this file if NCCL_TOPO_FILE is not set. */
+/* The variable that names a topology file, and the file that NCCL reads without it. */
+#define RM_NCCL_TOPO_FILE "NCCL_TOPO_FILE"
 #define RM_NCCL_DEFAULT_TOPOLOGY "/var/run/nvidia-topologyd/virtualTopology.xml"
 
 /* A pseudo-setting that marks a UTF-16 file, from which NCCL reads no settings. */
@@ -20,6 +22,11 @@ void rm_nccl_settings(struct rm_variables *settings);
  * trimmed or unquoted, and # starts a comment only in the first column.
  */
 void rm_nccl_conf_parse(struct rm_variables *settings, const char *text, const char *source);
+
+bool rm_host_is_from_nccl_xml(const struct rm_host *host);
+
+/* Whether the host is a VM whose PCIe switches NCCL learns of only from a topology file. */
+bool rm_nccl_needs_topology(const struct rm_host *host);
 
 /* Whether a value of NCCL_IB_HCA, `[^][=]name[:port],...`, selects a port. */
 bool rm_nccl_list_selects(const char *list, const char *name, int port);

@@ -1,3 +1,5 @@
+#include <stdlib.h>
+
 #include "base/file.h"
 #include "base/json.h"
 #include "cli/commands.h"
@@ -49,12 +51,24 @@ static bool write_folder(const struct rm_plan *plan, const char *folder, struct 
     return err->status == RM_OK;
 }
 
-static int present(const struct rm_plan *plan, const struct options *options, struct rm_error *err)
+/* A folder that cannot be made is reported when the files are written. */
+static void name_topology_file(struct rm_plan *plan, const char *folder)
+{
+    char *absolute = rm_folder_create(folder, NULL) ? realpath(folder, NULL) : NULL;
+
+    if (absolute)
+        rm_plan_name_topology_file(plan, absolute);
+    free(absolute);
+}
+
+static int present(struct rm_plan *plan, const struct options *options, struct rm_error *err)
 {
     const struct rm_budget_point *job = &plan->budget->at;
     struct rm_document doc = { .brief = true };
     struct rm_findings notices = { 0 };
 
+    if (options->output)
+        name_topology_file(plan, options->output);
     if (options->json)
         rm_json_print_new(rm_plan_to_json(plan));
     else

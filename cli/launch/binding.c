@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "cli/launch/machine_check.h"
 #include "cli/launch/overrides.h"
+#include "cli/launch/topology_file.h"
 #include "topologies/cpu_list.h"
 #include "topologies/nccl_conf.h"
 #include "topologies/source.h"
@@ -77,6 +78,7 @@ static void use_rank(struct search *search, const struct rm_rank *ranks, size_t 
         const struct rm_variable *variable = &rank->env.items[i];
 
         if (!rm_text_starts(variable->name, "RAILMAP_") &&
+            strcmp(variable->name, RM_NCCL_TOPO_FILE) != 0 &&
             !rm_variable_is_kept(&search->settings, variable->name))
             rm_variables_set(&binding->env, variable->name, variable->value, variable->source);
     }
@@ -218,6 +220,8 @@ static void binding_on_host(struct search *search, struct rm_host *host)
         use_rank(search, placement->ranks, placement->rank_count, (size_t)index, local);
         if (binding->gpu >= 0)
             binding->gpu_pci = rm_names_keep(&binding->strings, host->gpus[binding->gpu].slot.pci);
+        if (topo)
+            rm_binding_use_source_file(binding, &search->settings, host, topo);
         if (topo && search->here)
             check_topology_matches_host(search, host, placement, local);
     }
@@ -321,6 +325,8 @@ static bool binding_by_plan(struct search *search, struct rm_error *err)
 
     if (rank >= 0) {
         use_rank(search, plan.ranks, plan.rank_count, (size_t)rank, search->here);
+        rm_binding_use_plan_file(search->binding, &search->settings, path,
+                                 rm_variables_get(&plan.ranks[rank].env, RM_NCCL_TOPO_FILE));
         if (search->binding->gpu >= 0)
             search->binding->gpu_pci =
                 rm_names_keep(&search->binding->strings, plan.gpus[search->binding->gpu]);

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "planner/layout.h"
 #include "topologies/cpu_list.h"
+#include "topologies/nccl_conf.h"
 #include "topologies/nccl_xml.h"
 
 static char *write_plan(const struct rm_plan *plan, struct rm_error *err)
@@ -132,6 +133,20 @@ static void add_job_settings(struct rm_variables *settings, const struct rm_vari
     }
 }
 
+/* The plan's nccl.conf would override /etc/nccl.conf, and NCCL's default file. */
+static void add_topology_file(struct rm_variables *settings, const struct rm_plan *plan)
+{
+    const char *path = rm_variables_get(&plan->placement->ranks[0].env, RM_NCCL_TOPO_FILE);
+    const char *given = rm_variables_get(&plan->job->variables, RM_NCCL_TOPO_FILE);
+
+    if (path && !strchr(path, '\n') &&
+        (given ? strcmp(given, path) == 0
+               : !rm_text_ends(rm_or_empty(plan->host->overlay), RM_NCCL_DEFAULT_TOPOLOGY)))
+        rm_variables_set(
+            settings, RM_NCCL_TOPO_FILE, path,
+            "The VM hides its PCIe switches. Every host needs this file at this path.");
+}
+
 /* NCCL keeps a trailing comment as part of the value, so each comment gets its own line. */
 static char *write_nccl_conf(const struct rm_plan *plan, struct rm_error *err)
 {
@@ -151,6 +166,7 @@ static char *write_nccl_conf(const struct rm_plan *plan, struct rm_error *err)
                      "Matching NICs first. Use 0 if the rails cannot reach one another.");
     rm_variables_set(&settings, "NCCL_IGNORE_CPU_AFFINITY", "0",
                      "NCCL's threads stay on their rank's cores.");
+    add_topology_file(&settings, plan);
     add_job_settings(&settings, &plan->job->variables);
     for (size_t i = 0; i < settings.count; i++)
         rm_buffer_printf(&text, "# %s\n%s=%s\n", settings.items[i].source, settings.items[i].name,
@@ -177,8 +193,19 @@ static const struct format {
       write_physical_rankfile },
     { "srun.flags", "srun $(cat srun.flags) COMMAND", write_srun_flags },
     { "nccl.conf", "NCCL_CONF_FILE=nccl.conf", write_nccl_conf },
-    { "nccl-topo.xml", "NCCL_TOPO_FILE=nccl-topo.xml", write_nccl_topology },
+    { RM_EXPORTED_TOPOLOGY, "NCCL_TOPO_FILE=" RM_EXPORTED_TOPOLOGY, write_nccl_topology },
 };
+
+void rm_plan_name_topology_file(struct rm_plan *plan, const char *folder)
+{
+    const char *path = rm_names_keepf(&plan->strings, "%s/" RM_EXPORTED_TOPOLOGY, folder);
+    char *text = rm_nccl_needs_topology(plan->host) ? write_nccl_topology(plan, NULL) : NULL;
+
+    for (size_t i = 0; text && i < plan->placement->rank_count; i++)
+        if (plan->placement->ranks[i].gpu >= 0)
+            rm_variables_set(&plan->placement->ranks[i].env, RM_NCCL_TOPO_FILE, path, "plan");
+    free(text);
+}
 
 void rm_plan_export(const struct rm_plan *plan, struct rm_exports *exports)
 {

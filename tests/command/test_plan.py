@@ -68,7 +68,8 @@ def test_the_folder_has_a_file_for_each_launcher_and_for_nccl(tmp_path: Path) ->
     settings = dict(line.split("=", 1) for line in lines if not line.startswith("#"))
     assert settings == {"NCCL_IB_HCA": plan["ranks"][0]["env"]["NCCL_IB_HCA"],
                         "NCCL_SOCKET_IFNAME": "=eth0", "NCCL_CROSS_NIC": "0",
-                        "NCCL_IGNORE_CPU_AFFINITY": "0"}
+                        "NCCL_IGNORE_CPU_AFFINITY": "0",
+                        "NCCL_TOPO_FILE": str(tmp_path / "nccl-topo.xml")}
     again = ask("plan", "--topo", tmp_path / "nccl-topo.xml")["ranks"]
     assert [(rank["gpu_pci"], rank["cpus"], rank["path"]) for rank in again] == [
         (rank["gpu_pci"], rank["cpus"], rank["path"]) for rank in plan["ranks"]]
