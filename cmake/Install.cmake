@@ -72,7 +72,11 @@ set(CPACK_DEBIAN_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "gnuplot-nox | gnuplot, ibverbs-providers, openmpi-bin")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "gnuplot-nox | gnuplot, ibverbs-providers")
+# A probe that was built with a site's MPI needs that MPI's mpirun, and not Debian's.
+if(MPI_C_COMPILER MATCHES "^(/usr)?/bin/" AND MPI_C_LIBRARIES MATCHES "/openmpi/")
+  string(APPEND CPACK_DEBIAN_PACKAGE_RECOMMENDS ", openmpi-bin")
+endif()
 set(CPACK_PACKAGE_DESCRIPTION "Finds bad ports, fits the NIC's connection curve, and gives each \
 rank its NIC, cores and memory.")
 include(CPack)

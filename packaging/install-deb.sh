@@ -3,6 +3,4 @@
 set -eu
 package=$(realpath "${1:?usage: install-deb.sh FILE [APT_OPTION...]}")
 shift
-export DEBIAN_FRONTEND=noninteractive
-apt-get -qq update
-apt-get -q install -y --no-install-recommends "$@" "$package" ibverbs-providers openmpi-bin gnuplot-nox
+exec "$(dirname "$0")/debian-packages.sh" run -- "$@" "$package" < /dev/null
