@@ -44,8 +44,10 @@ command -v mpirun > /dev/null || stop 3 "mpirun is not on the PATH: try 'module 
 railmap=$(command -v railmap) || stop 3 "railmap is not on the PATH"
 probe=$(command -v railmap-probe) || stop 3 "railmap-probe is not on the PATH"
 [[ ! -e $run ]] || stop 2 "$run exists already: name another folder with -o"
+# The image's MPI modules set LD_LIBRARY_PATH, and mpirun forwards no variable unasked.
+mpirun=(mpirun ${LD_LIBRARY_PATH:+-x LD_LIBRARY_PATH})
 for host in "${hosts[@]}"; do
-    on_host=(mpirun -H "$host" -np 1 --bind-to none)
+    on_host=("${mpirun[@]}" -H "$host" -np 1 --bind-to none)
     machine=$("${on_host[@]}" "$railmap" show --json < /dev/null) ||
         stop 3 "cannot run $railmap on $host: check ssh, and that it is installed there"
     if ((strict)) && ! grep -q '"machine": "azure-ndv5"' <<< "$machine"; then
@@ -57,7 +59,7 @@ for host in "${hosts[@]}"; do
 done
 
 echo "== Time and cost"
-campaign=(mpirun -H "${hosts[0]},${hosts[1]}" "$probe" campaign --preset full --price "$price" "$@")
+campaign=("${mpirun[@]}" -H "${hosts[0]},${hosts[1]}" "$probe" campaign --preset full --price "$price" "$@")
 "${campaign[@]}" --dry-run < /dev/null
 if ((ask)); then
     read -r -p "Measure now? [y/N] " answer || true
@@ -71,7 +73,8 @@ verdict=0
 
 echo "== Collectives, with a rank for each GPU"
 ranks=$(grep -c '"index":' <<< "$machine") || ranks=1
-mpirun -H "${hosts[0]}:$ranks,${hosts[1]}:$ranks" "$railmap" exec -- "$probe" collective -o "$run" < /dev/null ||
+"${mpirun[@]}" -H "${hosts[0]}:$ranks,${hosts[1]}:$ranks" \
+    "$railmap" exec -- "$probe" collective -o "$run" < /dev/null ||
     echo "azure-ndv5.sh: the collectives failed; the other findings stand" >&2
 
 echo "== Findings"

@@ -78,6 +78,17 @@ def test_the_azure_script_refuses_another_machine(tmp_path):
     assert "localhost is no ND H100 v5" in done.stderr and not list(tmp_path.iterdir())
 
 
+def test_the_azure_script_forwards_the_library_path_of_a_module(tmp_path):
+    (tmp_path / "mpirun").write_text('#!/bin/sh\necho "$*" >> launches\n'
+                                     'mkdir -p run; echo {} > run/fitted.json\n')
+    (tmp_path / "mpirun").chmod(0o755)
+    run("sh", "-c", 'PATH=$PWD:$PATH exec "$0" --yes --any-machine -o run a b',
+        RECIPES / "azure-ndv5.sh", cwd=tmp_path, env={"LD_LIBRARY_PATH": "/opt/lib"}, status=2)
+    launches = (tmp_path / "launches").read_text().splitlines()
+    assert "collective" in launches[-1]
+    assert all(line.startswith("-x LD_LIBRARY_PATH ") for line in launches)
+
+
 def test_the_azure_script_gives_the_cost_first_and_a_bundle_without_names(lab):
     output = (lab / "azure.out").read_text()
     assert "$" in output[output.index("== Time and cost"):output.index("== Campaign")]
