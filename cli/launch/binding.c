@@ -31,9 +31,16 @@ const struct rm_option rm_binding_option_table[] = {
 
 /* These warnings go in a job's log. The plan's other warnings are about the machine's design. */
 static const enum rm_finding_id logged_warnings[] = {
-    RM_ID_TOPOLOGY_INCONSISTENT, RM_ID_PORT_DOWN,   RM_ID_CROSS_SOCKET, RM_ID_NARROW_UPLINK,
-    RM_ID_PATHS_UNKNOWN,         RM_ID_CPUS_SHARED, RM_ID_CPUS_FAR,     RM_ID_CPUS_UNKNOWN,
+    RM_ID_TOPOLOGY_INCONSISTENT,
+    RM_ID_PORT_DOWN,
+    RM_ID_CROSS_SOCKET,
+    RM_ID_NARROW_UPLINK,
+    RM_ID_PATHS_UNKNOWN,
+    RM_ID_CPUS_SHARED,
+    RM_ID_CPUS_FAR,
+    RM_ID_CPUS_UNKNOWN,
     RM_ID_TOO_MANY_NICS,
+    RM_ID_TOPOLOGY_FILE_UNUSABLE,
 };
 
 static const char *const visibility_variables[] = { "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
@@ -90,6 +97,14 @@ static void use_rank(struct search *search, const struct rm_rank *ranks, size_t 
         binding->has_own_error = true;
     }
     rm_check_overrides(&search->settings, ranks, count, &binding->warnings);
+}
+
+/* Frees `path`, which may be NULL. */
+static void use_topology_file(struct rm_binding *binding, char *path)
+{
+    if (path)
+        rm_variables_set(&binding->env, RM_NCCL_TOPO_FILE, path, "plan");
+    free(path);
 }
 
 /* Whether each rank sees only its own GPU, as opposed to all ranks seeing the same single GPU. */
@@ -220,8 +235,9 @@ static void binding_on_host(struct search *search, struct rm_host *host)
         use_rank(search, placement->ranks, placement->rank_count, (size_t)index, local);
         if (binding->gpu >= 0)
             binding->gpu_pci = rm_names_keep(&binding->strings, host->gpus[binding->gpu].slot.pci);
-        if (topo)
-            rm_binding_use_source_file(binding, &search->settings, host, topo);
+        if (topo && binding->gpu >= 0)
+            use_topology_file(binding, rm_topology_file_of_source(&search->settings, host, topo,
+                                                                  &binding->warnings));
         if (topo && search->here)
             check_topology_matches_host(search, host, placement, local);
     }
@@ -325,8 +341,11 @@ static bool binding_by_plan(struct search *search, struct rm_error *err)
 
     if (rank >= 0) {
         use_rank(search, plan.ranks, plan.rank_count, (size_t)rank, search->here);
-        rm_binding_use_plan_file(search->binding, &search->settings, path,
-                                 rm_variables_get(&plan.ranks[rank].env, RM_NCCL_TOPO_FILE));
+        use_topology_file(
+            search->binding,
+            rm_topology_file_of_plan(&search->settings, path,
+                                     rm_variables_get(&plan.ranks[rank].env, RM_NCCL_TOPO_FILE),
+                                     &search->binding->warnings));
         if (search->binding->gpu >= 0)
             search->binding->gpu_pci =
                 rm_names_keep(&search->binding->strings, plan.gpus[search->binding->gpu]);

@@ -11,32 +11,37 @@
 #include "topologies/nccl_xml.h"
 #include "topologies/source.h"
 
-static bool lacks_file(const struct rm_binding *binding, const struct rm_variables *settings)
+static bool nccl_has_file(const struct rm_variables *settings)
 {
-    return binding->gpu >= 0 && !rm_variables_find(settings, RM_NCCL_TOPO_FILE) &&
-           !rm_sysfs_has(rm_sysfs_root(), RM_NCCL_DEFAULT_TOPOLOGY);
+    return rm_variables_find(settings, RM_NCCL_TOPO_FILE) ||
+           rm_sysfs_has(rm_sysfs_root(), RM_NCCL_DEFAULT_TOPOLOGY);
 }
 
 /* NCCL's parser is stricter than railmap's, and a file that it refuses would stop the job. */
-static bool use_file(struct rm_binding *binding, const char *path)
+static char *usable_file(const char *path)
 {
     char *absolute = realpath(path, NULL), *text = absolute ? rm_nccl_read_file(absolute) : NULL;
-    bool usable = text && *text && !rm_nccl_xml_check(text).fatal;
 
-    if (usable)
-        rm_variables_set(&binding->env, RM_NCCL_TOPO_FILE, absolute, "plan");
+    if (!text || !*text || rm_nccl_xml_check(text).fatal) {
+        free(absolute);
+        absolute = NULL;
+    }
     free(text);
-    free(absolute);
-    return usable;
+    return absolute;
 }
 
-static void warn_unusable(struct rm_binding *binding, const char *path)
+static char *usable_file_or_warn(const char *path, struct rm_findings *warnings)
 {
-    rm_warn_with(&binding->warnings, RM_ID_TOPOLOGY_FILE_UNUSABLE,
-                 "Put the folder that `railmap plan -o` writes on every host, and give its "
-                 "plan.json to --plan.",
-                 "%s is not a file on this host that NCCL can read, so NCCL_TOPO_FILE is not set.",
-                 path);
+    char *file = usable_file(path);
+
+    if (!file)
+        rm_warn_with(
+            warnings, RM_ID_TOPOLOGY_FILE_UNUSABLE,
+            "Put the folder that `railmap plan -o` writes on every host, and give its "
+            "plan.json to --plan.",
+            "%s is not a file on this host that NCCL can read, so NCCL_TOPO_FILE is not set.",
+            path);
+    return file;
 }
 
 static bool this_host_shows_its_switches(const struct rm_variables *settings)
@@ -49,29 +54,28 @@ static bool this_host_shows_its_switches(const struct rm_variables *settings)
     return shows;
 }
 
-void rm_binding_use_source_file(struct rm_binding *binding, const struct rm_variables *settings,
-                                const struct rm_host *host, const char *source)
+char *rm_topology_file_of_source(const struct rm_variables *settings, const struct rm_host *host,
+                                 const char *source, struct rm_findings *warnings)
 {
-    const char *path = rm_text_starts(rm_or_empty(host->overlay), "/") ? host->overlay
-                       : rm_host_is_from_nccl_xml(host)                ? source
-                                                                       : NULL;
+    bool overlaid = rm_text_starts(rm_or_empty(host->overlay), "/");
 
-    if (path && lacks_file(binding, settings) && rm_nccl_needs_topology(host) &&
-        !this_host_shows_its_switches(settings) && !use_file(binding, path))
-        warn_unusable(binding, path);
+    if (!(overlaid || rm_host_is_from_nccl_xml(host)) || !rm_nccl_needs_topology(host) ||
+        nccl_has_file(settings) || this_host_shows_its_switches(settings))
+        return NULL;
+    return usable_file_or_warn(overlaid ? host->overlay : source, warnings);
 }
 
-void rm_binding_use_plan_file(struct rm_binding *binding, const struct rm_variables *settings,
-                              const char *plan_path, const char *recorded)
+char *rm_topology_file_of_plan(const struct rm_variables *settings, const char *plan_path,
+                               const char *recorded, struct rm_findings *warnings)
 {
-    if (!recorded || !lacks_file(binding, settings))
-        return;
+    if (!recorded || nccl_has_file(settings))
+        return NULL;
 
     char *plan = realpath(plan_path, NULL);
     char *beside = plan ? rm_format("%s/" RM_EXPORTED_TOPOLOGY, dirname(plan)) : NULL;
+    char *file = beside ? usable_file(beside) : NULL;
 
-    if (!(beside && use_file(binding, beside)) && !use_file(binding, recorded))
-        warn_unusable(binding, recorded);
     free(beside);
     free(plan);
+    return file ? file : usable_file_or_warn(recorded, warnings);
 }

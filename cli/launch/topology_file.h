@@ -1,15 +1,17 @@
-/* The NCCL_TOPO_FILE of a rank on a VM that hides its PCIe switches. */
+/*
+ * The NCCL_TOPO_FILE of a rank on a VM that hides its PCIe switches: an absolute path, which the
+ * caller frees. NULL if NCCL needs none or has one by `settings`, and NULL with a warning if this
+ * host lacks the file or NCCL could not parse it.
+ */
 #pragma once
 
-#include "cli/launch/binding.h"
+#include "base/variables.h"
 #include "topologies/host.h"
 
-/* Both do nothing if NCCL has a file already. `settings` is from rm_nccl_settings. */
+/* The file that --topo gave as `source`, or that this snapshot was made with. */
+char *rm_topology_file_of_source(const struct rm_variables *settings, const struct rm_host *host,
+                                 const char *source, struct rm_findings *warnings);
 
-/* Names the file that --topo gave as `source`, or that this snapshot was made with. */
-void rm_binding_use_source_file(struct rm_binding *binding, const struct rm_variables *settings,
-                                const struct rm_host *host, const char *source);
-
-/* Names the file beside `plan_path`, or else `recorded`. Warns if this host has neither. */
-void rm_binding_use_plan_file(struct rm_binding *binding, const struct rm_variables *settings,
-                              const char *plan_path, const char *recorded);
+/* The file beside `plan_path`, or else the one that the plan has `recorded`, which may be NULL. */
+char *rm_topology_file_of_plan(const struct rm_variables *settings, const char *plan_path,
+                               const char *recorded, struct rm_findings *warnings);
