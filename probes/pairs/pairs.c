@@ -258,6 +258,7 @@ static bool summarise(struct rm_pairs *pairs, struct rm_error *err)
     struct rm_diagnosis *diagnosis = rm_diagnose(pairs->session->run, NULL);
     struct rm_note note = rm_note_blank(RM_NOTE_SUMMARY, "ports");
     size_t good = 0, silent = 0, all = diagnosis->port_count;
+    bool untested = diagnosis->untested_count;
 
     for (size_t i = 0; i < diagnosis->host_count * diagnosis->rail_count; i++)
         good += diagnosis->ports[i].health == RM_HEALTH_GOOD;
@@ -279,7 +280,9 @@ static bool summarise(struct rm_pairs *pairs, struct rm_error *err)
                            pairs->host_count > 1 ? "are healthy" : "pass their loopback test",
                            isnan(note.value) ? "" : "; the usual rate is ",
                            isnan(note.value) ? "" : rm_show_gbps(note.value).text,
-                           silent ? "; not every host kept answering" : "");
+                           silent     ? "; not every host kept answering"
+                           : untested ? "; not every port could be judged"
+                                      : "");
 }
 
 /* Refuses tests that would fill the run before its verdict. Each port sends once per round. */

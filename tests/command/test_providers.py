@@ -119,6 +119,7 @@ def test_a_tray_without_data_direct_is_neither_failed_nor_passed(tmp_path: Path)
     found = pairs(tmp_path, trays, status=3)
 
     assert (found["verdict"], ids(found)) == ("incomplete", {"no-data-direct"})
+    assert has_library() or "rdma-core 54" in str(found["skipped"])
     assert all(sample["verified"] for sample in samples(tmp_path / "run"))
 
 
@@ -129,11 +130,11 @@ def test_a_dead_path_still_fails_without_data_direct(tmp_path: Path) -> None:
     assert pairs(tmp_path, trays, status=1)["bad_hosts"] == ["tray2"]
 
 
-def has_data_direct() -> bool:
-    return TEST_CUDA_PROBE.exists() and hasattr(ctypes.CDLL("libmlx5.so.1"), "mlx5dv_reg_dmabuf_mr")
+def has_library() -> bool:
+    return hasattr(ctypes.CDLL("libmlx5.so.1"), "mlx5dv_reg_dmabuf_mr")
 
 
-needs_data_direct = pytest.mark.skipif(not has_data_direct(),
+needs_data_direct = pytest.mark.skipif(not (TEST_CUDA_PROBE.exists() and has_library()),
                                        reason="needs CUDA's headers, and rdma-core 54 or later")
 
 

@@ -125,6 +125,7 @@ static void prepare(struct job *job)
 {
     struct rm_end_slot *slot = job->slot;
     const struct rm_host *host = job->agent->host;
+    const struct rm_nic *nic = &host->nics[slot->request.nic];
     struct rm_place memory = slot->request.memory;
     struct rm_memory_location location;
 
@@ -134,6 +135,10 @@ static void prepare(struct job *job)
         job->connection_info =
             rm_endpoint_prepare(slot->endpoint, &slot->request, &location, &job->task);
     }
+    if (nic->data_direct && !nic->dma.pci)
+        job->task.result.message =
+            "libmlx5 does not name the port's DMA function. Use rdma-core 54 "
+            "or later, and Linux 6.12 or DOCA.";
     slot->threads = job->task.result.threads;
 }
 
