@@ -110,8 +110,9 @@ def test_a_pod_is_not_warned_of_what_belongs_to_others(tmp_path: Path) -> None:
 def test_a_pod_with_ipc_lock_needs_no_limit(tmp_path: Path) -> None:
     host = FakeHost(tmp_path)
     host.write("proc/self", status="CapEff:\t0000000000004000", uid_map="0 0 4294967295")
-    for pod, status in ({}, "warn"), ({"KUBERNETES_SERVICE_HOST": "api"}, "pass"):
-        text = run("bash", "-c", "ulimit -l 64; railmap doctor", env=host.env | pod, status=1).stdout
+    for server, status in ("", "warn"), ("KUBERNETES_SERVICE_HOST=api", "pass"):
+        text = run("bash", "-c", f"ulimit -l 64; {server} railmap doctor", env=host.env,
+                   status=1).stdout
         assert [status, "memlock"] in [line.split()[:2] for line in text.splitlines()]
 
 

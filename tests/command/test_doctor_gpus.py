@@ -108,7 +108,8 @@ def data_direct_tray(root: Path) -> FakeHost:
     host = FakeHost(root, memory_only_nodes=4)
     for i in range(2):
         switch = [f"001{i}:00:00.0", f"001{i}:01:00.0"]
-        host.add_gpu([*switch, f"001{i}:02:01.0", f"001{i}:06:00.0"], i, "10de:31c2", "NVIDIA GB300")
+        host.add_gpu([*switch, f"001{i}:02:01.0", f"001{i}:06:00.0"], i, "10de:31c2",
+                     "NVIDIA GB300")
         host.add_device([*switch, f"001{i}:02:00.0", f"001{i}:03:00.0"], "0x080100", "15b3:2100", i)
         host.add_nic(f"mlx5_{i}", [f"000{i}:0{bus}:00.0" for bus in range(4)], i, 800,
                      pci_id="15b3:1023")
