@@ -2,6 +2,7 @@
 #include "base/json.h"
 #include "reports/sections/sections.h"
 #include "results/counters.h"
+#include "topologies/port_counters.h"
 
 enum { MOST_ROWS = 200 };
 
@@ -116,8 +117,9 @@ static void add_counters(struct rm_report *report)
 
     for (size_t i = 0; i < count; i++) {
         const struct rm_finding *counter = &sums[i].note->finding;
+        const struct rm_port_counter *known = rm_port_counter_named(counter->id);
 
-        if (sums[i].rise <= 0)
+        if (sums[i].rise <= 0 || (known && known->meaning == RM_COUNTS_CONGESTION))
             continue;
         rm_sheet_add(&table, counter->host, counter->nic, counter->id);
         rm_sheet_numbers(&table, sums[i].rise);
