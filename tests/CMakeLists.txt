@@ -34,10 +34,11 @@ foreach(source ${fuzzers})
 endforeach()
 
 # Stand-ins for the libraries that need hardware, and a job to observe.
-foreach(part nullverbs nvml cuda nccl alltoall)
+foreach(part nvml cuda nccl alltoall)
   add_subdirectory(support/${part})
 endforeach()
 
 if(RAILMAP_HAVE_VERBS)
   add_subdirectory(../lab/softnic softnic)
+  add_subdirectory(unit/engine)
 endif()

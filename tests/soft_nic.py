@@ -73,15 +73,14 @@ def soft_nic(host: FakeHost, **knobs: object) -> dict[str, str]:
         "SYSFS_PATH": str(host.root / "sys"),
         "SOFTNIC_FABRIC": str(host.root.parent / "fabric"),
         "RAILMAP_HOST_NAME": host.root.name,
-        # ASan wants to be the first library, and Open MPI leaks.
-        "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0",
+        "ASAN_OPTIONS": "verify_asan_link_order=0",  # it wants to be the first library
     }
 
 
 def mpirun_command(hosts: Sequence[dict[str, str]], *command: object) -> list[str]:
-    """One rank in each of these environments."""
+    """One rank in each of these environments. Open MPI leaks, so ASan looks for no leaks."""
     ranks = [[":", "-np", "1", "env", *(f"{name}={value}" for name, value in host.items()),
-              *map(str, command)] for host in hosts]
+              "LSAN_OPTIONS=detect_leaks=0", *map(str, command)] for host in hosts]
     return ["mpirun", "--oversubscribe", *sum(ranks, [])[1:]]
 
 

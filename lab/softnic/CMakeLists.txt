@@ -5,6 +5,6 @@ add_library(softnic SHARED ${sources})
 target_include_directories(softnic PUBLIC ${verbs_INCLUDE_DIRS})
 target_compile_options(softnic PRIVATE -O2 -U_FORTIFY_SOURCE -fno-sanitize=all
                        -ftls-model=initial-exec)
-target_link_options(softnic PRIVATE -fno-sanitize=all -Wl,-Bsymbolic)
+target_link_options(softnic PRIVATE -fno-sanitize=all -Wl,-Bsymbolic-functions)
 target_link_libraries(softnic PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
 set_target_properties(softnic PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")

@@ -7,37 +7,41 @@
 #include "lab/softnic/port.h"
 #include "lab/softnic/softnic.h"
 
+enum { MAX_LEVEL = 15, MAX_TIMEOUT = 31 };
+
 static int initialize(struct softnic_qp *qp, const struct ib_uverbs_modify_qp *request)
 {
+    const struct softnic_port *port = softnic_port(qp->device, request->port_num);
+
+    if (!port || request->pkey_index >= port->attr.pkey_tbl_len)
+        return EINVAL;
     qp->attr.port_num = request->port_num;
     qp->attr.pkey_index = request->pkey_index;
     qp->end->access = request->qp_access_flags;
-    qp->end->pkey = softnic_port_pkey(qp->device, request->port_num, request->pkey_index);
-    return qp->end->pkey ? 0 : EINVAL;
+    qp->end->pkey = port->pkeys[request->pkey_index];
+    return 0;
 }
 
 static int make_ready_to_receive(struct softnic_qp *qp, const struct ib_uverbs_modify_qp *request)
 {
+    const struct softnic_port *port = softnic_port(qp->device, qp->attr.port_num);
     const struct ib_uverbs_qp_dest *route = &request->dest;
     struct softnic_end *end = qp->end;
-    struct ib_uverbs_query_port_resp port;
 
-    if (softnic_port_query(qp->device, qp->attr.port_num, &port) != 0 ||
-        request->max_dest_rd_atomic > SOFTNIC_MAX_READS || request->path_mtu > port.active_mtu)
-        return EINVAL;
-    end->ethernet = port.link_layer == IBV_LINK_LAYER_ETHERNET;
-    end->needs_grh = port.flags & IBV_QPF_GRH_REQUIRED;
+    end->ethernet = port->attr.link_layer == IBV_LINK_LAYER_ETHERNET;
+    end->needs_grh = port->attr.flags & IBV_QPF_GRH_REQUIRED;
     end->has_grh = route->is_global;
-    end->own.lid = port.lid;
-    end->own.gid =
-        softnic_port_gid(qp->device, qp->attr.port_num, route->is_global ? route->sgid_index : 0);
-    if (route->is_global ? !end->own.gid.global.interface_id : end->needs_grh)
+    end->own.lid = port->attr.lid;
+    end->own.gid = port->gids[route->is_global ? route->sgid_index : 0];
+    if (request->max_dest_rd_atomic > SOFTNIC_MAX_READS || route->sl > MAX_LEVEL ||
+        (route->is_global ? !(end->own.gid.global.subnet_prefix | end->own.gid.global.interface_id)
+                          : end->needs_grh))
         return EINVAL;
     if (route->is_global && route->sgid_index < softnic.first_gid)
         return ENODEV;
-    end->sm_lid = port.sm_lid;
-    end->dead =
-        port.state != IBV_PORT_ACTIVE || (unsigned)softnic.dead_levels >> route->sl % 16 & 1;
+    end->sm_lid = port->attr.sm_lid;
+    end->dead = port->attr.state != IBV_PORT_ACTIVE || request->path_mtu > port->attr.active_mtu ||
+                (unsigned)softnic.dead_levels >> route->sl & 1;
     end->gbps = softnic.gbps;
     end->peer_number = request->dest_qp_num;
     end->peer = (struct softnic_address){ .psn = request->rq_psn, .lid = route->dlid };
@@ -49,7 +53,7 @@ static int make_ready_to_receive(struct softnic_qp *qp, const struct ib_uverbs_m
 
 static int make_ready_to_send(struct softnic_qp *qp, const struct ib_uverbs_modify_qp *request)
 {
-    if (request->max_rd_atomic > SOFTNIC_MAX_READS || request->timeout > 31)
+    if (request->max_rd_atomic > SOFTNIC_MAX_READS || request->timeout > MAX_TIMEOUT)
         return EINVAL;
     qp->end->own.psn = request->sq_psn;
     qp->attr.timeout = request->timeout;

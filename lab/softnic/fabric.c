@@ -81,7 +81,8 @@ static bool is_delivered(const struct softnic_end *from, const struct softnic_en
         return false;
     if (from->ethernet)
         return true;
-    if ((from->pkey ^ to->pkey) & PARTITION || !((from->pkey | to->pkey) & FULL_MEMBER))
+    if (!(from->pkey & PARTITION) || (from->pkey ^ to->pkey) & PARTITION ||
+        !((from->pkey | to->pkey) & FULL_MEMBER))
         return false;
 
     /* A router joins subnets whose prefixes differ. Nothing joins two that share a prefix. */

@@ -29,7 +29,7 @@ struct softnic_end {
     unsigned access;
     uint16_t pkey, sm_lid;
     bool ethernet, has_grh, needs_grh;
-    bool dead; /* its port or its service level carries nothing */
+    bool dead; /* its port does not carry its service level or its MTU, or is down */
     double gbps;
 };
 

@@ -135,7 +135,7 @@ static bool advance(struct softnic_qp *qp, double rung_s, long *moved_bytes)
 
         qp->has_waited = true;
         if (wait_s) {
-            qp->lagged += wait_s == softnic.lag_s;
+            softnic_counts.lagged += wait_s == softnic.lag_s;
             wait_for(qp, wait_s);
             return true;
         }

@@ -11,7 +11,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lab/softnic/softnic.h"
+
 enum { WIDTH_4X = 2, SPEED_NDR = 128, LINK_UP = 5 };
+
+static struct softnic_port ports[SOFTNIC_MAX_DEVICES][SOFTNIC_MAX_PORTS];
 
 struct line {
     char text[128];
@@ -54,56 +58,65 @@ static int read_number(int device, int port, const char *name)
     return (int)strtol(read_port(device, port, name, -1).text, NULL, 0);
 }
 
-static int table_length(int device, int port, const char *name)
-{
-    int length = 0;
-
-    while (read_port(device, port, name, length).text[0])
-        length++;
-    return length;
-}
-
 int softnic_port_count(int device)
 {
     int count = 0;
 
-    while (read_number(device, count + 1, "state"))
+    while (count < SOFTNIC_MAX_PORTS && read_number(device, count + 1, "state"))
         count++;
     return count;
 }
 
-int softnic_port_query(int device, int port, struct ib_uverbs_query_port_resp *answer)
+static void read_tables(int device, int number, struct softnic_port *port)
 {
-    bool ethernet = strcmp(read_port(device, port, "link_layer", -1).text, "Ethernet") == 0;
-    int mtu_bytes = read_number(device, port, "mtu");
+    for (int i = 0; i < SOFTNIC_TABLE_LENGTH; i++, port->attr.gid_tbl_len++) {
+        if (inet_pton(AF_INET6, read_port(device, number, "gids", i).text, &port->gids[i]) != 1)
+            break;
+    }
+    for (int i = 0; i < SOFTNIC_TABLE_LENGTH; i++, port->attr.pkey_tbl_len++) {
+        struct line line = read_port(device, number, "pkeys", i);
 
-    *answer = (struct ib_uverbs_query_port_resp){
+        if (!line.text[0])
+            break;
+        port->pkeys[i] = strtol(line.text, NULL, 0);
+    }
+}
+
+int softnic_port_query(int device, int number, struct ib_uverbs_query_port_resp *answer)
+{
+    if (number < 1 || number > softnic_port_count(device))
+        return EINVAL;
+
+    struct softnic_port *port = &ports[device][number - 1];
+    bool ethernet = strcmp(read_port(device, number, "link_layer", -1).text, "Ethernet") == 0;
+    bool needs_grh = ethernet || read_number(device, number, "grh_required");
+    int mtu_bytes = read_number(device, number, "mtu");
+
+    memset(port, 0, sizeof(*port));
+    port->attr = (struct ib_uverbs_query_port_resp){
         .max_msg_sz = 1 << 30,
-        .gid_tbl_len = table_length(device, port, "gids"),
-        .pkey_tbl_len = table_length(device, port, "pkeys"),
-        .lid = read_number(device, port, "lid"),
-        .sm_lid = read_number(device, port, "sm_lid"),
-        .state = read_number(device, port, "state"),
+        .lid = read_number(device, number, "lid"),
+        .sm_lid = read_number(device, number, "sm_lid"),
+        .state = read_number(device, number, "state"),
         .max_mtu = IBV_MTU_4096,
         .active_mtu = mtu_bytes ? ffs(mtu_bytes / 256) : IBV_MTU_4096,
         .active_width = WIDTH_4X,
         .active_speed = SPEED_NDR,
         .phys_state = LINK_UP,
         .link_layer = ethernet ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND,
-        .flags = ethernet || read_number(device, port, "grh_required") ? IBV_QPF_GRH_REQUIRED : 0,
+        .flags = needs_grh ? IBV_QPF_GRH_REQUIRED : 0,
     };
-    return answer->state ? 0 : EINVAL;
+    read_tables(device, number, port);
+    *answer = port->attr;
+    return 0;
 }
 
-uint16_t softnic_port_pkey(int device, int port, int index)
+const struct softnic_port *softnic_port(int device, int number)
 {
-    return strtol(read_port(device, port, "pkeys", index).text, NULL, 0);
-}
+    if (number < 1 || number > SOFTNIC_MAX_PORTS)
+        return NULL;
 
-union ibv_gid softnic_port_gid(int device, int port, int index)
-{
-    union ibv_gid gid = { 0 };
+    struct softnic_port *port = &ports[device][number - 1];
 
-    inet_pton(AF_INET6, read_port(device, port, "gids", index).text, gid.raw);
-    return gid;
+    return port->attr.state || softnic_port_query(device, number, &port->attr) == 0 ? port : NULL;
 }

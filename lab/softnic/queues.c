@@ -153,6 +153,5 @@ int softnic_destroy_qp(uint32_t handle)
     softnic_counts.executed += qp->executed;
     softnic_counts.used_qps += qp->executed > 0;
     softnic_counts.misses += qp->misses;
-    softnic_counts.lagged += qp->lagged;
     return remove_object(handle);
 }

@@ -22,7 +22,7 @@ struct softnic_qp {
     const volatile uint32_t *doorbell;
     uint32_t handle, blocks, user_index;
     uint16_t done; /* the index of the next request's first block */
-    long executed, misses, lagged, last_visit;
+    long executed, misses, last_visit;
 
     /* While it waits, its doorbells are ignored. */
     bool waits, has_waited;

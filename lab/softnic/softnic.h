@@ -24,11 +24,11 @@ struct softnic_counts {
     atomic_long open_qps, created_qps;
     atomic_long queue_bytes;   /* the pages of the open QPs' send queues */
     atomic_long own_doorbells; /* open CQs whose QPs have a thread domain's doorbell register */
+    atomic_long lagged;        /* requests that waited for `lag_s` */
 
     /* These are added as QPs are destroyed, which keeps shared counters out of the posting path. */
     atomic_long executed, used_qps;
     atomic_long misses; /* turns to a QP that was not in the cache */
-    atomic_long lagged; /* requests that waited for `lag_s` */
 
     /* For each device, the last request that made a QP ready to send. */
     struct ib_uverbs_modify_qp connected[SOFTNIC_MAX_DEVICES];

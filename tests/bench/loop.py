@@ -1,24 +1,25 @@
-"""The cost of the posting loop beside ib_write_bw's, both on the null device.
+"""The cost of the posting loop beside ib_write_bw's, both on the real libmlx5.
 
-The device completes a request as it is posted, so these are the loops' rates and no NIC's. Each
-program takes turns with the other, and its best run counts, because noise only slows a run.
+The software NIC completes requests at once and copies nothing, in the polling thread. So these are
+the rates of the loop, the provider and that work, and no NIC's. Each program takes turns with the
+other, and its best run counts, because noise only slows a run.
 """
 import re
 import tempfile
 from pathlib import Path
 
 from harness import run, samples
-from null_device import null_device
+from soft_nic import plain_host, soft_nic
 
 TRIES = 5
 
 # QPs, messages for each visit, and the perftest flags that do the same for about half a second.
 CASES = [
-    (1, 1, "-Q 1 -n 8000000"),
+    (1, 1, "-Q 1 -n 3000000"),
     (1024, 1, "-Q 1 -n 1500"),
     (8192, 1, "-Q 1 -t 16 -n 32"),
-    (1, 16, "-l 16 -n 64000000"),
-    (1024, 16, "-l 16 -n 16000"),
+    (1, 16, "-l 16 -n 8000000"),
+    (1024, 16, "-l 16 -n 6400"),
     (8192, 16, "-l 16 -n 400"),
 ]
 
@@ -31,30 +32,34 @@ while [ -z "$(ss -Hltn)" ]; do kill -0 $server || exit 1; sleep 0.02; done
 """
 
 
-def perftest_rate(qps: int, flags: str) -> float:
+def perftest_rate(env: dict[str, str], qps: int, flags: str) -> float:
     printed = run("unshare", "-rn", "sh", "-c", SERVER_AND_CLIENT, "sh", "ib_write_bw", "-d",
-                  "null0", "-F", "-N", "-s", 8, "-q", qps, *flags.split(), env=null_device()).stdout
+                  "mlx5_0", "-F", "-N", "-s", 8, "-q", qps, *flags.split(), env=env).stdout
     return 1e6 * float(re.findall(r"^ *8 .*\s([\d.]+)\s*$", printed, re.M)[0])
 
 
-def railmap_rate(qps: int, burst: int, post: str) -> float:
+def railmap_rate(env: dict[str, str], qps: int, burst: int, post: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        run("railmap-probe", "msgrate", "--nic", "null0", "--qps", qps, "--burst", burst,
+        run("railmap-probe", "msgrate", "--nic", "mlx5_0", "--qps", qps, "--burst", burst,
             "--threads", 1, "--window", 128 * burst, "--post", post, "--duration", 0.3,
-            "--repeats", 1, "--no-verify", "-o", folder, env=null_device())
+            "--repeats", 1, "--no-verify", "-o", folder, env=env)
         return float(samples(Path(folder))[0]["msgs_per_s"])
 
 
-def main() -> None:
+def main(folder: Path) -> None:
+    host = plain_host(folder / "host")
+    host.write("sys/class/infiniband/mlx5_0", parent="lo")  # as software RDMA, it tolerates pauses
+    env = soft_nic(host, virtual_clock=0, no_copy=1, gbps=0, msgs_per_s=0)
     print("| QPs | Chain | ib_write_bw, M msg/s | railmap, M msg/s | Ratio | With --post list |")
     print("|--:|--:|--:|--:|--:|--:|")
     for qps, burst, flags in CASES:
-        tries = [(perftest_rate(qps, flags), railmap_rate(qps, burst, "calls"),
-                  railmap_rate(qps, burst, "list")) for _ in range(TRIES)]
+        tries = [(perftest_rate(env, qps, flags), railmap_rate(env, qps, burst, "calls"),
+                  railmap_rate(env, qps, burst, "list")) for _ in range(TRIES)]
         theirs, calls, lists = (max(rates) for rates in zip(*tries))
         print(f"| {qps:,} | {burst} | {theirs / 1e6:.2f} | {calls / 1e6:.1f} "
               f"| {calls / theirs:.1f}× | {lists / theirs:.1f}× |", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))

@@ -5,7 +5,7 @@ from typing import Any
 import pytest
 
 from harness import ask, records, run, samples
-from null_device import TEST_CUDA_PROBE
+from soft_nic import TEST_CUDA_PROBE
 from written_runs import sample, write_run
 
 needs_cuda = pytest.mark.skipif(not TEST_CUDA_PROBE.exists(), reason="built without CUDA")

@@ -6,7 +6,7 @@ import pytest
 
 from harness import records, samples
 from lab_guests import in_lab
-from null_device import TEST_CUDA_PROBE
+from soft_nic import TEST_CUDA_PROBE
 
 # `step NAME COMMAND...` leaves a run in NAME/, and what was printed and the status beside it.
 STEP = r"""

@@ -44,6 +44,16 @@ static void *deliver(void *argument)
     return NULL;
 }
 
+static void falsify(json_t *request, const char *false_info)
+{
+    json_t *changes = json_loads(false_info, 0, NULL), *end;
+    size_t i;
+
+    json_array_foreach (json_object_get(request, "items"), i, end)
+        json_object_update_recursive(json_object_get(end, "peer"), changes);
+    json_decref(changes);
+}
+
 static void exchange(struct rm_transport *transport, json_t *const *requests, json_t **answers,
                      double timeout_s)
 {
@@ -64,6 +74,8 @@ static void exchange(struct rm_transport *transport, json_t *const *requests, js
         deliveries[host] = (struct delivery){ rig->agents[host], json_deep_copy(requests[host]) };
         if (rig->run_budget_s && rm_text_equal(step, "run"))
             json_object_set_new(deliveries[host].request, "budget_s", json_real(rig->run_budget_s));
+        if (rig->false_info)
+            falsify(deliveries[host].request, rig->false_info);
         pthread_create(&deliveries[host].thread, NULL, deliver, &deliveries[host]);
     }
     for (size_t host = 0; host < transport->host_count; host++) {
@@ -84,8 +96,7 @@ int rig_setup(void **state)
     static const char *const names[RIG_MOST_HOSTS] = { "ant", "bee", "cat", "dog" };
     struct rig *rig = *state = rm_alloc(1, sizeof(*rig));
 
-    nullverbs_reset();
-    nullverbs.deliver = true;
+    devices_reset();
     rig->transport = (struct rm_transport){ .host_names = names,
                                             .exchange = exchange,
                                             .paused_s = rig->paused_s };
@@ -122,7 +133,7 @@ int rig_teardown(void **state)
 {
     rig_stop(*state);
     free(*state);
-    return nullverbs_counts.open_qps || nullverbs_counts.thread_domains ? -1 : 0;
+    return softnic_counts.open_qps ? -1 : 0;
 }
 
 size_t rig_nic(const struct rig *rig, const char *name)
@@ -135,7 +146,7 @@ size_t rig_nic(const struct rig *rig, const char *name)
 
 struct rm_flow rig_flow(const struct rig *rig, size_t from, size_t to)
 {
-    size_t nic = rig_nic(rig, "null0");
+    size_t nic = rig_nic(rig, "soft0");
 
     return (struct rm_flow){
         .from = { from, nic, { RM_MEMORY_HOST, -1 }, -1 },

@@ -1,5 +1,5 @@
 /*
- * The real testbed over agents in this process, which all see the null device. The clock is
+ * The real testbed over agents in this process, which all see the software NIC. The clock is
  * simulated, so no result depends on the machine's load: each thread's clock starts at zero and
  * advances by RIG_TICK_S whenever that thread reads it.
  */
@@ -7,7 +7,7 @@
 
 #include "probes/engine/agent.h"
 #include "probes/engine/coordinator.h"
-#include "tests/support/nullverbs/nullverbs.h"
+#include "tests/unit/engine/devices.h"
 #include "tests/unit/unit.h"
 
 enum { RIG_MOST_HOSTS = 4 };
@@ -42,6 +42,9 @@ struct rig {
     } late;
     double paused_s[RIG_MOST_HOSTS];
 
+    /* JSON that replaces parts of the connection info that each end gets about its peer. */
+    const char *false_info;
+
     double round_trip_s;   /* added to every exchange */
     double run_budget_s;   /* if set, replaces the time that the coordinator allows for traffic */
     double longest_wait_s; /* the longest timeout of any exchange */
@@ -50,7 +53,7 @@ struct rig {
 /* `*state` is a rig that has not started, so that a test can set knobs and options first. */
 int rig_setup(void **state);
 
-/* Fails if a QP or a thread domain was left open. */
+/* Fails if a QP was left open. */
 int rig_teardown(void **state);
 
 #define rig_test(function) cmocka_unit_test_setup_teardown(function, rig_setup, rig_teardown)
@@ -58,10 +61,10 @@ int rig_teardown(void **state);
 void rig_start(struct rig *rig, size_t host_count);
 void rig_stop(struct rig *rig);
 
-/* A short stream of 8-byte writes over one QP, from one host's null0 to another's. */
+/* A short stream of 8-byte writes over one QP, from one host's soft0 to another's. */
 struct rm_flow rig_flow(const struct rig *rig, size_t from, size_t to);
 
-/* The index of a null device among a host's NICs. */
+/* The index of a device among a host's NICs. */
 size_t rig_nic(const struct rig *rig, const char *name);
 
 void rig_run_all(struct rig *rig, struct rm_flow *flows, size_t count);

@@ -1,44 +1,96 @@
 #include <dirent.h>
+#include <math.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "probes/engine/agent/agent_internal.h"
+#include "probes/engine/verbs/port.h"
 #include "tests/unit/engine/rig.h"
+#include "topologies/builder.h"
 
 static void no_device_is_explained(void **state)
 {
     struct rig *rig = *state;
 
-    nullverbs.devices = 0;
+    devices_list(0);
     rig_start(rig, 1);
     assert_contains(rig->testbed->hosts[0].no_nic, "no RDMA device");
     assert_contains(rig->testbed->hosts[0].no_nic, "ibverbs-providers");
+}
+
+static void a_device_with_no_kernel_behind_it_is_software(void **state)
+{
+    struct rig *rig = *state;
+
+    rig_start(rig, 1);
+
+    const struct rm_engine *engine = rig->agents[0]->engine;
+    struct ibv_context *context = engine->devices[0].context;
+    struct rm_host *host = rm_host_create("test");
+    int channel = context->cmd_fd;
+
+    context->cmd_fd = -1;
+    assert_true(rm_engine_add_ports(engine, host, NULL));
+    context->cmd_fd = channel;
+    assert_true(host->nics[0].software);
+    assert_false(rig->agents[0]->host->nics[rig_nic(rig, "soft0")].software);
+    rm_host_destroy(host);
 }
 
 static void a_port_that_goes_down_is_named_and_may_come_back(void **state)
 {
     struct rig *rig = *state;
 
-    nullverbs.devices = 2;
+    devices_list(2);
     rig_start(rig, 2);
 
     struct rm_flow flow = rig_flow(rig, 0, 1);
 
-    flow.to.nic = rig_nic(rig, "null1");
+    flow.to.nic = rig_nic(rig, "soft1");
     rig_run(rig, flow, RM_FLOW_OK);
-    nullverbs.ports[1].down = true;
-    assert_contains(rig_run(rig, flow, RM_FLOW_BROKEN).message, "bee null1: the port is down");
-    nullverbs.ports[1].down = false;
+    device_set(1, "state", "1: DOWN");
+    assert_contains(rig_run(rig, flow, RM_FLOW_BROKEN).message, "bee soft1: the port is down");
+    device_set(1, "state", "4: ACTIVE");
     assert_true(rig_run(rig, flow, RM_FLOW_OK).verified);
+}
+
+/* Once requests are under way, they stop completing and soft0 goes down. */
+static void *pull_the_cable(void *unused)
+{
+    while (!softnic_counts.lagged)
+        usleep(1000);
+    device_set(0, "state", "1: DOWN");
+    softnic.lag_s = INFINITY;
+    return unused;
+}
+
+static void a_port_that_goes_down_during_a_sample_is_named(void **state)
+{
+    struct rig *rig = *state;
+    pthread_t thread;
+
+    rig->options.stall_timeout_s = 0.01;
+    softnic.lag_s = 1e-6;
+    devices_list(2);
+    rig_start(rig, 2);
+
+    struct rm_flow flow = rig_flow(rig, 0, 1);
+
+    flow.to.nic = rig_nic(rig, "soft1");
+    flow.load.duration_s = 1e6;
+    pthread_create(&thread, NULL, pull_the_cable, NULL);
+    assert_contains(rig_run(rig, flow, RM_FLOW_BROKEN).message, "ant soft0: the port is down");
+    pthread_join(thread, NULL);
 }
 
 static void a_qp_limit_leaves_smaller_counts_working(void **state)
 {
     struct rig *rig = *state;
 
-    nullverbs.qp_limit = 300;
+    softnic.qp_limit = 300;
     rig_start(rig, 2);
     for (size_t peer = 0; peer < 2; peer++) {
         struct rm_flow flow = rig_flow(rig, 0, peer);
@@ -62,7 +114,7 @@ static void memory_that_cannot_be_locked_is_the_host_s_fault(void **state)
 {
     struct rig *rig = *state;
 
-    nullverbs.lockable = 1 << 20;
+    softnic.lockable = 1 << 20;
     rig_start(rig, 2);
 
     struct rm_flow flow = rig_flow(rig, 0, 1);
@@ -79,14 +131,39 @@ static void a_dead_path_ends_with_its_qps_closed(void **state)
 
     rig->options.stall_timeout_s = 0.01;
     rig_start(rig, 2);
-    nullverbs.refuse = true;
+    softnic.dead_levels = EVERY_LEVEL;
     assert_contains(rig_run(rig, rig_flow(rig, 0, 1), RM_FLOW_BROKEN).message, "retry counter");
-    nullverbs.refuse = false;
-    nullverbs.stall = true;
+    softnic.dead_levels = 0;
+    softnic.lag_s = INFINITY;
     assert_contains(rig_run(rig, rig_flow(rig, 0, 1), RM_FLOW_BROKEN).message,
                     "nothing completed for 10.0 ms");
-    assert_int_equal(nullverbs_counts.open_qps, 0);
+    assert_int_equal(softnic_counts.open_qps, 0);
     assert_false(rig->testbed->hosts[0].silent || rig->testbed->hosts[1].silent);
+}
+
+static void what_the_nic_refuses_is_named(void **state)
+{
+    static const struct {
+        const char *false_info, *cause;
+    } cases[] = {
+        { "{\"key\": 7}", "remote access error (vendor code 0x88)" },
+        { "{\"sink\": 4096}", "remote access error (vendor code 0x88)" },
+        { "{\"qp_numbers\": [7]}", "retry counter exceeded (vendor code 0x81). Check the peer" },
+        { "{\"address\": {\"lid\": 99}}", "retry counter exceeded" },
+    };
+    struct rig *rig = *state;
+
+    rig_start(rig, 2);
+    for (size_t i = 0; i < RM_COUNT(cases); i++) {
+        struct rm_flow flow = rig_flow(rig, 0, 1);
+
+        /* The requests after the first are flushed, which must not hide its cause. */
+        flow.load.burst = 4;
+        rig->false_info = cases[i].false_info;
+        assert_contains(rig_run(rig, flow, RM_FLOW_BROKEN).message, cases[i].cause);
+    }
+    rig->false_info = NULL;
+    assert_true(rig_run(rig, rig_flow(rig, 0, 1), RM_FLOW_OK).verified);
 }
 
 static void a_host_that_dies_in_any_step_silences_only_itself(void **state)
@@ -153,7 +230,7 @@ static void a_late_host_is_timed_under_its_partner_s_traffic(void **state)
 
     /* Each end posts for two round trips before its timed part, and for two after it. */
     assert_near(outcome.elapsed_s, 0.02, 0.02);
-    assert_near(nullverbs_counts.posted * RIG_TICK_S, 2 * (0.3 + 0.02 + 0.3), 0.02);
+    assert_near(softnic_counts.executed * RIG_TICK_S, 2 * (0.3 + 0.02 + 0.3), 0.02);
 }
 
 static void an_agent_gives_up_when_its_budget_is_spent(void **state)
@@ -167,7 +244,7 @@ static void an_agent_gives_up_when_its_budget_is_spent(void **state)
     flow.load.duration_s = 1;
     rig->run_budget_s = 0.5;
     assert_contains(rig_run(rig, flow, RM_FLOW_BROKEN).message, "too slow to finish");
-    assert_near(nullverbs_counts.posted * RIG_TICK_S, 0.5, 0.01);
+    assert_near(softnic_counts.executed * RIG_TICK_S, 0.5, 0.01);
 }
 
 static void deadlines_grow_with_the_work(void **state)
@@ -300,10 +377,13 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         rig_test(no_device_is_explained),
+        rig_test(a_device_with_no_kernel_behind_it_is_software),
         rig_test(a_port_that_goes_down_is_named_and_may_come_back),
+        rig_test(a_port_that_goes_down_during_a_sample_is_named),
         rig_test(a_qp_limit_leaves_smaller_counts_working),
         rig_test(memory_that_cannot_be_locked_is_the_host_s_fault),
         rig_test(a_dead_path_ends_with_its_qps_closed),
+        rig_test(what_the_nic_refuses_is_named),
         rig_test(a_host_that_dies_in_any_step_silences_only_itself),
         rig_test(an_interrupted_exchange_fails_the_call_and_blames_no_host),
         rig_test(a_late_host_is_timed_under_its_partner_s_traffic),

@@ -45,7 +45,7 @@ static void a_pause_that_would_lower_a_sample_is_repeated(void **state)
 
     rig_start(rig, 2);
     for (size_t i = 0; i < RM_COUNT(cases); i++) {
-        rig->agents[0]->host->nics[rig_nic(rig, "null0")].software = cases[i].software;
+        rig->agents[0]->host->nics[rig_nic(rig, "soft0")].software = cases[i].software;
         rig->testbed->repeats = 0;
         pause_threads(1, 0.25, cases[i].pause_s);
         assert_near(rig_run(rig, long_flow(rig, 0, 1), RM_FLOW_OK).msgs_per_s, FULL_RATE, 0.02);
@@ -59,6 +59,7 @@ static void the_short_gaps_of_software_rdma_are_no_pause(void **state)
     struct rig *rig = *state;
 
     rig_start(rig, 2);
+    rig->agents[0]->host->nics[rig_nic(rig, "soft0")].software = true;
     pause_threads(100, 0.25, 0.15);
     rig_run(rig, long_flow(rig, 0, 1), RM_FLOW_OK);
     assert_int_equal(rig->testbed->repeats, 0);
@@ -102,7 +103,7 @@ static void a_dead_path_is_still_dead_after_a_pause(void **state)
     struct rig *rig = *state;
 
     rig_start(rig, 2);
-    nullverbs.refuse = true;
+    softnic.dead_levels = EVERY_LEVEL;
     pause_process(rig, 1, "run", 1, 10);
     rig_run(rig, rig_flow(rig, 0, 1), RM_FLOW_BROKEN);
     assert_int_equal(rig->testbed->repeats, 1);
@@ -118,7 +119,7 @@ static void wrong_bytes_are_not_put_down_to_a_pause(void **state)
     struct rig *rig = *state;
 
     rig_start(rig, 2);
-    nullverbs.corrupt = true;
+    softnic.corrupt = true;
     pause_process(rig, 1, "run", 1, 10);
     rig_run(rig, rig_flow(rig, 0, 1), RM_FLOW_CORRUPT);
     assert_int_equal(rig->testbed->repeats, 0);

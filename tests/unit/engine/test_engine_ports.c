@@ -1,33 +1,34 @@
 /* What Soft-RoCE would forgive and a fabric would not: the attributes that QPs are given. */
-#include <arpa/inet.h>
+#include <infiniband/verbs.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/alloc.h"
 #include "base/json.h"
 #include "tests/unit/engine/rig.h"
 
-static struct nullverbs_port *const own = &nullverbs.ports[0], *const peer = &nullverbs.ports[1];
-static const struct ibv_qp_attr *const attr = &nullverbs_last_attr[0];
+enum { OWN, PEER };
 
-static struct ibv_gid_entry gid(const char *text, enum ibv_gid_type type)
+static const struct ib_uverbs_modify_qp *const attr = &softnic_counts.connected[OWN];
+static const struct ib_uverbs_modify_qp *const peer_attr = &softnic_counts.connected[PEER];
+
+static void set_pkeys(int device, const char *const pkeys[4])
 {
-    struct ibv_gid_entry entry = { .gid_type = type };
+    static const char *const files[] = { "pkeys/0", "pkeys/1", "pkeys/2", "pkeys/3" };
 
-    assert_int_equal(inet_pton(AF_INET6, text, entry.gid.raw), 1);
-    return entry;
+    for (size_t i = 0; i < RM_COUNT(files); i++)
+        device_set(device, files[i], pkeys[i]);
 }
 
-/* From null0 to null1. */
+/* From soft0 to soft1. */
 static struct rm_outcome join(struct rig *rig, enum rm_flow_status wanted)
 {
-    nullverbs.devices = 2;
+    devices_list(2);
     rig_stop(rig);
     rig_start(rig, 1);
 
     struct rm_flow flow = rig_flow(rig, 0, 0);
 
-    flow.to.nic = rig_nic(rig, "null1");
+    flow.to.nic = rig_nic(rig, "soft1");
     return rig_run(rig, flow, wanted);
 }
 
@@ -40,13 +41,13 @@ static void infiniband_is_addressed_by_lid_at_the_smaller_mtu(void **state)
 {
     struct rig *rig = *state;
 
-    peer->lid = 77;
-    peer->mtu = IBV_MTU_2048;
+    device_set(PEER, "lid", "77");
+    device_set(PEER, "mtu", "2048");
     rig->options.service_level = 3;
     join(rig, RM_FLOW_OK);
-    assert_int_equal(attr->ah_attr.dlid, 77);
-    assert_false(attr->ah_attr.is_global);
-    assert_int_equal(attr->ah_attr.sl, 3);
+    assert_int_equal(attr->dest.dlid, 77);
+    assert_false(attr->dest.is_global);
+    assert_int_equal(attr->dest.sl, 3);
     assert_int_equal(attr->path_mtu, IBV_MTU_2048);
     assert_int_equal(attr->max_rd_atomic, 16);
 
@@ -54,23 +55,23 @@ static void infiniband_is_addressed_by_lid_at_the_smaller_mtu(void **state)
 
     assert_int_equal(rm_json_get_count(json_object_get(details, "settings"), "service_level"), 3);
     assert_int_equal(
-        rm_json_get_count(json_object_get(json_object_get(details, "ports"), "null1"), "lid"), 77);
+        rm_json_get_count(json_object_get(json_object_get(details, "ports"), "soft1"), "lid"), 77);
 }
 
 static void a_grh_is_added_where_a_port_needs_one(void **state)
 {
-    own->needs_grh = true;
+    device_set(OWN, "grh_required", "1");
     join(*state, RM_FLOW_OK);
-    assert_true(attr->ah_attr.is_global);
-    assert_memory_equal(&attr->ah_attr.grh.dgid, &peer->gids[0].gid, sizeof(union ibv_gid));
+    assert_true(attr->dest.is_global);
+    assert_int_equal(attr->dest.dgid[15], PEER + 1);
 }
 
 static void another_subnet_is_reached_through_its_routed_lid(void **state)
 {
-    peer->gids[0] = gid("fe80:0:c001:2::5", IBV_GID_TYPE_IB);
+    device_set(PEER, "gids/0", "fe80:0000:c001:0002:0000:0000:0000:0005");
     join(*state, RM_FLOW_OK);
-    assert_true(attr->ah_attr.is_global);
-    assert_int_equal(attr->ah_attr.dlid, 0xc001);
+    assert_true(attr->dest.is_global);
+    assert_int_equal(attr->dest.dlid, 0xc001);
 }
 
 static void subnets_that_share_a_prefix_are_told_apart_by_their_managers(void **state)
@@ -78,25 +79,24 @@ static void subnets_that_share_a_prefix_are_told_apart_by_their_managers(void **
     struct rig *rig = *state;
 
     join(rig, RM_FLOW_OK);
-    assert_string_equal(port(rig, "null0")->subnet, port(rig, "null1")->subnet);
-    peer->manager_lid = 9;
-    nullverbs.refuse = true;
+    assert_string_equal(port(rig, "soft0")->subnet, port(rig, "soft1")->subnet);
+    device_set(PEER, "sm_lid", "9");
     assert_contains(join(rig, RM_FLOW_BROKEN).message, "another InfiniBand subnet");
-    assert_string_not_equal(port(rig, "null0")->subnet, port(rig, "null1")->subnet);
+    assert_string_not_equal(port(rig, "soft0")->subnet, port(rig, "soft1")->subnet);
 }
 
 static void the_first_full_member_is_the_partition_whatever_its_index(void **state)
 {
     struct rig *rig = *state;
 
-    memcpy(own->pkeys, (uint16_t[]){ 0x7fff, 0x8000, 0x800a, 0x800b }, sizeof(own->pkeys));
-    memcpy(peer->pkeys, (uint16_t[]){ 0x800a, 0x7fff, 0, 0x800b }, sizeof(own->pkeys));
+    set_pkeys(OWN, (const char *[]){ "0x7fff", "0x8000", "0x800a", "0x800b" });
+    set_pkeys(PEER, (const char *[]){ "0x800a", "0x7fff", "0x0000", "0x800b" });
     join(rig, RM_FLOW_OK);
     assert_int_equal(attr->pkey_index, 2);
-    assert_int_equal(nullverbs_last_attr[1].pkey_index, 0);
-    assert_int_equal(port(rig, "null0")->pkey, 0x800a);
+    assert_int_equal(peer_attr->pkey_index, 0);
+    assert_int_equal(port(rig, "soft0")->pkey, 0x800a);
 
-    peer->pkeys[0] = 0x800c;
+    device_set(PEER, "pkeys/0", "0x800c");
     assert_contains(join(rig, RM_FLOW_BROKEN).message, "P_Key is 0x800a and its peer's 0x800c");
     rig->options.pkey = "0x800b";
     join(rig, RM_FLOW_OK);
@@ -123,17 +123,17 @@ static void the_classes_are_nccl_s_unless_a_flag_says_otherwise(void **state)
 {
     struct rig *rig = *state;
 
-    own->needs_grh = true;
+    device_set(OWN, "grh_required", "1");
     setenv("NCCL_IB_SL", "2", 1);
     setenv("NCCL_IB_TC", "0x6a", 1);
     join(rig, RM_FLOW_OK);
-    assert_int_equal(attr->ah_attr.sl, 2);
-    assert_int_equal(attr->ah_attr.grh.traffic_class, 106);
+    assert_int_equal(attr->dest.sl, 2);
+    assert_int_equal(attr->dest.traffic_class, 106);
 
     rig->options.service_level = 0;
     setenv("NCCL_IB_TC", "-1", 1);
     join(rig, RM_FLOW_OK);
-    assert_int_equal(attr->ah_attr.sl + attr->ah_attr.grh.traffic_class, 0);
+    assert_int_equal(attr->dest.sl + attr->dest.traffic_class, 0);
     unsetenv("NCCL_IB_SL");
     unsetenv("NCCL_IB_TC");
 }
@@ -150,21 +150,21 @@ static void a_flow_s_own_service_level_gets_qps_of_its_own(void **state)
     struct rig *rig = *state;
 
     rig->options.service_level = 3;
-    nullverbs.devices = 2;
+    devices_list(2);
     rig_start(rig, 2);
 
     struct rm_flow flow = rig_flow(rig, 0, 1);
 
-    flow.to.nic = rig_nic(rig, "null1");
+    flow.to.nic = rig_nic(rig, "soft1");
     for (size_t i = 0; i < RM_COUNT(steps); i++) {
-        long created = nullverbs_counts.created_qps;
+        long created = softnic_counts.created_qps;
 
         flow.load.sets_service_level = steps[i].sets;
         flow.load.service_level = steps[i].level;
         rig_run(rig, flow, RM_FLOW_OK);
-        assert_int_equal(nullverbs_last_attr[0].ah_attr.sl, steps[i].used);
-        assert_int_equal(nullverbs_last_attr[1].ah_attr.sl, steps[i].used);
-        assert_int_equal(nullverbs_counts.created_qps - created, steps[i].new_qps);
+        assert_int_equal(attr->dest.sl, steps[i].used);
+        assert_int_equal(peer_attr->dest.sl, steps[i].used);
+        assert_int_equal(softnic_counts.created_qps - created, steps[i].new_qps);
     }
 }
 
@@ -173,7 +173,7 @@ static void a_level_that_is_not_carried_fails_only_its_flow(void **state)
     struct rig *rig = *state;
     struct rm_error err = { 0 };
 
-    nullverbs.dropped_levels = 1 << 7;
+    softnic.dead_levels = 1 << 7;
     rig_start(rig, 2);
 
     struct rm_flow flows[] = { rig_flow(rig, 0, 1), rig_flow(rig, 0, 1) };
@@ -184,7 +184,7 @@ static void a_level_that_is_not_carried_fails_only_its_flow(void **state)
     assert_int_equal(flows[0].outcome.status, RM_FLOW_BROKEN);
     assert_contains(flows[0].outcome.message, "nothing arrived on service level 7");
     assert_true(flows[1].outcome.verified);
-    assert_int_equal(nullverbs_counts.open_qps, 2);
+    assert_int_equal(softnic_counts.open_qps, 2);
 
     flows[0].load.service_level = 16;
     assert_false(rig->testbed->ops->run(rig->testbed, flows, 1, &err));
@@ -196,24 +196,25 @@ static void roce_labels_each_new_connection_afresh_and_keeps_its_priority(void *
     struct rig *rig = *state;
     uint32_t labels[8];
 
-    own->ethernet = peer->ethernet = true;
-    nullverbs.devices = 2;
+    device_use_roce(OWN);
+    device_use_roce(PEER);
+    devices_list(2);
     rig->options.service_level = 3;
     rig_start(rig, 2);
 
     struct rm_flow flow = rig_flow(rig, 0, 1);
 
-    flow.to.nic = rig_nic(rig, "null1");
+    flow.to.nic = rig_nic(rig, "soft1");
     flow.load.sets_service_level = true;
     for (size_t i = 0; i < RM_COUNT(labels); i++) {
         flow.load.qps = 1 + (int)i % 2;
         if (flow.load.qps == 1)
             rig_release(rig);
         rig_run(rig, flow, RM_FLOW_OK);
-        labels[i] = attr->ah_attr.grh.flow_label;
+        labels[i] = attr->dest.flow_label;
         assert_in_range(labels[i], 1, 0xfffff);
-        assert_int_equal(nullverbs_last_attr[1].ah_attr.grh.flow_label, labels[i]);
-        assert_int_equal(attr->ah_attr.sl, 3);
+        assert_int_equal(peer_attr->dest.flow_label, labels[i]);
+        assert_int_equal(attr->dest.sl, 3);
         for (size_t earlier = 0; earlier < i; earlier++)
             assert_int_not_equal(labels[earlier], labels[i]);
     }
@@ -226,14 +227,14 @@ static void the_mtu_flag_may_lower_it_but_not_raise_it(void **state)
     rig->options.mtu = IBV_MTU_1024;
     join(rig, RM_FLOW_OK);
     assert_int_equal(attr->path_mtu, IBV_MTU_1024);
-    peer->mtu = IBV_MTU_512;
+    device_set(PEER, "mtu", "512");
     assert_contains(join(rig, RM_FLOW_UNAVAILABLE).message, "--mtu 1024 is above");
-    assert_contains(port(rig, "null1")->unusable, "active MTU of 512");
+    assert_contains(port(rig, "soft1")->unusable, "active MTU of 512");
 }
 
 static void infiniband_cannot_meet_ethernet(void **state)
 {
-    peer->ethernet = true;
+    device_use_roce(PEER);
     assert_contains(join(*state, RM_FLOW_BROKEN).message, "InfiniBand and the other Ethernet");
 }
 
@@ -243,7 +244,7 @@ static void the_port_flag_leaves_other_ports_out(void **state)
 
     rig->options.port = 2;
     rig_start(rig, 1);
-    assert_int_equal(rig->testbed->hosts[0].topology->nics[rig_nic(rig, "null0")].role,
+    assert_int_equal(rig->testbed->hosts[0].topology->nics[rig_nic(rig, "soft0")].role,
                      RM_ROLE_OTHER);
 }
 

@@ -13,7 +13,7 @@ static void random_loads_deliver_their_bytes(void **state)
 
     for (int way = 0; way < 3; way++) {
         rig->options.post = way == 1 ? RM_POST_LIST : RM_POST_CALLS;
-        nullverbs.no_calls = way == 2;
+        softnic.no_calls = way == 2;
         rig_start(rig, 2);
         for (int trial = 0; trial < 25; trial++) {
             struct rm_flow flow = rig_flow(rig, 0, rm_random_below(&random, 2));
@@ -40,7 +40,7 @@ static void one_wrong_bit_is_caught(void **state)
 {
     struct rig *rig = *state;
 
-    nullverbs.corrupt = true;
+    softnic.corrupt = true;
     rig_start(rig, 2);
 
     struct rm_flow flow = rig_flow(rig, 0, 1);
@@ -50,12 +50,12 @@ static void one_wrong_bit_is_caught(void **state)
 
     struct rm_outcome written = rig_run(rig, flow, RM_FLOW_CORRUPT);
 
-    assert_contains(written.message, "bee null0: 3 of 3,000 delivered bytes are wrong");
+    assert_contains(written.message, "bee soft0: 3 of 3,000 delivered bytes are wrong");
     assert_contains(written.message, "offset 999");
     assert_false(written.verified);
     assert_true(isnan(written.msgs_per_s));
     flow.load.op = RM_OP_READ;
-    assert_contains(rig_run(rig, flow, RM_FLOW_CORRUPT).message, "ant null0");
+    assert_contains(rig_run(rig, flow, RM_FLOW_CORRUPT).message, "ant soft0");
 }
 
 static void bytes_left_by_an_earlier_sample_do_not_pass(void **state)
@@ -64,7 +64,7 @@ static void bytes_left_by_an_earlier_sample_do_not_pass(void **state)
 
     rig_start(rig, 2);
     rig_run(rig, rig_flow(rig, 0, 1), RM_FLOW_OK);
-    nullverbs.deliver = false;
+    softnic.no_copy = true;
     assert_contains(rig_run(rig, rig_flow(rig, 0, 1), RM_FLOW_CORRUPT).message, "no byte arrived");
 }
 
@@ -72,13 +72,13 @@ static void without_verifying_nothing_is_called_verified(void **state)
 {
     struct rig *rig = *state;
 
-    nullverbs.deliver = false;
+    softnic.no_copy = true;
     rig->options.no_verify = true;
     rig_start(rig, 1);
     assert_false(rig_run(rig, rig_flow(rig, 0, 0), RM_FLOW_OK).verified);
 }
 
-/* The device refuses a request past a QP's depth, and aborts when a CQ overflows. */
+/* libmlx5 refuses a request past a QP's depth, and the NIC aborts when a CQ overflows. */
 static void a_shuffled_sweep_creates_each_qp_once(void **state)
 {
     static const int counts[] = { 64, 1, 1000, 3, 257, 2, 999, 5, 31 };
@@ -100,11 +100,11 @@ static void a_shuffled_sweep_creates_each_qp_once(void **state)
         assert_int_equal(outcome.window, 500);
         assert_int_equal(outcome.threads, RM_MIN(RM_MIN(2, cores), counts[i]));
         assert_int_equal(outcome.open_qps, i < 2 ? 64 : 1000);
-        assert_int_equal(nullverbs_counts.thread_domains, 2 * RM_MIN(2, cores));
+        assert_int_equal(softnic_counts.own_doorbells, 2 * RM_MIN(2, cores));
     }
-    assert_int_equal(nullverbs_counts.created_qps, 2000);
+    assert_int_equal(softnic_counts.created_qps, 2000);
     rig_release(rig);
-    assert_int_equal(nullverbs_counts.open_qps, 0);
+    assert_int_equal(softnic_counts.open_qps, 0);
 }
 
 static void every_active_qp_and_no_idle_one_carries_traffic(void **state)
@@ -124,8 +124,8 @@ static void every_active_qp_and_no_idle_one_carries_traffic(void **state)
 
     rig_release(rig);
     assert_int_equal(outcome.open_qps, 3500);
-    assert_int_equal(nullverbs_counts.used_qps, 3000);
-    assert_true(messages > 2999 && messages < nullverbs_counts.posted - 2999);
+    assert_int_equal(softnic_counts.used_qps, 3000);
+    assert_true(messages > 2999 && messages < softnic_counts.executed - 2999);
 }
 
 /* In round-robin order, QPs that fit the cache miss it once; more QPs miss it on every burst. */
@@ -136,8 +136,8 @@ static void qps_post_round_robin_a_burst_at_a_time(void **state)
     } cases[] = { { 90, 1 }, { 110, 1 }, { 110, 2 } };
     struct rig *rig = *state;
 
-    nullverbs.cache = 100;
-    nullverbs.deliver = false;
+    softnic.cache = 100;
+    softnic.no_copy = true;
     rig->options.no_verify = true;
     rig_start(rig, 1);
     for (size_t i = 0; i < RM_COUNT(cases); i++) {
@@ -147,15 +147,15 @@ static void qps_post_round_robin_a_burst_at_a_time(void **state)
         flow.load.burst = cases[i].burst;
         flow.load.window = 4096;
         flow.load.warmup_s = 0.001;
-        nullverbs_counts.posted = nullverbs_counts.misses = 0;
+        softnic_counts.executed = softnic_counts.misses = 0;
         rig_run(rig, flow, RM_FLOW_OK);
         rig_release(rig);
 
-        long bursts = nullverbs_counts.posted / cases[i].burst;
+        long bursts = softnic_counts.executed / cases[i].burst;
 
         assert_true(bursts >= 2 * cases[i].qps);
-        assert_int_equal(nullverbs_counts.misses,
-                         cases[i].qps < nullverbs.cache ? cases[i].qps : bursts);
+        assert_int_equal(softnic_counts.misses,
+                         cases[i].qps < softnic.cache ? cases[i].qps : bursts);
     }
 }
 
@@ -163,8 +163,8 @@ static void a_qp_that_lags_holds_up_small_messages_but_no_stream(void **state)
 {
     struct rig *rig = *state;
 
-    nullverbs.lag = 100;
-    nullverbs.deliver = false;
+    softnic.lag_s = 100e-6; /* 100 polls */
+    softnic.no_copy = true;
     rig->options.no_verify = true;
     rig_start(rig, 1);
     for (int large = 0; large <= 1; large++) {
@@ -174,14 +174,14 @@ static void a_qp_that_lags_holds_up_small_messages_but_no_stream(void **state)
         flow.load.qps = 4;
         flow.load.window = 8;
         flow.load.duration_s = 1;
-        nullverbs_counts.posted = nullverbs_counts.lagged = 0;
-        while (nullverbs_counts.lagged < 500)
+        softnic_counts.executed = softnic_counts.lagged = 0;
+        while (softnic_counts.lagged < 500)
             rig_run(rig, flow, RM_FLOW_OK);
         rig_release(rig);
         if (large)
-            assert_true(nullverbs_counts.posted > 40 * nullverbs_counts.lagged);
+            assert_true(softnic_counts.executed > 40 * softnic_counts.lagged);
         else
-            assert_true(nullverbs_counts.posted <= 4 * nullverbs_counts.lagged);
+            assert_true(softnic_counts.executed <= 4 * softnic_counts.lagged);
     }
 }
 
@@ -221,8 +221,29 @@ static void sixteen_thousand_qps_need_far_less_than_a_gibibyte(void **state)
     getrusage(RUSAGE_SELF, &usage);
 
     /* A page for each QP, and a little more for the first few hundred. */
-    assert_in_range(nullverbs_counts.queue_bytes, 64 << 20, 96 << 20);
-    assert_true(nullverbs_counts.queue_bytes + usage.ru_maxrss * 1024 < 1 << 30);
+    assert_in_range(softnic_counts.queue_bytes, 64 << 20, 96 << 20);
+    assert_true(softnic_counts.queue_bytes + usage.ru_maxrss * 1024 < 1 << 30);
+}
+
+/* The calls show in the size of a request: 64 bytes, where a list needs 256. */
+static void only_mlx5_is_posted_to_with_calls(void **state)
+{
+    static const struct {
+        int vendor, request_bytes;
+    } cases[] = { { 0x02c9, 64 }, { 0x15b3, 64 }, { 0x14e4, 256 } };
+    struct rig *rig = *state;
+
+    for (size_t i = 0; i < RM_COUNT(cases); i++) {
+        softnic.vendor = cases[i].vendor;
+        rig_start(rig, 2);
+
+        struct rm_flow flow = rig_flow(rig, 0, 1);
+
+        flow.load.window = 1024;
+        assert_true(rig_run(rig, flow, RM_FLOW_OK).verified);
+        assert_int_equal(softnic_counts.queue_bytes, 2 * 1024 * cases[i].request_bytes);
+        rig_stop(rig);
+    }
 }
 
 static void a_window_past_the_device_s_depth_is_cut(void **state)
@@ -252,6 +273,7 @@ int main(void)
         rig_test(qps_post_round_robin_a_burst_at_a_time),
         rig_test(a_qp_that_lags_holds_up_small_messages_but_no_stream),
         rig_test(latency_is_one_message_at_a_time),
+        rig_test(only_mlx5_is_posted_to_with_calls),
         rig_test(a_window_past_the_device_s_depth_is_cut),
     };
 
