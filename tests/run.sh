@@ -1,7 +1,7 @@
 #!/bin/bash
 # Builds railmap and runs its tests.
 #
-#   tests/run.sh [SUITE...]      unit, command, lab, install; the default is the first three
+#   tests/run.sh [SUITE...]      unit, command, lab, install, gpu; the default is the first three
 #
 # RAILMAP_BUILD names the build folder (build/), and RAILMAP_CMAKE adds arguments for CMake.
 set -euo pipefail
@@ -12,11 +12,11 @@ export RAILMAP_BUILD=${RAILMAP_BUILD:-build}
 groups=(build test)
 for suite in "$@"; do
     case $suite in
-    unit | command) ;;
+    unit | command | gpu) ;;
     lab) groups+=(lab) ;;
     install) groups+=(package lab slurm) ;;
     *)
-        echo "usage: tests/run.sh [unit] [command] [lab] [install]" >&2
+        echo "usage: tests/run.sh [unit] [command] [lab] [install] [gpu]" >&2
         exit 2
         ;;
     esac
@@ -27,12 +27,23 @@ read -r -a settings <<< "${RAILMAP_CMAKE:-}"
 cmake -S . -B "$RAILMAP_BUILD" -DRAILMAP_TESTS=ON "${settings[@]}" | sed -n 's/^-- railmap: /   /p'
 cmake --build "$RAILMAP_BUILD" --parallel "$(nproc)" > /dev/null
 
+on_gpu() {
+    local build
+    build=$(realpath "$RAILMAP_BUILD")
+    if [[ -x $build/tests/railmap-gpu-tests ]]; then
+        PATH=$build/bin:$build/tests:$PATH tests/gpu/run.sh || (($? == 77))
+    else
+        echo "Skipped: this build lacks CUDA or MPI. Install the CUDA toolkit, and load an MPI."
+    fi
+}
+
 status=0
 for suite in "$@"; do
     echo "== $suite tests"
     case $suite in
     unit) ctest --test-dir "$RAILMAP_BUILD" --parallel "$(nproc)" --output-on-failure --no-tests=error ;;
     command) /usr/bin/python3 -m pytest -q --numprocesses 2 --dist loadfile tests/command ;;
+    gpu) on_gpu ;;
     *) /usr/bin/python3 -m pytest -q "tests/$suite" ;;
     esac || status=1
 done
