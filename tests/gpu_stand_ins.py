@@ -11,8 +11,9 @@ LIBRARIES = [BUILD / "tests/support" / name for name in ("cuda", "nvml", "nccl")
 PROGRAMS = {name: BUILD / f"tests/{name}-test-cuda"
             for name in ("railmap-probe", "railmap-gpu-tests")}
 
-needs_stand_ins = pytest.mark.skipif(not (LIBRARIES[2] / "libnccl.so.2").exists(),
-                                     reason="the build found no CUDA toolkit with nccl.h")
+needs_stand_ins = pytest.mark.skipif(
+    not ((LIBRARIES[2] / "libnccl.so.2").exists() and PROGRAMS["railmap-gpu-tests"].exists()),
+    reason="the build found no CUDA toolkit with nccl.h")
 
 NVIDIA_SMI = """#!/bin/sh
 [ "$1" = topo ] && answer=matrix || answer=smi

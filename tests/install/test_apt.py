@@ -60,7 +60,8 @@ def repository(tmp_path_factory):
     for (name, version), fields in (DEBIAN | rdma_core(OFED) | rdma_core("2604")).items():
         deb = build_deb(folder, name, version, fields)
         index.append(control(name, version, fields) + f"Filename: ./{deb.name}\n"
-                     f"Size: {deb.stat().st_size}\nSHA256: {sha256(deb.read_bytes()).hexdigest()}\n")
+                     f"Size: {deb.stat().st_size}\n"
+                     f"SHA256: {sha256(deb.read_bytes()).hexdigest()}\n")
     (folder / "Packages").write_text("\n".join(index))
     return folder
 
