@@ -223,6 +223,9 @@ static int start(char *const *command, sigset_t *signals, pid_t *child)
     int code = posix_spawnp(child, command[0], NULL, &attributes, command, environ);
 
     posix_spawnattr_destroy(&attributes);
+    /* A launcher would end the job if a report with no reader killed this process. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     return code;
 }
 

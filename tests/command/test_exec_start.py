@@ -55,6 +55,12 @@ def test_a_warning_that_cannot_be_written_changes_nothing(prepare: Callable[[], 
     assert "SigIgn" in unwrapped and output(EXEC + STATE, prepare) == unwrapped
 
 
+@pytest.mark.parametrize("prepare", [without_reader, file_at_its_limit])
+def test_observe_keeps_the_jobs_status_if_its_report_is_lost(prepare: Callable[[], Any]) -> None:
+    command = ["railmap", "observe", "--", "sh", "-c", "exit 7"]
+    assert subprocess.run(command, env=ENV, preexec_fn=prepare, timeout=60).returncode == 7
+
+
 def test_env_prints_its_exports_although_its_warning_has_no_reader() -> None:
     command = "env NCCL_IB_DISABLE=1 railmap env --topo azure-ndv5 --local-rank 0".split()
     assert "variable-kept" in run(*command).stderr
