@@ -196,6 +196,11 @@ bool rm_address_matches(const struct rm_address *own, const struct rm_address *p
                             "its P_Key is 0x%04x and its peer's 0x%04x. Name a partition that both "
                             "are in with --pkey, or correct the subnet manager's partitions.",
                             own->pkey, peer->pkey);
+    if (own->infiniband && !((own->pkey | peer->pkey) & PKEY_FULL_MEMBER))
+        return rm_flow_fail(failure, UNAVAILABLE,
+                            "both ends are limited members of the partition 0x%04x, and so cannot "
+                            "talk. Leave out --pkey.",
+                            own->pkey);
     if (!own->infiniband && is_ipv4(&own->gid) != is_ipv4(&peer->gid))
         return rm_flow_fail(failure, BROKEN,
                             "%s has no IPv4 address, and the other port has. Give its network "

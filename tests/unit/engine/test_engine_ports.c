@@ -103,6 +103,8 @@ static void the_first_full_member_is_the_partition_whatever_its_index(void **sta
     assert_int_equal(attr->pkey_index, 3);
     rig->options.pkey = "0x8123";
     assert_contains(join(rig, RM_FLOW_UNAVAILABLE).message, "not in the partition 0x8123");
+    rig->options.pkey = "0x7fff";
+    assert_contains(join(rig, RM_FLOW_UNAVAILABLE).message, "both ends are limited members");
 }
 
 static void a_partition_key_that_is_no_number_is_refused(void **state)
