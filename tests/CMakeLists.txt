@@ -37,6 +37,7 @@ endforeach()
 foreach(part nvml cuda nccl alltoall)
   add_subdirectory(support/${part})
 endforeach()
+add_subdirectory(gpu)
 
 if(RAILMAP_HAVE_VERBS)
   add_subdirectory(../lab/softnic softnic)

@@ -83,7 +83,7 @@ int softnic_modify_qp(const struct ib_uverbs_modify_qp *request)
         softnic_flush(qp);
         return 0;
     }
-    if (state < IBV_QPS_INIT || state > IBV_QPS_RTS || state != qp->end->state + 1 ||
+    if (state > IBV_QPS_RTS || !steps[state].enter || state != qp->end->state + 1 ||
         steps[state].needs & ~request->attr_mask)
         return EINVAL;
 
