@@ -13,6 +13,7 @@ enum rm_cluster_verdict { RM_CLUSTER_INCOMPLETE, RM_CLUSTER_PASS, RM_CLUSTER_FAI
 extern const char *const rm_cluster_verdict_names[], *const rm_health_names[];
 
 struct rm_port_health {
+    const char *nic; /* its name on its host, which need not be its rail's */
     enum rm_health health;
     int tests;          /* the transfers that it sent or received over its cable */
     double bytes_per_s; /* of its better results, which the fabric did not disturb; or NaN */
@@ -73,7 +74,8 @@ struct rm_diagnosis {
     struct rm_omission *not_tested; /* what the verdict says nothing about */
     size_t not_tested_count;
 
-    /* A row of ports for each host and a column for each rail, both in natural order. */
+    /* A row of ports for each host and a column for each rail, both in natural order. A rail has
+     * the name of its port on the first host with the most rails. */
     const char **hosts, **rails;
     struct rm_port_health *ports;
     size_t host_count, rail_count;

@@ -2,11 +2,17 @@
 
 #include <ctype.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/alloc.h"
+#include "base/buffer.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "planner/plan.h"
+#include "topologies/builder.h"
 #include "topologies/cpu_list.h"
+#include "topologies/host_fields.h"
+#include "topologies/pci.h"
 
 enum { MAX_VARIABLES = 256 };
 
@@ -96,15 +102,31 @@ static bool read_device(struct rm_saved_plan *plan, const json_t *entry, struct 
     return true;
 }
 
+static bool read_rail(struct rm_saved_plan *plan, const json_t *entry, struct rm_error *err)
+{
+    struct rm_pci_address address;
+
+    if (!plan->rails)
+        plan->rails = rm_host_create(NULL);
+
+    struct rm_nic *nic = rm_host_add_nic(plan->rails, NULL, 1);
+
+    return rm_fields_read(entry, nic, rm_rail_fields, &plan->rails->strings, err) &&
+           ((nic->name && (!nic->slot.pci || rm_pci_parse(nic->slot.pci, &address))) ||
+            rm_reject(err, "it needs a \"name\", and \"pci\" must be null or a PCI address"));
+}
+
 static const struct list {
     const char *key;
     bool of_machine;
     size_t min_count, max_count;
     bool (*read)(struct rm_saved_plan *plan, const json_t *entry, struct rm_error *err);
+    bool optional;
 } lists[] = {
     { "numas", true, 0, RM_MAX_NUMA_NODES, read_numa },
     { "gpus", true, 0, RM_MAX_GPUS, read_gpu },
     { "devices", true, 0, RM_MAX_NICS, read_device },
+    { "rails", true, 0, RM_MAX_NICS, read_rail, true },
     { "ranks", false, 1, RM_MAX_LOCAL_RANKS, read_rank },
 };
 
@@ -116,6 +138,8 @@ static bool read_list(struct rm_saved_plan *plan, const json_t *document, const 
     const char *path = list->of_machine ? "machine." : "";
     size_t count = json_array_size(array);
 
+    if (!array && list->optional)
+        return true;
     if (!json_is_array(array) || count < list->min_count || count > list->max_count)
         return rm_reject(err, "%s%s must be a list of %zu to %zu entries", path, list->key,
                          list->min_count, list->max_count);
@@ -146,6 +170,46 @@ bool rm_saved_plan_parse(struct rm_saved_plan *plan, const struct rm_input *inpu
            rm_reject(err, "%s: %s; `railmap plan -o DIR` writes a plan", input->name, cause.text);
 }
 
+/* The caller frees the list, which is like "=mlx5_0:1,mlx5_1:1". */
+static char *rename_devices(const char *list, const struct rm_host *before,
+                            const struct rm_host *after)
+{
+    struct rm_buffer renamed = { 0 };
+
+    while (*list) {
+        size_t length = RM_MAX(strcspn(list, "=,:"), 1);
+        char *word = rm_format("%.*s", (int)length, list);
+        const char *name = word;
+
+        for (size_t i = 0; i < before->nic_count; i++)
+            name = rm_text_equal(before->nics[i].name, word) ? after->nics[i].name : name;
+        rm_buffer_add(&renamed, name);
+        free(word);
+        list += length;
+    }
+    return renamed.text;
+}
+
+void rm_saved_plan_rename(struct rm_saved_plan *plan, const struct rm_host *renamed)
+{
+    static const char *const names[] = { "NCCL_IB_HCA", "UCX_NET_DEVICES", "NVSHMEM_HCA_LIST",
+                                         "NVSHMEM_HCA_PREFIX" };
+
+    for (size_t rank = 0; rank < plan->rank_count; rank++) {
+        for (size_t i = 0; i < RM_COUNT(names); i++) {
+            const char *old = rm_variables_get(&plan->ranks[rank].env, names[i]);
+            char *list = old ? rename_devices(old, plan->rails, renamed) : NULL;
+
+            if (list)
+                rm_variables_set(&plan->ranks[rank].env, names[i], list, "plan");
+            free(list);
+        }
+    }
+    rm_names_clear(&plan->devices);
+    for (size_t i = 0; i < renamed->nic_count; i++)
+        rm_names_add(&plan->devices, renamed->nics[i].name);
+}
+
 void rm_saved_plan_clear(struct rm_saved_plan *plan)
 {
     for (size_t i = 0; i < plan->rank_count; i++) {
@@ -154,6 +218,7 @@ void rm_saved_plan_clear(struct rm_saved_plan *plan)
     }
     for (size_t i = 0; i < plan->numa_count; i++)
         hwloc_bitmap_free(plan->numas[i].cpus);
+    rm_host_destroy(plan->rails);
     free(plan->ranks);
     free(plan->numas);
     free(plan->gpus);

@@ -16,6 +16,7 @@ struct rm_saved_plan {
     const char **gpus; /* PCI addresses; NULL where the topology gave none */
     size_t numa_count, gpu_count;
     struct rm_names devices; /* the rails' verbs devices */
+    struct rm_host *rails; /* a host with only those ports; NULL if the plan does not place them */
 
     struct rm_names strings;
 };
@@ -23,4 +24,7 @@ struct rm_saved_plan {
 /* Clear the plan whether or not this succeeds. */
 bool rm_saved_plan_parse(struct rm_saved_plan *plan, const struct rm_input *input,
                          struct rm_error *err);
+
+/* Replaces the rails' names, in the ranks' variables too, by those of a renamed copy of `rails`. */
+void rm_saved_plan_rename(struct rm_saved_plan *plan, const struct rm_host *renamed);
 void rm_saved_plan_clear(struct rm_saved_plan *plan);

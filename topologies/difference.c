@@ -6,6 +6,7 @@
 #include "base/buffer.h"
 #include "base/text.h"
 #include "topologies/cpu_list.h"
+#include "topologies/matching.h"
 
 enum { CHANGES_IN_A_PHRASE = 3 };
 
@@ -14,6 +15,7 @@ struct comparison {
     unsigned aspects;
     struct rm_host_changes *changes;
     const char *subject;
+    int nic;
 };
 
 static void compare_text(struct comparison *c, enum rm_host_aspect aspect, const char *what,
@@ -25,8 +27,11 @@ static void compare_text(struct comparison *c, enum rm_host_aspect aspect, const
         rm_text_equal(before, after))
         return;
     *RM_APPEND(c->changes->items, c->changes->count) =
-        (struct rm_host_change){ aspect, rm_names_keep(strings, c->subject),
-                                 rm_names_keep(strings, what), rm_names_keep(strings, before),
+        (struct rm_host_change){ aspect,
+                                 rm_names_keep(strings, c->subject),
+                                 c->nic,
+                                 rm_names_keep(strings, what),
+                                 rm_names_keep(strings, before),
                                  rm_names_keep(strings, after) };
 }
 
@@ -66,75 +71,6 @@ static void compare_gpus(struct comparison *c)
             compare_text(c, RM_ASPECT_LINKS, "MIG", before->mig ? "on" : "off",
                          after->mig ? "on" : "off");
     }
-}
-
-static bool share_address(const struct rm_nic *one, const struct rm_nic *other)
-{
-    return one->role == RM_ROLE_FABRIC && other->role == RM_ROLE_FABRIC &&
-           one->port == other->port && rm_text_equal(one->slot.pci, other->slot.pci);
-}
-
-/*
- * A file may give all the devices of a card one address. Those match in order if both hosts have
- * as many there, and else by name.
- */
-static int rail_at(const struct rm_host *host, const struct rm_host *own, size_t index)
-{
-    const struct rm_nic *nic = &own->nics[index];
-    size_t position = 0, ours = 0, theirs = 0;
-    int in_order = -1, by_name = -1;
-
-    if (nic->software || !nic->slot.pci)
-        return -1;
-    for (size_t i = 0; i < own->nic_count; i++) {
-        position = i == index ? ours : position;
-        ours += share_address(&own->nics[i], nic);
-    }
-    for (size_t i = 0; i < host->nic_count; i++) {
-        if (!share_address(&host->nics[i], nic))
-            continue;
-        in_order = theirs++ == position ? (int)i : in_order;
-        by_name = rm_text_equal(host->nics[i].name, nic->name) ? (int)i : by_name;
-    }
-    return ours == theirs ? in_order : by_name;
-}
-
-static bool has_every_rail_of(const struct rm_host *host, const struct rm_host *other)
-{
-    for (size_t i = 0; i < other->nic_count; i++)
-        if (other->nics[i].role == RM_ROLE_FABRIC && rail_at(host, other, i) < 0)
-            return false;
-    return true;
-}
-
-int rm_host_matching_rail(const struct rm_host *host, size_t nic, const struct rm_host *other)
-{
-    int match = rail_at(other, host, nic);
-
-    if (match < 0 || rm_text_equal(host->nics[nic].name, other->nics[match].name))
-        return match;
-    return has_every_rail_of(host, other) || has_every_rail_of(other, host) ? match : -1;
-}
-
-/* Finds the matching NIC in `host`: by rail address, else by name, or by address if unnamed. */
-static int counterpart(const struct rm_host *own, size_t index, const struct rm_host *host)
-{
-    const struct rm_nic *nic = &own->nics[index];
-    int match = rm_host_matching_rail(own, index, host);
-
-    if (match >= 0)
-        return match;
-    for (size_t i = 0; i < host->nic_count; i++) {
-        const struct rm_nic *other = &host->nics[i];
-        bool same = nic->named && other->named
-                        ? rm_text_equal(nic->name, other->name) && nic->port == other->port
-                        : nic->slot.pci && rm_text_equal(nic->slot.pci, other->slot.pci);
-
-        /* Skip a NIC that matches another rail by address, or a missing NIC would be hidden. */
-        if (same && rm_host_matching_rail(host, i, own) < 0)
-            return (int)i;
-    }
-    return -1;
 }
 
 /* Sources count switches and host bridges differently, so paths are compared in three bands. */
@@ -179,25 +115,26 @@ static void compare_nics(struct comparison *c)
 {
     for (size_t i = 0; i < c->before->nic_count; i++) {
         const struct rm_nic *nic = &c->before->nics[i];
-        int other = counterpart(c->before, i, c->after);
 
         if (nic->role != RM_ROLE_FABRIC)
             continue;
         c->subject = rm_host_nic_label(c->before, i);
-        if (other < 0) {
+        c->nic = rm_host_matching_nic(c->before, i, c->after);
+        if (c->nic < 0) {
             compare_text(c, RM_ASPECT_LAYOUT, "rail", "present", "missing");
             continue;
         }
-        compare_ports(c, nic, &c->after->nics[other]);
-        compare_paths(c, i, (size_t)other);
+        compare_ports(c, nic, &c->after->nics[c->nic]);
+        compare_paths(c, i, (size_t)c->nic);
     }
     for (size_t i = 0; i < c->after->nic_count; i++) {
-        const struct rm_nic *nic = &c->after->nics[i];
-
         c->subject = rm_host_nic_label(c->after, i);
-        if (nic->role == RM_ROLE_FABRIC && counterpart(c->after, i, c->before) < 0)
+        c->nic = (int)i;
+        if (c->after->nics[i].role == RM_ROLE_FABRIC &&
+            rm_host_matching_nic(c->after, i, c->before) < 0)
             compare_text(c, RM_ASPECT_LAYOUT, "rail", "missing", "present");
     }
+    c->nic = -1;
 }
 
 static void compare_cpus(struct comparison *c)
@@ -218,7 +155,7 @@ static void compare_cpus(struct comparison *c)
 void rm_host_compare(const struct rm_host *before, const struct rm_host *after, unsigned aspects,
                      struct rm_host_changes *changes)
 {
-    struct comparison comparison = { before, after, aspects, changes };
+    struct comparison comparison = { before, after, aspects, changes, .nic = -1 };
 
     compare_gpus(&comparison);
     compare_nics(&comparison);

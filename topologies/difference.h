@@ -15,6 +15,7 @@ enum rm_host_aspect {
 struct rm_host_change {
     enum rm_host_aspect aspect;
     const char *subject; /* "mlx5_0" or "GPU 3"; NULL for the whole host */
+    int nic;             /* the subject among the later host's NICs, or -1 */
     const char *what;    /* "firmware", "PCIe width" */
     const char *before, *after;
 };
@@ -25,13 +26,6 @@ struct rm_host_changes {
     size_t count;
     struct rm_names strings;
 };
-
-/*
- * Returns the rail of `other` at this NIC's PCI address, or -1. If the two names differ, every rail
- * of one host must have such a match. Addresses are more reliable than names, which follow the
- * kernel's probe order and can change at each boot of a virtual machine.
- */
-int rm_host_matching_rail(const struct rm_host *host, size_t nic, const struct rm_host *other);
 
 /* Adds every difference in the chosen aspects. */
 void rm_host_compare(const struct rm_host *before, const struct rm_host *after, unsigned aspects,

@@ -97,11 +97,24 @@ bool rm_nic_is_usable(const struct rm_nic *nic)
     return nic->role == RM_ROLE_FABRIC && nic->state != RM_PORT_DOWN && nic->state != RM_PORT_INIT;
 }
 
+static const char *physical_address(const struct rm_nic *nic)
+{
+    return nic->physfn ? nic->physfn : nic->slot.pci;
+}
+
 bool rm_nic_same_card(const struct rm_nic *a, const struct rm_nic *b)
 {
-    if (a->slot.pci && b->slot.pci)
-        return strncmp(a->slot.pci, b->slot.pci, strcspn(a->slot.pci, ".") + 1) == 0;
+    const char *one = physical_address(a), *other = physical_address(b);
+
+    if (one && other)
+        return strncmp(one, other, strcspn(one, ".") + 1) == 0;
     return rm_text_equal(a->name, b->name);
+}
+
+bool rm_nic_same_port(const struct rm_nic *a, const struct rm_nic *b)
+{
+    return a->port == b->port && !a->software && !b->software && physical_address(a) &&
+           rm_text_equal(physical_address(a), physical_address(b));
 }
 
 bool rm_gpu_has_c2c(const struct rm_gpu *gpu)

@@ -89,6 +89,7 @@ struct rm_nic {
     enum rm_tristate gpudirect;
     bool software;         /* Soft-RoCE or Soft-iWARP */
     bool virtual_function; /* an SR-IOV function whose physical function is on this host */
+    const char *physfn;    /* that function's PCI address */
     bool hidden;      /* listed, but this process may not open it; its role is then RM_ROLE_OTHER */
     bool data_direct; /* it reaches GPUs through a DMA function, and host memory cannot fill it */
     struct rm_slot dma; /* that function; its `pci` is NULL where it could not be identified */
@@ -177,6 +178,9 @@ bool rm_nic_is_usable(const struct rm_nic *nic);
 
 /* Whether two ports are of one card, and so share its PCIe link. */
 bool rm_nic_same_card(const struct rm_nic *a, const struct rm_nic *b);
+
+/* Whether two ports are one physical port: a virtual function counts as its physical one. */
+bool rm_nic_same_port(const struct rm_nic *a, const struct rm_nic *b);
 
 /* Whether NVLink-C2C joins the GPU to a Grace CPU. Its narrow PCIe link then carries no data. */
 bool rm_gpu_has_c2c(const struct rm_gpu *gpu);

@@ -51,7 +51,17 @@ const struct rm_field rm_nic_fields[] = {
     RM_ENUM_FIELD(struct rm_nic, gpudirect, rm_tristate_names),
     RM_FIELD(struct rm_nic, software, BOOL),
     RM_FIELD(struct rm_nic, virtual_function, BOOL),
+    RM_FIELD(struct rm_nic, physfn, TEXT),
     RM_FIELD(struct rm_nic, hidden, BOOL),
     RM_FIELD(struct rm_nic, data_direct, BOOL),
+    { 0 },
+};
+
+const struct rm_field rm_rail_fields[] = {
+    RM_FIELD(struct rm_nic, name, TEXT),
+    RM_FIELD(struct rm_nic, port, INT),
+    RM_KEYED_FIELD("pci", struct rm_nic, slot.pci, TEXT),
+    RM_KEYED_FIELD("numa", struct rm_nic, slot.numa, INT),
+    RM_FIELD(struct rm_nic, physfn, TEXT),
     { 0 },
 };

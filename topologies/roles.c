@@ -102,9 +102,23 @@ static bool is_named_front_end(const struct survey *survey, size_t nic)
     return rm_text_starts(survey->host->nics[nic].name, "mlx5_an");
 }
 
-static bool is_virtual_function(const struct survey *survey, size_t nic)
+/* Orders the functions of one port: one that can be opened, the physical one, one that works. */
+static int preference(const struct rm_nic *nic)
 {
-    return survey->host->nics[nic].virtual_function;
+    return 4 * !nic->hidden + 2 * !nic->physfn + rm_nic_is_usable(nic);
+}
+
+/* The functions of a port share its cable, so one of them is the rail. */
+static bool is_spare_function(const struct survey *survey, size_t nic)
+{
+    const struct rm_host *host = survey->host;
+    const struct rm_nic *port = &host->nics[nic];
+
+    for (size_t i = 0; port->physfn && i < host->nic_count; i++)
+        if (rm_nic_same_port(&host->nics[i], port) &&
+            preference(&host->nics[i]) + (i < nic) > preference(port))
+            return true;
+    return false;
 }
 
 /* The best state of the adjacent ports on this port's card; unknown for a single-port card. */
@@ -211,7 +225,7 @@ static const struct rule hidden_rule = { is_hidden, "this process may not open i
 static const struct rule rules[] = {
     { is_named_front_end, "the front-end NIC", true },
     { is_software, "software RDMA beside real NICs" },
-    { is_virtual_function, "a virtual function beside its card" },
+    { is_spare_function, "another function of its port is used" },
     { is_on_secondary_network, "on a different link layer from the rails" },
     { is_slower, "slower than the rails" },
     { is_far, "further from the GPUs than the rails" },

@@ -5,6 +5,8 @@
 #include "base/alloc.h"
 #include "topologies/cpu_list.h"
 #include "topologies/live/sysfs.h"
+#include "topologies/matching.h"
+#include "topologies/source.h"
 
 /* The top byte of a PCI class. */
 enum { CLASS_SHIFT = 16, DISPLAY_CLASS = 0x03, ACCELERATOR_CLASS = 0x12 };
@@ -61,12 +63,47 @@ static bool check_node(const struct rm_numa *numa, hwloc_const_bitmap_t allowed,
     return fits;
 }
 
-bool rm_saved_plan_fits(const struct rm_saved_plan *plan, hwloc_const_bitmap_t cpus,
-                        struct rm_error *err)
+/* A virtual function may be listed here and belong to another pod. */
+static bool rails_are_in_place(const struct rm_host *planned)
+{
+    for (size_t i = 0; i < planned->nic_count; i++) {
+        const struct rm_nic *nic = &planned->nics[i];
+
+        if (nic->physfn ||
+            !(nic->slot.pci
+                  ? rm_sysfs_has(in_sysfs("bus/pci/devices").text,
+                                 rm_sysfs_path("%s/infiniband/%s", nic->slot.pci, nic->name).text)
+                  : has_device(nic->name)))
+            return false;
+    }
+    return true;
+}
+
+static bool find_rails(struct rm_saved_plan *plan, struct rm_error *err)
+{
+    struct rm_host *here =
+        rm_host_live(&(struct rm_live_options){ .all_gpus = true, .quick = true }, NULL);
+    struct rm_host *renamed = here ? rm_host_named_like(plan->rails, here) : NULL;
+    bool found = true;
+
+    for (size_t i = 0; here && found && i < plan->rails->nic_count; i++)
+        found = rm_host_matching_nic(plan->rails, i, here) >= 0 ||
+                rm_reject(err, "this host has no RDMA device %s, nor one in its place",
+                          plan->rails->nics[i].name);
+    if (found && renamed)
+        rm_saved_plan_rename(plan, renamed);
+    rm_host_destroy(renamed);
+    rm_host_destroy(here);
+    return found;
+}
+
+bool rm_saved_plan_fits(struct rm_saved_plan *plan, hwloc_const_bitmap_t cpus, struct rm_error *err)
 {
     for (size_t i = 0; i < plan->gpu_count; i++)
         if (plan->gpus[i] && !has_gpu(plan->gpus[i]))
             return rm_reject(err, "this host has no GPU at %s", plan->gpus[i]);
+    if (plan->rails && !rails_are_in_place(plan->rails) && !find_rails(plan, err))
+        return false;
     for (size_t i = 0; i < plan->devices.count; i++)
         if (!has_device(plan->devices.items[i]))
             return rm_reject(err, "this host has no RDMA device %s", plan->devices.items[i]);

@@ -1,10 +1,13 @@
-/* Whether a plan fits this host, by a few reads of sysfs and no discovery. */
+/* Whether a plan fits this host, by a few reads of sysfs, and discovery only if its NICs differ. */
 #pragma once
 
 #include "planner/saved_plan.h"
 
-/* `cpus` are the CPUs that the job may use. If the plan does not fit, err says what differs. */
-bool rm_saved_plan_fits(const struct rm_saved_plan *plan, hwloc_const_bitmap_t cpus,
+/*
+ * `cpus` are the CPUs that the job may use. If the plan does not fit, err says what differs. If it
+ * does, its rails now have this host's names.
+ */
+bool rm_saved_plan_fits(struct rm_saved_plan *plan, hwloc_const_bitmap_t cpus,
                         struct rm_error *err);
 
 /* Whether this host has every CPU of a topology that was loaded from a file or built in. */

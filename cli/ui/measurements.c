@@ -129,9 +129,8 @@ json_t *rm_ui_host(const struct rm_ui *ui, const json_t *body, struct rm_error *
 
         if (port->health != RM_HEALTH_ABSENT)
             json_array_append_new(
-                ports, json_pack("{s:o, s:s, s:o, s:o, s:i}", "nic",
-                                 rm_json_string(diagnosis->rails[rail]), "health",
-                                 rm_health_names[port->health], "rate",
+                ports, json_pack("{s:o, s:s, s:o, s:o, s:i}", "nic", rm_json_string(port->nic),
+                                 "health", rm_health_names[port->health], "rate",
                                  rm_json_string(RM_IF_KNOWN(rm_show_gbps, port->bytes_per_s)),
                                  "share", rm_json_string(RM_IF_KNOWN(rm_show_share, port->share)),
                                  "tests", port->tests));

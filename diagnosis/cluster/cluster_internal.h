@@ -139,6 +139,8 @@ struct rm_cluster_context {
 
 /* gather.c: the hosts, rails, ports, leaves and tests of the run. */
 void rm_context_gather(struct rm_cluster_context *context);
+
+/* `nic` is the port's name on its host, or else its rail's. -1 if there is no such port. */
 int rm_context_port(const struct rm_cluster_context *context, const char *host, const char *nic);
 struct rm_port_name rm_context_port_name(const struct rm_cluster_context *context, int port);
 

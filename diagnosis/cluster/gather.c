@@ -8,6 +8,7 @@
 #include "diagnosis/cluster/cluster_internal.h"
 #include "results/bins.h"
 #include "topologies/fabric.h"
+#include "topologies/matching.h"
 
 static bool is_pair_test(const struct rm_sample *sample)
 {
@@ -30,7 +31,7 @@ static const char **put_in_order(struct rm_names *names, struct rm_diagnosis *di
     return sorted;
 }
 
-static void collect_names(struct rm_cluster_context *context)
+static void collect_hosts(struct rm_cluster_context *context)
 {
     const struct rm_run *run = context->run;
     const struct rm_sample *sample;
@@ -43,16 +44,12 @@ static void collect_names(struct rm_cluster_context *context)
             continue;
         rm_names_add(&context->hosts, sample->host);
         rm_names_add(&context->hosts, sample->peers[0].host);
-        rm_names_add(&context->rails, sample->nic);
-        rm_names_add(&context->rails, sample->peers[0].nic);
     }
     for (size_t i = 0; i < run->note_count; i++) {
         const struct rm_note *note = &run->notes[i];
 
         if (note->finding.host && (note->kind == RM_NOTE_SILENT || note->kind == RM_NOTE_FINDING))
             rm_names_add(&context->hosts, note->finding.host);
-        if (note->finding.nic && rm_text_equal(note->probe, RM_PROBE_PAIRS))
-            rm_names_add(&context->rails, note->finding.nic);
     }
 }
 
@@ -73,18 +70,90 @@ static void read_topologies(struct rm_cluster_context *context)
     }
 }
 
-int rm_context_port(const struct rm_cluster_context *context, const char *host, const char *nic)
+/* By host: its topology with the rails' names for its ports, or NULL if it has those names. */
+static struct rm_host **name_rails(const struct rm_cluster_context *context)
+{
+    struct rm_host **renamed = rm_alloc(context->hosts.count, sizeof(*renamed));
+    const struct rm_host *fullest = NULL;
+    size_t most = 0;
+
+    for (size_t i = 0; i < context->machines.count; i++) {
+        const struct rm_host *machine = context->machines.items[i];
+        size_t rails = 0;
+
+        for (size_t nic = 0; machine && nic < machine->nic_count; nic++)
+            rails += machine->nics[nic].role == RM_ROLE_FABRIC;
+        fullest = rails > most ? machine : fullest;
+        most = RM_MAX(most, rails);
+    }
+    for (size_t host = 0; fullest && host < context->hosts.count; host++)
+        if (context->topologies[host] && context->topologies[host] != fullest)
+            renamed[host] = rm_host_named_like(context->topologies[host], fullest);
+    return renamed;
+}
+
+static void add_rail(struct rm_cluster_context *context, struct rm_host *const *renamed,
+                     const char *host, const char *label)
 {
     int row = host ? rm_names_find(&context->hosts, host) : -1;
-    int column = nic ? rm_names_find(&context->rails, nic) : -1;
+    int nic = row >= 0 && renamed[row] ? rm_host_find_nic(context->topologies[row], label) : -1;
 
-    return row < 0 || column < 0 ? -1 : row * (int)context->rails.count + column;
+    rm_names_add(&context->rails, nic < 0 ? label : rm_host_nic_label(renamed[row], (size_t)nic));
+}
+
+static void collect_rails(struct rm_cluster_context *context, struct rm_host *const *renamed)
+{
+    const struct rm_run *run = context->run;
+    const struct rm_sample *sample;
+
+    for (size_t i = 0; (sample = rm_run_result(run, i)); i++) {
+        if (is_pair_test(sample)) {
+            add_rail(context, renamed, sample->host, sample->nic);
+            add_rail(context, renamed, sample->peers[0].host, sample->peers[0].nic);
+        }
+    }
+    for (size_t i = 0; i < run->note_count; i++)
+        if (run->notes[i].finding.nic && rm_text_equal(run->notes[i].probe, RM_PROBE_PAIRS))
+            add_rail(context, renamed, run->notes[i].finding.host, run->notes[i].finding.nic);
+}
+
+/* A port that its host lacks has its rail's name, unless that is the name of another port there. */
+static void name_ports(struct rm_cluster_context *context, struct rm_host *const *renamed)
+{
+    struct rm_diagnosis *diagnosis = context->diagnosis;
+
+    for (int port = 0; port < (int)context->port_count; port++) {
+        const struct rm_host *own = context->topologies[rm_host_of(context, port)];
+        const struct rm_host *by_rail = renamed[rm_host_of(context, port)];
+        const char *name = diagnosis->rails[rm_rail_of(context, port)];
+        int nic = by_rail ? rm_host_find_nic(by_rail, name) : -1;
+
+        if (nic >= 0)
+            name = rm_names_keep(&diagnosis->strings, rm_host_nic_label(own, (size_t)nic));
+        else if (by_rail && rm_host_find_nic(own, name) >= 0)
+            name = RM_TEXT(context, "%s of other hosts", name);
+        diagnosis->ports[port].nic = name;
+    }
+}
+
+int rm_context_port(const struct rm_cluster_context *context, const char *host, const char *nic)
+{
+    int row = host && nic ? rm_names_find(&context->hosts, host) : -1;
+    int rails = (int)context->rails.count,
+        column = row < 0 ? -1 : rm_names_find(&context->rails, nic);
+
+    if (column >= 0 && rm_text_equal(context->diagnosis->ports[row * rails + column].nic, nic))
+        return row * rails + column;
+    for (int port = row * rails; row >= 0 && port < (row + 1) * rails; port++)
+        if (rm_text_equal(context->diagnosis->ports[port].nic, nic))
+            return port;
+    return column < 0 ? -1 : row * rails + column;
 }
 
 struct rm_port_name rm_context_port_name(const struct rm_cluster_context *context, int port)
 {
     return (struct rm_port_name){ context->diagnosis->hosts[rm_host_of(context, port)],
-                                  context->diagnosis->rails[rm_rail_of(context, port)] };
+                                  context->diagnosis->ports[port].nic };
 }
 
 const struct rm_nic *rm_context_nic(const struct rm_cluster_context *context, int port)
@@ -169,11 +238,11 @@ static void expect_ports(struct rm_cluster_context *context)
 
         for (size_t rail = 0; rail < rails; rail++) {
             bool usual = holders[rail] * 2 >= context->hosts.count;
-            int nic = topology ? rm_host_find_nic(topology, context->rails.items[rail]) : -1;
+            const struct rm_nic *nic = rm_context_nic(context, (int)(host * rails + rail));
 
             if (topology)
-                ports[rail].present |= nic >= 0 && (topology->nics[nic].role == RM_ROLE_FABRIC ||
-                                                    (usual && held < RM_MIN(common, most)));
+                ports[rail].present |=
+                    nic && (nic->role == RM_ROLE_FABRIC || (usual && held < RM_MIN(common, most)));
             else
                 ports[rail].present |= usual && held < common;
         }
@@ -271,13 +340,18 @@ void rm_context_gather(struct rm_cluster_context *context)
     const struct rm_run *run = context->run;
     const struct rm_sample *sample;
 
-    collect_names(context);
+    collect_hosts(context);
+    diagnosis->hosts = put_in_order(&context->hosts, diagnosis);
+    read_topologies(context);
+
+    struct rm_host **renamed = name_rails(context);
+
+    collect_rails(context, renamed);
 
     bool fits = context->hosts.count * context->rails.count <= RM_RUN_MAX_PORTS;
 
     if (!fits)
         rm_names_clear(&context->rails);
-    diagnosis->hosts = put_in_order(&context->hosts, diagnosis);
     diagnosis->rails = put_in_order(&context->rails, diagnosis);
     diagnosis->host_count = context->hosts.count;
     diagnosis->rail_count = context->rails.count;
@@ -291,6 +365,10 @@ void rm_context_gather(struct rm_cluster_context *context)
         context->ports[port] = (struct rm_port_context){
             .leaf = -1, .link_gbps = NAN, .loopback_bytes_per_s = NAN, .blamed_bytes_per_s = NAN
         };
+    name_ports(context, renamed);
+    for (size_t host = 0; host < context->hosts.count; host++)
+        rm_host_destroy(renamed[host]);
+    free(renamed);
     if (!fits)
         rm_cluster_report(context, RM_ID_UNREADABLE_RECORD, NULL, NULL,
                           "No pair test was judged: hosts times NIC names is past the limit of %s.",
@@ -298,7 +376,6 @@ void rm_context_gather(struct rm_cluster_context *context)
     for (size_t i = 0; i < run->note_count; i++)
         if (run->notes[i].kind == RM_NOTE_SILENT && run->notes[i].finding.host)
             context->silent[rm_names_find(&context->hosts, run->notes[i].finding.host)] = true;
-    read_topologies(context);
     for (size_t i = 0; fits && (sample = rm_run_result(run, i)); i++)
         if (is_pair_test(sample))
             add_test(context, sample);

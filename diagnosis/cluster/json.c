@@ -92,7 +92,7 @@ static json_t *ports(const struct rm_diagnosis *diagnosis)
     json_t *array = json_array();
 
     for (size_t i = 0; i < diagnosis->host_count * rails; i++) {
-        struct rm_port_name name = { diagnosis->hosts[i / rails], diagnosis->rails[i % rails] };
+        struct rm_port_name name = { diagnosis->hosts[i / rails], diagnosis->ports[i].nic };
 
         if (diagnosis->ports[i].health != RM_HEALTH_ABSENT)
             json_array_append_new(

@@ -136,14 +136,29 @@ static void merge_firmware(struct rm_host_changes *changes)
     changes->count = kept;
 }
 
+static bool is_tested(const struct rm_cluster_context *context, const struct rm_host *machine,
+                      const char *nic)
+{
+    size_t host = 0;
+
+    while (context->topologies[host] != machine)
+        host++;
+    return rm_context_port(context, context->hosts.items[host], nic) >= 0;
+}
+
 static void report_change(struct rm_cluster_context *context, size_t host,
                           const struct rm_host *reference, const struct rm_host_change *change,
                           struct traits *traits, size_t all)
 {
     size_t alike = trait(traits, change->subject, change->what, change->after)->hosts;
-    const char *name = context->hosts.items[host], *subject = change->subject;
+    const struct rm_host *own = context->topologies[host];
+    const char *name = context->hosts.items[host];
+    const char *subject = change->subject && change->nic >= 0
+                              ? rm_host_nic_label(own, (size_t)change->nic)
+                              : change->subject;
     enum rm_finding_id id = finding_for(change, is_rare(alike, all), all);
-    const char *nic = subject && rm_host_find_nic(reference, subject) >= 0 ? subject : NULL;
+    const char *nic = subject && rm_host_find_nic(reference, change->subject) >= 0 ? subject : NULL;
+    int port = rm_context_port(context, name, nic);
     const char *sentence = strcmp(change->after, "missing") == 0
                                ? RM_TEXT(context, "%s has no %s, unlike the others.", name, subject)
                                : RM_TEXT(context, "%s%s%s has %s %s, where the others have %s.",
@@ -153,15 +168,18 @@ static void report_change(struct rm_cluster_context *context, size_t host,
     /* The pairs probe reports ports that are down; an unselected rail is not a fault. */
     if (strcmp(change->what, "port state") == 0)
         return;
+    /* A pod gets whichever virtual function is free. */
+    if (strcmp(change->what, "name") == 0 && own->nics[change->nic].physfn)
+        return;
     /* links.c judges the rates of rails. Hosts of another design share its other traits too. */
-    if (strcmp(change->what, "port rate") == 0 && rm_context_port(context, name, nic) >= 0) {
-        if (context->ports[rm_context_port(context, name, nic)].known_fault)
+    if (strcmp(change->what, "port rate") == 0 && port >= 0) {
+        if (context->ports[port].known_fault)
             return;
         id = RM_ID_NONE;
     }
     if (context->slower_by_design[host] && alike > 1 && id != RM_ID_MISSING_NIC)
         id = RM_ID_NONE;
-    if (id && (!nic || !context->rails.count || rm_names_find(&context->rails, nic) >= 0))
+    if (id && (!nic || !context->rails.count || is_tested(context, reference, change->subject)))
         rm_cluster_report(context, id, name, nic, "%s", sentence)->evidence =
             RM_TEXT(context, "This holds for %zu of %zu hosts.", alike, all);
     else if (may_warn(context, trait(traits, NULL, change->what, NULL)))
@@ -247,21 +265,29 @@ static void survey_check(struct survey *survey, const char *host, const json_t *
     if (!id || !message || !(failed || rm_text_equal(status, "warn")))
         return;
 
-    struct trait *seen = trait(&survey->traits, id, subject, status);
+    int port = rm_context_port(context, host, subject);
+    bool on_rail = port >= 0;
+    struct trait *seen =
+        trait(&survey->traits, id,
+              on_rail ? context->rails.items[rm_rail_of(context, port)] : subject, status);
+    enum rm_finding_id kind = rm_finding_id_named(id);
+    bool of_gpu = rm_finding_kinds[kind].command; /* a fault, however many hosts share it */
     bool rare = is_rare(seen->hosts, survey->all);
-    bool on_rail = subject && rm_names_find(&context->rails, subject) >= 0;
     int known = rm_names_find(&context->hosts, host);
     bool on_other_nic = subject && !on_rail && context->topologies[known] &&
                         rm_host_find_nic(context->topologies[known], subject) >= 0;
 
     if (!survey->all) {
         seen->hosts++;
+    } else if (failed && of_gpu) {
+        rm_cluster_report(context, kind, host, NULL, "%s %s: %s", host, rm_or_empty(subject),
+                          message);
     } else if (failed && rare && !on_other_nic) {
         rm_cluster_report(context, RM_ID_ODD_DOCTOR, host, on_rail ? subject : NULL,
                           "Doctor's check %s fails on %s, unlike on the others: %s%s%s", id, host,
                           rm_or_empty(subject), subject ? ": " : "", message)
             ->remedy = rm_names_keep(&context->diagnosis->strings, remedy);
-    } else if ((failed || rare) && may_warn(context, seen)) {
+    } else if ((failed || rare || of_gpu) && may_warn(context, seen)) {
         rm_warn_with(&context->diagnosis->warnings, RM_ID_DOCTOR, remedy,
                      "On %s (%zu of %zu hosts): %s%s%s", host, seen->hosts, survey->all,
                      rm_or_empty(subject), subject ? ": " : "", message);

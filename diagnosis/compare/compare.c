@@ -170,15 +170,16 @@ static const char *sum_up(struct rm_comparison *comparison)
 struct rm_comparison *rm_compare(const struct rm_run *before, const struct rm_run *after,
                                  double threshold)
 {
-    const struct rm_run *const runs[SIDES] = { before, after };
+    struct rm_renamed_run renamed = rm_rename_ports(before, after);
+    const struct rm_run *const runs[SIDES] = { &renamed.run, after };
     struct rm_comparison *comparison = rm_alloc(1, sizeof(*comparison));
     const char *reason = obstacle(comparison, runs);
 
     comparison->origin = after->origin;
     comparison->threshold = threshold;
-    rm_compare_setups(comparison, runs);
+    rm_compare_setups(comparison, (const struct rm_run *[SIDES]){ before, after });
     if (!reason) {
-        struct rm_verdicts verdicts[SIDES] = { rm_verdicts_of(before, NULL),
+        struct rm_verdicts verdicts[SIDES] = { rm_verdicts_of(runs[BEFORE], NULL),
                                                rm_verdicts_of(after, NULL) };
 
         rm_compare_faults(comparison, runs, verdicts);
@@ -192,6 +193,7 @@ struct rm_comparison *rm_compare(const struct rm_run *before, const struct rm_ru
             rm_names_keepf(&comparison->strings, "The runs cannot be compared: %s.", reason);
     else
         comparison->headline = sum_up(comparison);
+    rm_renamed_run_clear(&renamed);
     return comparison;
 }
 

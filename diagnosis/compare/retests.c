@@ -223,8 +223,7 @@ static enum rm_retest retest_of_ports(const struct rm_retests *retests,
     enum rm_retest retest = retest_of_pair(retests, fault);
 
     for (size_t i = first * before->rail_count; i < end * before->rail_count; i++) {
-        struct rm_port_name port = { before->hosts[i / before->rail_count],
-                                     before->rails[i % before->rail_count] };
+        struct rm_port_name port = { before->hosts[i / before->rail_count], before->ports[i].nic };
 
         if (before->ports[i].health != RM_HEALTH_ABSENT && is_about(retests, fault, port))
             retest = worse(retest, retest_of_port(retests, fault, port));

@@ -42,7 +42,6 @@ struct rm_verdicts rm_verdicts_of(const struct rm_run *run, const struct rm_crit
     struct rm_verdicts verdicts = {
         .diagnosis = diagnosis,
         .hosts = index_of(diagnosis->hosts, diagnosis->host_count),
-        .rails = index_of(diagnosis->rails, diagnosis->rail_count),
         .bad = index_of(diagnosis->bad.names, diagnosis->bad.count),
         .unproven = index_of(diagnosis->unproven.names, diagnosis->unproven.count),
     };
@@ -61,7 +60,6 @@ void rm_verdicts_clear(struct rm_verdicts *verdicts)
     rm_diagnosis_destroy(verdicts->diagnosis);
     rm_names_clear(&verdicts->findings);
     rm_names_clear(&verdicts->hosts);
-    rm_names_clear(&verdicts->rails);
     rm_names_clear(&verdicts->bad);
     rm_names_clear(&verdicts->unproven);
 }
@@ -78,9 +76,11 @@ bool rm_verdicts_have(const struct rm_verdicts *verdicts, const struct rm_findin
 struct rm_port_health rm_verdicts_port(const struct rm_verdicts *verdicts, struct rm_port_name port)
 {
     int row = port.host ? rm_names_find(&verdicts->hosts, port.host) : -1;
-    int rail = port.nic ? rm_names_find(&verdicts->rails, port.nic) : -1;
+    const struct rm_diagnosis *diagnosis = verdicts->diagnosis;
 
-    if (row < 0 || rail < 0)
-        return (struct rm_port_health){ .health = RM_HEALTH_ABSENT, .bytes_per_s = NAN };
-    return verdicts->diagnosis->ports[(size_t)row * verdicts->rails.count + (size_t)rail];
+    for (size_t rail = 0; row >= 0 && rail < diagnosis->rail_count; rail++)
+        if (rm_text_equal(diagnosis->ports[(size_t)row * diagnosis->rail_count + rail].nic,
+                          port.nic))
+            return diagnosis->ports[(size_t)row * diagnosis->rail_count + rail];
+    return (struct rm_port_health){ .health = RM_HEALTH_ABSENT, .bytes_per_s = NAN };
 }

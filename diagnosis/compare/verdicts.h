@@ -5,7 +5,7 @@
 
 struct rm_verdicts {
     struct rm_diagnosis *diagnosis;
-    struct rm_names findings, hosts, rails, bad, unproven;
+    struct rm_names findings, hosts, bad, unproven;
 };
 
 /* Diagnoses the run. `criteria` may be NULL. The caller clears the result. */

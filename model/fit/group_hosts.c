@@ -9,6 +9,7 @@
 #include "model/fit/fit_internal.h"
 #include "results/machines.h"
 #include "topologies/difference.h"
+#include "topologies/matching.h"
 
 enum { MOST_HOSTS = 256, MOST_VOTERS = 32 };
 
@@ -59,7 +60,7 @@ static struct pool pool_like(const struct rm_run *run, const char *host)
         const struct rm_host *own = machines[index];
         struct rm_sample *copy = RM_APPEND(pool.samples, pool.count);
         int nic = own != model ? rm_host_find_nic(own, s->nic) : -1;
-        int rail = nic < 0 ? -1 : rm_host_matching_rail(own, (size_t)nic, model);
+        int rail = nic < 0 ? -1 : rm_host_matching_nic(own, (size_t)nic, model);
 
         *copy = *s;
         copy->nic = rail < 0 ? s->nic : rm_host_nic_label(model, (size_t)rail);

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "planner/placement.h"
 #include "topologies/cpu_list.h"
+#include "topologies/host_fields.h"
 
 static json_t *labels_json(const struct rm_host *host, const size_t *nics, size_t count)
 {
@@ -16,7 +17,8 @@ static json_t *labels_json(const struct rm_host *host, const size_t *nics, size_
 /* Just enough of the host to tell, without discovery, whether a plan was made for this one. */
 static json_t *machine_json(const struct rm_placement *placement, const struct rm_host *host)
 {
-    json_t *numas = json_array(), *gpus = json_array(), *devices = json_array();
+    json_t *numas = json_array(), *gpus = json_array(), *devices = json_array(),
+           *rails = json_array();
 
     for (size_t i = 0; i < host->numa_count; i++)
         if (!hwloc_bitmap_iszero(host->numas[i].cpus))
@@ -28,12 +30,14 @@ static json_t *machine_json(const struct rm_placement *placement, const struct r
     for (size_t i = 0; i < placement->rail_count; i++) {
         const struct rm_nic *nic = &host->nics[placement->rails[i]];
 
-        if (nic->named)
-            json_array_append_new(devices, rm_json_string(nic->name));
+        if (!nic->named)
+            continue;
+        json_array_append_new(devices, rm_json_string(nic->name));
+        json_array_append_new(rails, rm_fields_write(json_object(), nic, rm_rail_fields));
     }
-    return json_pack("{s:o, s:o, s:o, s:o, s:o}", "name", rm_json_string(host->machine), "source",
-                     rm_json_string(host->source), "numas", numas, "gpus", gpus, "devices",
-                     devices);
+    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o}", "name", rm_json_string(host->machine),
+                     "source", rm_json_string(host->source), "numas", numas, "gpus", gpus,
+                     "devices", devices, "rails", rails);
 }
 
 static json_t *rank_json(const struct rm_placement *placement, const struct rm_host *host,

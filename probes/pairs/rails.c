@@ -40,7 +40,7 @@ static bool share_a_link(const struct rm_host *host, const struct rm_end *a, con
     const struct rm_slot *one = &host->nics[a->nic].slot, *other = &host->nics[b->nic].slot;
     int bridge = rm_host_common_bridge(host, one, other);
 
-    if (one->pci && other->pci && strncmp(one->pci, other->pci, strcspn(one->pci, ".")) == 0)
+    if (one->pci && other->pci && rm_nic_same_card(&host->nics[a->nic], &host->nics[b->nic]))
         return true;
     if (a->memory.kind == RM_MEMORY_GPU && b->memory.kind == RM_MEMORY_GPU &&
         a->memory.index == b->memory.index)

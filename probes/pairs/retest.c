@@ -71,7 +71,7 @@ static void diagnose(struct retest *retest)
     size_t rails = diagnosis->rail_count;
 
     for (size_t i = 0; i < diagnosis->host_count * rails; i++) {
-        struct rm_port_name name = { diagnosis->hosts[i / rails], diagnosis->rails[i % rails] };
+        struct rm_port_name name = { diagnosis->hosts[i / rails], diagnosis->ports[i].nic };
 
         retest->ports[find(retest, name)] =
             (struct port_state){ diagnosis->ports[i].health, diagnosis->ports[i].bytes_per_s == 0 };

@@ -176,8 +176,8 @@ static struct rm_sheet data_of(const struct rm_figure *figure, const struct rm_d
 
         if (port->health == RM_HEALTH_ABSENT)
             continue;
-        rm_sheet_add(&data, diagnosis->hosts[i / diagnosis->rail_count],
-                     diagnosis->rails[i % diagnosis->rail_count], rm_health_names[port->health]);
+        rm_sheet_add(&data, diagnosis->hosts[i / diagnosis->rail_count], port->nic,
+                     rm_health_names[port->health]);
         rm_sheet_numbers(&data, port->bytes_per_s * 8e-9, round(port->share * 1000) / 1000,
                          port->tests);
         rm_sheet_add(&data, figure->origin_name);

@@ -31,7 +31,7 @@ static void add_troubled_ports(struct rm_report *report)
     for (size_t i = 0; i < diagnosis->host_count * diagnosis->rail_count; i++) {
         const struct rm_port_health *port = &diagnosis->ports[i];
         const char *host = diagnosis->hosts[i / diagnosis->rail_count];
-        const char *nic = diagnosis->rails[i % diagnosis->rail_count];
+        const char *nic = port->nic;
 
         if (port->health <= RM_HEALTH_GOOD)
             continue;

@@ -58,7 +58,8 @@ static void read_device(struct rm_host *host, const char *root, const char *fold
         nic->gpudirect = RM_NO;
         return;
     }
-    nic->virtual_function = rm_sysfs_has(folder, "device/physfn");
+    nic->physfn = keep_text(host, basename(rm_sysfs_resolve(folder, "device/physfn").text));
+    nic->virtual_function = nic->physfn != NULL;
     nic->firmware = keep_text(host, rm_sysfs_read(folder, "fw_ver").text);
     nic->driver = keep_text(host, basename(rm_sysfs_resolve(folder, "device/driver").text));
     nic->model = rm_pci_model(nic->slot.pci_id);

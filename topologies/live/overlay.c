@@ -13,10 +13,19 @@
 #include "topologies/readers/xml.h"
 #include "topologies/source.h"
 
+/* On arm64, cpuinfo has no flag for a hypervisor. */
+static bool is_guest_by_dmi(const char *root)
+{
+    struct rm_sysfs_text product = rm_sysfs_read(root, "sys/class/dmi/id/product_name");
+
+    return strstr(product.text, "Virtual Machine") ||
+           rm_text_equal(rm_sysfs_read(root, "sys/class/dmi/id/sys_vendor").text, "QEMU");
+}
+
 bool rm_is_virtual_machine(const char *root)
 {
     return strstr(rm_sysfs_read(root, "proc/cpuinfo").text, " hypervisor") ||
-           rm_sysfs_has(root, "sys/hypervisor/type");
+           rm_sysfs_has(root, "sys/hypervisor/type") || is_guest_by_dmi(root);
 }
 
 /* A real GPU has at least a root port above it. */

@@ -76,6 +76,8 @@ void rm_discover_slot(struct rm_host *host, const char *path, bool is_gpu, struc
     slot->numa = rm_sysfs_int(folder.text, "numa_node");
     read_identity(host, folder.text, slot);
     read_link(folder.text, is_gpu, slot);
+    if (slot->lanes < 0 && rm_sysfs_has(folder.text, "physfn"))
+        read_link(rm_sysfs_path("%s/physfn", folder.text).text, is_gpu, slot);
     rm_host_attach(host, &chain, slot);
 
     /* Only the new switches are read: on a VM each read of a link traps to the hypervisor. */

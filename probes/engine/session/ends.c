@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
-#include "topologies/difference.h"
+#include "topologies/matching.h"
 
 enum {
     LARGE_BYTES = 8 << 20,
@@ -22,14 +22,38 @@ static const struct rm_host *topology(const struct rm_session *session, size_t h
     return session->testbed->hosts[host].topology;
 }
 
-static bool is_listed(const char *list, const struct rm_host *host, size_t nic)
+static bool is_named(const struct rm_host *host, size_t nic, const char *name)
+{
+    return strcmp(name, host->nics[nic].name) == 0 || rm_host_find_nic(host, name) == (int)nic;
+}
+
+/* A virtual function's name, or one that this host lacks, means the rail of the first host with it.
+ */
+static bool is_meant(const struct rm_session *session, size_t host, size_t nic, const char *name)
+{
+    const struct rm_host *ours = topology(session, host);
+    int own = rm_host_find_nic(ours, name);
+
+    for (size_t i = 0; (own < 0 || ours->nics[own].physfn) && i < session->testbed->host_count;
+         i++) {
+        const struct rm_host *theirs = topology(session, i);
+        int found = theirs ? rm_host_find_nic(theirs, name) : -1;
+
+        if (found >= 0 && !theirs->nics[found].hidden) {
+            found = rm_host_matching_nic(ours, nic, theirs);
+            return found >= 0 && is_named(theirs, (size_t)found, name);
+        }
+    }
+    return is_named(ours, nic, name);
+}
+
+static bool is_listed(const struct rm_session *session, size_t host, size_t nic, const char *list)
 {
     char *copy = rm_strdup(list), *rest = copy;
     bool listed = false;
 
     for (char *name; !listed && (name = strsep(&rest, ", "));)
-        listed =
-            strcmp(name, host->nics[nic].name) == 0 || rm_host_find_nic(host, name) == (int)nic;
+        listed = *name && is_meant(session, host, nic, name);
     free(copy);
     return listed;
 }
@@ -38,9 +62,10 @@ bool rm_session_wants(const struct rm_session *session, size_t host, size_t nic)
 {
     const struct rm_host *machine = topology(session, host);
 
-    if (!machine || (session->excluded_nics && is_listed(session->excluded_nics, machine, nic)))
+    if (!machine ||
+        (session->excluded_nics && is_listed(session, host, nic, session->excluded_nics)))
         return false;
-    return session->nics ? is_listed(session->nics, machine, nic)
+    return session->nics ? is_listed(session, host, nic, session->nics)
                          : machine->nics[nic].role == RM_ROLE_FABRIC;
 }
 
@@ -67,18 +92,13 @@ int rm_session_peer_nic(const struct rm_session *session, size_t host, size_t ni
     if (!ours || !theirs)
         return -1;
 
-    int by_address = rm_host_matching_rail(ours, nic, theirs);
-    int by_name = rm_host_find_nic(theirs, rm_host_nic_label(ours, nic));
+    int match = rm_host_matching_nic(ours, nic, theirs);
 
-    if (by_address >= 0 && rm_session_wants(session, peer, (size_t)by_address))
-        return by_address;
-    /* A NIC of the same name does not match if it is at the address of another of our rails. */
-    if (by_name >= 0 && rm_session_wants(session, peer, (size_t)by_name) &&
-        (by_address >= 0 || rm_host_matching_rail(theirs, (size_t)by_name, ours) < 0))
-        return by_name;
-    /* Where one host lacks a NIC, positions would pair different rails. */
-    if (wanted_before(session, host, ours->nic_count) !=
-        wanted_before(session, peer, theirs->nic_count))
+    if (match >= 0 && rm_session_wants(session, peer, (size_t)match))
+        return match;
+    /* The user may choose ports that are not each other's match. Those pair in order. */
+    if (!session->nics || wanted_before(session, host, ours->nic_count) !=
+                              wanted_before(session, peer, theirs->nic_count))
         return -1;
 
     size_t position = wanted_before(session, host, nic);

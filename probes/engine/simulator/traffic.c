@@ -113,7 +113,8 @@ static bool is_staged(const struct rm_sim_cluster *cluster, const struct rm_end 
 
 static bool is_direct(const struct rm_sim_cluster *cluster, const struct rm_end *end)
 {
-    return in_gpu(end) && !is_staged(cluster, end) && nic_of(cluster, end)->data_direct;
+    return !is_staged(cluster, end) &&
+           rm_place_is_data_direct(cluster->hosts[end->host].truth, end->memory, end->nic);
 }
 
 static bool is_far(const struct rm_sim_cluster *cluster, const struct rm_end *end, int numa)
@@ -246,10 +247,6 @@ static void use_host(struct traffic *traffic, const struct rm_end *end, int dire
     const struct rm_slot *slot = is_direct(cluster, end) ? rm_nic_gpu_slot(nic) : &nic->slot;
     int top = -1, numa = memory_numa(cluster, end);
 
-    /* Data-direct does not cross the card's own link, and its other links are unknown without the
-     * function. */
-    if (is_direct(cluster, end) && !nic->dma.pci)
-        return;
     if (!is_direct(cluster, end))
         use(traffic, nic_link(host, end->nic) + NIC_PCIE + (size_t)direction,
             rm_sim_pcie_bytes_per_s(slot), 1);
@@ -390,7 +387,10 @@ static void set_outcome(struct rm_sim_cluster *cluster, struct rm_flow *flow, do
     if (is_staged(cluster, &flow->from) || is_staged(cluster, &flow->to))
         outcome->access = RM_ACCESS_STAGED;
     else if (in_gpu(&flow->from) || in_gpu(&flow->to))
-        outcome->access = RM_ACCESS_DMABUF;
+        outcome->access = is_direct(cluster, &flow->from) == in_gpu(&flow->from) &&
+                                  is_direct(cluster, &flow->to) == in_gpu(&flow->to)
+                              ? RM_ACCESS_DATA_DIRECT
+                              : RM_ACCESS_DMABUF;
     count_traffic(cluster, flow);
 }
 
