@@ -106,6 +106,9 @@ static void compare_ports(struct comparison *c, const struct rm_nic *before,
                  rm_link_layer_names[after->layer]);
     compare_text(c, RM_ASPECT_LINKS, "port state", rm_port_state_names[before->state],
                  rm_port_state_names[after->state]);
+    /* A subnet manager may move. That matters only where it has made a rail look like storage. */
+    if (after->role != RM_ROLE_FABRIC && !after->hidden)
+        compare_text(c, RM_ASPECT_LINKS, "subnet", before->subnet, after->subnet);
     compare_number(c, RM_ASPECT_LINKS, "port rate", before->gbps, after->gbps, " Gb/s");
     compare_text(c, RM_ASPECT_FIRMWARE, "firmware", before->firmware, after->firmware);
     compare_text(c, RM_ASPECT_FIRMWARE, "driver", before->driver, after->driver);

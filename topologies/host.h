@@ -83,13 +83,15 @@ struct rm_nic {
     const char *role_reason; /* why it is not a rail, as a phrase: "slower than the rails" */
     enum rm_port_state state;
     enum rm_link_layer layer;
+    const char *subnet; /* on InfiniBand, its prefix and its manager's LID: "fe80::0000/1" */
     double gbps;
     int max_qps; /* the device's max_qp, known once a probe has opened it */
     const char *model, *firmware, *driver, *netdev;
     enum rm_tristate gpudirect;
-    bool software;         /* Soft-RoCE or Soft-iWARP */
-    bool virtual_function; /* an SR-IOV function whose physical function is on this host */
-    const char *physfn;    /* that function's PCI address */
+    bool nvswitch_management; /* its card leads to the host's NVSwitches, and to no network */
+    bool software;            /* Soft-RoCE or Soft-iWARP */
+    bool virtual_function;    /* an SR-IOV function whose physical function is on this host */
+    const char *physfn;       /* that function's PCI address */
     bool hidden;      /* listed, but this process may not open it; its role is then RM_ROLE_OTHER */
     bool data_direct; /* it reaches GPUs through a DMA function, and host memory cannot fill it */
     struct rm_slot dma; /* that function; its `pci` is NULL where it could not be identified */
@@ -137,6 +139,9 @@ void rm_host_destroy(struct rm_host *host);
 /* The path class from a GPU to a NIC, or to another GPU. Arguments index the host's arrays. */
 enum rm_path rm_host_path(const struct rm_host *host, size_t gpu, size_t nic);
 enum rm_path rm_host_gpu_path(const struct rm_host *host, size_t gpu, size_t other_gpu);
+
+/* Whether a GPU and a NIC are under one PCIe switch, or may be by an unidentified DMA function. */
+bool rm_host_is_close(const struct rm_host *host, size_t gpu, size_t nic);
 
 /* The number of NVLinks (or XGMI links) between two GPUs, direct or through switches. */
 int rm_host_nvlinks(const struct rm_host *host, size_t gpu, size_t other_gpu);

@@ -69,6 +69,16 @@ enum rm_path rm_host_path(const struct rm_host *host, size_t gpu, size_t nic)
                : rm_host_slot_path(host, &host->gpus[gpu].slot, rm_nic_gpu_slot(&host->nics[nic]));
 }
 
+bool rm_host_is_close(const struct rm_host *host, size_t gpu, size_t nic)
+{
+    enum rm_path path = rm_host_path(host, gpu, nic);
+
+    /* A DMA function is on a GPU's switch, even where it is not known on which. */
+    if (host->nics[nic].data_direct && !host->nics[nic].dma.pci)
+        return path != RM_PATH_SYS;
+    return path == RM_PATH_PIX || path == RM_PATH_PXB;
+}
+
 int rm_host_nvlinks(const struct rm_host *host, size_t gpu, size_t other_gpu)
 {
     return host->gpus[gpu].nvlinks[other_gpu];

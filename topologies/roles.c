@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "topologies/subnets.h"
 
 /* The ports of one link layer. */
 struct network {
@@ -22,20 +23,10 @@ struct survey {
     uint16_t index_on_card[RM_MAX_NICS]; /* from 0; a card's ports are adjacent */
 };
 
-static bool is_close(const struct rm_host *host, size_t gpu, size_t nic)
-{
-    enum rm_path path = rm_host_path(host, gpu, nic);
-
-    /* A DMA function is on a GPU's switch, even where it is not known on which. */
-    if (host->nics[nic].data_direct && !host->nics[nic].dma.pci)
-        return path != RM_PATH_SYS;
-    return path == RM_PATH_PIX || path == RM_PATH_PXB;
-}
-
 static bool is_close_to_a_gpu(const struct rm_host *host, size_t nic)
 {
     for (size_t gpu = 0; gpu < host->gpu_count; gpu++)
-        if (is_close(host, gpu, nic))
+        if (rm_host_is_close(host, gpu, nic))
             return true;
     return false;
 }
@@ -81,7 +72,7 @@ static struct survey take_survey(const struct rm_host *host)
         bool has_close_port = false;
 
         for (size_t i = 0; i < host->nic_count; i++) {
-            if (host->nics[i].role == RM_ROLE_FABRIC && is_close(host, gpu, i)) {
+            if (host->nics[i].role == RM_ROLE_FABRIC && rm_host_is_close(host, gpu, i)) {
                 has_close_port = true;
                 survey.has_fast_close_port[gpu] |= !is_slow(&survey, &host->nics[i]);
             }
@@ -100,6 +91,11 @@ static bool is_software(const struct survey *survey, size_t nic)
 static bool is_named_front_end(const struct survey *survey, size_t nic)
 {
     return rm_text_starts(survey->host->nics[nic].name, "mlx5_an");
+}
+
+static bool manages_nvswitches(const struct survey *survey, size_t nic)
+{
+    return survey->host->nics[nic].nvswitch_management;
 }
 
 /* Orders the functions of one port: one that can be opened, the physical one, one that works. */
@@ -181,7 +177,7 @@ static bool is_slower(const struct survey *survey, size_t nic)
     if (!is_slow(survey, port))
         return false;
     for (size_t gpu = 0; gpu < host->gpu_count; gpu++)
-        if (is_close(host, gpu, nic) && !survey->has_fast_close_port[gpu])
+        if (rm_host_is_close(host, gpu, nic) && !survey->has_fast_close_port[gpu])
             return false;
 
     bool same_card =
@@ -197,6 +193,11 @@ static bool is_far(const struct survey *survey, size_t nic)
 
     return gpus && survey->gpus_with_close_port >= gpus - gpus / 8 &&
            !is_close_to_a_gpu(survey->host, nic);
+}
+
+static bool is_on_second_fabric(const struct survey *survey, size_t nic)
+{
+    return rm_is_on_second_fabric(survey->host, nic);
 }
 
 static bool has_default_route(const struct survey *survey, size_t nic)
@@ -224,6 +225,7 @@ static const struct rule hidden_rule = { is_hidden, "this process may not open i
 
 static const struct rule rules[] = {
     { is_named_front_end, "the front-end NIC", true },
+    { manages_nvswitches, "it manages the NVSwitches", true },
     { is_software, "software RDMA beside real NICs" },
     { is_spare_function, "another function of its port is used" },
     { is_on_secondary_network, "on a different link layer from the rails" },
@@ -231,6 +233,7 @@ static const struct rule rules[] = {
     { is_far, "further from the GPUs than the rails" },
     { has_default_route, "it carries the default route" },
     { is_uncabled, "down on every card, so assumed to be uncabled" },
+    { is_on_second_fabric, "on another InfiniBand subnet than the rails" },
 };
 
 /* Returns the number of rails that remain. */

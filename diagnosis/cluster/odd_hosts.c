@@ -22,7 +22,7 @@ static const struct {
     { "rail", RM_ID_MISSING_NIC, true },         { "PCIe width", RM_ID_ODD_PCIE_LINK, true },
     { "PCIe speed", RM_ID_ODD_PCIE_LINK, true }, { "port rate", RM_ID_ODD_PORT_RATE, true },
     { "firmware", RM_ID_ODD_FIRMWARE },          { "GPU count", RM_ID_ODD_HARDWARE, true },
-    { "link layer", RM_ID_ODD_HARDWARE },
+    { "link layer", RM_ID_ODD_HARDWARE },        { "subnet", RM_ID_WRONG_SUBNET, true },
 };
 
 /* How many hosts have each trait. Starts zeroed. */
@@ -99,10 +99,11 @@ static const struct rm_host *typical_host(const struct rm_cluster_context *conte
     return best;
 }
 
-/* Whether the device is missing, or its value is lower than the reference host's. */
+/* Whether the device is missing or has left the rails' subnet, or its value is lower than the
+ * reference host's. */
 static bool is_lower(const struct rm_host_change *change)
 {
-    return strcmp(change->after, "missing") == 0 ||
+    return strcmp(change->after, "missing") == 0 || strcmp(change->what, "subnet") == 0 ||
            strtod(change->after, NULL) < strtod(change->before, NULL);
 }
 

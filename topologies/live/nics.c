@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <math.h>
 #include <string.h>
 #include <unistd.h>
@@ -81,6 +82,19 @@ static const char *find_netdev(struct rm_host *host, const char *port_folder, in
     return netdev;
 }
 
+/* Subnets often share the default prefix. Its third group is a routed LID, which differs by leaf.
+ */
+static const char *read_subnet(struct rm_host *host, const char *folder)
+{
+    struct rm_sysfs_text gid = rm_sysfs_read(folder, "gids/0");
+    int manager = rm_sysfs_int(folder, "sm_lid");
+
+    if (manager <= 0 || strlen(gid.text) < strlen("fe80:0000:0000:0000"))
+        return NULL;
+    return rm_names_keepf(&host->strings, "%.4s::%.4s/%d", gid.text,
+                          gid.text + strlen("fe80:0000:0000:"), manager);
+}
+
 static void read_port(struct rm_host *host, const char *folder, struct rm_nic *nic)
 {
     int layer = rm_text_choice(rm_sysfs_read(folder, "link_layer").text, rm_link_layer_names);
@@ -91,6 +105,8 @@ static void read_port(struct rm_host *host, const char *folder, struct rm_nic *n
     /* A port with no link, and a software one, report a rate that means nothing. */
     if (nic->state != RM_PORT_DOWN && !nic->software)
         nic->gbps = rm_sysfs_number(folder, "rate");
+    if (nic->state == RM_PORT_ACTIVE && nic->layer == RM_LAYER_INFINIBAND)
+        nic->subnet = read_subnet(host, folder);
     if (!nic->netdev)
         nic->netdev = find_netdev(host, folder, nic->port);
 }
@@ -119,6 +135,39 @@ static void add_device(struct rm_host *host, const char *root, const char *name,
         read_port(host, rm_sysfs_path("%s/ports/%d", folder.text, nic->port).text, nic);
     }
     rm_names_clear(&ports);
+}
+
+/*
+ * An HGX B200 or B300 manages its NVSwitches through a ConnectX-7 with four InfiniBand functions of
+ * 100 Gb/s, some of which have SMDL=SW_MNG in their VPD. That is slow to read, and needs root.
+ */
+static bool manages_nvswitches(const char *root, const struct rm_nic *nic)
+{
+    if (nic->layer != RM_LAYER_INFINIBAND || nic->gbps > 100 || nic->physfn || !nic->slot.pci)
+        return false;
+
+    struct rm_sysfs_text folder = rm_sysfs_path("%s/sys/class/infiniband/%s", root, nic->name);
+    struct rm_sysfs_text board = rm_sysfs_read(folder.text, "board_id");
+    struct rm_sysfs_text device = rm_sysfs_path("%s/device", folder.text);
+
+    if (rm_text_equal(board.text, "MT_0000001121") || rm_text_equal(board.text, "NVD0000000079"))
+        return true;
+    if (!rm_text_equal(nic->slot.pci_id, "15b3:1021"))
+        return false;
+    if (access(rm_sysfs_path("%s/vpd", device.text).text, R_OK) != 0 && errno == EACCES)
+        return nic->gbps == 100 && rm_text_ends(nic->slot.pci, ".3");
+    return strstr(rm_sysfs_vpd(device.text, "VA").text, "SMDL=SW_MNG") != NULL;
+}
+
+static void mark_management_cards(struct rm_host *host, const char *root)
+{
+    for (size_t i = 0; i < host->nic_count; i++) {
+        if (host->nics[i].nvswitch_management || !manages_nvswitches(root, &host->nics[i]))
+            continue;
+        for (size_t other = 0; other < host->nic_count; other++)
+            host->nics[other].nvswitch_management |=
+                rm_nic_same_card(&host->nics[i], &host->nics[other]);
+    }
 }
 
 /* The kernel lists default routes first, the best of them at the top. */
@@ -185,6 +234,7 @@ void rm_discover_nics(struct rm_host *host, const char *root)
     rm_names_clear(&devices);
     rm_names_clear(&with_uverbs);
     rm_names_clear(&openable);
+    mark_management_cards(host, root);
     host->socket_interface = default_route(host, root);
     if (!host->socket_interface)
         host->socket_interface = first_plain_interface(host, root);
