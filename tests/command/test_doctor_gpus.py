@@ -1,11 +1,14 @@
 """`railmap doctor` on what NVML reports, and on what GPUs need of the rails."""
 import ctypes
+import json
 from pathlib import Path
 
 import pytest
 
 from doctor_checks import examine, problems, says, statuses
 from fake_host import FakeHost, bare_metal, behind_switch, flat_vm, grace_tray
+from harness import ask, run
+from pair_tables import host_names, invent, told, warned, write
 
 SXM, NVL = " name=NVIDIA_H100_80GB_HBM3", " name=NVIDIA_H100_NVL"
 OPEN_DRIVER = "NVRM version: NVIDIA UNIX Open Kernel Module for aarch64"
@@ -73,6 +76,24 @@ def test_without_nvml_nothing_passes(tmp_path: Path) -> None:
     host = bare_metal(tmp_path, pairs=1)
     for check_id in "nvlink", "gpu-ecc", "gpu-throttle":
         assert statuses(host, check_id) == {"GPU0": "unknown"}
+
+
+@pytest.mark.parametrize("state, findings, warns", [
+    ("", [], False), ("clocks=0x20", [], True),
+    ("ecc=3", ["gpu-ecc h0000", "gpu-ecc h0001"], False)])
+def test_a_broken_gpu_fails_a_run_though_every_host_has_one(
+        tmp_path: Path, state: str, findings: list[str], warns: bool) -> None:
+    host = describe(bare_metal(tmp_path / "host", pairs=2), WHOLE, f"{WHOLE} {state}")
+    checks = [check for check_id in ("nvlink", "gpu-ecc", "gpu-throttle", "ibgda")
+              for check in examine(host, check_id)]
+    run("railmap", "import", write(tmp_path, invent(2, 2, {})), "-o", tmp_path / "run")
+    with (tmp_path / "run/samples.jsonl").open("a") as file:
+        for name in host_names(2):
+            print(json.dumps({"record": "host", "host": name, "details": {"doctor": checks}}),
+                  file=file)
+    answer = ask("diagnose", tmp_path / "run", "--link-gbps", 400, status=int(bool(findings)))
+    assert told(answer) == findings and len(answer["bad_hosts"]) == len(findings)
+    assert ("doctor" in warned(answer)) == warns
 
 
 def test_ibgda(tmp_path: Path) -> None:
