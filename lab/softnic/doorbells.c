@@ -47,13 +47,16 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
     return context;
 }
 
-struct ibv_qp_ex *ibv_qp_to_qp_ex(struct ibv_qp *plain)
+/* The provider sets wr_complete as a QP becomes ready to send. */
+int ibv_modify_qp(struct ibv_qp *plain, struct ibv_qp_attr *attr, int mask)
 {
-    struct ibv_qp_ex *qp = REAL(ibv_qp_to_qp_ex)(plain);
+    int cause = REAL_VERSION(ibv_modify_qp, "IBVERBS_1.1")(plain, attr, mask);
+    bool ready = !cause && plain->state == IBV_QPS_RTS;
+    struct ibv_qp_ex *qp = ready ? REAL(ibv_qp_to_qp_ex)(plain) : NULL;
 
     if (qp && qp->wr_complete != complete_calls) {
         provider_complete = qp->wr_complete;
         qp->wr_complete = complete_calls;
     }
-    return qp;
+    return cause;
 }
