@@ -103,6 +103,26 @@ class FakeHost:
                 self.write(port / "gids", **{"1": IPV4_GID})
                 self.write(port / "gid_attrs/types", **{"0": "RoCE v2", "1": "RoCE v2"})
 
+    def add_function(self, name: str, card: Sequence[str], number: int, numa: int = 0,
+                     gbps: int = 400) -> None:
+        """A virtual function of the card at the end of this chain. It reports no link."""
+        physical = self.add_device(card, "0x020700", "15b3:1021", numa)
+        address = f"{card[-1][:-4]}{number // 8:02x}.{number % 8}"
+        self.add_nic(name, [*card[:-1], address], numa, gbps, pci_id="15b3:101e")
+        self.write(self.pci(address), current_link_width=0, max_link_width=255,
+                   current_link_speed="Unknown", max_link_speed="Unknown")
+        self.link(self.pci(address) / "physfn", physical)
+
+    def hide_nic(self, name: str) -> None:
+        for verbs in self.root.glob("sys/class/infiniband_verbs/uverbs*"):
+            if (verbs / "ibdev").read_text().strip() == name:
+                (self.root / "dev/infiniband" / verbs.name).unlink()
+
+    def set_vpd(self, address: str, **fields: str) -> None:
+        data = b"".join(f"{key}{len(text):c}{text}".encode() for key, text in fields.items())
+        (self.pci(address) / "vpd").write_bytes(
+            b"\x82\x03\x00NIC\x90" + len(data).to_bytes(2, "little") + data + b"\x78")
+
     def set_port(self, name: str, **files: object) -> None:
         self.write(f"sys/class/infiniband/{name}/ports/1", **files)
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/json.h"
 #include "diagnosis/compare/compare_internal.h"
 #include "topologies/fabric.h"
 #include "topologies/matching.h"
@@ -77,6 +78,20 @@ static struct rm_sample *rename_samples(struct rm_renamed_run *view, const struc
     return copies;
 }
 
+/* A check of doctor's that is about a port has it as its subject. */
+static json_t *rename_checks(struct rm_renamed_run *view, const struct rm_run *run,
+                             const struct rm_run_host *host)
+{
+    json_t *details = json_deep_copy(host->details), *check;
+    size_t i;
+
+    json_array_foreach (json_object_get(details, "doctor"), i, check)
+        json_object_set_new(
+            check, "subject",
+            rm_json_string(new_name(view, run, host->name, rm_json_get_string(check, "subject"))));
+    return details;
+}
+
 struct rm_renamed_run rm_rename_ports(const struct rm_run *run, const struct rm_run *other)
 {
     struct rm_renamed_run view = { *run, .hosts = rm_alloc(run->host_count, sizeof(*view.hosts)) };
@@ -84,9 +99,12 @@ struct rm_renamed_run rm_rename_ports(const struct rm_run *run, const struct rm_
     if (!(view.differs = rename_hosts(&view, run, other)))
         return view;
     view.run.hosts = copy_of(run->hosts, run->host_count, sizeof(*run->hosts));
-    for (size_t i = 0; i < run->host_count; i++)
-        if (view.hosts[i])
+    for (size_t i = 0; i < run->host_count; i++) {
+        if (view.hosts[i]) {
             view.run.hosts[i].topology = rm_host_to_json(view.hosts[i]);
+            view.run.hosts[i].details = rename_checks(&view, run, &run->hosts[i]);
+        }
+    }
     view.run.samples = rename_samples(&view, run, run->samples, run->sample_count);
     view.run.failures = rename_samples(&view, run, run->failures, run->failure_count);
     view.run.notes = copy_of(run->notes, run->note_count, sizeof(*run->notes));
@@ -104,8 +122,10 @@ void rm_renamed_run_clear(struct rm_renamed_run *view)
     const struct rm_sample *sample;
 
     for (size_t i = 0; i < view->run.host_count; i++) {
-        if (view->hosts[i])
+        if (view->hosts[i]) {
             json_decref(view->run.hosts[i].topology);
+            json_decref(view->run.hosts[i].details);
+        }
         rm_host_destroy(view->hosts[i]);
     }
     if (view->differs) {

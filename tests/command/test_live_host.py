@@ -162,6 +162,93 @@ def test_a_virtual_function_is_a_rail_only_where_its_card_cannot_be_opened(tmp_p
     assert roles(show(host)) == {"mlx5_0": "other", "vf": "fabric"}
 
 
+def others(host: FakeHost) -> list[str]:
+    return sorted(name for name, role in roles(show(host)).items() if role == "other")
+
+
+def test_a_port_is_one_rail_however_many_functions_a_pod_has(tmp_path: Path) -> None:
+    host = FakeHost(tmp_path)
+    for name, number in ("foreign", 2), ("own", 7), ("second", 9):
+        host.add_function(name, behind_switch(0x10, 1), number)
+    host.add_nic("whole", behind_switch(0x20, 1), 0)
+    host.hide_nic("foreign")
+    assert others(host) == ["foreign", "second"]
+    own = next(nic for nic in show(host)["nics"] if nic["name"] == "own")
+    assert (own["physfn"], own["lanes"]) == ("0000:14:00.0", 16)
+
+
+@pytest.mark.parametrize("near_gpus, no_rails", [
+    ("19 1 19 1", "0b 2b"),  # storage
+    ("19 - 19 1", "0b 2b"),  # a rail is down
+    ("19 9 19 1", "0b 2b"),  # a rail is cabled to storage
+    ("1 1 9 1", ""),
+    ("12 12 12 12", ""),  # two planes
+    ("12 1- 12 1-", ""),
+    ("12 19 12 12", ""),
+    ("1 2 3 4", ""),  # a subnet for each rail
+    ("19 2 39 4", ""),
+])
+def test_a_second_fabric_has_no_rails(tmp_path: Path, near_gpus: str, no_rails: str) -> None:
+    """Each GPU's switch has a NIC for each character: its manager's LID, or - if it has none."""
+    host = FakeHost(tmp_path)
+    for gpu, managers in enumerate(near_gpus.split() + ["1"] * 4 * bool(no_rails)):
+        host.add_gpu(behind_switch(0x10 * (gpu + 1), 0), 0)
+        for port, manager in enumerate(managers):
+            name = f"{gpu}{'ab'[port]}"
+            host.add_nic(name, behind_switch(0x10 * (gpu + 1), port + 1), 0)
+            host.set_port(name, sm_lid=manager, state="2: INIT" if manager == "-" else "4: ACTIVE")
+    assert others(host) == no_rails.split()
+
+
+def test_a_subnet_is_told_by_its_prefix_where_no_switch_places_the_nics(tmp_path: Path) -> None:
+    host = grace_tray(tmp_path)
+    host.add_nic("storage", ["0006:00:00.0", "0006:01:00.0"], 0)
+
+    def cable(name: str, leaf: int, subnet: int) -> None:
+        gid = f"fe80:0000:{leaf:04x}:{subnet:04x}" + ":0001" * 4
+        host.set_port(name, sm_lid="0x1", **{"gids/0": gid})
+
+    for i in range(4):
+        cable(f"mlx5_{i}", i, 0)
+    cable("storage", 0, 1)
+    assert others(host) == ["storage"]
+    cable("mlx5_3", 0, 1)
+    assert others(host) == []
+
+
+@pytest.mark.parametrize("sign", ["vpd", "board", None])
+def test_nvswitch_management_ports_are_no_rails(tmp_path: Path, sign: str | None) -> None:
+    host = FakeHost(tmp_path)
+    for i in range(4):
+        host.add_nic(f"mlx5_{i}", ["0000:a0:00.0", f"0000:a1:00.{i}"], 0, gbps=100)
+        host.set_vpd(f"0000:a1:00.{i}", SN="1",
+                     VA="MLX:MN=MLNX" + ":SMDL=SW_MNG" * (sign == "vpd" and i > 1))
+        host.write(f"sys/class/infiniband/mlx5_{i}",
+                   board_id="MT_0000001121" if sign == "board" else "MT_0000000838")
+    assert len(others(host)) == (4 if sign else 0)
+
+
+def test_a_bond_and_ports_with_no_pci_device_are_read(tmp_path: Path) -> None:
+    """As in a copy of /sys/class/infiniband, which has no links."""
+    host = FakeHost(tmp_path)
+    for i, (name, card, layer, rate) in enumerate([
+            ("mlx5_0", "MT4129", "InfiniBand", "400 Gb/sec (4X NDR)"),
+            ("mlx5_bond_0", "MT41692", "Ethernet", "200 Gb/sec (2X NDR)")]):
+        host.write(f"sys/class/infiniband/{name}", hca_type=card)
+        host.set_port(name, state="4: ACTIVE", link_layer=layer, rate=rate)
+        host.write(f"sys/class/infiniband_verbs/uverbs{i}", ibdev=name)
+        host.write("dev/infiniband", **{f"uverbs{i}": ""})
+    assert [(nic["model"], nic["gbps"], nic["role"]) for nic in show(host)["nics"]] == [
+        ("ConnectX-7", 400, "fabric"), ("BlueField-3", 200, "other")]
+
+
+def test_an_arm_guest_is_known_by_its_firmware(tmp_path: Path) -> None:
+    host = grace_tray(tmp_path)
+    assert not show(host)["paths_hidden"]
+    host.write("sys/class/dmi/id", product_name="Virtual Machine")
+    assert show(host)["paths_hidden"]
+
+
 def test_a_container_uses_only_the_devices_that_it_was_given(tmp_path: Path) -> None:
     host = bare_metal(tmp_path)
     host.add_nic("storage", ["0000:60:00.0", "0000:61:00.0"], 0)

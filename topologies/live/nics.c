@@ -39,6 +39,18 @@ static void list_uverbs(const char *root, struct rm_names *listed, struct rm_nam
     rm_names_clear(&nodes);
 }
 
+/* mlx5 gives "MT" and the PCI device ID in decimal. */
+static const char *model_by_type(struct rm_host *host, const char *folder)
+{
+    struct rm_sysfs_text type = rm_sysfs_read(folder, "hca_type");
+    const char *model = NULL;
+    int64_t device;
+
+    if (rm_text_starts(type.text, "MT") && rm_parse_int(type.text + strlen("MT"), &device))
+        model = rm_pci_model(rm_sysfs_path("15b3:%04x", (unsigned)device).text);
+    return model ? model : keep_text(host, type.text);
+}
+
 /* Reads what all ports of a device share. A software device takes the slot of its netdev. */
 static void read_device(struct rm_host *host, const char *root, const char *folder,
                         struct rm_nic *nic)
@@ -65,7 +77,7 @@ static void read_device(struct rm_host *host, const char *root, const char *fold
     nic->driver = keep_text(host, basename(rm_sysfs_resolve(folder, "device/driver").text));
     nic->model = rm_pci_model(nic->slot.pci_id);
     if (!nic->model)
-        nic->model = keep_text(host, rm_sysfs_read(folder, "hca_type").text);
+        nic->model = model_by_type(host, folder);
     nic->gpudirect = rm_has_peermem(root) ? RM_YES : RM_UNSEEN;
 }
 
