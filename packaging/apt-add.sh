@@ -1,6 +1,7 @@
 #!/bin/bash
 # apt-add.sh [APT_OPTION...] PACKAGE...: installs packages, as root. If that would remove, upgrade or
-# downgrade any package but railmap, it names them, changes nothing and exits 3.
+# downgrade any package but railmap, it names them, changes nothing and exits 3. A first option
+# of --upgrade allows the upgrades that cannot be avoided.
 set -euo pipefail
 export DEBIAN_FRONTEND=noninteractive LC_ALL=C
 pins=$(mktemp)
@@ -28,6 +29,7 @@ if plan=$("${install[@]}" -o "Dir::Etc::preferences=$pins" --simulate 2>&1) &&
     "${install[@]}" -o "Dir::Etc::preferences=$pins" --no-remove
     exit
 fi
+[[ $1 != --upgrade ]] || exec "${install[@]}" --no-remove
 
 wanted=$("${install[@]}" --simulate 2> /dev/null | changes) || true
 if [[ $wanted ]]; then

@@ -89,7 +89,7 @@ if [[ -t 0 ]]; then
     fi
 fi
 
-add=("$(dirname "$0")/apt-add.sh" "${missing[@]}")
+add=("$(dirname "$0")/apt-add.sh" ${RAILMAP_MAY_UPGRADE:+--upgrade} "${missing[@]}")
 if ((EUID != 0)); then
     if ! command -v sudo > /dev/null; then
         echo "Installing them needs root, and sudo is missing: run '${add[*]}' as root." >&2

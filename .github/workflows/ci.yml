@@ -17,7 +17,7 @@ jobs:
     timeout-minutes: 45
     steps:
       # Without git, checkout unpacks an archive, and the linters cannot list the files.
-      - run: apt-get update && apt-get upgrade -y && apt-get install -y --no-install-recommends git ca-certificates
+      - run: apt-get update && apt-get install -y --no-install-recommends git ca-certificates
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: .ci/run

@@ -141,6 +141,16 @@ def test_an_install_that_would_change_a_package_is_refused(tmp_path, repository,
     assert machine.added() == {}
 
 
+def test_ci_may_upgrade_a_library_but_remove_nothing(tmp_path, repository):
+    old = {("libexpat1", "0.9"): "Source: expat\n"}
+    stale = Machine(tmp_path / "stale", repository, old)
+    vendors = Machine(tmp_path / "vendors", repository, old | {("own", "1"): "Conflicts: cmake\n"})
+    stale.run("env", "RAILMAP_MAY_UPGRADE=1", SCRIPT, "build")
+    vendors.run("env", "RAILMAP_MAY_UPGRADE=1", SCRIPT, "build", status=100)
+
+    assert ("libexpat1", "2") in stale.packages() and vendors.added() == {}
+
+
 @pytest.mark.parametrize("file, advice", [
     ("bin/mpicc", ""),
     ("opt/hpcx-v2.24/hpcx-init.sh", "source ROOT/opt/hpcx-v2.24/hpcx-init.sh && hpcx_load"),
