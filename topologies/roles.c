@@ -110,8 +110,8 @@ static bool is_spare_function(const struct survey *survey, size_t nic)
     const struct rm_host *host = survey->host;
     const struct rm_nic *port = &host->nics[nic];
 
-    for (size_t i = 0; port->physfn && i < host->nic_count; i++)
-        if (rm_nic_same_port(&host->nics[i], port) &&
+    for (size_t i = 0; i < host->nic_count; i++)
+        if ((port->physfn || host->nics[i].physfn) && rm_nic_same_port(&host->nics[i], port) &&
             preference(&host->nics[i]) + (i < nic) > preference(port))
             return true;
     return false;
@@ -180,8 +180,10 @@ static bool is_slower(const struct survey *survey, size_t nic)
         if (rm_host_is_close(host, gpu, nic) && !survey->has_fast_close_port[gpu])
             return false;
 
+    /* A virtual function's PCI ID is not its card's, so it cannot show that the kinds differ. */
     bool same_card =
-        port->slot.pci_id && rm_text_equal(port->slot.pci_id, survey->fastest->slot.pci_id);
+        !port->physfn != !survey->fastest->physfn ||
+        (port->slot.pci_id && rm_text_equal(port->slot.pci_id, survey->fastest->slot.pci_id));
 
     return !same_card || (host->gpu_count && survey->fast_ports >= host->gpu_count);
 }

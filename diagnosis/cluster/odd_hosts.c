@@ -226,7 +226,7 @@ static void compare_hardware(struct rm_cluster_context *context)
         }
     }
     for (size_t host = 0; host < context->hosts.count; host++) {
-        for (size_t i = 0; i < changes[host].count; i++)
+        for (size_t i = 0; context->topologies[host] && i < changes[host].count; i++)
             report_change(context, host, reference, &changes[host].items[i], &traits, all);
         rm_host_changes_clear(&changes[host]);
     }

@@ -177,6 +177,16 @@ def test_a_port_is_one_rail_however_many_functions_a_pod_has(tmp_path: Path) -> 
     assert (own["physfn"], own["lanes"]) == ("0000:14:00.0", 16)
 
 
+def test_a_slow_function_stays_a_rail_beside_hidden_cards(tmp_path: Path) -> None:
+    host = FakeHost(tmp_path)
+    for i, gbps in enumerate([400, 400, 100]):
+        host.add_nic(f"card{i}", behind_switch(0x10 * (i + 1), 1), 0, gbps)
+        host.hide_nic(f"card{i}")
+        if i:
+            host.add_function(f"own{i}", behind_switch(0x10 * (i + 1), 1), 2, gbps=gbps)
+    assert others(host) == ["card0", "card1", "card2"]
+
+
 @pytest.mark.parametrize("near_gpus, no_rails", [
     ("19 1 19 1", "0b 2b"),  # storage
     ("19 - 19 1", "0b 2b"),  # a rail is down
