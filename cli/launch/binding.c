@@ -176,6 +176,8 @@ static struct rm_host *load_host(struct search *search, struct rm_error *err)
             &(struct rm_live_options){ .all_gpus = true, .quick = true, .settings = &after }, err);
     else if ((host = rm_host_load(search->options->topo, err)))
         rm_host_apply_visibility(host, &after);
+    if (search->options->topo && search->here)
+        host = rm_host_take_local_names(host);
     rm_variables_clear(&after);
     return host;
 }

@@ -69,6 +69,8 @@ static bool rails_are_in_place(const struct rm_host *planned)
     for (size_t i = 0; i < planned->nic_count; i++) {
         const struct rm_nic *nic = &planned->nics[i];
 
+        if (nic->role != RM_ROLE_FABRIC || !nic->named)
+            continue;
         if (nic->physfn ||
             !(nic->slot.pci
                   ? rm_sysfs_has(in_sysfs("bus/pci/devices").text,
@@ -79,10 +81,25 @@ static bool rails_are_in_place(const struct rm_host *planned)
     return true;
 }
 
+static struct rm_host *discover(void)
+{
+    return rm_host_live(&(struct rm_live_options){ .all_gpus = true, .quick = true }, NULL);
+}
+
+struct rm_host *rm_host_take_local_names(struct rm_host *host)
+{
+    struct rm_host *here = !host || rails_are_in_place(host) ? NULL : discover();
+    struct rm_host *renamed = here ? rm_host_named_like(host, here) : NULL;
+
+    rm_host_destroy(here);
+    if (renamed)
+        rm_host_destroy(host);
+    return renamed ? renamed : host;
+}
+
 static bool find_rails(struct rm_saved_plan *plan, struct rm_error *err)
 {
-    struct rm_host *here =
-        rm_host_live(&(struct rm_live_options){ .all_gpus = true, .quick = true }, NULL);
+    struct rm_host *here = discover();
     struct rm_host *renamed = here ? rm_host_named_like(plan->rails, here) : NULL;
     bool found = true;
 

@@ -10,6 +10,9 @@
 bool rm_saved_plan_fits(struct rm_saved_plan *plan, hwloc_const_bitmap_t cpus,
                         struct rm_error *err);
 
+/* Takes over a loaded topology, or NULL, and returns it with this host's names for its ports. */
+struct rm_host *rm_host_take_local_names(struct rm_host *host);
+
 /* Whether this host has every CPU of a topology that was loaded from a file or built in. */
 bool rm_host_cpus_are_here(const struct rm_host *host);
 

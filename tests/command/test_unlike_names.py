@@ -69,7 +69,7 @@ def test_a_rail_that_passes_for_storage_on_its_host_fails(tmp_path: Path) -> Non
     assert ("wrong-subnet", "node1", "mlx5_2") in faults(found)
 
 
-@pytest.mark.parametrize("command, flag", [("plan", "--plan")])
+@pytest.mark.parametrize("command, flag", [("plan", "--plan"), ("show", "--topo")])
 def test_exec_gives_a_rank_its_own_pods_functions(tmp_path: Path, command: str, flag: str) -> None:
     file = tmp_path / "saved.json"
     planner, other = pod(tmp_path / "planner", 2), pod(tmp_path / "other", 4)
