@@ -32,10 +32,13 @@ static void take_finding(struct rm_cluster_context *context, const struct rm_not
     finding->expected_bytes_per_s = noted->expected_bytes_per_s;
     if (noted->remedy)
         finding->remedy = RM_TEXT(context, "%s", noted->remedy);
-    for (size_t host = 0; !noted->host && noted->nic && host < context->hosts.count; host++) {
-        int port = rm_context_port(context, context->hosts.items[host], noted->nic);
 
-        if (port >= 0 && context->ports[port].present)
+    int rail = !noted->host && noted->nic ? rm_names_find(&context->rails, noted->nic) : -1;
+
+    for (size_t host = 0; rail >= 0 && host < context->hosts.count; host++) {
+        int port = (int)(host * context->rails.count) + rail;
+
+        if (context->ports[port].present)
             rm_health_worsen(context, port,
                              noted->kind != RM_ID_DEAD_RAIL ? RM_HEALTH_SUSPECT : RM_HEALTH_DEAD);
     }
