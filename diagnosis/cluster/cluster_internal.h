@@ -254,8 +254,7 @@ struct rm_evidence {
 struct rm_evidence rm_evidence_of(const struct rm_cluster_context *context,
                                   const struct rm_tests *tests);
 
-/* disturbance.c: the surprise of a mean this low, if noise is all that disturbs the fabric; else 0.
- */
+/* disturbance.c: the surprise of a mean this low, if only noise disturbs the fabric; else 0. */
 double rm_noise_surprise(const struct rm_cluster_context *context,
                          const struct rm_evidence *evidence);
 
@@ -282,8 +281,7 @@ struct rm_finding *rm_report_leaf(struct rm_cluster_context *context, enum rm_fi
 /* ports.c */
 enum { RM_SENDS = 1, RM_RECEIVES = 2, RM_BOTH = RM_SENDS | RM_RECEIVES };
 
-/* The directions in which a port was tested and not cleared. RM_BOTH if it is cleared in neither.
- */
+/* The directions in which a port was tested and not cleared. RM_BOTH if it passed neither. */
 int rm_uncleared(const struct rm_port_context *port);
 
 /* Chooses the port's tests in those directions: all, or only those with healthy partners. */

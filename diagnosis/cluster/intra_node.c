@@ -206,8 +206,7 @@ static void judge_copies(struct rm_cluster_context *context)
     struct rm_copies copies =
         rm_copies_judge(context->run, concluded || !gap, &context->diagnosis->basis.marks);
 
-    /* The probe's notes, and what the groups say of the topology, are among the findings already.
-     */
+    /* The probe's notes, and what the groups say of the topology, are already findings. */
     for (size_t i = 0; i < found->count; i++)
         rm_names_addf(&noted, "%s\n%s", found->items[i].id, rm_or_empty(found->items[i].host));
     for (size_t i = 0; i < copies.findings.count; i++) {

@@ -99,8 +99,7 @@ static const struct rm_host *typical_host(const struct rm_cluster_context *conte
     return best;
 }
 
-/* Whether the device is missing or has left the rails' subnet, or its value is lower than the
- * reference host's. */
+/* Whether the device is missing, has left the rails' subnet, or has a lower value than usual. */
 static bool is_lower(const struct rm_host_change *change)
 {
     return strcmp(change->after, "missing") == 0 || strcmp(change->what, "subnet") == 0 ||

@@ -151,8 +151,7 @@ static enum rm_retest worse(enum rm_retest one, enum rm_retest other)
     return RM_MAX(one, other);
 }
 
-/* A fault that names no port is of a switch, and a leaf's does not depend on the links of its pod.
- */
+/* A fault that names no port is a switch's, and a leaf's does not depend on its pod's links. */
 static bool is_loaded_again(const struct rm_retests *retests, const struct rm_finding *fault,
                             struct rm_port_name port)
 {

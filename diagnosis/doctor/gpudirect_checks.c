@@ -143,8 +143,7 @@ static void check_ibgda_doorbell(struct rm_doctor_context *context, bool asked)
     }
 }
 
-/* DeepEP sets NVSHMEM_IB_ENABLE_IBGDA as it starts, so an obstacle is told even if that is unset.
- */
+/* DeepEP sets NVSHMEM_IB_ENABLE_IBGDA itself, so an obstacle is told even if that is unset. */
 static void check_ibgda(struct rm_doctor_context *context)
 {
     const char *enable = rm_check_setting(context, "NVSHMEM_IB_ENABLE_IBGDA");

@@ -42,8 +42,7 @@ static void check_devices(struct rm_doctor_context *context)
     }
 }
 
-/* A pod also lists the cards of its virtual functions, other pods' functions, and other networks.
- */
+/* A pod also lists its virtual functions' cards, other pods' functions, and other networks. */
 static bool would_be_a_rail(const struct rm_host *host, const struct rm_nic *nic)
 {
     for (size_t i = 0; i < host->nic_count && !nic->virtual_function; i++) {

@@ -70,8 +70,7 @@ void softnic_flush(struct softnic_qp *qp)
         resume(qp);
 }
 
-/* How long the next request waits before it runs or fails. A NIC takes twice the nominal timeout.
- */
+/* How long the next request waits to run or fail. A NIC takes twice the nominal timeout. */
 static double delay_s(struct softnic_qp *qp, bool answered)
 {
     static atomic_long requests;

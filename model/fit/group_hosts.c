@@ -88,8 +88,7 @@ static void weigh(struct rm_groups *groups, const struct pool *pool, const char 
     free(samples.items);
 }
 
-/* Whether the host measured every NIC, memory and operation that its pool did, at the largest size.
- */
+/* Whether the host measured each NIC, memory and operation of its pool, at the largest size. */
 static bool is_whole(const struct pool *pool, const char *host)
 {
     struct rm_names all = { 0 }, own = { 0 };

@@ -13,8 +13,7 @@
 
 enum { COVER_ROUNDS = 4, LEAF_ROUNDS = 3, SPINE_ROUNDS = 3 };
 
-/* Another service level is tried on as many rails as give this many transfers, and on uneven ones.
- */
+/* Another service level is tried on uneven rails, and on enough others for so many transfers. */
 enum { SERVICE_LEVELS_TRIED = 8, ENOUGH_FOR_A_LEVEL = 256 };
 
 /* A failure stalls its whole round, so a port that only ever fails is left to the retests. */

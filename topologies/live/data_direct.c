@@ -8,30 +8,7 @@
 
 #include "base/text.h"
 #include "topologies/live/discovery.h"
-#include "topologies/live/library.h"
-
-struct calls {
-    void **(*list)(int *count);
-    void (*free_list)(void **devices);
-    const char *(*name)(void *device);
-    void *(*open)(void *device);
-    int (*close)(void *context);
-    int (*dma_path)(void *context, char *path, size_t size);
-};
-
-static const struct rm_symbol verbs_symbols[] = {
-    { "ibv_get_device_list", offsetof(struct calls, list) },
-    { "ibv_free_device_list", offsetof(struct calls, free_list) },
-    { "ibv_get_device_name", offsetof(struct calls, name) },
-    { "ibv_open_device", offsetof(struct calls, open) },
-    { "ibv_close_device", offsetof(struct calls, close) },
-    { 0 },
-};
-
-static const struct rm_symbol mlx5_symbols[] = {
-    { "mlx5dv_get_data_direct_sysfs_path", offsetof(struct calls, dma_path) },
-    { 0 },
-};
+#include "topologies/live/verbs.h"
 
 static void assign(struct rm_host *host, const struct rm_nic *port, const char *function)
 {
@@ -45,11 +22,10 @@ static void assign(struct rm_host *host, const struct rm_nic *port, const char *
 
 static void ask_libmlx5(struct rm_host *host, const char *root)
 {
-    struct calls calls;
+    struct rm_verbs calls;
     void **devices = NULL;
 
-    if (rm_library_open("libibverbs.so.1", verbs_symbols, &calls) &&
-        rm_library_open("libmlx5.so.1", mlx5_symbols, &calls))
+    if (rm_verbs_load(&calls) && rm_verbs_load_data_direct(&calls))
         devices = calls.list(NULL);
     for (void **device = devices; device && *device; device++) {
         int nic = rm_host_find_nic(host, calls.name(*device));
@@ -58,7 +34,7 @@ static void ask_libmlx5(struct rm_host *host, const char *root)
 
         if (!context)
             continue;
-        if (calls.dma_path(context, path, sizeof(path) - 1) == 0)
+        if (calls.direct_path(context, path, sizeof(path) - 1) == 0)
             assign(host, &host->nics[nic], rm_sysfs_path("%s/sys/%s", root, path).text);
         calls.close(context);
     }
@@ -66,12 +42,13 @@ static void ask_libmlx5(struct rm_host *host, const char *root)
         calls.free_list(devices);
 }
 
-/* A ConnectX-8 or -9. All recent virtual functions have one PCI ID, but the -8 has firmware 40.x. */
+/* A ConnectX-8 or -9. Recent virtual functions share a PCI ID, but the -8 has firmware 40.x. */
 static bool may_have_a_function(const struct rm_nic *nic)
 {
     if (rm_text_equal(nic->slot.pci_id, "15b3:101e"))
         return nic->gbps > 400 || rm_text_starts(rm_or_empty(nic->firmware), "40.");
-    return rm_text_equal(nic->slot.pci_id, "15b3:1023") || rm_text_equal(nic->slot.pci_id, "15b3:1025");
+    return rm_text_equal(nic->slot.pci_id, "15b3:1023") ||
+           rm_text_equal(nic->slot.pci_id, "15b3:1025");
 }
 
 /* A card and its DMA function have one UUID in the field V3, as rdma-core's rdma_topo expects. */
@@ -121,8 +98,8 @@ static void mark_possible_owners(struct rm_host *host, int numa)
     for (size_t i = 0; i < host->nic_count; i++) {
         struct rm_nic *nic = &host->nics[i];
 
-        if (may_have_a_function(nic) && (numa < 0 || nic->slot.numa < 0 || numa == nic->slot.numa) &&
-            needs_a_function(host, i))
+        if (may_have_a_function(nic) &&
+            (numa < 0 || nic->slot.numa < 0 || numa == nic->slot.numa) && needs_a_function(host, i))
             nic->data_direct = true;
     }
 }

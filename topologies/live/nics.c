@@ -94,8 +94,7 @@ static const char *find_netdev(struct rm_host *host, const char *port_folder, in
     return netdev;
 }
 
-/* Subnets often share the default prefix. Its third group is a routed LID, which differs by leaf.
- */
+/* Subnets often share the default prefix. Its third group is a leaf's routed LID. */
 static const char *read_subnet(struct rm_host *host, const char *folder)
 {
     struct rm_sysfs_text gid = rm_sysfs_read(folder, "gids/0");

@@ -22,8 +22,7 @@ double rm_sysfs_number(const char *folder, const char *name);
 /* The same as a whole number from 0; -1 if there is none. */
 int rm_sysfs_int(const char *folder, const char *name);
 
-/* A read-only field of a PCI device's VPD, such as "V3". It needs root, and the card answers
- * slowly. */
+/* A read-only field of a PCI device's VPD, such as "V3". It needs root, and is slow to read. */
 struct rm_sysfs_text rm_sysfs_vpd(const char *device, const char *keyword);
 
 bool rm_sysfs_has(const char *folder, const char *name);

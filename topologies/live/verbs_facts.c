@@ -1,4 +1,4 @@
-/* The verbs calls are declared here, so that railmap builds and starts without rdma-core. */
+/* Whether each port opens, and its GIDs, partitions and ways to GPU memory. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -8,42 +8,10 @@
 #include "base/units.h"
 #include "topologies/facts.h"
 #include "topologies/live/discovery.h"
-#include "topologies/live/library.h"
-
-struct verbs {
-    void **(*list)(int *count);
-    void (*free_list)(void **devices);
-    const char *(*name)(void *device);
-    void *(*open)(void *device), *(*alloc_pd)(void *context);
-    int (*close)(void *context), (*free_pd)(void *pd);
-    void *(*register_dmabuf)(void *pd, uint64_t offset, size_t length, uint64_t iova, int fd,
-                             int access);
-
-    /* libmlx5's; the first is only looked for. */
-    void *(*register_direct)(void);
-    int (*direct_path)(void *context, char *path, size_t size);
-};
-
-static const struct rm_symbol symbols[] = {
-    { "ibv_get_device_list", offsetof(struct verbs, list) },
-    { "ibv_free_device_list", offsetof(struct verbs, free_list) },
-    { "ibv_get_device_name", offsetof(struct verbs, name) },
-    { "ibv_open_device", offsetof(struct verbs, open) },
-    { "ibv_close_device", offsetof(struct verbs, close) },
-    { "ibv_alloc_pd", offsetof(struct verbs, alloc_pd) },
-    { "ibv_dealloc_pd", offsetof(struct verbs, free_pd) },
-    { "ibv_reg_dmabuf_mr", offsetof(struct verbs, register_dmabuf), true },
-    { 0 },
-};
-
-static const struct rm_symbol mlx5_symbols[] = {
-    { "mlx5dv_reg_dmabuf_mr", offsetof(struct verbs, register_direct) },
-    { "mlx5dv_get_data_direct_sysfs_path", offsetof(struct verbs, direct_path) },
-    { 0 },
-};
+#include "topologies/live/verbs.h"
 
 /* NCCL's test: register descriptor -1. Any error but "not supported" means dma-buf works. */
-static enum rm_tristate try_dmabuf(const struct verbs *verbs, void *context)
+static enum rm_tristate try_dmabuf(const struct rm_verbs *verbs, void *context)
 {
     if (!verbs->register_dmabuf)
         return RM_NO;
@@ -61,7 +29,7 @@ static enum rm_tristate try_dmabuf(const struct verbs *verbs, void *context)
     return known ? RM_YES : RM_NO;
 }
 
-static void try_open(const struct verbs *verbs, void **devices, const struct rm_nic *nic,
+static void try_open(const struct rm_verbs *verbs, void **devices, const struct rm_nic *nic,
                      struct rm_port_facts *port, struct rm_names *strings)
 {
     while (devices && *devices && !rm_text_equal(verbs->name(*devices), nic->name))
@@ -115,8 +83,7 @@ static bool is_full_member(int pkey)
     return pkey > RM_PKEY_PARTITION_BITS && pkey & RM_PKEY_PARTITION_BITS;
 }
 
-/* Each entry that is read is a command to the firmware, so the table is searched only if need be.
- */
+/* Reading an entry is a command to the firmware, so the table is searched only if need be. */
 static void read_pkeys(long chosen, const struct rm_nic *nic, struct rm_port_facts *port)
 {
     port->pkey = read_pkey(nic, chosen);
@@ -131,12 +98,12 @@ static void read_pkeys(long chosen, const struct rm_nic *nic, struct rm_port_fac
 
 void rm_gather_verbs_facts(struct rm_facts *facts, const struct rm_host *host)
 {
-    struct verbs verbs = { 0 };
+    struct rm_verbs verbs = { 0 };
     void **devices = NULL;
 
     facts->pkey_index =
         strtol(rm_or_empty(rm_variables_get(&facts->settings, "NCCL_IB_PKEY")), NULL, 0);
-    facts->verbs_library = rm_library_open("libibverbs.so.1", symbols, &verbs);
+    facts->verbs_library = rm_verbs_load(&verbs);
     if (!facts->verbs_library)
         facts->verbs_fault = rm_names_keep(&facts->strings, dlerror());
     else if (host->nic_count)
@@ -149,7 +116,7 @@ void rm_gather_verbs_facts(struct rm_facts *facts, const struct rm_host *host)
         if (nic->layer == RM_LAYER_INFINIBAND && !nic->hidden)
             read_pkeys(facts->pkey_index, nic, port);
         if (nic->data_direct && !facts->data_direct_library)
-            facts->data_direct_library = rm_library_open("libmlx5.so.1", mlx5_symbols, &verbs);
+            facts->data_direct_library = rm_verbs_load_data_direct(&verbs);
         if (nic->hidden) {
             port->opens = RM_NO;
             port->open_fault = "its file in /dev/infiniband is missing or forbidden";

@@ -94,8 +94,7 @@ static void check_silence(struct call *call, struct job *job)
     }
 }
 
-/* Reuses the open QPs of an earlier flow between the same ends, if depth and service level match.
- */
+/* Reuses the QPs of an earlier flow between the same ends, if depth and service level match. */
 static void reuse_connection(struct rm_coordinator *coordinator, struct rm_connection *wanted)
 {
     for (size_t at = coordinator->host_states[wanted->from.host].first_connection; at;) {

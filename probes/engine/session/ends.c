@@ -27,8 +27,7 @@ static bool is_named(const struct rm_host *host, size_t nic, const char *name)
     return strcmp(name, host->nics[nic].name) == 0 || rm_host_find_nic(host, name) == (int)nic;
 }
 
-/* A virtual function's name, or one that this host lacks, means the rail of the first host with it.
- */
+/* A VF's name, or one that this host lacks, means the rail of the first host that has it. */
 static bool is_meant(const struct rm_session *session, size_t host, size_t nic, const char *name)
 {
     const struct rm_host *ours = topology(session, host);

@@ -79,8 +79,7 @@ bool rm_connect_directly(struct rm_endpoint *endpoint, const struct rm_peer *pee
 /* Whether the flow has a service level of its own, in place of the job's. */
 bool rm_connect_sets_level(const struct rm_endpoint *endpoint);
 
-/* Sets what both ways of connecting share: MTU, timers, read depths and the flow's service level.
- */
+/* Sets what both ways of connecting share: MTU, timers, read depths and the service level. */
 void rm_connect_tune(const struct rm_endpoint *endpoint, const struct rm_peer *peer,
                      struct ibv_qp_attr *attr);
 bool rm_connect_move(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
