@@ -89,7 +89,8 @@ if [[ -t 0 ]]; then
     fi
 fi
 
-add=("$(dirname "$0")/apt-add.sh" ${RAILMAP_MAY_UPGRADE:+--upgrade} "${missing[@]}")
+[[ ${RAILMAP_MAY_UPGRADE:-} != 1 ]] || missing=(--upgrade "${missing[@]}")
+add=("$(dirname "$0")/apt-add.sh" "${missing[@]}")
 if ((EUID != 0)); then
     if ! command -v sudo > /dev/null; then
         echo "Installing them needs root, and sudo is missing: run '${add[*]}' as root." >&2

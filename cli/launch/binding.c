@@ -10,6 +10,7 @@
 #include "cli/launch/machine_check.h"
 #include "cli/launch/overrides.h"
 #include "cli/launch/topology_file.h"
+#include "cli/launch/warnings.h"
 #include "topologies/cpu_list.h"
 #include "topologies/nccl_conf.h"
 #include "topologies/source.h"
@@ -332,7 +333,8 @@ static bool binding_by_plan(struct search *search, struct rm_error *err)
     bool valid = rm_input_load(&input, path, RM_PLAN_LIMIT_BYTES, err) &&
                  rm_saved_plan_parse(&plan, &input, err);
 
-    if (valid && search->here && !rm_saved_plan_fits(&plan, search->allocation.cpus, &difference))
+    /* Even for `env`, a plan that fits takes this host's names for its rails. */
+    if (valid && !rm_saved_plan_fits(&plan, search->allocation.cpus, &difference) && search->here)
         valid = rm_reject(err,
                           "%s was made for another machine: %s. Plan on this one, or leave --plan "
                           "out",
@@ -343,11 +345,8 @@ static bool binding_by_plan(struct search *search, struct rm_error *err)
 
     if (rank >= 0) {
         use_rank(search, plan.ranks, plan.rank_count, (size_t)rank, search->here);
-        use_topology_file(
-            search->binding,
-            rm_topology_file_of_plan(&search->settings, path,
-                                     rm_variables_get(&plan.ranks[rank].env, RM_NCCL_TOPO_FILE),
-                                     &search->binding->warnings));
+        use_topology_file(search->binding, rm_topology_file_of_plan(&search->settings, path, &plan,
+                                                                    &search->binding->warnings));
         if (search->binding->gpu >= 0)
             search->binding->gpu_pci =
                 rm_names_keep(&search->binding->strings, plan.gpus[search->binding->gpu]);
@@ -412,8 +411,10 @@ bool rm_binding_find(struct rm_binding *binding, const struct rm_binding_options
     rm_nccl_settings(&search.settings);
     search.allocation = rm_launcher_allocation(&binding->launcher);
 
+    int standard_error = rm_warnings_mute();
     bool valid = options->plan ? binding_by_plan(&search, err) : binding_by_topology(&search, err);
 
+    rm_warnings_unmute(standard_error);
     export_binding(binding);
     hwloc_bitmap_free(search.allocation.cpus);
     rm_variables_clear(&search.settings);

@@ -44,14 +44,19 @@ static char *usable_file_or_warn(const char *path, struct rm_findings *warnings)
     return file;
 }
 
-static bool this_host_shows_its_switches(const struct rm_variables *settings)
+static bool shows_switches(const struct rm_host *host)
+{
+    return host->gpu_count && !host->overlay && !host->paths_hidden;
+}
+
+static bool this_host(bool (*test)(const struct rm_host *host), const struct rm_variables *settings)
 {
     struct rm_host *host = rm_host_live(
         &(struct rm_live_options){ .all_gpus = true, .quick = true, .settings = settings }, NULL);
-    bool shows = host && host->gpu_count && !host->overlay && !host->paths_hidden;
+    bool holds = host && test(host);
 
     rm_host_destroy(host);
-    return shows;
+    return holds;
 }
 
 char *rm_topology_file_of_source(const struct rm_variables *settings, const struct rm_host *host,
@@ -60,15 +65,19 @@ char *rm_topology_file_of_source(const struct rm_variables *settings, const stru
     bool overlaid = rm_text_starts(rm_or_empty(host->overlay), "/");
 
     if (!(overlaid || rm_host_is_from_nccl_xml(host)) || !rm_nccl_needs_topology(host) ||
-        nccl_has_file(settings) || this_host_shows_its_switches(settings))
+        nccl_has_file(settings) || this_host(shows_switches, settings))
         return NULL;
     return usable_file_or_warn(overlaid ? host->overlay : source, warnings);
 }
 
 char *rm_topology_file_of_plan(const struct rm_variables *settings, const char *plan_path,
-                               const char *recorded, struct rm_findings *warnings)
+                               const struct rm_saved_plan *saved, struct rm_findings *warnings)
 {
-    if (!recorded || nccl_has_file(settings))
+    const char *recorded = rm_variables_get(&saved->ranks[0].env, RM_NCCL_TOPO_FILE);
+
+    /* A plan of 0.1.0, which has no rails, does not say whether its host needs the file. */
+    if (nccl_has_file(settings) ||
+        !(recorded || (!saved->rails && this_host(rm_nccl_needs_topology, settings))))
         return NULL;
 
     char *plan = realpath(plan_path, NULL);
@@ -77,5 +86,5 @@ char *rm_topology_file_of_plan(const struct rm_variables *settings, const char *
 
     free(beside);
     free(plan);
-    return file ? file : usable_file_or_warn(recorded, warnings);
+    return file || !recorded ? file : usable_file_or_warn(recorded, warnings);
 }

@@ -6,12 +6,12 @@
 #pragma once
 
 #include "base/variables.h"
-#include "topologies/host.h"
+#include "planner/saved_plan.h"
 
 /* The file that --topo gave as `source`, or that this snapshot was made with. */
 char *rm_topology_file_of_source(const struct rm_variables *settings, const struct rm_host *host,
                                  const char *source, struct rm_findings *warnings);
 
-/* The file beside `plan_path`, or else the one that the plan has `recorded`, which may be NULL. */
+/* The file beside `plan_path`, or else the one that the plan records. */
 char *rm_topology_file_of_plan(const struct rm_variables *settings, const char *plan_path,
-                               const char *recorded, struct rm_findings *warnings);
+                               const struct rm_saved_plan *saved, struct rm_findings *warnings);

@@ -1,5 +1,6 @@
 #include "cli/launch/warnings.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/time.h>
@@ -49,4 +50,24 @@ void rm_warnings_try_print(const struct rm_findings *warnings)
     if (length)
         try_write(text, length);
     free(text);
+}
+
+int rm_warnings_mute(void)
+{
+    int standard_error = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    int nothing = standard_error < 0 ? -1 : open("/dev/null", O_WRONLY);
+
+    if (nothing >= 0) {
+        dup2(nothing, STDERR_FILENO);
+        close(nothing);
+    }
+    return standard_error;
+}
+
+void rm_warnings_unmute(int standard_error)
+{
+    if (standard_error >= 0) {
+        dup2(standard_error, STDERR_FILENO);
+        close(standard_error);
+    }
 }

@@ -8,3 +8,7 @@
  * dispositions, the signal mask and the descriptor's flags stay as they were.
  */
 void rm_warnings_try_print(const struct rm_findings *warnings);
+
+/* Between these, what libraries print to standard error is dropped. Give the second the result. */
+int rm_warnings_mute(void);
+void rm_warnings_unmute(int standard_error);

@@ -55,6 +55,12 @@ def test_a_warning_that_cannot_be_written_changes_nothing(prepare: Callable[[], 
     assert "SigIgn" in unwrapped and output(EXEC + STATE, prepare) == unwrapped
 
 
+def test_a_library_that_prints_cannot_stop_the_job() -> None:
+    talkative = ["env", "HWLOC_COMPONENTS_VERBOSE=1", "HWLOC_PLUGINS_VERBOSE=1"]
+    assert "hwloc" in run(*talkative, "railmap", "show").stderr.lower()
+    assert output(talkative + EXEC + ["echo", "ran"], without_reader) == "ran\n"
+
+
 @pytest.mark.parametrize("prepare", [without_reader, file_at_its_limit])
 def test_observe_keeps_the_jobs_status_if_its_report_is_lost(prepare: Callable[[], Any]) -> None:
     command = ["railmap", "observe", "--", "sh", "-c", "exit 7"]

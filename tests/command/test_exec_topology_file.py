@@ -1,4 +1,5 @@
 """NCCL_TOPO_FILE for a VM that hides its switches, from `plan -o`, `exec` and `env`."""
+import json
 import shutil
 from pathlib import Path
 
@@ -44,6 +45,18 @@ def test_the_file_of_a_plan_is_found_wherever_this_host_has_it(vm: FakeHost) -> 
     assert given(vm, "--plan", "moved/plan.json") == (f"{vm.root}/moved/nccl-topo.xml", False)
     (vm.root / "moved/nccl-topo.xml").unlink()
     assert given(vm, "--plan", "moved/plan.json") == ("", True)
+
+
+def test_a_plan_of_the_first_release_gets_its_file_on_a_known_vm(tmp_path: Path) -> None:
+    host = flat_vm(tmp_path, [1, 2, 3, 8, 9, 10, 11, 12])
+    for node, cpus in enumerate(("0-3,8-11", "4-7,12-15")):
+        host.write(f"sys/devices/system/node/node{node}", cpulist=cpus)
+    plan = ask("plan", "-o", tmp_path / "plan", env=host.env)
+    del plan["machine"]["rails"]
+    for rank in plan["ranks"]:
+        del rank["env"][NAME]
+    (tmp_path / "plan/plan.json").write_text(json.dumps(plan))
+    assert given(host, "--plan", "plan/plan.json")[0] == f"{tmp_path}/plan/nccl-topo.xml"
 
 
 def test_the_file_of_topo_is_passed_on_if_nccl_can_parse_it(vm: FakeHost) -> None:

@@ -79,5 +79,7 @@ def test_exec_gives_a_rank_its_own_pods_functions(tmp_path: Path, command: str, 
     words = "exec", flag, file, "--local-rank", 0, "--", "printenv", "NCCL_IB_HCA"
     assert run("railmap", *words, env=other.env).stdout == "=mlx5_14:1,mlx5_24:1\n"
     if command == "plan":
+        shown = ask("env", *words[1:5], env=other.env)
+        assert shown["env"]["NCCL_IB_HCA"] == "=mlx5_14:1,mlx5_24:1"
         other.hide_nic("mlx5_24")
         assert "no RDMA device mlx5_22" in refusal(*words, env=other.env)

@@ -145,6 +145,7 @@ def test_ci_may_upgrade_a_library_but_remove_nothing(tmp_path, repository):
     old = {("libexpat1", "0.9"): "Source: expat\n"}
     stale = Machine(tmp_path / "stale", repository, old)
     vendors = Machine(tmp_path / "vendors", repository, old | {("own", "1"): "Conflicts: cmake\n"})
+    stale.run("env", "RAILMAP_MAY_UPGRADE=0", SCRIPT, "build", status=3)
     stale.run("env", "RAILMAP_MAY_UPGRADE=1", SCRIPT, "build")
     vendors.run("env", "RAILMAP_MAY_UPGRADE=1", SCRIPT, "build", status=100)
 
