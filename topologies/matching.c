@@ -59,14 +59,21 @@ static bool rails_on_one_bus(const struct rm_nic *a, const struct rm_nic *b)
            strncmp(a->slot.pci, b->slot.pci, strlen(a->slot.pci) - strlen("00.0")) == 0;
 }
 
+/* Pods may get functions of different cards, which are one rail only if they reach each other. */
+static bool any_rails(const struct rm_nic *a, const struct rm_nic *b)
+{
+    return are_rails(a, b) &&
+           !(a->physfn && b->physfn && a->subnet && b->subnet && strcmp(a->subnet, b->subnet) != 0);
+}
+
 static bool rails_on_one_node(const struct rm_nic *a, const struct rm_nic *b)
 {
-    return are_rails(a, b) && a->slot.numa == b->slot.numa;
+    return any_rails(a, b) && a->slot.numa == b->slot.numa;
 }
 
 static bool virtual_rails(const struct rm_nic *a, const struct rm_nic *b)
 {
-    return are_rails(a, b) && a->physfn && b->physfn;
+    return any_rails(a, b) && a->physfn && b->physfn;
 }
 
 /* The PCI domain is left out, since Hyper-V makes one up for each device. */
@@ -130,6 +137,22 @@ static bool shares_an_address(const struct side *a, const struct side *b)
     return false;
 }
 
+size_t rm_host_rail_count(const struct rm_host *host)
+{
+    size_t rails = 0;
+
+    for (size_t nic = 0; nic < host->nic_count; nic++)
+        rails += host->nics[nic].role == RM_ROLE_FABRIC;
+    return rails;
+}
+
+bool rm_host_lacks_a_rail(const struct rm_host *host)
+{
+    size_t rails = rm_host_rail_count(host), gpus = host->gpu_count;
+
+    return gpus && (!rails || (rails % gpus && gpus % rails));
+}
+
 static void match_all(struct side *a, struct side *b)
 {
     match(a, b, same_device);
@@ -142,12 +165,13 @@ static void match_all(struct side *a, struct side *b)
     match(a, b, same_function);
     match(a, b, rm_nic_same_port);
     match(a, b, rails_on_one_bus);
-    match(a, b, virtual_rails);
+    if (!rm_host_lacks_a_rail(a->host) && !rm_host_lacks_a_rail(b->host))
+        match(a, b, virtual_rails);
 
     /* On hosts that have the same addresses, two cards at different ones are different rails. */
     if (!shares_an_address(a, b)) {
         match(a, b, rails_on_one_node);
-        match(a, b, are_rails);
+        match(a, b, any_rails);
     }
     match(a, b, same_name);
 }

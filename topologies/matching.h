@@ -12,3 +12,8 @@ int rm_host_matching_nic(const struct rm_host *host, size_t nic, const struct rm
  * destroys the copy.
  */
 struct rm_host *rm_host_named_like(const struct rm_host *host, const struct rm_host *other);
+
+size_t rm_host_rail_count(const struct rm_host *host);
+
+/* Whether it seems to: its rails and its GPUs cannot be shared out evenly, as with 7 and 8. */
+bool rm_host_lacks_a_rail(const struct rm_host *host);

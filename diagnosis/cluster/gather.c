@@ -79,10 +79,8 @@ static struct rm_host **name_rails(const struct rm_cluster_context *context)
 
     for (size_t i = 0; i < context->machines.count; i++) {
         const struct rm_host *machine = context->machines.items[i];
-        size_t rails = 0;
+        size_t rails = machine ? rm_host_rail_count(machine) : 0;
 
-        for (size_t nic = 0; machine && nic < machine->nic_count; nic++)
-            rails += machine->nics[nic].role == RM_ROLE_FABRIC;
         fullest = rails > most ? machine : fullest;
         most = RM_MAX(most, rails);
     }

@@ -8,6 +8,7 @@
 #include "diagnosis/cluster/cluster_internal.h"
 #include "model/groups.h"
 #include "topologies/difference.h"
+#include "topologies/matching.h"
 
 /* The CPUs that a job may use say nothing about the host. */
 #define ASPECTS (RM_ASPECT_ALL & ~RM_ASPECT_CPUS)
@@ -99,6 +100,25 @@ static const struct rm_host *typical_host(const struct rm_cluster_context *conte
     return best;
 }
 
+/* Many hosts may have lost a rail. Those with more show the design, unless they are a few extras.
+ */
+static const struct rm_host *fuller_host(const struct rm_cluster_context *context,
+                                         const struct rm_host *typical, size_t all)
+{
+    const struct rm_host *fullest = typical;
+    size_t fuller = 0;
+
+    for (size_t i = 0; i < context->hosts.count; i++) {
+        const struct rm_host *host = context->topologies[i];
+
+        if (!host || host->gpu_count != typical->gpu_count ||
+            rm_host_rail_count(host) <= rm_host_rail_count(typical) || rm_host_lacks_a_rail(host))
+            continue;
+        fullest = fuller++ ? fullest : host;
+    }
+    return is_rare(fuller, all) && !rm_host_lacks_a_rail(typical) ? typical : fullest;
+}
+
 /* Whether the device is missing, has left the rails' subnet, or has a lower value than usual. */
 static bool is_lower(const struct rm_host_change *change)
 {
@@ -109,7 +129,7 @@ static bool is_lower(const struct rm_host_change *change)
 static enum rm_finding_id finding_for(const struct rm_host_change *change, bool rare, size_t hosts)
 {
     for (size_t i = 0; i < RM_COUNT(change_kinds); i++) {
-        if (strcmp(change->what, change_kinds[i].what) == 0 &&
+        if (rm_text_ends(change->what, change_kinds[i].what) &&
             (change_kinds[i].only_lower ? is_lower(change) && (rare || hosts == 2) : rare))
             return change_kinds[i].id;
     }
@@ -146,6 +166,18 @@ static bool is_tested(const struct rm_cluster_context *context, const struct rm_
     return rm_context_port(context, context->hosts.items[host], nic) >= 0;
 }
 
+/* A rail that a host with as many GPUs has is never passed over, however many hosts lack it. */
+static enum rm_finding_id judge_missing_rail(const struct rm_host *own,
+                                             const struct rm_host *reference,
+                                             enum rm_finding_id if_rare)
+{
+    if (own->gpu_count != reference->gpu_count)
+        return if_rare;
+    if (rm_host_rail_count(own) >= rm_host_rail_count(reference))
+        return RM_ID_RAILS_DIFFER;
+    return if_rare || rm_host_lacks_a_rail(own) ? RM_ID_MISSING_NIC : RM_ID_RAILS_DIFFER;
+}
+
 static void report_change(struct rm_cluster_context *context, size_t host,
                           const struct rm_host *reference, const struct rm_host_change *change,
                           struct traits *traits, size_t all)
@@ -177,14 +209,32 @@ static void report_change(struct rm_cluster_context *context, size_t host,
             return;
         id = RM_ID_NONE;
     }
+    if (strcmp(change->what, "rail") == 0 && is_lower(change))
+        id = judge_missing_rail(own, reference, id);
+    if (strcmp(change->what, "subnet") == 0)
+        id = RM_ID_WRONG_SUBNET;
     if (context->slower_by_design[host] && alike > 1 && id != RM_ID_MISSING_NIC)
         id = RM_ID_NONE;
-    if (id && (!nic || !context->rails.count || is_tested(context, reference, change->subject)))
-        rm_cluster_report(context, id, name, nic, "%s", sentence)->evidence =
-            RM_TEXT(context, "This holds for %zu of %zu hosts.", alike, all);
-    else if (may_warn(context, trait(traits, NULL, change->what, NULL)))
+    if (nic && context->rails.count && !is_tested(context, reference, change->subject))
+        id = RM_ID_NONE;
+
+    if (id == RM_ID_RAILS_DIFFER) {
+        if (port >= 0)
+            rm_health_worsen(context, port, RM_HEALTH_SUSPECT);
+        if (!rm_findings_have(&context->diagnosis->findings, id))
+            rm_cluster_report(context, id, NULL, NULL, "%s This holds for %zu of %zu hosts.",
+                              sentence, alike, all);
+    } else if (id) {
+        struct rm_finding *finding = rm_cluster_report(context, id, name, nic, "%s", sentence);
+
+        finding->evidence = RM_TEXT(context, "This holds for %zu of %zu hosts.", alike, all);
+        if (id == RM_ID_MISSING_NIC &&
+            reference->nics[rm_host_find_nic(reference, change->subject)].physfn)
+            finding->remedy = "Check the pod's requests, and the device plug-in.";
+    } else if (may_warn(context, trait(traits, NULL, change->what, NULL))) {
         rm_warn(&context->diagnosis->warnings, RM_ID_HOSTS_DIFFER,
                 "%s This holds for %zu of %zu hosts.", sentence, alike, all);
+    }
 }
 
 /* With only two hosts, the one with the better hardware is the reference. */
@@ -212,8 +262,9 @@ static void compare_hardware(struct rm_cluster_context *context)
 
     for (size_t host = 0; host < context->hosts.count; host++)
         all += context->topologies[host] != NULL;
-    if (reference && all == 2)
-        reference = better_of_two(context, reference);
+    if (reference)
+        reference =
+            all == 2 ? better_of_two(context, reference) : fuller_host(context, reference, all);
     for (size_t host = 0; reference && host < context->hosts.count; host++) {
         if (context->topologies[host] && context->topologies[host] != reference)
             rm_host_compare(reference, context->topologies[host], ASPECTS, &changes[host]);

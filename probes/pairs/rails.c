@@ -262,8 +262,8 @@ static bool note_wrong_network(struct rm_pairs *pairs, size_t host, size_t rail,
             pairs->session, note, err, "%s %s has P_Key 0x%04x, and the rest of its rail 0x%04x.",
             note.finding.host, note.finding.nic, (unsigned)own->pkey, (unsigned)usual->pkey);
     return rm_session_note(pairs->session, note, err,
-                           "%s %s is in subnet %s, and the rest of its rail in %s.",
-                           note.finding.host, note.finding.nic, own->subnet, usual->subnet);
+                           "%s %s is in %s, and the rest of its rail in %s.", note.finding.host,
+                           note.finding.nic, own->subnet, usual->subnet);
 }
 
 static bool note_wrong_networks(struct rm_pairs *pairs, size_t rail, struct rm_error *err)

@@ -83,3 +83,36 @@ def test_exec_gives_a_rank_its_own_pods_functions(tmp_path: Path, command: str, 
         assert shown["env"]["NCCL_IB_HCA"] == "=mlx5_14:1,mlx5_24:1"
         other.hide_nic("mlx5_24")
         assert "no RDMA device mlx5_22" in refusal(*words, env=other.env)
+
+
+@needs_mpi
+@pytest.mark.parametrize("cards, status, kind", [
+    ((2, 1, 2, 1), 3, "rails-differ"), ((2, 2, 2, 1), 1, "missing-nic")])
+def test_a_rail_that_many_pods_lack_is_no_pass(tmp_path: Path, cards: tuple[int, ...], status: int,
+                                               kind: str) -> None:
+    pods = [soft_nic(pod(tmp_path / f"pod{i}", 2 + i, count)) for i, count in enumerate(cards)]
+    found = pairs(tmp_path / "run", pods, status=status)
+    assert kind in {fault[0] for fault in faults(found)}
+    assert found["good_hosts"] == [f"pod{i}" for i, count in enumerate(cards) if count == 2]
+
+
+@pytest.mark.parametrize("lacking", [3, 7])
+def test_seven_rails_for_eight_gpus_fail_on_any_number_of_hosts(tmp_path: Path,
+                                                                lacking: int) -> None:
+    planted = [f"--fault=missing-nic:node00{i + 1}:mlx5_ib3" for i in range(lacking)]
+    run("railmap-probe", "pairs", "--simulate", "azure-ndv5", "--nodes", 8, *planted, "-o", tmp_path,
+        status=1)
+    assert ask("diagnose", tmp_path, status=1)["bad_hosts"] == [
+        f"node00{i + 1}" for i in range(lacking)]
+
+
+@needs_mpi
+def test_a_chosen_name_means_one_rail_on_hosts_whose_names_are_swapped(tmp_path: Path) -> None:
+    hosts = [FakeHost(tmp_path / f"node{i}", nodes=1, cores_per_node=2) for i in range(2)]
+    for i, host in enumerate(hosts):
+        for card in range(2):
+            host.add_nic(f"mlx5_{card ^ i}", behind_switch(0x10 * (card + 1), 1), 0, LINK_GBPS)
+            host.set_port(f"mlx5_{card ^ i}", sm_lid=card + 1)
+    pairs(tmp_path / "run", [soft_nic(host) for host in hosts], "--nics", "mlx5_0")
+    assert {(sample["host"], sample["nic"]) for sample in samples(tmp_path / "run")} == {
+        ("node0", "mlx5_0"), ("node1", "mlx5_1")}

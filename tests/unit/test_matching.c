@@ -66,6 +66,23 @@ static void ports_match_by_the_strongest_evidence(void **state)
     }
 }
 
+static void functions_of_other_cards_match_only_in_one_subnet_and_on_whole_hosts(void **state)
+{
+    struct rm_host *one = host_of("a,0:10:00.2,0:10:00.0 b,0:20:00.2,0:20:00.0");
+    struct rm_host *other = host_of("c,0:20:00.3,0:20:00.0 d,0:30:00.3,0:30:00.0");
+
+    one->nics[0].subnet = "first";
+    other->nics[1].subnet = "second";
+    assert_int_equal(rm_host_matching_nic(one, 0, other), -1);
+    other->nics[1].subnet = "first";
+    assert_int_equal(rm_host_matching_nic(one, 0, other), 1);
+    for (int gpu = 0; gpu < 3; gpu++)
+        rm_host_add_gpu(one, NULL);
+    assert_int_equal(rm_host_matching_nic(one, 0, other), -1);
+    rm_host_destroy(one);
+    rm_host_destroy(other);
+}
+
 static void a_renamed_host_has_no_name_twice(void **state)
 {
     struct rm_host *one = host_of("a,0:10:00.0 b,0:20:00.0"), *other = host_of("a,0:20:00.0");
@@ -83,6 +100,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ports_match_by_the_strongest_evidence),
+        cmocka_unit_test(functions_of_other_cards_match_only_in_one_subnet_and_on_whole_hosts),
         cmocka_unit_test(a_renamed_host_has_no_name_twice),
     };
 

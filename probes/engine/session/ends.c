@@ -27,14 +27,12 @@ static bool is_named(const struct rm_host *host, size_t nic, const char *name)
     return strcmp(name, host->nics[nic].name) == 0 || rm_host_find_nic(host, name) == (int)nic;
 }
 
-/* A VF's name, or one that this host lacks, means the rail of the first host that has it. */
+/* Hosts may name a rail differently, so a name means the rail of the first host that has it. */
 static bool is_meant(const struct rm_session *session, size_t host, size_t nic, const char *name)
 {
     const struct rm_host *ours = topology(session, host);
-    int own = rm_host_find_nic(ours, name);
 
-    for (size_t i = 0; (own < 0 || ours->nics[own].physfn) && i < session->testbed->host_count;
-         i++) {
+    for (size_t i = 0; i < session->testbed->host_count; i++) {
         const struct rm_host *theirs = topology(session, i);
         int found = theirs ? rm_host_find_nic(theirs, name) : -1;
 
