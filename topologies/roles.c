@@ -18,7 +18,7 @@ struct survey {
     const struct rm_host *host;
     size_t gpus_with_close_port, fast_ports;
     const struct rm_nic *fastest;
-    bool has_fast_close_port[RM_MAX_GPUS];
+    uint16_t fast_close_ports[RM_MAX_GPUS];
     struct network infiniband, ethernet;
     uint16_t index_on_card[RM_MAX_NICS]; /* from 0; a card's ports are adjacent */
 };
@@ -74,7 +74,7 @@ static struct survey take_survey(const struct rm_host *host)
         for (size_t i = 0; i < host->nic_count; i++) {
             if (host->nics[i].role == RM_ROLE_FABRIC && rm_host_is_close(host, gpu, i)) {
                 has_close_port = true;
-                survey.has_fast_close_port[gpu] |= !is_slow(&survey, &host->nics[i]);
+                survey.fast_close_ports[gpu] += !is_slow(&survey, &host->nics[i]);
             }
         }
         survey.gpus_with_close_port += has_close_port;
@@ -168,6 +168,51 @@ static bool is_on_secondary_network(const struct survey *survey, size_t nic)
            ethernet_wins(&survey->ethernet, &survey->infiniband) == (layer == RM_LAYER_INFINIBAND);
 }
 
+/* A virtual function's PCI ID is not its card's, so it cannot show that the kinds differ. */
+static bool is_same_kind(const struct rm_nic *a, const struct rm_nic *b)
+{
+    return !a->physfn != !b->physfn ||
+           (a->slot.pci_id && rm_text_equal(a->slot.pci_id, b->slot.pci_id));
+}
+
+/* Whether its card has a fast port, and this port of another such card is fast. */
+static bool is_fast_on_other_cards(const struct survey *survey, size_t nic)
+{
+    const struct rm_nic *nics = survey->host->nics;
+    bool beside = false, elsewhere = false;
+
+    for (size_t i = 0; i < survey->host->nic_count; i++) {
+        if (nics[i].role != RM_ROLE_FABRIC || is_slow(survey, &nics[i]))
+            continue;
+        beside |= rm_nic_same_card(&nics[i], &nics[nic]);
+        elsewhere |= nics[i].gbps > 0 && is_same_kind(&nics[i], &nics[nic]) &&
+                     survey->index_on_card[i] == survey->index_on_card[nic] &&
+                     neighbour_state(survey, i) != RM_PORT_UNKNOWN;
+    }
+    return beside && elsewhere;
+}
+
+/* Whether its GPU has fewer fast ports than half of the GPUs, or it completes an even share. */
+static bool fills_a_gap(const struct survey *survey, size_t nic)
+{
+    const struct rm_host *host = survey->host;
+    size_t gpus = host->gpu_count, own = SIZE_MAX, better = 0, alike = 0;
+
+    for (size_t gpu = 0; gpu < gpus; gpu++)
+        if (rm_host_is_close(host, gpu, nic))
+            own = RM_MIN(own, survey->fast_close_ports[gpu]);
+    for (size_t gpu = 0; gpu < gpus; gpu++)
+        better += survey->fast_close_ports[gpu] > own;
+    for (size_t i = 0; i < host->nic_count; i++)
+        alike +=
+            host->nics[i].role == RM_ROLE_FABRIC && is_same_kind(&host->nics[i], &host->nics[nic]);
+    if (!gpus || survey->fast_ports < gpus)
+        return true;
+    if (own != SIZE_MAX)
+        return 2 * better >= gpus;
+    return alike % gpus == 0 && survey->fast_ports % gpus != 0;
+}
+
 /* Whether the port is a slower kind of NIC. A rail that merely trained low must stay a rail. */
 static bool is_slower(const struct survey *survey, size_t nic)
 {
@@ -177,15 +222,10 @@ static bool is_slower(const struct survey *survey, size_t nic)
     if (!is_slow(survey, port))
         return false;
     for (size_t gpu = 0; gpu < host->gpu_count; gpu++)
-        if (rm_host_is_close(host, gpu, nic) && !survey->has_fast_close_port[gpu])
+        if (rm_host_is_close(host, gpu, nic) && !survey->fast_close_ports[gpu])
             return false;
-
-    /* A virtual function's PCI ID is not its card's, so it cannot show that the kinds differ. */
-    bool same_card =
-        !port->physfn != !survey->fastest->physfn ||
-        (port->slot.pci_id && rm_text_equal(port->slot.pci_id, survey->fastest->slot.pci_id));
-
-    return !same_card || (host->gpu_count && survey->fast_ports >= host->gpu_count);
+    return !is_same_kind(port, survey->fastest) ||
+           !(is_fast_on_other_cards(survey, nic) || fills_a_gap(survey, nic));
 }
 
 /* Whether the port is far from the GPUs while at least 7 in 8 of them have a close port. */
@@ -200,6 +240,62 @@ static bool is_far(const struct survey *survey, size_t nic)
 static bool is_on_second_fabric(const struct survey *survey, size_t nic)
 {
     return rm_is_on_second_fabric(survey->host, nic);
+}
+
+/* The active rails, and the inactive ones of a port's kind. */
+struct activity {
+    size_t active, active_alike, inactive_alike;
+    size_t fewest, most; /* of the active rails that are close to one GPU */
+};
+
+static struct activity count_activity(const struct rm_host *host, const struct rm_nic *port)
+{
+    struct activity count = { .fewest = SIZE_MAX };
+
+    for (const struct rm_nic *nic = host->nics; nic < host->nics + host->nic_count; nic++) {
+        bool alike = nic->role == RM_ROLE_FABRIC && (!nic->slot.pci_id || is_same_kind(nic, port));
+
+        count.active += rm_nic_is_usable(nic);
+        count.active_alike += alike && rm_nic_is_usable(nic);
+        count.inactive_alike += alike && !rm_nic_is_usable(nic);
+    }
+    for (size_t gpu = 0; gpu < host->gpu_count; gpu++) {
+        size_t close = 0;
+
+        for (size_t i = 0; i < host->nic_count; i++)
+            close += rm_nic_is_usable(&host->nics[i]) && rm_host_is_close(host, gpu, i);
+        count.fewest = RM_MIN(count.fewest, close);
+        count.most = RM_MAX(count.most, close);
+    }
+    return count;
+}
+
+/* An inactive port of another kind than the active rails, of which each GPU has one. */
+static bool is_unused_card(const struct survey *survey, size_t nic)
+{
+    const struct rm_host *host = survey->host;
+
+    if (!host->gpu_count || rm_nic_is_usable(&host->nics[nic]))
+        return false;
+
+    struct activity count = count_activity(host, &host->nics[nic]);
+
+    return !count.active_alike && count.inactive_alike < count.active &&
+           count.active >= host->gpu_count && (count.fewest || !count.most);
+}
+
+/* One of a few inactive ports, without which the GPUs have equally many rails of its kind. */
+static bool is_surplus(const struct survey *survey, size_t nic)
+{
+    const struct rm_host *host = survey->host;
+
+    if (!host->gpu_count || rm_nic_is_usable(&host->nics[nic]))
+        return false;
+
+    struct activity count = count_activity(host, &host->nics[nic]);
+
+    return count.active_alike == count.active && count.active % host->gpu_count == 0 &&
+           count.fewest == count.most && 2 * count.inactive_alike <= host->gpu_count;
 }
 
 static bool has_default_route(const struct survey *survey, size_t nic)
@@ -223,6 +319,7 @@ struct rule {
     bool unconditional;
 };
 
+static const char surplus_reason[] = "not active, and the GPUs have their rails without it";
 static const struct rule hidden_rule = { is_hidden, "this process may not open it", true };
 
 static const struct rule rules[] = {
@@ -235,7 +332,9 @@ static const struct rule rules[] = {
     { is_far, "further from the GPUs than the rails" },
     { has_default_route, "it carries the default route" },
     { is_uncabled, "down on every card, so assumed to be uncabled" },
-    { is_on_second_fabric, "on another InfiniBand subnet than the rails" },
+    { is_on_second_fabric, rm_second_fabric_reason },
+    { is_unused_card, "not active, and another kind of card than the rails" },
+    { is_surplus, surplus_reason },
 };
 
 /* Returns the number of rails that remain. */
@@ -273,10 +372,24 @@ static void apply_rules(struct rm_host *host, bool among_visible)
         apply(host, &rules[i]);
 }
 
+/* A surplus port looks the same as a rail that is down beside a storage port on its network. */
+static void warn_of_surplus(struct rm_host *host)
+{
+    for (size_t i = 0; i < host->nic_count; i++)
+        if (host->nics[i].role_reason == surplus_reason && !host->nics[i].hidden)
+            rm_warn_with(&host->warnings, RM_ID_PORT_STATE,
+                         "If it should be up, check its cable and switch port.",
+                         "%s is not active. It is not taken for a rail, because every GPU has an "
+                         "active one.",
+                         rm_host_nic_label(host, i));
+}
+
 /* Chooses rails among all ports. If none of those can be opened, retries with openable ports. */
 void rm_host_assign_roles(struct rm_host *host)
 {
     apply_rules(host, false);
+    rm_warn_of_subnets(host);
+    warn_of_surplus(host);
     if (!apply(host, &hidden_rule))
         apply_rules(host, true);
 }

@@ -133,6 +133,19 @@ static void check_topology(struct rm_doctor_context *context)
         rm_check_pass(context, "The PCI tree can be seen.");
 }
 
+/* Repeats the warnings of the row's kind that reading the host gave. */
+static void repeat_warnings(struct rm_doctor_context *context)
+{
+    const struct rm_findings *warnings = &context->host->warnings;
+
+    for (size_t i = 0; i < warnings->count; i++) {
+        if (warnings->items[i].kind == context->row->kind) {
+            rm_check_warn(context, "%s", warnings->items[i].message);
+            rm_check_remedy(context, warnings->items[i].remedy);
+        }
+    }
+}
+
 const struct rm_check_row rm_host_checks[] = {
     { RM_ID_VERBS_LIBRARY, check_verbs_library },
     { RM_ID_RDMA_DEVICES, check_devices },
@@ -140,5 +153,8 @@ const struct rm_check_row rm_host_checks[] = {
     { RM_ID_MEMLOCK, check_memlock },
     { RM_ID_SHM, check_shm },
     { RM_ID_TOPOLOGY, check_topology },
+    { RM_ID_RAIL_SUBNETS, repeat_warnings },
+    { RM_ID_PORT_STATE, repeat_warnings },
+    { RM_ID_PCIE_WIDTH, repeat_warnings },
     { 0 },
 };

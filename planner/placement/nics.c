@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "model/groups.h"
 #include "planner/placement/assign.h"
 #include "planner/placement/placement_internal.h"
@@ -231,6 +232,19 @@ static void choose_for_gpus(const struct rules *rules)
     free(by_gpu);
 }
 
+/* Whether only its port's rate keeps a rail from being one of the GPU's candidates in `row`. */
+static bool trained_low(const struct rm_host *host, size_t gpu, size_t nic, const int *row)
+{
+    const struct rm_nic *port = &host->nics[nic];
+
+    for (size_t i = 0; i < host->nic_count && rm_nic_is_usable(port) && port->slot.pci_id; i++)
+        if (row[i] != RM_FORBIDDEN && port->gbps < host->nics[i].gbps &&
+            rm_text_equal(port->slot.pci_id, host->nics[i].slot.pci_id) &&
+            rm_host_path(host, gpu, i) == rm_host_path(host, gpu, nic))
+            return true;
+    return false;
+}
+
 /*
  * Lists the rails: each NIC that a rank uses or that is nearest to any GPU, even a hidden one. NCCL
  * gets this list, so inferred paths are ignored. If paths are unknown, every usable NIC is a rail.
@@ -248,7 +262,7 @@ static void list_rails(const struct rules *rules)
     for (int gpu = 0; placing->uses_gpus && gpu < (int)host->gpu_count; gpu++) {
         find_candidates(&declared, &(struct rm_rank){ .gpu = gpu, .numa = -1 }, NULL, row);
         for (size_t nic = 0; nic < host->nic_count; nic++)
-            wanted[nic] |= row[nic] != RM_FORBIDDEN;
+            wanted[nic] |= row[nic] != RM_FORBIDDEN || trained_low(host, (size_t)gpu, nic, row);
     }
     for (size_t i = 0; !placing->groups && i < placement->rank_count; i++)
         for (size_t k = 0; k < placement->ranks[i].nic_count; k++)

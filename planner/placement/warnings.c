@@ -133,6 +133,22 @@ static void check_ports(const struct rm_placing *placing)
                 "The topology has no usable RDMA NIC, so only cores and memory are placed.");
 }
 
+static void check_rates(const struct rm_placing *placing)
+{
+    struct rm_placement *placement = placing->placement;
+    const struct rm_nic *nics = placing->host->nics;
+    double fastest = 0;
+
+    for (size_t i = 0; i < placement->rail_count; i++)
+        fastest = fmax(fastest, nics[placement->rails[i]].gbps);
+    for (size_t i = 0; i < placement->rail_count; i++)
+        if (nics[placement->rails[i]].gbps < fastest)
+            rm_warn(&placement->warnings, RM_ID_PORT_RATE,
+                    "%s runs at %g Gb/s, where another rail has %g.",
+                    rm_host_nic_label(placing->host, placement->rails[i]),
+                    nics[placement->rails[i]].gbps, fastest);
+}
+
 static bool is_below(const struct rm_host *host, const struct rm_slot *slot, int bridge)
 {
     for (int above = slot->bridge; above >= 0; above = host->bridges[above].slot.bridge)
@@ -217,6 +233,7 @@ void rm_place_warnings(struct rm_placing *placing)
     struct rm_placement *placement = placing->placement;
 
     check_ports(placing);
+    check_rates(placing);
     for (size_t i = 0; i < RM_COUNT(rank_checks); i++)
         check_ranks(placing, &rank_checks[i]);
     for (size_t i = 0; i < placement->rank_count; i++)

@@ -5,6 +5,7 @@ from typing import Any
 
 import pytest
 
+from doctor_checks import problems
 from fake_host import FakeHost, behind_switch
 from harness import ask, run, samples
 from soft_nic import needs_verbs, soft_nic
@@ -92,6 +93,34 @@ def test_a_port_that_needs_no_function_is_not_marked(tmp_path: Path) -> None:
             if not nic["data_direct"]] == ["local"]
     for host in tray(tmp_path / "bare", functions=False), tray(tmp_path / "slow", gbps=400):
         assert functions_of(ask("show", env=host.env)) == [False] * 4
+
+
+def test_a_port_that_trained_low_stays_a_data_direct_rail(tmp_path: Path) -> None:
+    host = tray(tmp_path)
+    host.set_port("mlx5_1", rate="400 Gb/sec (2X XDR)")
+    assert functions_of(ask("show", env=host.env)) == [True] * 4
+    plan = ask("plan", env=host.env)
+    assert len(plan["rails"]) == 4 and "port-rate" in warning_ids(plan)
+    assert problems(host, "port-rate") == {"mlx5_1": "warn"}
+
+
+def test_a_slow_tray_keeps_its_rails_and_needs_no_data_direct(tmp_path: Path) -> None:
+    host = tray(tmp_path, gbps=200)
+    host.add_nic("storage", ["0006:00:00.0", "0006:01:00.0"], 0, 200, pci_id="15b3:a2dc")
+    for name in "mlx5_0", "mlx5_2":
+        host.set_port(name, state="1: DOWN")
+    shown = ask("show", env=host.env)
+    assert functions_of(shown) == [False] * 5
+    assert [nic["role"] for nic in shown["nics"]] == ["fabric"] * 4 + ["other"]
+
+
+@pytest.mark.parametrize("narrow", [1, 4])
+def test_a_function_is_held_to_the_width_of_the_others(tmp_path: Path, narrow: int) -> None:
+    host = tray(tmp_path)
+    for i in range(narrow):
+        host.write(host.pci(f"001{i}:03:00.0"), current_link_width=4)
+    assert ("pcie-width" in warning_ids(ask("plan", env=host.env))) == (narrow == 1)
+    assert problems(host, "pcie-width") == ({None: "warn"} if narrow == 1 else {})
 
 
 def test_an_smi_device_is_no_nic(tmp_path: Path) -> None:

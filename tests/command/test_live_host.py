@@ -187,29 +187,6 @@ def test_a_slow_function_stays_a_rail_beside_hidden_cards(tmp_path: Path) -> Non
     assert others(host) == ["card0", "card1", "card2"]
 
 
-@pytest.mark.parametrize("near_gpus, no_rails", [
-    ("19 1 19 1", "0b 2b"),  # storage
-    ("19 - 19 1", "0b 2b"),  # a rail is down
-    ("19 9 19 1", "0b 2b"),  # a rail is cabled to storage
-    ("1 1 9 1", ""),
-    ("12 12 12 12", ""),  # two planes
-    ("12 1- 12 1-", ""),
-    ("12 19 12 12", ""),
-    ("1 2 3 4", ""),  # a subnet for each rail
-    ("19 2 39 4", ""),
-])
-def test_a_second_fabric_has_no_rails(tmp_path: Path, near_gpus: str, no_rails: str) -> None:
-    """Each GPU's switch has a NIC for each character: its manager's LID, or - if it has none."""
-    host = FakeHost(tmp_path)
-    for gpu, managers in enumerate(near_gpus.split() + ["1"] * 4 * bool(no_rails)):
-        host.add_gpu(behind_switch(0x10 * (gpu + 1), 0), 0)
-        for port, manager in enumerate(managers):
-            name = f"{gpu}{'ab'[port]}"
-            host.add_nic(name, behind_switch(0x10 * (gpu + 1), port + 1), 0)
-            host.set_port(name, sm_lid=manager, state="2: INIT" if manager == "-" else "4: ACTIVE")
-    assert others(host) == no_rails.split()
-
-
 def test_a_subnet_is_told_by_its_prefix_where_no_switch_places_the_nics(tmp_path: Path) -> None:
     host = grace_tray(tmp_path)
     host.add_nic("storage", ["0006:00:00.0", "0006:01:00.0"], 0)

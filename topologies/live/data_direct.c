@@ -4,8 +4,10 @@
  * function belongs to, and the order of their addresses need not.
  */
 #include <limits.h>
+#include <math.h>
 #include <string.h>
 
+#include "base/alloc.h"
 #include "base/text.h"
 #include "topologies/live/discovery.h"
 #include "topologies/live/verbs.h"
@@ -77,20 +79,13 @@ static bool is_assigned(const struct rm_host *host, const char *function)
     return false;
 }
 
-/* Whether the card is on no GPU's switch, and its link is not known to carry all its ports. */
-static bool needs_a_function(const struct rm_host *host, size_t nic)
+static bool is_on_a_gpu_switch(const struct rm_host *host, size_t nic)
 {
-    const struct rm_nic *port = &host->nics[nic];
-    double gbps = 0;
-
     for (size_t gpu = 0; gpu < host->gpu_count; gpu++)
         if (rm_host_path(host, gpu, nic) == RM_PATH_PIX ||
             rm_host_path(host, gpu, nic) == RM_PATH_PXB)
-            return false;
-    for (const struct rm_nic *other = host->nics; other < host->nics + host->nic_count; other++)
-        if (rm_nic_same_card(port, other) && (other == port || !other->virtual_function))
-            gbps += other->gbps;
-    return !(rm_slot_bytes_per_s(&port->slot) >= gbps * 1e9 / 8);
+            return true;
+    return false;
 }
 
 static void mark_possible_owners(struct rm_host *host, int numa)
@@ -99,8 +94,28 @@ static void mark_possible_owners(struct rm_host *host, int numa)
         struct rm_nic *nic = &host->nics[i];
 
         if (may_have_a_function(nic) &&
-            (numa < 0 || nic->slot.numa < 0 || numa == nic->slot.numa) && needs_a_function(host, i))
+            (numa < 0 || nic->slot.numa < 0 || numa == nic->slot.numa) &&
+            !is_on_a_gpu_switch(host, i))
             nic->data_direct = true;
+    }
+}
+
+/* A function's link is inside the NIC, so it is held to the other functions' and not its maximum.
+ */
+static void check_widths(struct rm_host *host, const struct rm_names *functions)
+{
+    int widest = 0;
+
+    for (size_t i = 0; i < functions->count; i++)
+        widest = RM_MAX(widest, rm_sysfs_lanes(functions->items[i], "current_link_width"));
+    for (size_t i = 0; i < functions->count; i++) {
+        int lanes = rm_sysfs_lanes(functions->items[i], "current_link_width");
+
+        if (lanes > 0 && lanes < widest)
+            rm_warn_with(&host->warnings, RM_ID_PCIE_WIDTH,
+                         "Power-cycle the host; if the link stays narrow, have its NIC checked.",
+                         "The data-direct function %s is at x%d, where another is at x%d.",
+                         basename(functions->items[i]), lanes, widest);
     }
 }
 
@@ -115,4 +130,27 @@ void rm_discover_data_direct(struct rm_host *host, const char *root,
     for (size_t i = 0; i < functions->count; i++)
         if (!is_assigned(host, functions->items[i]))
             mark_possible_owners(host, rm_sysfs_int(functions->items[i], "numa_node"));
+    check_widths(host, functions);
+}
+
+/* Whether the card's own link, at its full width, is known to carry all its ports that are up. */
+static bool link_suffices(const struct rm_host *host, const struct rm_nic *port)
+{
+    struct rm_slot link = port->slot;
+    double gbps = 0;
+
+    link.lanes = link.max_lanes;
+    for (const struct rm_nic *other = host->nics; other < host->nics + host->nic_count; other++)
+        if (rm_nic_same_card(port, other) && (other == port || !other->virtual_function))
+            gbps += fmax(other->gbps, 0);
+    return rm_slot_bytes_per_s(&link) >= gbps * 1e9 / 8;
+}
+
+void rm_forget_unneeded_data_direct(struct rm_host *host)
+{
+    for (size_t i = 0; i < host->nic_count; i++)
+        if (host->nics[i].data_direct && !link_suffices(host, &host->nics[i]))
+            return;
+    for (size_t i = 0; i < host->nic_count; i++)
+        host->nics[i].data_direct = host->nics[i].dma.pci != NULL;
 }

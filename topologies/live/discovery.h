@@ -27,6 +27,12 @@ void rm_discover_data_direct(struct rm_host *host, const char *root,
                              const struct rm_names *functions);
 
 /*
+ * Unmarks the ports of unidentified functions if every card's own link carries its ports, so that
+ * rates measured without data-direct are judged. Roles depend on the marks, so assign those first.
+ */
+void rm_forget_unneeded_data_direct(struct rm_host *host);
+
+/*
  * Adds models, UUIDs, MIG and NVLink where NVML is installed. Returns `visible`, a value of
  * CUDA_VISIBLE_DEVICES or NULL, with each MIG device written after its GPU; the host owns the text.
  */

@@ -64,6 +64,7 @@ static void discover_devices(struct rm_host *host, const char *root,
         rm_host_default_numa(host);
     }
     rm_host_assign_roles(host);
+    rm_forget_unneeded_data_direct(host);
     for (size_t i = host->gpu_count; i-- && !options->all_gpus;)
         if (host->gpus[i].hidden)
             rm_host_remove_gpu(host, i);

@@ -102,7 +102,10 @@ static const char *read_subnet(struct rm_host *host, const char *folder)
 
     if (manager <= 0 || strlen(gid.text) < strlen("fe80:0000:0000:0000"))
         return NULL;
-    return rm_names_keepf(&host->strings, "%.4s::%.4s/%d", gid.text,
+
+    size_t head = rm_text_starts(gid.text + strlen("fe80:"), "0000") ? 4 : 9;
+
+    return rm_names_keepf(&host->strings, "%.*s::%.4s/%d", (int)head, gid.text,
                           gid.text + strlen("fe80:0000:0000:"), manager);
 }
 
@@ -148,11 +151,22 @@ static void add_device(struct rm_host *host, const char *root, const char *name,
     rm_names_clear(&ports);
 }
 
+static double fastest_on_card(const struct rm_host *host, const struct rm_nic *nic)
+{
+    double gbps = 0;
+
+    for (size_t i = 0; i < host->nic_count; i++)
+        if (rm_nic_same_card(nic, &host->nics[i]))
+            gbps = fmax(gbps, host->nics[i].gbps);
+    return gbps;
+}
+
 /*
  * An HGX B200 or B300 manages its NVSwitches through a ConnectX-7 with four InfiniBand functions of
  * 100 Gb/s, some of which have SMDL=SW_MNG in their VPD. That is slow to read, and needs root.
  */
-static bool manages_nvswitches(const char *root, const struct rm_nic *nic)
+static bool manages_nvswitches(const struct rm_host *host, const char *root,
+                               const struct rm_nic *nic)
 {
     if (nic->layer != RM_LAYER_INFINIBAND || nic->gbps > 100 || nic->physfn || !nic->slot.pci)
         return false;
@@ -166,14 +180,14 @@ static bool manages_nvswitches(const char *root, const struct rm_nic *nic)
     if (!rm_text_equal(nic->slot.pci_id, "15b3:1021"))
         return false;
     if (access(rm_sysfs_path("%s/vpd", device.text).text, R_OK) != 0 && errno == EACCES)
-        return nic->gbps == 100 && rm_text_ends(nic->slot.pci, ".3");
+        return rm_text_ends(nic->slot.pci, ".3") && fastest_on_card(host, nic) <= 100;
     return strstr(rm_sysfs_vpd(device.text, "VA").text, "SMDL=SW_MNG") != NULL;
 }
 
 static void mark_management_cards(struct rm_host *host, const char *root)
 {
     for (size_t i = 0; i < host->nic_count; i++) {
-        if (host->nics[i].nvswitch_management || !manages_nvswitches(root, &host->nics[i]))
+        if (host->nics[i].nvswitch_management || !manages_nvswitches(host, root, &host->nics[i]))
             continue;
         for (size_t other = 0; other < host->nic_count; other++)
             host->nics[other].nvswitch_management |=

@@ -10,19 +10,11 @@
 
 enum { DMA_CLASS = 0x0801, MELLANOX = 0x15b3, DATA_DIRECT_DEVICE = 0x2100 };
 
-/* Virtual devices report a width of 0 or 255, and an unknown speed. */
-static int read_lanes(const char *folder, const char *name)
-{
-    int lanes = rm_sysfs_int(folder, name);
-
-    return lanes > 0 && lanes <= 32 ? lanes : -1;
-}
-
 /* An idle GPU slows its link, so its speed is taken as the lower of the two ends' maximums. */
 static void read_link(const char *folder, bool is_gpu, struct rm_slot *slot)
 {
-    slot->lanes = read_lanes(folder, "current_link_width");
-    slot->max_lanes = read_lanes(folder, "max_link_width");
+    slot->lanes = rm_sysfs_lanes(folder, "current_link_width");
+    slot->max_lanes = rm_sysfs_lanes(folder, "max_link_width");
     slot->max_gt_per_s = rm_sysfs_number(folder, "max_link_speed");
     if (!is_gpu)
         slot->gt_per_s = rm_sysfs_number(folder, "current_link_speed");

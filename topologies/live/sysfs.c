@@ -114,3 +114,10 @@ bool rm_sysfs_list(const char *folder, const char *name, struct rm_names *entrie
     free(found);
     return true;
 }
+
+int rm_sysfs_lanes(const char *folder, const char *name)
+{
+    int lanes = rm_sysfs_int(folder, name);
+
+    return lanes > 0 && lanes <= 32 ? lanes : -1;
+}

@@ -32,3 +32,6 @@ struct rm_sysfs_text rm_sysfs_resolve(const char *folder, const char *name);
 
 /* Adds the entries of FOLDER/NAME, in natural order. False if it cannot be listed. */
 bool rm_sysfs_list(const char *folder, const char *name, struct rm_names *entries);
+
+/* A PCIe link's width, or -1 for the 0 or 255 that virtual devices report. */
+int rm_sysfs_lanes(const char *folder, const char *name);
