@@ -156,5 +156,6 @@ const struct rm_check_row rm_host_checks[] = {
     { RM_ID_RAIL_SUBNETS, repeat_warnings },
     { RM_ID_PORT_STATE, repeat_warnings },
     { RM_ID_PCIE_WIDTH, repeat_warnings },
+    { RM_ID_DATA_DIRECT, repeat_warnings },
     { 0 },
 };

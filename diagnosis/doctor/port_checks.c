@@ -130,6 +130,9 @@ static void check_data_direct(struct rm_doctor_context *context)
 
     if (!context->nic->data_direct)
         return;
+    /* The host's own line reports that functions are missing. */
+    if (!context->nic->dma.pci && rm_findings_have(&context->host->warnings, RM_ID_DATA_DIRECT))
+        return;
     if (rm_text_equal(setting, "0")) {
         cause = "NCCL_IB_DATA_DIRECT is 0";
         remedy = "Unset it.";

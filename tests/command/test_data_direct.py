@@ -5,7 +5,7 @@ from typing import Any
 
 import pytest
 
-from doctor_checks import problems
+from doctor_checks import examine, problems, says
 from fake_host import FakeHost, behind_switch
 from harness import ask, run, samples
 from soft_nic import needs_verbs, soft_nic
@@ -91,8 +91,16 @@ def test_a_port_that_needs_no_function_is_not_marked(tmp_path: Path) -> None:
     on_switch.add_nic("local", behind_switch(0x10, 1), 0, 800, pci_id="15b3:1023")
     assert [nic["name"] for nic in ask("show", env=on_switch.env)["nics"]
             if not nic["data_direct"]] == ["local"]
-    for host in tray(tmp_path / "bare", functions=False), tray(tmp_path / "slow", gbps=400):
-        assert functions_of(ask("show", env=host.env)) == [False] * 4
+    for functions in False, True:
+        shown = ask("show", env=tray(tmp_path / str(functions), functions, gbps=400).env)
+        assert (functions_of(shown), shown["warnings"]) == ([False] * 4, [])
+
+
+def test_missing_functions_are_named(tmp_path: Path) -> None:
+    host = tray(tmp_path, functions=False)
+    assert functions_of(ask("show", env=host.env)) == [True] * 4
+    assert says(examine(host, "data-direct"), "warn", "0 of this tray's 4 data-direct functions")
+    assert (problems(host, "data-direct"), problems(host, "pcie-headroom")) == ({None: "warn"}, {})
 
 
 def test_a_port_that_trained_low_stays_a_data_direct_rail(tmp_path: Path) -> None:

@@ -119,6 +119,12 @@ static void check_widths(struct rm_host *host, const struct rm_names *functions)
     }
 }
 
+/* Each GB300 GPU has a function on its switch. */
+static bool lacks_functions(const struct rm_host *host, size_t functions)
+{
+    return functions < host->gpu_count && strstr(rm_or_empty(host->gpus[0].model), "GB300");
+}
+
 void rm_discover_data_direct(struct rm_host *host, const char *root,
                              const struct rm_names *functions)
 {
@@ -130,27 +136,35 @@ void rm_discover_data_direct(struct rm_host *host, const char *root,
     for (size_t i = 0; i < functions->count; i++)
         if (!is_assigned(host, functions->items[i]))
             mark_possible_owners(host, rm_sysfs_int(functions->items[i], "numa_node"));
+    if (lacks_functions(host, functions->count))
+        mark_possible_owners(host, -1);
     check_widths(host, functions);
 }
 
-/* Whether the card's own link, at its full width, is known to carry all its ports that are up. */
+/* Whether the card's own link carries its ports that are up. One that a VM hides is PCIe 5 x16. */
 static bool link_suffices(const struct rm_host *host, const struct rm_nic *port)
 {
-    struct rm_slot link = port->slot;
-    double gbps = 0;
+    double link = rm_slot_bytes_per_s(&port->slot), gbps = 0;
 
-    link.lanes = link.max_lanes;
     for (const struct rm_nic *other = host->nics; other < host->nics + host->nic_count; other++)
         if (rm_nic_same_card(port, other) && (other == port || !other->virtual_function))
             gbps += fmax(other->gbps, 0);
-    return rm_slot_bytes_per_s(&link) >= gbps * 1e9 / 8;
+    return isnan(link) ? gbps <= 400 : link >= gbps * 1e9 / 8;
 }
 
-void rm_forget_unneeded_data_direct(struct rm_host *host)
+void rm_settle_data_direct(struct rm_host *host, size_t functions)
 {
+    bool needed = false;
+
     for (size_t i = 0; i < host->nic_count; i++)
-        if (host->nics[i].data_direct && !link_suffices(host, &host->nics[i]))
-            return;
-    for (size_t i = 0; i < host->nic_count; i++)
+        needed |= host->nics[i].data_direct && !link_suffices(host, &host->nics[i]);
+    for (size_t i = 0; i < host->nic_count && !needed; i++)
         host->nics[i].data_direct = host->nics[i].dma.pci != NULL;
+    if (needed && lacks_functions(host, functions))
+        rm_warn_with(
+            &host->warnings, RM_ID_DATA_DIRECT,
+            "Enable data-direct in the NICs' firmware; give a VM the functions too.",
+            "The PCI bus has %zu of this tray's %zu data-direct functions (15b3:2100), and "
+            "GPU traffic cannot fill a port without its own.",
+            functions, host->gpu_count);
 }

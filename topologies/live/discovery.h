@@ -29,8 +29,9 @@ void rm_discover_data_direct(struct rm_host *host, const char *root,
 /*
  * Unmarks the ports of unidentified functions if every card's own link carries its ports, so that
  * rates measured without data-direct are judged. Roles depend on the marks, so assign those first.
+ * Otherwise it warns if the host has too few `functions`.
  */
-void rm_forget_unneeded_data_direct(struct rm_host *host);
+void rm_settle_data_direct(struct rm_host *host, size_t functions);
 
 /*
  * Adds models, UUIDs, MIG and NVLink where NVML is installed. Returns `visible`, a value of

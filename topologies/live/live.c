@@ -53,7 +53,6 @@ static void discover_devices(struct rm_host *host, const char *root,
     rm_discover_pci_devices(host, root, &dma_functions);
     rm_discover_nics(host, root);
     rm_discover_data_direct(host, root, &dma_functions);
-    rm_names_clear(&dma_functions);
     rm_host_sort(host);
     rm_host_default_numa(host);
     if (host->gpu_count) {
@@ -64,7 +63,8 @@ static void discover_devices(struct rm_host *host, const char *root,
         rm_host_default_numa(host);
     }
     rm_host_assign_roles(host);
-    rm_forget_unneeded_data_direct(host);
+    rm_settle_data_direct(host, dma_functions.count);
+    rm_names_clear(&dma_functions);
     for (size_t i = host->gpu_count; i-- && !options->all_gpus;)
         if (host->gpus[i].hidden)
             rm_host_remove_gpu(host, i);
