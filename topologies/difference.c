@@ -102,9 +102,9 @@ static void compare_ports(struct comparison *c, const struct rm_nic *before,
     if (before->named && after->named)
         compare_text(c, RM_ASPECT_LAYOUT, "name", before->name, after->name);
     compare_slots(c, &before->slot, &after->slot);
-    compare_number(c, RM_ASPECT_LINKS, "DMA function's PCIe width", before->dma.lanes,
+    compare_number(c, RM_ASPECT_LINKS, "data-direct PCIe width", before->dma.lanes,
                    after->dma.lanes, " lanes");
-    compare_number(c, RM_ASPECT_LINKS, "DMA function's PCIe speed", before->dma.gt_per_s,
+    compare_number(c, RM_ASPECT_LINKS, "data-direct PCIe speed", before->dma.gt_per_s,
                    after->dma.gt_per_s, " GT/s");
     compare_text(c, RM_ASPECT_LAYOUT, "link layer", rm_link_layer_names[before->layer],
                  rm_link_layer_names[after->layer]);

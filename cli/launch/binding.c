@@ -34,6 +34,7 @@ const struct rm_option rm_binding_option_table[] = {
 static const enum rm_finding_id logged_warnings[] = {
     RM_ID_TOPOLOGY_INCONSISTENT,
     RM_ID_PORT_DOWN,
+    RM_ID_RAIL_SUBNETS,
     RM_ID_CROSS_SOCKET,
     RM_ID_NARROW_UPLINK,
     RM_ID_PATHS_UNKNOWN,

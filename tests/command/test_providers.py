@@ -130,6 +130,18 @@ def test_a_dead_path_still_fails_without_data_direct(tmp_path: Path) -> None:
     assert pairs(tmp_path, trays, status=1)["bad_hosts"] == ["tray2"]
 
 
+def test_a_narrow_dma_function_is_compared_with_the_other_hosts(tmp_path: Path) -> None:
+    trays = [tray(tmp_path / f"tray{i}", "dmabuf-pcie") for i in range(2)]
+    for i in range(2):
+        devices = tmp_path / f"tray{i}/sys/bus/pci/devices"
+        for address in "0000:01:00.0", "0010:03:00.0":
+            (devices / address / "vpd").write_bytes(b"\x82\x00\x00\x90\x04\x00V3\x01u\x78")
+        (devices / "0010:03:00.0/current_link_width").write_text(f"{16 - 8 * i}\n")
+    found = pairs(tmp_path, trays, status=1)
+
+    assert "odd-pcie-link" in ids(found) and found["bad_hosts"] == ["tray1"]
+
+
 def has_library() -> bool:
     return hasattr(ctypes.CDLL("libmlx5.so.1"), "mlx5dv_reg_dmabuf_mr")
 

@@ -100,8 +100,7 @@ static void mark_possible_owners(struct rm_host *host, int numa)
     }
 }
 
-/* A function's link is inside the NIC, so it is held to the other functions' and not its maximum.
- */
+/* A function's link is inside the NIC, so it is held to the others', and not to its maximum. */
 static void check_widths(struct rm_host *host, const struct rm_names *functions)
 {
     int widest = 0;
