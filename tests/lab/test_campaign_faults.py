@@ -58,6 +58,7 @@ after_first_sample suspended
 sleep 1
 signal_all STOP
 sleep 25
+cp suspended/samples.jsonl at-the-pause.jsonl
 signal_all CONT
 finish suspended $!
 
@@ -116,7 +117,7 @@ def test_a_killed_guest_is_followed_by_a_resume_that_completes(lab: Path) -> Non
 
 def test_a_suspended_job_passes(paused: Path) -> None:
     assert status(paused, "suspended") == 0
-    assert "repeated, because a process did not run" in (paused / "suspended.log").read_text()
+    assert '"done"' not in (paused / "at-the-pause.jsonl").read_text(), "it paused too late"
     assert not records(paused / "suspended", "failure")
     assert max(sample["elapsed_s"] for sample in samples(paused / "suspended")) < 25
 
