@@ -91,8 +91,11 @@ static void check_gid(struct rm_doctor_context *context)
 static void check_pkey(struct rm_doctor_context *context)
 {
     const struct rm_port_facts *port = context->port;
-    enum rm_severity status = context->host->gpu_count ? RM_SEVERITY_FAIL : RM_SEVERITY_WARN;
     long index = context->facts->pkey_index;
+    /* Jobs may set the index where doctor does not see it, as under Slurm's health check. */
+    bool left_to_jobs = port->full_pkey_index >= 0 && !rm_check_setting(context, "NCCL_IB_PKEY");
+    enum rm_severity status =
+        context->host->gpu_count && !left_to_jobs ? RM_SEVERITY_FAIL : RM_SEVERITY_WARN;
 
     if (context->nic->layer != RM_LAYER_INFINIBAND || context->nic->state != RM_PORT_ACTIVE)
         return;

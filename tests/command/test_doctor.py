@@ -73,7 +73,7 @@ def test_roce_gids(tmp_path: Path) -> None:
 
 @pytest.mark.parametrize("pkeys, index, status, remedy", [
     ("0xffff 0x0000", None, "pass", ""),
-    ("0x7fff 0x8000 0x8123", None, "fail", "NCCL_IB_PKEY=2"),
+    ("0x7fff 0x8000 0x8123", None, "warn", "NCCL_IB_PKEY=2"),
     ("0x7fff 0x8123", "0x1", "pass", ""),
     ("0x7fff 0x8123", "0x8123", "fail", "NCCL_IB_PKEY=1"),
     ("0xffff 0x0000", "1", "fail", "NCCL_IB_PKEY=0"),
