@@ -31,7 +31,8 @@ def roce_host(root: Path, gids: dict[int, tuple[str, int]]) -> FakeHost:
 def pairs(folder: Path, hosts: list[dict[str, str]], *flags: object, status: int = 0,
           program: object = "railmap-probe") -> Any:
     """The diagnosis of short pair tests, which are left in `folder`/run."""
-    mpirun(hosts, program, "pairs", *flags or ("--duration", 0.05), "-o", folder / "run", status=status)
+    flags = flags or ("--duration", 0.05)
+    mpirun(hosts, program, "pairs", *flags, "-o", folder / "run", status=status)
     return ask("diagnose", folder / "run", status=status)
 
 
@@ -107,10 +108,10 @@ def tray(root: Path, access: str, **knobs: object) -> dict[str, str]:
     host = FakeHost(root, nodes=1, cores_per_node=2)
     switch = ["0010:00:00.0", "0010:01:00.0"]
     host.add_gpu([*switch, "0010:02:01.0", "0010:06:00.0"], 0, "10de:31c2", "NVIDIA GB300")
-    function = host.add_device([*switch, "0010:02:00.0", "0010:03:00.0"], "0x080100", "15b3:2100", 0)
+    dma = host.add_device([*switch, "0010:02:00.0", "0010:03:00.0"], "0x080100", "15b3:2100", 0)
     host.add_nic("mlx5_0", ["0000:00:00.0", "0000:01:00.0"], 0, LINK_GBPS, pci_id="15b3:1023")
     host.write(host.pci("0000:01:00.0"), current_link_width=1, current_link_speed="5.0 GT/s PCIe")
-    host.link("sys/class/infiniband_verbs/uverbs0/data_direct", function)
+    host.link("sys/class/infiniband_verbs/uverbs0/data_direct", dma)
     return soft_nic(host, **knobs) | {"TEST_CUDA_GPUS": "0010:06:00.0", "TEST_CUDA_ACCESS": access}
 
 

@@ -100,8 +100,8 @@ def test_a_rail_that_many_pods_lack_is_no_pass(tmp_path: Path, cards: tuple[int,
 def test_seven_rails_for_eight_gpus_fail_on_any_number_of_hosts(tmp_path: Path,
                                                                 lacking: int) -> None:
     planted = [f"--fault=missing-nic:node00{i + 1}:mlx5_ib3" for i in range(lacking)]
-    run("railmap-probe", "pairs", "--simulate", "azure-ndv5", "--nodes", 8, *planted, "-o", tmp_path,
-        status=1)
+    run("railmap-probe", "pairs", "--simulate", "azure-ndv5", "--nodes", 8, *planted,
+        "-o", tmp_path, status=1)
     assert ask("diagnose", tmp_path, status=1)["bad_hosts"] == [
         f"node00{i + 1}" for i in range(lacking)]
 
