@@ -275,7 +275,7 @@ static void compare_hardware(struct rm_cluster_context *context)
             trait(&traits, change->subject, change->what, change->after)->hosts++;
         }
     }
-    for (size_t host = 0; host < context->hosts.count; host++) {
+    for (size_t host = 0; reference && host < context->hosts.count; host++) {
         for (size_t i = 0; context->topologies[host] && i < changes[host].count; i++)
             report_change(context, host, reference, &changes[host].items[i], &traits, all);
         rm_host_changes_clear(&changes[host]);
