@@ -74,10 +74,11 @@ char *rm_topology_file_of_plan(const struct rm_variables *settings, const char *
                                const struct rm_saved_plan *saved, struct rm_findings *warnings)
 {
     const char *recorded = rm_variables_get(&saved->ranks[0].env, RM_NCCL_TOPO_FILE);
+    /* A plan of 0.1.0 has devices but no rails, and does not say if its host needs the file. */
+    bool silent = saved->devices.count && !saved->rails;
 
-    /* A plan of 0.1.0, which has no rails, does not say whether its host needs the file. */
-    if (nccl_has_file(settings) ||
-        !(recorded || (!saved->rails && this_host(rm_nccl_needs_topology, settings))))
+    if (!(recorded || (silent && this_host(rm_nccl_needs_topology, settings))) ||
+        nccl_has_file(settings))
         return NULL;
 
     char *plan = realpath(plan_path, NULL);
