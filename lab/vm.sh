@@ -6,6 +6,7 @@
 # unix sockets and have no route out. Guest i is host "ni"; its rail r is the device rxer on the
 # interface railr, at 10.0.r.(i+1). Settings come from the environment:
 #   NODES=1 NICS=1 SMP=2 MEM=2048 (MiB) TIMEOUT=300 (s)
+#   BOOT_TIMEOUT=90 (s) RETRIES=2   guests that are not up by then are started again
 #   SHAPE=gpu     two sockets and four PCIe switches, each with a NIC and a GPU stand-in
 #   PRIVATE=1     only n0 sees the current folder, as on a cluster with no shared file system
 #   CLOCK=counted time follows the instruction count, so rates repeat (one guest, one core)
@@ -17,12 +18,12 @@ lab=$(cd "$(dirname "$0")" && pwd)
 "$lab/setup.sh" || exit
 
 : "${NODES:=1}" "${NICS:=1}" "${SMP:=2}" "${MEM:=2048}" "${TIMEOUT:=300}" "${SHAPE:=flat}"
+: "${BOOT_TIMEOUT:=90}" "${RETRIES:=2}"
 [[ $SHAPE == gpu ]] && NICS=4
 project=$(dirname "$lab")
 control=$(mktemp -d)
 guests=()
 
-# shellcheck disable=SC2317 # called by the trap
 stop_guests() {
     kill "${guests[@]}" 2> /dev/null
     wait
@@ -110,7 +111,22 @@ trap 'exit 130' INT TERM
 printf "%s='%s'\n" WORK "${PWD//\'/\'\\\'\'}" PROJECT "${project//\'/\'\\\'\'}" NODES "$NODES" \
     NICS "$NICS" PRIVATE "${PRIVATE:-0}" > "$control/env"
 printf '%q ' "$@" > "$control/command"
+started_s=$SECONDS
 for ((n = 0; n < NODES; n++)); do start_guest "$n"; done
+
+# The kernel sometimes hangs as its interfaces come up. The command has not begun by then.
+booting=0
+while ((booting < NODES)) && kill -0 "${guests[booting]}" 2> /dev/null; do
+    if [[ -e $control/up$booting ]]; then
+        ((++booting))
+    elif ((SECONDS - started_s >= BOOT_TIMEOUT && RETRIES > 0)); then
+        echo "vm.sh: n$booting did not boot within $BOOT_TIMEOUT s, so the guests start again" >&2
+        stop_guests
+        RETRIES=$((RETRIES - 1)) exec "$0" "$@"
+    else
+        sleep 0.2
+    fi
+done
 wait "${guests[0]}"
 status=$?
 [[ -s $control/status ]] && exit "$(< "$control/status")"
