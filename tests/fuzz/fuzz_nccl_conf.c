@@ -14,6 +14,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char *text = rm_strndup((const char *)data, size);
 
     facts->ports = rm_alloc(host->nic_count, sizeof(*facts->ports));
+    facts->gpus = rm_alloc(host->gpu_count, sizeof(*facts->gpus));
     rm_nccl_conf_parse(&facts->settings, text, "/etc/nccl.conf");
     rm_doctor_destroy(rm_doctor_examine(host, facts));
     free(text);
