@@ -97,6 +97,7 @@ static void add_step(const struct rm_host_pairs *pairs, struct rm_host_pair *pai
         struct rm_flow flow =
             rm_host_pair_flow(pairs, pair, group->ends[i], size_bytes, duration_s);
 
+        flow.load.poster = RM_POSTER_DIRECT;
         flow.load.qps = qps;
         flow.load.threads = rm_host_pairs_are_software(pairs) ? 1 : THREADS_PER_SENDER;
         /* Two-way, as a job's traffic is: one-way traffic hides the cost of many QPs. */

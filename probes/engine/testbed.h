@@ -20,6 +20,23 @@ enum rm_access {
 };
 extern const char *const rm_access_names[];
 
+/* Who a probe wants to post. Only verbs can show that a port is at fault. */
+enum rm_poster_kind {
+    RM_POSTER_VERBS,
+    RM_POSTER_DIRECT, /* a CPU that writes mlx5's queues itself, where it can; else verbs */
+    RM_POSTER_GPU,    /* a kernel on each end's `poster_gpu`, or the flow is RM_FLOW_UNAVAILABLE */
+};
+
+/* How the requests were posted. Where the ends differ, the lower one is reported. */
+enum rm_posting {
+    RM_POSTING_LIST,
+    RM_POSTING_CALLS,
+    RM_POSTING_DIRECT,
+    RM_POSTING_GPU_CPU_DOORBELL,
+    RM_POSTING_GPU,
+};
+extern const char *const rm_posting_names[];
+
 struct rm_place {
     enum rm_memory_kind kind;
     int index; /* a NUMA node's id (-1 for any), or an index into the host's GPUs */
@@ -38,7 +55,8 @@ struct rm_end {
     size_t host; /* index into the testbed's hosts */
     size_t nic;  /* index into that host's NICs */
     struct rm_place memory;
-    int cpu_numa; /* the node whose cores post; -1 for any */
+    int cpu_numa;   /* the node whose cores post; -1 for any */
+    int poster_gpu; /* for RM_POSTER_GPU: an index into the host's GPUs */
 };
 
 static inline bool rm_end_same_port(const struct rm_end *a, const struct rm_end *b)
@@ -58,6 +76,7 @@ static inline bool rm_end_equal(const struct rm_end *a, const struct rm_end *b)
 
 struct rm_load {
     enum rm_op op;
+    enum rm_poster_kind poster;
     bool two_way; /* both ends post, over the same QPs */
     bool latency; /* one message at a time, timed from its posting to its completion */
     int64_t size_bytes;
@@ -85,7 +104,9 @@ struct rm_outcome {
     enum rm_flow_status status;
     double msgs_per_s, bytes_per_s; /* of the `from` end's requests */
     double latency_ns;              /* the mean round trip of a latency load; else NaN */
+    double latency_p50_ns, latency_p99_ns, latency_p999_ns; /* 0 or NaN if unknown */
     double elapsed_s;
+    enum rm_posting posting;
     int threads, window;   /* the values used, within the limits of the host and the device */
     int open_qps;          /* how many existed at the `from` end */
     enum rm_access access; /* the worse of the two ends' */
@@ -93,6 +114,9 @@ struct rm_outcome {
 
     /* The host and device, the cause and the remedy. If OK: any reason for no data-direct. */
     char message[256];
+
+    /* If verbs took over because direct posting failed: the host and device, and the cause. */
+    const char *direct_failure; /* lasts as long as the testbed */
 };
 
 /* Traffic from one end to another. If they share port and memory, each QP connects to itself. */

@@ -23,6 +23,7 @@ struct rm_flow rm_sweep_flow(const struct rm_host_pairs *pairs, const struct rm_
         rm_host_pair_flow(pairs, pair, from, sweep->size_bytes, sweep->duration_s);
 
     flow.load.op = sweep->op;
+    flow.load.poster = RM_POSTER_DIRECT;
     flow.load.two_way = sweep->two_way;
     flow.load.qps = qps;
     flow.load.burst = sweep->burst;

@@ -105,6 +105,7 @@ struct rm_sample rm_session_describe(struct rm_session *session, const struct rm
     sample.loopback = from == to && flow->from.nic == flow->to.nic;
     sample.op = flow->load.op == RM_OP_READ ? "read" : "write";
     sample.direction = flow->load.two_way ? "two-way" : "one-way";
+    sample.poster = flow->load.poster == RM_POSTER_GPU ? "gpu" : NULL;
     sample.memory = rm_session_place_name(session, flow->from.memory);
     sample.peer_memory = rm_session_place_name(session, flow->to.memory);
     sample.path = path_name(from->topology, &flow->from);
@@ -131,7 +132,11 @@ struct rm_sample rm_session_sample(struct rm_session *session, const struct rm_f
         sample.access = outcome->access == RM_ACCESS_HOST ? NULL : rm_access_names[outcome->access];
         sample.msgs_per_s = outcome->msgs_per_s;
         sample.bytes_per_s = outcome->bytes_per_s;
+        sample.posting = rm_posting_names[outcome->posting];
         sample.latency_ns = flow->load.latency ? outcome->latency_ns : NAN;
+        sample.latency_p50_ns = outcome->latency_p50_ns > 0 ? outcome->latency_p50_ns : NAN;
+        sample.latency_p99_ns = outcome->latency_p99_ns > 0 ? outcome->latency_p99_ns : NAN;
+        sample.latency_p999_ns = outcome->latency_p999_ns > 0 ? outcome->latency_p999_ns : NAN;
         sample.elapsed_s = outcome->elapsed_s;
         sample.verified = outcome->verified;
     }
