@@ -1,5 +1,6 @@
 /* Bandwidth and latency by message size, between every NIC and every memory, each way. */
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/alloc.h"
 #include "base/buffer.h"
@@ -7,6 +8,7 @@
 #include "base/units.h"
 #include "probes/engine/host_pairs.h"
 #include "probes/probe.h"
+#include "results/latency.h"
 #include "results/repeats.h"
 
 enum { KIB = 1 << 10, MIB = 1 << 20, LATENCY_UP_TO_BYTES = 64 * KIB };
@@ -183,6 +185,42 @@ static bool conclude(struct rm_host_pairs *pairs, struct rm_counts sizes, struct
     return noted;
 }
 
+/* Concludes on the smallest writes over the nearest path class, so that its samples are alike. */
+static bool conclude_latency(struct rm_host_pairs *pairs, struct rm_error *err)
+{
+    bool gpu = !rm_host_pair_no_gpu(pairs, &pairs->items[0]);
+    struct rm_sample_list like = { 0 };
+    int64_t least = INT64_MAX;
+
+    for (const struct rm_sample *s = NULL;
+         (s = rm_host_pairs_next(pairs, RM_VARIANT_LATENCY, s));) {
+        int path = s->path ? rm_text_choice(s->path, rm_path_names) : RM_PATH_COUNT;
+        int64_t order = s->size_bytes * (RM_PATH_COUNT + 1) + path;
+
+        if (!(s->latency_ns > 0) || order > least || !rm_text_equal(s->op, "write") ||
+            rm_text_equal(rm_memory_kind(s->memory), "gpu") != gpu)
+            continue;
+        like.count = order < least ? 0 : like.count;
+        least = order;
+        rm_sample_list_add(&like, s);
+    }
+
+    const struct rm_sample *s = rm_typical_latency(&like);
+    char *tail = s ? rm_percentiles_text(s) : NULL;
+    bool noted =
+        !s || rm_host_pairs_conclude(
+                  pairs, "latency", (struct rm_interval){ s->latency_ns, NAN, NAN }, err,
+                  "In the median sample, a write of %s from %s memory%s%s has a mean round trip of "
+                  "%s%s%s.",
+                  rm_show_size(s->size_bytes).text, gpu ? "GPU" : "host", s->path ? " over " : "",
+                  rm_or_empty(s->path), rm_show_time(s->latency_ns * 1e-9).text, tail ? "; " : "",
+                  rm_or_empty(tail));
+
+    free(tail);
+    free(like.items);
+    return noted;
+}
+
 static bool measure(struct rm_host_pairs *pairs, const void *options, struct rm_error *err)
 {
     struct rm_counts sizes = choose_sizes(pairs, options);
@@ -195,7 +233,8 @@ static bool measure(struct rm_host_pairs *pairs, const void *options, struct rm_
             return false;
         add_site(pairs, pair, sizes);
     }
-    return rm_host_pairs_run_steps(pairs, err) && conclude(pairs, sizes, err);
+    return rm_host_pairs_run_steps(pairs, err) && conclude(pairs, sizes, err) &&
+           conclude_latency(pairs, err);
 }
 
 static bool run(struct rm_session *session, const void *options, struct rm_error *err)

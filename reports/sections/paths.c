@@ -1,6 +1,7 @@
 /* The routes inside a host: the bandwidth and peer probes. */
 #include "reports/document/escape.h"
 #include "reports/sections/sections.h"
+#include "results/latency.h"
 #include "results/unlike.h"
 
 static bool is_gpu(const char *memory)
@@ -39,6 +40,63 @@ static int by_nearness(const void *a, const void *b)
     return order ? order : (*first > *second) - (*first < *second);
 }
 
+/* Adds the row of a set of like samples. */
+static void add_percentile_row(struct rm_sheet *table, const char *series,
+                               struct rm_sample_list *like)
+{
+    const struct rm_sample *s = rm_typical_latency(like);
+    /* An old perftest prints only the median, which then stands in for the mean. */
+    bool no_mean = s->tool && s->latency_ns == s->latency_p50_ns && isnan(s->latency_p99_ns);
+    double ns[] = { no_mean ? NAN : s->latency_ns, s->latency_p50_ns, s->latency_p99_ns,
+                    s->latency_p999_ns, NAN };
+
+    for (size_t i = 0; like->count > 1 && i < like->count; i++)
+        ns[4] = fmax(ns[4], like->items[i]->latency_p99_ns);
+    rm_sheet_add(table, series, rm_show_size(s->size_bytes).text);
+    for (size_t i = 0; i < RM_COUNT(ns); i++)
+        rm_sheet_add(table, RM_IF_KNOWN(rm_show_time, ns[i] * 1e-9));
+    rm_sheet_numbers(table, (double)like->count);
+}
+
+/* The smallest size is shown, and the larger ones are folded. */
+static void add_percentiles(struct rm_report *report, const struct rm_sample_list *samples,
+                            const struct rm_unlike *unlike)
+{
+    static const char header[] = "Transfer|Size|Mean|p50|p99|p99.9|Worst p99|Samples";
+    struct rm_sheet tables[] = { rm_sheet_make(header), rm_sheet_make(header) };
+    struct rm_document *doc = report->doc;
+    struct rm_bins bins = { 0 }; /* of indexes into `samples` */
+
+    for (size_t i = 0; i < samples->count; i++) {
+        const struct rm_sample *s = samples->items[i];
+
+        if (s->latency_ns > 0 &&
+            fmax(s->latency_p50_ns, fmax(s->latency_p99_ns, s->latency_p999_ns)) > 0)
+            rm_bins_add_at(&bins, (double)i, s->size_bytes,
+                           series_of(doc, s, true, unlike->items[s - report->run->samples].label));
+    }
+    rm_bins_sort(&bins.rows);
+    for (size_t column = 0; column < RM_MIN(bins.columns.count, 64); column++) {
+        for (size_t row = 0, shown = 0; row < bins.rows.count; row++) {
+            const char *series = bins.columns.items[column];
+            const struct rm_values *at = &rm_bins_cell(&bins, bins.rows.items[row], series)->values;
+            struct rm_sample_list like = { 0 };
+
+            for (size_t i = 0; i < at->count; i++)
+                rm_sample_list_add(&like, samples->items[(size_t)at->items[i]]);
+            if (like.count)
+                add_percentile_row(&tables[shown++ > 0], series, &like);
+            free(like.items);
+        }
+    }
+    rm_doc_table(doc, "Latency percentiles", tables[0]);
+    if (bins.count)
+        rm_doc_aside(doc, "Percentiles are never averaged. A row has those of the one sample whose "
+                          "mean is the median, and the worst p99 of all its samples.");
+    rm_doc_folded_table(doc, "Table: percentiles at larger sizes", tables[1]);
+    rm_bins_clear(&bins);
+}
+
 static void add_by_size(struct rm_report *report)
 {
     enum { OUT, IN, LATENCY, KINDS };
@@ -53,7 +111,7 @@ static void add_by_size(struct rm_report *report)
         rm_run_figure(report, "latency",
                       imported ? "Latency by message size"
                                : "Latency of a write, by message size and path class",
-                      imported ? "Latency" : "Round trip", RM_LATENCY),
+                      imported ? "Latency" : "Mean round trip", RM_LATENCY),
     };
     struct rm_bins bins[KINDS] = { 0 };
     struct rm_unlike unlike = rm_unlike_in(report->run);
@@ -76,6 +134,7 @@ static void add_by_size(struct rm_report *report)
     }
     for (int kind = 0; kind < KINDS; kind++)
         rm_add_lines(report->doc, &figures[kind], NULL, &bins[kind]);
+    add_percentiles(report, &(struct rm_sample_list){ samples, count }, &unlike);
     rm_unlike_clear(&unlike);
     free(samples);
 }

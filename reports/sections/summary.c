@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "reports/sections/sections.h"
+#include "results/latency.h"
 
 enum { LONGEST_HOST_LIST = 160 };
 
@@ -47,7 +48,9 @@ static void add_best_results(struct rm_report *report)
                     widest->both_ways_summed ? ", both ways summed" : "");
     if (quickest)
         rm_doc_tile(report->doc, "Best latency", rm_show_time(quickest->latency_ns * 1e-9).text,
-                    "at %s", rm_show_size(quickest->size_bytes).text);
+                    "at %s",
+                    rm_join(report->doc, "; ", rm_show_size(quickest->size_bytes).text,
+                            rm_own(report->doc, rm_percentiles_text(quickest))));
     if (collective)
         rm_doc_tile(report->doc, "Best bus bandwidth",
                     rm_show_bandwidth(collective->bus_bytes_per_s).text, "%s at %s",

@@ -127,6 +127,12 @@ static void read_settings(struct rm_batch *batch, struct rm_stream *stream, cons
 
 static void read_column(struct rm_stream *stream, size_t word, const char *name)
 {
+    /* A spreadsheet may have saved 99.9% as 99,9%. */
+    const char *const percentiles[] = { "t_typical", "99%", strchr(name, ',') ? "99,9%" : "99.9%" };
+
+    for (size_t i = 0; i < RM_COUNT(percentiles); i++)
+        if (strcasestr(name, percentiles[i]))
+            stream->perftest.percentiles[i] = word;
     if (strcasestr(name, "BW average")) {
         stream->bytes_per_s =
             (struct rm_printed_column){ word, strcasestr(name, "Gb") ? RM_PERFTEST_GBIT
@@ -219,13 +225,25 @@ static bool guess_columns(struct rm_batch *batch, struct rm_stream *stream,
     return true;
 }
 
+/* A row keeps its mean without its percentiles. A last word without two decimals may be cut. */
+static double percentile_ns(const struct rm_row *row, size_t word)
+{
+    double us = word ? rm_row_number(row, word) : NAN;
+    bool cut =
+        word + 1 == row->count && strlen(row->words[word] + strcspn(row->words[word], ".,")) < 3;
+
+    return us > 0 && us < 1e12 && !cut ? us * 1e3 : NAN;
+}
+
 /* -a doubles the size from 2 B to 8 MiB, or to the MTU, where only a closing rule shows its end. */
 static void finish(struct rm_batch *batch, struct rm_stream *stream, const struct rm_row *row,
                    struct rm_sample *sample)
 {
     struct rm_execution *test = &batch->executions[sample->table];
 
-    (void)stream, (void)row;
+    sample->latency_p50_ns = percentile_ns(row, stream->perftest.percentiles[0]);
+    sample->latency_p99_ns = percentile_ns(row, stream->perftest.percentiles[1]);
+    sample->latency_p999_ns = percentile_ns(row, stream->perftest.percentiles[2]);
     if (sample->size_bytes == 4 && test->last_size_bytes == 2)
         test->ending = RM_ENDING_AWAITED;
     else if (sample->size_bytes >= 8 << 20 && test->ending == RM_ENDING_AWAITED)

@@ -11,9 +11,9 @@
 
 #define MOST_FIGURE 1e12
 
-enum { SIZE, BANDWIDTH, RATE, AVERAGE_TIME, TYPICAL_TIME, FIGURE_COUNT };
-static const char *const figure_keys[] = { "MsgSize", "BW_average", "MsgRate",
-                                           "t_avg",   "t_typical",  NULL };
+enum { SIZE, BANDWIDTH, RATE, AVERAGE_TIME, TYPICAL_TIME, P99, P999, FIGURE_COUNT };
+static const char *const figure_keys[] = { "MsgSize",   "BW_average",    "MsgRate",         "t_avg",
+                                           "t_typical", "percentile_99", "percentile_99.9", NULL };
 
 struct reader {
     struct rm_batch *batch;
@@ -72,6 +72,9 @@ static bool end_result(struct reader *reader, struct rm_error *err)
     sample.size_bytes = (int64_t)figures[SIZE];
     sample.msgs_per_s = figures[RATE] * 1e6;
     sample.latency_ns = figures[isnan(figures[AVERAGE_TIME]) ? TYPICAL_TIME : AVERAGE_TIME] * 1e3;
+    sample.latency_p50_ns = figures[TYPICAL_TIME] * 1e3;
+    sample.latency_p99_ns = figures[P99] * 1e3;
+    sample.latency_p999_ns = figures[P999] * 1e3;
     if (!read_bandwidth(reader, &sample, err))
         return false;
     rm_perftest_finish(&sample);

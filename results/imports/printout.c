@@ -76,6 +76,7 @@ void rm_stream_start_table(struct rm_stream *stream)
 {
     stream->bytes_per_s = stream->bus_bytes_per_s = (struct rm_printed_column){ 0 };
     stream->msgs_per_s = stream->latency_ns = (struct rm_printed_column){ 0 };
+    memset(stream->perftest.percentiles, 0, sizeof(stream->perftest.percentiles));
     stream->last_decimals = 0;
 }
 

@@ -35,6 +35,7 @@ struct rm_stream {
         const char *memory, *gpu_model; /* of the next test */
         const char *local_address;
         bool at_remote;
+        size_t percentiles[3]; /* the words of the 50th, 99th and 99.9th; 0 if absent */
     } perftest;
     struct {
         size_t checks[2]; /* the words that count wrong values; 0 if absent */
