@@ -5,7 +5,8 @@
 #include "base/file.h"
 #include "reports/sections/sections.h"
 
-static void add_run(struct rm_document *doc, const struct rm_analysis *analysis)
+static void add_run(struct rm_document *doc, const struct rm_analysis *analysis,
+                    struct rm_report_style style)
 {
     static void (*const sections[])(struct rm_report *) = {
         rm_section_summary,      rm_section_findings, rm_section_next_steps, rm_section_ports,
@@ -14,7 +15,7 @@ static void add_run(struct rm_document *doc, const struct rm_analysis *analysis)
         rm_section_other_probes, rm_section_groups,   rm_section_omissions,  rm_section_method,
     };
     struct rm_report report = {
-        doc, analysis, analysis->run, analysis->diagnosis, analysis->model, analysis->plan
+        doc, analysis, analysis->run, analysis->diagnosis, analysis->model, analysis->plan, style
     };
 
     for (size_t i = 0; i < RM_COUNT(sections); i++)
@@ -56,9 +57,15 @@ static bool write_files(struct rm_document *doc, const char *folder, struct rm_f
 bool rm_report_write_run(const struct rm_analysis *analysis, const char *folder,
                          struct rm_findings *notices, struct rm_error *err)
 {
+    return rm_report_write_styled(analysis, (struct rm_report_style){ 0 }, folder, notices, err);
+}
+
+bool rm_report_write_styled(const struct rm_analysis *analysis, struct rm_report_style style,
+                            const char *folder, struct rm_findings *notices, struct rm_error *err)
+{
     struct rm_document doc = { 0 };
 
-    add_run(&doc, analysis);
+    add_run(&doc, analysis, style);
     return write_files(&doc, folder, notices, err);
 }
 
@@ -67,7 +74,7 @@ char *rm_report_run_page(const struct rm_analysis *analysis)
     struct rm_document doc = { 0 };
     char *page;
 
-    add_run(&doc, analysis);
+    add_run(&doc, analysis, (struct rm_report_style){ 0 });
     rm_doc_finish(&doc, NULL);
     page = rm_doc_html(&doc);
     rm_doc_clear(&doc);

@@ -5,8 +5,7 @@
  */
 #pragma once
 
-#include "diagnosis/analysis.h"
-#include "diagnosis/explain.h"
+#include "reports/results.h"
 
 #define RM_REPORT_MARKDOWN "report.md"
 #define RM_REPORT_HTML "report.html"
@@ -14,6 +13,8 @@
 /* Takes any run: whole or cut, measured, imported or simulated. It fails only if a write does. */
 bool rm_report_write_run(const struct rm_analysis *analysis, const char *folder,
                          struct rm_findings *notices, struct rm_error *err);
+bool rm_report_write_styled(const struct rm_analysis *analysis, struct rm_report_style style,
+                            const char *folder, struct rm_findings *notices, struct rm_error *err);
 
 /* The text of that report.html, which the caller frees. */
 char *rm_report_run_page(const struct rm_analysis *analysis);

@@ -10,6 +10,12 @@
 #include "model/collective.h"
 #include "reports/document/document.h"
 
+/* How a run's report draws its connection curves. */
+struct rm_report_style {
+    bool absolute; /* rates, and not shares of each curve's peak */
+    bool no_job;   /* without the job's marker */
+};
+
 /* A brief document gets no warnings from these: the command prints them on standard error. */
 void rm_add_host(struct rm_document *doc, const struct rm_host *host);
 void rm_add_model(struct rm_document *doc, const struct rm_model *model);

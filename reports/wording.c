@@ -64,6 +64,19 @@ const char *rm_origin_caveat(enum rm_origin origin, bool software)
     return caveats[origin];
 }
 
+const char *rm_experimental_mark(const struct rm_curve *curve)
+{
+    bool ours = curve->origin == RM_ORIGIN_MEASURED || curve->origin == RM_ORIGIN_SIMULATED;
+
+    return ours && rm_text_equal(curve->conditions.poster, "gpu") ? "experimental" : NULL;
+}
+
+const char *rm_curve_title(const struct rm_curve *curve)
+{
+    return curve->unit == RM_RATE_BYTES_PER_S ? "Bandwidth against active connections"
+                                              : "Message rate against active connections";
+}
+
 const struct rm_curve *rm_plan_curve(const struct rm_plan *plan, const struct rm_model *published)
 {
     const struct rm_budget *budget = plan->budget;

@@ -21,5 +21,11 @@ const char *rm_origin_line(enum rm_origin origin, bool software);
 /* What a reader must know before trusting such numbers; NULL for a measurement of real NICs. */
 const char *rm_origin_caveat(enum rm_origin origin, bool software);
 
+/* "experimental" for a curve that railmap's GPU kernel posted, really or in a rehearsal; or NULL.
+ */
+const char *rm_experimental_mark(const struct rm_curve *curve);
+
+const char *rm_curve_title(const struct rm_curve *curve);
+
 /* The curve that judged the plan's job, in its own model or in `published`; or NULL. */
 const struct rm_curve *rm_plan_curve(const struct rm_plan *plan, const struct rm_model *published);

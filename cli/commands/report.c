@@ -13,6 +13,7 @@
 struct options {
     const char *output, *topo;
     bool strict, json;
+    struct rm_report_style style;
     struct rm_job_options job;
 };
 
@@ -21,6 +22,10 @@ static const struct rm_option option_table[] = {
       .help = "Where to write. Without it: the run's own folder." },
     { RM_OPTION("topo", TEXT, struct options, topo), .value = "T",
       .help = "The topology file or built-in machine to draw, for a run that records none." },
+    { RM_OPTION("absolute", FLAG, struct options, style.absolute),
+      .help = "Draw connection curves as rates, and not as shares of their peaks." },
+    { RM_OPTION("no-job", FLAG, struct options, style.no_job),
+      .help = "Do not mark the job on the connection curve." },
     { RM_OPTION("strict", FLAG, struct options, strict),
       .help = "Exit with the verdict's status: 1 for fail, 3 for incomplete." },
     { 0 },
@@ -89,7 +94,7 @@ static int write_report(const struct rm_run *run, const struct rm_plan *plan,
     int status = options->strict ? rm_verdict_status(analysis->diagnosis->verdict) : RM_OK;
     struct rm_findings notices = { 0 };
 
-    if (rm_report_write_run(analysis, folder, &notices, err))
+    if (rm_report_write_styled(analysis, options->style, folder, &notices, err))
         present(analysis->diagnosis, folder, &notices, options->json);
     else
         status = err->status;

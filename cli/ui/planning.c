@@ -98,9 +98,10 @@ static json_t *curve_json(const struct rm_curve *curve)
     for (size_t i = 0; i < curve->fit.point_count; i++)
         json_array_append_new(points,
                               share_at(curve, curve->fit.points[i].qps, curve->fit.points[i].rate));
-    return json_pack("{s:s, s:o, s:o, s:o}", "origin",
-                     rm_origin_line(curve->origin, curve->conditions.software), "line", line,
-                     "points", points, "knee", rm_knee_to_json(curve->fit.knee));
+    return json_pack("{s:s, s:s?, s:o, s:o, s:o}", "origin",
+                     rm_origin_line(curve->origin, curve->conditions.software), "mark",
+                     rm_experimental_mark(curve), "line", line, "points", points, "knee",
+                     rm_knee_to_json(curve->fit.knee));
 }
 
 static json_t *files_json(const struct rm_plan *plan)

@@ -47,7 +47,7 @@ static int add_legend(struct rm_buffer *out, const struct rm_picture *picture, i
     double x = RM_PICTURE_WIDTH;
 
     for (size_t i = 0; i < picture->legend_count; i++) {
-        char *name = rm_text_shorten(picture->legend[i].name, 70);
+        char *name = rm_text_shorten(picture->legend[i].name, RM_LEGEND_WIDTH);
         double width = SWATCH + 4 + 6.8 * rm_text_width(name);
 
         if (x + width > RM_PICTURE_WIDTH - MARGIN) {

@@ -3,7 +3,7 @@
 
 #include "reports/document/palette.h"
 
-enum { RM_PICTURE_WIDTH = 560, RM_PICTURE_FONT = 13 };
+enum { RM_PICTURE_WIDTH = 560, RM_PICTURE_FONT = 13, RM_LEGEND_WIDTH = 70 /* characters */ };
 
 /* The width of a character of that font, in pixels, rounded up. */
 #define RM_CHARACTER_WIDTH 7.4

@@ -1,165 +1,214 @@
-/* Rate against active QPs. Each curve is a share of its own peak, so NICs can be compared. */
+/* Rate against active QPs: as rates, or as shares of each curve's peak, so NICs can be compared. */
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/text.h"
-#include "model/model.h"
 #include "planner/budget.h"
+#include "reports/document/escape.h"
 #include "reports/figures/figures.h"
+#include "reports/wording.h"
 
-#define DATA_COLUMNS "series|origin|qps|share_of_peak|rate|min|max|repeats|unit"
-
-static const char *const unit_names[] = { "relative", "msgs_per_s", "bytes_per_s" };
-
-struct span {
-    double low, high, top;
+struct drawing {
+    struct rm_document *doc;
+    struct rm_chart chart;
+    struct rm_sheet data;
+    double factor; /* from a rate to the y axis's unit; 0 where that is a share of the peak */
 };
 
-static double percent(const struct rm_curve *curve, double rate)
+static double height(const struct drawing *d, const struct rm_curve *curve, double rate)
 {
-    return 100 * rate / curve->fit.peak_rate;
+    return rate * (d->factor > 0 ? d->factor : 100 / curve->fit.peak_rate);
 }
 
-static void widen(struct span *span, const struct rm_curve *curve)
+static bool is_published(const struct rm_curve *curve)
 {
-    for (size_t i = 0; i < curve->fit.point_count; i++) {
-        const struct rm_point *point = &curve->fit.points[i];
+    return curve->origin == RM_ORIGIN_PUBLISHED;
+}
 
-        span->low = fmin(span->low, point->qps);
-        span->high = fmax(span->high, point->qps);
-        span->top = fmax(span->top, percent(curve, point->rate));
+static void set_x_axis(struct rm_chart *chart, const struct rm_curve_plot *plot, double job_qps)
+{
+    const struct rm_curve *first = plot->items[0].curve;
+    /* A published curve has few points, all near its knee: show some of its level part too. */
+    double low = fmin(job_qps, is_published(first) ? 16 : NAN), high = job_qps;
+
+    for (size_t i = 0; i < plot->count; i++) {
+        const struct rm_fit *fit = &plot->items[i].curve->fit;
+        double last = fit->points[fit->point_count - 1].qps;
+
+        low = fmin(low, fit->points[0].qps);
+        high = fmax(high, plot->items[i].marks_loss ? 4 * last : last);
+        high = fmax(high, fit->vertex_count ? fit->line[fit->vertex_count - 1].qps : NAN);
     }
-    for (size_t i = 0; i < curve->fit.vertex_count; i++)
-        span->high = fmax(span->high, curve->fit.line[i].qps);
+    chart->x.label = rm_text_equal(first->conditions.variant, RM_VARIANT_IDLE)
+                         ? "Idle QPs on one NIC"
+                         : "Active QPs on one NIC";
+    rm_chart_doubling_axis(chart, plot->falls_only ? fmax(low, high / 256) : low, high, false);
 }
 
-static struct rm_chart chart_over(const struct rm_figure *figure, struct span span,
-                                  const struct rm_curve *curve)
+/* `only` is the plot's one subject, if it has one, and then the marks' labels need room above. */
+static void set_y_axis(struct drawing *d, const struct rm_curve_plot *plot,
+                       const struct rm_curve *only)
 {
-    struct rm_chart chart = rm_chart_make(figure->name, figure->title, figure->origin);
+    bool bytes = plot->items[0].curve->unit == RM_RATE_BYTES_PER_S;
+    struct rm_chart *chart = &d->chart;
+    double top = 0;
 
-    chart.height = 300;
-    chart.x.label = rm_text_equal(curve->conditions.variant, RM_VARIANT_IDLE)
-                        ? "Idle QPs on one NIC"
-                        : "Active QPs on one NIC";
-    chart.y.high = fmin(fmax(span.top, 100), 150) + 20;
-    for (int at = 0; at <= 100; at += 25)
-        rm_chart_tick(&chart, &chart.y, at, rm_show_share(at / 100.0).text);
-    rm_chart_doubling_axis(&chart, span.low, span.high, false);
-    return chart;
+    for (size_t i = 0; i < plot->count; i++) {
+        const struct rm_fit *fit = &plot->items[i].curve->fit;
+
+        for (size_t p = 0; p < fit->point_count; p++)
+            top = fmax(top, fmax(fit->points[p].rate, fit->peak_rate) *
+                                (plot->absolute ? 1 : 100 / fit->peak_rate));
+    }
+    if (plot->absolute) {
+        struct rm_scale scale = rm_scale_for(bytes ? RM_NETWORK_RATE : RM_MESSAGE_RATE, top);
+
+        d->factor = scale.factor;
+        top *= scale.factor;
+        rm_chart_linear_axis(chart, &chart->y, 1.04 * top);
+        chart->y.label = rm_say(d->doc, "Rate (%s)", scale.unit);
+    } else {
+        top = fmin(top, 150);
+        for (int at = 0; at <= 100; at += 25)
+            rm_chart_tick(chart, &chart->y, at, rm_show_share(at / 100.0).text);
+        chart->y.label = !only ? "Rate, as a share of each curve's own peak"
+                         : only->unit == RM_RATE_RELATIVE
+                             ? "Rate, as a share of its peak"
+                             : rm_say(d->doc, "Rate, as a share of its peak (%s)",
+                                      rm_curve_show_rate(only, only->fit.peak_rate).text);
+    }
+    chart->y.high = top * (only ? 1.2 : 1.06);
 }
 
-static void add_row(struct rm_sheet *data, const char *series, const struct rm_curve *curve,
-                    double qps, const struct rm_point *point)
+/* `point` is NULL for a row that is not of a point. */
+static void add_row(struct drawing *d, const char *series, const struct rm_curve *curve, double qps,
+                    double share, double rate, const struct rm_point *point)
 {
-    rm_sheet_add(data, series, rm_origin_names[curve->origin]);
-    rm_sheet_numbers(data, qps, point->rate / curve->fit.peak_rate, point->rate, point->min,
-                     point->max, point->repeats > 0 ? (double)point->repeats : NAN);
-    rm_sheet_add(data, unit_names[curve->unit]);
+    static const char *const units[] = { "relative", "msgs_per_s", "bytes_per_s" };
+
+    rm_sheet_add(&d->data, series, rm_origin_names[curve->origin]);
+    rm_sheet_numbers(&d->data, qps, share, rate, point ? point->min : NAN, point ? point->max : NAN,
+                     point && point->repeats > 0 ? (double)point->repeats : NAN);
+    rm_sheet_add(&d->data, units[curve->unit],
+                 rm_own(d->doc, rm_conditions_text(&curve->conditions)));
 }
 
-static void draw_points(struct rm_chart *chart, struct rm_sheet *data, const char *name,
-                        const struct rm_curve *curve, struct rm_look look)
+/* A long name is shortened here, so that what the reader must know of the curve never is. */
+static const char *legend_of(struct drawing *d, struct rm_named_curve item, bool with_origin)
 {
-    rm_chart_series(chart, NULL, look);
-    for (size_t i = 0; i < curve->fit.point_count; i++) {
-        const struct rm_point *point = &curve->fit.points[i];
+    const struct rm_curve *curve = item.curve;
+    const char *tags = rm_join(d->doc, ", ", with_origin ? rm_origin_names[curve->origin] : NULL,
+                               with_origin && curve->conditions.software ? "software RDMA" : NULL,
+                               rm_experimental_mark(curve));
 
-        rm_chart_point(chart, point->qps, percent(curve, point->rate));
-        add_row(data, name, curve, point->qps, point);
+    if (!tags || (is_published(curve) && rm_text_starts(item.name, "Published")))
+        return item.name;
+    return rm_say(d->doc, "%s (%s)",
+                  rm_chart_shorten(&d->chart, item.name, RM_LEGEND_WIDTH - 3 - strlen(tags)), tags);
+}
+
+/* The curve's points, the range of each one's repeats, and the fitted line. */
+static void draw_curve(struct drawing *d, struct rm_named_curve item, struct rm_look look,
+                       bool with_ranges)
+{
+    const struct rm_curve *curve = item.curve;
+    const struct rm_fit *fit = &curve->fit;
+
+    rm_chart_series(&d->chart, NULL, (struct rm_look){ look.colour, RM_STROKE_NONE, look.marker });
+    for (const struct rm_point *p = fit->points; p < fit->points + fit->point_count; p++) {
+        rm_chart_point(&d->chart, p->qps, height(d, curve, p->rate));
+        add_row(d, item.name, curve, p->qps, p->rate / fit->peak_rate, p->rate, p);
+        if (with_ranges)
+            rm_chart_rule(&d->chart, p->qps, height(d, curve, p->min), p->qps,
+                          height(d, curve, p->max), look.colour);
+    }
+    rm_chart_series(&d->chart, NULL, (struct rm_look){ look.colour, look.stroke, RM_MARK_NONE });
+    for (size_t i = 0; i < fit->vertex_count; i++) {
+        struct rm_vertex v = fit->line[i];
+
+        rm_chart_point(&d->chart, v.qps, height(d, curve, v.rate));
+        add_row(d, rm_say(d->doc, "%s (line)", item.name), curve, v.qps, v.rate / fit->peak_rate,
+                v.rate, NULL);
     }
 }
 
-static void draw_line(struct rm_chart *chart, struct rm_sheet *data, const char *name,
-                      const struct rm_curve *curve, struct rm_look look)
-{
-    rm_chart_series(chart, NULL, look);
-    for (size_t i = 0; i < curve->fit.vertex_count; i++) {
-        const struct rm_vertex *vertex = &curve->fit.line[i];
-
-        rm_chart_point(chart, vertex->qps, percent(curve, vertex->rate));
-        add_row(data, name, curve, vertex->qps,
-                &(struct rm_point){ .rate = vertex->rate, .min = NAN, .max = NAN });
-    }
-}
-
-/* The curve's points, and the fitted line. */
-static void draw_curve(struct rm_chart *chart, struct rm_sheet *data, const char *name,
-                       const struct rm_curve *curve, struct rm_look look)
-{
-    rm_chart_legend(chart, name, look);
-    draw_points(chart, data, name, curve,
-                (struct rm_look){ look.colour, RM_STROKE_NONE, look.marker });
-    draw_line(chart, data, rm_names_keepf(&chart->texts, "%s (line)", name), curve,
-              (struct rm_look){ look.colour, look.stroke, RM_MARK_NONE });
-}
-
-static void draw_ranges(struct rm_chart *chart, const struct rm_curve *curve)
-{
-    for (size_t i = 0; i < curve->fit.point_count; i++) {
-        const struct rm_point *point = &curve->fit.points[i];
-
-        rm_chart_rule(chart, point->qps, percent(curve, point->min), point->qps,
-                      percent(curve, point->max), RM_BLUE);
-    }
-}
-
-/* A labelled vertical line. Its label goes on the requested side, if there is room. */
-static void mark(struct rm_chart *chart, const char *what, double qps, bool on_top, bool leftwards,
-                 enum rm_colour colour)
+/* A label beside a point. It goes on the requested side, if there is room. */
+static void label(struct rm_chart *chart, double qps, double y, bool leftwards,
+                  enum rm_colour colour, const char *text)
 {
     double across = log(qps / chart->x.low) / log(chart->x.high / chart->x.low);
-    double nudge = pow(chart->x.high / chart->x.low, 0.012), y = chart->y.high - (on_top ? 3 : 12);
+    double nudge = pow(chart->x.high / chart->x.low, 0.014);
+    double needs = (double)rm_text_width(text) * RM_CHARACTER_WIDTH / RM_PICTURE_WIDTH;
 
-    leftwards = across > 0.8 || (leftwards && across > 0.2);
-    rm_chart_rule(chart, qps, 0, qps, y + 3, colour);
+    leftwards = across > 1 - needs || (leftwards && across > 1.2 * needs);
     rm_chart_label(chart, leftwards ? qps / nudge : qps * nudge, y,
-                   leftwards ? RM_ANCHOR_END : RM_ANCHOR_START, colour,
-                   rm_names_keepf(&chart->texts, "%s %s", what, rm_show_count(llround(qps)).text));
+                   leftwards ? RM_ANCHOR_END : RM_ANCHOR_START, colour, text);
 }
 
-/* Marks the knee and the job. The labels face apart at different heights, so none is crossed. */
-static void draw_marks(struct rm_chart *chart, struct rm_sheet *data, const struct rm_curve *curve,
-                       double job_qps)
+/* A labelled vertical line. */
+static void mark(struct drawing *d, const char *what, double qps, bool on_top, bool leftwards,
+                 enum rm_colour colour)
 {
-    const struct rm_point blank = { .rate = NAN, .min = NAN, .max = NAN };
-    const struct rm_knee *knee = &curve->fit.knee;
-    bool job_is_right = job_qps > knee->qps;
+    double y = d->chart.y.high * (on_top ? 0.975 : 0.9);
 
-    if (knee->qps > 0) {
-        rm_chart_legend(chart, "Knee's bracket", (struct rm_look){ RM_SHADE + 1 });
-        rm_chart_box(chart, knee->low, knee->high > 0 ? knee->high : chart->x.high, 0,
-                     chart->y.high - 17, RM_SHADE + 1);
-        mark(chart, "knee", knee->qps, !job_is_right, job_is_right, RM_INK);
-        add_row(data, "Knee", curve, knee->qps, &blank);
-        add_row(data, "Knee, low end", curve, knee->low, &blank);
-        if (knee->high > 0)
-            add_row(data, "Knee, high end", curve, knee->high, &blank);
-    }
-    if (job_qps > 0)
-        mark(chart, "this job", job_qps, job_is_right, !job_is_right, RM_VERMILLION);
+    rm_chart_rule(&d->chart, qps, 0, qps, y + 0.025 * d->chart.y.high, colour);
+    label(&d->chart, qps, y, leftwards, colour,
+          rm_say(d->doc, "%s %s", what, rm_show_count(llround(qps)).text));
 }
 
-/* The share that the budget states. Messages larger than the curve's may put it above the curve. */
-static void draw_job(struct rm_chart *chart, struct rm_sheet *data, const struct rm_curve *curve,
+/* Marks what a published curve has lost at its last point. */
+static void draw_loss(struct drawing *d, const struct rm_curve *curve, double job_qps)
+{
+    const struct rm_point *last = &curve->fit.points[curve->fit.point_count - 1];
+    double share = last->rate / curve->fit.peak_rate, y = height(d, curve, last->rate);
+    const char *lost = rm_say(d->doc, "%s lost", rm_show_share(1 - share).text);
+
+    rm_chart_series(&d->chart,
+                    rm_say(d->doc, "Published point: %.2f of the rate at %s QPs, %s", share,
+                           rm_show_count(last->qps).text, lost),
+                    (struct rm_look){ RM_INK, RM_STROKE_NONE, RM_MARK_DIAMOND });
+    rm_chart_point(&d->chart, last->qps, y);
+    /* The job's line would cross the label, and the legend says the same. */
+    if (!(job_qps > last->qps && job_qps < 5 * last->qps))
+        label(&d->chart, last->qps, y, false, RM_INK, lost);
+}
+
+/* The knee's label and the job's face apart at different heights, so neither is crossed. */
+static void draw_knee(struct drawing *d, const struct rm_curve *curve, bool job_is_right)
+{
+    const struct rm_knee *knee = &curve->fit.knee;
+
+    rm_chart_legend(&d->chart, "Knee's bracket", (struct rm_look){ RM_SHADE + 1 });
+    rm_chart_box(&d->chart, knee->low, knee->high > 0 ? knee->high : d->chart.x.high, 0,
+                 0.86 * d->chart.y.high, RM_SHADE + 1);
+    mark(d, "knee", knee->qps, !job_is_right, job_is_right, RM_INK);
+    add_row(d, "Knee", curve, knee->qps, NAN, NAN, NULL);
+    add_row(d, "Knee, low end", curve, knee->low, NAN, NAN, NULL);
+    if (knee->high > 0)
+        add_row(d, "Knee, high end", curve, knee->high, NAN, NAN, NULL);
+}
+
+/*
+ * The share that the budget states is of the peak at the job's message size. So it may lie above
+ * the curve, and has no place among the curve's own rates.
+ */
+static void draw_job(struct drawing *d, const struct rm_curve *curve,
                      const struct rm_budget *budget)
 {
-    char *conditions = rm_conditions_text(&curve->conditions);
+    const char *conditions = rm_own(d->doc, rm_conditions_text(&curve->conditions));
     double share = rm_text_equal(conditions, budget->curve) ? budget->at.retained : NAN;
     double qps = (double)budget->at.qps.active;
 
-    free(conditions);
-    rm_sheet_add(data, "This job", rm_origin_names[curve->origin]);
-    rm_sheet_numbers(data, qps, share, NAN, NAN, NAN, NAN);
-    rm_sheet_add(data, unit_names[curve->unit]);
-    if (isnan(share))
+    mark(d, "this job", qps, qps > curve->fit.knee.qps, qps <= curve->fit.knee.qps, RM_VERMILLION);
+    add_row(d, "This job", curve, qps, share, NAN, NULL);
+    if (isnan(share) || d->factor > 0)
         return;
-    rm_chart_series(chart,
-                    rm_names_keepf(&chart->texts, "This job: %.0f%% of the peak at %s a message",
-                                   rm_percent_kept(share),
-                                   rm_show_size(budget->message_size_bytes).text),
+    rm_chart_series(&d->chart,
+                    rm_say(d->doc, "This job: %.0f%% of the peak at %s a message",
+                           rm_percent_kept(share), rm_show_size(budget->message_size_bytes).text),
                     (struct rm_look){ RM_VERMILLION, RM_STROKE_NONE, RM_MARK_SQUARE });
-    rm_chart_point(chart, qps, 100 * share);
+    rm_chart_point(&d->chart, qps, 100 * share);
 }
 
 static void add_point_table(struct rm_document *doc, const struct rm_curve *curve)
@@ -178,69 +227,95 @@ static void add_point_table(struct rm_document *doc, const struct rm_curve *curv
     rm_doc_folded_table(doc, "Table: the curve's points", table);
 }
 
-void rm_add_curve(struct rm_document *doc, const struct rm_figure *figure,
-                  const struct rm_curve *curve, const struct rm_curve *published,
-                  const struct rm_budget *budget)
+/* Published curves are dashed. Among falls they take the colours of the curves that they repeat. */
+static struct rm_look look_of(const struct rm_curve_plot *plot, size_t index)
 {
-    double job_qps = budget && budget->at.nodes > 0 ? (double)budget->at.qps.active : 0;
-    struct span span = { job_qps > 0 ? job_qps : NAN, job_qps, 100 };
-    struct rm_sheet data = rm_sheet_make(DATA_COLUMNS);
-    struct rm_chart chart;
+    const struct rm_curve *curve = plot->items[index].curve;
+    size_t earlier = 0;
 
-    widen(&span, curve);
-    /* A published curve has few points, all near its knee: show some of its level part too. */
-    if (curve->origin == RM_ORIGIN_PUBLISHED)
-        span.low = fmin(span.low, 16);
-    if (published)
-        widen(&span, published);
-    chart = chart_over(figure, span, curve);
-    chart.y.label = curve->unit == RM_RATE_RELATIVE
-                        ? "Rate, as a share of its peak"
-                        : rm_names_keepf(&chart.texts, "Rate, as a share of its peak (%s)",
-                                         rm_curve_show_rate(curve, curve->fit.peak_rate).text);
-    if (curve->origin == RM_ORIGIN_PUBLISHED) {
-        draw_curve(&chart, &data, "Published", curve,
-                   (struct rm_look){ RM_BLUE, RM_STROKE_DASHED, RM_MARK_RING });
-    } else {
-        draw_curve(&chart, &data, "Samples and fit", curve, rm_series_look(0));
-        draw_ranges(&chart, curve);
-    }
-    if (published)
-        draw_curve(&chart, &data,
-                   rm_names_keepf(&chart.texts, "Published, %s", published->conditions.nic),
-                   published, (struct rm_look){ RM_MUTED, RM_STROKE_DASHED, RM_MARK_RING });
-    draw_marks(&chart, &data, curve, job_qps);
-    if (budget && job_qps > 0)
-        draw_job(&chart, &data, curve, budget);
-    rm_doc_chart(doc, &chart, &data);
-    add_point_table(doc, curve);
+    for (size_t i = 0; i < index; i++)
+        earlier += is_published(plot->items[i].curve) == is_published(curve) &&
+                   plot->items[i].curve->fit.vertex_count;
+    if (!is_published(curve))
+        return rm_series_look(earlier);
+    if (!curve->fit.vertex_count)
+        return (struct rm_look){ RM_MUTED, RM_STROKE_NONE, RM_MARK_TRIANGLE };
+    return (struct rm_look){ plot->falls_only || index == 0 ? rm_series_look(earlier).colour
+                             : earlier                      ? RM_SKY - (earlier - 1) % RM_HUE_COUNT
+                                                            : RM_MUTED,
+                             RM_STROKE_DASHED, RM_MARK_RING };
 }
 
-void rm_add_curves(struct rm_document *doc, const struct rm_figure *figure,
-                   const struct rm_named_curve *curves, size_t count)
+const char *rm_absolute_obstacle(const struct rm_curve *curve, const struct rm_curve *first)
 {
-    struct span span = { NAN, NAN, 100 };
-    size_t own = 0, published = 0;
-    struct rm_sheet data;
-    struct rm_chart chart;
+    if (curve->unit == RM_RATE_RELATIVE)
+        return "its rates are relative, so it cannot be drawn with absolute rates";
+    return curve->unit == first->unit ? NULL
+                                      : "a bandwidth and a message rate cannot share an axis";
+}
 
-    if (count == 0)
-        return;
-    for (size_t i = 0; i < count; i++)
-        widen(&span, curves[i].curve);
-    /* This plot is about the falling part, so the rising part is cut off. */
-    span.low = fmax(span.low, span.high / 256);
-    chart = chart_over(figure, span, curves[0].curve);
-    chart.y.high -= 14;
-    chart.y.label = "Rate, as a share of each curve's own peak";
-    data = rm_sheet_make(DATA_COLUMNS);
-    for (size_t i = 0; i < count; i++) {
-        bool is_published = curves[i].curve->origin == RM_ORIGIN_PUBLISHED;
-        struct rm_look look = rm_series_look(is_published ? published++ : own++);
+/* A plot of relative rates keeps its shares. Any other leaves out the curves that do not fit. */
+static void keep_absolute(struct rm_document *doc, struct rm_curve_plot *plot)
+{
+    const struct rm_curve *first = plot->items[0].curve;
+    size_t kept = 0;
 
-        if (is_published)
-            look = (struct rm_look){ look.colour, RM_STROKE_DASHED, RM_MARK_RING };
-        draw_curve(&chart, &data, curves[i].name, curves[i].curve, look);
+    for (size_t i = 0; i < plot->count; i++) {
+        const char *obstacle = rm_absolute_obstacle(plot->items[i].curve, first);
+
+        if (obstacle)
+            rm_doc_aside(doc, "%s: %s.", plot->items[i].name, obstacle);
+        else
+            plot->items[kept++] = plot->items[i];
+        if (!kept) {
+            plot->absolute = false;
+            return;
+        }
     }
-    rm_doc_chart(doc, &chart, &data);
+    plot->count = kept;
+}
+
+void rm_add_curves(struct rm_document *doc, const char *name, const char *title,
+                   struct rm_curve_plot plot)
+{
+    if (plot.absolute)
+        keep_absolute(doc, &plot);
+
+    const struct rm_curve *first = plot.items[0].curve, *only = plot.falls_only ? NULL : first;
+    const char *origin = rm_origin_line(first->origin, first->conditions.software);
+    const struct rm_budget_point *job = plot.budget ? &plot.budget->at : NULL;
+    double job_qps = job && job->nodes > 0 && job->qps.active > 0 ? (double)job->qps.active : NAN;
+    struct drawing d = { doc };
+    bool mixed = false;
+
+    for (size_t i = 1; i < plot.count; i++) {
+        const struct rm_curve *curve = plot.items[i].curve;
+
+        bool differs = curve->origin != first->origin ||
+                       curve->conditions.software != first->conditions.software;
+
+        mixed |= differs;
+        if (!is_published(curve))
+            only = NULL;
+        if (differs && !is_published(curve))
+            origin = "Origin: mixed, as the legend says for each curve";
+    }
+    d.chart = rm_chart_make(name, title, origin);
+    d.data = rm_sheet_make("series|origin|qps|share_of_peak|rate|min|max|repeats|unit|conditions");
+    d.chart.height = 300;
+    set_x_axis(&d.chart, &plot, job_qps);
+    set_y_axis(&d, &plot, only);
+    for (size_t i = 0; i < plot.count; i++) {
+        rm_chart_legend(&d.chart, legend_of(&d, plot.items[i], mixed), look_of(&plot, i));
+        draw_curve(&d, plot.items[i], look_of(&plot, i), !plot.falls_only);
+        if (plot.items[i].marks_loss)
+            draw_loss(&d, plot.items[i].curve, job_qps);
+    }
+    if (only && only->fit.knee.qps > 0)
+        draw_knee(&d, only, job_qps > only->fit.knee.qps);
+    if (job && job_qps > 0)
+        draw_job(&d, first, plot.budget);
+    rm_doc_chart(doc, &d.chart, &d.data);
+    if (only)
+        add_point_table(doc, only);
 }

@@ -47,18 +47,40 @@ void rm_add_heat_map(struct rm_document *doc, const struct rm_figure *figure,
 /* The class that the heat map gives a port, by its index in the diagnosis. */
 const struct rm_legend_entry *rm_port_class(const struct rm_diagnosis *diagnosis, size_t port);
 
+struct rm_budget;
+struct rm_model;
+
+enum { RM_MOST_CURVES = 8 };
+
 struct rm_named_curve {
     const struct rm_curve *curve;
     const char *name;
+    bool marks_loss; /* at its last point */
 };
 
-struct rm_budget;
+/* Connection curves in one figure. All is borrowed. */
+struct rm_curve_plot {
+    struct rm_named_curve items[3 * RM_MOST_CURVES]; /* each may bring two published ones */
+    size_t count;
+    bool absolute;   /* rates, and not shares of each curve's peak */
+    bool falls_only; /* cuts off the rising part, and shows neither knee nor ranges */
+    const struct rm_budget *budget; /* of the job to mark on the first curve, or NULL */
+};
 
-/* One curve with its points, fit and knee. `published` and the job's `budget` may be NULL. */
-void rm_add_curve(struct rm_document *doc, const struct rm_figure *figure,
-                  const struct rm_curve *curve, const struct rm_curve *published,
-                  const struct rm_budget *budget);
+/*
+ * Takes one curve or more. If the others are all published, the first gets its knee and a table.
+ * With `absolute`, an aside names each curve that has an obstacle.
+ */
+void rm_add_curves(struct rm_document *doc, const char *name, const char *title,
+                   struct rm_curve_plot plot);
 
-/* Several curves, each as a share of its own peak. Published ones are dashed. */
-void rm_add_curves(struct rm_document *doc, const struct rm_figure *figure,
-                   const struct rm_named_curve *curves, size_t count);
+/* Why the curve cannot go on an axis of absolute rates that is made for `first`; or NULL. */
+const char *rm_absolute_obstacle(const struct rm_curve *curve, const struct rm_curve *first);
+
+/* The published curve of the most similar traffic, whatever the NIC. */
+const struct rm_curve *rm_nearest_published(const struct rm_model *published,
+                                            const struct rm_curve *curve);
+
+/* Adds that curve to the plot, once, with the other published points of its experiment. */
+void rm_plot_published(struct rm_document *doc, struct rm_curve_plot *plot,
+                       const struct rm_model *published, const struct rm_curve *curve);

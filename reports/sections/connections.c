@@ -1,36 +1,26 @@
 /* The msgrate probe: the connection curve, and the experiments that explain its knee. */
 #include "reports/sections/sections.h"
 
-enum { MOST_CURVES = 8 };
-
-/* The published curve of the most similar traffic, whatever the NIC. */
-static const struct rm_curve *nearest_published(const struct rm_model *published,
-                                                const struct rm_curve *curve)
-{
-    struct rm_conditions wanted = rm_conditions_blank();
-
-    wanted.direction = curve->conditions.direction ? curve->conditions.direction : "two-way";
-    wanted.poster = curve->conditions.poster;
-    wanted.size_bytes = curve->conditions.size_bytes;
-    wanted.burst = curve->conditions.burst;
-    return rm_model_nearest(published, &wanted, false);
-}
-
-void rm_add_curve_plot(struct rm_document *doc, const struct rm_curve *curve,
-                       const struct rm_budget *budget)
+void rm_add_curve_plot(struct rm_document *doc, const char *name, const struct rm_curve *curve,
+                       const struct rm_budget *budget, bool absolute)
 {
     struct rm_model *model = rm_model_published();
     bool is_own = curve->origin != RM_ORIGIN_PUBLISHED, software = curve->conditions.software;
-    const struct rm_curve *beside = is_own && !software ? nearest_published(model, curve) : NULL;
-    const struct rm_curve *published = is_own ? beside : curve;
-    struct rm_figure figure = {
-        .name = "connections",
-        .title = curve->unit == RM_RATE_BYTES_PER_S ? "Bandwidth against active connections"
-                                                    : "Message rate against active connections",
-        .origin = rm_origin_line(curve->origin, software),
-    };
+    const struct rm_curve *published = !is_own    ? curve
+                                       : software ? NULL
+                                                  : rm_nearest_published(model, curve);
+    struct rm_curve_plot plot = { { { curve, is_own ? "Samples and fit" : "Published" } },
+                                  1,
+                                  .absolute = absolute,
+                                  .budget = software ? NULL : budget };
 
-    rm_add_curve(doc, &figure, curve, beside, software ? NULL : budget);
+    if (is_own && published)
+        rm_plot_published(doc, &plot, model, curve);
+    rm_add_curves(
+        doc, name,
+        rm_join(doc, ", ", rm_curve_title(curve),
+                rm_text_equal(curve->conditions.poster, "gpu") ? "posted by a GPU" : NULL),
+        plot);
     if (published)
         rm_doc_aside(doc, "The published curve: %s",
                      rm_join(doc,
@@ -48,44 +38,41 @@ static void add_variants(struct rm_report *report)
 {
     const struct rm_model *model = report->model;
     struct rm_document *doc = report->doc;
-    struct rm_figure figure =
-        rm_run_figure(report, "variants", "The same sweep, with one thing changed", NULL, RM_SHARE);
-    struct rm_named_curve curves[MOST_CURVES];
-    size_t count = 0;
+    struct rm_curve_plot plot = { .absolute = report->style.absolute, .falls_only = true };
 
     for (const struct rm_curve *c = model->curves; c < model->curves + model->curve_count; c++)
-        if (!is_paper(c) && count < MOST_CURVES)
-            curves[count++] = (struct rm_named_curve){ c, rm_curve_name(doc, model, c) };
+        if (!is_paper(c) && plot.count < RM_MOST_CURVES)
+            plot.items[plot.count++] = (struct rm_named_curve){ c, rm_curve_name(doc, model, c) };
     rm_doc_subsection(doc, "The knee, explained");
     rm_doc_text(doc, "The knee depends on the traffic. A change that moves it or removes it shows "
                      "what causes it, and which jobs will meet it.");
-    rm_add_curves(doc, &figure, curves, count > 1 ? count : 0);
+    if (plot.count > 1)
+        rm_add_curves(doc, "variants", "The same sweep, with one thing changed", plot);
     rm_doc_folded_table(doc, "Table: each sweep's peak and knee", rm_curve_table(doc, model));
 }
 
 static void add_paper(struct rm_report *report)
 {
     struct rm_document *doc = report->doc;
-    struct rm_figure figure = rm_run_figure(
-        report, "paper", "The published host-verbs experiment, repeated", NULL, RM_SHARE);
     struct rm_model *model = rm_model_published();
-    struct rm_named_curve curves[MOST_CURVES];
-    size_t count = 0;
+    struct rm_curve_plot plot = { .absolute = report->style.absolute, .falls_only = true };
 
-    for (size_t i = 0; i < report->model->curve_count && count + 2 <= MOST_CURVES; i++) {
+    for (size_t i = 0; i < report->model->curve_count && plot.count + 2 <= RM_MOST_CURVES; i++) {
         const struct rm_curve *curve = &report->model->curves[i], *published;
         const char *direction = rm_or_empty(curve->conditions.direction);
 
         if (!is_paper(curve))
             continue;
-        curves[count++] = (struct rm_named_curve){ curve, rm_say(doc, "This run, %s", direction) };
-        published = nearest_published(model, curve);
+        plot.items[plot.count++] =
+            (struct rm_named_curve){ curve, rm_say(doc, "This run, %s", direction) };
+        published = rm_nearest_published(model, curve);
         if (published && rm_text_equal(published->conditions.direction, direction) &&
             rm_text_equal(published->conditions.poster, "cpu"))
-            curves[count++] =
+            plot.items[plot.count++] =
                 (struct rm_named_curve){ published, rm_say(doc, "Published, %s", direction) };
     }
-    rm_add_curves(doc, &figure, curves, count);
+    if (plot.count > 0)
+        rm_add_curves(doc, "paper", "The published host-verbs experiment, repeated", plot);
     rm_model_destroy(model);
 }
 
@@ -107,6 +94,33 @@ static void add_unfitted(struct rm_report *report)
     rm_add_lines(report->doc, &figure, "Active QPs on one NIC", &rates);
 }
 
+/* The GPU-posted curve that judged the job, or else the first; NULL if there is none. */
+static const struct rm_curve *gpu_curve(const struct rm_model *model, const struct rm_curve *judge)
+{
+    const struct rm_curve *found = NULL;
+
+    for (const struct rm_curve *c = model->curves; c < model->curves + model->curve_count; c++)
+        if (rm_text_equal(c->conditions.poster, "gpu") &&
+            !rm_text_equal(c->conditions.variant, RM_VARIANT_IDLE) && (!found || c == judge))
+            found = c;
+    return found;
+}
+
+/* The curve's finding and its figure, with the job of `budget`, which may be NULL. */
+static void add_curve(struct rm_report *report, const char *name, const struct rm_curve *curve,
+                      const struct rm_budget *budget)
+{
+    struct rm_document *doc = report->doc;
+
+    rm_add_curve_facts(doc, curve);
+    if (curve->sets_budget && budget && budget->summary)
+        rm_doc_field(doc, "Job:", "%s on %s: %s. %s", budget->job,
+                     rm_counted(doc, budget->at.nodes, "node"),
+                     rm_budget_verdict_names[budget->at.verdict], budget->summary);
+    rm_add_curve_plot(doc, name, curve, report->style.no_job ? NULL : budget,
+                      report->style.absolute);
+}
+
 void rm_section_connections(struct rm_report *report)
 {
     const struct rm_curve *curve = rm_main_curve(report->model);
@@ -118,17 +132,23 @@ void rm_section_connections(struct rm_report *report)
             add_unfitted(report);
         return;
     }
+
+    const struct rm_curve *judge = budget ? rm_plan_curve(report->plan, NULL) : NULL;
+    const struct rm_curve *gpu = gpu_curve(report->model, judge);
+
     rm_doc_section(doc, "Connections");
     rm_doc_text(doc,
                 "A NIC can slow down when many queue pairs (QPs) carry traffic at once. The knee "
                 "is the largest count that keeps %.0f%% of the peak rate.",
                 100 * RM_KNEE_KEEPS);
-    rm_add_main_curve(doc, report->model);
-    if (curve->sets_budget && budget && budget->summary)
-        rm_doc_field(doc, "Job:", "%s on %s: %s. %s", budget->job,
-                     rm_counted(doc, budget->at.nodes, "node"),
-                     rm_budget_verdict_names[budget->at.verdict], budget->summary);
-    rm_add_curve_plot(doc, curve, budget);
+    add_curve(report, "connections", curve, gpu && gpu == judge && gpu != curve ? NULL : budget);
+    if (gpu && gpu != curve) {
+        rm_doc_subsection(doc, rm_join(doc, ": ", "Posted by a GPU", rm_experimental_mark(gpu)));
+        rm_doc_text(doc, "DeepEP, NVSHMEM's IBGDA and NCCL's GIN send this way.%s",
+                    rm_experimental_mark(gpu) ? " railmap's kernel keeps its queues in host memory."
+                                              : "");
+        add_curve(report, "gpu-posted", gpu, gpu == judge ? budget : NULL);
+    }
     if (report->model->curve_count > 1)
         add_variants(report);
     rm_add_conclusions(report, RM_PROBE_MSGRATE, NULL);

@@ -60,6 +60,38 @@ void rm_section_omissions(struct rm_report *report)
     rm_names_clear(&skipped);
 }
 
+/* How the probe's samples were posted, with the count of each way; NULL if none of them says. */
+static const char *posting_text(struct rm_report *report, const char *probe)
+{
+    static const char *const ways[] = {
+        "list", "calls", "direct", "gpu", "gpu-cpu-doorbell", NULL
+    };
+    static const char *const meanings[] = {
+        "through ibv_post_send",
+        "through the ibv_wr calls",
+        "by a CPU that wrote mlx5 requests directly",
+        "by a GPU that rang the doorbell itself, which is experimental",
+        "by a GPU for which a CPU thread rang the doorbell, which is experimental",
+    };
+    struct rm_document *doc = report->doc;
+    struct rm_bins used = { 0 };
+    const char *text = NULL;
+
+    RM_EACH_SAMPLE (s, report, probe)
+        if (s->posting)
+            rm_bins_add(&used, s, 1, "%s", s->posting);
+    for (size_t i = 0; i < RM_MIN(used.count, MOST_ROWS); i++) {
+        const char *name = used.items[i].first->posting;
+        int way = rm_text_choice(name, ways);
+
+        text = rm_say(doc, "%s %s %s (%s)", text ? rm_say(doc, "%s;", text) : "Posted:",
+                      rm_counted(doc, used.items[i].values.count, "sample"),
+                      way < 0 ? "in another way" : meanings[way], name);
+    }
+    rm_bins_clear(&used);
+    return text ? rm_say(doc, "%s.", text) : NULL;
+}
+
 static void add_method(struct rm_report *report, const char *probe)
 {
     struct rm_document *doc = report->doc;
@@ -80,7 +112,8 @@ static void add_method(struct rm_report *report, const char *probe)
                       tools.count
                           ? rm_join_all(doc, ", ", (const char *const *)tools.items, tools.count)
                           : "a table");
-    rm_doc_item(doc, rm_say(doc, "%s (%s):", probe, rm_counted(doc, count, "sample")), "%s", text);
+    rm_doc_item(doc, rm_say(doc, "%s (%s):", probe, rm_counted(doc, count, "sample")), "%s",
+                rm_join(doc, " ", text, posting_text(report, probe)));
     rm_names_clear(&tools);
 }
 
@@ -188,7 +221,9 @@ void rm_section_method(struct rm_report *report)
     RM_DOC(doc, CODE, .code = command);
     rm_doc_text(doc, "This writes the report again from the run's samples:");
     RM_DOC(doc, CODE,
-           .code = rm_say(doc, "railmap report %s",
-                          rm_shell_word(doc, run->folder ? run->folder : "RUN")));
+           .code = rm_say(doc, "railmap report %s%s%s",
+                          rm_shell_word(doc, run->folder ? run->folder : "RUN"),
+                          report->style.absolute ? " --absolute" : "",
+                          report->style.no_job ? " --no-job" : ""));
     rm_names_clear(&probes);
 }

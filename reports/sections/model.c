@@ -21,15 +21,15 @@ void rm_add_knee_tile(struct rm_document *doc, const struct rm_curve *curve)
     if (curve)
         rm_doc_tile(doc, "Knee (active QPs)",
                     curve->fit.knee.qps < 0 ? "none" : rm_show_count(curve->fit.knee.qps).text,
-                    "%s%s", bracket_text(doc, &curve->fit),
+                    "%s%s",
+                    rm_join(doc, ", ", bracket_text(doc, &curve->fit), rm_experimental_mark(curve)),
                     curve->origin == RM_ORIGIN_PUBLISHED ? ", published"
                     : curve->sets_budget                 ? ""
                                                          : "; sets no budget");
 }
 
-void rm_add_main_curve(struct rm_document *doc, const struct rm_model *model)
+void rm_add_curve_facts(struct rm_document *doc, const struct rm_curve *curve)
 {
-    const struct rm_curve *curve = model->curves;
     const struct rm_fit *fit = &curve->fit;
 
     RM_DOC(doc, TEXT, .text = rm_own(doc, rm_curve_finding(curve)));
@@ -90,7 +90,8 @@ struct rm_sheet rm_curve_table(struct rm_document *doc, const struct rm_model *m
             fit->knee.qps < 0 ? "none" : rm_show_count(fit->knee.qps).text, bracket_text(doc, fit),
             rm_say(doc, "%s at %s", rm_show_share(rm_fit_rate(fit, last) / fit->peak_rate).text,
                    rm_show_count(last).text),
-            curve->sets_budget ? NULL : "sets no budget");
+            rm_join(doc, ", ", rm_experimental_mark(curve),
+                    curve->sets_budget ? NULL : "sets no budget"));
     }
     return table;
 }
@@ -209,7 +210,7 @@ void rm_section_groups(struct rm_report *report)
 void rm_add_model(struct rm_document *doc, const struct rm_model *model)
 {
     if (model->curve_count > 0)
-        rm_add_main_curve(doc, model);
+        rm_add_curve_facts(doc, model->curves);
     else
         rm_doc_text(doc,
                     "No connection curve: that takes a sweep over %d or more QP counts, as "

@@ -64,7 +64,7 @@ static void add_budget_section(struct rm_document *doc, const struct rm_plan *pl
 {
     rm_doc_section(doc, "QP budget");
     if (curve && !doc->brief)
-        rm_add_curve_plot(doc, curve, plan->budget);
+        rm_add_curve_plot(doc, "connections", curve, plan->budget, false);
     rm_add_budget(doc, plan);
 }
 

@@ -17,6 +17,7 @@ struct rm_report {
     const struct rm_diagnosis *diagnosis;
     const struct rm_model *model;
     const struct rm_plan *plan;
+    struct rm_report_style style;
     struct rm_names concluded; /* the probes whose conclusions a section has listed */
 };
 
@@ -67,13 +68,13 @@ struct rm_figure rm_run_figure(struct rm_report *report, const char *name, const
 /* The model's first curve, or NULL. Accepts NULL. */
 const struct rm_curve *rm_main_curve(const struct rm_model *model);
 
-void rm_add_main_curve(struct rm_document *doc, const struct rm_model *model);
+void rm_add_curve_facts(struct rm_document *doc, const struct rm_curve *curve);
 void rm_add_knee_tile(struct rm_document *doc, const struct rm_curve *curve); /* accepts NULL */
 void rm_add_penalties(struct rm_document *doc, const struct rm_model *model);
 
 /* Plots the curve over the nearest published one, with the job of `budget`, which may be NULL. */
-void rm_add_curve_plot(struct rm_document *doc, const struct rm_curve *curve,
-                       const struct rm_budget *budget);
+void rm_add_curve_plot(struct rm_document *doc, const char *name, const struct rm_curve *curve,
+                       const struct rm_budget *budget, bool absolute);
 
 /* How the curve's conditions differ from those of the model's main curve. */
 const char *rm_curve_name(struct rm_document *doc, const struct rm_model *model,

@@ -120,6 +120,12 @@ static bool read_row(struct rm_batch *batch, const struct rm_table *table, size_
 
 bool rm_rate_table_read(struct rm_batch *batch, struct rm_error *err)
 {
+    /* Its rows mix points, fitted lines and origins, and would all pass for imported repeats. */
+    if (rm_text_starts(batch->input->text, "series,origin,qps,share_of_peak,"))
+        return rm_reject(
+            err, "%s is a figure's data, and not a sweep: give the run that it was drawn from",
+            batch->input->name);
+
     struct rm_table table = { 0 };
     bool read = rm_table_read(&table, batch->input, columns, err);
 

@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 from browser import AVAILABLE, Browser, Served, serving
 from harness import BIN, CAMPAIGN, FIXTURES, ask, run
+from written_runs import sweep, write_run
 
 pytestmark = [
     pytest.mark.skipif(not AVAILABLE, reason="Chromium, its driver or selenium is not installed"),
@@ -89,6 +90,17 @@ def test_placement_by_keyboard_shows_the_clis_rank(page: Browser, ui: Served) ->
     assert page.text("#rank-nics") == "mlx5_ib5" and page.text("#rank-cpus") == rank["cpus"]
     assert page.text("#rank-env").splitlines() == [f"{k}={v}" for k, v in rank["env"].items()]
     assert page.find(".route.chosen").get_attribute("data-rank") == "5"
+
+
+@pytest.mark.parametrize("poster", ["cpu", "gpu"])
+def test_a_gpu_posted_curve_is_experimental(page: Browser, tmp_path: Path, poster: str) -> None:
+    run("railmap", "fit", write_run(tmp_path / "run", sweep(500, poster=poster)), "-o", tmp_path)
+    with serving("--topo", "azure-ndv5", "--model", tmp_path, "--stack", "nvshmem",
+                 "--env", f"NVSHMEM_IB_ENABLE_IBGDA={int(poster == 'gpu')}") as served:
+        page.open(served.address)
+        page.click("#tab-budget")
+        assert "Origin: measured" in page.text("#curve")
+        assert ("experimental" in page.text("#curve")) == (poster == "gpu")
 
 
 def test_the_tabs_work_by_keyboard(page: Browser, ui: Served) -> None:

@@ -118,7 +118,8 @@ const budget = {
   redraw() {
     if (!this.view) return;
     const { curve, plan } = this.view;
-    fill(byId("curve"), curve && [drawCurve(curve, plan.budget), aside(`${curve.origin}.`)]);
+    fill(byId("curve"), curve && [drawCurve(curve, plan.budget),
+      aside(`${curve.origin}.${curve.mark ? ` This GPU-posted curve is ${curve.mark}.` : ""}`)]);
   },
 
   show(view) {
