@@ -127,8 +127,8 @@ static void read_settings(struct rm_batch *batch, struct rm_stream *stream, cons
 
 static void read_column(struct rm_stream *stream, size_t word, const char *name)
 {
-    /* A spreadsheet may have saved 99.9% as 99,9%. */
-    const char *const percentiles[] = { "t_typical", "99%", strchr(name, ',') ? "99,9%" : "99.9%" };
+    /* A spreadsheet may have saved 99.9% as 99,9%, and a header's commas become spaces. */
+    const char *const percentiles[] = { "t_typical", "99%", strchr(name, '.') ? "99.9%" : "99 9%" };
 
     for (size_t i = 0; i < RM_COUNT(percentiles); i++)
         if (strcasestr(name, percentiles[i]))
