@@ -10,6 +10,7 @@ struct rm_catalog_entry {
     bool finds_faults;     /* later probes avoid the hosts that it did not find healthy */
     bool starts_early;     /* it lists all of its steps at once, so spare host pairs can run them */
     bool rehearsal_only;   /* on real hosts it needs a launch of its own */
+    const struct rm_probe *options_of; /* an earlier probe, whose options it gets; or NULL */
 };
 
 enum {

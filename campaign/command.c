@@ -132,6 +132,9 @@ void rm_measure_command_init(struct rm_measure_command *command,
 void *rm_probe_options(const struct rm_measure_command *command, struct rm_measure_options *options,
                        const struct rm_catalog_entry *entry)
 {
+    for (const struct rm_probe *owner = entry->options_of; owner && entry->probe != owner;)
+        entry--;
+
     void *values = (char *)options + options_offset(entry);
 
     if (command->alone != entry)

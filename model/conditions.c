@@ -11,19 +11,13 @@
 #define CONDITION(member, kind) RM_FIELD(struct rm_conditions, member, kind)
 
 const struct rm_field rm_conditions_fields[] = {
-    CONDITION(nic, TEXT),
-    CONDITION(firmware, TEXT),
-    CONDITION(direction, TEXT),
-    CONDITION(op, TEXT),
-    CONDITION(poster, TEXT),
-    CONDITION(memory, TEXT),
-    CONDITION(variant, TEXT),
-    CONDITION(tool, TEXT),
-    CONDITION(size_bytes, COUNT),
-    CONDITION(burst, INT),
-    CONDITION(loopback, BOOL),
-    CONDITION(software, BOOL),
-    { 0 },
+    CONDITION(nic, TEXT),          CONDITION(firmware, TEXT),
+    CONDITION(direction, TEXT),    CONDITION(op, TEXT),
+    CONDITION(poster, TEXT),       CONDITION(memory, TEXT),
+    CONDITION(variant, TEXT),      CONDITION(tool, TEXT),
+    CONDITION(size_bytes, COUNT),  CONDITION(burst, INT),
+    CONDITION(loopback, BOOL),     CONDITION(software, BOOL),
+    CONDITION(experimental, BOOL), { 0 },
 };
 
 struct rm_conditions rm_conditions_blank(void)
@@ -128,6 +122,8 @@ const struct rm_curve *rm_model_nearest(const struct rm_model *model,
         if (is_side_experiment(variant) ? !rm_text_equal(variant, wanted->variant)
                                         : for_budget && !curve->sets_budget)
             continue;
+        if (for_budget && curve->conditions.experimental && !rm_text_equal(wanted->poster, "gpu"))
+            continue;
         if (cost < least) {
             least = cost;
             nearest = curve;
@@ -188,7 +184,8 @@ char *rm_conditions_text(const struct rm_conditions *conditions)
     } marks[] = {
         { rm_text_equal(conditions->memory, "gpu"), "GPU memory" },
         { rm_text_equal(conditions->poster, "cpu"), "posted by a CPU" },
-        { rm_text_equal(conditions->poster, "gpu"), "posted by a GPU" },
+        { rm_text_equal(conditions->poster, "gpu"),
+          conditions->experimental ? "posted by a GPU (experimental)" : "posted by a GPU" },
         { conditions->loopback, "loopback" },
         { conditions->software, "software RDMA" },
         { conditions->tool, conditions->tool },

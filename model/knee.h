@@ -21,13 +21,20 @@ int rm_fit_next_qps(const struct rm_fit *fit, double share);
 /* A port below this share of the usual level has another limit, and so another curve. */
 #define RM_SLOW_LEVEL 0.75
 
+/* Where a reading came from. A port has a number for each way in which it posted. */
+struct rm_source {
+    int port;
+    const char *posting;
+};
+
 /*
  * Scales usable readings so that every port is at the usual level, because ports' differences
- * would look like noise or a step. `ports` numbers each reading's. The rates of slow ports become
- * NaN. Returns each port's level as a share of the usual one, which the caller frees.
+ * would look like noise or a step. The rates of slow ports become NaN. So do those of a way of
+ * posting that has no count in common with the commonest way, whose level is given as 0. Returns
+ * each port's level as a share of the usual one, which the caller frees.
  */
-double *rm_level_readings(struct rm_reading *readings, const int *ports, size_t count,
-                          size_t port_count);
+double *rm_level_readings(struct rm_reading *readings, const struct rm_source *sources,
+                          size_t count, size_t port_count);
 
 /* Accepts a zeroed fit. */
 void rm_fit_clear(struct rm_fit *fit);

@@ -26,7 +26,11 @@ struct rm_conditions {
     int64_t size_bytes;
     int burst;
     bool loopback, software;
+    bool experimental; /* railmap's own GPU kernel posted */
 };
+
+/* The start of a message about such a curve. */
+#define RM_GPU_POSTED "GPU-posted (experimental): "
 
 /* Conditions with everything unknown. */
 struct rm_conditions rm_conditions_blank(void);
@@ -38,6 +42,15 @@ char *rm_conditions_text(const struct rm_conditions *conditions);
 
 enum rm_rate_unit { RM_RATE_RELATIVE, RM_RATE_MSGS_PER_S, RM_RATE_BYTES_PER_S };
 
+/* What measuring past the knee with other threads showed. */
+enum rm_knee_owner { RM_KNEE_UNCHECKED, RM_KNEE_NIC, RM_KNEE_LOOP, RM_KNEE_UNCONFIRMED };
+
+/* By owner; zeroed where there is no doubt. `ending` goes before the full stop of a finding. */
+extern const struct rm_knee_doubt {
+    enum rm_finding_id id;
+    const char *warning, *ending;
+} rm_knee_doubts[];
+
 /* A NIC's rate against its active QP count. */
 struct rm_curve {
     struct rm_conditions conditions;
@@ -47,6 +60,7 @@ struct rm_curve {
     double peak_msgs_per_s;  /* to compare with the link's limit */
     double link_bytes_per_s; /* of the port that it was measured on */
     int nic_count;           /* ports whose sweeps it pools */
+    enum rm_knee_owner knee_owner;
     bool cpu_limited;
     bool disturbed; /* its repeats disagree, as under other traffic; not stored */
     bool sets_budget;
@@ -146,7 +160,8 @@ void rm_model_destroy(struct rm_model *model);
 
 /*
  * The curve nearest to `wanted`, whose unknown fields match anything; NULL if there is none. With
- * `for_budget`, it considers only curves that set a budget. Borrowed.
+ * `for_budget`, it considers only curves that set a budget, and an experimental one only for its
+ * own poster. Borrowed.
  */
 const struct rm_curve *rm_model_nearest(const struct rm_model *model,
                                         const struct rm_conditions *wanted, bool for_budget);

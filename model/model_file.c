@@ -9,6 +9,7 @@
 enum { VERSION = 1 };
 
 static const char *const unit_names[] = { "relative", "msgs_per_s", "bytes_per_s", NULL };
+static const char *const owner_names[] = { "unchecked", "nic", "loop", "unconfirmed", NULL };
 
 static const struct rm_field model_fields[] = {
     RM_ENUM_FIELD(struct rm_model, origin, rm_origin_names),
@@ -22,6 +23,7 @@ static const struct rm_field model_fields[] = {
 static const struct rm_field curve_fields[] = {
     RM_ENUM_FIELD(struct rm_curve, origin, rm_origin_names),
     RM_FIELD(struct rm_curve, source, TEXT),
+    RM_ENUM_FIELD(struct rm_curve, knee_owner, owner_names),
     RM_FIELD(struct rm_curve, sets_budget, BOOL),
     RM_FIELD(struct rm_curve, caveat, TEXT),
     RM_FIELD(struct rm_curve, cpu_limited, BOOL),

@@ -120,6 +120,6 @@ char *rm_curve_finding(const struct rm_curve *curve)
         rm_buffer_printf(&text, "); at %s, %.0f%% of the peak rate remains",
                          rm_show_count(last).text, 100 * share_at(fit, last));
     }
-    rm_buffer_add(&text, ".");
+    rm_buffer_printf(&text, "%s.", rm_or_empty(rm_knee_doubts[curve->knee_owner].ending));
     return rm_buffer_take(&text);
 }

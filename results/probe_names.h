@@ -6,6 +6,7 @@
 
 #define RM_PROBE_PAIRS "pairs"
 #define RM_PROBE_MSGRATE "msgrate"
+#define RM_PROBE_GPURATE "gpurate" /* msgrate's sweep, posted by a GPU */
 #define RM_PROBE_BANDWIDTH "bandwidth"
 #define RM_PROBE_NUMA "numa"
 #define RM_PROBE_RAILS "rails"
@@ -36,6 +37,7 @@
 #define RM_VARIANT_PAPER "paper"
 #define RM_VARIANT_PEERS "peers"
 #define RM_VARIANT_FEW_QPS "few-qps"
+#define RM_VARIANT_KNEE_CHECK "knee-check"
 
 /* Variants of numa. */
 #define RM_VARIANT_NEAR "near"

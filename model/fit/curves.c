@@ -1,6 +1,7 @@
 /* Sorts the sweeps' samples by their conditions, and fits a curve to each set. */
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
@@ -16,8 +17,12 @@ enum { LEAST_DISTURBED_BYTES = 64 };
 struct sweep {
     struct rm_curve curve;
     struct rm_reading *readings;
-    int *ports; /* of each reading, as an index into `port_names` */
-    size_t count, port_count, cpu_limited, order;
+    struct rm_source *sources; /* of each reading; a port is an index into `port_names` */
+    struct rm_knee_check *checks;
+    size_t count, source_count, check_count, cpu_limited, order;
+    const struct rm_run *run; /* of the last reading */
+    int threads;              /* the most in that run */
+    bool checkable; /* it is from a release that checks knees: those say how they posted */
     struct rm_names port_names;
     bool asked_for; /* it has msgrate samples, so too few points deserve a warning */
 };
@@ -60,6 +65,7 @@ static struct sweep *sweep_for(struct sorter *sorter, struct rm_sample sample,
     sample.nic = nic ? nic->model : NULL;
     sample.poster = sample.poster || from_table ? sample.poster : "cpu";
     sample.memory = rm_memory_kind(sample.memory);
+    sample.variant = rm_text_equal(sample.variant, RM_VARIANT_KNEE_CHECK) ? NULL : sample.variant;
 
     char *identity = rm_sample_identity(&sample, RM_IDENTITY_CURVE);
     size_t index =
@@ -73,6 +79,9 @@ static struct sweep *sweep_for(struct sorter *sorter, struct rm_sample sample,
         rm_fields_read(fields, &curve.conditions, rm_conditions_fields, &sorter->model->strings,
                        NULL);
         curve.conditions.firmware = rm_names_keep(&sorter->model->strings, firmware);
+        curve.conditions.experimental =
+            rm_text_equal(sample.poster, "gpu") &&
+            (sample.origin == RM_ORIGIN_MEASURED || sample.origin == RM_ORIGIN_SIMULATED);
         *RM_APPEND(sorter->sweeps, sorter->sweep_count) = (struct sweep){ curve, .order = index };
         json_decref(fields);
     }
@@ -83,7 +92,8 @@ static struct sweep *sweep_for(struct sorter *sorter, struct rm_sample sample,
 static void add_sample(struct sorter *sorter, const struct rm_run *run,
                        const struct rm_sample *sample)
 {
-    bool asked_for = rm_text_equal(sample->probe, RM_PROBE_MSGRATE);
+    bool asked_for = rm_text_equal(sample->probe, RM_PROBE_MSGRATE) ||
+                     rm_text_equal(sample->probe, RM_PROBE_GPURATE);
     bool idle = rm_text_equal(sample->variant, RM_VARIANT_IDLE);
     enum rm_rate_unit unit;
     /* Zero idle QPs count as one, because the fit takes the count's logarithm. */
@@ -95,14 +105,28 @@ static void add_sample(struct sorter *sorter, const struct rm_run *run,
 
     const struct rm_nic *nic = nic_of(sorter, run, sample);
     struct sweep *sweep = sweep_for(sorter, *sample, nic, unit);
+    char *port = rm_format("%s\n%s\n%s", rm_or_empty(sample->host), rm_or_empty(sample->nic),
+                           rm_or_empty(sample->posting));
 
-    if (nic && nic->gbps > 0)
-        sweep->curve.link_bytes_per_s = fmax(sweep->curve.link_bytes_per_s, nic->gbps * 1e9 / 8);
-    sweep->asked_for |= asked_for;
-    sweep->cpu_limited += sample->cpu_limited;
-    *RM_APPEND(sweep->readings, sweep->count) = reading;
-    *RM_APPEND(sweep->ports, sweep->port_count) = rm_names_addf(
-        &sweep->port_names, "%s\n%s", rm_or_empty(sample->host), rm_or_empty(sample->nic));
+    if (rm_text_equal(sample->variant, RM_VARIANT_KNEE_CHECK)) {
+        *RM_APPEND(sweep->checks, sweep->check_count) =
+            (struct rm_knee_check){ reading, rm_names_find(&sweep->port_names, port),
+                                    RM_MAX(sample->threads, 0) -
+                                        RM_MIN(sweep->threads, sample->qps) };
+    } else {
+        if (nic && nic->gbps > 0)
+            sweep->curve.link_bytes_per_s =
+                fmax(sweep->curve.link_bytes_per_s, nic->gbps * 1e9 / 8);
+        sweep->asked_for |= asked_for;
+        sweep->checkable |= sample->posting && !sample->software;
+        sweep->cpu_limited += sample->cpu_limited;
+        sweep->threads = RM_MAX(sweep->run == run ? sweep->threads : 0, sample->threads);
+        sweep->run = run;
+        *RM_APPEND(sweep->readings, sweep->count) = reading;
+        *RM_APPEND(sweep->sources, sweep->source_count) =
+            (struct rm_source){ rm_names_add(&sweep->port_names, port), sample->posting };
+    }
+    free(port);
 }
 
 static bool is_disturbed(const struct sweep *sweep)
@@ -120,7 +144,22 @@ static bool is_disturbed(const struct sweep *sweep)
     return disturbed;
 }
 
-static void judge_use(struct rm_model *model, struct rm_curve *curve)
+/* Whether a sweep with the same NIC and poster has a knee of that owner. */
+static bool like_has(const struct sorter *sorter, const struct rm_curve *curve,
+                     enum rm_knee_owner owner)
+{
+    for (size_t i = 0; i < sorter->sweep_count; i++) {
+        const struct rm_curve *other = &sorter->sweeps[i].curve;
+
+        if (other->knee_owner == owner &&
+            rm_text_equal(other->conditions.nic, curve->conditions.nic) &&
+            rm_text_equal(other->conditions.poster, curve->conditions.poster))
+            return true;
+    }
+    return false;
+}
+
+static void judge_use(const struct sorter *sorter, struct rm_curve *curve)
 {
     const struct rm_conditions *conditions = &curve->conditions;
     const struct {
@@ -134,6 +173,7 @@ static void judge_use(struct rm_model *model, struct rm_curve *curve)
           "perftest's own loop slows as its QPs grow in number, which bends the curve, so it sets "
           "no budget.",
           RM_ID_PERFTEST_LOOP },
+        { curve->knee_owner == RM_KNEE_LOOP, rm_knee_doubts[RM_KNEE_LOOP].warning },
         { conditions->loopback,
           "In loopback one NIC is both ends of every QP and no cable is crossed, so this curve "
           "sets no budget.",
@@ -143,24 +183,35 @@ static void judge_use(struct rm_model *model, struct rm_curve *curve)
           "the NIC's and sets no budget." },
         { rm_text_equal(conditions->variant, RM_VARIANT_IDLE),
           "This curve varies the idle QPs, and a budget counts the active ones." },
+        { curve->knee_owner != RM_KNEE_NIC && like_has(sorter, curve, RM_KNEE_LOOP),
+          "The posting loop may have drawn another sweep's knee, so this curve sets no budget." },
     };
 
     for (size_t i = 0; i < RM_COUNT(caveats) && !curve->caveat; i++) {
         curve->caveat = caveats[i].holds ? caveats[i].caveat : NULL;
         if (curve->caveat && caveats[i].warning)
-            rm_warn(&model->warnings, caveats[i].warning, "%s", curve->caveat);
+            rm_warn(&sorter->model->warnings, caveats[i].warning, "%s", curve->caveat);
     }
     curve->sets_budget = !curve->caveat;
 }
 
-static void warn_of_doubts(struct rm_model *model, const struct rm_curve *curve, const char *name)
+static void warn_of_doubts(struct rm_model *model, const struct rm_curve *curve)
 {
+    char *name = rm_conditions_text(&curve->conditions);
+    const char *label = curve->conditions.experimental ? RM_GPU_POSTED : "";
+    const struct rm_knee_doubt *doubt = &rm_knee_doubts[curve->knee_owner];
     const struct rm_fit *fit = &curve->fit;
     const struct rm_point *last = &fit->points[fit->point_count - 1];
 
+    if (doubt->id)
+        rm_warn(&model->warnings, doubt->id, "%s%s", label, doubt->warning);
+    if (curve->conditions.experimental)
+        rm_warn(&model->warnings, RM_ID_GPU_POSTER_EXPERIMENTAL,
+                "The GPU-posted curve is experimental: its kernel is untested on real NICs.");
     if (curve->cpu_limited) {
         rm_warn(&model->warnings, RM_ID_CPU_LIMITED,
-                "The CPU limited the rate, so the NIC may lose more than the curve shows.");
+                "%sThe CPU limited the rate, so the NIC may lose more than the curve shows.",
+                label);
     }
     if (fit->misfit > POOR_MISFIT) {
         rm_warn(&model->warnings, RM_ID_POOR_FIT,
@@ -172,6 +223,23 @@ static void warn_of_doubts(struct rm_model *model, const struct rm_curve *curve,
                 "The knee rests on a single reading, at %s QPs (%s).",
                 rm_show_count(last->qps).text, name);
     }
+    free(name);
+}
+
+/* A port that posted in two ways counts once. */
+static int count_ports(const struct rm_names *names, const double *levels)
+{
+    struct rm_names ports = { 0 };
+
+    for (size_t i = 0; i < names->count; i++)
+        if (levels[i] >= RM_SLOW_LEVEL)
+            rm_names_addf(&ports, "%.*s", (int)(strrchr(names->items[i], '\n') - names->items[i]),
+                          names->items[i]);
+
+    int count = (int)ports.count;
+
+    rm_names_clear(&ports);
+    return count;
 }
 
 static void fit_sweep(struct rm_model *model, struct sweep *sweep)
@@ -180,16 +248,16 @@ static void fit_sweep(struct rm_model *model, struct sweep *sweep)
     char *name = rm_conditions_text(&curve->conditions);
     struct rm_error why = { 0 };
     double *levels =
-        rm_level_readings(sweep->readings, sweep->ports, sweep->count, sweep->port_names.count);
+        rm_level_readings(sweep->readings, sweep->sources, sweep->count, sweep->port_names.count);
 
     if (rm_fit_readings(&curve->fit, sweep->readings, sweep->count, &why)) {
         curve->peak_msgs_per_s = curve->unit == RM_RATE_MSGS_PER_S ? curve->fit.peak_rate : NAN;
-        for (size_t i = 0; i < sweep->port_names.count; i++)
-            curve->nic_count += levels[i] >= RM_SLOW_LEVEL;
+        curve->nic_count = count_ports(&sweep->port_names, levels);
         curve->disturbed = is_disturbed(sweep);
         curve->cpu_limited = 2 * sweep->cpu_limited > sweep->count;
-        judge_use(model, curve);
-        warn_of_doubts(model, curve, name);
+        if (curve->fit.knee.qps > 0 && sweep->check_count)
+            curve->knee_owner =
+                rm_knee_owner(&curve->fit, sweep->checks, sweep->check_count, levels);
     } else if (sweep->asked_for && !curve->conditions.variant) {
         rm_warn(&model->warnings, RM_ID_TOO_FEW_POINTS, "A sweep (%s) has %s.", name, why.text);
     }
@@ -197,7 +265,20 @@ static void fit_sweep(struct rm_model *model, struct sweep *sweep)
     free(name);
 }
 
-/* The main sweep is the earliest with no variant that sets a budget and is two-way. */
+/* Only a main sweep is checked. The experiments beside it rely on that check, if there was one. */
+static void judge_sweep(const struct sorter *sorter, struct sweep *sweep)
+{
+    struct rm_curve *curve = &sweep->curve;
+
+    if (sweep->checkable && curve->fit.knee.qps > 0 && !curve->conditions.variant &&
+        !curve->knee_owner && !like_has(sorter, curve, RM_KNEE_NIC) &&
+        !like_has(sorter, curve, RM_KNEE_LOOP))
+        curve->knee_owner = RM_KNEE_UNCONFIRMED;
+    judge_use(sorter, curve);
+    warn_of_doubts(sorter->model, curve);
+}
+
+/* The main sweep is the earliest of a CPU with no variant that sets a budget and is two-way. */
 static int main_sweep_first(const void *a, const void *b)
 {
     const struct sweep *sweeps[] = { a, b };
@@ -206,8 +287,8 @@ static int main_sweep_first(const void *a, const void *b)
     for (size_t i = 0; i < 2; i++) {
         const struct rm_curve *curve = &sweeps[i]->curve;
 
-        marks[i] = 4 * !curve->conditions.variant + 2 * curve->sets_budget +
-                   rm_text_equal(curve->conditions.direction, "two-way");
+        marks[i] = 8 * !curve->conditions.experimental + 4 * !curve->conditions.variant +
+                   2 * curve->sets_budget + rm_text_equal(curve->conditions.direction, "two-way");
     }
     if (marks[0] != marks[1])
         return marks[1] - marks[0];
@@ -230,6 +311,9 @@ bool rm_fit_curves(struct rm_model *model, const struct rm_run *const *runs, siz
 
     for (size_t i = 0; i < sorter.sweep_count && bounded; i++)
         fit_sweep(model, &sorter.sweeps[i]);
+    for (size_t i = 0; i < sorter.sweep_count; i++)
+        if (sorter.sweeps[i].curve.fit.point_count)
+            judge_sweep(&sorter, &sorter.sweeps[i]);
     rm_sort(sorter.sweeps, sorter.sweep_count, sizeof(*sorter.sweeps), main_sweep_first);
     for (size_t i = 0; i < sorter.sweep_count; i++) {
         struct sweep *sweep = &sorter.sweeps[i];
@@ -237,7 +321,8 @@ bool rm_fit_curves(struct rm_model *model, const struct rm_run *const *runs, siz
         if (sweep->curve.fit.point_count)
             *RM_APPEND(model->curves, model->curve_count) = sweep->curve;
         free(sweep->readings);
-        free(sweep->ports);
+        free(sweep->sources);
+        free(sweep->checks);
         rm_names_clear(&sweep->port_names);
     }
     rm_run_machines_clear(&sorter.machines);

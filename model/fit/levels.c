@@ -4,6 +4,8 @@
 
 #include "base/alloc.h"
 #include "base/stats.h"
+#include "base/text.h"
+#include "base/units.h"
 #include "model/fit/points.h"
 #include "model/knee.h"
 #include "results/repeats.h"
@@ -93,8 +95,8 @@ static double find_levels(struct rm_reading *readings, const int *ports, size_t 
     return usual;
 }
 
-double *rm_level_readings(struct rm_reading *readings, const int *ports, size_t count,
-                          size_t port_count)
+static double *level_ports(struct rm_reading *readings, const int *ports, size_t count,
+                           size_t port_count)
 {
     double *levels = rm_alloc(port_count, sizeof(*levels));
 
@@ -114,5 +116,41 @@ double *rm_level_readings(struct rm_reading *readings, const int *ports, size_t 
         readings[i].rate *= usual;
     for (size_t i = 0; i < port_count; i++)
         levels[i] /= usual;
+    return levels;
+}
+
+double *rm_level_readings(struct rm_reading *readings, const struct rm_source *sources,
+                          size_t count, size_t port_count)
+{
+    struct rm_bins ways = { 0 };
+    struct rm_names counts = { 0 };
+    size_t *way_of = rm_alloc(count, sizeof(*way_of)), commonest = 0;
+    int *ports = rm_alloc(count, sizeof(*ports));
+    bool *tied = rm_alloc(count, sizeof(*tied));
+
+    for (size_t i = 0; i < count; i++) {
+        way_of[i] = rm_bins_add(&ways, NULL, 0, "%s", rm_or_empty(sources[i].posting));
+        if (ways.items[way_of[i]].values.count > ways.items[commonest].values.count)
+            commonest = way_of[i];
+    }
+    for (size_t i = 0; i < count; i++)
+        if (way_of[i] == commonest)
+            rm_names_add(&counts, rm_show_count(readings[i].qps).text);
+    for (size_t i = 0; i < count; i++)
+        tied[way_of[i]] |= rm_names_find(&counts, rm_show_count(readings[i].qps).text) >= 0;
+    for (size_t i = 0; i < count; i++) {
+        readings[i].rate = tied[way_of[i]] ? readings[i].rate : NAN;
+        ports[i] = sources[i].port;
+    }
+
+    double *levels = level_ports(readings, ports, count, port_count);
+
+    for (size_t i = 0; i < count; i++)
+        levels[ports[i]] *= tied[way_of[i]];
+    rm_bins_clear(&ways);
+    rm_names_clear(&counts);
+    free(way_of);
+    free(ports);
+    free(tied);
     return levels;
 }

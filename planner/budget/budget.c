@@ -43,6 +43,12 @@ static void name_curve(const struct rm_evaluator *evaluator, bool gpu_posts,
     budget->curve_index = (int)(curve - evaluator->model->curves);
     budget->curve = keep_new(budget, rm_conditions_text(&curve->conditions));
     budget->difference = keep_new(budget, rm_conditions_difference(&curve->conditions, &wanted));
+    if (curve->conditions.experimental)
+        rm_warn(&budget->warnings, RM_ID_GPU_POSTER_EXPERIMENTAL,
+                "The budget rests on the GPU-posted curve, which is experimental.");
+    if (curve->knee_owner == RM_KNEE_UNCONFIRMED)
+        rm_warn(&budget->warnings, RM_ID_KNEE_UNCONFIRMED, "%s",
+                rm_knee_doubts[RM_KNEE_UNCONFIRMED].warning);
     if (curve->fit.knee.qps >= 0) {
         budget->knee_qps = curve->fit.knee.qps;
         budget->knee_low_qps = curve->fit.knee.low;

@@ -195,6 +195,7 @@ const char *rm_why_no_verdict(const struct rm_evaluator *evaluator, const struct
         return NULL;
     return rm_names_keepf(
         strings, "the model cannot say. %s Without --model or --run, the published curve is used",
-        model->curve_count && model->curves[0].caveat ? model->curves[0].caveat
-                                                      : "It has no curve of rate against QPs.");
+        !model->curve_count       ? "It has no curve of rate against QPs."
+        : model->curves[0].caveat ? model->curves[0].caveat
+                                  : "It has no curve for traffic that is posted as this job's is.");
 }

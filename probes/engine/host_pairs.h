@@ -103,6 +103,13 @@ void rm_host_pairs_drop_later(struct rm_session *session, const char *probe);
 
 bool rm_host_pair_is_lost(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair);
 
+/* A GPU that failed to post is not tried again, on any of the probe's hosts. */
+static inline bool rm_host_pairs_gave_up(const struct rm_host_pairs *pairs,
+                                         const struct rm_load *load)
+{
+    return load->poster == RM_POSTER_GPU && pairs->first_error.status != RM_OK;
+}
+
 /* Handles a failed flow: records a QP limit, or saves the error to be reported at the end. */
 bool rm_host_pair_handle_failure(struct rm_host_pairs *pairs, struct rm_host_pair *pair,
                                  const struct rm_flow *flow, struct rm_error *err);

@@ -17,6 +17,7 @@ struct rm_session {
     const struct rm_fabric *fabric; /* may be NULL */
     const char *probe;              /* the one that is running */
     enum rm_preset preset;
+    bool in_campaign;  /* and not the probe's own command */
     double duration_s; /* for each sample; 0 leaves it to the probe */
     int repeats;       /* 0 leaves it to the probe */
     uint64_t seed;
@@ -62,7 +63,10 @@ int rm_session_peer_nic(const struct rm_session *session, size_t host, size_t ni
 /* An end with its memory and its threads on the NIC's own NUMA node. */
 struct rm_end rm_session_end(const struct rm_session *session, size_t host, size_t nic);
 
-/* The same, but in the memory of the nearest GPU if the host can use one. */
+/* Why the host cannot use a GPU, or NULL. */
+const char *rm_session_no_gpu(const struct rm_session *session, size_t host);
+
+/* As rm_session_end, but in the memory of the nearest GPU if the host can use one. */
 struct rm_end rm_session_gpu_end(const struct rm_session *session, size_t host, size_t nic);
 
 /* Whether a PCIe link between the end's GPU and its NIC is slower than the NIC's port. */
@@ -98,7 +102,7 @@ struct rm_trial {
 bool rm_session_measure(struct rm_session *session, struct rm_trial *trials, size_t count,
                         struct rm_error *err);
 
-/* Runs flows at the same time and records nothing: for calibration, and for sums of flows. */
+/* Runs flows at the same time and adds no sample: for calibration, and for sums of flows. */
 bool rm_session_run(struct rm_session *session, struct rm_flow *flows, size_t count,
                     struct rm_error *err);
 

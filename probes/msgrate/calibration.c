@@ -4,11 +4,15 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "model/knee.h"
 
 enum {
     MOST_THREADS = 64,
     QPS_PER_THREAD = 4, /* past the rise of the curve, and far below any knee */
+    MANY_QPS =
+        1024, /* where a loop has slowed, and a ConnectX-7 has not; each try opens them anew */
     WINDOW_PER_THREAD = 128,
+    GPU_WINDOW_PER_THREAD = 512, /* such a thread is a block, which posts 128 chains at a time */
     SOFTWARE_WINDOW_PER_THREAD = 32,
     WINDOW_DOUBLINGS = 3,
     TRIES = 2,      /* noise only lowers a rate, so the best try counts */
@@ -16,23 +20,43 @@ enum {
 };
 
 static const double worthwhile_gain = 1.05;
+static const double clear_gain = 1 / RM_KNEE_KEEPS; /* a loop that costs less draws no knee */
 static const double longest_try_s = 0.2, short_try_s = 0.03;
 
 struct calibration {
     struct rm_host_pairs *pairs;
     const struct rm_flow *flows;
     struct rm_error *err;
-    double *first_rates; /* by host pair; 0 before its first try */
+    double *first_rates;        /* by host pair; 0 before its first try */
+    struct rm_load_level fixed; /* by the caller */
+    int qps;                    /* of each try; 0 for a few to each thread */
     bool failed;
     int threads_given; /* the fewest that a host could supply in the last try */
 };
 
-static int first_window(const struct calibration *state, int threads)
+static int window_for(const struct calibration *state, const struct rm_load_level *level,
+                      int threads)
 {
-    int each =
-        rm_host_pairs_are_software(state->pairs) ? SOFTWARE_WINDOW_PER_THREAD : WINDOW_PER_THREAD;
+    const struct rm_load *load = &state->flows[0].load;
+    int each = load->poster == RM_POSTER_GPU              ? GPU_WINDOW_PER_THREAD
+               : rm_host_pairs_are_software(state->pairs) ? SOFTWARE_WINDOW_PER_THREAD
+                                                          : WINDOW_PER_THREAD;
 
-    return threads * RM_MAX(each, 4 * state->flows[0].load.burst);
+    return state->fixed.window ? state->fixed.window
+                               : RM_MAX(level->window, threads * RM_MAX(each, 4 * load->burst));
+}
+
+/* The sweep will not try a failed path again, so what would have been its failure is kept here. */
+static bool handle_failure(struct calibration *state, struct rm_host_pair *pair,
+                           const struct rm_flow *flow)
+{
+    struct rm_session *session = state->pairs->session;
+    struct rm_sample failure = rm_session_sample(session, flow);
+    bool kept = flow->outcome.status == RM_FLOW_CORRUPT ||
+                (failure.error && state->fixed.threads && state->fixed.window);
+
+    return (!kept || rm_session_record(session, &failure, flow->outcome.status, state->err)) &&
+           rm_host_pair_handle_failure(state->pairs, pair, flow, state->err);
 }
 
 /* The median over the host pairs of the rate as a multiple of the pair's first, or NaN. */
@@ -49,11 +73,13 @@ static double try_once(struct calibration *state, int threads, int window)
 
         flow.load.threads = threads;
         flow.load.window = window;
-        flow.load.qps = RM_MIN(threads * QPS_PER_THREAD, pairs->items[i].qp_limit);
+        flow.load.qps =
+            RM_MIN(state->qps ? state->qps : threads * QPS_PER_THREAD, pairs->items[i].qp_limit);
         flow.load.duration_s =
             fmin(flow.load.duration_s, pairs->total < MANY_PAIRS ? longest_try_s : short_try_s);
         flow.load.warmup_s = fmin(flow.load.warmup_s, flow.load.duration_s / 4);
-        if (!pairs->items[i].failed_count && !rm_host_pair_is_lost(pairs, &pairs->items[i])) {
+        if (!pairs->items[i].failed_count && !rm_host_pairs_gave_up(pairs, &flow.load) &&
+            !rm_host_pair_is_lost(pairs, &pairs->items[i])) {
             owners[count] = &pairs->items[i];
             flows[count++] = flow;
         }
@@ -68,7 +94,7 @@ static double try_once(struct calibration *state, int threads, int window)
             rm_values_add(&rates, flows[i].outcome.msgs_per_s / *first);
             state->threads_given = RM_MIN(state->threads_given, flows[i].outcome.threads);
         }
-        state->failed |= !rm_host_pair_handle_failure(pairs, owners[i], &flows[i], state->err);
+        state->failed |= !handle_failure(state, owners[i], &flows[i]);
     }
     return rm_values_take_median(&rates);
 }
@@ -83,38 +109,47 @@ static double try_level(struct calibration *state, int threads, int window)
     return best;
 }
 
+/* Starts from half of the threads found so far, so that half will do for the check of a knee. */
 static void find_threads(struct calibration *state, struct rm_load_level *level)
 {
-    double best = 0;
+    double best = 0, gain = state->qps ? clear_gain : worthwhile_gain;
+    int reached = 0;
 
-    level->threads = 1;
-    for (int threads = 1; threads <= MOST_THREADS; threads *= 2) {
-        double rate =
-            try_level(state, threads, level->window ? level->window : first_window(state, threads));
-        bool short_of_cores = state->threads_given < threads;
+    level->threads = RM_MAX(level->threads, 1);
+    for (int threads = (level->threads + 1) / 2; threads <= MOST_THREADS; threads *= 2) {
+        double rate = try_level(state, threads, window_for(state, level, threads));
+        int given = state->threads_given;
 
-        if (short_of_cores && state->threads_given <= level->threads)
+        if (given <= reached)
             break;
-        if (!(rate > best * worthwhile_gain)) {
-            /*
-             * A thread slows as its QPs outgrow the CPU's caches, which would look like the NIC's
-             * knee. For headroom, keep this last doubling of threads unless it cut the rate.
-             */
-            if (rate * worthwhile_gain > best && !rm_host_pairs_are_software(state->pairs))
-                level->threads = state->threads_given;
+        /* For headroom, even a doubling that gains nothing is kept, unless it cuts the rate. */
+        if (rate * gain > best && (rate > best * gain || !rm_host_pairs_are_software(state->pairs)))
+            level->threads = RM_MAX(level->threads, given);
+        if (!(rate > best * gain))
             return;
-        }
         best = rate;
-        level->threads = state->threads_given;
-        if (short_of_cores)
+        reached = given;
+        if (given < threads)
             break;
     }
     level->cpu_limited = true;
 }
 
+/* Whether twice the user's threads gain. Where the host has no more, whether half of them lose. */
+static bool are_too_few(struct calibration *state, const struct rm_load_level *level)
+{
+    double rate = try_level(state, level->threads, level->window);
+    int given = state->threads_given;
+    double more = try_level(state, 2 * given, window_for(state, level, 2 * given));
+
+    if (state->threads_given > given)
+        return more > rate * clear_gain;
+    return rate > (given > 1 ? clear_gain * try_level(state, given / 2, level->window) : 0);
+}
+
 static void find_window(struct calibration *state, struct rm_load_level *level)
 {
-    level->window = first_window(state, level->threads);
+    level->window = window_for(state, level, level->threads);
 
     double best = try_level(state, level->threads, level->window);
 
@@ -128,15 +163,26 @@ static void find_window(struct calibration *state, struct rm_load_level *level)
     }
 }
 
+static void find_level(struct calibration *state, struct rm_load_level *level)
+{
+    if (!state->fixed.threads && !level->cpu_limited)
+        find_threads(state, level);
+    if (!state->fixed.window)
+        find_window(state, level);
+    if (state->fixed.threads && !level->cpu_limited && !rm_host_pairs_are_software(state->pairs))
+        level->cpu_limited = are_too_few(state, level);
+}
+
 bool rm_calibrate(struct rm_host_pairs *pairs, const struct rm_flow *flows,
                   struct rm_load_level *level, struct rm_error *err)
 {
-    struct calibration state = { pairs, flows, err, rm_alloc(pairs->total, sizeof(double)) };
+    struct calibration state = { pairs, flows, err, rm_alloc(pairs->total, sizeof(double)),
+                                 *level };
 
-    if (!level->threads)
-        find_threads(&state, level);
-    if (!level->window)
-        find_window(&state, level);
+    find_level(&state, level);
+    state.qps = RM_MIN(MANY_QPS, flows[0].load.qps);
+    if (state.qps > 2 * level->threads * QPS_PER_THREAD && !rm_host_pairs_are_software(pairs))
+        find_level(&state, level);
     free(state.first_rates);
     return !state.failed && rm_session_release(pairs->session, err);
 }

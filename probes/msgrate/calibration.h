@@ -5,12 +5,13 @@
 
 struct rm_load_level {
     int threads, window;
-    bool cpu_limited; /* the rate was still rising when the cores ran out */
+    bool cpu_limited; /* more threads would raise the rate */
 };
 
 /*
- * Doubles the threads, then the window, until the rate stops rising. `flows` has one flow for each
- * of all the host pairs. A member of `level` that is not zero stays as it is. Nothing is recorded.
+ * Doubles the threads, then the window, until the rate stops rising: at few QPs, and again at many.
+ * `flows` has one flow for each of all the host pairs, at the sweep's largest count. Threads or a
+ * window that are not zero stay as they are. No sample is added.
  */
 bool rm_calibrate(struct rm_host_pairs *pairs, const struct rm_flow *flows,
                   struct rm_load_level *level, struct rm_error *err);

@@ -11,12 +11,16 @@
 
 enum { MAX_QPS = 16384, SOFTWARE_MAX_QPS = 256, BISECTIONS = 5, EXPERIMENT_BISECTIONS = 3 };
 
+/* Where a campaign's sweeps usually end: quick's, and those that full runs after the others. */
+enum { QUICK_END_QPS = 8192, LATE_END_QPS = 4096 };
+
 struct options {
     struct rm_counts qps;
     int max_qps, threads, window, burst;
     int64_t size_bytes;
     enum rm_op op;
-    int two_way;
+    int two_way, gpu_posts;
+    bool optional; /* a failure is only a warning */
 };
 
 #define OPTION(name, kind, member) RM_OPTION(name, kind, struct options, member)
@@ -43,6 +47,9 @@ static const struct rm_option option_table[] = {
     { OPTION("direction", CHOICE, two_way), .preset = "two-way",
       .choices = (const char *const[]){ "one-way", "two-way", NULL },
       .help = "Whether the NIC also receives. One-way traffic may show no knee." },
+    { OPTION("poster", CHOICE, gpu_posts), .preset = "cpu",
+      .choices = (const char *const[]){ "cpu", "gpu", NULL },
+      .help = "Who posts. gpu is experimental: a kernel on the GPU nearest the NIC, on mlx5." },
     { 0 },
 };
 
@@ -74,6 +81,7 @@ struct plan {
     struct rm_sweep sweeps[1 + RM_COUNT(experiments)];
     struct experiment experiments[1 + RM_COUNT(experiments)];
     size_t count;
+    bool hurried; /* it is a campaign's, and the user chose no counts and no end */
 };
 
 /* A resumed sweep keeps the threads and window that it began with. */
@@ -88,24 +96,32 @@ static void recall_level(const struct rm_host_pairs *pairs, struct rm_load_level
 
 static bool find_level(struct rm_host_pairs *pairs, struct rm_sweep *sweep, struct rm_error *err)
 {
+    bool fixed = sweep->level.threads > 0;
     struct rm_flow *flows = rm_alloc(pairs->total, sizeof(*flows));
+    int64_t largest = 1;
 
+    for (size_t i = 0; i < sweep->counts.count; i++)
+        largest = RM_MAX(largest, sweep->counts.items[i]);
     for (size_t i = 0; i < pairs->total; i++)
-        flows[i] = rm_sweep_flow(pairs, &pairs->items[i], sweep, 1);
+        flows[i] = rm_sweep_flow(pairs, &pairs->items[i], sweep, (int)largest);
     recall_level(pairs, &sweep->level);
 
-    bool found = rm_calibrate(pairs, flows, &sweep->level, err);
+    bool found =
+        rm_host_pairs_next(pairs, NULL, NULL) || rm_calibrate(pairs, flows, &sweep->level, err);
     struct rm_note note = rm_note_warning(RM_ID_CPU_LIMITED);
 
     free(flows);
     if (!found || !sweep->level.cpu_limited || rm_host_pairs_are_software(pairs))
         return found;
     note.finding.remedy =
-        "Give the job more cores on the NIC's NUMA node, or post in chains with --burst.";
+        fixed ? "Raise --threads or leave it out, or post in chains with --burst."
+              : "Give the job more cores on the NIC's NUMA node, or post in chains with --burst.";
     return rm_session_note(pairs->session, note, err,
-                           "The CPU was the limit: the rate still rose at %d thread%s, all that "
-                           "the host could give, so the real knee may lie at fewer QPs.",
-                           sweep->level.threads, rm_plural((size_t)sweep->level.threads));
+                           "%sThe CPU was the limit: the rate still rose at %d thread%s, all that "
+                           "%s, so the real knee may lie at fewer QPs.",
+                           sweep->gpu_posts ? RM_GPU_POSTED : "", sweep->level.threads,
+                           rm_plural((size_t)sweep->level.threads),
+                           fixed ? "--threads allows" : "the host could give");
 }
 
 /* The powers of two up to the sweep's end, and the end itself. The caller frees the items. */
@@ -132,29 +148,33 @@ static bool conclude_unfitted(struct rm_host_pairs *pairs, const struct rm_sweep
             best = readings[i];
     free(readings);
     return !count ||
-           rm_host_pairs_conclude(pairs, "rate", (struct rm_interval){ best.rate, NAN, NAN }, err,
-                                  "The best rate was %s, at %s QP%s. Measure at least %d QP counts "
-                                  "to find a knee.",
-                                  rm_show_rate(best.rate).text, rm_show_count(best.qps).text,
-                                  rm_plural((size_t)best.qps), RM_KNEE_MIN_COUNTS);
+           rm_host_pairs_conclude(
+               pairs, "rate", (struct rm_interval){ best.rate, NAN, NAN }, err,
+               "%sThe best rate was %s, at %s QP%s. Measure at least %d QP counts "
+               "to find a knee.",
+               sweep->gpu_posts ? RM_GPU_POSTED : "", rm_show_rate(best.rate).text,
+               rm_show_count(best.qps).text, rm_plural((size_t)best.qps), RM_KNEE_MIN_COUNTS);
 }
 
-static bool conclude_fitted(struct rm_host_pairs *pairs, const struct rm_fit *fit, const char *id,
-                            const char *words, const char *advice, struct rm_error *err)
+static bool conclude_fitted(struct rm_host_pairs *pairs, const struct rm_curve *curve,
+                            const char *id, const char *words, const char *advice,
+                            struct rm_error *err)
 {
+    const struct rm_fit *fit = &curve->fit;
+    const char *label = curve->conditions.experimental ? RM_GPU_POSTED : "";
     const struct rm_point *last = &fit->points[fit->point_count - 1];
     struct rm_interval knee = { fit->knee.qps, fit->knee.low,
                                 fit->knee.high < 0 ? NAN : (double)fit->knee.high };
 
     if (fit->knee.qps < 0)
         return rm_host_pairs_conclude(pairs, id, (struct rm_interval){ NAN, NAN, NAN }, err,
-                                      "%s, the rate peaks at %s and has no knee up to %s QPs.",
-                                      words, rm_show_rate(fit->peak_rate).text,
+                                      "%s%s, the rate peaks at %s and has no knee up to %s QPs.",
+                                      label, words, rm_show_rate(fit->peak_rate).text,
                                       rm_show_count(last->qps).text);
     return rm_host_pairs_conclude(
         pairs, id, knee, err,
-        "%s, the rate peaks at %s, has its knee at %s QPs and keeps %.0f%% at %s%s.", words,
-        rm_show_rate(fit->peak_rate).text, rm_show_count(fit->knee.qps).text,
+        "%s%s, the rate peaks at %s, has its knee at %s QPs and keeps %.0f%% at %s%s.", label,
+        words, rm_show_rate(fit->peak_rate).text, rm_show_count(fit->knee.qps).text,
         100 * rm_fit_rate(fit, last->qps) / fit->peak_rate, rm_show_count(last->qps).text, advice);
 }
 
@@ -180,8 +200,15 @@ static bool conclude(struct rm_host_pairs *pairs, const struct rm_model *model,
     if (!curve)
         return experiment->id || conclude_unfitted(pairs, sweep, err);
     if (experiment->id)
-        return conclude_fitted(pairs, &curve->fit, experiment->id, words, "", err);
-    return conclude_fitted(pairs, &curve->fit, "knee", words,
+        return conclude_fitted(pairs, curve, experiment->id, words, "", err);
+
+    const struct rm_knee_doubt *doubt = &rm_knee_doubts[curve->knee_owner];
+
+    if (doubt->id)
+        return conclude_fitted(pairs, curve, "knee", words, doubt->ending, err) &&
+               rm_session_note(pairs->session, rm_note_warning(doubt->id), err, "%s%s",
+                               sweep->gpu_posts ? RM_GPU_POSTED : "", doubt->warning);
+    return conclude_fitted(pairs, curve, "knee", words,
                            rm_host_pairs_are_software(pairs) ? "" : advice, err);
 }
 
@@ -211,6 +238,8 @@ static bool plan_experiment(struct rm_host_pairs *pairs, struct plan *plan,
         return rm_host_pairs_skip(pairs, "paper", "The published experiment", "it needs two hosts",
                                   err);
     sweep.kind = experiment.kind;
+    sweep.checked = false;
+    sweep.usual_end = sweep.kind == RM_SWEEP_PEERS && plan->hurried ? LATE_END_QPS : 0;
     sweep.repeats = rm_sweep_repeats(pairs, 3);
     sweep.duration_s = rm_session_duration_s(pairs->session, 0.25, 0.25);
     sweep.burst = experiment.burst ? experiment.burst : sweep.burst;
@@ -241,6 +270,8 @@ static bool run_sweeps(struct rm_host_pairs *pairs, const struct plan *plan, siz
             ok = rm_session_release(pairs->session, err);
     if (!ok || !rm_sweeps_run(pairs, &plan->sweeps[first], end - first, err))
         return false;
+    if (plan->sweeps[first].gpu_posts && pairs->first_error.status != RM_OK)
+        return true;
 
     struct rm_model *model = rm_model_fit_run(pairs->session->run, err);
 
@@ -255,13 +286,26 @@ static bool measure(struct rm_host_pairs *pairs, const void *values, struct rm_e
 {
     const struct options *options = values;
     const struct rm_session *session = pairs->session;
+
+    for (size_t i = 0; options->gpu_posts && i < 2 * pairs->count; i++) {
+        const struct rm_host_pair *site = &pairs->items[i / 2];
+        const char *reason = rm_session_no_gpu(session, i % 2 ? site->peer : site->host);
+
+        if (reason)
+            return rm_host_pairs_skip(pairs, "gpu-poster", "The experimental GPU-posted sweep",
+                                      reason, err);
+    }
+
     struct rm_counts grid = make_grid(pairs, options);
     bool adaptive = !options->qps.count, full = adaptive && session->preset == RM_PRESET_FULL;
-    struct plan plan = { .count = 1 };
+    struct plan plan = { .count = 1,
+                         .hurried = session->in_campaign && adaptive && !options->max_qps };
+    int usual_end = options->gpu_posts ? LATE_END_QPS : full ? 0 : QUICK_END_QPS;
 
     plan.sweeps[0] = (struct rm_sweep){
         .op = options->op,
         .two_way = options->two_way,
+        .gpu_posts = options->gpu_posts,
         .size_bytes = options->size_bytes,
         .burst = options->burst,
         .repeats = rm_sweep_repeats(
@@ -269,19 +313,27 @@ static bool measure(struct rm_host_pairs *pairs, const void *values, struct rm_e
         .duration_s = rm_session_duration_s(session, 0.25, 0.5),
         .level = { options->threads, options->window },
         .counts = adaptive ? grid : options->qps,
+        .usual_end = plan.hurried ? usual_end : 0,
+        .checked = !rm_host_pairs_are_software(pairs),
         .bisections = adaptive ? BISECTIONS : 0,
         .adaptive = adaptive,
     };
 
     bool ok = find_level(pairs, &plan.sweeps[0], err);
 
-    for (size_t i = 0; ok && full && i < RM_COUNT(experiments); i++)
+    for (size_t i = 0; ok && full && !options->gpu_posts && i < RM_COUNT(experiments); i++)
         ok = plan_experiment(pairs, &plan, experiments[i], err);
     for (size_t first = 0, end; ok && first < plan.count; first = end) {
         end = first + rm_sweeps_at_once(pairs, &plan.sweeps[first], plan.count - first);
         ok = run_sweeps(pairs, &plan, first, end, err);
     }
     free(grid.items);
+    if (ok && options->optional && pairs->first_error.status != RM_OK) {
+        ok = rm_session_note(pairs->session, rm_note_warning(RM_ID_GPU_POSTER_FAILED), err,
+                             "The experimental GPU-posted sweep failed: %s%s",
+                             pairs->first_error.text, rm_full_stop(pairs->first_error.text));
+        pairs->first_error.status = RM_OK;
+    }
     return ok;
 }
 
@@ -301,6 +353,7 @@ const struct rm_probe rm_msgrate_probe = {
     .description =
         "Finds how many threads and outstanding messages load the NIC, holds both fixed, "
         "and measures powers of two in shuffled order, then bisects around the knee. "
+        "A knee is the NIC's only if the rate past it holds with half the threads. "
         "On one host, each QP is connected to itself. The full preset repeats the sweep "
         "with another direction, burst, size and operation, with idle QPs and over "
         "several peers.",
@@ -310,4 +363,24 @@ const struct rm_probe rm_msgrate_probe = {
     .campaign_options = campaign_options,
     .options_size = sizeof(struct options),
     .run = run,
+};
+
+/* It takes msgrate's counts, and calibrates its own threads. */
+static bool run_on_gpu(struct rm_session *session, const void *values, struct rm_error *err)
+{
+    struct options options = *(const struct options *)values;
+
+    options.threads = 0;
+    options.gpu_posts = true;
+    options.optional = session->in_campaign;
+    return run(session, &options, err);
+}
+
+const struct rm_probe rm_gpurate_probe = {
+    .name = RM_PROBE_GPURATE,
+    .summary = "msgrate's sweep, posted by a GPU (experimental)",
+    .description = "The last step of the full preset, where its failure is only a warning. "
+                   "`msgrate --poster gpu` is the same sweep, with options.",
+    .example = "mpirun -H node1,node2 railmap-probe gpurate --nic mlx5_ib0",
+    .run = run_on_gpu,
 };

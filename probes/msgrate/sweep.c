@@ -13,7 +13,14 @@ enum { MOST_PEERS = 4, ACTIVE_BESIDE_IDLE = 64 };
 /* A host takes the largest count and at least this many others, so that its level can be found. */
 enum { LEAST_SHARE_OF_COUNTS = 3 };
 
-static const char *const variants[] = { NULL, RM_VARIANT_IDLE, RM_VARIANT_PAPER, RM_VARIANT_PEERS };
+static const char *const variants[] = { NULL, RM_VARIANT_IDLE, RM_VARIANT_PAPER, RM_VARIANT_PEERS,
+                                        RM_VARIANT_KNEE_CHECK };
+
+/*
+ * A knee is checked at the last count within this factor of it: further on, the cause may differ.
+ * With no threads to spare, half of them can hold only a rate that has fallen further.
+ */
+static const double check_reach = 2.5, cpu_limited_reach = 4;
 
 struct rm_flow rm_sweep_flow(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
                              const struct rm_sweep *sweep, int qps)
@@ -23,7 +30,12 @@ struct rm_flow rm_sweep_flow(const struct rm_host_pairs *pairs, const struct rm_
         rm_host_pair_flow(pairs, pair, from, sweep->size_bytes, sweep->duration_s);
 
     flow.load.op = sweep->op;
-    flow.load.poster = RM_POSTER_DIRECT;
+    flow.load.poster = sweep->gpu_posts ? RM_POSTER_GPU : RM_POSTER_DIRECT;
+    if (sweep->gpu_posts) {
+        flow.from.poster_gpu = rm_session_gpu_end(pairs->session, from.host, from.nic).memory.index;
+        flow.to.poster_gpu =
+            rm_session_gpu_end(pairs->session, flow.to.host, flow.to.nic).memory.index;
+    }
     flow.load.two_way = sweep->two_way;
     flow.load.qps = qps;
     flow.load.burst = sweep->burst;
@@ -205,15 +217,15 @@ static void add_round(struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
     }
 }
 
-/* `hosts` gets a bin for each host, whose one value is its level. */
+/* `hosts` gets a bin for each host and way of posting, whose one value is its level. */
 static struct rm_reading *level(const struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
                                 int round, size_t *count, struct rm_bins *hosts)
 {
     struct rm_flow flow = rm_sweep_flow(pairs, &pairs->items[0], sweep, 1);
     struct rm_sample example = rm_session_describe(pairs->session, &flow);
     struct rm_reading *readings = NULL;
-    int *ports = NULL;
-    size_t port_count = 0;
+    struct rm_source *sources = NULL;
+    size_t source_count = 0;
 
     *count = 0;
     for (const struct rm_sample *s = NULL;
@@ -223,19 +235,22 @@ static struct rm_reading *level(const struct rm_host_pairs *pairs, const struct 
 
         if (s->round < round && s->size_bytes == example.size_bytes && s->burst == example.burst &&
             s->loopback == example.loopback && rm_text_equal(s->op, example.op) &&
-            rm_text_equal(s->direction, example.direction) && rm_reading_usable(reading)) {
+            rm_text_equal(s->direction, example.direction) &&
+            rm_text_equal(s->poster, example.poster) && rm_reading_usable(reading)) {
+            size_t port =
+                rm_bins_add(hosts, s, NAN, "%s\n%s", rm_or_empty(s->host), rm_or_empty(s->posting));
+
             *RM_APPEND(readings, *count) = reading;
-            *RM_APPEND(ports, port_count) =
-                (int)rm_bins_add(hosts, s, NAN, "%s", rm_or_empty(s->host));
+            *RM_APPEND(sources, source_count) = (struct rm_source){ (int)port, s->posting };
         }
     }
 
-    double *levels = rm_level_readings(readings, ports, *count, hosts->count);
+    double *levels = rm_level_readings(readings, sources, *count, hosts->count);
 
     for (size_t i = 0; i < hosts->count; i++)
         rm_values_add(&hosts->items[i].values, levels[i]);
     free(levels);
-    free(ports);
+    free(sources);
     return readings;
 }
 
@@ -247,6 +262,17 @@ struct rm_reading *rm_sweep_readings(const struct rm_host_pairs *pairs,
 
     rm_bins_clear(&hosts);
     return readings;
+}
+
+/* Whether a host that posts as this sample's did is far above that level. */
+static bool has_faster_like(const struct rm_bins *hosts, const struct rm_sample *sample,
+                            double level)
+{
+    for (size_t i = 0; i < hosts->count; i++)
+        if (rm_text_equal(hosts->items[i].first->posting, sample->posting) &&
+            rm_bin_median(&hosts->items[i]) * RM_SLOW_LEVEL > level)
+            return true;
+    return false;
 }
 
 bool rm_sweep_warn_of_slow_pairs(const struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
@@ -263,7 +289,8 @@ bool rm_sweep_warn_of_slow_pairs(const struct rm_host_pairs *pairs, const struct
 
         note.value = rm_bin_median(&hosts.items[i]);
         note.finding.host = s->host;
-        if (note.value < RM_SLOW_LEVEL && s->peer_count && !s->software)
+        if (note.value < RM_SLOW_LEVEL && s->peer_count && !s->software &&
+            has_faster_like(&hosts, s, note.value))
             ok = rm_session_note(pairs->session, note, err,
                                  "%s and %s reach %.0f%% of the other host pairs' message rate, "
                                  "and are left out of the curve.",
@@ -285,7 +312,8 @@ const struct rm_curve *rm_sweep_curve(const struct rm_host_pairs *pairs,
         if (rm_text_equal(has->variant, variants[sweep->kind]) &&
             has->size_bytes == example.size_bytes && has->burst == example.burst &&
             has->loopback == example.loopback && rm_text_equal(has->op, example.op) &&
-            rm_text_equal(has->direction, example.direction))
+            rm_text_equal(has->direction, example.direction) &&
+            rm_text_equal(has->poster, "gpu") == sweep->gpu_posts)
             return &model->curves[i];
     }
     return NULL;
@@ -308,26 +336,84 @@ static bool measure_limit(struct rm_host_pairs *pairs, const struct rm_sweep *sw
     return rm_host_pairs_run_steps(pairs, err);
 }
 
+/* The fit of the rounds below `round`, up to `most_qps`. Its knee is negative if it has none. */
+static struct rm_fit fit_so_far(const struct rm_host_pairs *pairs, const struct rm_sweep *sweep,
+                                int round, int most_qps)
+{
+    struct rm_fit fit = { 0 };
+    size_t count;
+    struct rm_reading *readings = rm_sweep_readings(pairs, sweep, round, &count);
+
+    for (size_t i = 0; i < count; i++)
+        readings[i].rate = readings[i].qps > most_qps ? NAN : readings[i].rate;
+    if (!rm_fit_readings(&fit, readings, count, NULL))
+        fit.knee.qps = -1;
+    free(readings);
+    return fit;
+}
+
+/* The counts up to the sweep's usual end, which are the first of its rising list. */
+static struct rm_counts usual_counts(const struct rm_sweep *sweep)
+{
+    struct rm_counts counts = sweep->counts;
+
+    while (sweep->usual_end && counts.items[counts.count - 1] > sweep->usual_end)
+        counts.count--;
+    return counts;
+}
+
+/* Opening QPs takes most of the time, so the largest counts wait until they are known to matter. */
+static void add_largest(struct rm_host_pairs *pairs, const struct rm_sweep *sweep, size_t parts)
+{
+    size_t usual = usual_counts(sweep).count;
+    struct rm_counts rest = { sweep->counts.items + usual, sweep->counts.count - usual };
+
+    if (rest.count) {
+        struct rm_fit fit = fit_so_far(pairs, sweep, 1, sweep->usual_end);
+
+        rest.count *= fit.knee.qps < 0 || fit.knee.qps > sweep->usual_end / 2;
+        rm_fit_clear(&fit);
+    }
+    add_round(pairs, sweep, rest, parts, 0);
+}
+
+/* Adds a count past the knee with half of the threads, or with two in place of one. */
+static void add_check(struct rm_host_pairs *pairs, const struct rm_sweep *sweep, size_t parts,
+                      int round)
+{
+    struct rm_fit fit = fit_so_far(pairs, sweep, round, INT_MAX);
+    struct rm_sweep check = *sweep;
+    double reach =
+        sweep->level.cpu_limited && sweep->level.threads > 1 ? cpu_limited_reach : check_reach;
+    int64_t qps = 0;
+    int used = 1;
+
+    for (size_t i = 0; fit.knee.qps > 0 && i < fit.point_count; i++)
+        if (qps <= fit.knee.qps || fit.points[i].qps <= reach * fit.knee.qps)
+            qps = fit.points[i].qps;
+    for (const struct rm_sample *s = NULL; (s = rm_host_pairs_next(pairs, NULL, s));)
+        used = s->qps == qps ? RM_MAX(used, s->threads) : used;
+    check.kind = RM_SWEEP_CHECK;
+    check.level.threads = used > 1 ? (used + 1) / 2 : RM_MIN(2, check.level.window / check.burst);
+    add_round(pairs, &check, (struct rm_counts){ &qps, qps > 0 }, parts, round);
+    rm_fit_clear(&fit);
+}
+
 /* Adds a count for each part, at even ratios across the gap that holds the knee. */
 static void add_near_knee(struct rm_host_pairs *pairs, const struct rm_sweep *sweep, size_t parts,
                           int round)
 {
     struct rm_counts counts = { rm_alloc(parts, sizeof(*counts.items)) };
-    struct rm_fit fit = { 0 };
-    size_t count;
-    struct rm_reading *readings = rm_sweep_readings(pairs, sweep, round, &count);
+    struct rm_fit fit = fit_so_far(pairs, sweep, sweep->bisections ? round : 0, INT_MAX);
 
-    if (sweep->bisections && rm_fit_readings(&fit, readings, count, NULL)) {
-        for (size_t part = 1; part <= parts; part++) {
-            int next = rm_fit_next_qps(&fit, (double)part / (double)(parts + 1));
+    for (size_t part = 1; part <= parts; part++) {
+        int next = rm_fit_next_qps(&fit, (double)part / (double)(parts + 1));
 
-            if (next && (!counts.count || next > counts.items[counts.count - 1]))
-                counts.items[counts.count++] = next;
-        }
+        if (next && (!counts.count || next > counts.items[counts.count - 1]))
+            counts.items[counts.count++] = next;
     }
     add_round(pairs, sweep, counts, parts, round);
     rm_fit_clear(&fit);
-    free(readings);
     free(counts.items);
 }
 
@@ -337,20 +423,25 @@ bool rm_sweeps_run(struct rm_host_pairs *pairs, const struct rm_sweep *sweeps, s
                    struct rm_error *err)
 {
     size_t parts = count_parts(pairs, sweeps, count);
-    int bisections = 0;
+    int bisections = 0, round = 1;
 
     for (size_t i = 0; i < count; i++) {
-        add_round(pairs, &sweeps[i], sweeps[i].counts, parts, 0);
+        add_round(pairs, &sweeps[i], usual_counts(&sweeps[i]), parts, 0);
         bisections = RM_MAX(bisections, sweeps[i].bisections);
     }
 
-    bool ok =
-        rm_host_pairs_run_steps(pairs, err) && measure_limit(pairs, sweeps, count, parts, err);
+    bool ok = rm_host_pairs_run_steps(pairs, err);
 
-    for (int round = 1; ok && (round - 1) * log2((double)parts + 1) < bisections; round++) {
+    for (size_t i = 0; ok && i < count; i++)
+        add_largest(pairs, &sweeps[i], parts);
+    ok = ok && rm_host_pairs_run_steps(pairs, err) &&
+         measure_limit(pairs, sweeps, count, parts, err);
+    for (; ok && (round - 1) * log2((double)parts + 1) < bisections; round++) {
         for (size_t i = 0; i < count; i++)
             add_near_knee(pairs, &sweeps[i], parts, round);
         ok = rm_host_pairs_run_steps(pairs, err);
     }
-    return ok;
+    if (ok && sweeps->checked)
+        add_check(pairs, sweeps, parts, round);
+    return ok && rm_host_pairs_run_steps(pairs, err);
 }

@@ -10,19 +10,22 @@ enum rm_sweep_kind {
     RM_SWEEP_IDLE,  /* few QPs carry traffic, and the count is of the idle ones */
     RM_SWEEP_PAPER, /* each direction has QPs of its own, and the count is for one direction */
     RM_SWEEP_PEERS, /* the QPs are spread over several peers; the first site alone */
+    RM_SWEEP_CHECK, /* one count past a plain sweep's knee, with other threads */
 };
 
 struct rm_sweep {
     enum rm_sweep_kind kind;
     enum rm_op op;
-    bool two_way;
+    bool two_way, gpu_posts;
     int64_t size_bytes;
     int burst, repeats;
     double duration_s;
     struct rm_load_level level;
     struct rm_counts counts; /* borrowed; the first round measures these */
-    int bisections;          /* how often the gap that holds the knee is then halved */
-    bool adaptive;           /* the counts are not the user's, so a QP limit is measured too */
+    int usual_end;  /* unless 0: larger counts are left out if the knee lies below half of this */
+    bool checked;   /* it ends with a sweep of RM_SWEEP_CHECK, if it has a knee */
+    int bisections; /* how often the gap that holds the knee is then halved */
+    bool adaptive;  /* the counts are not the user's, so a QP limit is measured too */
 };
 
 /* The host pair's flow for this sweep, at one QP count. */
@@ -39,7 +42,7 @@ int rm_sweep_repeats(const struct rm_host_pairs *pairs, int least);
 size_t rm_sweeps_at_once(const struct rm_host_pairs *pairs, const struct rm_sweep *sweeps,
                          size_t count);
 
-/* Measures the sweeps side by side: their counts in shuffled order, and then around the knees. */
+/* Measures the sweeps side by side: their counts shuffled, then around and past the knees. */
 bool rm_sweeps_run(struct rm_host_pairs *pairs, const struct rm_sweep *sweeps, size_t count,
                    struct rm_error *err);
 

@@ -55,7 +55,7 @@ def test_the_knee_that_the_probe_reports_is_the_models(tmp_path):
 def test_threads_and_window_stay_fixed_over_a_two_way_sweep(tmp_path):
     probe(tmp_path, "msgrate")
 
-    sweep = samples(tmp_path)
+    sweep = samples(tmp_path, variant=None)
     threads = max(s["threads"] for s in sweep)
     assert threads > 1
     assert all(s["threads"] == min(threads, s["qps"]) for s in sweep)

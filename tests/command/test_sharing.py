@@ -127,7 +127,7 @@ def test_a_posting_limit_moves_the_knee_and_is_said(tmp_path: Path) -> None:
     assert curve["knee"]["qps"] == pytest.approx(1823, rel=0.04)
 
 
-@pytest.mark.parametrize("at_s", [40, 59])
+@pytest.mark.parametrize("at_s", [40, 54])
 def test_the_share_of_a_lost_host_goes_to_others(quick: Path, tmp_path: Path, at_s: int) -> None:
     host = samples(quick, probe="msgrate")[0]["host"]
     rehearse(tmp_path, 128, "--fault", f"hung-node:{host}:{at_s}s", status=3)

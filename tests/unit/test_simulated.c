@@ -54,9 +54,13 @@ static double small_rate(struct rm_testbed *testbed, bool two_way, int qps, int 
 {
     struct rm_flow flow = stream(0, 1, 0);
 
-    flow.load =
-        (struct rm_load){ RM_OP_WRITE,    two_way,       .size_bytes = size, .qps = qps,
-                          .burst = burst, .threads = 48, .window = 8192,     .duration_s = 1 };
+    flow.load = (struct rm_load){ .two_way = two_way,
+                                  .size_bytes = size,
+                                  .qps = qps,
+                                  .burst = burst,
+                                  .threads = 48,
+                                  .window = 8192,
+                                  .duration_s = 1 };
     return carry(testbed, flow).msgs_per_s;
 }
 

@@ -136,12 +136,19 @@ static int min_distance(const struct rm_session *session, size_t host, size_t ni
     return nearest_distance;
 }
 
+const char *rm_session_no_gpu(const struct rm_session *session, size_t host)
+{
+    const char *reason = session->testbed->hosts[host].no_gpu;
+
+    return reason || topology(session, host)->gpu_count ? reason : "the host has no GPU";
+}
+
 struct rm_end rm_session_gpu_end(const struct rm_session *session, size_t host, size_t nic)
 {
     const struct rm_host *machine = topology(session, host);
     struct rm_end end = rm_session_end(session, host, nic);
 
-    if (session->testbed->hosts[host].no_gpu || !machine->gpu_count)
+    if (rm_session_no_gpu(session, host))
         return end;
 
     int nearest_distance = min_distance(session, host, nic);

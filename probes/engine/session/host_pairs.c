@@ -204,7 +204,5 @@ bool rm_host_pairs_skip(struct rm_host_pairs *pairs, const char *id, const char 
 
 const char *rm_host_pair_no_gpu(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair)
 {
-    const char *reason = pairs->session->testbed->hosts[pair->host].no_gpu;
-
-    return reason || pair->topology->gpu_count ? reason : "the host has no GPU";
+    return rm_session_no_gpu(pairs->session, pair->host);
 }

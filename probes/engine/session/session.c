@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
@@ -47,11 +48,34 @@ bool rm_session_proceed(struct rm_session *session)
     return !session->stopped;
 }
 
+/* All hosts may fail alike, so a cause is given only for the first host and device that have it. */
+static bool warn_of_direct_failure(struct rm_session *session, const char *failure,
+                                   struct rm_error *err)
+{
+    const char *cause = strstr(failure, ": ");
+
+    for (size_t i = 0; i < session->run->note_count; i++) {
+        const struct rm_finding *noted = &session->run->notes[i].finding;
+
+        if (noted->kind == RM_ID_DIRECT_POSTING_FAILED &&
+            strstr(rm_or_empty(noted->message), cause ? cause : failure))
+            return true;
+    }
+    return rm_session_note(session, rm_note_warning(RM_ID_DIRECT_POSTING_FAILED), err,
+                           "Verbs took over where direct posting failed, first on %s%s", failure,
+                           rm_full_stop(failure));
+}
+
 bool rm_session_run(struct rm_session *session, struct rm_flow *flows, size_t count,
                     struct rm_error *err)
 {
-    return !count || (rm_session_proceed(session) &&
-                      session->testbed->ops->run(session->testbed, flows, count, err));
+    bool ok = !count || (rm_session_proceed(session) &&
+                         session->testbed->ops->run(session->testbed, flows, count, err));
+
+    for (size_t i = 0; ok && i < count; i++)
+        if (flows[i].outcome.direct_failure)
+            ok = warn_of_direct_failure(session, flows[i].outcome.direct_failure, err);
+    return ok;
 }
 
 bool rm_session_release(struct rm_session *session, struct rm_error *err)

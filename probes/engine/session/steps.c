@@ -137,7 +137,8 @@ static bool is_known_to_fail(const struct rm_host_pairs *pairs, const struct rm_
     const struct rm_testbed_host *hosts = pairs->session->testbed->hosts;
     const int *far_failures = rm_site_of(pairs, pair)->far_gpu_failures;
 
-    if (hosts[flow->from.host].silent || hosts[flow->to.host].silent ||
+    if (rm_host_pairs_gave_up(pairs, &flow->load) || hosts[flow->from.host].silent ||
+        hosts[flow->to.host].silent ||
         far_failures[far_gpu_path(pairs->session, &flow->from)] >= MAX_FAR_GPU_FAILURES)
         return true;
     for (size_t i = 0; i < pair->failed_count; i++) {

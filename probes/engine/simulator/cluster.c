@@ -109,7 +109,7 @@ static void connect_host(struct rm_sim_cluster *cluster, size_t index)
     struct rm_sim_host *host = &cluster->hosts[index];
     int rails = 0;
 
-    host->hangs_at_s = INFINITY;
+    host->hangs_at_s = host->direct_fails_at_s = host->gpu_poster_fails_at_s = INFINITY;
     host->msgs_factor = 1;
     host->ports = rm_alloc(host->truth->nic_count, sizeof(*host->ports));
     for (size_t i = 0; i < host->truth->nic_count; i++) {

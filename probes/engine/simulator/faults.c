@@ -151,6 +151,27 @@ static bool hang(const struct target *target, struct rm_error *err)
     return true;
 }
 
+static bool fail_direct(const struct target *target, struct rm_error *err)
+{
+    (void)err;
+    target->cluster->hosts[target->host].direct_fails_at_s = target->value;
+    return true;
+}
+
+static bool fail_gpu_poster(const struct target *target, struct rm_error *err)
+{
+    (void)err;
+    target->cluster->hosts[target->host].gpu_poster_fails_at_s = target->value;
+    return true;
+}
+
+static bool slow_loop(const struct target *target, struct rm_error *err)
+{
+    (void)err;
+    target->cluster->slow_loop_qps = target->value;
+    return true;
+}
+
 static bool slow_messages(const struct target *target, struct rm_error *err)
 {
     (void)err;
@@ -256,6 +277,9 @@ static const struct fault faults[] = {
     { "hung-node", "HOST[:TIME]", hang },
     { "slow-host", "HOST:FACTOR", .plant_on_port = slow_down },
     { "slow-msgrate", "HOST:FACTOR", slow_messages },
+    { "slow-loop", "QPS", slow_loop },
+    { "failing-direct", "HOST[:TIME]", fail_direct },
+    { "failing-gpu-poster", "HOST[:TIME]", fail_gpu_poster },
     { "slow-rail", "RAIL:FACTOR", .plant_on_port = slow_down },
     { "all-slow", "FACTOR", .plant_on_port = slow_down },
     { "slow-leaf", "LEAF:FACTOR", slow_leaf },

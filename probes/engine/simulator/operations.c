@@ -13,6 +13,10 @@ static const double open_qp_s = 1e-3, close_qp_s = 5e-4, software_qp_cost = 2;
 static const double counters_s = 0.01, open_copy_s = 0.01, give_up_s = 6;
 enum { EXCHANGES_PER_RUN = 6 };
 
+static const enum rm_posting postings[] = { [RM_POSTER_VERBS] = RM_POSTING_CALLS,
+                                            [RM_POSTER_DIRECT] = RM_POSTING_DIRECT,
+                                            [RM_POSTER_GPU] = RM_POSTING_GPU };
+
 /* One call. Hosts work in parallel, so it lasts as long as the busiest host. */
 struct call {
     struct rm_sim_cluster *cluster;
@@ -63,7 +67,7 @@ static bool can_reuse(const struct rm_sim_cluster *cluster, const struct rm_sim_
 {
     return rm_end_equal(&kept->from, &flow->from) && rm_end_equal(&kept->to, &flow->to) &&
            kept->load.burst == flow->load.burst && kept->load.threads == flow->load.threads &&
-           kept->load.window == flow->load.window &&
+           kept->load.poster == flow->load.poster && kept->load.window == flow->load.window &&
            rm_sim_service_level(cluster, &kept->load) == rm_sim_service_level(cluster, &flow->load);
 }
 
@@ -121,6 +125,9 @@ static bool fail(const struct call *call, struct rm_flow *flow, enum rm_flow_sta
 {
     const struct rm_testbed_host *member = &call->cluster->testbed.hosts[end->host];
 
+    if (flow->load.poster == RM_POSTER_GPU &&
+        (status == RM_FLOW_BROKEN || status == RM_FLOW_CORRUPT))
+        status = RM_FLOW_UNAVAILABLE;
     flow->outcome.status = status;
     snprintf(flow->outcome.message, sizeof(flow->outcome.message), "%s%s%s: %s (simulated)",
              member->name, status == RM_FLOW_SILENT ? "" : " ",
@@ -135,6 +142,25 @@ static bool has_place(const struct rm_testbed_host *member, struct rm_place plac
     return place.index < 0 || rm_host_numa(member->topology, place.index);
 }
 
+static bool check_poster(struct call *call, struct rm_flow *flow, const struct rm_end *end)
+{
+    struct rm_sim_cluster *cluster = call->cluster;
+    const struct rm_testbed_host *member = &cluster->testbed.hosts[end->host];
+    const struct rm_sim_host *host = &cluster->hosts[end->host];
+
+    if (flow->load.poster == RM_POSTER_GPU &&
+        (!has_place(member, (struct rm_place){ RM_MEMORY_GPU, end->poster_gpu }) ||
+         cluster->clock_s >= host->gpu_poster_fails_at_s))
+        return fail(call, flow, RM_FLOW_UNAVAILABLE, end, "the GPU could not post");
+    if (flow->load.poster == RM_POSTER_DIRECT && cluster->clock_s >= host->direct_fails_at_s) {
+        flow->outcome.posting = RM_POSTING_CALLS;
+        flow->outcome.direct_failure =
+            rm_names_keepf(&cluster->strings, "%s %s: the self-test failed (simulated)",
+                           member->name, rm_host_nic_label(member->topology, end->nic));
+    }
+    return true;
+}
+
 static bool check_end(struct call *call, struct rm_flow *flow, const struct rm_end *end)
 {
     const struct rm_testbed_host *member = &call->cluster->testbed.hosts[end->host];
@@ -145,7 +171,7 @@ static bool check_end(struct call *call, struct rm_flow *flow, const struct rm_e
         return fail(call, flow, RM_FLOW_BROKEN, end, member->ports[end->nic].unusable);
     if (!has_place(member, end->memory))
         return fail(call, flow, RM_FLOW_UNAVAILABLE, end, "the host has no such memory");
-    return true;
+    return check_poster(call, flow, end);
 }
 
 static bool open_flow(struct call *call, struct rm_flow *flow, uint64_t *qp_seed)
@@ -222,6 +248,7 @@ static bool run(struct rm_testbed *testbed, struct rm_flow *flows, size_t count,
         struct rm_flow *flow = &flows[i];
 
         flow->outcome = (struct rm_outcome){ RM_FLOW_OK, NAN, NAN, NAN, NAN };
+        flow->outcome.posting = postings[flow->load.poster];
         if (check_end(&call, flow, &flow->from) && check_end(&call, flow, &flow->to) &&
             open_flow(&call, flow, &qp_seeds[i])) {
             check_path(&call, flow, qp_seeds[i]);

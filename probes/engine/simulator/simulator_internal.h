@@ -36,7 +36,7 @@ struct rm_sim_open_qps {
 struct rm_sim_host {
     struct rm_host *truth; /* may differ from the topology that the probes see */
     struct rm_sim_port *ports;
-    double hangs_at_s;
+    double hangs_at_s, direct_fails_at_s, gpu_poster_fails_at_s;
     double msgs_factor; /* scales the message rate of its flows */
     struct rm_sim_gpu_pair *gpu_pairs;
     struct rm_sim_open_qps *kept;
@@ -62,7 +62,8 @@ struct rm_sim_cluster {
     struct rm_sim_leaf *leaves;     /* by the fabric's switches */
     size_t leaf_count;
     double clock_s, noise, deadline_s;
-    int qp_limit; /* where creating QPs fails, below what the device states; 0 for none */
+    int qp_limit;         /* where creating QPs fails, below what the device states; 0 for none */
+    double slow_loop_qps; /* the count at which a thread posts half as fast; 0 for none */
     bool uniform_paths;
     enum rm_routing routing;
     double tenants, dips;
@@ -101,7 +102,8 @@ bool rm_sim_swap_sockets(struct rm_host *host);
 double rm_sim_link_bytes_per_s(const struct rm_nic *nic);
 double rm_sim_wire_overhead(int64_t size_bytes);
 double rm_sim_posting_msgs_per_s(const struct rm_load *load, int threads, bool far);
-double rm_sim_nic_msgs_per_s(const struct rm_nic *nic, bool both_ways, int active_qps, int burst);
+double rm_sim_nic_msgs_per_s(const struct rm_nic *nic, bool both_ways, bool gpu_posts,
+                             int active_qps, int burst);
 double rm_sim_pcie_bytes_per_s(const struct rm_slot *slot);
 
 /* sharing.c */

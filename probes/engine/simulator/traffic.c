@@ -207,6 +207,8 @@ static struct limits own_limits(struct rm_sim_cluster *cluster, const struct rm_
                                             is_far(cluster, &flow->from, flow->from.cpu_numa));
     double wait_s = round_trip_ns(cluster, flow) / 1e9 / msgs_factor(cluster, flow);
 
+    if (cluster->slow_loop_qps > 0)
+        msgs /= 1 + load->qps / cluster->slow_loop_qps;
     if (!load->latency)
         msgs = fmin(msgs, flow->outcome.window / (wait_s + size / bytes));
     return (struct limits){ fmin(bytes, msgs * size), link };
@@ -307,7 +309,7 @@ static void use_route(struct traffic *traffic, const struct rm_flow *flow,
     int spine = sink == &flow->to ? path->spine_there : path->spine_back;
     double msgs_per_s =
         rm_sim_nic_msgs_per_s(nic_of(traffic->cluster, poster), load->sends && load->receives,
-                              load->active_qps, load->burst);
+                              flow->load.poster == RM_POSTER_GPU, load->active_qps, load->burst);
     double cost = (reads ? read_message_cost : 1) / msgs_factor(traffic->cluster, flow) /
                   (double)flow->load.size_bytes;
 
