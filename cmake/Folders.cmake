@@ -45,6 +45,12 @@ endfunction()
 # `const struct rm_asset SYMBOL[]` (base/asset.h).
 function(rm_embed target symbol)
   file(GLOB files CONFIGURE_DEPENDS ${ARGN})
+  rm_embed_files(${target} ${symbol} ${files})
+endfunction()
+
+# The same for a list of files, which the build may have yet to make.
+function(rm_embed_files target symbol)
+  set(files ${ARGN})
   set(output "${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c")
   set(script "${PROJECT_SOURCE_DIR}/cmake/Embed.cmake")
   add_custom_command(OUTPUT "${output}" DEPENDS ${files} "${script}" VERBATIM

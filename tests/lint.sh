@@ -11,7 +11,7 @@ files() {
 }
 
 echo "== clang-format, shellcheck, flake8, mypy"
-files '*.c' '*.h' | xargs -0 clang-format --dry-run --Werror
+files '*.c' '*.h' '*.cu' | xargs -0 clang-format --dry-run --Werror
 files '*.sh' '*.sbatch' .ci/run lab/guest | xargs -0 shellcheck --external-sources
 files '*.py' | xargs -0 /usr/bin/python3 -m flake8
 files '*.py' ':!*/test_*.py' ':!*conftest.py' |

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <time.h>
 
+#include "lab/softnic/direct.h"
 #include "lab/softnic/real.h"
 #include "lab/softnic/softnic.h"
 
@@ -29,6 +30,7 @@ static int read_real_clock(clockid_t clock, struct timespec *now)
 
 int clock_gettime(clockid_t clock, struct timespec *now)
 {
+    softnic_serve_direct();
     if (clock != CLOCK_MONOTONIC || !joined)
         return read_real_clock(clock, now);
     now->tv_sec = (time_t)thread_s;

@@ -30,7 +30,7 @@ static void make_room(struct softnic_cq *cq)
     cq->capacity = capacity;
 }
 
-void softnic_ring(struct softnic_qp *qp)
+void softnic_ring_until(struct softnic_qp *qp, uint16_t until)
 {
     struct softnic_cq *cq = qp->cq;
 
@@ -39,13 +39,18 @@ void softnic_ring(struct softnic_qp *qp)
         make_room(cq);
     cq->rung[(cq->first + cq->count++) & (cq->capacity - 1)] = (struct softnic_doorbell){
         .qp = qp->handle,
-        .until = be32toh(qp->doorbell[MLX5_SND_DBR]),
+        .until = until,
         .rung_s = is_paced() ? softnic_now_s() : 0,
     };
 
     /* An idle link owes nothing, even to a thread whose virtual clock ran ahead. */
     if (cq->count == 1)
         cq->free_s = 0;
+}
+
+void softnic_ring(struct softnic_qp *qp)
+{
+    softnic_ring_until(qp, qp->cq->direct ? qp->taken : be32toh(qp->doorbell[MLX5_SND_DBR]));
 }
 
 static void wait_for(struct softnic_qp *qp, double seconds)

@@ -5,6 +5,7 @@
 
 /* Notes how far the QP's doorbell record has advanced. */
 void softnic_ring(struct softnic_qp *qp);
+void softnic_ring_until(struct softnic_qp *qp, uint16_t until);
 
 /* Executes the requests that are due. */
 void softnic_serve(struct softnic_cq *cq);

@@ -72,6 +72,7 @@ int softnic_destroy_cq(uint32_t handle)
     if (cq->qp_count)
         return EBUSY;
     free(cq->rung);
+    free(cq->direct);
     return remove_object(handle);
 }
 

@@ -21,7 +21,8 @@ struct softnic_qp {
     char *ring;
     const volatile uint32_t *doorbell;
     uint32_t handle, blocks, user_index;
-    uint16_t done; /* the index of the next request's first block */
+    uint16_t done;  /* the index of the next request's first block */
+    uint16_t taken; /* where it is posted to directly: the index up to which it has been rung */
     long executed, misses, last_visit;
 
     /* While it waits, its doorbells are ignored. */
@@ -55,6 +56,11 @@ struct softnic_cq {
     TAILQ_HEAD(, softnic_qp) waiting; /* they resume in this order */
     double free_s, due_s;             /* when the last request ended, and when the next one will */
     long visits;
+
+    /* The QPs that its thread posts to directly, in their order. */
+    struct softnic_qp **direct;
+    int direct_count, direct_next;
+    uint64_t *doorbell_register;
 };
 
 /* The domain, CQ or QP with this handle. NULL once it has been destroyed. */

@@ -9,7 +9,7 @@
 static const char *const connect_names[] = { "mpi", "rdmacm", NULL };
 static const char *const mtu_names[] = { "auto", "256", "512", "1024", "2048", "4096", NULL };
 static const char *const access_names[] = { "auto", "dmabuf", "peermem", "staged", NULL };
-static const char *const post_names[] = { "calls", "list", NULL };
+static const char *const post_names[] = { "direct", "calls", "list", NULL };
 
 const struct rm_option rm_engine_option_table[] = {
     { OPTION("connect", CHOICE, connect), .value = "WAY", .choices = connect_names, .preset = "mpi",
@@ -33,8 +33,10 @@ const struct rm_option rm_engine_option_table[] = {
       .preset = "auto",
       .help = "How the NIC reaches GPU memory; auto tries data-direct where the port has it, "
               "then each in this order." },
-    { OPTION("post", CHOICE, post), .value = "API", .choices = post_names, .preset = "calls",
-      .help = "How to post on mlx5: ibv_wr_* calls, or ibv_post_send lists as on other devices." },
+    { OPTION("post", CHOICE, post), .value = "API", .choices = post_names, .preset = "direct",
+      .help =
+          "How to post on mlx5. direct: msgrate and shard write the NIC's queues themselves, and "
+          "other probes use calls. calls: ibv_wr_*. list: ibv_post_send, as on other devices." },
     { OPTION("stall-timeout", TIME, stall_timeout_s), .value = "TIME", .preset = "6s", .min = 0.01,
       .max = 3600,
       .help = "Call a path dead when nothing completes for this long. The NIC retransmits "

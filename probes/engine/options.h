@@ -6,7 +6,7 @@
 enum { RM_MAX_SERVICE_LEVEL = 15, RM_MAX_TRAFFIC_CLASS = 255 };
 
 enum rm_connect { RM_CONNECT_MPI, RM_CONNECT_RDMACM };
-enum rm_post { RM_POST_CALLS, RM_POST_LIST };
+enum rm_post { RM_POST_DIRECT, RM_POST_CALLS, RM_POST_LIST };
 enum rm_gpu_access { RM_GPU_AUTO, RM_GPU_DMABUF, RM_GPU_PEERMEM, RM_GPU_STAGED };
 
 /* Fill it with rm_options_preset or rm_options_parse: some defaults are not zero. */

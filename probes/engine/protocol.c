@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 static const char *const kind_names[] = { "host", "gpu", NULL };
+static const char *const poster_names[] = { "verbs", "direct", "gpu", NULL };
 static const char *const op_names[] = { "write", "read", NULL };
 const char *const rm_access_names[] = {
     "host", RM_DATA_DIRECT, "dmabuf", "peermem", "staged", NULL
@@ -23,7 +24,10 @@ const struct rm_field rm_end_request_fields[] = {
     RM_FIELD(struct rm_end_request, own_peer, BOOL),
     RM_FIELD(struct rm_end_request, posts, BOOL),
     RM_FIELD(struct rm_end_request, peer_posts, BOOL),
+    RM_ENUM_FIELD(struct rm_end_request, poster, poster_names),
+    RM_FIELD(struct rm_end_request, poster_gpu, INT),
     RM_ENUM_FIELD(struct rm_end_request, op, op_names),
+    RM_FIELD(struct rm_end_request, latency, BOOL),
     RM_FIELD(struct rm_end_request, size_bytes, COUNT),
     RM_FIELD(struct rm_end_request, qps, INT),
     RM_FIELD(struct rm_end_request, open_qps, INT),
@@ -47,6 +51,10 @@ static const struct rm_field result_fields[] = {
     RM_ENUM_FIELD(struct rm_result, access, rm_access_names),
     RM_FIELD(struct rm_result, messages, COUNT),
     RM_FIELD(struct rm_result, elapsed_s, REAL),
+    RM_FIELD(struct rm_result, latency_p50_ns, REAL),
+    RM_FIELD(struct rm_result, latency_p99_ns, REAL),
+    RM_FIELD(struct rm_result, latency_p999_ns, REAL),
+    RM_ENUM_FIELD(struct rm_result, posting, rm_posting_names),
     RM_FIELD(struct rm_result, paused, BOOL),
     RM_ENUM_FIELD(struct rm_result, peer_access, rm_tristate_names),
     { NULL },

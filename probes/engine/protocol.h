@@ -16,7 +16,10 @@ struct rm_end_request {
     int cpu_numa;
     bool own_peer; /* each QP is connected to itself */
     bool posts, peer_posts;
+    enum rm_poster_kind poster;
+    int poster_gpu;
     enum rm_op op;
+    bool latency;
     int64_t size_bytes;
     int qps;           /* how many carry traffic */
     int open_qps;      /* how many must exist */
@@ -35,7 +38,9 @@ struct rm_result {
     enum rm_access access;
     int64_t messages;
     double elapsed_s;
-    bool paused; /* the timing thread did not run for a part of it that matters */
+    double latency_p50_ns, latency_p99_ns, latency_p999_ns;
+    enum rm_posting posting; /* after "prepare", only whether it is direct */
+    bool paused;             /* the timing thread did not run for a part of it that matters */
     enum rm_tristate peer_access;
 };
 

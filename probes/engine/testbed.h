@@ -172,8 +172,8 @@ struct rm_testbed;
 struct rm_testbed_ops {
     /*
      * Runs all the flows at the same time. A flow keeps its QPs and memory for the next call, if
-     * that has a flow with the same ends, burst, threads, window and service level, so a sweep
-     * creates each QP once. Idle QPs left over from a larger count stay open.
+     * that has a flow with the same ends, poster, burst, threads, window and service level, so a
+     * sweep creates each QP once. Idle QPs left over from a larger count stay open.
      */
     bool (*run)(struct rm_testbed *testbed, struct rm_flow *flows, size_t count,
                 struct rm_error *err);

@@ -28,3 +28,7 @@ typedef json_t *rm_agent_step(struct rm_agent *agent, const json_t *request,
 
 rm_agent_step rm_agent_describe, rm_agent_count, rm_agent_copy;
 rm_agent_step rm_agent_prepare, rm_agent_connect, rm_agent_run, rm_agent_finish;
+
+/* Posts a few verified messages directly, from the request's NIC to itself. */
+bool rm_agent_test_direct(const struct rm_agent *agent, const struct rm_end_request *like,
+                          struct rm_task *task);

@@ -118,7 +118,10 @@ static bool open_slot(struct job *job)
     slot->endpoint =
         rm_endpoint_create(job->agent->engine, &host->nics[request->nic], request,
                            RM_MAX(RM_MIN(request->threads, cores), 1), &job->task.failure);
-    return slot->endpoint;
+    if (!slot->endpoint || !rm_endpoint_is_direct(slot->endpoint))
+        return slot->endpoint;
+    job->task.result.posting = RM_POSTING_DIRECT;
+    return rm_agent_test_direct(job->agent, request, &job->task);
 }
 
 static void prepare(struct job *job)
@@ -127,13 +130,16 @@ static void prepare(struct job *job)
     const struct rm_host *host = job->agent->host;
     const struct rm_nic *nic = &host->nics[slot->request.nic];
     struct rm_place memory = slot->request.memory;
-    struct rm_memory_location location;
+    struct rm_place gpu = { RM_MEMORY_GPU, slot->request.poster_gpu };
+    struct rm_memory_location location, poster = { 0 };
 
-    if (rm_memory_location_find(host, memory, &location, &job->task.failure.err) &&
+    if ((slot->request.poster != RM_POSTER_GPU ||
+         rm_memory_location_find(host, gpu, &poster, &job->task.failure.err)) &&
+        rm_memory_location_find(host, memory, &location, &job->task.failure.err) &&
         (slot->endpoint || open_slot(job))) {
         location.data_direct = rm_place_is_data_direct(host, memory, (size_t)slot->request.nic);
         job->connection_info =
-            rm_endpoint_prepare(slot->endpoint, &slot->request, &location, &job->task);
+            rm_endpoint_prepare(slot->endpoint, &slot->request, &location, poster.pci, &job->task);
     }
     if (nic->data_direct && !nic->dma.pci)
         job->task.result.message =

@@ -8,7 +8,8 @@
 struct rm_connection {
     struct rm_end from, to;
     int burst, threads, window; /* what its queues were sized for */
-    int service_level;          /* -1 for the job's */
+    enum rm_poster_kind poster;
+    int service_level; /* -1 for the job's */
     int id, connected_qps;
     size_t next; /* the next one from the same host, counted from 1; 0 ends the list */
     bool claimed;
@@ -17,6 +18,7 @@ struct rm_connection {
 /* What the coordinator remembers of a host. */
 struct rm_host_state {
     bool verifies;
+    bool no_direct;    /* verbs has carried a flow of its that direct posting did not */
     double teardown_s; /* the time that closing its ends may take; 0 if it holds none */
     size_t first_connection;
     double paused_before_s; /* when the current try began */
@@ -66,11 +68,15 @@ enum { RM_GPU_START_S = 10 };
 /* Follows the name of a host that missed a deadline. */
 #define RM_SILENT_MESSAGE "stopped answering. Check the host, and resume the run."
 
-/* repeat.c: the testbed's operations. */
+/* fall_back.c and repeat.c: the testbed's operations. */
 bool rm_coordinator_run(struct rm_testbed *testbed, struct rm_flow *flows, size_t count,
                         struct rm_error *err);
 bool rm_coordinator_copy(struct rm_testbed *testbed, struct rm_copy *copies, size_t count,
                          struct rm_error *err);
+
+/* Runs the flows, and again while a pause spoils one. */
+void rm_coordinator_run_unpaused(struct rm_coordinator *coordinator, struct rm_flow *flows,
+                                 size_t count);
 
 /* Whether the posting threads of each end paused while they were timed. */
 struct rm_paused_ends {

@@ -114,14 +114,9 @@ static int *untried(size_t count)
     return culprits;
 }
 
-bool rm_coordinator_run(struct rm_testbed *testbed, struct rm_flow *flows, size_t count,
-                        struct rm_error *err)
+void rm_coordinator_run_unpaused(struct rm_coordinator *coordinator, struct rm_flow *flows,
+                                 size_t count)
 {
-    struct rm_coordinator *coordinator = (struct rm_coordinator *)testbed;
-
-    if (!rm_coordinator_check_flows(testbed, flows, count, err))
-        return false;
-
     int *culprits = untried(count);
 
     for (int attempt = 1; try_flows(coordinator, flows, culprits, count, attempt);)
@@ -139,7 +134,6 @@ bool rm_coordinator_run(struct rm_testbed *testbed, struct rm_flow *flows, size_
             give_up(coordinator, (size_t)culprits[i], outcome->message, sizeof(outcome->message));
     }
     free(culprits);
-    return rm_coordinator_completed(coordinator, err);
 }
 
 /* A host's copies run one after another, so only the spoiled ones run again. */

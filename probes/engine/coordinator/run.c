@@ -34,6 +34,7 @@ struct job {
     int open_qps;
     const struct speed *slowest;
     bool prepared[2], paused[2];
+    bool direct; /* at either end */
     json_t *connection_info[2];
     size_t indexes[2]; /* of its items in the current round */
     bool asked[2];
@@ -76,6 +77,11 @@ static void fail(struct call *call, struct job *job, int side, enum rm_flow_stat
 
     if (!is_ok(job) && (status != RM_FLOW_SILENT || outcome->status == RM_FLOW_SILENT))
         return;
+
+    /* The kernel may be at fault, so no port is blamed. */
+    if (job->connection.poster == RM_POSTER_GPU &&
+        (status == RM_FLOW_BROKEN || status == RM_FLOW_CORRUPT))
+        status = RM_FLOW_UNAVAILABLE;
     outcome->status = status;
     outcome->msgs_per_s = outcome->bytes_per_s = outcome->latency_ns = NAN;
     outcome->verified = false;
@@ -94,7 +100,7 @@ static void check_silence(struct call *call, struct job *job)
     }
 }
 
-/* Reuses the QPs of an earlier flow between the same ends, if depth and service level match. */
+/* Reuses the QPs of an earlier flow between the same ends, if they were made for the same load. */
 static void reuse_connection(struct rm_coordinator *coordinator, struct rm_connection *wanted)
 {
     for (size_t at = coordinator->host_states[wanted->from.host].first_connection; at;) {
@@ -103,7 +109,7 @@ static void reuse_connection(struct rm_coordinator *coordinator, struct rm_conne
         if (!kept->claimed && rm_end_equal(&kept->from, &wanted->from) &&
             rm_end_equal(&kept->to, &wanted->to) && kept->burst == wanted->burst &&
             kept->threads == wanted->threads && kept->window == wanted->window &&
-            kept->service_level == wanted->service_level) {
+            kept->service_level == wanted->service_level && kept->poster == wanted->poster) {
             kept->claimed = true;
             wanted->id = kept->id;
             wanted->connected_qps = kept->connected_qps;
@@ -139,8 +145,12 @@ static bool check_flow(const struct rm_testbed *testbed, const struct rm_flow *f
 static void start_job(struct call *call, struct job *job, struct rm_flow *flow)
 {
     const struct rm_load *load = &flow->load;
+    const struct rm_host_state *hosts = call->coordinator->host_states;
+    bool no_direct = hosts[flow->from.host].no_direct || hosts[flow->to.host].no_direct;
 
-    flow->outcome = (struct rm_outcome){ .msgs_per_s = NAN, .bytes_per_s = NAN, .latency_ns = NAN };
+    flow->outcome = (struct rm_outcome){
+        .msgs_per_s = NAN, .bytes_per_s = NAN, .latency_ns = NAN, .posting = RM_POSTING_GPU
+    };
     *job = (struct job){
         .flow = flow,
         .connection = { .from = flow->from,
@@ -148,6 +158,8 @@ static void start_job(struct call *call, struct job *job, struct rm_flow *flow)
                         .burst = load->latency ? 1 : RM_MAX(load->burst, 1),
                         .threads = load->latency ? 1 : RM_MAX(load->threads, 1),
                         .window = load->latency ? 1 : RM_MAX(load->window, 1),
+                        .poster = load->poster == RM_POSTER_DIRECT && no_direct ? RM_POSTER_VERBS
+                                                                                : load->poster,
                         .service_level = load->sets_service_level ? load->service_level : -1 },
         .side_count =
             rm_end_same_port(&flow->from, &flow->to) && rm_end_same_memory(&flow->from, &flow->to)
@@ -195,6 +207,7 @@ static void exchange(struct call *call, double base_s, answer_reader *read)
             json_t *item = rm_round_item(&call->round, host, job->indexes[side]);
             struct rm_result result = rm_result_from_json(item, &call->coordinator->strings);
 
+            job->direct |= result.posting == RM_POSTING_DIRECT;
             if (read)
                 read(job, side, &result, item);
             if (result.status != RM_FLOW_OK)
@@ -218,7 +231,10 @@ static json_t *write_request(const struct call *call, const struct job *job, int
         .own_peer = job->side_count == 1,
         .posts = posts(job, side),
         .peer_posts = posts(job, other_side(job, side)),
+        .poster = job->connection.poster,
+        .poster_gpu = end->poster_gpu,
         .op = load->op,
+        .latency = load->latency,
         .size_bytes = load->size_bytes,
         .qps = load->qps,
         .open_qps = job->open_qps,
@@ -282,7 +298,7 @@ static void prepare(struct call *call)
 
             ask(call, job, side, write_request(call, job, side), new_qps_s(job) + fill_s(job));
             coordinator->host_states[end->host].teardown_s += job->open_qps * job->slowest->qp_s;
-            if (end->memory.kind == RM_MEMORY_GPU)
+            if (end->memory.kind == RM_MEMORY_GPU || job->connection.poster == RM_POSTER_GPU)
                 base_s = coordinator->stall_s + 2 * RM_GPU_START_S;
         }
     }
@@ -342,6 +358,7 @@ static void read_traffic(struct job *job, int side, const struct rm_result *resu
 
     (void)item;
     job->paused[side] = result->paused;
+    outcome->posting = RM_MIN(outcome->posting, result->posting);
     if (side != FROM || result->status != RM_FLOW_OK)
         return;
     outcome->elapsed_s = result->elapsed_s;
@@ -349,6 +366,9 @@ static void read_traffic(struct job *job, int side, const struct rm_result *resu
     outcome->bytes_per_s = outcome->msgs_per_s * job->flow->load.size_bytes;
     if (job->flow->load.latency)
         outcome->latency_ns = 1e9 / outcome->msgs_per_s;
+    outcome->latency_p50_ns = result->latency_p50_ns;
+    outcome->latency_p99_ns = result->latency_p99_ns;
+    outcome->latency_p999_ns = result->latency_p999_ns;
 }
 
 /* The warm-up and the timed part each post to every QP, however long that takes. */
@@ -459,7 +479,10 @@ void rm_coordinator_run_once(struct rm_coordinator *coordinator, struct rm_flow 
     run(&call);
     finish(&call);
     keep_connections(&call);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         paused[i] = (struct rm_paused_ends){ call.jobs[i].paused[FROM], call.jobs[i].paused[TO] };
+        if (!is_ok(&call.jobs[i]) && call.jobs[i].direct)
+            flows[i].outcome.posting = RM_POSTING_DIRECT;
+    }
     free(call.jobs);
 }

@@ -68,17 +68,23 @@ static size_t reserved_bytes(const struct rm_memory *memory)
     return rm_round_up(memory->size_bytes, RM_LARGE_PAGE_BYTES);
 }
 
-static bool cuda_allocate(struct rm_memory *memory, struct rm_error *err)
+bool rm_cuda_open(struct rm_memory *memory, struct rm_error *err)
 {
     const char *pci = memory->location.pci;
-    void *base;
 
     if (!pci || cudaDeviceGetByPCIBusId(&memory->cuda_device, pci) != cudaSuccess)
         return rm_fail(err,
                        "CUDA does not see the GPU at %s. Ask the scheduler for all of the host's "
                        "GPUs, and check CUDA_VISIBLE_DEVICES.",
                        pci ? pci : "an unknown address");
-    if (!select_gpu(memory, err) ||
+    return select_gpu(memory, err);
+}
+
+static bool cuda_allocate(struct rm_memory *memory, struct rm_error *err)
+{
+    void *base;
+
+    if (!rm_cuda_open(memory, err) ||
         !rm_cuda_call(cudaMalloc(&base, reserved_bytes(memory)), "allocate GPU memory", err))
         return false;
     memory->base = base;
@@ -158,7 +164,8 @@ bool rm_cuda_pin(struct rm_memory *host, const struct rm_memory *gpu, struct rm_
     host->cuda_device = gpu->cuda_device;
     host->cuda_pinned =
         select_gpu(gpu, err) &&
-        rm_cuda_call(cudaHostRegister(host->base, host->size_bytes, cudaHostRegisterPortable),
+        rm_cuda_call(cudaHostRegister(host->base, host->size_bytes,
+                                      cudaHostRegisterPortable | cudaHostRegisterMapped),
                      "pin host memory for the GPU", err);
     return host->cuda_pinned;
 }

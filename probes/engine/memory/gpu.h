@@ -9,7 +9,10 @@ bool rm_cuda_list(struct rm_names *addresses, struct rm_error *err);
 /* Adds "cuda_runtime" and "cuda_driver" to the object, where they are known. */
 void rm_cuda_add_versions(json_t *versions);
 
-/* Locks host memory for copies to and from the GPU that holds `gpu`. Unpin before releasing it. */
+/* Sets `cuda_device` from the location, and makes it the thread's. Not in a build without CUDA. */
+bool rm_cuda_open(struct rm_memory *memory, struct rm_error *err);
+
+/* Locks host memory, and maps it to the GPU that holds `gpu`. Unpin before releasing it. */
 bool rm_cuda_pin(struct rm_memory *host, const struct rm_memory *gpu, struct rm_error *err);
 void rm_cuda_unpin(struct rm_memory *host);
 

@@ -41,8 +41,14 @@ void rm_endpoint_destroy(struct rm_endpoint *endpoint)
 {
 }
 
+bool rm_endpoint_is_direct(const struct rm_endpoint *endpoint)
+{
+    return false;
+}
+
 json_t *rm_endpoint_prepare(struct rm_endpoint *endpoint, const struct rm_end_request *request,
-                            const struct rm_memory_location *location, struct rm_task *task)
+                            const struct rm_memory_location *location, const char *poster_pci,
+                            struct rm_task *task)
 {
     rm_failure_set(&task->failure, RM_FLOW_UNAVAILABLE, "%s", reason);
     return NULL;

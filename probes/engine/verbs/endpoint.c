@@ -23,6 +23,10 @@ static bool open_endpoint(struct rm_endpoint *endpoint, int threads, struct rm_f
                             "allocate a protection domain: %s. Check dmesg for driver errors.",
                             strerror(errno));
     rm_queues_plan(endpoint, threads);
+    if (endpoint->request.poster == RM_POSTER_GPU && endpoint->queues.poster != RM_POSTER_GPU)
+        return rm_flow_fail(failure, UNAVAILABLE,
+                            "a GPU can post only to an mlx5 device, on x86-64 or aarch64. Leave "
+                            "out --poster.");
 
     /* rdmacm connects two QPs, so a QP that connects to itself cannot use it. */
     if (endpoint->port.options->connect != RM_CONNECT_RDMACM || endpoint->request.own_peer)
@@ -58,6 +62,11 @@ void rm_endpoint_destroy(struct rm_endpoint *endpoint)
     free(endpoint);
 }
 
+bool rm_endpoint_is_direct(const struct rm_endpoint *endpoint)
+{
+    return endpoint->queues.poster == RM_POSTER_DIRECT;
+}
+
 static json_t *write_connection_info(const struct rm_endpoint *endpoint)
 {
     const struct rm_buffers *buffers = &endpoint->buffers;
@@ -88,11 +97,13 @@ static bool read_connection_info(const json_t *info, struct rm_peer *peer,
 }
 
 json_t *rm_endpoint_prepare(struct rm_endpoint *endpoint, const struct rm_end_request *request,
-                            const struct rm_memory_location *location, struct rm_task *task)
+                            const struct rm_memory_location *location, const char *poster_pci,
+                            struct rm_task *task)
 {
     struct rm_queues *queues = &endpoint->queues;
 
     endpoint->request = *request;
+    endpoint->poster_pci = poster_pci;
     if (request->size_bytes > endpoint->port.max_message_bytes) {
         rm_failure_set(&task->failure, RM_FLOW_UNAVAILABLE,
                        "the port's largest message is %s. Use a smaller --size.",
@@ -102,7 +113,9 @@ json_t *rm_endpoint_prepare(struct rm_endpoint *endpoint, const struct rm_end_re
 
     bool ok = rm_port_check(&endpoint->port, &task->failure) &&
               rm_buffers_prepare(endpoint, location, &task->failure) &&
-              rm_queues_grow(endpoint, task);
+              rm_queues_grow(endpoint, task) &&
+              (queues->poster != RM_POSTER_GPU || !request->posts ||
+               rm_gpu_map_queues(endpoint, &task->failure.err));
 
     task->result.open_qps = queues->count;
     task->result.threads = RM_MIN(queues->thread_count, request->qps);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "probes/engine/verbs/engine.h"
+#include "probes/engine/verbs/mlx5/arena.h"
 #include "probes/engine/verbs/port.h"
 
 /* What one posting thread owns. QP number i belongs to thread i % thread_count. */
@@ -9,6 +10,7 @@ struct rm_thread_queues {
     struct ibv_td *thread_domain; /* a private doorbell, where the device has them */
     struct ibv_pd *parent_domain;
     struct ibv_cq *cq;
+    struct rm_kernel_mailbox *mailbox; /* where a GPU posts */
 };
 
 struct rm_queues {
@@ -20,6 +22,8 @@ struct rm_queues {
     int count;
     bool extended; /* the QPs support ibv_wr_* calls */
     int inline_bytes;
+    enum rm_poster_kind poster; /* who really posts */
+    struct rm_arena *arena;     /* holds the rings, unless verbs posts */
 };
 
 /* The source and then the sink, each of `slots` messages. QP number i uses slot i % slots. */
@@ -41,7 +45,8 @@ struct rm_endpoint {
     struct rm_end_request request;
     struct rm_queues queues;
     struct rm_buffers buffers;
-    struct rm_cm *cm; /* NULL unless it connects through librdmacm */
+    const char *poster_pci; /* of the GPU that posts */
+    struct rm_cm *cm;       /* NULL unless it connects through librdmacm */
 };
 
 /* The peer's connection info. */
@@ -57,6 +62,12 @@ struct rm_peer {
 void rm_queues_plan(struct rm_endpoint *endpoint, int threads);
 bool rm_queues_grow(struct rm_endpoint *endpoint, struct rm_task *task);
 void rm_queues_clear(struct rm_queues *queues);
+
+/* mlx5/provider.c: whether this machine can write the device's rings itself. */
+bool rm_mlx5_is_supported(const struct rm_device *device);
+
+/* mlx5/post_gpu.c: shows the arena to the GPU that posts. Call it after the queues have grown. */
+bool rm_gpu_map_queues(struct rm_endpoint *endpoint, struct rm_error *err);
 
 /* buffers.c */
 bool rm_buffers_prepare(struct rm_endpoint *endpoint, const struct rm_memory_location *location,

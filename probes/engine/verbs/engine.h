@@ -36,12 +36,17 @@ struct rm_endpoint *rm_endpoint_create(const struct rm_engine *engine, const str
 /* Accepts NULL. */
 void rm_endpoint_destroy(struct rm_endpoint *endpoint);
 
+/* Whether its CPU threads write the NIC's queues themselves. */
+bool rm_endpoint_is_direct(const struct rm_endpoint *endpoint);
+
 /*
  * Opens the QPs and fills the buffers that the request needs, and sets the result's open_qps,
- * threads, window and access. Returns new connection info for the peer; NULL on failure.
+ * threads, window and access. Returns new connection info for the peer; NULL on failure. Borrows
+ * `poster_pci`, the address of the GPU that posts, if one does.
  */
 json_t *rm_endpoint_prepare(struct rm_endpoint *endpoint, const struct rm_end_request *request,
-                            const struct rm_memory_location *location, struct rm_task *task);
+                            const struct rm_memory_location *location, const char *poster_pci,
+                            struct rm_task *task);
 
 /* Connects the new QPs. With rdmacm, the peer must do the same at the same time. */
 bool rm_endpoint_connect(struct rm_endpoint *endpoint, const json_t *peer_info,
@@ -49,8 +54,9 @@ bool rm_endpoint_connect(struct rm_endpoint *endpoint, const json_t *peer_info,
 
 /*
  * Posts the request's traffic from one thread on each of `cores`, and sets the result's messages,
- * elapsed_s and paused. Traffic also flows for `margin_s` on both sides of the timed part, so that
- * other ends, which start up to that much earlier or later, are timed under the full load.
+ * elapsed_s, paused, posting and percentiles. Traffic also flows for `margin_s` on both sides of
+ * the timed part, so that other ends, which start up to that much earlier or later, are timed under
+ * the full load.
  */
 bool rm_endpoint_run(struct rm_endpoint *endpoint, const json_t *peer_info,
                      const hwloc_const_bitmap_t *cores, double margin_s, struct rm_task *task);

@@ -1,6 +1,5 @@
 #include "probes/engine/verbs/poster.h"
 
-#include <errno.h>
 #include <math.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -9,11 +8,7 @@
 #include "base/alloc.h"
 #include "base/units.h"
 
-#define ALWAYS_INLINE inline __attribute__((always_inline))
-
 enum {
-    BATCH = 32,  /* chains between two polls */
-    POLLED = 64, /* completions in one poll */
     MAX_STRIDE = 8192,
     IDLE_POLLS = 1024, /* in a row, before the clock is read */
     STREAM_BYTES = 64 << 10,
@@ -26,99 +21,6 @@ static const double TICK_S = 50e-6;
 /* Software RDMA does a device's work in the posting thread's calls, which may take this long. */
 static const double SOFTWARE_GAP_S = 0.2;
 static const double SLOWEST_STAGING_BYTES_PER_S = 500e6;
-
-enum payload { WRITE_INLINE, WRITE, READ };
-
-static ALWAYS_INLINE void add_request(struct ibv_qp_ex *qp,
-                                      const struct rm_request_template *message, uint32_t offset,
-                                      enum payload payload)
-{
-    if (payload == READ)
-        ibv_wr_rdma_read(qp, message->remote_key, message->remote + offset);
-    else
-        ibv_wr_rdma_write(qp, message->remote_key, message->remote + offset);
-    if (payload == WRITE_INLINE)
-        ibv_wr_set_inline_data(qp, message->local + offset, message->size_bytes);
-    else
-        ibv_wr_set_sge(qp, message->local_key, (uintptr_t)message->local + offset,
-                       message->size_bytes);
-}
-
-/* Posts one chain. Only its last request is signalled, and its completion retires the others. */
-static ALWAYS_INLINE int post_chain_by_calls(const struct rm_request_template *message,
-                                             const struct rm_active_qp *active_qp, uint64_t id,
-                                             enum payload payload)
-{
-    struct ibv_qp_ex *qp = active_qp->qp;
-    uint32_t offset = active_qp->offset;
-
-    ibv_wr_start(qp);
-    qp->wr_id = id;
-    qp->wr_flags = 0;
-    for (int i = message->burst; i > 1; i--)
-        add_request(qp, message, offset, payload);
-    qp->wr_flags = IBV_SEND_SIGNALED;
-    add_request(qp, message, offset, payload);
-    return ibv_wr_complete(qp);
-}
-
-static ALWAYS_INLINE int post_chain_by_list(const struct rm_request_template *message,
-                                            const struct rm_active_qp *active_qp, uint64_t id)
-{
-    struct ibv_send_wr *refused;
-
-    message->sge->addr = (uintptr_t)message->local + active_qp->offset;
-    for (int i = 0; i < message->burst; i++) {
-        message->chain[i].wr_id = id;
-        message->chain[i].wr.rdma.remote_addr = message->remote + active_qp->offset;
-    }
-    return ibv_post_send(active_qp->qp, message->chain, &refused);
-}
-
-/* Strict round-robin: a QP that lags stalls the others, so all QPs send equally often. */
-static ALWAYS_INLINE int post_round_robin(struct rm_poster *poster, int limit, bool by_list,
-                                          enum payload payload)
-{
-    const struct rm_request_template message = poster->message;
-    struct rm_active_qp *active_qps = poster->active_qps;
-    uint32_t next = poster->next, count = poster->qp_count, max_pending = poster->max_pending;
-    int posted_now = 0;
-
-    for (; posted_now < limit && active_qps[next].pending < max_pending; posted_now++) {
-        int cause = by_list ? post_chain_by_list(&message, &active_qps[next], next)
-                            : post_chain_by_calls(&message, &active_qps[next], next, payload);
-
-        if (cause) {
-            rm_failure_set(&poster->failure, RM_FLOW_BROKEN,
-                           "post a request: %s. Check dmesg for driver errors.", strerror(cause));
-            return -1;
-        }
-        active_qps[next].pending++;
-        next = next + 1 == count ? 0 : next + 1;
-    }
-    poster->next = next;
-    return posted_now;
-}
-
-static int post_inline(struct rm_poster *poster, int limit)
-{
-    return post_round_robin(poster, limit, false, WRITE_INLINE);
-}
-
-static int post_write(struct rm_poster *poster, int limit)
-{
-    return post_round_robin(poster, limit, false, WRITE);
-}
-
-static int post_read(struct rm_poster *poster, int limit)
-{
-    return post_round_robin(poster, limit, false, READ);
-}
-
-static int post_list(struct rm_poster *poster, int limit)
-{
-    return post_round_robin(poster, limit, true, WRITE); /* the prebuilt list has the real opcode */
-}
 
 static bool is_staged(const struct rm_poster *poster, enum rm_op op)
 {
@@ -151,7 +53,7 @@ static int post_staged(struct rm_poster *poster, int limit)
         return 0;
     if (!stage(poster, active_qp))
         return -1;
-    return poster->endpoint->queues.extended ? post_write(poster, 1) : post_list(poster, 1);
+    return poster->post_unstaged(poster, 1);
 }
 
 /*
@@ -168,48 +70,25 @@ static int post_stream(struct rm_poster *poster, int limit)
     return 0;
 }
 
-static void build_chain(struct rm_request_template *message, enum payload payload)
+static bool choose_posting(struct rm_poster *poster)
 {
-    message->sge = rm_alloc(1, sizeof(*message->sge));
-    message->sge->length = message->size_bytes;
-    message->sge->lkey = message->local_key;
-    message->chain = rm_alloc(message->burst, sizeof(*message->chain));
-    for (int i = 0; i < message->burst; i++) {
-        bool last = i + 1 == message->burst;
-
-        message->chain[i] = (struct ibv_send_wr){
-            .next = last ? NULL : &message->chain[i + 1],
-            .sg_list = message->sge,
-            .num_sge = 1,
-            .opcode = payload == READ ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
-            .send_flags =
-                (last ? IBV_SEND_SIGNALED : 0) | (payload == WRITE_INLINE ? IBV_SEND_INLINE : 0),
-            .wr.rdma.rkey = message->remote_key,
-        };
-    }
-}
-
-static void choose_posting(struct rm_poster *poster)
-{
-    static int (*const by_calls[])(struct rm_poster *, int) = {
-        [WRITE_INLINE] = post_inline, [WRITE] = post_write, [READ] = post_read
-    };
     const struct rm_endpoint *endpoint = poster->endpoint;
-    enum payload payload = endpoint->request.op == RM_OP_READ ? READ : WRITE;
 
-    /* The CPU copies an inline message, and cannot touch GPU memory. */
-    if (payload == WRITE && endpoint->buffers.access == RM_ACCESS_HOST &&
-        endpoint->request.size_bytes <= endpoint->queues.inline_bytes)
-        payload = WRITE_INLINE;
-    poster->post = endpoint->queues.extended ? by_calls[payload] : post_list;
-    if (!endpoint->queues.extended)
-        build_chain(&poster->message, payload);
-    if (is_staged(poster, RM_OP_WRITE))
+    if (endpoint->queues.poster == RM_POSTER_GPU)
+        return rm_post_from_gpu(poster);
+    if (endpoint->queues.poster == RM_POSTER_VERBS)
+        rm_post_by_verbs(poster);
+    else if (!rm_post_directly(poster))
+        return false;
+    if (is_staged(poster, RM_OP_WRITE)) {
+        poster->post_unstaged = poster->post;
         poster->post = post_staged;
+    }
     if (endpoint->request.size_bytes >= STREAM_BYTES && poster->qp_count <= MAX_STREAM_QPS) {
         poster->post_in_order = poster->post;
         poster->post = post_stream;
     }
+    return true;
 }
 
 double rm_poster_longest_gap_s(const struct rm_endpoint *endpoint)
@@ -225,7 +104,7 @@ double rm_poster_longest_gap_s(const struct rm_endpoint *endpoint)
                        SLOWEST_STAGING_BYTES_PER_S;
 }
 
-void rm_poster_init(struct rm_poster *poster, const struct rm_peer *peer, int thread, int active)
+bool rm_poster_init(struct rm_poster *poster, const struct rm_peer *peer, int thread, int active)
 {
     const struct rm_endpoint *endpoint = poster->endpoint;
     const struct rm_queues *queues = &endpoint->queues;
@@ -233,6 +112,7 @@ void rm_poster_init(struct rm_poster *poster, const struct rm_peer *peer, int th
     bool reads = endpoint->request.op == RM_OP_READ;
 
     poster->cq = queues->per_thread[thread].cq;
+    poster->mailbox = queues->per_thread[thread].mailbox;
     poster->message = (struct rm_request_template){
         .local = rm_buffers_base(buffers) + (reads ? buffers->sink_offset : 0),
         .remote = reads ? peer->source : peer->sink,
@@ -240,62 +120,48 @@ void rm_poster_init(struct rm_poster *poster, const struct rm_peer *peer, int th
         .remote_key = peer->key,
         .size_bytes = endpoint->request.size_bytes,
         .burst = queues->burst,
+
+        /* The CPU copies an inline message, and cannot touch GPU memory. */
+        .is_inline = !reads && buffers->access == RM_ACCESS_HOST &&
+                     endpoint->request.size_bytes <= queues->inline_bytes,
     };
     poster->qp_count = (endpoint->request.qps - thread + active - 1) / active;
     poster->active_qps = rm_alloc(poster->qp_count, sizeof(*poster->active_qps));
     for (uint32_t i = 0; i < poster->qp_count; i++) {
         size_t number = thread + i * active;
-        struct ibv_qp *qp = queues->qps[number];
 
-        poster->active_qps[i].qp = queues->extended ? (void *)ibv_qp_to_qp_ex(qp) : qp;
+        poster->active_qps[i].qp = queues->qps[number];
         poster->active_qps[i].offset = number % buffers->slots * buffers->stride_bytes;
     }
     poster->window = queues->chains / active + (thread < queues->chains % active);
     poster->max_pending = (poster->window - 1) / RM_MAX(poster->qp_count, 1) + 1;
     poster->open = poster->stride = 1;
     poster->longest_gap_s = rm_poster_longest_gap_s(endpoint);
-    choose_posting(poster);
+    return choose_posting(poster);
 }
 
 void rm_poster_clear(struct rm_poster *poster)
 {
+    rm_gpu_poster_destroy(poster->gpu);
+    free(poster->rings.sqs);
+    free(poster->rings.by_number);
     free(poster->active_qps);
     free(poster->message.chain);
     free(poster->message.sge);
 }
 
-static void report_completion(struct rm_poster *poster, const struct ibv_wc *completion)
-{
-    const char *remedy = completion->status == IBV_WC_RETRY_EXC_ERR
-                             ? "Check the peer, and the cables and switches between them."
-                             : "Check dmesg on both hosts, and ACS with railmap doctor.";
-
-    rm_failure_set(&poster->failure, RM_FLOW_BROKEN, "a request failed: %s (vendor code 0x%x). %s",
-                   ibv_wc_status_str(completion->status), completion->vendor_err, remedy);
-}
-
 /* Polls the CQ. Returns the number of chains that completed, or -1. */
 static int collect(struct rm_poster *poster)
 {
-    struct ibv_wc completions[POLLED];
+    uint32_t qps[RM_POLLED];
     struct rm_active_qp *active_qps = poster->active_qps;
-    int count = ibv_poll_cq(poster->cq, POLLED, completions);
+    int count = poster->poll(poster, qps);
 
-    if (count < 0)
-        rm_failure_set(&poster->failure, RM_FLOW_BROKEN,
-                       "the completion queue failed. Check dmesg for driver errors.");
-    for (int i = 0; i < count; i++) {
-        if (completions[i].status != IBV_WC_SUCCESS) {
-            report_completion(poster, &completions[i]);
+    for (int i = 0; i < count; i++)
+        active_qps[qps[i]].pending--;
+    for (int i = 0; is_staged(poster, RM_OP_READ) && i < count; i++) {
+        if (!stage(poster, &active_qps[qps[i]]))
             return -1;
-        }
-        active_qps[completions[i].wr_id].pending--;
-    }
-    if (is_staged(poster, RM_OP_READ)) {
-        for (int i = 0; i < count; i++) {
-            if (!stage(poster, &active_qps[completions[i].wr_id]))
-                return -1;
-        }
     }
     return count;
 }
@@ -345,10 +211,7 @@ static bool check_progress(struct rm_poster *poster, struct progress *progress)
         progress->seen_completed = progress->completed;
         progress->seen_s = now_s;
     } else if (now_s - progress->seen_s > poster->deadlines->stall_s) {
-        return rm_flow_fail(&poster->failure, BROKEN,
-                            "nothing completed for %s. Check the peer, and the cables and switches "
-                            "between them.",
-                            rm_show_time(poster->deadlines->stall_s).text);
+        return rm_poster_stalled(poster);
     } else if (poster->endpoint->software) {
         sched_yield(); /* the device's own work needs a core too */
     }
@@ -365,7 +228,7 @@ static bool advance(struct rm_poster *poster, struct progress *progress, bool po
 
     do {
         int64_t room = RM_MIN(poster->open - (posted - completed), last - posted);
-        int posted_now = poster->post(poster, (int)RM_MIN(room, BATCH));
+        int posted_now = poster->post(poster, (int)RM_MIN(room, RM_BATCH));
         int done = posted_now < 0 ? -1 : collect(poster);
 
         if (done < 0)
@@ -385,9 +248,35 @@ static bool advance(struct rm_poster *poster, struct progress *progress, bool po
     return true;
 }
 
+static bool drain(struct rm_poster *poster, struct progress *progress)
+{
+    while (progress->completed < progress->posted) {
+        if (!advance(poster, progress, false) || !check_progress(poster, progress))
+            return false;
+    }
+    return true;
+}
+
+/* One message's round trip. The clock is read once between a completion and the next post. */
+static bool time_one(struct rm_poster *poster, struct progress *progress,
+                     struct rm_histogram *round_trips)
+{
+    double posted_s = progress->now_s;
+
+    progress->next_check = progress->posted + 1;
+    if (!advance(poster, progress, true) ||
+        !(progress->completed < progress->posted ? drain : check_progress)(poster, progress))
+        return false;
+    rm_histogram_add(round_trips, progress->now_s - posted_s);
+    return true;
+}
+
 bool rm_poster_run(struct rm_poster *poster, double duration_s, int64_t min_chains,
                    struct rm_traffic_phase *phase)
 {
+    if (poster->gpu)
+        return rm_gpu_poster_run(poster, duration_s, min_chains, phase);
+
     double start_s = rm_now_s();
     struct progress progress = { .next_check = poster->stride,
                                  .start_s = start_s,
@@ -396,14 +285,15 @@ bool rm_poster_run(struct rm_poster *poster, double duration_s, int64_t min_chai
                                  .seen_s = start_s };
 
     while (progress.now_s < start_s + duration_s || progress.posted < min_chains) {
-        if (!advance(poster, &progress, true) || !check_progress(poster, &progress))
+        if (!(phase->round_trips
+                  ? time_one(poster, &progress, phase->round_trips)
+                  : advance(poster, &progress, true) && check_progress(poster, &progress)))
             return false;
     }
-    *phase = (struct rm_traffic_phase){ .start_s = start_s, .stop_s = progress.now_s };
-    while (progress.completed < progress.posted) {
-        if (!advance(poster, &progress, false) || !check_progress(poster, &progress))
-            return false;
-    }
+    phase->start_s = start_s;
+    phase->stop_s = progress.now_s;
+    if (!drain(poster, &progress))
+        return false;
     phase->end_s = progress.now_s;
     phase->idle_s = progress.idle_s;
     phase->chains = progress.posted;

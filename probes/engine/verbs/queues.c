@@ -6,9 +6,8 @@
 #include "base/alloc.h"
 #include "base/units.h"
 #include "probes/engine/verbs/endpoint.h"
+#include "probes/engine/verbs/mlx5/kernel.h"
 
-/* The inline data that fits in mlx5's smallest WQE (64 bytes) after its other segments. */
-enum { INLINE_BYTES = 28 };
 enum { MELLANOX_OUI = 0x02c9, MELLANOX_PCI = 0x15b3 };
 
 static int divide_up(int a, int b)
@@ -25,6 +24,18 @@ static bool calls_help(const struct ibv_device_attr *device)
     return device->vendor_id == MELLANOX_OUI || device->vendor_id == MELLANOX_PCI;
 }
 
+static enum rm_poster_kind choose_poster(const struct rm_endpoint *endpoint)
+{
+    enum rm_poster_kind wanted = endpoint->request.poster;
+
+    if (wanted == RM_POSTER_DIRECT && endpoint->port.options->post != RM_POST_DIRECT)
+        return RM_POSTER_VERBS;
+    return wanted != RM_POSTER_VERBS && calls_help(&endpoint->port.device->limits) &&
+                   rm_mlx5_is_supported(endpoint->port.device)
+               ? wanted
+               : RM_POSTER_VERBS;
+}
+
 void rm_queues_plan(struct rm_endpoint *endpoint, int threads)
 {
     const struct ibv_device_attr *limits = &endpoint->port.device->limits;
@@ -33,14 +44,18 @@ void rm_queues_plan(struct rm_endpoint *endpoint, int threads)
     /* A single active QP holds the whole window, so the window is capped at one QP's depth. */
     int max_chains = RM_MIN(limits->max_qp_wr / request->burst, limits->max_cqe);
     int thread_count = RM_MIN(threads, max_chains);
+    enum rm_poster_kind poster = choose_poster(endpoint);
 
     endpoint->queues = (struct rm_queues){
         .per_thread = rm_alloc(thread_count, sizeof(struct rm_thread_queues)),
         .thread_count = thread_count,
         .burst = request->burst,
         .chains = RM_MAX(RM_MIN(request->window / request->burst, max_chains), thread_count),
-        .extended = endpoint->port.options->post != RM_POST_LIST && calls_help(limits),
-        .inline_bytes = INLINE_BYTES,
+        .extended = poster != RM_POSTER_VERBS ||
+                    (endpoint->port.options->post != RM_POST_LIST && calls_help(limits)),
+        .poster = poster,
+        .arena = poster == RM_POSTER_VERBS ? NULL : rm_alloc(1, sizeof(struct rm_arena)),
+        .inline_bytes = RM_MLX5_INLINE_BYTES,
     };
 }
 
@@ -56,31 +71,46 @@ static int max_chains_of(const struct rm_queues *queues, int qp)
     return divide_up(divide_up(queues->chains, threads), qp / queues->thread_count + 1);
 }
 
+/* Threads that share a doorbell contend for its lock, which would look like a knee. */
+static void open_doorbell(struct rm_endpoint *endpoint, struct rm_thread_queues *own)
+{
+    struct ibv_context *context = endpoint->domain->context;
+    struct ibv_parent_domain_init_attr attr = { .pd = endpoint->domain };
+
+    if (endpoint->queues.arena)
+        rm_arena_serve(endpoint->queues.arena, &attr);
+    attr.td = own->thread_domain = ibv_alloc_td(context, &(struct ibv_td_init_attr){ 0 });
+    if (own->thread_domain)
+        own->parent_domain = ibv_alloc_parent_domain(context, &attr);
+}
+
 static bool open_thread_queues(struct rm_endpoint *endpoint, int number)
 {
-    struct rm_thread_queues *own = &endpoint->queues.per_thread[number];
+    struct rm_queues *queues = &endpoint->queues;
+    struct rm_thread_queues *own = &queues->per_thread[number];
     struct ibv_context *context = endpoint->domain->context;
+
+    /* A QP that fails completes its unsignalled requests too. */
+    int entries = RM_MIN(max_chains_of(queues, number) * queues->burst,
+                         endpoint->port.device->limits.max_cqe);
 
     if (own->cq)
         return true;
-
-    /* A QP that fails completes its unsignalled requests too. */
-    int messages = max_chains_of(&endpoint->queues, number) * endpoint->queues.burst;
-
-    own->cq = ibv_create_cq(context, RM_MIN(messages, endpoint->port.device->limits.max_cqe), NULL,
-                            NULL, 0);
-    if (!own->cq)
+    if (!own->thread_domain)
+        open_doorbell(endpoint, own);
+    if (!queues->arena)
+        return (own->cq = ibv_create_cq(context, entries, NULL, NULL, 0));
+    if (!own->parent_domain)
+        return false;
+    if (queues->poster == RM_POSTER_GPU &&
+        !(own->mailbox = rm_arena_take(queues->arena, sizeof(*own->mailbox), 1)))
         return false;
 
-    /* Threads that share a doorbell contend for its lock, which would look like a knee. */
-    own->thread_domain = ibv_alloc_td(context, &(struct ibv_td_init_attr){ 0 });
-    if (own->thread_domain) {
-        struct ibv_parent_domain_init_attr attr = { .pd = endpoint->domain,
-                                                    .td = own->thread_domain };
+    struct ibv_cq_init_attr_ex attr = { .cqe = entries,
+                                        .comp_mask = IBV_CQ_INIT_ATTR_MASK_PD,
+                                        .parent_domain = own->parent_domain };
 
-        own->parent_domain = ibv_alloc_parent_domain(context, &attr);
-    }
-    return true;
+    return (own->cq = ibv_cq_ex_to_cq(ibv_create_cq_ex(context, &attr)));
 }
 
 /*
@@ -130,7 +160,8 @@ static bool report_limit(const struct rm_endpoint *endpoint, int cause, struct r
 {
     int count = endpoint->queues.count, max_qps = endpoint->port.device->limits.max_qp;
 
-    if (count == 0)
+    /* Verbs may still work where a thread gets no doorbell of its own. */
+    if (count == 0 || (endpoint->queues.arena && count < endpoint->queues.thread_count))
         return rm_flow_fail(failure, UNAVAILABLE, "create a reliable connection's queues: %s. %s",
                             strerror(cause),
                             rm_memlock_remedy(cause, "Check dmesg, and rdma resource show.").text);
@@ -166,13 +197,14 @@ void rm_queues_clear(struct rm_queues *queues)
     for (int i = 0; i < queues->thread_count; i++) {
         struct rm_thread_queues *own = &queues->per_thread[i];
 
+        if (own->cq)
+            ibv_destroy_cq(own->cq);
         if (own->parent_domain)
             ibv_dealloc_pd(own->parent_domain);
         if (own->thread_domain)
             ibv_dealloc_td(own->thread_domain);
-        if (own->cq)
-            ibv_destroy_cq(own->cq);
     }
+    rm_arena_destroy(queues->arena);
     free(queues->per_thread);
     free(queues->qps);
     *queues = (struct rm_queues){ 0 };

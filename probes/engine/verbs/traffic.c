@@ -25,6 +25,7 @@ struct worker {
     hwloc_const_bitmap_t core;
     pthread_t thread;
     struct rm_traffic_phase timed;
+    enum rm_posting posting;
     struct rm_failure failure;
 };
 
@@ -33,9 +34,10 @@ static bool run_phases(struct worker *worker, struct rm_poster *poster)
 {
     struct team *team = worker->team;
     const struct rm_end_request *request = &team->endpoint->request;
-    struct rm_traffic_phase untimed;
+    struct rm_traffic_phase untimed = { 0 };
 
-    if (!rm_poster_run(poster, fmax(request->warmup_s, team->margin_s), poster->qp_count, &untimed))
+    if (team->aborted ||
+        !rm_poster_run(poster, fmax(request->warmup_s, team->margin_s), poster->qp_count, &untimed))
         team->aborted = true;
     pthread_barrier_wait(&team->warmed);
     if (team->aborted ||
@@ -59,12 +61,14 @@ static void *work(void *argument)
                                 .aborted = &team->aborted };
 
     rm_thread_bind(worker->core);
-    rm_poster_init(&poster, team->peer, worker->number, team->size);
+    if (!rm_poster_init(&poster, team->peer, worker->number, team->size))
+        team->aborted = true;
     pthread_mutex_lock(&team->gate);
     pthread_mutex_unlock(&team->gate);
     if (!run_phases(worker, &poster))
         team->aborted = true;
     worker->failure = poster.failure;
+    worker->posting = poster.posting;
     rm_poster_clear(&poster);
     return NULL;
 }
@@ -102,6 +106,13 @@ static double longest_idle_s(const struct team *team, const struct worker *worke
     return longest_s;
 }
 
+static void set_percentiles(struct rm_result *result, const struct rm_histogram *round_trips)
+{
+    result->latency_p50_ns = 1e9 * rm_histogram_quantile(round_trips, 0.5);
+    result->latency_p99_ns = 1e9 * rm_histogram_quantile(round_trips, 0.99);
+    result->latency_p999_ns = 1e9 * rm_histogram_quantile(round_trips, 0.999);
+}
+
 bool rm_traffic_run(struct rm_endpoint *endpoint, const struct rm_peer *peer,
                     const hwloc_const_bitmap_t *cores, double margin_s, struct rm_task *task)
 {
@@ -116,17 +127,24 @@ bool rm_traffic_run(struct rm_endpoint *endpoint, const struct rm_peer *peer,
 
     for (int i = 0; i < team.size; i++)
         workers[i] = (struct worker){ .team = &team, .number = i, .core = cores[i] };
+    if (endpoint->request.latency)
+        workers->timed.round_trips = rm_alloc(1, sizeof(struct rm_histogram));
     run_team(&team, workers, &task->failure);
+    task->result.posting = workers->posting;
     task->result.messages = 0;
     for (int i = 0; i < team.size; i++) {
         if (task->failure.err.status == RM_OK)
             task->failure = workers[i].failure;
+        task->result.posting = RM_MIN(task->result.posting, workers[i].posting);
         start_s = fmin(start_s, workers[i].timed.start_s);
         end_s = fmax(end_s, workers[i].timed.end_s);
         task->result.messages += workers[i].timed.chains * endpoint->queues.burst;
     }
     task->result.elapsed_s = end_s - start_s;
     rm_result_set_idle(&task->result, longest_idle_s(&team, workers, start_s));
+    if (workers->timed.round_trips)
+        set_percentiles(&task->result, workers->timed.round_trips);
+    free(workers->timed.round_trips);
     free(workers);
     return !team.aborted;
 }

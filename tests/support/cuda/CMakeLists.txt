@@ -2,7 +2,7 @@
 if(NOT RAILMAP_HAVE_CUDA OR NOT RAILMAP_HAVE_VERBS)
   return()
 endif()
-add_library(test_cuda SHARED runtime.c registration.c)
+add_library(test_cuda SHARED launch.c runtime.c registration.c)
 target_include_directories(test_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS}
                            ${verbs_INCLUDE_DIRS})
 target_compile_options(test_cuda PRIVATE -Wno-unused-parameter -Wno-missing-prototypes)

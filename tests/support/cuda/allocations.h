@@ -5,14 +5,17 @@
  *
  * Its events run on a made-up clock, so a copy's rate follows from these variables:
  *   TEST_CUDA_GPUS      the GPUs' PCI addresses in CUDA's order, comma-separated
- *   TEST_CUDA_ACCESS    what a NIC may use: "dmabuf", "dmabuf-pcie", "peermem" (the default),
- * "none" TEST_CUDA_SLOW      ways at half speed, as "0>1 1>0 h>2", where h is the host
+ *   TEST_CUDA_ACCESS    for a NIC: "dmabuf", "dmabuf-pcie", "peermem" (the default), "none"
+ *   TEST_CUDA_NO_IO     if set, no other device's registers can be mapped
+ *   TEST_CUDA_SLOW      ways at half speed, as "0>1 1>0 h>2", where h is the host
  *   TEST_CUDA_NO_PEER   ways without peer access, in the same form
  *   TEST_CUDA_LOSSY     ways whose copies lose their last byte
  * Between GPUs it copies 300 GB/s, and with pinned host memory 50 GB/s, after 2 us for each copy.
  */
 #pragma once
 
+#include <cuda_runtime_api.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -26,3 +29,14 @@ struct allocation {
 bool test_cuda_find(const void *address, struct allocation *found);
 
 bool test_cuda_allows(const char *access);
+
+const char *test_cuda_setting(const char *name, const char *otherwise);
+
+/* Lets the CPU touch the allocation that starts here, as a kernel would. False if there is none. */
+bool test_cuda_open_to_kernel(void *address);
+
+struct CUstream_st {
+    double clock_s;
+    const void *last_source;
+    _Atomic cudaError_t status; /* of its last kernel */
+};

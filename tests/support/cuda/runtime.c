@@ -13,22 +13,20 @@
 
 enum { MOST_ALLOCATIONS = 64, MOST_GPUS = 16, HOST = -1, ADDRESS_LENGTH = 12 };
 
-struct CUstream_st {
-    double clock_s;
-    const void *last_source;
-};
-
 struct CUevent_st {
     double clock_s;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct allocation allocations[MOST_ALLOCATIONS];
-static const void *pinned[MOST_ALLOCATIONS];
+static struct range {
+    const char *start;
+    size_t bytes;
+} pinned[MOST_ALLOCATIONS];
 static bool peer_enabled[MOST_GPUS][MOST_GPUS];
 static _Thread_local int current;
 
-static const char *setting(const char *name, const char *otherwise)
+const char *test_cuda_setting(const char *name, const char *otherwise)
 {
     const char *value = getenv(name);
 
@@ -37,24 +35,24 @@ static const char *setting(const char *name, const char *otherwise)
 
 static int gpu_count(void)
 {
-    return (int)((strlen(setting("TEST_CUDA_GPUS", "")) + 1) / (ADDRESS_LENGTH + 1));
+    return (int)((strlen(test_cuda_setting("TEST_CUDA_GPUS", "")) + 1) / (ADDRESS_LENGTH + 1));
 }
 
 static const char *gpu_address(int device)
 {
-    return setting("TEST_CUDA_GPUS", "") + device * (ADDRESS_LENGTH + 1);
+    return test_cuda_setting("TEST_CUDA_GPUS", "") + device * (ADDRESS_LENGTH + 1);
 }
 
 static bool lists_way(const char *name, int from, int to)
 {
     char way[] = { from == HOST ? 'h' : '0' + from, '>', to == HOST ? 'h' : '0' + to, '\0' };
 
-    return strstr(setting(name, ""), way);
+    return strstr(test_cuda_setting(name, ""), way);
 }
 
 bool test_cuda_allows(const char *access)
 {
-    return strcmp(setting("TEST_CUDA_ACCESS", "peermem"), access) == 0;
+    return strcmp(test_cuda_setting("TEST_CUDA_ACCESS", "peermem"), access) == 0;
 }
 
 bool test_cuda_find(const void *address, struct allocation *found)
@@ -72,6 +70,8 @@ bool test_cuda_find(const void *address, struct allocation *found)
 
 const char *cudaGetErrorString(cudaError_t error)
 {
+    if (error == cudaErrorIllegalAddress)
+        return "an illegal memory access was encountered";
     return error == cudaErrorMemoryAllocation ? "out of memory" : "invalid argument";
 }
 
@@ -157,27 +157,48 @@ cudaError_t cudaFree(void *pointer)
     return cudaSuccess;
 }
 
-static cudaError_t replace_pinned(const void *old, const void *new)
+bool test_cuda_open_to_kernel(void *address)
 {
-    int slot = 0;
+    struct allocation found;
+
+    return test_cuda_find(address, &found) &&
+           !mprotect(address, found.bytes, PROT_READ | PROT_WRITE);
+}
+
+/* Replaces the pinned range that holds `old`, unless `new` is NULL. A NULL `old` is a free entry.
+ */
+static cudaError_t find_pinned(const char *old, const struct range *new)
+{
+    struct range *range = pinned, *end = pinned + MOST_ALLOCATIONS;
 
     pthread_mutex_lock(&lock);
-    while (slot < MOST_ALLOCATIONS && pinned[slot] != old)
-        slot++;
-    if (slot < MOST_ALLOCATIONS)
-        pinned[slot] = new;
+    while (range < end && old != range->start &&
+           (uintptr_t)old - (uintptr_t)range->start >= range->bytes)
+        range++;
+    if (range < end && new)
+        *range = *new;
     pthread_mutex_unlock(&lock);
-    return slot < MOST_ALLOCATIONS ? cudaSuccess : cudaErrorInvalidValue;
+    return range < end ? cudaSuccess : cudaErrorInvalidValue;
 }
 
 cudaError_t cudaHostRegister(void *pointer, size_t bytes, unsigned flags)
 {
-    return replace_pinned(NULL, pointer);
+    if (flags & cudaHostRegisterIoMemory && getenv("TEST_CUDA_NO_IO"))
+        return cudaErrorNotPermitted;
+    if (find_pinned(pointer, NULL) == cudaSuccess)
+        return cudaErrorHostMemoryAlreadyRegistered;
+    return find_pinned(NULL, &(struct range){ pointer, bytes });
 }
 
 cudaError_t cudaHostUnregister(void *pointer)
 {
-    return replace_pinned(pointer, NULL);
+    return find_pinned(pointer, &(struct range){ 0 });
+}
+
+cudaError_t cudaHostGetDevicePointer(void **device, void *host, unsigned flags)
+{
+    *device = host;
+    return find_pinned(host, NULL);
 }
 
 /* One end of a copy. */
@@ -207,7 +228,7 @@ static double bytes_per_s(struct side from, struct side to)
 
     if (from.device != HOST && to.device != HOST)
         return (peer_enabled[from.device][to.device] ? 300e9 : 20e9) / slowness;
-    return (replace_pinned(host, host) == cudaSuccess ? 50e9 : 10e9) / slowness;
+    return (find_pinned(host, NULL) == cudaSuccess ? 50e9 : 10e9) / slowness;
 }
 
 cudaError_t cudaMemcpyAsync(void *target, const void *source, size_t bytes,
@@ -270,6 +291,11 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags)
 cudaError_t cudaStreamSynchronize(cudaStream_t stream)
 {
     return cudaSuccess;
+}
+
+cudaError_t cudaStreamQuery(cudaStream_t stream)
+{
+    return stream->status;
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream)

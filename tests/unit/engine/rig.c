@@ -10,6 +10,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "lab/softnic/direct.h"
 
 struct rig_jump rig_jump;
 
@@ -21,6 +22,7 @@ int clock_gettime(clockid_t clock, struct timespec *now)
 {
     if (clock != CLOCK_MONOTONIC)
         return (int)syscall(SYS_clock_gettime, clock, now);
+    softnic_serve_direct();
     if (!is_main_thread && thread_clock_s < rig_jump.at_s &&
         thread_clock_s + RIG_TICK_S >= rig_jump.at_s && rig_jump.count-- > 0)
         thread_clock_s += rig_jump.seconds;

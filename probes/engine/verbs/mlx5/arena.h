@@ -1,0 +1,26 @@
+/*
+ * Memory for an endpoint's rings and doorbell records. libmlx5 would give each ring a page of its
+ * own: thousands of pages to map to a GPU, whose first lines also compete for the same cache sets.
+ */
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include "probes/engine/memory/memory.h"
+
+/* Starts zeroed. Nothing is given back before the end. */
+struct rm_arena {
+    struct rm_memory *chunks;
+    size_t chunk_count;
+    size_t used_bytes;     /* of the last chunk */
+    atomic_bool abandoned; /* a kernel that would not end may still write to it */
+};
+
+/* Zeroed memory, or NULL with errno set. */
+void *rm_arena_take(struct rm_arena *arena, size_t bytes, size_t alignment);
+
+/* Makes a parent domain take its queues from the arena. */
+void rm_arena_serve(struct rm_arena *arena, struct ibv_parent_domain_init_attr *attr);
+
+/* Destroy the queues first. Accepts NULL. */
+void rm_arena_destroy(struct rm_arena *arena);
