@@ -28,6 +28,8 @@ def stand_in_machine(root: Path, gpus: int) -> dict[str, str]:
     for i in range(gpus):
         host.add_gpu(chain := behind_switch(0x10 * (i + 1), 0), 0)
         addresses.append(chain[-1])
+    host.add_nic("soft0", behind_switch(0x10, 1), 0)
+    host.write("sys/class/infiniband/soft0", parent="lo")  # as software RDMA, it tolerates pauses
     named = [(address, f"GPU-{str(i) * 4}-0") for i, address in enumerate(addresses)]
     host.set_nvml(*(f"{address} {uuid} - switch switch" for address, uuid in named))
     host.write(".", smi="\n".join(f"0000{address}, {uuid}, Stand-in GPU, Disabled, 0, Not Active"
@@ -37,7 +39,8 @@ def stand_in_machine(root: Path, gpus: int) -> dict[str, str]:
     return host.env | {
         "STAND_IN_GPUS": ",".join(addresses), "TEST_CUDA_GPUS": ",".join(addresses),
         "TEST_CUDA_ACCESS": "dmabuf", "LD_LIBRARY_PATH": ":".join(map(str, LIBRARIES)),
-        "ASAN_OPTIONS": "detect_leaks=0"}  # MPI leaks, and so does a test that fails
+        # MPI leaks, and so does a test that fails. The software NIC is loaded before ASan.
+        "ASAN_OPTIONS": "detect_leaks=0:verify_asan_link_order=0"}
 
 
 def names_with(result: str, output: str) -> set[str]:

@@ -31,9 +31,10 @@ on_gpu() {
     local build
     build=$(realpath "$RAILMAP_BUILD")
     if [[ -x $build/tests/railmap-gpu-tests ]]; then
-        PATH=$build/bin:$build/tests:$PATH tests/gpu/run.sh || (($? == 77))
+        SOFTNIC=LD_PRELOAD=$build/tests/libsoftnic.so PATH=$build/bin:$build/tests:$PATH \
+            tests/gpu/run.sh || (($? == 77))
     else
-        echo "Skipped: this build lacks CUDA or MPI. Install the CUDA toolkit, and load an MPI."
+        echo "Skipped: this build lacks CUDA, MPI or verbs. See docs/install.md."
     fi
 }
 

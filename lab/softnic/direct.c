@@ -16,16 +16,28 @@ enum { POLLS = 10 };
 /* Among more QPs, the NIC waits for the one whose turn it is. */
 enum { MOST_OUT_OF_TURN = 64 };
 
-static _Thread_local struct softnic_cq *own;
+static _Thread_local long own_handle = -1;
 
-/* A lookup in libmlx5's own handle would miss this library, whose handle also leads to libmlx5. */
-void *dlopen(const char *file, int flags)
+static struct softnic_cq *own_cq(void)
 {
+    return own_handle < 0 ? NULL : softnic_object((uint32_t)own_handle);
+}
+
+static __attribute__((noinline)) const char *own_file(void)
+{
+    static const char marker;
     Dl_info self;
 
-    if (file && strcmp(file, "libmlx5.so.1") == 0 && dladdr(&softnic, &self))
-        file = self.dli_fname;
-    return REAL(dlopen)(file, flags);
+    return dladdr(&marker, &self) ? self.dli_fname : NULL;
+}
+
+/*
+ * A lookup in libmlx5's own handle would miss this library, whose handle also leads to libmlx5. The
+ * call is a tail call, so that other libraries are still found by their caller's search path.
+ */
+void *dlopen(const char *file, int flags)
+{
+    return REAL(dlopen)(file && strcmp(file, "libmlx5.so.1") == 0 ? own_file() : file, flags);
 }
 
 int mlx5dv_init_obj(struct mlx5dv_obj *object, uint64_t kind)
@@ -36,14 +48,17 @@ int mlx5dv_init_obj(struct mlx5dv_obj *object, uint64_t kind)
         real = REAL_VERSION(mlx5dv_init_obj, "MLX5_1.2");
 
     int cause = softnic.no_direct ? EOPNOTSUPP : real(object, kind);
+    struct softnic_cq *own = own_cq();
 
     if (!cause && kind == MLX5DV_OBJ_CQ) {
-        own = softnic_object(object->cq.in->handle);
+        own_handle = object->cq.in->handle;
+        own = own_cq();
         own->direct = realloc(own->direct, own->qp_count * sizeof(*own->direct));
         own->direct_count = own->direct_next = 0;
     } else if (!cause && kind == MLX5DV_OBJ_QP && own) {
         own->direct[own->direct_count++] = softnic_object(object->qp.in->handle);
         own->doorbell_register = object->qp.out->bf.reg;
+        *own->doorbell_register = 0; /* it may have had an earlier user */
     }
     return cause;
 }
@@ -95,6 +110,8 @@ static void check_doorbell(const struct softnic_cq *cq, uint64_t rung)
 
 void softnic_serve_direct(void)
 {
+    struct softnic_cq *own = own_cq();
+
     if (!own || !own->direct_count)
         return;
 

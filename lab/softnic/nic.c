@@ -50,7 +50,7 @@ void softnic_ring_until(struct softnic_qp *qp, uint16_t until)
 
 void softnic_ring(struct softnic_qp *qp)
 {
-    softnic_ring_until(qp, qp->cq->direct ? qp->taken : be32toh(qp->doorbell[MLX5_SND_DBR]));
+    softnic_ring_until(qp, qp->cq->direct_count ? qp->taken : be32toh(qp->doorbell[MLX5_SND_DBR]));
 }
 
 static void wait_for(struct softnic_qp *qp, double seconds)

@@ -56,7 +56,8 @@ int softnic_create_cq(const struct ib_uverbs_create_cq *request,
     const struct mlx5_ib_create_cq *queue = (const void *)(request + 1);
     struct softnic_cq *cq = add_object(sizeof(*cq), &answer->cq_handle);
 
-    cq->ring = (char *)queue->buf_addr;
+    cq->entry_bytes = queue->cqe_size;
+    cq->ring = (char *)queue->buf_addr + cq->entry_bytes - SOFTNIC_BLOCK_BYTES;
     cq->doorbell = (void *)queue->db_addr;
     cq->entries = request->cqe + 1;
     TAILQ_INIT(&cq->waiting);

@@ -44,7 +44,7 @@ struct softnic_doorbell {
 struct softnic_cq {
     char *ring;
     const volatile uint32_t *doorbell;
-    uint32_t entries, produced;
+    uint32_t entries, entry_bytes, produced;
     struct softnic_domain *domain; /* while it has QPs */
     int qp_count;
     bool own_doorbell;

@@ -97,7 +97,7 @@ static void complete(const struct softnic_qp *qp, const struct softnic_request *
         [MLX5_CQE_SYNDROME_TRANSPORT_RETRY_EXC_ERR] = 0x81,
     };
     struct softnic_cq *cq = qp->cq;
-    void *slot = cq->ring + (cq->produced & (cq->entries - 1)) * SOFTNIC_BLOCK_BYTES;
+    void *slot = cq->ring + (cq->produced & (cq->entries - 1)) * cq->entry_bytes;
     struct mlx5_cqe64 *entry = slot;
     struct mlx5_err_cqe *error = slot;
 

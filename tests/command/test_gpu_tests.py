@@ -6,6 +6,7 @@ import pytest
 
 from gpu_stand_ins import PROGRAMS, needs_stand_ins, stand_in_machine, names_with
 from harness import ENV, ROOT, run
+from soft_nic import LIBRARY
 
 pytestmark = needs_stand_ins
 
@@ -18,14 +19,15 @@ def run_tests(folder: Path, gpus: int, status: int, *pattern: str, **faults: str
         if name in ("nvml", "smi"):
             (folder / name).write_text((folder / name).read_text().replace(*change.split(">"), 1))
     done = run(ROOT / "tests/gpu/run.sh", *pattern, status=status,
-               env=env | faults | {"PATH": f"{folder}/bin:{ENV['PATH']}"})
+               env=env | faults | {"PATH": f"{folder}/bin:{ENV['PATH']}",
+                                   "SOFTNIC": f"LD_PRELOAD={LIBRARY}"})
     assert "no GPU is tested" in done.stderr
     return done.stdout
 
 
 def test_a_machine_with_one_gpu_skips_only_what_needs_two(tmp_path: Path) -> None:
     output = run_tests(tmp_path, 1, 0)
-    assert len(names_with("OK", output)) == 9
+    assert len(names_with("OK", output)) == 11
     assert re.findall("Skipped: .*(two GPUs|GB300)", output) == ["two GPUs", "GB300", "two GPUs"]
 
 
@@ -47,6 +49,8 @@ def test_without_a_gpu_all_is_skipped_with_the_reason(tmp_path: Path) -> None:
     ("exec_*", {"STAND_IN_GPUS": "0000:23:00.0,0000:13:00.0"}),
     ("*_pattern_*", {"TEST_CUDA_LOSSY": "h>1"}),
     ("peer_*", {"TEST_CUDA_LOSSY": "1>0"}),
+    ("a_kernel_posts_*", {"SOFTNIC_CORRUPT": "1"}),
+    ("a_kernel_ends_*", {"TEST_CUDA_KERNEL": "faults"}),
     ("nccl_*", {"TEST_NCCL_FAULT": "corrupt"}),
     ("collective_runs_*", {"TEST_NCCL_FAULT": "corrupt"}),
 ])

@@ -1,13 +1,15 @@
 # railmap-gpu-tests, for a real GPU: see docs/gpu-tests.md.
-if(NOT RAILMAP_HAVE_CUDA OR NOT RAILMAP_HAVE_MPI)
+if(NOT RAILMAP_HAVE_CUDA OR NOT RAILMAP_HAVE_MPI OR NOT RAILMAP_HAVE_VERBS)
   return()
 endif()
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/stand_in\\.c$")
-add_library(rm_gpu_tests OBJECT ${sources})
+add_library(rm_gpu_tests OBJECT ${sources} ../unit/engine/devices.c)
 target_include_directories(rm_gpu_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_compile_options(rm_gpu_tests PRIVATE -Wno-unused-parameter)
 target_link_libraries(rm_gpu_tests PUBLIC rm_unit)
+
+add_dependencies(rm_gpu_tests softnic)
 
 add_executable(railmap-gpu-tests)
 target_link_libraries(railmap-gpu-tests PRIVATE rm_gpu_tests)

@@ -17,6 +17,10 @@ void gpu_memory_is_exported_as_a_dma_buf(void **state);
 void gpu_memory_is_exported_for_data_direct(void **state);
 void peer_copies_on_every_route(void **state);
 
+/* posting.c */
+void a_kernel_posts_to_the_software_nic(void **state);
+void a_kernel_ends_although_the_nic_never_answers(void **state);
+
 /* collectives.c */
 void nccl_gives_the_right_results_on_one_rank(void **state);
 void collective_runs_nccl_on_every_gpu(void **state);

@@ -13,4 +13,4 @@ then
     loader=$pack/glibc/${loader##*/}
     libraries=$pack/glibc:$libraries
 fi
-exec "$loader" --library-path "$libraries" "$program" "$@"
+LD_PRELOAD=${PACK_PRELOAD:-} exec "$loader" --library-path "$libraries" "$program" "$@"

@@ -21,6 +21,7 @@ for program in "$build"/bin/railmap{,-probe} "$build/tests/railmap-gpu-tests" "$
     cp "$program" libexec
     cp "$here/load.sh" "bin/${program##*/}"
 done
+cp "$build/tests/libsoftnic.so" libexec
 
 # Open MPI's and PMIx's components and help texts, apart from those for NICs.
 mapfile -t folders < <(ompi_info --parsable --path pkglibdir --path pkgdatadir | cut -d : -f 3-)

@@ -14,7 +14,7 @@ for library in /usr/local/nvidia/lib64/libcuda.so.1 /usr/local/cuda/lib64/libncc
     /opt/*/.venv/lib/python3*/*-packages/nvidia/nccl/lib/libnccl.so.2; do
     [ -e "$library" ] && LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${library%/*}
 done
-export PATH LD_LIBRARY_PATH
+export PATH LD_LIBRARY_PATH SOFTNIC="${SOFTNIC:-PACK_PRELOAD=$here/libexec/libsoftnic.so}"
 
 # MPI only starts ranks on this machine.
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader

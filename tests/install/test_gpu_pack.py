@@ -54,5 +54,5 @@ def test_the_pack_runs_in_a_root_that_has_not_even_a_c_library(pack, tmp_path):
     output = run("unshare", "--mount", "sh", "-ec", IN_BARE_ROOT, root, "/bin/sh", "-c",
                  'exec env -i "$@" /railmap-gpu/run.sh', "sh",
                  *(f"{name}={value}" for name, value in env.items())).stdout
-    assert len(names_with("OK", output)) == 11
+    assert len(names_with("OK", output)) == 13
     assert names_with("SKIPPED", output) == {"gpu_memory_is_exported_for_data_direct"}

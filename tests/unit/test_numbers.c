@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/alloc.h"
+#include "base/histogram.h"
 #include "base/random.h"
 #include "base/stats.h"
 #include "base/units.h"
@@ -72,6 +73,20 @@ static void one_repeat_gives_a_ratio_and_no_interval(void **state)
     assert_true(isnan(ratio.low) && isnan(ratio.high));
 }
 
+static void a_histogram_gives_the_quantiles_that_it_has_values_for(void **state)
+{
+    static struct rm_histogram histogram;
+
+    assert_true(isnan(rm_histogram_quantile(&histogram, 0.5)));
+    for (int i = 10000; i > 0; i--) {
+        assert_true(isnan(rm_histogram_quantile(&histogram, 0.999)));
+        rm_histogram_add(&histogram, i * 1e-7);
+    }
+    assert_near(rm_histogram_quantile(&histogram, 0.5), 5000e-7, 0.004);
+    assert_near(rm_histogram_quantile(&histogram, 0.99), 9900e-7, 0.004);
+    assert_near(rm_histogram_quantile(&histogram, 0.999), 9990e-7, 0.004);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -79,6 +94,7 @@ int main(void)
         cmocka_unit_test(numbers_are_shown_with_three_digits),
         cmocka_unit_test(the_median_and_its_spread_ignore_an_outlier),
         cmocka_unit_test(a_ratio_interval_holds_the_truth_19_times_in_20),
+        cmocka_unit_test(a_histogram_gives_the_quantiles_that_it_has_values_for),
         cmocka_unit_test(one_repeat_gives_a_ratio_and_no_interval),
     };
 

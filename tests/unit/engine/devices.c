@@ -66,7 +66,7 @@ static void remove_root(void)
     unit_remove_folder(&root);
 }
 
-void devices_reset(void)
+void devices_write(void)
 {
     static const char *const files[][2] = {
         { "state", "4: ACTIVE" }, { "link_layer", "InfiniBand" }, { "sm_lid", "1" },
@@ -93,6 +93,4 @@ void devices_reset(void)
             device_set(i, files[j][0], files[j][1]);
     }
     devices_list(1);
-    softnic = (struct softnic_knobs){ .virtual_clock = true, .no_retries = true };
-    memset(&softnic_counts, 0, sizeof(softnic_counts));
 }

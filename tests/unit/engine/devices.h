@@ -1,15 +1,26 @@
 /* The software NIC's devices soft0 and soft1, in a sysfs tree that only libibverbs sees. */
 #pragma once
 
+#include <stdbool.h>
+#include <string.h>
+
 #include "lab/softnic/softnic.h"
 
 enum { EVERY_LEVEL = 0xffff };
 
 /*
- * Back to one listed device and nothing counted. Both are healthy InfiniBand, and the LID and the
- * end of the GID are the device's number plus one. A request that gets no answer fails at once.
+ * Back to one listed device. Both are healthy InfiniBand, and the LID and the end of the GID are
+ * the device's number plus one. It sets $SYSFS_PATH.
  */
-void devices_reset(void);
+void devices_write(void);
+
+/* The same, with nothing counted. A request that gets no answer fails at once. */
+static inline void devices_reset(void)
+{
+    devices_write();
+    softnic = (struct softnic_knobs){ .virtual_clock = true, .no_retries = true };
+    memset(&softnic_counts, 0, sizeof(softnic_counts));
+}
 
 /* How many devices libibverbs lists. */
 void devices_list(int count);

@@ -8,17 +8,20 @@
 static void random_loads_deliver_their_bytes(void **state)
 {
     static const int64_t sizes[] = { 1, 8, 28, 29, 100, 4096, 70001, (1 << 20) + 3 };
+    static const enum rm_posting postings[] = { RM_POSTING_CALLS, RM_POSTING_LIST, RM_POSTING_LIST,
+                                                RM_POSTING_DIRECT };
     struct rig *rig = *state;
     struct rm_random random = { 7 };
 
-    for (int way = 0; way < 3; way++) {
-        rig->options.post = way == 1 ? RM_POST_LIST : RM_POST_CALLS;
+    for (int way = 0; way < 4; way++) {
+        rig->options.post = way == 1 ? RM_POST_LIST : RM_POST_DIRECT;
         softnic.no_calls = way == 2;
         rig_start(rig, 2);
         for (int trial = 0; trial < 25; trial++) {
             struct rm_flow flow = rig_flow(rig, 0, rm_random_below(&random, 2));
             struct rm_load *load = &flow.load;
 
+            load->poster = way % 2 == 0 ? RM_POSTER_VERBS : RM_POSTER_DIRECT;
             load->op = (enum rm_op)rm_random_below(&random, 2);
             load->two_way = rm_random_below(&random, 2);
             load->size_bytes = sizes[rm_random_below(&random, RM_COUNT(sizes))];
@@ -30,6 +33,7 @@ static void random_loads_deliver_their_bytes(void **state)
             struct rm_outcome outcome = rig_run(rig, flow, RM_FLOW_OK);
 
             assert_true(outcome.verified);
+            assert_int_equal(outcome.posting, postings[way]);
             assert_near(outcome.bytes_per_s, outcome.msgs_per_s * load->size_bytes, 1e-9);
         }
         rig_stop(rig);
@@ -201,6 +205,27 @@ static void latency_is_one_message_at_a_time(void **state)
     assert_int_equal(outcome.window, 1);
     assert_near(outcome.latency_ns, 1e9 * RIG_TICK_S, 1e-3);
     assert_near(outcome.latency_ns, 1e9 / outcome.msgs_per_s, 1e-9);
+    assert_true(isnan(outcome.latency_p99_ns));
+}
+
+static void a_slow_round_trip_moves_the_mean_and_not_the_median(void **state)
+{
+    struct rig *rig = *state;
+
+    rig_start(rig, 2);
+    rig_jump = (struct rig_jump){ 1, 100 * RIG_TICK_S, 15 * RIG_TICK_S };
+
+    struct rm_flow flow = rig_flow(rig, 0, 1);
+
+    flow.load.latency = true;
+    flow.load.duration_s = 1115 * RIG_TICK_S;
+
+    struct rm_outcome outcome = rig_run(rig, flow, RM_FLOW_OK);
+
+    assert_near(outcome.latency_ns, 1e9 * RIG_TICK_S * 1115 / 1100, 2e-3);
+    assert_near(outcome.latency_p50_ns, 1e9 * RIG_TICK_S, 4e-3);
+    assert_near(outcome.latency_p99_ns, 1e9 * RIG_TICK_S, 4e-3);
+    assert_true(isnan(outcome.latency_p999_ns));
 }
 
 static void sixteen_thousand_qps_need_far_less_than_a_gibibyte(void **state)
@@ -273,6 +298,7 @@ int main(void)
         rig_test(qps_post_round_robin_a_burst_at_a_time),
         rig_test(a_qp_that_lags_holds_up_small_messages_but_no_stream),
         rig_test(latency_is_one_message_at_a_time),
+        rig_test(a_slow_round_trip_moves_the_mean_and_not_the_median),
         rig_test(only_mlx5_is_posted_to_with_calls),
         rig_test(a_window_past_the_device_s_depth_is_cut),
     };
