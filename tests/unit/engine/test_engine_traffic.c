@@ -242,12 +242,14 @@ static void sixteen_thousand_qps_need_far_less_than_a_gibibyte(void **state)
     flow.load.burst = 32;
     flow.load.window = 32768;
     flow.load.size_bytes = 4096;
-    assert_int_equal(rig_run(rig, flow, RM_FLOW_OK).window, 32768);
-    getrusage(RUSAGE_SELF, &usage);
+    for (; flow.load.poster <= RM_POSTER_DIRECT; flow.load.poster++) {
+        assert_int_equal(rig_run(rig, flow, RM_FLOW_OK).window, 32768);
+        getrusage(RUSAGE_SELF, &usage);
 
-    /* A page for each QP, and a little more for the first few hundred. */
-    assert_in_range(softnic_counts.queue_bytes, 64 << 20, 96 << 20);
-    assert_true(softnic_counts.queue_bytes + usage.ru_maxrss * 1024 < 1 << 30);
+        /* A page for each QP, and a little more for the first few hundred. */
+        assert_in_range(softnic_counts.queue_bytes, 64 << 20, 96 << 20);
+        assert_true(softnic_counts.queue_bytes + usage.ru_maxrss * 1024 < 1 << 30);
+    }
 }
 
 /* The calls show in the size of a request: 64 bytes, where a list needs 256. */
