@@ -1,14 +1,15 @@
 /*
  * Runs the posting kernel's own source, with a CPU thread for each of a block's few lanes.
- *   TEST_CUDA_LANES   how many; 2 by default
- *   TEST_CUDA_KERNEL  "blocking": a launch is its only lane, as with CUDA_LAUNCH_BLOCKING=1. The
- *                     software NIC's virtual clock is then the GPU's. "faults" and "hangs": it
- * does.
+ *   TEST_CUDA_LANES     how many; 2 by default
+ *   TEST_CUDA_LAUNCHED  a file that each launch creates
+ *   TEST_CUDA_KERNEL    "faults", "hangs", or "blocking": the launching thread is the only lane, so
+ *                       the software NIC's virtual clock is the GPU's
  */
 #include <cuda.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <time.h>
 
 #include "probes/engine/verbs/mlx5/kernel.h"
@@ -106,6 +107,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, u
         return CUDA_SUCCESS;
     }
     stream->status = cudaErrorNotReady;
+    mknod(test_cuda_setting("TEST_CUDA_LAUNCHED", ""), S_IFREG | 0600, 0);
     if (strcmp(way, "hangs") == 0)
         return CUDA_SUCCESS;
     lanes = blocking ? 1 : (unsigned)strtoul(test_cuda_setting("TEST_CUDA_LANES", "2"), NULL, 10);

@@ -79,7 +79,6 @@ void devices_write(void)
         setenv("SYSFS_PATH", rm_sysfs_path("%s/sys", (char *)root).text, 1);
         atexit(remove_root);
     }
-    unsetenv("RAILMAP_SYSROOT");
     put("infiniband_verbs", "abi_version", "6");
     for (int i = 0; i < DEVICES; i++) {
         struct rm_sysfs_text device = rm_sysfs_path("infiniband/soft%d", i);

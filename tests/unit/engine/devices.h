@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "lab/softnic/softnic.h"
@@ -17,6 +18,7 @@ void devices_write(void);
 /* The same, with nothing counted. A request that gets no answer fails at once. */
 static inline void devices_reset(void)
 {
+    unsetenv("RAILMAP_SYSROOT");
     devices_write();
     softnic = (struct softnic_knobs){ .virtual_clock = true, .no_retries = true };
     memset(&softnic_counts, 0, sizeof(softnic_counts));

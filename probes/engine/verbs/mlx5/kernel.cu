@@ -81,6 +81,7 @@ static __device__ void plan(const struct rm_kernel_job *job, struct block *block
     uint32_t done = least(block->done, block->refused);
 
     block->now_ns = now;
+    job->mailbox->heartbeat = (uint32_t)now;
     if (gap > job->longest_gap_ns) {
         block->idle_ns += gap;
         block->seen_ns += gap;

@@ -19,8 +19,10 @@ enum rm_kernel_end {
 struct rm_kernel_mailbox {
     volatile uint32_t stop, rung;
 
+    __attribute__((aligned(128))) volatile uint32_t heartbeat; /* changes in each round */
+
     /* The doorbells that a CPU rings for the kernel: those from `rung` up to `queued`. */
-    __attribute__((aligned(128))) volatile uint32_t queued;
+    volatile uint32_t queued;
     volatile uint64_t doorbells[RM_KERNEL_DOORBELLS];
 
     /* The result. Times are on the GPU's clock. */

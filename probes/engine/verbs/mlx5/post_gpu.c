@@ -165,7 +165,9 @@ static bool ring_for_kernel(struct rm_poster *poster)
 /* Never calls what would wait for the kernel. */
 static bool watch(struct rm_poster *poster)
 {
-    double queried_s = rm_now_s(), give_up_s = INFINITY;
+    struct rm_kernel_mailbox *mailbox = poster->mailbox;
+    double queried_s = rm_now_s(), beat_s = queried_s, give_up_s = INFINITY;
+    uint32_t heartbeat = mailbox->heartbeat;
     cudaError_t status = cudaErrorNotReady;
 
     while (status == cudaErrorNotReady) {
@@ -178,21 +180,24 @@ static bool watch(struct rm_poster *poster)
             continue;
         queried_s = now_s;
         status = cudaStreamQuery(poster->gpu->stream);
-        if (*poster->aborted || !rm_deadlines_check(poster->deadlines, now_s, &poster->failure)) {
-            poster->mailbox->stop = true;
+        beat_s = heartbeat == mailbox->heartbeat ? beat_s : now_s;
+        heartbeat = mailbox->heartbeat;
+        if (now_s > beat_s + poster->deadlines->stall_s)
+            rm_failure_set(&poster->failure, RM_FLOW_UNAVAILABLE,
+                           "the posting kernel does not run. Check nvidia-smi for other processes, "
+                           "and dmesg for Xid errors.");
+        if (poster->failure.status != RM_FLOW_OK || *poster->aborted ||
+            !rm_deadlines_check(poster->deadlines, now_s, &poster->failure)) {
+            mailbox->stop = true;
             give_up_s = fmin(give_up_s, now_s + GRACE_S);
         }
         if (status == cudaErrorNotReady && now_s > give_up_s) {
             poster->gpu->arena->abandoned = true;
-            poster->failure = (struct rm_failure){ 0 };
-            return rm_fail(&poster->failure.err,
-                           "the posting kernel does not end. Check nvidia-smi "
-                           "for other processes, and dmesg for Xid errors.");
+            return false;
         }
     }
     ring_for_kernel(poster);
-    return rm_cuda_call(status, "run the posting kernel", &poster->failure.err) &&
-           !poster->mailbox->stop;
+    return rm_cuda_call(status, "run the posting kernel", &poster->failure.err) && !mailbox->stop;
 }
 
 bool rm_gpu_poster_run(struct rm_poster *poster, double duration_s, int64_t min_chains,
