@@ -87,6 +87,7 @@ struct rm_load {
     int window;   /* messages outstanding at each posting end, over all its threads and QPs */
     double duration_s;
     double warmup_s;
+    bool tentative; /* the probe can do without it, if the host cannot run so many threads */
     bool sets_service_level; /* on InfiniBand, use `service_level` in place of the job's */
     int service_level;
 };

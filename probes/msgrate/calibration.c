@@ -31,7 +31,8 @@ struct calibration {
     struct rm_load_level fixed; /* by the caller */
     int qps;                    /* of each try; 0 for a few to each thread */
     bool failed;
-    int threads_given; /* the fewest that a host could supply in the last try */
+    int threads_given;  /* the fewest that a host could supply in the last try */
+    int threads_worked; /* the most of any earlier try that gave a rate */
 };
 
 static int window_for(const struct calibration *state, const struct rm_load_level *level,
@@ -73,6 +74,7 @@ static double try_once(struct calibration *state, int threads, int window)
 
         flow.load.threads = threads;
         flow.load.window = window;
+        flow.load.tentative = state->threads_worked && threads > state->threads_worked;
         flow.load.qps =
             RM_MIN(state->qps ? state->qps : threads * QPS_PER_THREAD, pairs->items[i].qp_limit);
         flow.load.duration_s =
@@ -96,6 +98,10 @@ static double try_once(struct calibration *state, int threads, int window)
         }
         state->failed |= !handle_failure(state, owners[i], &flows[i]);
     }
+    if (rates.count)
+        state->threads_worked = RM_MAX(state->threads_worked, state->threads_given);
+    else if (count && flows->load.tentative)
+        state->threads_given = state->threads_worked;
     return rm_values_take_median(&rates);
 }
 

@@ -106,8 +106,10 @@ static bool find_level(struct rm_host_pairs *pairs, struct rm_sweep *sweep, stru
         flows[i] = rm_sweep_flow(pairs, &pairs->items[i], sweep, (int)largest);
     recall_level(pairs, &sweep->level);
 
-    bool found =
-        rm_host_pairs_next(pairs, NULL, NULL) || rm_calibrate(pairs, flows, &sweep->level, err);
+    /* With too few counts for a knee, the user's own threads and window need no check. */
+    bool given = fixed && sweep->level.window && sweep->counts.count < RM_KNEE_MIN_COUNTS;
+    bool found = given || rm_host_pairs_next(pairs, NULL, NULL) ||
+                 rm_calibrate(pairs, flows, &sweep->level, err);
     struct rm_note note = rm_note_warning(RM_ID_CPU_LIMITED);
 
     free(flows);

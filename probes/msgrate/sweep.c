@@ -36,6 +36,7 @@ struct rm_flow rm_sweep_flow(const struct rm_host_pairs *pairs, const struct rm_
         flow.to.poster_gpu =
             rm_session_gpu_end(pairs->session, flow.to.host, flow.to.nic).memory.index;
     }
+    flow.load.tentative = sweep->kind == RM_SWEEP_CHECK;
     flow.load.two_way = sweep->two_way;
     flow.load.qps = qps;
     flow.load.burst = sweep->burst;

@@ -182,7 +182,8 @@ bool rm_host_pair_handle_failure(struct rm_host_pairs *pairs, struct rm_host_pai
     const struct rm_outcome *outcome = &flow->outcome;
     struct rm_note note = rm_note_blank(RM_NOTE_LIMIT, RM_FIGURE_MAX_QPS);
 
-    if (outcome->status == RM_FLOW_OK || outcome->status == RM_FLOW_SILENT)
+    if (outcome->status == RM_FLOW_OK || outcome->status == RM_FLOW_SILENT ||
+        (outcome->status == RM_FLOW_UNAVAILABLE && flow->load.tentative))
         return true;
     if (outcome->status != RM_FLOW_QP_LIMIT || outcome->open_qps < 1) {
         *RM_APPEND(pair->failed, pair->failed_count) = *flow;
