@@ -10,6 +10,7 @@ struct rm_thread_queues {
     struct ibv_td *thread_domain; /* a private doorbell, where the device has them */
     struct ibv_pd *parent_domain;
     struct ibv_cq *cq;
+    struct rm_arena_user arena_user;
     struct rm_kernel_mailbox *mailbox; /* where a GPU posts */
 };
 

@@ -7,7 +7,7 @@
 #include "probes/engine/verbs/mlx5/rings.h"
 
 enum {
-    RM_BATCH = 32,  /* chains between two polls */
+    RM_BATCH = 64,  /* chains between two polls */
     RM_POLLED = 64, /* completions in one poll */
 };
 
@@ -43,6 +43,7 @@ struct rm_poster {
 
     enum rm_posting posting;
     struct rm_mlx5_rings rings; /* unless verbs posts */
+    uint32_t outstanding;       /* chains that were posted directly */
     struct rm_gpu_poster *gpu;
     struct rm_kernel_mailbox *mailbox;
 

@@ -77,8 +77,9 @@ static void open_doorbell(struct rm_endpoint *endpoint, struct rm_thread_queues 
     struct ibv_context *context = endpoint->domain->context;
     struct ibv_parent_domain_init_attr attr = { .pd = endpoint->domain };
 
+    own->arena_user.arena = endpoint->queues.arena;
     if (endpoint->queues.arena)
-        rm_arena_serve(endpoint->queues.arena, &attr);
+        rm_arena_serve(&own->arena_user, &attr);
     attr.td = own->thread_domain = ibv_alloc_td(context, &(struct ibv_td_init_attr){ 0 });
     if (own->thread_domain)
         own->parent_domain = ibv_alloc_parent_domain(context, &attr);

@@ -134,14 +134,17 @@ static void compare_with_provider(enum rm_post post)
 
         /* libmlx5 leaves as they were the bytes that the NIC ignores. */
         memset(bench.qp.sq.buf, 0, ring_bytes);
-        memset(sq.ring, 0, ring_bytes);
         post_by_provider(&bench, transfer, (int)burst);
-        sq.request = rm_mlx5_request(sq.number, transfer);
+        rm_mlx5_fill(&sq, transfer);
 
         uint64_t doorbell = rm_mlx5_write_chain(&sq, sq.head, burst);
 
-        rm_mlx5_record_posted(&sq, sq.head += burst);
-        assert_memory_equal(sq.ring, bench.qp.sq.buf, ring_bytes);
+        for (uint32_t i = 0; i < burst; i++, sq.head++)
+            assert_memory_equal(&sq.ring[sq.head & sq.mask],
+                                (char *)bench.qp.sq.buf +
+                                    sq.head % bench.qp.sq.wqe_cnt * bench.qp.sq.stride,
+                                bench.qp.sq.stride);
+        rm_mlx5_record_posted(&sq, sq.head);
         assert_int_equal(record, bench.qp.dbrec[MLX5_SND_DBR]);
 
         /* It uses the two halves of the register in turn. */

@@ -7,8 +7,7 @@
 #include "base/alloc.h"
 #include "probes/engine/memory/gpu.h"
 
-/* So that no two threads' doorbell records share a cache line. */
-enum { LINE_BYTES = 64 };
+enum { LINE_BYTES = 64, RECORD_BYTES = 8, RECORDS_BYTES = 512 /* that a thread takes at once */ };
 
 void *rm_arena_take(struct rm_arena *arena, size_t bytes, size_t alignment)
 {
@@ -34,24 +33,33 @@ void *rm_arena_take(struct rm_arena *arena, size_t bytes, size_t alignment)
     return arena->chunks[arena->chunk_count - 1].base + start;
 }
 
-static void *take(struct ibv_pd *domain, void *arena, size_t bytes, size_t alignment, uint64_t kind)
+static void *take(struct ibv_pd *domain, void *context, size_t bytes, size_t alignment,
+                  uint64_t kind)
 {
+    struct rm_arena_user *user = context;
+    char *record = user->next_record;
+
     (void)domain, (void)kind;
-    return rm_arena_take(arena, bytes, alignment);
+    if (bytes != RECORD_BYTES)
+        return rm_arena_take(user->arena, bytes, alignment);
+    if ((uintptr_t)record % RECORDS_BYTES == 0)
+        record = rm_arena_take(user->arena, RECORDS_BYTES, RECORDS_BYTES);
+    user->next_record = record ? record + RECORD_BYTES : NULL;
+    return record;
 }
 
-static void keep(struct ibv_pd *domain, void *arena, void *memory, uint64_t kind)
+static void keep(struct ibv_pd *domain, void *context, void *memory, uint64_t kind)
 {
-    (void)domain, (void)arena, (void)memory, (void)kind;
+    (void)domain, (void)context, (void)memory, (void)kind;
 }
 
-void rm_arena_serve(struct rm_arena *arena, struct ibv_parent_domain_init_attr *attr)
+void rm_arena_serve(struct rm_arena_user *user, struct ibv_parent_domain_init_attr *attr)
 {
     attr->comp_mask |=
         IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
     attr->alloc = take;
     attr->free = keep;
-    attr->pd_context = arena;
+    attr->pd_context = user;
 }
 
 void rm_arena_destroy(struct rm_arena *arena)

@@ -19,8 +19,14 @@ struct rm_arena {
 /* Zeroed memory, or NULL with errno set. */
 void *rm_arena_take(struct rm_arena *arena, size_t bytes, size_t alignment);
 
-/* Makes a parent domain take its queues from the arena. */
-void rm_arena_serve(struct rm_arena *arena, struct ibv_parent_domain_init_attr *attr);
+/* One thread's use of an arena. Its doorbell records share cache lines, with no other thread's. */
+struct rm_arena_user {
+    struct rm_arena *arena;
+    char *next_record;
+};
+
+/* Makes a parent domain take its queues from the arena. Borrows the user. */
+void rm_arena_serve(struct rm_arena_user *user, struct ibv_parent_domain_init_attr *attr);
 
 /* Destroy the queues first. Accepts NULL. */
 void rm_arena_destroy(struct rm_arena *arena);

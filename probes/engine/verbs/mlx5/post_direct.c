@@ -7,6 +7,9 @@
  */
 enum { AHEAD = 12 };
 
+/* Larger chains are too slow to be collected in groups. */
+enum { MOST_GROUPED_BYTES = 64 << 10 };
+
 /* Strict round-robin, with one doorbell for each chain, as through verbs. */
 static int post(struct rm_poster *poster, int limit)
 {
@@ -36,6 +39,7 @@ static int post(struct rm_poster *poster, int limit)
     if (!chains)
         return 0;
     poster->next = next;
+    poster->outstanding += (uint32_t)chains;
     rm_order_stores();
     for (int i = 0; i < chains; i++)
         rm_mlx5_record_posted(written[i], written[i]->head);
@@ -47,32 +51,44 @@ static int post(struct rm_poster *poster, int limit)
     return chains;
 }
 
+/*
+ * Reading each completion as the NIC writes it would cost a cache miss for each. So it waits for
+ * the last of a group, a quarter of what is outstanding, and then fetches them all at once.
+ */
 static int poll(struct rm_poster *poster, uint32_t *qps)
 {
     const struct rm_mlx5_rings rings = poster->rings;
-    uint32_t index = rings.consumed;
-    int count = 0;
+    bool grouped =
+        (uint64_t)poster->message.size_bytes * poster->message.burst <= MOST_GROUPED_BYTES;
+    uint32_t count = grouped ? RM_MIN(poster->outstanding / 4 + 1, RM_POLLED) : 1;
+    uint32_t first = rings.consumed, last = first + count - 1;
 
-    for (; count < RM_POLLED; count++, index++) {
-        uint64_t tail = rm_mlx5_read_tail(&rings, index);
+    if (!rm_mlx5_has_arrived(&rings, last, rm_mlx5_read_tail(&rings, last)))
+        return 0;
+    for (uint32_t i = 0; i < count; i++)
+        __builtin_prefetch((const void *)rm_mlx5_cqe(&rings, first + i));
+    for (uint32_t i = 0; i < count; i++) {
+        uint64_t tail = rm_mlx5_read_tail(&rings, first + i);
 
-        if (!rm_mlx5_has_arrived(&rings, index, tail))
+        /* Each has its own owner bit, and the last one vouches for no other. */
+        if (!rm_mlx5_has_arrived(&rings, first + i, tail)) {
+            count = i;
             break;
+        }
 
         int sq = rm_mlx5_completed_sq(&rings, tail);
 
         if (sq < 0) {
             rm_order_loads();
-            rm_mlx5_report_completion(poster, index);
+            rm_mlx5_report_completion(poster, first + i);
             return -1;
         }
-        qps[count] = (uint32_t)sq;
+        qps[i] = (uint32_t)sq;
     }
-    if (count) {
-        rm_order_loads();
-        rm_mlx5_record_consumed(&rings, poster->rings.consumed = index);
-    }
-    return count;
+    rm_order_loads();
+    rm_mlx5_record_consumed(&rings, poster->rings.consumed += count);
+    poster->outstanding -= count;
+    return (int)count;
 }
 
 bool rm_post_directly(struct rm_poster *poster)

@@ -74,12 +74,12 @@ static bool take_sq(const struct provider *provider, struct rm_poster *poster, u
         (index && qp.bf.reg != rings->doorbell))
         return false;
     rings->doorbell = qp.bf.reg;
-    rings->sqs[index] = (struct rm_mlx5_sq){ .request = rm_mlx5_request(verbs_qp->qp_num, transfer),
-                                             .ring = qp.sq.buf,
+    rings->sqs[index] = (struct rm_mlx5_sq){ .ring = qp.sq.buf,
                                              .record = &qp.dbrec[MLX5_SND_DBR],
                                              .mask = qp.sq.wqe_cnt - 1,
                                              .number = verbs_qp->qp_num,
                                              .head = rm_mlx5_swap(qp.dbrec[MLX5_SND_DBR]) };
+    rm_mlx5_fill(&rings->sqs[index], transfer);
     *rm_mlx5_entry_of(rings, verbs_qp->qp_num) = index + 1;
     return true;
 }

@@ -25,18 +25,23 @@ enum {
     RM_MLX5_CQE_BYTES = 64,
 };
 
-/* A request of one block: control, remote address, and a data segment or inline bytes. */
-struct __attribute__((aligned(16))) rm_mlx5_wqe {
+struct __attribute__((aligned(16))) rm_mlx5_control {
     uint32_t index_and_opcode, qp_and_size, flags, immediate;
+};
+
+/* A request of one block: control, remote address, and a data segment or inline bytes. */
+struct rm_mlx5_wqe {
+    struct rm_mlx5_control control;
     uint32_t remote_high, remote_low, remote_key, reserved;
     uint32_t byte_count;
     uint32_t data[RM_MLX5_INLINE_BYTES / 4]; /* the inline bytes, or the local key and address */
 };
 
+/* It sends one request again and again, so only the control segments of its ring ever change. */
 struct rm_mlx5_sq {
-    struct rm_mlx5_wqe request; /* what it sends each time, with index 0 and no signal */
     struct rm_mlx5_wqe *ring;
-    volatile uint32_t *record; /* the doorbell record: the index after the last request */
+    volatile uint32_t *record;    /* the doorbell record: the index after the last request */
+    uint32_t opcode, qp_and_size; /* as they stand in a control segment */
     uint32_t mask, number;
     uint32_t head;      /* the index of the next request; a GPU counts on from it */
     uint32_t completed; /* chains, as a GPU counts them */
@@ -69,27 +74,29 @@ struct rm_mlx5_transfer {
     bool is_inline;
 };
 
-RM_MLX5_INLINE struct rm_mlx5_wqe rm_mlx5_request(uint32_t qp, struct rm_mlx5_transfer transfer)
+/* Puts the transfer into every slot of an idle ring. Inline bytes are copied now. */
+RM_MLX5_INLINE void rm_mlx5_fill(struct rm_mlx5_sq *sq, struct rm_mlx5_transfer transfer)
 {
     uint32_t segments = transfer.is_inline ? 2 + (4 + transfer.bytes + 15) / 16 : 3;
     uint64_t local = (uintptr_t)transfer.local;
     struct rm_mlx5_wqe wqe;
 
+    sq->opcode = rm_mlx5_swap(transfer.opcode);
+    sq->qp_and_size = rm_mlx5_swap(sq->number << 8 | segments);
     memset(&wqe, 0, sizeof(wqe));
-    wqe.index_and_opcode = rm_mlx5_swap(transfer.opcode);
-    wqe.qp_and_size = rm_mlx5_swap(qp << 8 | segments);
     wqe.remote_high = rm_mlx5_swap((uint32_t)(transfer.remote >> 32));
     wqe.remote_low = rm_mlx5_swap((uint32_t)transfer.remote);
     wqe.remote_key = rm_mlx5_swap(transfer.remote_key);
     wqe.byte_count = rm_mlx5_swap((uint32_t)transfer.is_inline << 31 | transfer.bytes);
     if (transfer.is_inline) {
         memcpy(wqe.data, transfer.local, transfer.bytes);
-        return wqe;
+    } else {
+        wqe.data[0] = rm_mlx5_swap(transfer.local_key);
+        wqe.data[1] = rm_mlx5_swap((uint32_t)(local >> 32));
+        wqe.data[2] = rm_mlx5_swap((uint32_t)local);
     }
-    wqe.data[0] = rm_mlx5_swap(transfer.local_key);
-    wqe.data[1] = rm_mlx5_swap((uint32_t)(local >> 32));
-    wqe.data[2] = rm_mlx5_swap((uint32_t)local);
-    return wqe;
+    for (uint32_t i = 0; i <= sq->mask; i++)
+        sq->ring[i] = wqe;
 }
 
 /*
@@ -100,17 +107,15 @@ RM_MLX5_INLINE uint64_t rm_mlx5_write_chain(const struct rm_mlx5_sq *sq, uint32_
                                             uint32_t burst)
 {
     struct rm_mlx5_wqe *ring = sq->ring;
-    uint32_t mask = sq->mask, start = 0;
+    uint32_t mask = sq->mask, opcode = sq->opcode;
+    struct rm_mlx5_control control = { 0, sq->qp_and_size, 0, 0 };
 
     for (uint32_t i = 0; i < burst; i++) {
-        struct rm_mlx5_wqe *slot = &ring[(first + i) & mask];
-
-        start = sq->request.index_and_opcode | rm_mlx5_swap(((first + i) & 0xffff) << 8);
-        *slot = sq->request;
-        slot->index_and_opcode = start;
+        control.index_and_opcode = opcode | rm_mlx5_swap(((first + i) & 0xffff) << 8);
+        control.flags = i + 1 == burst ? rm_mlx5_swap(RM_MLX5_SIGNALLED) : 0;
+        ring[(first + i) & mask].control = control;
     }
-    ring[(first + burst - 1) & mask].flags = rm_mlx5_swap(RM_MLX5_SIGNALLED);
-    return (uint64_t)sq->request.qp_and_size << 32 | start;
+    return (uint64_t)control.qp_and_size << 32 | control.index_and_opcode;
 }
 
 RM_MLX5_INLINE void rm_mlx5_record_posted(const struct rm_mlx5_sq *sq, uint32_t end)
