@@ -66,9 +66,7 @@ const char *rm_origin_caveat(enum rm_origin origin, bool software)
 
 const char *rm_experimental_mark(const struct rm_curve *curve)
 {
-    bool ours = curve->origin == RM_ORIGIN_MEASURED || curve->origin == RM_ORIGIN_SIMULATED;
-
-    return ours && rm_text_equal(curve->conditions.poster, "gpu") ? "experimental" : NULL;
+    return curve->conditions.experimental ? "experimental" : NULL;
 }
 
 const char *rm_curve_title(const struct rm_curve *curve)

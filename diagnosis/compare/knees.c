@@ -29,7 +29,9 @@ static void compare_knee(struct rm_comparison *comparison, const struct rm_curve
         return;
 
     char *conditions = rm_conditions_text(&new_curve->conditions);
-    char *what = rm_format("the knee (%s)", conditions);
+    bool loops = old_curve->knee_owner == RM_KNEE_LOOP || new_curve->knee_owner == RM_KNEE_LOOP;
+    char *what =
+        rm_format("the knee%s (%s)", loops ? ", which may be the posting loop's" : "", conditions);
 
     rm_comparison_add_shift(comparison, (struct rm_shift){ .probe = RM_PROBE_MSGRATE,
                                                            .what = what,

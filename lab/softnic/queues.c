@@ -10,6 +10,7 @@
 enum { MAX_OBJECTS = 4 * SOFTNIC_MAX_QPS };
 
 static void *objects[MAX_OBJECTS];
+static int open_cqs;
 
 void *softnic_object(uint32_t handle)
 {
@@ -53,6 +54,10 @@ int softnic_dealloc_pd(uint32_t handle)
 int softnic_create_cq(const struct ib_uverbs_create_cq *request,
                       struct ib_uverbs_create_cq_resp *answer)
 {
+    if (softnic.most_cqs && open_cqs >= softnic.most_cqs)
+        return ENOMEM;
+    open_cqs++;
+
     const struct mlx5_ib_create_cq *queue = (const void *)(request + 1);
     struct softnic_cq *cq = add_object(sizeof(*cq), &answer->cq_handle);
 
@@ -72,6 +77,7 @@ int softnic_destroy_cq(uint32_t handle)
 
     if (cq->qp_count)
         return EBUSY;
+    open_cqs--;
     free(cq->rung);
     free(cq->direct);
     return remove_object(handle);

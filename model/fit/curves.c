@@ -183,6 +183,8 @@ static void judge_use(const struct sorter *sorter, struct rm_curve *curve)
           "the NIC's and sets no budget." },
         { rm_text_equal(conditions->variant, RM_VARIANT_IDLE),
           "This curve varies the idle QPs, and a budget counts the active ones." },
+        { curve->cpu_limited && curve->fit.knee.qps < 0,
+          "The CPU's limit may hide the NIC's knee, so this curve sets no budget." },
         { curve->knee_owner != RM_KNEE_NIC && like_has(sorter, curve, RM_KNEE_LOOP),
           "The posting loop may have drawn another sweep's knee, so this curve sets no budget." },
     };

@@ -32,7 +32,7 @@ struct calibration {
     int qps;                    /* of each try; 0 for a few to each thread */
     bool failed;
     int threads_given;  /* the fewest that a host could supply in the last try */
-    int threads_worked; /* the most of any earlier try that gave a rate */
+    int threads_worked; /* the most that gave a rate at these QPs */
 };
 
 static int window_for(const struct calibration *state, const struct rm_load_level *level,
@@ -186,6 +186,7 @@ bool rm_calibrate(struct rm_host_pairs *pairs, const struct rm_flow *flows,
                                  *level };
 
     find_level(&state, level);
+    state.threads_worked = 0;
     state.qps = RM_MIN(MANY_QPS, flows[0].load.qps);
     if (state.qps > 2 * level->threads * QPS_PER_THREAD && !rm_host_pairs_are_software(pairs))
         find_level(&state, level);

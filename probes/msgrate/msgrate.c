@@ -118,12 +118,13 @@ static bool find_level(struct rm_host_pairs *pairs, struct rm_sweep *sweep, stru
     note.finding.remedy =
         fixed ? "Raise --threads or leave it out, or post in chains with --burst."
               : "Give the job more cores on the NIC's NUMA node, or post in chains with --burst.";
-    return rm_session_note(pairs->session, note, err,
-                           "%sThe CPU was the limit: the rate still rose at %d thread%s, all that "
-                           "%s, so the real knee may lie at fewer QPs.",
-                           sweep->gpu_posts ? RM_GPU_POSTED : "", sweep->level.threads,
-                           rm_plural((size_t)sweep->level.threads),
-                           fixed ? "--threads allows" : "the host could give");
+    return rm_session_note(
+        pairs->session, note, err,
+        "%sThe CPU may be the limit: the rate was not seen to level off by %d thread%s, all that "
+        "%s, so the real knee may lie at fewer QPs.",
+        sweep->gpu_posts ? RM_GPU_POSTED : "", sweep->level.threads,
+        rm_plural((size_t)sweep->level.threads),
+        fixed ? "--threads allows" : "the host could give");
 }
 
 /* The powers of two up to the sweep's end, and the end itself. The caller frees the items. */

@@ -12,6 +12,7 @@ from harness import run, samples
 from soft_nic import plain_host, soft_nic
 
 TRIES = 5
+WAYS = ["direct", "calls", "list"]
 
 # QPs, messages for each visit, and the perftest flags that do the same for about half a second.
 CASES = [
@@ -41,7 +42,7 @@ def perftest_rate(env: dict[str, str], qps: int, flags: str) -> float:
 def railmap_rate(env: dict[str, str], qps: int, burst: int, post: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
         run("railmap-probe", "msgrate", "--nic", "mlx5_0", "--qps", qps, "--burst", burst,
-            "--threads", 1, "--window", 128 * burst, "--post", post, "--duration", 0.3,
+            "--threads", 1, "--window", 1024, "--post", post, "--duration", 0.3,
             "--repeats", 1, "--no-verify", "-o", folder, env=env)
         return float(samples(Path(folder))[0]["msgs_per_s"])
 
@@ -50,14 +51,14 @@ def main(folder: Path) -> None:
     host = plain_host(folder / "host")
     host.write("sys/class/infiniband/mlx5_0", parent="lo")  # as software RDMA, it tolerates pauses
     env = soft_nic(host, virtual_clock=0, no_copy=1, gbps=0, msgs_per_s=0)
-    print("| QPs | Chain | ib_write_bw, M msg/s | railmap, M msg/s | Ratio | With --post list |")
-    print("|--:|--:|--:|--:|--:|--:|")
+    print("| QPs | Chain | ib_write_bw, M msg/s | direct, M msg/s | " + " | ".join(WAYS) + " |")
+    print("|--:" * (4 + len(WAYS)) + "|")
     for qps, burst, flags in CASES:
-        tries = [(perftest_rate(env, qps, flags), railmap_rate(env, qps, burst, "calls"),
-                  railmap_rate(env, qps, burst, "list")) for _ in range(TRIES)]
-        theirs, calls, lists = (max(rates) for rates in zip(*tries))
-        print(f"| {qps:,} | {burst} | {theirs / 1e6:.2f} | {calls / 1e6:.1f} "
-              f"| {calls / theirs:.1f}× | {lists / theirs:.1f}× |", flush=True)
+        tries = [(perftest_rate(env, qps, flags),
+                  *(railmap_rate(env, qps, burst, way) for way in WAYS)) for _ in range(TRIES)]
+        theirs, *ours = (max(rates) for rates in zip(*tries))
+        print(f"| {qps:,} | {burst} | {theirs / 1e6:.2f} | {ours[0] / 1e6:.1f} | "
+              + " | ".join(f"{rate / theirs:.1f}×" for rate in ours) + " |", flush=True)
 
 
 if __name__ == "__main__":

@@ -109,6 +109,15 @@ def test_the_users_threads_are_kept_and_their_limit_is_said(tmp_path: Path, thre
     assert ("cpu-limited" in warned(tmp_path)) == limited
 
 
+def test_a_flat_curve_at_the_cpus_limit_sets_no_budget(tmp_path: Path) -> None:
+    """One thread posts 6.6 M msg/s, and the NIC never falls below 33 M."""
+    rehearse(tmp_path, "--threads", 1)
+    curve, = ask("fit", tmp_path, "-o", tmp_path / "model.json")["curves"]
+
+    assert curve["knee"] is None and "may hide the NIC's knee" in curve["caveat"]
+    assert budget(tmp_path / "model.json")["budget"]["verdict"] == "unknown"
+
+
 def test_one_core_cannot_confirm_a_knee(tmp_path: Path) -> None:
     rehearse(tmp_path / "run", "--fault", "slow-loop:900", machine=small_host(tmp_path, 1))
     model = ask("fit", tmp_path / "run", "-o", tmp_path / "model.json")

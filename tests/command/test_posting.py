@@ -119,3 +119,13 @@ def test_an_interrupt_ends_the_probe_whatever_the_kernel_does(tmp_path: Path, ke
         probe.kill()
 
     assert probe.returncode == 3 and "cut short by Ctrl-C" in said
+
+
+@needs_kernel
+def test_a_host_that_cannot_run_more_threads_still_gives_its_sweep(tmp_path: Path) -> None:
+    """Calibration and the knee's check try two threads, and the second gets no CQ."""
+    run(*ON_GPU, "--threads", 1, "--max-qps", 512, "--duration", 0.01, "--repeats", 1, "-o", tmp_path,
+        env=gpu_host(tmp_path / "host", cache=100, most_cqs=1))
+    curve, = ask("fit", tmp_path)["curves"]
+
+    assert curve["points"][-1]["qps"] == 512 and curve["knee_owner"] == "unconfirmed"
