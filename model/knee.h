@@ -21,10 +21,14 @@ int rm_fit_next_qps(const struct rm_fit *fit, double share);
 /* A port below this share of the usual level has another limit, and so another curve. */
 #define RM_SLOW_LEVEL 0.75
 
+/* A check that holds at more than so many times a knee's QPs says nothing of that knee. */
+#define RM_KNEE_CHECK_REACH 4
+
 /* Where a reading came from. A port has a number for each way in which it posted. */
 struct rm_source {
     int port;
     const char *posting;
+    bool cpu_limited;
 };
 
 /*

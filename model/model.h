@@ -32,6 +32,11 @@ struct rm_conditions {
 /* The start of a message about such a curve. */
 #define RM_GPU_POSTED "GPU-posted (experimental): "
 
+/* The warning about a curve that is `cpu_limited`. */
+#define RM_LIMITED_LOAD                                                                            \
+    "The sweep's threads or window limited its rate, so the NIC may lose more, and sooner, than "  \
+    "the curve shows."
+
 /* Conditions with everything unknown. */
 struct rm_conditions rm_conditions_blank(void);
 

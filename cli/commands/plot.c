@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "reports/figures/figures.h"
+#include "reports/sections/sections.h"
 #include "reports/wording.h"
 #include "results/import.h"
 
@@ -82,9 +83,9 @@ static const struct rm_curve *choose(const struct rm_model *model, const struct 
     return NULL;
 }
 
-static bool add_input(struct rm_document *doc, struct rm_curve_plot *plot,
-                      const struct rm_model *model, const char *path, const char *label,
-                      const struct options *o, struct rm_error *err)
+static bool add_input(struct rm_document *doc, struct rm_curve_plot *plot, struct rm_model *model,
+                      const char *path, const char *label, const struct options *o,
+                      struct rm_error *err)
 {
     const struct rm_curve *curve = choose(model, o, o->poster == BOTH ? CPU : o->poster);
     const struct rm_curve *second = o->poster == BOTH ? choose(model, o, GPU) : NULL;
@@ -97,6 +98,9 @@ static bool add_input(struct rm_document *doc, struct rm_curve_plot *plot,
     if (!curve && !second)
         return rm_reject(err, "%s has no curve of the chosen conditions; its main one is %s", path,
                          rm_own(doc, rm_conditions_text(&model->curves->conditions)));
+    if (o->poster == BOTH && !(curves[0] && curves[1]))
+        rm_warn(&model->warnings, RM_ID_CURVE_DIFFERS, "%s has no curve that a %s posted.", path,
+                curve ? "GPU" : "CPU");
     for (size_t i = 0; i < RM_COUNT(curves); i++) {
         if (!curves[i])
             continue;
@@ -104,10 +108,17 @@ static bool add_input(struct rm_document *doc, struct rm_curve_plot *plot,
             return rm_reject(err, "a figure takes at most %d curves", RM_MOST_CURVES);
 
         bool gpu = rm_text_equal(curves[i]->conditions.poster, "gpu");
+        struct rm_conditions own = curves[i]->conditions;
+        const struct rm_conditions *first = plot->count ? &plot->items->curve->conditions : &own;
+
+        /* The label tells hardware apart. Other traffic than the first curve's is named. */
+        own.nic = own.firmware = own.poster = NULL;
+
+        const char *changes = rm_curve_changes(doc, &own, first);
 
         plot->items[plot->count++] =
-            (struct rm_named_curve){ curves[i],
-                                     rm_join(doc, ", ", label, gpu ? "GPU-posted" : NULL) };
+            (struct rm_named_curve){ curves[i], rm_join(doc, ", ", label, gpu ? "GPU-posted" : NULL,
+                                                        changes) };
     }
     return true;
 }

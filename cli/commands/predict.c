@@ -77,6 +77,8 @@ static void add_warnings(struct answer *answer)
 
     if (curve->caveat)
         rm_warn(&answer->warnings, RM_ID_NO_BUDGET, "%s", curve->caveat);
+    if (curve->cpu_limited)
+        rm_warn(&answer->warnings, RM_ID_CPU_LIMITED, RM_LIMITED_LOAD);
     if (answer->prediction.extrapolated) {
         rm_warn(&answer->warnings, RM_ID_EXTRAPOLATED,
                 "The curve covers %s to %s QPs at one size. Outside that its nearest value is "

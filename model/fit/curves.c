@@ -19,7 +19,7 @@ struct sweep {
     struct rm_reading *readings;
     struct rm_source *sources; /* of each reading; a port is an index into `port_names` */
     struct rm_knee_check *checks;
-    size_t count, source_count, check_count, cpu_limited, order;
+    size_t count, source_count, check_count, order;
     const struct rm_run *run; /* of the last reading */
     int threads;              /* the most in that run */
     bool checkable; /* it is from a release that checks knees: those say how they posted */
@@ -105,8 +105,8 @@ static void add_sample(struct sorter *sorter, const struct rm_run *run,
 
     const struct rm_nic *nic = nic_of(sorter, run, sample);
     struct sweep *sweep = sweep_for(sorter, *sample, nic, unit);
-    char *port = rm_format("%s\n%s\n%s", rm_or_empty(sample->host), rm_or_empty(sample->nic),
-                           rm_or_empty(sample->posting));
+    char *port = rm_format("%s\n%s\n%s %d", rm_or_empty(sample->host), rm_or_empty(sample->nic),
+                           rm_or_empty(sample->posting), sample->tool ? 0 : sample->window);
 
     if (rm_text_equal(sample->variant, RM_VARIANT_KNEE_CHECK)) {
         *RM_APPEND(sweep->checks, sweep->check_count) =
@@ -119,12 +119,12 @@ static void add_sample(struct sorter *sorter, const struct rm_run *run,
                 fmax(sweep->curve.link_bytes_per_s, nic->gbps * 1e9 / 8);
         sweep->asked_for |= asked_for;
         sweep->checkable |= sample->posting && !sample->software;
-        sweep->cpu_limited += sample->cpu_limited;
         sweep->threads = RM_MAX(sweep->run == run ? sweep->threads : 0, sample->threads);
         sweep->run = run;
         *RM_APPEND(sweep->readings, sweep->count) = reading;
         *RM_APPEND(sweep->sources, sweep->source_count) =
-            (struct rm_source){ rm_names_add(&sweep->port_names, port), sample->posting };
+            (struct rm_source){ rm_names_add(&sweep->port_names, port), sample->posting,
+                                sample->cpu_limited };
     }
     free(port);
 }
@@ -184,7 +184,10 @@ static void judge_use(const struct sorter *sorter, struct rm_curve *curve)
         { rm_text_equal(conditions->variant, RM_VARIANT_IDLE),
           "This curve varies the idle QPs, and a budget counts the active ones." },
         { curve->cpu_limited && curve->fit.knee.qps < 0,
-          "The CPU's limit may hide the NIC's knee, so this curve sets no budget." },
+          "The threads or the window limited the rate, which may hide the NIC's knee, so this "
+          "curve sets no budget." },
+        { conditions->experimental && curve->knee_owner == RM_KNEE_UNCONFIRMED,
+          "This GPU-posted sweep did not confirm its knee, so its curve sets no budget." },
         { curve->knee_owner != RM_KNEE_NIC && like_has(sorter, curve, RM_KNEE_LOOP),
           "The posting loop may have drawn another sweep's knee, so this curve sets no budget." },
     };
@@ -210,11 +213,8 @@ static void warn_of_doubts(struct rm_model *model, const struct rm_curve *curve)
     if (curve->conditions.experimental)
         rm_warn(&model->warnings, RM_ID_GPU_POSTER_EXPERIMENTAL,
                 "The GPU-posted curve is experimental: its kernel is untested on real NICs.");
-    if (curve->cpu_limited) {
-        rm_warn(&model->warnings, RM_ID_CPU_LIMITED,
-                "%sThe CPU limited the rate, so the NIC may lose more than the curve shows.",
-                label);
-    }
+    if (curve->cpu_limited)
+        rm_warn(&model->warnings, RM_ID_CPU_LIMITED, "%s" RM_LIMITED_LOAD, label);
     if (fit->misfit > POOR_MISFIT) {
         rm_warn(&model->warnings, RM_ID_POOR_FIT,
                 "The points lie %.0f%% from any smooth curve (%s), so the line follows them.",
@@ -228,7 +228,7 @@ static void warn_of_doubts(struct rm_model *model, const struct rm_curve *curve)
     free(name);
 }
 
-/* A port that posted in two ways counts once. */
+/* A port that posted in two ways, or with two windows, counts once. */
 static int count_ports(const struct rm_names *names, const double *levels)
 {
     struct rm_names ports = { 0 };
@@ -244,6 +244,17 @@ static int count_ports(const struct rm_names *names, const double *levels)
     return count;
 }
 
+/* Of the readings that the fit used. */
+static bool is_mostly_limited(const struct sweep *sweep)
+{
+    long balance = 0;
+
+    for (size_t i = 0; i < sweep->count; i++)
+        if (!isnan(sweep->readings[i].rate))
+            balance += sweep->sources[i].cpu_limited ? 1 : -1;
+    return balance > 0;
+}
+
 static void fit_sweep(struct rm_model *model, struct sweep *sweep)
 {
     struct rm_curve *curve = &sweep->curve;
@@ -256,7 +267,7 @@ static void fit_sweep(struct rm_model *model, struct sweep *sweep)
         curve->peak_msgs_per_s = curve->unit == RM_RATE_MSGS_PER_S ? curve->fit.peak_rate : NAN;
         curve->nic_count = count_ports(&sweep->port_names, levels);
         curve->disturbed = is_disturbed(sweep);
-        curve->cpu_limited = 2 * sweep->cpu_limited > sweep->count;
+        curve->cpu_limited = is_mostly_limited(sweep);
         if (curve->fit.knee.qps > 0 && sweep->check_count)
             curve->knee_owner =
                 rm_knee_owner(&curve->fit, sweep->checks, sweep->check_count, levels);

@@ -12,8 +12,8 @@ const struct rm_knee_doubt rm_knee_doubts[] = {
                        "the posting loop's and not the NIC's. The curve sets no budget.",
                        ". This knee may be the posting loop's, and not the NIC's" },
     [RM_KNEE_UNCONFIRMED] = { RM_ID_KNEE_UNCONFIRMED,
-                              "No measurement with another number of threads shows whether the "
-                              "knee is the NIC's or the posting loop's.",
+                              "Other numbers of threads did not show clearly whether the knee is "
+                              "the NIC's or the posting loop's.",
                               ". This knee is not confirmed to be the NIC's" },
 };
 
@@ -32,7 +32,10 @@ enum rm_knee_owner rm_knee_owner(const struct rm_fit *fit, const struct rm_knee_
                                  size_t count, const double *levels)
 {
     struct rm_values margins = { 0 };
+    bool is_near = false;
 
+    for (size_t i = 0; i < count; i++)
+        is_near |= checks[i].reading.qps <= RM_KNEE_CHECK_REACH * fit->knee.qps;
     for (size_t i = 0; i < count; i++)
         if (checks[i].more_threads && checks[i].port >= 0 &&
             checks[i].reading.qps > fit->knee.qps && levels[checks[i].port] >= RM_SLOW_LEVEL)
@@ -43,5 +46,7 @@ enum rm_knee_owner rm_knee_owner(const struct rm_fit *fit, const struct rm_knee_
     double doubt = 2 * 1.25 * noise * sqrt(2 / fmax((double)margins.count, 1));
     double median = rm_values_take_median(&margins);
 
-    return median > doubt ? RM_KNEE_NIC : median < -doubt ? RM_KNEE_LOOP : RM_KNEE_UNCONFIRMED;
+    return median > doubt && is_near ? RM_KNEE_NIC
+           : median < -doubt         ? RM_KNEE_LOOP
+                                     : RM_KNEE_UNCONFIRMED;
 }

@@ -46,6 +46,8 @@ static void name_curve(const struct rm_evaluator *evaluator, bool gpu_posts,
     if (curve->conditions.experimental)
         rm_warn(&budget->warnings, RM_ID_GPU_POSTER_EXPERIMENTAL,
                 "The budget rests on the GPU-posted curve, which is experimental.");
+    if (curve->cpu_limited)
+        rm_warn(&budget->warnings, RM_ID_CPU_LIMITED, RM_LIMITED_LOAD);
     if (curve->knee_owner == RM_KNEE_UNCONFIRMED)
         rm_warn(&budget->warnings, RM_ID_KNEE_UNCONFIRMED, "%s",
                 rm_knee_doubts[RM_KNEE_UNCONFIRMED].warning);

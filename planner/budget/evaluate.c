@@ -11,6 +11,12 @@ static const double usual_queue_bytes = 8.0 * RM_KIB * RM_KIB * RM_KIB;
 /* A job is "near" if multiplying its active QPs by this factor would make it "over". */
 static const double margin = 1.25;
 
+/* A sweep that could not load the NIC sees the knee only where the NIC falls below its own rate. */
+static double margin_of(const struct rm_curve *curve)
+{
+    return curve->cpu_limited ? 2 * margin : margin;
+}
+
 /* A ConnectX-6 was reported to refuse QPs at 130,763, where its max_qp was 262,144. */
 static const double usable_share = 0.45;
 
@@ -117,7 +123,7 @@ int64_t rm_count_ok_size(const struct rm_evaluator *evaluator, const struct rm_c
     const struct rm_knee *knee = &curve->fit.knee;
     struct rm_demand demand = rm_count_demand(evaluator, count);
 
-    demand.qps *= fmax(margin, knee->low > 0 ? (double)knee->qps / knee->low : 1);
+    demand.qps *= fmax(margin_of(curve), knee->low > 0 ? (double)knee->qps / knee->low : 1);
     return rm_curve_harmless_size(curve, demand);
 }
 
@@ -130,7 +136,7 @@ static void compare_with_curve(const struct rm_evaluator *evaluator, const struc
     point->retained = now.retained;
     point->past_peak = now.past_peak;
     point->extrapolated = demand.qps > rm_curve_last_qps(curve);
-    demand.qps *= margin;
+    demand.qps *= margin_of(curve);
     if (now.past_peak < RM_KNEE_KEEPS)
         point->verdict = RM_BUDGET_OVER;
     else if (point->extrapolated && !now.link_limited)

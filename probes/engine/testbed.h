@@ -112,6 +112,7 @@ struct rm_outcome {
     int open_qps;          /* how many existed at the `from` end */
     enum rm_access access; /* the worse of the two ends' */
     bool verified;
+    bool kernel_failed; /* it is RM_FLOW_UNAVAILABLE, although a GPU had begun to post */
 
     /* The host and device, the cause and the remedy. If OK: any reason for no data-direct. */
     char message[256];

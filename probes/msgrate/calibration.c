@@ -120,6 +120,7 @@ static void find_threads(struct calibration *state, struct rm_load_level *level)
 {
     double best = 0, gain = state->qps ? clear_gain : worthwhile_gain;
     int reached = 0;
+    bool rising = true;
 
     level->threads = RM_MAX(level->threads, 1);
     for (int threads = (level->threads + 1) / 2; threads <= MOST_THREADS; threads *= 2) {
@@ -133,12 +134,15 @@ static void find_threads(struct calibration *state, struct rm_load_level *level)
             level->threads = RM_MAX(level->threads, given);
         if (!(rate > best * gain))
             return;
+
+        /* At the CPU's limit the rate follows the threads. Half of that gain is beyond noise. */
+        rising = !reached || rate > best * sqrt((double)given / reached);
         best = rate;
         reached = given;
         if (given < threads)
             break;
     }
-    level->cpu_limited = true;
+    level->cpu_limited = rising;
 }
 
 /* Whether twice the user's threads gain. Where the host has no more, whether half of them lose. */
@@ -151,6 +155,13 @@ static bool are_too_few(struct calibration *state, const struct rm_load_level *l
     if (state->threads_given > given)
         return more > rate * clear_gain;
     return rate > (given > 1 ? clear_gain * try_level(state, given / 2, level->window) : 0);
+}
+
+static bool is_too_small(struct calibration *state, const struct rm_load_level *level)
+{
+    double rate = try_level(state, level->threads, level->window);
+
+    return try_level(state, level->threads, 2 * level->window) > rate * M_SQRT2;
 }
 
 static void find_window(struct calibration *state, struct rm_load_level *level)
@@ -175,8 +186,10 @@ static void find_level(struct calibration *state, struct rm_load_level *level)
         find_threads(state, level);
     if (!state->fixed.window)
         find_window(state, level);
-    if (state->fixed.threads && !level->cpu_limited && !rm_host_pairs_are_software(state->pairs))
-        level->cpu_limited = are_too_few(state, level);
+    if (level->cpu_limited || rm_host_pairs_are_software(state->pairs))
+        return;
+    level->small_window = state->fixed.window && is_too_small(state, level);
+    level->cpu_limited = level->small_window || (state->fixed.threads && are_too_few(state, level));
 }
 
 bool rm_calibrate(struct rm_host_pairs *pairs, const struct rm_flow *flows,

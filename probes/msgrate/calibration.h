@@ -5,7 +5,8 @@
 
 struct rm_load_level {
     int threads, window;
-    bool cpu_limited; /* more threads would raise the rate */
+    bool cpu_limited;  /* more threads, or a larger window, might have raised the rate */
+    bool small_window; /* the caller's window did limit it */
 };
 
 /*

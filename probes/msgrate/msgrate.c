@@ -115,6 +115,13 @@ static bool find_level(struct rm_host_pairs *pairs, struct rm_sweep *sweep, stru
     free(flows);
     if (!found || !sweep->level.cpu_limited || rm_host_pairs_are_software(pairs))
         return found;
+    if (sweep->level.small_window) {
+        note.finding.remedy = "Raise --window or leave it out.";
+        return rm_session_note(pairs->session, note, err,
+                               "%sThe window of %d was the limit: twice that raised the rate, so "
+                               "the real knee may lie at fewer QPs.",
+                               sweep->gpu_posts ? RM_GPU_POSTED : "", sweep->level.window);
+    }
     note.finding.remedy =
         fixed ? "Raise --threads or leave it out, or post in chains with --burst."
               : "Give the job more cores on the NIC's NUMA node, or post in chains with --burst.";

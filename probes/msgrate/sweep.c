@@ -20,7 +20,7 @@ static const char *const variants[] = { NULL, RM_VARIANT_IDLE, RM_VARIANT_PAPER,
  * A knee is checked at the last count within this factor of it: further on, the cause may differ.
  * With no threads to spare, half of them can hold only a rate that has fallen further.
  */
-static const double check_reach = 2.5, cpu_limited_reach = 4;
+static const double check_reach = 2.5, cpu_limited_reach = RM_KNEE_CHECK_REACH;
 
 struct rm_flow rm_sweep_flow(const struct rm_host_pairs *pairs, const struct rm_host_pair *pair,
                              const struct rm_sweep *sweep, int qps)

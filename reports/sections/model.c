@@ -51,15 +51,15 @@ static const char *if_changed(const char *own, const char *usual)
     return rm_text_equal(own, usual) ? NULL : own;
 }
 
-const char *rm_curve_name(struct rm_document *doc, const struct rm_model *model,
-                          const struct rm_curve *curve)
+const char *rm_curve_changes(struct rm_document *doc, const struct rm_conditions *own,
+                             const struct rm_conditions *usual)
 {
-    const struct rm_conditions *own = &curve->conditions, *usual = &model->curves->conditions;
     const char *variant = rm_text_equal(own->variant, RM_VARIANT_IDLE)    ? "idle QPs"
                           : rm_text_equal(own->variant, RM_VARIANT_PEERS) ? "several peers"
                                                                           : own->variant;
     const char *place = own->loopback ? "loopback" : "between hosts";
-    const char *name = rm_join(
+
+    return rm_join(
         doc, ", ", if_changed(variant, usual->variant), if_changed(own->nic, usual->nic),
         if_changed(own->firmware, usual->firmware), if_changed(own->direction, usual->direction),
         if_changed(own->op, usual->op), if_changed(own->tool, usual->tool),
@@ -70,6 +70,12 @@ const char *rm_curve_name(struct rm_document *doc, const struct rm_model *model,
             : NULL,
         own->burst != usual->burst && own->burst > 0 ? rm_say(doc, "burst %d", own->burst) : NULL,
         own->loopback != usual->loopback ? place : NULL);
+}
+
+const char *rm_curve_name(struct rm_document *doc, const struct rm_model *model,
+                          const struct rm_curve *curve)
+{
+    const char *name = rm_curve_changes(doc, &curve->conditions, &model->curves->conditions);
 
     return name ? name : "main sweep";
 }

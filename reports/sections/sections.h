@@ -76,6 +76,10 @@ void rm_add_penalties(struct rm_document *doc, const struct rm_model *model);
 void rm_add_curve_plot(struct rm_document *doc, const char *name, const struct rm_curve *curve,
                        const struct rm_budget *budget, bool absolute);
 
+/* The known conditions that differ from `usual`, or NULL. */
+const char *rm_curve_changes(struct rm_document *doc, const struct rm_conditions *own,
+                             const struct rm_conditions *usual);
+
 /* How the curve's conditions differ from those of the model's main curve. */
 const char *rm_curve_name(struct rm_document *doc, const struct rm_model *model,
                           const struct rm_curve *curve);

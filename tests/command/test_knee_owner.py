@@ -109,13 +109,58 @@ def test_the_users_threads_are_kept_and_their_limit_is_said(tmp_path: Path, thre
     assert ("cpu-limited" in warned(tmp_path)) == limited
 
 
-def test_a_flat_curve_at_the_cpus_limit_sets_no_budget(tmp_path: Path) -> None:
-    """One thread posts 6.6 M msg/s, and the NIC never falls below 33 M."""
-    rehearse(tmp_path, "--threads", 1)
+@pytest.mark.parametrize("limit", [("--threads", 1), ("--window", 64)])
+def test_a_flat_curve_at_the_loads_limit_sets_no_budget(tmp_path: Path,
+                                                        limit: tuple[str, int]) -> None:
+    """Neither load reaches the 33 M msg/s that the NIC keeps at any count."""
+    assert limit[0] in rehearse(tmp_path, *limit).stdout
     curve, = ask("fit", tmp_path, "-o", tmp_path / "model.json")["curves"]
 
     assert curve["knee"] is None and "may hide the NIC's knee" in curve["caveat"]
     assert budget(tmp_path / "model.json")["budget"]["verdict"] == "unknown"
+
+
+def test_a_limited_curve_passes_no_job_beyond_the_real_knee(tmp_path: Path) -> None:
+    rehearse(tmp_path, "--threads", 12)
+    curve, = ask("fit", tmp_path, "-o", tmp_path / "model.json")["curves"]
+    plan = budget(tmp_path / "model.json", "--nodes", 750)
+
+    assert CPU_KNEE < plan["budget"]["active_qps_per_nic"] < 0.7 * curve["knee"]["qps"]
+    assert plan["budget"]["verdict"] == "near" and "cpu-limited" in ids(plan["warnings"])
+
+
+def test_a_check_far_past_the_knee_confirms_nothing(tmp_path: Path) -> None:
+    rehearse(tmp_path, "--threads", 16, "--fault", "slow-loop:9000", "--qps", "32,64,128,256,4096")
+
+    assert ask("fit", tmp_path)["curves"][0]["knee_owner"] == "unconfirmed"
+
+
+def test_a_limited_sweep_does_not_spoil_its_repeat(tmp_path: Path) -> None:
+    rehearse(tmp_path / "few", "--threads", 1, "--fault", "slow-loop:900")
+    rehearse(tmp_path / "enough")
+    curve, = ask("fit", tmp_path / "few", tmp_path / "enough")["curves"]
+
+    assert curve["knee"]["qps"] == pytest.approx(CPU_KNEE, rel=0.08)
+    assert (curve["knee_owner"], curve["cpu_limited"]) == ("nic", False)
+
+
+def test_a_gpu_sweep_without_its_check_sets_no_budget(full: Path, tmp_path: Path) -> None:
+    lines = (full / "samples.jsonl").read_text().splitlines(keepends=True)
+    (tmp_path / "samples.jsonl").write_text(
+        "".join(line for line in lines if not ("knee-check" in line and "gpurate" in line)))
+    curves = ask("fit", tmp_path)["curves"]
+
+    assert [c["sets_budget"] for c in curves if c["conditions"]["experimental"]] == [False]
+
+
+def test_a_figure_says_whose_knee_it_may_be_and_how_its_curves_differ(tmp_path: Path) -> None:
+    rehearse(tmp_path / "a", "--threads", 1, "--fault", "slow-loop:900")
+    rehearse(tmp_path / "b", "--direction", "one-way")
+    said = run("railmap", "plot", "a", "b", "--poster", "both", cwd=tmp_path).stderr
+    figure = (tmp_path / "curve.svg").read_text()
+
+    assert "the knee may be the loop" in figure and "b, one-way" in figure
+    assert "a has no curve that a GPU posted" in said
 
 
 def test_one_core_cannot_confirm_a_knee(tmp_path: Path) -> None:

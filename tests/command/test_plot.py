@@ -7,18 +7,24 @@ from xml.etree import ElementTree
 
 import pytest
 from harness import BIN, ask, refusal, run
-from written_runs import host, sweep, write_run
+from written_runs import Record, host, sweep, write_run
 
 pytestmark = pytest.mark.skipif(not shutil.which("gnuplot"), reason="gnuplot is not installed")
 
 TABLE = "qps,rate\n1,1\n16,1\n256,1\n1024,0.98\n2048,0.5\n4096,0.3\n"
 
 
+def checked(swept: list[Record]) -> list[Record]:
+    """With the samples that show the knee to be the NIC's."""
+    return [s | {"threads": 8} for s in swept] + [
+        s | {"threads": 4, "variant": "knee-check"} for s in swept if s["qps"] in (1024, 2048)]
+
+
 @pytest.fixture
 def here(tmp_path: Path) -> Path:
     machine = host(ask("show", "--topo", "azure-ndv5"))
-    write_run(tmp_path / "real", machine + sweep(1000, posting="direct")
-              + sweep(500, 9e7, poster="gpu", posting="gpu-cpu-doorbell"))
+    write_run(tmp_path / "real", machine + checked(sweep(1000, posting="direct"))
+              + checked(sweep(500, 9e7, poster="gpu", posting="gpu-cpu-doorbell")))
     write_run(tmp_path / "rehearsed", sweep(2000, 4e7), origin="simulated")
     (tmp_path / "table.csv").write_text(TABLE)
     return tmp_path
@@ -138,8 +144,8 @@ def test_a_gpu_posted_curve_lies_over_the_published_one(here: Path) -> None:
     assert in_gpu[2976] == 0.41 and in_host == {1984: 0.5, 2976: 0.29}
     assert "gpu posts (experimental)" in texts(here / "real/report-variants.svg")
     method = (here / "real/report.md").read_text().split("## Method")[1]
-    assert "48 samples by a CPU that wrote mlx5 requests directly (direct)" in method
-    assert "48 samples by a GPU for which a CPU thread rang the doorbell" in method
+    assert "54 samples by a CPU that wrote mlx5 requests directly (direct)" in method
+    assert "54 samples by a GPU for which a CPU thread rang the doorbell" in method
 
 
 @pytest.mark.parametrize("stack, marked", [("nccl", "connections"), ("nvshmem", "gpu-posted")])

@@ -80,7 +80,8 @@ def test_the_kernels_lanes_deliver_what_it_reports(
     measured = samples(tmp_path / "run")
     executed = int(done.stderr.split("executed ")[1].split(",")[0])
 
-    assert {(s["poster"], s["posting"], s["verified"]) for s in measured} == {("gpu", posting, True)}
+    assert {(s["poster"], s["posting"], s["verified"]) for s in measured} == {
+        ("gpu", posting, True)}
     assert executed > sum(s["msgs_per_s"] * s["elapsed_s"] for s in measured) > 904
     assert "experimental" in done.stdout + done.stderr
 
@@ -106,7 +107,8 @@ def test_a_failure_under_the_kernel_has_its_cause_and_blames_no_port(
 @needs_kernel
 @pytest.mark.parametrize("kernel", ["threads", "hangs"])
 def test_an_interrupt_ends_the_probe_whatever_the_kernel_does(tmp_path: Path, kernel: str) -> None:
-    command = [*ON_GPU, "--threads", 1, "--window", 8, "--qps", 4, "--duration", 600, "-o", tmp_path]
+    command = [*ON_GPU, "--threads", 1, "--window", 8, "--qps", 4, "--duration", 600,
+               "-o", tmp_path]
     probe = subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True,
                              env=ENV | gpu_host(tmp_path / "host", kernel)
                              | {"TEST_CUDA_LAUNCHED": str(tmp_path / "launched")})
@@ -124,8 +126,17 @@ def test_an_interrupt_ends_the_probe_whatever_the_kernel_does(tmp_path: Path, ke
 @needs_kernel
 def test_a_host_that_cannot_run_more_threads_still_gives_its_sweep(tmp_path: Path) -> None:
     """Calibration and the knee's check try two threads, and the second gets no CQ."""
-    run(*ON_GPU, "--threads", 1, "--max-qps", 512, "--duration", 0.01, "--repeats", 1, "-o", tmp_path,
-        env=gpu_host(tmp_path / "host", cache=100, most_cqs=1))
+    run(*ON_GPU, "--threads", 1, "--max-qps", 512, "--duration", 0.01, "--repeats", 1,
+        "-o", tmp_path, env=gpu_host(tmp_path / "host", cache=100, most_cqs=1))
     curve, = ask("fit", tmp_path)["curves"]
 
     assert curve["points"][-1]["qps"] == 512 and curve["knee_owner"] == "unconfirmed"
+
+
+@needs_kernel
+def test_a_kernel_that_hangs_beside_another_is_reported_from_the_calibration_too(
+        tmp_path: Path) -> None:
+    done = run(*ON_GPU, "--qps", 8, "--duration", 0.2, "--stall-timeout", 2, "-o", tmp_path,
+               env=gpu_host(tmp_path / "host", "second-hangs"), status=3)
+
+    assert "kernel does not run" in done.stderr

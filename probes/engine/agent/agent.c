@@ -61,6 +61,7 @@ struct rm_agent *rm_agent_create(const struct rm_engine_options *options, rm_age
     agent->options.service_level = RM_MAX(agent->options.service_level, 0);
     agent->options.traffic_class = RM_MAX(agent->options.traffic_class, 0);
     agent->pkey = pkey;
+    pthread_mutex_init(&agent->self_test_lock, NULL);
     agent->host = rm_host_live(&(struct rm_live_options){ .all_gpus = true }, &agent->host_error);
     if (agent->host)
         agent->details = gather_details(agent, doctor);
@@ -119,6 +120,7 @@ void rm_agent_destroy(struct rm_agent *agent)
     free(agent->slots);
     rm_engine_destroy(agent->engine);
     json_decref(agent->details);
+    rm_names_clear(&agent->direct_works);
     rm_host_destroy(agent->host);
     free(agent);
 }

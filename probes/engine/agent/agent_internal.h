@@ -1,6 +1,8 @@
 /* What the agent's files share. */
 #pragma once
 
+#include <pthread.h>
+
 #include "probes/engine/verbs/engine.h"
 
 /* One end of a flow on this host. */
@@ -20,6 +22,8 @@ struct rm_agent {
     struct rm_end_slot *slots;
     size_t slot_count;
     atomic_bool cancelled;
+    pthread_mutex_t self_test_lock;
+    struct rm_names direct_works; /* the devices that have passed the self-test */
 };
 
 /* Each serves one kind of request, and returns a new array or object. */
@@ -29,6 +33,7 @@ typedef json_t *rm_agent_step(struct rm_agent *agent, const json_t *request,
 rm_agent_step rm_agent_describe, rm_agent_count, rm_agent_copy;
 rm_agent_step rm_agent_prepare, rm_agent_connect, rm_agent_run, rm_agent_finish;
 
-/* Posts a few verified messages directly, from the request's NIC to itself. */
-bool rm_agent_test_direct(const struct rm_agent *agent, const struct rm_end_request *like,
+/* Posts a few verified messages directly, from the request's NIC to itself, unless it has passed.
+ */
+bool rm_agent_test_direct(struct rm_agent *agent, const struct rm_end_request *like,
                           struct rm_task *task);

@@ -1,4 +1,6 @@
 /* Tries direct posting on QPs of its own, before a flow relies on it. */
+#include <string.h>
+
 #include "base/alloc.h"
 #include "probes/engine/agent/agent_internal.h"
 
@@ -25,8 +27,8 @@ static bool run_round(const struct rm_agent *agent, struct rm_endpoint *endpoint
     return ok;
 }
 
-bool rm_agent_test_direct(const struct rm_agent *agent, const struct rm_end_request *like,
-                          struct rm_task *task)
+static bool run_test(const struct rm_agent *agent, const struct rm_end_request *like,
+                     struct rm_task *task)
 {
     struct rm_end_request request = { .own_peer = true,
                                       .posts = true,
@@ -55,6 +57,25 @@ bool rm_agent_test_direct(const struct rm_agent *agent, const struct rm_end_requ
         request.connected_qps = QPS;
     }
     rm_endpoint_destroy(endpoint);
-    return ok || rm_flow_fail(&task->failure, UNAVAILABLE, "in its self-test, %.200s",
-                              test.failure.err.text);
+
+    /* The remedy, after the first sentence, is for a path that verbs has not tried yet. */
+    const char *cause = test.failure.err.text, *remedy = strstr(cause, ". ");
+
+    return ok || rm_flow_fail(&task->failure, UNAVAILABLE, "in its self-test, %.*s",
+                              (int)(remedy ? (size_t)(remedy - cause) : strlen(cause)), cause);
+}
+
+bool rm_agent_test_direct(struct rm_agent *agent, const struct rm_end_request *like,
+                          struct rm_task *task)
+{
+    const char *device = agent->host->nics[like->nic].name;
+
+    pthread_mutex_lock(&agent->self_test_lock);
+
+    bool ok = rm_names_find(&agent->direct_works, device) >= 0 || run_test(agent, like, task);
+
+    if (ok)
+        rm_names_add(&agent->direct_works, device);
+    pthread_mutex_unlock(&agent->self_test_lock);
+    return ok;
 }

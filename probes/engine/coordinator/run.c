@@ -35,6 +35,7 @@ struct job {
     const struct speed *slowest;
     bool prepared[2], paused[2];
     bool direct; /* at either end */
+    bool has_run;
     json_t *connection_info[2];
     size_t indexes[2]; /* of its items in the current round */
     bool asked[2];
@@ -79,9 +80,11 @@ static void fail(struct call *call, struct job *job, int side, enum rm_flow_stat
         return;
 
     /* The kernel may be at fault, so no port is blamed. */
-    if (job->connection.poster == RM_POSTER_GPU &&
-        (status == RM_FLOW_BROKEN || status == RM_FLOW_CORRUPT))
+    if (job->connection.poster == RM_POSTER_GPU && status != RM_FLOW_QP_LIMIT &&
+        status != RM_FLOW_SILENT) {
         status = RM_FLOW_UNAVAILABLE;
+        outcome->kernel_failed = job->has_run;
+    }
     outcome->status = status;
     outcome->msgs_per_s = outcome->bytes_per_s = outcome->latency_ns = NAN;
     outcome->verified = false;
@@ -357,6 +360,7 @@ static void read_traffic(struct job *job, int side, const struct rm_result *resu
     struct rm_outcome *outcome = &job->flow->outcome;
 
     (void)item;
+    job->has_run = true;
     job->paused[side] = result->paused;
     outcome->posting = RM_MIN(outcome->posting, result->posting);
     if (side != FROM || result->status != RM_FLOW_OK)

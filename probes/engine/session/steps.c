@@ -183,7 +183,7 @@ bool rm_host_pair_handle_failure(struct rm_host_pairs *pairs, struct rm_host_pai
     struct rm_note note = rm_note_blank(RM_NOTE_LIMIT, RM_FIGURE_MAX_QPS);
 
     if (outcome->status == RM_FLOW_OK || outcome->status == RM_FLOW_SILENT ||
-        (outcome->status == RM_FLOW_UNAVAILABLE && flow->load.tentative))
+        (outcome->status == RM_FLOW_UNAVAILABLE && flow->load.tentative && !outcome->kernel_failed))
         return true;
     if (outcome->status != RM_FLOW_QP_LIMIT || outcome->open_qps < 1) {
         *RM_APPEND(pair->failed, pair->failed_count) = *flow;

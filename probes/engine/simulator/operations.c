@@ -126,8 +126,10 @@ static bool fail(const struct call *call, struct rm_flow *flow, enum rm_flow_sta
     const struct rm_testbed_host *member = &call->cluster->testbed.hosts[end->host];
 
     if (flow->load.poster == RM_POSTER_GPU &&
-        (status == RM_FLOW_BROKEN || status == RM_FLOW_CORRUPT))
+        (status == RM_FLOW_BROKEN || status == RM_FLOW_CORRUPT)) {
         status = RM_FLOW_UNAVAILABLE;
+        flow->outcome.kernel_failed = true;
+    }
     flow->outcome.status = status;
     snprintf(flow->outcome.message, sizeof(flow->outcome.message), "%s%s%s: %s (simulated)",
              member->name, status == RM_FLOW_SILENT ? "" : " ",
@@ -151,7 +153,7 @@ static bool check_poster(struct call *call, struct rm_flow *flow, const struct r
     if (flow->load.poster == RM_POSTER_GPU &&
         (!has_place(member, (struct rm_place){ RM_MEMORY_GPU, end->poster_gpu }) ||
          cluster->clock_s >= host->gpu_poster_fails_at_s))
-        return fail(call, flow, RM_FLOW_UNAVAILABLE, end, "the GPU could not post");
+        return fail(call, flow, RM_FLOW_BROKEN, end, "the GPU could not post");
     if (flow->load.poster == RM_POSTER_DIRECT && cluster->clock_s >= host->direct_fails_at_s) {
         flow->outcome.posting = RM_POSTING_CALLS;
         flow->outcome.direct_failure =

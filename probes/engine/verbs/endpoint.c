@@ -25,8 +25,7 @@ static bool open_endpoint(struct rm_endpoint *endpoint, int threads, struct rm_f
     rm_queues_plan(endpoint, threads);
     if (endpoint->request.poster == RM_POSTER_GPU && endpoint->queues.poster != RM_POSTER_GPU)
         return rm_flow_fail(failure, UNAVAILABLE,
-                            "a GPU can post only to an mlx5 device, on x86-64 or aarch64. Leave "
-                            "out --poster.");
+                            "a GPU can post only to an mlx5 device, on x86-64 or aarch64.");
 
     /* rdmacm connects two QPs, so a QP that connects to itself cannot use it. */
     if (endpoint->port.options->connect != RM_CONNECT_RDMACM || endpoint->request.own_peer)

@@ -14,8 +14,8 @@ struct team {
     const struct rm_deadlines *deadlines;
     double margin_s;
     int size;
-    pthread_mutex_t gate; /* held until it is known how many threads the `warmed` barrier has */
-    pthread_barrier_t warmed;
+    pthread_mutex_t gate; /* held until it is known how many threads the barrier has */
+    pthread_barrier_t barrier;
     atomic_bool aborted;
 };
 
@@ -39,7 +39,7 @@ static bool run_phases(struct worker *worker, struct rm_poster *poster)
     if (team->aborted ||
         !rm_poster_run(poster, fmax(request->warmup_s, team->margin_s), poster->qp_count, &untimed))
         team->aborted = true;
-    pthread_barrier_wait(&team->warmed);
+    pthread_barrier_wait(&team->barrier);
     if (team->aborted ||
         !rm_poster_run(poster, request->duration_s, poster->qp_count, &worker->timed))
         return false;
@@ -65,8 +65,12 @@ static void *work(void *argument)
         team->aborted = true;
     pthread_mutex_lock(&team->gate);
     pthread_mutex_unlock(&team->gate);
+
+    /* Setting up and clearing a GPU's poster may wait for every kernel, so none runs meanwhile. */
+    pthread_barrier_wait(&team->barrier);
     if (!run_phases(worker, &poster))
         team->aborted = true;
+    pthread_barrier_wait(&team->barrier);
     worker->failure = poster.failure;
     worker->posting = poster.posting;
     rm_poster_clear(&poster);
@@ -86,11 +90,11 @@ static void run_team(struct team *team, struct worker *workers, struct rm_failur
         rm_failure_set(failure, RM_FLOW_UNAVAILABLE, "start a thread: %s. Use fewer --threads.",
                        strerror(cause));
     }
-    pthread_barrier_init(&team->warmed, NULL, RM_MAX(started, 1));
+    pthread_barrier_init(&team->barrier, NULL, RM_MAX(started, 1));
     pthread_mutex_unlock(&team->gate);
     for (int i = 0; i < started; i++)
         pthread_join(workers[i].thread, NULL);
-    pthread_barrier_destroy(&team->warmed);
+    pthread_barrier_destroy(&team->barrier);
 }
 
 /* A thread that starts long after the first one also left its QPs idle. */

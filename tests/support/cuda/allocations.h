@@ -35,6 +35,9 @@ const char *test_cuda_setting(const char *name, const char *otherwise);
 /* Lets the CPU touch the allocation that starts here, as a kernel would. False if there is none. */
 bool test_cuda_open_to_kernel(void *address);
 
+/* Aborts while a kernel runs. */
+void test_cuda_refuse_to_wait(const char *call);
+
 struct CUstream_st {
     double clock_s;
     const void *last_source;

@@ -2,12 +2,13 @@
  * Runs the posting kernel's own source, with a CPU thread for each of a block's few lanes.
  *   TEST_CUDA_LANES     how many; 2 by default
  *   TEST_CUDA_LAUNCHED  a file that each launch creates
- *   TEST_CUDA_KERNEL    "faults", "hangs", or "blocking": the launching thread is the only lane, so
- *                       the software NIC's virtual clock is the GPU's
+ *   TEST_CUDA_KERNEL    "faults"; "hangs"; "second-hangs", of two at once; or "blocking", where the
+ *                       launching thread is the only lane and has the software NIC's virtual clock
  */
 #include <cuda.h>
 #include <pthread.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -75,6 +76,16 @@ struct launch {
     atomic_uint started, ended;
 };
 
+static atomic_int running;
+
+void test_cuda_refuse_to_wait(const char *call)
+{
+    if (running) {
+        fprintf(stderr, "%s would wait for a running kernel, and hold up every other call\n", call);
+        abort();
+    }
+}
+
 static void *run_lane(void *argument)
 {
     struct launch *launch = argument;
@@ -85,6 +96,7 @@ static void *run_lane(void *argument)
     barrier = &launch->barrier;
     run_block(&launch->job, &launch->block);
     if (++launch->ended == lanes) {
+        running--;
         launch->stream->status = cudaSuccess;
         free(launch);
     }
@@ -108,7 +120,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, u
     }
     stream->status = cudaErrorNotReady;
     mknod(test_cuda_setting("TEST_CUDA_LAUNCHED", ""), S_IFREG | 0600, 0);
-    if (strcmp(way, "hangs") == 0)
+    running++;
+    if (strcmp(way, "hangs") == 0 || (strcmp(way, "second-hangs") == 0 && running == 2))
         return CUDA_SUCCESS;
     lanes = blocking ? 1 : (unsigned)strtoul(test_cuda_setting("TEST_CUDA_LANES", "2"), NULL, 10);
 
@@ -127,6 +140,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, u
 /* The image must be what nvcc makes, although the source is run in its place. */
 CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
+    test_cuda_refuse_to_wait(__func__);
     *module = (CUmodule)image;
     return *(const uint32_t *)image == 0xba55ed50 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_IMAGE;
 }

@@ -144,6 +144,7 @@ cudaError_t cudaMalloc(void **pointer, size_t bytes)
 
 cudaError_t cudaFree(void *pointer)
 {
+    test_cuda_refuse_to_wait(__func__);
     pthread_mutex_lock(&lock);
     for (struct allocation *one = allocations; one < allocations + MOST_ALLOCATIONS; one++) {
         if (!one->bytes || one->device_view != pointer)
@@ -192,6 +193,7 @@ cudaError_t cudaHostRegister(void *pointer, size_t bytes, unsigned flags)
 
 cudaError_t cudaHostUnregister(void *pointer)
 {
+    test_cuda_refuse_to_wait(__func__);
     return find_pinned(pointer, &(struct range){ 0 });
 }
 

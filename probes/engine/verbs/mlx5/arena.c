@@ -9,6 +9,8 @@
 
 enum { LINE_BYTES = 64, RECORD_BYTES = 8, RECORDS_BYTES = 512 /* that a thread takes at once */ };
 
+atomic_bool rm_kernel_abandoned;
+
 void *rm_arena_take(struct rm_arena *arena, size_t bytes, size_t alignment)
 {
     const struct rm_memory_location here = { RM_MEMORY_HOST, .numa = -1 };
@@ -66,7 +68,9 @@ void rm_arena_destroy(struct rm_arena *arena)
 {
     if (!arena)
         return;
-    for (size_t i = 0; i < arena->chunk_count && !arena->abandoned; i++) {
+    for (size_t i = 0; i < arena->chunk_count; i++) {
+        if (rm_kernel_abandoned && arena->chunks[i].cuda_pinned)
+            continue;
         rm_cuda_unpin(&arena->chunks[i]);
         rm_memory_release(&arena->chunks[i]);
     }

@@ -12,8 +12,7 @@
 struct rm_arena {
     struct rm_memory *chunks;
     size_t chunk_count;
-    size_t used_bytes;     /* of the last chunk */
-    atomic_bool abandoned; /* a kernel that would not end may still write to it */
+    size_t used_bytes; /* of the last chunk */
 };
 
 /* Zeroed memory, or NULL with errno set. */
@@ -28,5 +27,9 @@ struct rm_arena_user {
 /* Makes a parent domain take its queues from the arena. Borrows the user. */
 void rm_arena_serve(struct rm_arena_user *user, struct ibv_parent_domain_init_attr *attr);
 
-/* Destroy the queues first. Accepts NULL. */
+/* Set for good once a kernel would not end. It may still write, and CUDA's calls may wait for it.
+ */
+extern atomic_bool rm_kernel_abandoned;
+
+/* Destroy the queues first. What is mapped to a GPU stays after such a kernel. Accepts NULL. */
 void rm_arena_destroy(struct rm_arena *arena);

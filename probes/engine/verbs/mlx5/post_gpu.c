@@ -33,8 +33,7 @@ struct rm_gpu_poster {
     struct driver driver;
     void *module, *function;
     cudaStream_t stream;
-    void *doorbell; /* the CPU's address of the register, while it is mapped */
-    struct rm_arena *arena;
+    void *doorbell; /* the CPU's address of the register, if this poster mapped it */
     struct rm_kernel_job job;
 };
 
@@ -42,7 +41,9 @@ bool rm_gpu_map_queues(struct rm_endpoint *endpoint, struct rm_error *err)
 {
     struct rm_arena *arena = endpoint->queues.arena;
     struct rm_memory gpu = { .location.pci = endpoint->poster_pci };
-    bool ok = rm_cuda_open(&gpu, err);
+    bool ok = rm_kernel_abandoned
+                  ? rm_fail(err, "an earlier posting kernel has not ended. Check nvidia-smi.")
+                  : rm_cuda_open(&gpu, err);
 
     for (size_t i = 0; ok && i < arena->chunk_count; i++)
         ok = arena->chunks[i].cuda_pinned || rm_cuda_pin(&arena->chunks[i], &gpu, err);
@@ -95,9 +96,12 @@ static void *upload(const struct rm_gpu_poster *gpu, const void *from, size_t by
 static volatile uint64_t *map_doorbell(struct rm_gpu_poster *gpu, volatile uint64_t *doorbell)
 {
     unsigned flags = cudaHostRegisterPortable | cudaHostRegisterMapped | cudaHostRegisterIoMemory;
-    bool ok = cudaHostRegister((void *)doorbell, sizeof(*doorbell), flags) == cudaSuccess;
+    cudaError_t status = cudaHostRegister((void *)doorbell, sizeof(*doorbell), flags);
 
-    gpu->doorbell = ok ? (void *)doorbell : NULL;
+    /* Without BlueFlame, as in many virtual machines, all threads have the same register. */
+    bool ok = status == cudaSuccess || status == cudaErrorHostMemoryAlreadyRegistered;
+
+    gpu->doorbell = status == cudaSuccess ? (void *)doorbell : NULL;
     doorbell = ok ? on_gpu(doorbell, &ok) : NULL;
     cudaGetLastError();
     return doorbell;
@@ -133,7 +137,6 @@ bool rm_post_from_gpu(struct rm_poster *poster)
     struct rm_memory device = { .location.pci = poster->endpoint->poster_pci };
     struct rm_error *err = &poster->failure.err;
 
-    gpu->arena = poster->endpoint->queues.arena;
     gpu->job = (struct rm_kernel_job){ .burst = (uint32_t)poster->message.burst,
                                        .window = (uint32_t)poster->window,
                                        .max_pending = poster->max_pending,
@@ -192,7 +195,7 @@ static bool watch(struct rm_poster *poster)
             give_up_s = fmin(give_up_s, now_s + GRACE_S);
         }
         if (status == cudaErrorNotReady && now_s > give_up_s) {
-            poster->gpu->arena->abandoned = true;
+            rm_kernel_abandoned = true;
             return false;
         }
     }
@@ -239,7 +242,7 @@ bool rm_gpu_poster_run(struct rm_poster *poster, double duration_s, int64_t min_
 void rm_gpu_poster_destroy(struct rm_gpu_poster *gpu)
 {
     /* Each of these would wait for a kernel that does not end. */
-    if (gpu && gpu->stream && !gpu->arena->abandoned) {
+    if (gpu && gpu->stream && !rm_kernel_abandoned) {
         if (gpu->doorbell)
             cudaHostUnregister(gpu->doorbell);
         cudaFree(gpu->job.rings.sqs);
