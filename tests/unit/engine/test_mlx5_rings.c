@@ -32,7 +32,8 @@ static void open_bench(struct bench *bench, enum rm_post post)
                                       .burst = 1,
                                       .window = DEPTH,
                                       .service_level = -1 };
-    struct rm_deadlines deadlines = { INFINITY, 1, &(atomic_bool){ false } };
+    static atomic_bool never;
+    struct rm_deadlines deadlines = { INFINITY, 1, &never };
     struct rm_task task = rm_task_begin(&deadlines);
 
     devices_reset();

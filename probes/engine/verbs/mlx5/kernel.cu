@@ -28,7 +28,7 @@ static __device__ void ring_doorbell(volatile uint64_t *doorbell, uint64_t value
 }
 #endif
 
-#define EACH_LANE(i, count) for (uint32_t i = threadIdx.x; i < (count); i += blockDim.x)
+#define EACH_LANE(i, count) for (uint32_t i = threadIdx.x; (i) < (count); (i) += blockDim.x)
 
 /* In shared memory. Lane 0 keeps it, apart from what a comment names. */
 struct block {
