@@ -47,6 +47,9 @@ int pthread_barrier_wait(pthread_barrier_t *barrier)
 
     if (joined)
         thread_s = joined->latest_s;
+
+    /* Every thread has read the time before any can bring a later one to the next barrier. */
+    REAL(pthread_barrier_wait)(barrier);
     return result;
 }
 

@@ -32,6 +32,7 @@ struct calibration {
     int qps;                    /* of each try; 0 for a few to each thread */
     bool failed;
     int threads_given;  /* the fewest that a host could supply in the last try */
+    int first_threads;  /* of the first try at these QPs; the host need not run more */
     int threads_worked; /* the most that gave a rate at these QPs */
 };
 
@@ -69,12 +70,13 @@ static double try_once(struct calibration *state, int threads, int window)
     struct rm_values rates = { 0 };
     size_t count = 0;
 
+    state->first_threads = state->first_threads ? state->first_threads : threads;
     for (size_t i = 0; i < pairs->total && count < MANY_PAIRS; i++) {
         struct rm_flow flow = state->flows[i];
 
         flow.load.threads = threads;
         flow.load.window = window;
-        flow.load.tentative = state->threads_worked && threads > state->threads_worked;
+        flow.load.tentative = threads > state->first_threads;
         flow.load.qps =
             RM_MIN(state->qps ? state->qps : threads * QPS_PER_THREAD, pairs->items[i].qp_limit);
         flow.load.duration_s =
@@ -199,7 +201,7 @@ bool rm_calibrate(struct rm_host_pairs *pairs, const struct rm_flow *flows,
                                  *level };
 
     find_level(&state, level);
-    state.threads_worked = 0;
+    state.first_threads = state.threads_worked = 0;
     state.qps = RM_MIN(MANY_QPS, flows[0].load.qps);
     if (state.qps > 2 * level->threads * QPS_PER_THREAD && !rm_host_pairs_are_software(pairs))
         find_level(&state, level);
