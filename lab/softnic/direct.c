@@ -10,8 +10,8 @@
 #include "lab/softnic/real.h"
 #include "lab/softnic/softnic.h"
 
-/* A reading of the clock stands for this many polls. */
-enum { POLLS = 10 };
+/* How many polls a reading of the clock stands for, when the thread has rung no doorbell. */
+enum { POLLS_WHILE_BUSY = 60, POLLS_WHILE_STUCK = 500 };
 
 /* Among more QPs, the NIC waits for the one whose turn it is. */
 enum { MOST_OUT_OF_TURN = 64 };
@@ -121,7 +121,11 @@ void softnic_serve_direct(void)
         take_chains(own);
         check_doorbell(own, rung);
     }
-    for (int i = 1; i < POLLS; i++)
+
+    bool stuck = softnic.deaf_to_direct || !TAILQ_EMPTY(&own->waiting);
+    int polls = rung ? 0 : own->count ? POLLS_WHILE_BUSY : stuck ? POLLS_WHILE_STUCK : 0;
+
+    for (int i = 0; i < polls; i++)
         softnic_clock_tick();
     softnic_serve(own);
 }

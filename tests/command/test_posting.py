@@ -25,7 +25,10 @@ def gpu_host(root: Path, kernel: str = "blocking", **knobs: object) -> dict[str,
     host.add_gpu(chain := behind_switch(0x10, 0), 0)
     if kernel != "blocking":  # as software RDMA it tolerates the pauses of threads in real time
         host.write("sys/class/infiniband/mlx5_0", parent="lo")
-    return soft_nic(host, **knobs) | {"TEST_CUDA_GPUS": chain[-1], "TEST_CUDA_KERNEL": kernel}
+    env = soft_nic(host, **knobs) | {"TEST_CUDA_GPUS": chain[-1], "TEST_CUDA_KERNEL": kernel}
+    if "hangs" in kernel:  # what such a kernel holds is never freed
+        env["ASAN_OPTIONS"] += ":detect_leaks=0"
+    return env
 
 
 def swept(folder: Path, way: str, most_qps: int, cache: int) -> Any:
