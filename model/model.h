@@ -54,6 +54,7 @@ enum rm_knee_owner { RM_KNEE_UNCHECKED, RM_KNEE_NIC, RM_KNEE_LOOP, RM_KNEE_UNCON
 extern const struct rm_knee_doubt {
     enum rm_finding_id id;
     const char *warning, *ending;
+    const char *mark; /* for a legend */
 } rm_knee_doubts[];
 
 /* A NIC's rate against its active QP count. */

@@ -54,14 +54,8 @@ static bool write_files(struct rm_document *doc, const char *folder, struct rm_f
     return written;
 }
 
-bool rm_report_write_run(const struct rm_analysis *analysis, const char *folder,
-                         struct rm_findings *notices, struct rm_error *err)
-{
-    return rm_report_write_styled(analysis, (struct rm_report_style){ 0 }, folder, notices, err);
-}
-
-bool rm_report_write_styled(const struct rm_analysis *analysis, struct rm_report_style style,
-                            const char *folder, struct rm_findings *notices, struct rm_error *err)
+bool rm_report_write_run(const struct rm_analysis *analysis, struct rm_report_style style,
+                         const char *folder, struct rm_findings *notices, struct rm_error *err)
 {
     struct rm_document doc = { 0 };
 

@@ -11,10 +11,8 @@
 #define RM_REPORT_HTML "report.html"
 
 /* Takes any run: whole or cut, measured, imported or simulated. It fails only if a write does. */
-bool rm_report_write_run(const struct rm_analysis *analysis, const char *folder,
-                         struct rm_findings *notices, struct rm_error *err);
-bool rm_report_write_styled(const struct rm_analysis *analysis, struct rm_report_style style,
-                            const char *folder, struct rm_findings *notices, struct rm_error *err);
+bool rm_report_write_run(const struct rm_analysis *analysis, struct rm_report_style style,
+                         const char *folder, struct rm_findings *notices, struct rm_error *err);
 
 /* The text of that report.html, which the caller frees. */
 char *rm_report_run_page(const struct rm_analysis *analysis);

@@ -67,8 +67,8 @@
 /* The `access` of a sample that reached the GPU through the port's DMA function. */
 #define RM_DATA_DIRECT "data-direct"
 
-/* The `posting` of a sample whose requests a GPU wrote, and whose doorbells a CPU thread rang. */
-#define RM_GPU_CPU_DOORBELL "gpu-cpu-doorbell"
+/* A sample's `posting`, in the order of the engine's enum rm_posting. */
+#define RM_POSTING_NAMES "list", "calls", "direct", "gpu-cpu-doorbell", "gpu"
 
 /* The ids of notes whose values other code reads. The last is followed by an operation. */
 #define RM_FIGURE_CEILING "ceiling"

@@ -58,7 +58,7 @@ static bool write_findings(const char *folder, struct rm_error *err)
     if (analysis && !analysis->model)
         *err = analysis->unfitted;
     else if (analysis && rm_model_save(analysis->model, model_path, err))
-        rm_report_write_run(analysis, folder, &notices, err);
+        rm_report_write_run(analysis, (struct rm_report_style){ 0 }, folder, &notices, err);
     rm_warnings_print(&notices, stderr);
     rm_findings_clear(&notices);
     free(model_path);

@@ -94,7 +94,7 @@ static int write_report(const struct rm_run *run, const struct rm_plan *plan,
     int status = options->strict ? rm_verdict_status(analysis->diagnosis->verdict) : RM_OK;
     struct rm_findings notices = { 0 };
 
-    if (rm_report_write_styled(analysis, options->style, folder, &notices, err))
+    if (rm_report_write_run(analysis, options->style, folder, &notices, err))
         present(analysis->diagnosis, folder, &notices, options->json);
     else
         status = err->status;

@@ -10,11 +10,12 @@ const struct rm_knee_doubt rm_knee_doubts[] = {
     [RM_KNEE_LOOP] = { RM_ID_LOOP_KNEE,
                        "Past the knee the rate follows the number of threads, so the knee may be "
                        "the posting loop's and not the NIC's. The curve sets no budget.",
-                       ". This knee may be the posting loop's, and not the NIC's" },
+                       ". This knee may be the posting loop's, and not the NIC's",
+                       "the knee may be the loop's" },
     [RM_KNEE_UNCONFIRMED] = { RM_ID_KNEE_UNCONFIRMED,
                               "Other numbers of threads did not show clearly whether the knee is "
                               "the NIC's or the posting loop's.",
-                              ". This knee is not confirmed to be the NIC's" },
+                              ". This knee is not confirmed to be the NIC's", "knee unconfirmed" },
 };
 
 /* By how much the rate held, as a logarithm. Negative if it did not. */

@@ -9,9 +9,7 @@ static const char *const op_names[] = { "write", "read", NULL };
 const char *const rm_access_names[] = {
     "host", RM_DATA_DIRECT, "dmabuf", "peermem", "staged", NULL
 };
-const char *const rm_posting_names[] = {
-    "list", "calls", "direct", RM_GPU_CPU_DOORBELL, "gpu", NULL
-};
+const char *const rm_posting_names[] = { RM_POSTING_NAMES, NULL };
 static const char *const status_names[] = { "ok",          "broken", "corrupt", "qp-limit",
                                             "unavailable", "silent", NULL };
 

@@ -94,17 +94,13 @@ static void add_row(struct drawing *d, const char *series, const struct rm_curve
                  rm_own(d->doc, rm_conditions_text(&curve->conditions)));
 }
 
-static const char *const knee_doubts[] = {
-    [RM_KNEE_LOOP] = "the knee may be the loop's", [RM_KNEE_UNCONFIRMED] = "knee unconfirmed"
-};
-
 /* A long name is shortened here, so that what the reader must know of the curve never is. */
 static const char *legend_of(struct drawing *d, struct rm_named_curve item, bool with_origin)
 {
     const struct rm_curve *curve = item.curve;
     const char *tags = rm_join(d->doc, ", ", with_origin ? rm_origin_names[curve->origin] : NULL,
                                with_origin && curve->conditions.software ? "software RDMA" : NULL,
-                               rm_experimental_mark(curve), knee_doubts[curve->knee_owner]);
+                               rm_experimental_mark(curve), rm_knee_doubts[curve->knee_owner].mark);
 
     if (!tags || (is_published(curve) && rm_text_starts(item.name, "Published")))
         return item.name;
@@ -187,8 +183,8 @@ static void draw_knee(struct drawing *d, const struct rm_curve *curve, bool job_
     rm_chart_box(&d->chart, knee->low, knee->high > 0 ? knee->high : d->chart.x.high, 0,
                  0.86 * d->chart.y.high, RM_SHADE + 1);
     mark(d, "knee", knee->qps, !job_is_right, job_is_right, RM_INK);
-    add_row(d, rm_join(d->doc, ": ", "Knee", knee_doubts[curve->knee_owner]), curve, knee->qps, NAN,
-            NAN, NULL);
+    add_row(d, rm_join(d->doc, ": ", "Knee", rm_knee_doubts[curve->knee_owner].mark), curve,
+            knee->qps, NAN, NAN, NULL);
     add_row(d, "Knee, low end", curve, knee->low, NAN, NAN, NULL);
     if (knee->high > 0)
         add_row(d, "Knee, high end", curve, knee->high, NAN, NAN, NULL);

@@ -63,15 +63,13 @@ void rm_section_omissions(struct rm_report *report)
 /* How the probe's samples were posted, with the count of each way; NULL if none of them says. */
 static const char *posting_text(struct rm_report *report, const char *probe)
 {
-    static const char *const ways[] = {
-        "list", "calls", "direct", "gpu", "gpu-cpu-doorbell", NULL
-    };
+    static const char *const ways[] = { RM_POSTING_NAMES, NULL };
     static const char *const meanings[] = {
         "through ibv_post_send",
         "through the ibv_wr calls",
         "by a CPU that wrote mlx5 requests directly",
-        "by a GPU that rang the doorbell itself, which is experimental",
         "by a GPU for which a CPU thread rang the doorbell, which is experimental",
+        "by a GPU that rang the doorbell itself, which is experimental",
     };
     struct rm_document *doc = report->doc;
     struct rm_bins used = { 0 };

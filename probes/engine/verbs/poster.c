@@ -285,9 +285,11 @@ bool rm_poster_run(struct rm_poster *poster, double duration_s, int64_t min_chai
                                  .seen_s = start_s };
 
     while (progress.now_s < start_s + duration_s || progress.posted < min_chains) {
-        if (!(phase->round_trips
-                  ? time_one(poster, &progress, phase->round_trips)
-                  : advance(poster, &progress, true) && check_progress(poster, &progress)))
+        bool ok = phase->round_trips
+                      ? time_one(poster, &progress, phase->round_trips)
+                      : advance(poster, &progress, true) && check_progress(poster, &progress);
+
+        if (!ok)
             return false;
     }
     phase->start_s = start_s;

@@ -183,7 +183,6 @@ static __device__ void begin(const struct rm_kernel_job *job, struct block *bloc
 static __device__ void report(struct rm_kernel_mailbox *mailbox, const struct block *block)
 {
     mailbox->end = block->end;
-    mailbox->posted = block->posted;
     mailbox->completed = block->completed;
     mailbox->start_ns = block->start_ns;
     mailbox->stop_ns = block->stop_ns;

@@ -27,7 +27,7 @@ struct rm_kernel_mailbox {
 
     /* The result. Times are on the GPU's clock. */
     uint32_t end;
-    uint64_t posted, completed, start_ns, stop_ns, end_ns, idle_ns;
+    uint64_t completed, start_ns, stop_ns, end_ns, idle_ns;
 };
 
 /* One phase of one block's traffic. The pointers are the GPU's. */
