@@ -57,7 +57,7 @@ static int conclude(const struct rm_run *run, struct rm_error *err)
 
     if (!analysis->model)
         rm_warn(&notices, RM_ID_NO_MODEL, "No model was fitted: %s.", analysis->unfitted.text);
-    if (rm_diagnosis_write_files(analysis->diagnosis, run->folder, err) &&
+    if (rm_diagnosis_write_files(analysis->diagnosis, RM_ONE_RUN(run), run->folder, err) &&
         (!analysis->model || rm_model_save(analysis->model, model_path, err)) &&
         rm_report_write_run(analysis, (struct rm_report_style){ 0 }, run->folder, &notices, err)) {
         RM_DOC(&doc, FIELD, "Report:", .code = rm_say(&doc, "%s/" RM_REPORT_HTML, run->folder));

@@ -3,7 +3,7 @@
 
 #include "diagnosis/marks.h"
 #include "findings/finding.h"
-#include "results/run.h"
+#include "results/runs.h"
 
 struct rm_fabric;
 
@@ -18,6 +18,7 @@ struct rm_port_health {
     int tests;          /* the transfers that it sent or received over its cable */
     double bytes_per_s; /* of its better results, which the fabric did not disturb; or NaN */
     double share;       /* bytes_per_s over the usual rate; NaN on software RDMA */
+    size_t run;         /* in a verdict on several runs, the index of the one that this is from */
 };
 
 struct rm_host_list {
@@ -118,5 +119,5 @@ json_t *rm_verdict_findings_json(const struct rm_findings *findings);
 char *rm_diagnosis_to_junit(const struct rm_diagnosis *diagnosis);
 
 /* Writes diagnosis.json, junit.xml and the host lists for Slurm and mpirun into `folder`. */
-bool rm_diagnosis_write_files(const struct rm_diagnosis *diagnosis, const char *folder,
-                              struct rm_error *err);
+bool rm_diagnosis_write_files(const struct rm_diagnosis *diagnosis, const struct rm_runs *runs,
+                              const char *folder, struct rm_error *err);

@@ -23,6 +23,7 @@ struct rm_finding {
     struct rm_port_name *suspects; /* ports that it puts in doubt, without blame */
     size_t suspect_count;
     double bytes_per_s, expected_bytes_per_s;
+    size_t run; /* in a verdict on several runs, the index of the one that found it */
 };
 
 /* A finding with its kind's id, severity, cause and remedy, and no message yet. */

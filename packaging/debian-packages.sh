@@ -12,6 +12,7 @@ declare -A groups=(
     [run]="ibverbs-providers openmpi-bin gnuplot-nox"
     [package]="dpkg-dev file"
     [slurm]="slurmctld slurmd slurm-client"
+    [prometheus]="prometheus prometheus-node-exporter"
     [lab]="qemu-system-x86 busybox-static cpio kmod iproute2 xz-utils zstd ibverbs-utils"
     [test]="libcmocka-dev python3-pytest python3-pytest-xdist python3-selenium python3-yaml
         python3-venv chromium chromium-driver fonts-dejavu-core perftest hwloc-nox numactl ucx-utils

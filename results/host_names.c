@@ -98,3 +98,30 @@ void rm_run_merge_hosts(struct rm_run *run)
     free(merger.families);
     rm_names_clear(&merger.labels);
 }
+
+void rm_run_adopt_names(struct rm_run *run, struct rm_names *known)
+{
+    struct merger merger = { 0 };
+    struct rm_names renamed = { 0 };
+
+    for (size_t i = 0; i < known->count; i++)
+        learn(&merger, (const char **)&known->items[i]);
+    for (size_t i = 0; i < run->host_count; i++)
+        learn(&merger, &run->hosts[i].name);
+    visit(&merger, run, learn);
+    for (size_t i = known->count; i-- > 0;)
+        family_of(&merger, known->items[i])->shortest =
+            rm_names_keep(&run->strings, known->items[i]);
+    visit(&merger, run, rename_host);
+    for (size_t i = 0; i < run->host_count; i++) {
+        rename_host(&merger, &run->hosts[i].name);
+        rm_names_add(&renamed, run->hosts[i].name);
+    }
+    rm_names_clear(&run->host_names);
+    run->host_names = renamed;
+    for (size_t i = 0; i < merger.count; i++)
+        if (!merger.families[i].several_hosts)
+            rm_names_add(known, merger.families[i].shortest);
+    free(merger.families);
+    rm_names_clear(&merger.labels);
+}

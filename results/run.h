@@ -77,6 +77,12 @@ bool rm_run_add_other(struct rm_run *run, json_t *record, struct rm_error *err);
  */
 void rm_run_merge_hosts(struct rm_run *run);
 
+/*
+ * Gives each host the name that it has in `known`, where one is the other's short or full name, in
+ * memory. Then adds the run's other hosts to `known`. Call it for each of several runs in turn.
+ */
+void rm_run_adopt_names(struct rm_run *run, struct rm_names *known);
+
 /* Result number `i`, counting the samples and then the failures; NULL past the end. */
 const struct rm_sample *rm_run_result(const struct rm_run *run, size_t i);
 

@@ -62,12 +62,13 @@ static void print_diagnosis(const struct rm_diagnosis *diagnosis, bool all)
     rm_findings_clear(&warnings);
 }
 
-static bool write_files(const struct rm_diagnosis *diagnosis, const struct options *options,
-                        struct rm_error *err)
+static bool write_files(const struct rm_diagnosis *diagnosis, const struct rm_runs *runs,
+                        const struct options *options, struct rm_error *err)
 {
     char *junit = options->junit ? rm_diagnosis_to_junit(diagnosis) : NULL;
-    bool written = (!junit || rm_file_write(options->junit, junit, strlen(junit), err)) &&
-                   (!options->output || rm_diagnosis_write_files(diagnosis, options->output, err));
+    bool written =
+        (!junit || rm_file_write(options->junit, junit, strlen(junit), err)) &&
+        (!options->output || rm_diagnosis_write_files(diagnosis, runs, options->output, err));
 
     free(junit);
     return written;
@@ -96,16 +97,17 @@ static int diagnose(const struct rm_command *command, void *values, const struct
     enum rm_status status = err->status;
 
     (void)command;
-    rm_run_destroy(run);
     if (diagnosis) {
         if (options->json)
             rm_json_print_new(rm_diagnosis_to_json(diagnosis));
         else
             print_diagnosis(diagnosis, options->all);
-        status = write_files(diagnosis, options, err) ? rm_verdict_status(diagnosis->verdict)
-                                                      : err->status;
+        status = write_files(diagnosis, RM_ONE_RUN(run), options, err)
+                     ? rm_verdict_status(diagnosis->verdict)
+                     : err->status;
     }
     rm_diagnosis_destroy(diagnosis);
+    rm_run_destroy(run);
     rm_fabric_destroy(fabric);
     json_decref(marks);
     return (int)status;
