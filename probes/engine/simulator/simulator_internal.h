@@ -90,7 +90,7 @@ static inline struct rm_sim_port *rm_sim_port(const struct rm_sim_cluster *clust
 struct rm_host *rm_sim_own(struct rm_sim_cluster *cluster, struct rm_host *machine);
 void rm_sim_destroy(struct rm_testbed *testbed);
 
-/* faults.c */
+/* fault_specs.c */
 bool rm_sim_plant(struct rm_sim_cluster *cluster, const char *spec, struct rm_error *err);
 
 /* declared_topology.c: each changes a topology in place. */
