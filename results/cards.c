@@ -10,7 +10,7 @@ struct rm_card rm_run_card(const struct rm_run *run, struct rm_port_name port)
     const json_t *own = json_object_get(all, rm_or_empty(port.nic));
 
     return (struct rm_card){ rm_json_get_string(own, "guid"), rm_json_get_string(own, "serial"),
-                             rm_json_get_string(own, "part") };
+                             rm_json_get_string(own, "part"), rm_json_get_string(own, "board") };
 }
 
 /* The serial number decides, because an administrator or a hypervisor can set a GUID. */

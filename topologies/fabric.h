@@ -24,6 +24,7 @@ struct rm_fabric_port {
     const char *nic; /* NULL where the source gives one leaf for all of a host's rails */
     int leaf;
     double gbps;
+    int leaf_port; /* the number of the leaf's port, from 1 */
 };
 
 struct rm_fabric_host {
@@ -37,6 +38,7 @@ struct rm_fabric_host {
 
 struct rm_switch {
     const char *name;
+    const char *guid;
     const char *label;  /* the Kubernetes label whose value is its name */
     int level;          /* 0 for a leaf, 1 above the leaves, and so on; -1 if no host reaches it */
     int zone;           /* its zone; for a leaf, the largest leaf group that uses it */
@@ -104,8 +106,7 @@ int rm_fabric_add_switch(struct rm_fabric *fabric, const char *name);
 int rm_fabric_add_host(struct rm_fabric *fabric, const char *name);
 
 /* Plugs a host's NIC, or with NULL all of its NICs, into a leaf. */
-void rm_fabric_attach(struct rm_fabric *fabric, const char *host, const char *nic, int leaf,
-                      double gbps);
+void rm_fabric_attach(struct rm_fabric *fabric, const char *host, struct rm_fabric_port port);
 
 /* Adds one cable, or several as their sum. Which end is the upper one is worked out later. */
 void rm_fabric_link(struct rm_fabric *fabric, int one, int other, double gbps);
@@ -119,7 +120,9 @@ bool rm_fabric_name_is_plain(const char *name);
 /* By name, with or without its domain suffix. -1 if the fabric has no such host. */
 int rm_fabric_find_host(const struct rm_fabric *fabric, const char *name);
 
-/* The switch that a host's NIC plugs into, or -1. "HCA-6" in a source means mlx5_5. */
+/* Where a host's NIC plugs in, or NULL; and its switch, or -1. "HCA-6" in a source is mlx5_5. */
+const struct rm_fabric_port *rm_fabric_port(const struct rm_fabric *fabric, const char *host,
+                                            const char *nic);
 int rm_fabric_leaf(const struct rm_fabric *fabric, const char *host, const char *nic);
 
 /* The zone above a leaf switch's own, or -1. */

@@ -67,6 +67,7 @@ struct rm_bridge {
 struct rm_gpu {
     struct rm_slot slot;
     const char *model, *uuid;
+    const char *serial; /* of a live host's GPU; not stored */
     bool mig, mig_known;
     bool c2c;       /* as the source states it; rm_gpu_has_c2c also checks the model */
     bool hidden;    /* this process cannot use it: see rm_live_options.all_gpus */

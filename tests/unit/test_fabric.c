@@ -86,8 +86,10 @@ static void a_host_with_swapped_rails_is_a_group_of_its_own(void **state)
     static const char *const hosts[] = { "gpu01", "gpu02", "gpu03" };
 
     for (int i = 0; i < 3; i++) {
-        rm_fabric_attach(fabric, hosts[i], "mlx5_0", leaves[i == 0], 400);
-        rm_fabric_attach(fabric, hosts[i], "mlx5_1", leaves[i != 0], 400);
+        rm_fabric_attach(fabric, hosts[i],
+                         (struct rm_fabric_port){ "mlx5_0", leaves[i == 0], 400, -1 });
+        rm_fabric_attach(fabric, hosts[i],
+                         (struct rm_fabric_port){ "mlx5_1", leaves[i != 0], 400, -1 });
     }
     assert_true(rm_fabric_finish(fabric, NULL));
     assert_int_equal(zone_of(fabric, 2, 0), zone_of(fabric, 1, 0));

@@ -77,19 +77,18 @@ int rm_fabric_add_host(struct rm_fabric *fabric, const char *name)
     return index;
 }
 
-void rm_fabric_attach(struct rm_fabric *fabric, const char *host, const char *nic, int leaf,
-                      double gbps)
+void rm_fabric_attach(struct rm_fabric *fabric, const char *host, struct rm_fabric_port port)
 {
     int index = rm_fabric_add_host(fabric, host);
     struct rm_fabric_host *owner = &fabric->hosts[index];
 
-    nic = rm_names_keep(&fabric->strings, nic);
+    port.nic = rm_names_keep(&fabric->strings, port.nic);
     for (size_t i = 0; i < owner->port_count; i++)
-        if (owner->ports[i].nic == nic && owner->ports[i].leaf == leaf)
+        if (owner->ports[i].nic == port.nic && owner->ports[i].leaf == port.leaf)
             return;
     /* One port past the limit is enough for rm_fabric_finish to refuse the host. */
     if (owner->port_count <= RM_FABRIC_MAX_PORTS)
-        *RM_APPEND(owner->ports, owner->port_count) = (struct rm_fabric_port){ nic, leaf, gbps };
+        *RM_APPEND(owner->ports, owner->port_count) = port;
 }
 
 void rm_fabric_link(struct rm_fabric *fabric, int one, int other, double gbps)
@@ -122,13 +121,14 @@ int rm_fabric_find_host(const struct rm_fabric *fabric, const char *name)
     return index;
 }
 
-int rm_fabric_leaf(const struct rm_fabric *fabric, const char *host, const char *nic)
+const struct rm_fabric_port *rm_fabric_port(const struct rm_fabric *fabric, const char *host,
+                                            const char *nic)
 {
     int index = rm_fabric_find_host(fabric, host);
     char numbered[32] = "";
 
     if (index < 0)
-        return -1;
+        return NULL;
     /* Older start-up scripts call the devices HCA-1, HCA-2, ... in name order. */
     if (nic && rm_text_starts(nic, "mlx5_") && isdigit((unsigned char)nic[5]))
         snprintf(numbered, sizeof(numbered), "HCA-%lu", strtoul(nic + 5, NULL, 10) + 1);
@@ -140,9 +140,16 @@ int rm_fabric_leaf(const struct rm_fabric *fabric, const char *host, const char 
 
         if (name ? rm_text_equal(name, nic) || rm_text_equal(name, numbered)
                  : found->port_count == 1)
-            return found->ports[i].leaf;
+            return &found->ports[i];
     }
-    return -1;
+    return NULL;
+}
+
+int rm_fabric_leaf(const struct rm_fabric *fabric, const char *host, const char *nic)
+{
+    const struct rm_fabric_port *port = rm_fabric_port(fabric, host, nic);
+
+    return port ? port->leaf : -1;
 }
 
 int rm_fabric_pod(const struct rm_fabric *fabric, int leaf)

@@ -1,6 +1,7 @@
 /* Reads ibnetdiscover's output. Only switch records are read; host records repeat them. */
 #include <ctype.h>
 #include <math.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,7 +12,7 @@
 
 struct host_port {
     const char *host, *nic;
-    int leaf;
+    int leaf, leaf_port;
     double gbps;
 };
 
@@ -77,6 +78,8 @@ static int find_switch(struct reader *reader, char *guid, char *description)
     if (name)
         name[strcspn(name, ":")] = '\0';
     rm_fabric_add_unique_switch(fabric, name && rm_fabric_name_is_plain(name) ? name : guid);
+    if (rm_text_starts(guid, "s-"))
+        fabric->switches[index].guid = rm_names_keepf(&fabric->strings, "0x%s", guid + 2);
     return index;
 }
 
@@ -93,7 +96,7 @@ static void add_cable(struct reader *reader, long port, int peer, long peer_port
 
 /* Reads a description of the form "HOST DEVICE". The vendor's default text counts as unnamed. */
 static void add_host_port(struct reader *reader, const char *guid, char *description, long port,
-                          double gbps)
+                          long leaf_port, double gbps)
 {
     char *words[3];
 
@@ -114,7 +117,8 @@ static void add_host_port(struct reader *reader, const char *guid, char *descrip
         (struct host_port){ rm_names_keep(&reader->hosts, words[0]),
                             port > 1 ? rm_names_keepf(&reader->nics, "%s/%ld", device, port)
                                      : rm_names_keep(&reader->nics, device),
-                            reader->current, gbps };
+                            reader->current,
+                            leaf_port > 0 && leaf_port <= UINT8_MAX ? (int)leaf_port : -1, gbps };
 }
 
 static bool read_port(struct reader *reader, char *line, struct rm_error *err)
@@ -135,7 +139,7 @@ static bool read_port(struct reader *reader, char *line, struct rm_error *err)
     if (kind == 'S')
         add_cable(reader, port, find_switch(reader, guid, description), peer_port, rate_in(line));
     else if (kind == 'H')
-        add_host_port(reader, guid, description, peer_port, rate_in(line));
+        add_host_port(reader, guid, description, peer_port, port, rate_in(line));
     return true;
 }
 
@@ -191,8 +195,9 @@ static void attach_hosts(struct reader *reader)
             shared |= ports[end].nic == ports[end - 1].nic;
         reader->unnamed += shared ? end - first : 0;
         for (size_t i = first; !shared && i < end; i++)
-            rm_fabric_attach(reader->fabric, ports[i].host, ports[i].nic, ports[i].leaf,
-                             ports[i].gbps);
+            rm_fabric_attach(reader->fabric, ports[i].host,
+                             (struct rm_fabric_port){ ports[i].nic, ports[i].leaf, ports[i].gbps,
+                                                      ports[i].leaf_port });
     }
 }
 

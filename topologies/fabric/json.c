@@ -21,6 +21,7 @@ static const struct rm_field fabric_fields[] = {
 
 static const struct rm_field switch_fields[] = {
     RM_FIELD(struct rm_switch, name, TEXT),
+    RM_FIELD(struct rm_switch, guid, TEXT),
     RM_FIELD(struct rm_switch, label, TEXT),
     { NULL },
 };
@@ -43,6 +44,7 @@ static const struct rm_field port_fields[] = {
     RM_FIELD(struct rm_fabric_port, nic, TEXT),
     RM_FIELD(struct rm_fabric_port, leaf, INT),
     RM_FIELD(struct rm_fabric_port, gbps, REAL),
+    RM_FIELD(struct rm_fabric_port, leaf_port, INT),
     { NULL },
 };
 
@@ -96,6 +98,7 @@ static bool read_switch(const json_t *object, struct rm_fabric *fabric, struct r
 
     int index = rm_fabric_add_switch(fabric, read.name);
 
+    fabric->switches[index].guid = read.guid;
     fabric->switches[index].label = read.label;
     return true;
 }
@@ -130,7 +133,8 @@ static bool read_host(const json_t *object, struct rm_fabric *fabric, struct rm_
         if (!rm_fields_read(json_array_get(ports, i), &port, port_fields, &fabric->strings, err) ||
             !is_switch(fabric, port.leaf, err))
             return false;
-        rm_fabric_attach(fabric, read.name, port.nic, port.leaf, port.gbps > 0 ? port.gbps : NAN);
+        port.gbps = port.gbps > 0 ? port.gbps : NAN;
+        rm_fabric_attach(fabric, read.name, port);
     }
     return true;
 }

@@ -101,7 +101,7 @@ static bool add_node(struct reader *reader, const json_t *metadata, struct rm_er
         int host = rm_fabric_add_host(fabric, name);
         const char *alias = label_of(labels, "kubernetes.io/hostname");
 
-        rm_fabric_attach(fabric, name, NULL, leaf, NAN);
+        rm_fabric_attach(fabric, name, (struct rm_fabric_port){ NULL, leaf, NAN, -1 });
         fabric->hosts[host].domain =
             rm_names_keep(&fabric->strings, label_of(labels, *domain_label));
         fabric->hosts[host].alias =

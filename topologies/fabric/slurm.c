@@ -38,7 +38,7 @@ static bool add_members(struct rm_slurm_reader *reader, int parent, const char *
         if (reader->blocks && fabric->hosts[host].domain)
             valid = rm_reject(err, "host %s is also in block %.80s", names.items[i],
                               fabric->hosts[host].domain);
-        rm_fabric_attach(fabric, names.items[i], NULL, parent, NAN);
+        rm_fabric_attach(fabric, names.items[i], (struct rm_fabric_port){ NULL, parent, NAN, -1 });
         if (reader->blocks)
             fabric->hosts[host].domain = fabric->switches[parent].name;
     }

@@ -47,6 +47,7 @@ static const struct rm_symbol symbols[] = {
     { "nvmlDeviceGetNvLinkState", offsetof(struct rm_nvml, link_state) },
     { "nvmlDeviceGetNvLinkRemotePciInfo_v2", offsetof(struct rm_nvml, link_address) },
     { "nvmlDeviceGetMigMode", offsetof(struct rm_nvml, mig_mode), true },
+    { "nvmlDeviceGetSerial", offsetof(struct rm_nvml, serial), true },
     { "nvmlDeviceGetDeviceHandleFromMigDeviceHandle", offsetof(struct rm_nvml, mig_parent), true },
     { "nvmlDeviceGetNvLinkRemoteDeviceType", offsetof(struct rm_nvml, link_kind), true },
     { "nvmlDeviceGetGpuFabricInfo", offsetof(struct rm_nvml, fabric), true },
@@ -123,6 +124,8 @@ static void read_gpus(const struct rm_nvml *nvml, struct rm_host *host)
             continue;
         if (nvml->uuid(handle, text, sizeof(text)) == RM_NVML_SUCCESS)
             gpu->uuid = rm_names_keep(&host->strings, text);
+        if (nvml->serial && nvml->serial(handle, text, sizeof(text)) == RM_NVML_SUCCESS)
+            gpu->serial = rm_names_keep(&host->strings, text);
         gpu->c2c = rm_gpu_has_c2c(gpu); /* NVML may call a new model a "Graphics Device" */
         if (nvml->name(handle, text, sizeof(text)) == RM_NVML_SUCCESS)
             gpu->model = rm_names_keep(&host->strings, text);

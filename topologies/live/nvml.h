@@ -26,6 +26,7 @@ struct rm_nvml {
     int (*link_state)(void *gpu, unsigned link, int *active);
     int (*link_address)(void *gpu, unsigned link, struct nvml_pci_info *remote);
     int (*mig_mode)(void *gpu, unsigned *current, unsigned *pending);
+    int (*serial)(void *gpu, char *text, unsigned size);
     int (*mig_parent)(void *device, void **gpu);
     int (*link_kind)(void *gpu, unsigned link, int *kind);
     int (*fabric)(void *gpu, struct nvml_fabric_info *info);

@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/alloc.h"
 #include "probes/engine/options.h"
@@ -176,7 +177,8 @@ static bool generate_fabric(struct rm_sim_cluster *cluster, const struct rm_host
 
             for (size_t i = first; i < RM_MIN(first + leaf_hosts, count); i++)
                 rm_fabric_attach(fabric, cluster->testbed.hosts[i].name,
-                                 rm_host_nic_label(machine, nic), leaf, gbps);
+                                 (struct rm_fabric_port){ rm_host_nic_label(machine, nic), leaf,
+                                                          gbps, (int)(i - first) + 1 });
             if (count > leaf_hosts)
                 rm_fabric_link(fabric, leaf,
                                rm_fabric_add_switch(fabric, rm_names_keepf(&cluster->strings,
@@ -265,6 +267,25 @@ static void name_hosts(struct rm_sim_cluster *cluster)
     free(taken);
 }
 
+void rm_sim_fit_card(struct rm_sim_cluster *cluster, size_t host, size_t nic, int card)
+{
+    const struct rm_testbed_host *member = &cluster->testbed.hosts[host];
+    const char *label = rm_host_nic_label(cluster->hosts[host].truth, nic);
+    char *slot =
+        rm_format("%.*s %s %d", (int)strcspn(member->name, "."), member->name, label, card);
+    struct rm_random hash = { 0 };
+
+    for (const char *at = slot; *at; at++)
+        hash.state = rm_random_next(&hash) ^ (unsigned char)*at;
+    free(slot);
+
+    uint64_t bits = rm_random_next(&hash);
+
+    json_object_set_new(json_object_get(member->details, "identities"), label,
+                        json_pack("{s:o, s:o}", "guid", json_sprintf("sim-%08x", (unsigned)bits),
+                                  "serial", json_sprintf("SIM%08X", (unsigned)(bits >> 32))));
+}
+
 static void add_hosts(struct rm_sim_cluster *cluster, struct rm_host *truth,
                       struct rm_host *declared)
 {
@@ -276,11 +297,14 @@ static void add_hosts(struct rm_sim_cluster *cluster, struct rm_host *truth,
 
         cluster->hosts[i].truth = truth;
         member->topology = declared;
-        member->details = json_incref(details);
+        member->details = json_copy(details);
+        json_object_set_new(member->details, "identities", json_object());
         member->no_gpu = truth->gpu_count ? NULL : "the simulated machine has no GPU";
         member->ports = rm_alloc(truth->nic_count, sizeof(*member->ports));
-        for (size_t nic = 0; nic < truth->nic_count; nic++)
+        for (size_t nic = 0; nic < truth->nic_count; nic++) {
             member->ports[nic] = (struct rm_port){ .pkey = DEFAULT_PKEY };
+            rm_sim_fit_card(cluster, i, nic, 0);
+        }
     }
     json_decref(details);
 }

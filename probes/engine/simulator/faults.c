@@ -75,6 +75,11 @@ static void count_errors(const struct rm_sim_target *target, size_t host, size_t
     port_at(target, host, nic)->counts_errors = true;
 }
 
+static void replace_card(const struct rm_sim_target *target, size_t host, size_t nic)
+{
+    rm_sim_fit_card(target->cluster, host, nic, 1);
+}
+
 static void set_down(struct rm_nic *nic, double value)
 {
     (void)value;
@@ -265,6 +270,7 @@ const struct rm_sim_fault rm_sim_faults[] = {
     { "oversubscribed", "LEAF:FACTOR", oversubscribe },
     { "no-gpudirect", "HOST[:NIC]", .plant_on_port = stage },
     { "odd-firmware", "HOST[:NIC]", .edit_nic = set_firmware },
+    { "new-card", "HOST[:NIC]", .plant_on_port = replace_card },
     { "pcie-width", "HOST:NIC:LANES", .edit_nic = set_lanes },
     { "port-rate", "HOST:NIC:GBPS", .edit_nic = set_gbps },
     { "missing-nic", "HOST:NIC", remove_nic },

@@ -90,6 +90,9 @@ static inline struct rm_sim_port *rm_sim_port(const struct rm_sim_cluster *clust
 struct rm_host *rm_sim_own(struct rm_sim_cluster *cluster, struct rm_host *machine);
 void rm_sim_destroy(struct rm_testbed *testbed);
 
+/* Gives a port the identity of its slot's card number `card`, the same in every rehearsal. */
+void rm_sim_fit_card(struct rm_sim_cluster *cluster, size_t host, size_t nic, int card);
+
 /* fault_specs.c */
 bool rm_sim_plant(struct rm_sim_cluster *cluster, const char *spec, struct rm_error *err);
 
