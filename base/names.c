@@ -12,17 +12,22 @@ int rm_names_find(const struct rm_names *names, const char *name)
     return number ? (int)json_integer_value(number) : -1;
 }
 
+void rm_names_alias(struct rm_names *names, const char *alias, int number)
+{
+    if (!names->index)
+        names->index = rm_allocated(json_object());
+    if (json_object_set_new_nocheck(names->index, alias, json_integer(number)) != 0)
+        rm_out_of_memory();
+}
+
 int rm_names_add(struct rm_names *names, const char *name)
 {
     int number = rm_names_find(names, name);
 
     if (number >= 0)
         return number;
-    if (!names->index)
-        names->index = rm_allocated(json_object());
     number = (int)names->count;
-    if (json_object_set_new_nocheck(names->index, name, json_integer(number)) != 0)
-        rm_out_of_memory();
+    rm_names_alias(names, name, number);
     *RM_APPEND(names->items, names->count) = rm_strdup(name);
     return number;
 }

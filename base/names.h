@@ -20,6 +20,9 @@ int rm_names_find(const struct rm_names *names, const char *name);
 /* The name's number; it is added if it is new. */
 int rm_names_add(struct rm_names *names, const char *name);
 
+/* Makes `alias` find the name of that number too. It is no item of its own. */
+void rm_names_alias(struct rm_names *names, const char *alias, int number);
+
 /* Find and add with a printf-formatted name, such as a key of several parts. */
 RM_PRINTF(2) int rm_names_findf(const struct rm_names *names, const char *format, ...);
 RM_PRINTF(2) int rm_names_addf(struct rm_names *names, const char *format, ...);

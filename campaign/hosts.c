@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/buffer.h"
+#include "base/host_index.h"
 #include "base/text.h"
 #include "campaign/control/stop.h"
 #include "campaign/progress.h"
@@ -39,9 +40,12 @@ static bool open_real(struct rm_campaign *campaign, struct rm_error *err)
 {
     struct rm_control *control = campaign->command->control;
     const struct rm_names *launched = rm_control_hosts(control);
+    int *recorded = rm_hosts_match(launched, &campaign->host_names);
 
     for (size_t i = 0; i < launched->count; i++)
-        rm_names_add(&campaign->host_names, launched->items[i]);
+        if (recorded[i] < 0)
+            rm_names_add(&campaign->host_names, launched->items[i]);
+    free(recorded);
 
     struct rm_control_config config = {
         .agent = &campaign->options->agent,

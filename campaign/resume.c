@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/buffer.h"
+#include "base/host_index.h"
 #include "base/hostlist.h"
 #include "base/json.h"
 #include "base/option_json.h"
@@ -154,9 +155,13 @@ static bool adopt_hosts(struct rm_campaign *campaign, struct rm_error *err)
             rm_names_add(&campaign->silent, run->notes[i].finding.host);
     if (campaign->options->simulation.machine || !(run->sample_count + run->note_count))
         return true;
+
+    int *recorded = rm_hosts_match(launched, &campaign->host_names);
+
     for (size_t i = 0; i < launched->count; i++)
-        if (!rm_run_host(run, launched->items[i]))
+        if (recorded[i] < 0)
             rm_names_add(&new_hosts, launched->items[i]);
+    free(recorded);
     if (!new_hosts.count)
         return true;
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/host_index.h"
 #include "base/hostlist.h"
 #include "base/text.h"
 #include "diagnosis/analysis.h"
@@ -97,19 +98,24 @@ void rm_plan_sources_clear(struct rm_plan_sources *sources)
 static bool keep_good_hosts(struct rm_job *job, const struct rm_plan_sources *sources,
                             struct rm_findings *warnings, struct rm_error *err)
 {
-    const char *const *offered =
-        job->hosts.count ? (const char *const *)job->hosts.items : sources->diagnosis->hosts;
-    size_t count = job->hosts.count ? job->hosts.count : sources->diagnosis->host_count;
-    struct rm_names kept = { 0 }, dropped = { 0 };
+    const struct rm_diagnosis *diagnosis = sources->diagnosis;
+    struct rm_names tested = { 0 }, kept = { 0 }, dropped = { 0 };
 
-    for (size_t i = 0; i < count; i++)
-        if (rm_names_find(&sources->good_hosts, offered[i]) < 0)
-            rm_names_add(&dropped, offered[i]);
+    for (size_t i = 0; i < diagnosis->host_count; i++)
+        rm_names_add(&tested, diagnosis->hosts[i]);
+
+    const struct rm_names *offered = job->hosts.count ? &job->hosts : &tested;
+    int *matches = rm_hosts_match(offered, &tested);
+
+    for (size_t i = 0; i < offered->count; i++)
+        if (matches[i] < 0 || rm_names_find(&sources->good_hosts, tested.items[matches[i]]) < 0)
+            rm_names_add(&dropped, offered->items[i]);
+        else if (job->hosts.count)
+            rm_names_add(&kept, offered->items[i]);
     for (size_t i = 0; i < sources->good_hosts.count && !job->hosts.count; i++)
         rm_names_add(&kept, sources->good_hosts.items[i]);
-    for (size_t i = 0; i < job->hosts.count; i++)
-        if (rm_names_find(&dropped, job->hosts.items[i]) < 0)
-            rm_names_add(&kept, job->hosts.items[i]);
+    free(matches);
+    rm_names_clear(&tested);
     if (dropped.count) {
         char *list = rm_hostlist_fold((const char *const *)dropped.items, dropped.count);
 

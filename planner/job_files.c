@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/host_index.h"
 #include "base/hostlist.h"
 #include "base/text.h"
 
@@ -37,11 +38,31 @@ static bool add_list(struct rm_job *job, const char *list, size_t *named, struct
     return valid;
 }
 
+/* A host that is listed under two names keeps its first place, and the name that it has there. */
+static void drop_other_names(struct rm_names *hosts)
+{
+    int *merged = rm_hosts_merge(hosts);
+    bool *listed = rm_alloc(hosts->count, sizeof(*listed));
+    struct rm_names kept = { 0 };
+
+    for (size_t i = 0; i < hosts->count; i++) {
+        if (!listed[merged[i]])
+            rm_names_add(&kept, hosts->items[i]);
+        listed[merged[i]] = true;
+    }
+    rm_names_clear(hosts);
+    *hosts = kept;
+    free(listed);
+    free(merged);
+}
+
 bool rm_job_add_hosts(struct rm_job *job, const char *list, struct rm_error *err)
 {
     size_t named = 0;
+    bool valid = add_list(job, list, &named, err);
 
-    return add_list(job, list, &named, err);
+    drop_other_names(&job->hosts);
+    return valid;
 }
 
 /* Whether the line looks like prose: three or more words, the first a capitalised plain word. */
@@ -106,5 +127,6 @@ bool rm_job_parse_hosts(struct rm_input *input, struct rm_job *job, struct rm_er
             return false;
         }
     }
+    drop_other_names(&job->hosts);
     return job->hosts.count || rm_reject(err, "%s: it names no host", input->name);
 }

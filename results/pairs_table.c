@@ -81,7 +81,7 @@ static bool read_link(const struct rm_table *table, size_t row, size_t column, d
                            table->found[column], rm_table_text(table, row, column), MOST_GBPS);
 }
 
-/* Names that differ only in letter case are one name, spelled as the table first has it. */
+/* NIC names that differ only in letter case are one name, spelled as the table first has it. */
 struct spellings {
     struct rm_names folded;
     const char **first;
@@ -105,7 +105,8 @@ static const char *spell(struct spellings *spellings, const char *name)
 
 struct reading {
     struct rm_table table;
-    struct spellings hosts, nics;
+    struct rm_names hosts;
+    struct spellings nics;
 };
 
 struct transfer {
@@ -118,12 +119,12 @@ static bool read_row(struct reading *reading, size_t row, struct transfer *trans
 {
     const struct rm_table *table = &reading->table;
 
-    transfer->from.host = spell(&reading->hosts, rm_table_text(table, row, SRC_HOST));
+    transfer->from.host = rm_names_keep(&reading->hosts, rm_table_text(table, row, SRC_HOST));
     transfer->from.nic = spell(&reading->nics, rm_table_text(table, row, SRC_NIC));
-    transfer->to.host = spell(&reading->hosts, rm_table_text(table, row, DST_HOST));
+    transfer->to.host = rm_names_keep(&reading->hosts, rm_table_text(table, row, DST_HOST));
     transfer->to.nic = spell(&reading->nics, rm_table_text(table, row, DST_NIC));
 
-    size_t hosts = reading->hosts.folded.count, nics = reading->nics.folded.count;
+    size_t hosts = reading->hosts.count, nics = reading->nics.folded.count;
 
     if (hosts * nics > RM_RUN_MAX_PORTS)
         return rm_table_reject(
@@ -177,9 +178,8 @@ bool rm_pairs_table_import(struct rm_run *run, struct rm_input *input, struct rm
     for (size_t row = 0; valid && row < table->row_count; row++)
         valid = add_row(run, table, row, &transfers[row], err);
     free(transfers);
-    free((void *)reading.hosts.first);
     free((void *)reading.nics.first);
-    rm_names_clear(&reading.hosts.folded);
+    rm_names_clear(&reading.hosts);
     rm_names_clear(&reading.nics.folded);
     rm_table_clear(&reading.table);
     return valid;

@@ -80,6 +80,7 @@ void rm_run_merge_hosts(struct rm_run *run);
 /*
  * Gives each host the name that it has in `known`, where one is the other's short or full name, in
  * memory. Then adds the run's other hosts to `known`. Call it for each of several runs in turn.
+ * Two hosts of one run stay two, and a name that may be of several hosts stays as it is.
  */
 void rm_run_adopt_names(struct rm_run *run, struct rm_names *known);
 

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/host_index.h"
 #include "base/input.h"
 #include "base/names.h"
 #include "findings/finding.h"
@@ -78,7 +79,7 @@ struct rm_fabric {
 
     struct rm_findings warnings;
     struct rm_names strings, host_names, switch_names;
-    json_t *short_names; /* hosts by their name up to its first dot */
+    struct rm_host_index host_index;
 };
 
 /*
@@ -117,7 +118,7 @@ bool rm_fabric_finish(struct rm_fabric *fabric, struct rm_error *err);
 /* Whether a host's name is safe in a host file, a host list and a command line. */
 bool rm_fabric_name_is_plain(const char *name);
 
-/* By name, with or without its domain suffix. -1 if the fabric has no such host. */
+/* By its short or its full name. -1 if the fabric has no such host. */
 int rm_fabric_find_host(const struct rm_fabric *fabric, const char *name);
 
 /* Where a host's NIC plugs in, or NULL; and its switch, or -1. "HCA-6" in a source is mlx5_5. */

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/host_index.h"
 #include "base/option_json.h"
 #include "base/units.h"
 #include "campaign/control/agent_thread.h"
@@ -224,10 +225,7 @@ struct rm_transport *rm_control_transport(struct rm_control *control,
         (struct rm_transport){ config->hosts->count, (const char *const *)config->hosts->items,
                                exchange };
     control->transport.paused_s = rm_alloc(config->hosts->count, sizeof(double));
-    control->peer_indices = rm_alloc(config->hosts->count, sizeof(*control->peer_indices));
-    for (size_t i = 0; i < config->hosts->count; i++)
-        control->peer_indices[i] =
-            rm_names_find(rm_control_hosts(control), config->hosts->items[i]);
+    control->peer_indices = rm_hosts_match(config->hosts, rm_control_hosts(control));
     control->end_s = config->end_s;
     control->agent_thread = rm_agent_thread_start(settings, &control->condition, err);
     pthread_mutex_lock(&control->condition.mutex);
@@ -412,7 +410,7 @@ static void end_workers(struct rm_control *control)
 /* False if this host's agent is stuck. */
 static bool run_coordinator(struct rm_control *control)
 {
-    char *name = rm_launch_host_name();
+    char *name = rm_launch_host_name(false);
 
     rm_names_add(&control->own_name, name);
     free(name);

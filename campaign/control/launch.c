@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/host_index.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -135,7 +136,7 @@ void rm_launch_tune_mpi(bool interfaces_configured)
     }
 }
 
-char *rm_launch_host_name(void)
+char *rm_launch_host_name(bool full)
 {
     char name[RM_HOST_NAME_BYTES] = "";
     const char *given = getenv("RAILMAP_HOST_NAME");
@@ -143,7 +144,7 @@ char *rm_launch_host_name(void)
     if (given && *given)
         return rm_strndup(given, RM_MIN(strlen(given), RM_HOST_NAME_BYTES - 1));
     gethostname(name, sizeof(name) - 1);
-    if (strspn(name, "0123456789.") < strlen(name))
-        name[strcspn(name, ".")] = '\0';
+    if (!full)
+        name[rm_host_short_length(name)] = '\0';
     return rm_strdup(*name ? name : "localhost");
 }

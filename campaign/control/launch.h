@@ -28,7 +28,7 @@ void rm_launch_bound_abort(void);
 enum { RM_HOST_NAME_BYTES = 256 };
 
 /*
- * This host's name without its domain, as schedulers write it; or $RAILMAP_HOST_NAME, for a pod
- * that should go by its node's name. The caller frees it.
+ * This host's name, in full or without its domain as schedulers write it; or $RAILMAP_HOST_NAME,
+ * for a pod that should go by its node's name. The caller frees it.
  */
-char *rm_launch_host_name(void);
+char *rm_launch_host_name(bool full);

@@ -296,6 +296,7 @@ void rm_audit_clear(struct rm_audit *audit)
         free(facts->errors.index.slots);
         free(facts->index.slots);
         rm_names_clear(&facts->host_names);
+        rm_host_index_clear(&facts->host_index);
         rm_log_connections_destroy(facts->connections);
         rm_log_ranks_destroy(facts->ranks);
     }

@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 
+#include "base/host_index.h"
 #include "diagnosis/audit.h"
 #include "diagnosis/audit/records.h"
 
@@ -112,7 +113,8 @@ struct rm_log_facts {
     struct rm_audit *audit;
     const char *file;
     const struct rm_log_record *record; /* that is being read */
-    struct rm_names host_names;
+    struct rm_names host_names; /* each host as it was first named; its other names are aliases */
+    struct rm_host_index host_index;
     struct rm_log_host *hosts; /* as many as there are names */
     struct rm_log_process *processes;
     size_t host_count, process_count, kept_processes, device_count, port_count, quote_count;

@@ -1,5 +1,4 @@
 /* The hosts, processes and lines that the readers share, and how a finding cites them. */
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -76,8 +75,15 @@ int rm_log_host(struct rm_log_facts *facts, const char *name, size_t length)
 
     memcpy(copy, name, RM_MIN(length, sizeof(copy) - 1));
 
-    int host = rm_names_add(&facts->host_names, *copy ? copy : RM_UNNAMED_HOST);
+    const char *given = *copy ? copy : RM_UNNAMED_HOST;
+    int host = rm_names_find(&facts->host_names, given);
 
+    if (host >= 0)
+        return host;
+    host = rm_host_index_find(&facts->host_index, given);
+    host = host >= 0 ? host : rm_names_add(&facts->host_names, given);
+    rm_names_alias(&facts->host_names, given, host);
+    rm_host_index_add(&facts->host_index, given, host);
     if ((size_t)host == facts->host_count)
         RM_APPEND(facts->hosts, facts->host_count)->name = facts->host_names.items[host];
     return host;
@@ -127,9 +133,7 @@ const char *rm_log_host_at(const struct rm_log_facts *facts, const char *address
 
     int host = rm_log_get(&facts->index, rm_log_hash(RM_KEY_ADDRESS, address, strlen(address))) - 1;
 
-    host = host < 0 ? rm_names_find(&facts->host_names, address) : host;
-    if (host < 0 && isalpha((unsigned char)*address))
-        host = rm_names_findf(&facts->host_names, "%.*s", (int)strcspn(address, "."), address);
+    host = host < 0 ? rm_host_index_find(&facts->host_index, address) : host;
     return host < 0 || rm_text_equal(facts->hosts[host].name, RM_UNNAMED_HOST)
                ? NULL
                : facts->hosts[host].name;

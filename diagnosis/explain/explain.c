@@ -169,10 +169,15 @@ static void give_link_rates(struct rm_explanation *why)
 static bool diagnose_results(struct rm_explanation *why)
 {
     struct rm_run *run = why->run;
+    struct rm_names blamed = { 0 };
 
     if (!rm_run_result(run, 0) && !run->note_count)
         return false;
+    for (size_t i = 0; i < why->findings.count; i++)
+        rm_names_keep(&blamed, why->findings.items[i].host);
     rm_run_merge_hosts(run);
+    rm_run_adopt_names(run, &blamed); /* so that the logs and the results name a host alike */
+    rm_names_clear(&blamed);
 
     struct rm_diagnosis *diagnosis = rm_diagnose(run, NULL);
     bool passed = diagnosis->verdict == RM_CLUSTER_PASS;

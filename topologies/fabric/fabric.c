@@ -19,7 +19,6 @@ struct rm_fabric *rm_fabric_create(const char *source, const char *kind)
 
     fabric->source = rm_names_keep(&fabric->strings, source);
     fabric->kind = rm_names_keep(&fabric->strings, kind);
-    fabric->short_names = rm_allocated(json_object());
     return fabric;
 }
 
@@ -33,7 +32,7 @@ void rm_fabric_destroy(struct rm_fabric *fabric)
     free(fabric->switches);
     free(fabric->links);
     free(fabric->zones);
-    json_decref(fabric->short_names);
+    rm_host_index_clear(&fabric->host_index);
     rm_findings_clear(&fabric->warnings);
     rm_names_clear(&fabric->strings);
     rm_names_clear(&fabric->host_names);
@@ -67,21 +66,19 @@ int rm_fabric_add_host(struct rm_fabric *fabric, const char *name)
         return index;
     *RM_APPEND(fabric->hosts, fabric->host_count) =
         (struct rm_fabric_host){ .name = fabric->host_names.items[index], .group = -1 };
-    if (strchr(name, '.')) {
-        char *stem = rm_strndup(name, strcspn(name, "."));
-        bool shared = json_object_get(fabric->short_names, stem);
-
-        json_object_set_new_nocheck(fabric->short_names, stem, json_integer(shared ? -1 : index));
-        free(stem);
-    }
+    rm_host_index_add(&fabric->host_index, name, index);
     return index;
 }
 
 void rm_fabric_attach(struct rm_fabric *fabric, const char *host, struct rm_fabric_port port)
 {
-    int index = rm_fabric_add_host(fabric, host);
+    int known = rm_fabric_find_host(fabric, host);
+    int index = known >= 0 ? known : rm_fabric_add_host(fabric, host);
     struct rm_fabric_host *owner = &fabric->hosts[index];
 
+    /* A host's cards may describe themselves by its short name and by its full one. */
+    if (strcmp(host, owner->name) != 0)
+        rm_host_index_add(&fabric->host_index, host, index);
     port.nic = rm_names_keep(&fabric->strings, port.nic);
     for (size_t i = 0; i < owner->port_count; i++)
         if (owner->ports[i].nic == port.nic && owner->ports[i].leaf == port.leaf)
@@ -109,16 +106,8 @@ bool rm_fabric_name_is_plain(const char *name)
 int rm_fabric_find_host(const struct rm_fabric *fabric, const char *name)
 {
     int index = rm_names_find(&fabric->host_names, name);
-    const json_t *longer = json_object_get(fabric->short_names, name);
 
-    if (index >= 0 || longer)
-        return index >= 0 ? index : (int)json_integer_value(longer);
-
-    char *stem = rm_strndup(name, strcspn(name, "."));
-
-    index = rm_names_find(&fabric->host_names, stem);
-    free(stem);
-    return index;
+    return index >= 0 ? index : rm_host_index_find(&fabric->host_index, name);
 }
 
 const struct rm_fabric_port *rm_fabric_port(const struct rm_fabric *fabric, const char *host,

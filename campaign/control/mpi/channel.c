@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/host_index.h"
 #include "base/units.h"
 #include "campaign/control/awake.h"
 #include "campaign/control/mpi/mca_params.h"
@@ -68,27 +69,38 @@ static void add_name(struct rm_names *names, const char *name)
     free(unique);
 }
 
-static void gather_names(struct mpi_channel *mpi, const char *name)
+/* A host goes by its short name, unless that name is in two domains. */
+static void gather_names(struct mpi_channel *mpi, const char *full)
 {
-    char own[NAME_BYTES] = "", (*all)[NAME_BYTES];
+    struct {
+        char full[NAME_BYTES], brief[NAME_BYTES];
+    } own = { 0 }, *all;
+    char *brief = rm_launch_host_name(false);
+    struct rm_host_index index = { 0 };
     int rank, size;
 
     MPI_Comm_rank(mpi->workers, &rank);
     MPI_Comm_size(mpi->workers, &size);
     mpi->channel.host = (size_t)rank;
     mpi->channel.count = (size_t)size;
-    all = rm_alloc(rank == 0 ? (size_t)size : 0, NAME_BYTES);
-    snprintf(own, sizeof(own), "%s", name);
-    MPI_Gather(own, NAME_BYTES, MPI_CHAR, all, NAME_BYTES, MPI_CHAR, 0, mpi->workers);
+    all = rm_alloc(rank == 0 ? (size_t)size : 0, sizeof(own));
+    snprintf(own.full, NAME_BYTES, "%s", full);
+    snprintf(own.brief, NAME_BYTES, "%s", brief);
+    MPI_Gather(&own, sizeof(own), MPI_CHAR, all, sizeof(own), MPI_CHAR, 0, mpi->workers);
     for (int i = 0; rank == 0 && i < size; i++)
-        add_name(&mpi->channel.names, all[i]);
+        rm_host_index_add(&index, all[i].full, i);
+    for (int i = 0; rank == 0 && i < size; i++)
+        add_name(&mpi->channel.names,
+                 rm_host_index_find(&index, all[i].brief) == i ? all[i].brief : all[i].full);
+    rm_host_index_clear(&index);
+    free(brief);
     free(all);
 }
 
 /* Containers on one machine are hosts of their own if their names differ. */
 static void elect_workers(struct mpi_channel *mpi, int world_rank)
 {
-    char *name = rm_launch_host_name();
+    char *name = rm_launch_host_name(true);
     MPI_Comm machine;
     int local_rank;
 

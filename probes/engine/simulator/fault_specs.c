@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/buffer.h"
+#include "base/host_index.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "probes/engine/simulator/faults_internal.h"
@@ -13,10 +14,12 @@
 static bool read_host(struct rm_sim_target *target, const char *word, struct rm_error *err)
 {
     const struct rm_testbed *testbed = &target->cluster->testbed;
+    struct rm_host_index index = { 0 };
 
     for (size_t i = 0; i < testbed->host_count; i++)
-        if (strcmp(testbed->hosts[i].name, word) == 0)
-            target->host = (int)i;
+        rm_host_index_add(&index, testbed->hosts[i].name, (int)i);
+    target->host = rm_host_index_find(&index, word);
+    rm_host_index_clear(&index);
     return target->host >= 0 ||
            rm_reject(err, "there is no host '%s'; they run from %s to %s", word,
                      testbed->hosts[0].name, testbed->hosts[testbed->host_count - 1].name);
