@@ -46,6 +46,9 @@ void rm_campaign_clear(struct rm_campaign *campaign)
         campaign->testbed->ops->destroy(campaign->testbed);
     rm_run_destroy(campaign->run);
     rm_fabric_destroy(campaign->own_fabric);
+    rm_runs_clear(&campaign->earlier);
+    json_decref(campaign->inherited);
+    json_decref(campaign->fleet);
     json_decref(campaign->marks);
     rm_names_clear(&campaign->host_names);
     rm_names_clear(&campaign->silent);

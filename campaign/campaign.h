@@ -4,6 +4,7 @@
 
 #include "base/stats.h"
 #include "campaign/command.h"
+#include "results/runs.h"
 #include "topologies/fabric.h"
 
 struct rm_stage {
@@ -35,6 +36,8 @@ struct rm_campaign {
     bool one_by_one; /* not all stages fit into the time limit, so none may start early */
 
     struct rm_run *run;
+    struct rm_runs earlier;    /* those that this run retests */
+    json_t *inherited, *fleet; /* their settings, and the record of the hosts that it leaves out */
     json_t *marks;
     struct rm_fabric *own_fabric;
     const struct rm_fabric *fabric;     /* own_fabric, the simulation's, or NULL */

@@ -10,6 +10,7 @@
 struct rm_measure_options {
     /* These may differ when a run is resumed. */
     const char *output, *fabric, *marks;
+    struct rm_words retest;
     bool resume, dry_run;
     double time_limit_s, price, deadline_s;
 

@@ -13,6 +13,7 @@
 #include "base/units.h"
 #include "campaign/control/stop.h"
 #include "campaign/progress.h"
+#include "diagnosis/join.h"
 #include "reports/report.h"
 #include "reports/results.h"
 #include "reports/wording.h"
@@ -20,7 +21,7 @@
 static const double watch_s = 0.1;
 
 /* Returns the verdict's exit status. */
-static int print_verdict(const struct rm_diagnosis *diagnosis, const struct rm_run *run)
+static int print_verdict(const struct rm_diagnosis *diagnosis)
 {
     struct rm_document doc = { .brief = true, .label = rm_progress_label(diagnosis->origin) };
     struct rm_findings rest = { 0 };
@@ -31,33 +32,34 @@ static int print_verdict(const struct rm_diagnosis *diagnosis, const struct rm_r
                rest.count
                    ? rm_say(&doc, "Evidence, and %s:", rm_counted(&doc, rest.count, "more warning"))
                    : "Evidence:",
-               .code = rm_say(&doc, "railmap diagnose %s", rm_shell_word(&doc, run->folder)));
+               .code = rm_on_runs(&doc, "railmap diagnose", " ", diagnosis));
     rm_doc_print(&doc, stdout);
     rm_findings_clear(&rest);
     return (int)rm_verdict_status(diagnosis->verdict);
 }
 
-int rm_conclude_verdict(const struct rm_run *run)
+int rm_conclude_verdict(const struct rm_runs *runs)
 {
-    struct rm_diagnosis *diagnosis = rm_diagnose(run, NULL);
-    int status = print_verdict(diagnosis, run);
+    struct rm_diagnosis *diagnosis = rm_diagnose_runs(runs, NULL);
+    int status = print_verdict(diagnosis);
 
     rm_diagnosis_destroy(diagnosis);
     return status;
 }
 
 /* A run that cannot be fitted still gets its report. */
-static int conclude(const struct rm_run *run, struct rm_error *err)
+static int conclude(const struct rm_runs *runs, struct rm_error *err)
 {
+    const struct rm_run *run = runs->items[runs->count - 1];
     struct rm_document doc = { .brief = true, .label = rm_progress_label(run->origin) };
     const char *model_path = rm_say(&doc, "%s/" RM_MODEL_FILE, run->folder);
-    struct rm_analysis *analysis = rm_analyze(run, NULL);
+    struct rm_analysis *analysis = rm_analyze(runs, NULL);
     struct rm_findings notices = { 0 };
-    int status = print_verdict(analysis->diagnosis, run);
+    int status = print_verdict(analysis->diagnosis);
 
     if (!analysis->model)
         rm_warn(&notices, RM_ID_NO_MODEL, "No model was fitted: %s.", analysis->unfitted.text);
-    if (rm_diagnosis_write_files(analysis->diagnosis, RM_ONE_RUN(run), run->folder, err) &&
+    if (rm_diagnosis_write_files(analysis->diagnosis, runs, run->folder, err) &&
         (!analysis->model || rm_model_save(analysis->model, model_path, err)) &&
         rm_report_write_run(analysis, (struct rm_report_style){ 0 }, run->folder, &notices, err)) {
         RM_DOC(&doc, FIELD, "Report:", .code = rm_say(&doc, "%s/" RM_REPORT_HTML, run->folder));
@@ -90,9 +92,9 @@ static void unlock_folder(int descriptor)
         close(descriptor);
 }
 
-int rm_conclude(const struct rm_run *run, struct rm_error *err)
+int rm_conclude(const struct rm_runs *runs, struct rm_error *err)
 {
-    int lock = lock_folder(run->folder), status = conclude(run, err);
+    int lock = lock_folder(runs->items[runs->count - 1]->folder), status = conclude(runs, err);
 
     unlock_folder(lock);
     return status;
@@ -146,7 +148,7 @@ static int run_command(const struct rm_command *command, void *values,
         rm_doc_print(&doc, stdout);
     }
 
-    int status = run ? conclude(run, err) : RM_OK;
+    int status = run ? conclude(RM_ONE_RUN(run), err) : RM_OK;
 
     rm_run_destroy(run);
     unlock_folder(lock);

@@ -4,13 +4,13 @@
 #include <sys/types.h>
 
 #include "base/command.h"
-#include "results/run.h"
+#include "results/runs.h"
 
 /* Writes them into the run's folder, prints the verdict, and returns its exit status. */
-int rm_conclude(const struct rm_run *run, struct rm_error *err);
+int rm_conclude(const struct rm_runs *runs, struct rm_error *err);
 
 /* Only prints the verdict, and returns its exit status. */
-int rm_conclude_verdict(const struct rm_run *run);
+int rm_conclude_verdict(const struct rm_runs *runs);
 
 /* The same as rm_conclude, for a run that was cut short. */
 extern const struct rm_command rm_conclude_command;

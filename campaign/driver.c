@@ -14,6 +14,7 @@
 #include "campaign/hosts.h"
 #include "campaign/progress.h"
 #include "campaign/resume.h"
+#include "campaign/retest.h"
 #include "campaign/schedule.h"
 #include "campaign/stages.h"
 #include "diagnosis/marks.h"
@@ -117,8 +118,8 @@ static void find_done_stages(struct rm_campaign *campaign)
     for (size_t i = 0; i < campaign->stage_count; i++) {
         const char *name = campaign->stages[i].entry->probe->name;
 
-        campaign->stages[i].done = rm_stages_is_done(campaign->run, name) &&
-                                   !(returned && rm_probe_tests_every_host(name));
+        campaign->stages[i].done =
+            rm_run_finished(campaign->run, name) && !(returned && rm_probe_tests_every_host(name));
     }
 }
 
@@ -126,10 +127,11 @@ static bool prepare(struct rm_campaign *campaign, struct rm_error *err)
 {
     const struct rm_measure_options *options = campaign->options;
 
-    if (!read_files(campaign, err) || (options->resume && !rm_resume_open(campaign, err)) ||
+    if ((options->resume && !rm_resume_open(campaign, err)) ||
         !check_rehearsal_flags(&options->simulation, err) || !rm_schedule_choose(campaign, err) ||
         !open_hosts(campaign, err) || (options->resume && !rm_resume_check_hosts(campaign, err)) ||
-        !check_fabric(campaign, err) || !rm_hosts_check(campaign, err))
+        !check_fabric(campaign, err) || (campaign->fleet && !rm_retest_check(campaign, err)) ||
+        !rm_hosts_check(campaign, err))
         return false;
     if (options->resume)
         find_done_stages(campaign);
@@ -189,15 +191,15 @@ static bool note_duration(struct rm_campaign *campaign, struct rm_error *err)
 }
 
 /* A probe that measured nothing, as when it is skipped, has not passed. */
-static int single_probe_status(const struct rm_campaign *campaign)
+static int single_probe_status(const struct rm_campaign *campaign, const struct rm_runs *runs)
 {
     const struct rm_run *run = campaign->run;
     const struct rm_catalog_entry *entry = campaign->command->alone;
     int status = RM_OK;
 
     if (entry->finds_faults)
-        return rm_conclude_verdict(run);
-    if (!run->sample_count || campaign->silent.count || !rm_stages_is_done(run, entry->probe->name))
+        return rm_conclude_verdict(runs);
+    if (!run->sample_count || campaign->silent.count || !rm_run_finished(run, entry->probe->name))
         status = RM_UNFINISHED;
     for (size_t i = 0; i < run->note_count; i++)
         if (run->notes[i].kind == RM_NOTE_FINDING)
@@ -214,13 +216,19 @@ static int single_probe_status(const struct rm_campaign *campaign)
 static int finish(struct rm_campaign *campaign, struct rm_error *err)
 {
     const struct rm_run *run = campaign->run;
+    struct rm_runs runs = { rm_alloc(campaign->earlier.count + 1, sizeof(*runs.items)) };
+    int status = RM_UNFINISHED;
 
-    if (!campaign->command->alone)
-        return note_duration(campaign, err) ? rm_conclude(run, err) : RM_UNFINISHED;
-
-    int status = single_probe_status(campaign);
-
-    printf("%sSamples: %s/" RM_RUN_FILE "\n", rm_progress_label(run->origin), run->folder);
+    for (; runs.count < campaign->earlier.count; runs.count++)
+        runs.items[runs.count] = campaign->earlier.items[runs.count];
+    runs.items[runs.count++] = campaign->run;
+    if (campaign->command->alone) {
+        status = single_probe_status(campaign, &runs);
+        printf("%sSamples: %s/" RM_RUN_FILE "\n", rm_progress_label(run->origin), run->folder);
+    } else if (note_duration(campaign, err) && rm_runs_check(runs.items[0], run, err)) {
+        status = rm_conclude(&runs, err);
+    }
+    free((void *)runs.items);
     return status;
 }
 
@@ -250,8 +258,11 @@ int rm_campaign_run(const struct rm_command *command, void *options,
 {
     struct rm_campaign campaign = { .command = command->context, .options = options };
     int status = RM_OK;
+    bool opened = take_operand(options, operands, err) && read_files(&campaign, err) &&
+                  (!campaign.options->retest.count || rm_retest_open(&campaign, err));
 
-    if (take_operand(options, operands, err) && prepare(&campaign, err)) {
+    /* Away from its hosts, the dry run of a retest only names them. */
+    if (opened && (!campaign.fleet || campaign.host_names.count) && prepare(&campaign, err)) {
         if (campaign.options->dry_run)
             rm_dry_run_print(&campaign);
         else

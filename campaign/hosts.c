@@ -28,6 +28,9 @@ static bool open_simulated(struct rm_campaign *campaign, struct rm_error *err)
     if (!testbed)
         return false;
     campaign->testbed = testbed;
+    if ((campaign->fleet || (campaign->run && rm_run_retests(campaign->run))) &&
+        !rm_simulator_keep(testbed, &campaign->host_names, err))
+        return false;
     campaign->fabric = simulation.hide_fabric ? NULL : rm_simulator_fabric(testbed);
 
     /* A host that was planted to hang does not recover, though the simulated clock starts again. */
@@ -42,7 +45,7 @@ static bool open_real(struct rm_campaign *campaign, struct rm_error *err)
     const struct rm_names *launched = rm_control_hosts(control);
     int *recorded = rm_hosts_match(launched, &campaign->host_names);
 
-    for (size_t i = 0; i < launched->count; i++)
+    for (size_t i = 0; !campaign->fleet && i < launched->count; i++)
         if (recorded[i] < 0)
             rm_names_add(&campaign->host_names, launched->items[i]);
     free(recorded);
@@ -216,6 +219,7 @@ bool rm_hosts_record(struct rm_campaign *campaign, struct rm_error *err)
     }
     json_decref(snapshot);
     return added && record_fabric(campaign, err) &&
+           (!campaign->fleet || rm_run_add_other(campaign->run, campaign->fleet, err)) &&
            (!campaign->marks || rm_run_add_other(campaign->run, campaign->marks, err));
 }
 

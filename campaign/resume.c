@@ -74,7 +74,7 @@ static bool adopt_option(const struct rm_option *option, void *values, const jso
 
     if (!was_given(option, value)) {
         valid = rm_option_from_json(option, values, earlier, err);
-    } else if (!same_value(value, earlier)) {
+    } else if (differences && !same_value(value, earlier)) {
         rm_buffer_printf(differences, "%s--%s was ", differences->length ? "; " : "", option->name);
         add_value(differences, earlier);
         rm_buffer_add(differences, ", is ");
@@ -84,21 +84,30 @@ static bool adopt_option(const struct rm_option *option, void *values, const jso
     return valid;
 }
 
+bool rm_resume_adopt(struct rm_campaign *campaign, const json_t *settings,
+                     struct rm_buffer *differences, struct rm_error *err)
+{
+    for (const struct rm_option_group *group = campaign->command->settings; group->options; group++)
+        for (const struct rm_option *option = group->options; option->name; option++)
+            if (!adopt_option(option, (char *)campaign->options + group->offset, settings,
+                              differences, err))
+                return false;
+    return true;
+}
+
 static bool adopt_settings(struct rm_campaign *campaign, struct rm_error *err)
 {
     const json_t *settings = json_object_get(campaign->run->header, "settings");
     const char *command = rm_json_get_string(settings, "command");
     struct rm_buffer differences = { 0 };
-    bool valid = true;
 
     if (!command)
         return rm_reject(err, "railmap-probe did not measure it" REMEDY);
     if (strcmp(command, campaign->command->command.name) != 0)
         return rm_reject(err, "it is a run of `railmap-probe %s`; resume it with that", command);
-    for (const struct rm_option_group *group = campaign->command->settings; group->options; group++)
-        for (const struct rm_option *option = group->options; valid && option->name; option++)
-            valid = adopt_option(option, (char *)campaign->options + group->offset, settings,
-                                 &differences, err);
+
+    bool valid = rm_resume_adopt(campaign, settings, &differences, err);
+
     if (valid && differences.length)
         valid = rm_reject(err, "its settings differ: %s. Leave those flags out, or start a new run",
                           differences.text);

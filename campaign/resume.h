@@ -1,6 +1,7 @@
 /* Records a run's settings, and resumes it only with the same settings and hardware. */
 #pragma once
 
+#include "base/buffer.h"
 #include "campaign/campaign.h"
 
 /* What a new run records. The caller releases it. */
@@ -17,3 +18,10 @@ bool rm_resume_open(struct rm_campaign *campaign, struct rm_error *err);
  * The hosts must be open.
  */
 bool rm_resume_check_hosts(struct rm_campaign *campaign, struct rm_error *err);
+
+/*
+ * Takes each of a run's settings that the command line lacks, and borrows its text. Those that it
+ * contradicts are described in `differences`, unless that is NULL.
+ */
+bool rm_resume_adopt(struct rm_campaign *campaign, const json_t *settings,
+                     struct rm_buffer *differences, struct rm_error *err);

@@ -22,18 +22,6 @@ struct runner {
     bool measured;
 };
 
-bool rm_stages_is_done(const struct rm_run *run, const char *probe)
-{
-    for (size_t i = run->note_count; i-- > 0;) {
-        const struct rm_note *note = &run->notes[i];
-
-        if ((note->kind == RM_NOTE_DONE || note->kind == RM_NOTE_GAP) &&
-            rm_text_equal(note->probe, probe))
-            return note->kind == RM_NOTE_DONE;
-    }
-    return false;
-}
-
 static struct rm_note gap(const char *id)
 {
     struct rm_note note = rm_note_blank(RM_NOTE_GAP, id);

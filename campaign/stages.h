@@ -8,6 +8,3 @@
  * run. False if the run could not be written, or if a single probe failed.
  */
 bool rm_stages_run(struct rm_campaign *campaign, struct rm_error *err);
-
-/* Whether the probe's last `done` or `gap` note in the run is `done`. */
-bool rm_stages_is_done(const struct rm_run *run, const char *probe);

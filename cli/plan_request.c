@@ -7,6 +7,7 @@
 #include "base/hostlist.h"
 #include "base/text.h"
 #include "diagnosis/analysis.h"
+#include "diagnosis/join.h"
 #include "library/job_options.h"
 #include "model/model.h"
 #include "topologies/snapshot.h"
@@ -19,8 +20,9 @@ const struct rm_option rm_source_option_table[] = {
               "Without it: the machine that --model or --run records, else this host." },
     { RM_OPTION("model", TEXT, struct rm_source_options, model), .value = "FILE",
       .help = "A fitted.json. Without it: the run's, else the published ConnectX-7 curve." },
-    { RM_OPTION("run", TEXT, struct rm_source_options, run), .value = "RUN",
-      .help = "A campaign's folder, for its topology, model, fabric and good hosts." },
+    { RM_OPTION("run", WORDS, struct rm_source_options, runs), .value = "RUN",
+      .help = "A campaign's folder, for its topology, model, fabric and good hosts. Repeat it to "
+              "add retests." },
     { RM_OPTION("cpu-only", FLAG, struct rm_source_options, cpu_only),
       .help = "The job uses no GPU: spread its ranks over all cores and rails." },
     { 0 },
@@ -28,10 +30,10 @@ const struct rm_option rm_source_option_table[] = {
 
 static bool load_run(struct rm_plan_sources *sources, struct rm_error *err)
 {
-    sources->run = rm_run_load(sources->options.run, err);
-    if (!sources->run)
+    if (!rm_runs_load(&sources->runs, &sources->options.runs, rm_run_load, err))
         return false;
-    sources->diagnosis = rm_diagnose(sources->run, NULL);
+    sources->run = rm_runs_main(&sources->runs);
+    sources->diagnosis = rm_diagnose_runs(&sources->runs, NULL);
     for (size_t i = 0; i < sources->diagnosis->good.count; i++)
         rm_names_add(&sources->good_hosts, sources->diagnosis->good.names[i]);
     return true;
@@ -41,10 +43,12 @@ static bool load_model(struct rm_plan_sources *sources, struct rm_error *err)
 {
     const struct rm_source_options *options = &sources->options;
 
-    sources->model_source = options->model ? options->model : options->run;
+    sources->model_source = options->model ? options->model
+                            : sources->run ? sources->run->folder
+                                           : NULL;
     if (options->model) {
         sources->model = rm_model_load(options->model, err);
-    } else if (options->run) {
+    } else if (sources->run) {
         /* Fit again, because the run's fitted.json may be out of date or missing. */
         sources->model = rm_model_fit_run(sources->run, err);
     } else {
@@ -60,7 +64,7 @@ static bool load_host(struct rm_plan_sources *sources, struct rm_error *err)
 
     if (!snapshot && sources->run) {
         snapshot = rm_run_usual_topology(sources->run);
-        origin_path = sources->options.run;
+        origin_path = sources->run->folder;
     }
     if (snapshot && !sources->options.topo) {
         sources->host = rm_host_from_json(snapshot, err);
@@ -79,7 +83,7 @@ bool rm_plan_sources_load(struct rm_plan_sources *sources, const struct rm_sourc
                           struct rm_error *err)
 {
     sources->options = *options;
-    return (!options->run || load_run(sources, err)) && load_model(sources, err) &&
+    return (!options->runs.count || load_run(sources, err)) && load_model(sources, err) &&
            load_host(sources, err);
 }
 
@@ -87,7 +91,7 @@ void rm_plan_sources_clear(struct rm_plan_sources *sources)
 {
     rm_host_destroy(sources->host);
     rm_model_destroy(sources->model);
-    rm_run_destroy(sources->run);
+    rm_runs_clear(&sources->runs);
     rm_diagnosis_destroy(sources->diagnosis);
     rm_names_clear(&sources->good_hosts);
     rm_findings_clear(&sources->warnings);
@@ -132,14 +136,14 @@ static bool keep_good_hosts(struct rm_job *job, const struct rm_plan_sources *so
                          "the job needs %d node%s, and %s found %zu of its hosts good; to plan for "
                          "other hosts, give the run to --model instead",
                          RM_MAX(job->nodes, 1), rm_plural((size_t)RM_MAX(job->nodes, 1)),
-                         sources->options.run, kept.count);
+                         sources->run->folder, kept.count);
     return true;
 }
 
 static bool apply_run(struct rm_job *job, const struct rm_plan_sources *sources,
                       struct rm_findings *warnings, struct rm_error *err)
 {
-    const json_t *fabric = rm_run_other(sources->run, "fabric");
+    const json_t *fabric = rm_runs_other(&sources->runs, "fabric");
 
     if (sources->good_hosts.count == 0) {
         rm_warn(warnings, RM_ID_NO_GOOD_HOSTS,
@@ -147,7 +151,7 @@ static bool apply_run(struct rm_job *job, const struct rm_plan_sources *sources,
         return true;
     }
     if (fabric && !job->fabric && !(job->fabric = rm_fabric_from_json(fabric, err))) {
-        rm_error_prefix(err, "%s: its fabric", sources->options.run);
+        rm_error_prefix(err, "%s: its fabric", sources->run->folder);
         return false;
     }
     return keep_good_hosts(job, sources, warnings, err);

@@ -4,13 +4,14 @@
 #include "base/options.h"
 #include "planner/job.h"
 #include "planner/plan.h"
+#include "results/runs.h"
 
 struct rm_diagnosis;
 struct rm_job_options;
-struct rm_run;
 
 struct rm_source_options {
-    const char *topo, *model, *run;
+    const char *topo, *model;
+    struct rm_words runs;
     bool cpu_only;
 };
 
@@ -20,11 +21,12 @@ extern const struct rm_option rm_source_option_table[];
 /* The inputs of a plan, loaded once. Starts zeroed. */
 struct rm_plan_sources {
     struct rm_source_options options;
-    struct rm_host *host;           /* --topo, else the model's or the run's, else this host */
-    struct rm_model *model;         /* --model, else the run's, else the published one */
-    const char *model_source;       /* NULL for the published one */
-    struct rm_run *run;             /* NULL without --run */
-    struct rm_diagnosis *diagnosis; /* of the run */
+    struct rm_host *host;     /* --topo, else the model's or the run's, else this host */
+    struct rm_model *model;   /* --model, else the run's, else the published one */
+    const char *model_source; /* NULL for the published one */
+    struct rm_runs runs;
+    const struct rm_run *run;       /* the main one; NULL without --run */
+    struct rm_diagnosis *diagnosis; /* of all the runs */
     struct rm_names good_hosts;     /* the hosts that the run's diagnosis found healthy */
     struct rm_findings warnings;
 };

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "diagnosis/join.h"
 #include "topologies/snapshot.h"
 
 enum { MOST_CLUSTER_FAULTS = 8 };
@@ -23,12 +24,12 @@ static void fit_and_plan(struct rm_analysis *analysis)
                          NULL);
 }
 
-struct rm_analysis *rm_analyze(const struct rm_run *run, const struct rm_plan *plan)
+struct rm_analysis *rm_analyze(const struct rm_runs *runs, const struct rm_plan *plan)
 {
     struct rm_analysis *analysis = rm_alloc(1, sizeof(*analysis));
 
-    analysis->run = run;
-    analysis->diagnosis = rm_diagnose(run, NULL);
+    analysis->run = rm_runs_main(runs);
+    analysis->diagnosis = rm_diagnose_runs(runs, NULL);
     if (!plan)
         fit_and_plan(analysis);
     analysis->model = plan ? plan->model : analysis->fitted;
@@ -37,11 +38,6 @@ struct rm_analysis *rm_analyze(const struct rm_run *run, const struct rm_plan *p
         analysis->contradiction =
             rm_groups_contradiction(&analysis->model->groups, analysis->plan->host);
     return analysis;
-}
-
-bool rm_is_cluster_fault(const struct rm_finding *finding)
-{
-    return finding->severity == RM_SEVERITY_FAIL && !finding->host;
 }
 
 void rm_warn_planner(struct rm_findings *warnings, const struct rm_diagnosis *diagnosis)

@@ -7,7 +7,7 @@
 #include "planner/plan.h"
 
 struct rm_analysis {
-    const struct rm_run *run;
+    const struct rm_run *run; /* the main one */
     struct rm_diagnosis *diagnosis;
     const struct rm_model *model; /* NULL if none could be fitted, with the reason in `unfitted` */
     struct rm_error unfitted;
@@ -22,13 +22,11 @@ struct rm_analysis {
 };
 
 /*
- * Diagnoses the run with the default criteria. Without a plan, it also fits a model and plans the
- * default job on the good hosts. Borrows both arguments. Never NULL; the caller destroys it.
+ * Diagnoses the runs with the default criteria. Without a plan, it also fits a model and plans the
+ * default job on the good hosts. Borrows each run, and the plan. Never NULL; the caller destroys
+ * it.
  */
-struct rm_analysis *rm_analyze(const struct rm_run *run, const struct rm_plan *plan);
-
-/* Whether it is a fault that blames no host, such as one of a spine, a rail or all hosts. */
-bool rm_is_cluster_fault(const struct rm_finding *finding);
+struct rm_analysis *rm_analyze(const struct rm_runs *runs, const struct rm_plan *plan);
 
 /* Adds what a job that is planned from this diagnosis must be warned of. */
 void rm_warn_planner(struct rm_findings *warnings, const struct rm_diagnosis *diagnosis);

@@ -61,6 +61,13 @@ struct rm_wanted_retest {
     enum rm_retest_need need;
 };
 
+/* A run that a verdict rests on. Unknown is NULL or NaN. */
+struct rm_source_run {
+    const char *folder, *started;
+    double started_s;
+    size_t ports; /* whose health is from this run */
+};
+
 struct rm_diagnosis {
     enum rm_cluster_verdict verdict;
     const char *headline; /* a summary that does not repeat the verdict's name */
@@ -88,6 +95,11 @@ struct rm_diagnosis {
     /* Each host is in one list: safe to train on, blamed by a finding, or untested or in doubt. */
     struct rm_host_list good, bad, unproven;
 
+    struct rm_source_run *runs;     /* the oldest first */
+    struct rm_host_list repaired;   /* good, and bad in an earlier run */
+    struct rm_port_name *new_cards; /* ports whose card was replaced between the runs */
+    size_t run_count, new_card_count;
+
     /* For the pairs probe. */
     struct rm_wanted_retest *retests;
     size_t retest_count;
@@ -102,6 +114,7 @@ struct rm_criteria {
     const json_t *marks; /* from rm_marks_load */
     const char *machine; /* a built-in machine, whose marks apply */
     const struct rm_fabric *fabric;
+    const json_t *fleet; /* from rm_fleet_record */
 };
 
 /* Never NULL, and borrows nothing from the run. `criteria` may be NULL. The caller destroys it. */
@@ -109,6 +122,15 @@ struct rm_diagnosis *rm_diagnose(const struct rm_run *run, const struct rm_crite
 
 /* Accepts NULL. */
 void rm_diagnosis_destroy(struct rm_diagnosis *diagnosis);
+
+/* The last steps of a diagnosis, which a joint one shares. `hosts` indexes the diagnosis's. */
+void rm_diagnosis_add_run(struct rm_diagnosis *diagnosis, const struct rm_run *run);
+void rm_diagnosis_sort(struct rm_diagnosis *diagnosis);
+void rm_diagnosis_list_hosts(struct rm_diagnosis *diagnosis, const struct rm_names *hosts);
+enum rm_cluster_verdict rm_verdict_of(const struct rm_findings *sorted);
+
+/* Whether it is a fault that blames no host, such as one of a spine, a rail or all hosts. */
+bool rm_is_cluster_fault(const struct rm_finding *finding);
 
 /* The exit status for the verdict. */
 enum rm_status rm_verdict_status(enum rm_cluster_verdict verdict);

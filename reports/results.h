@@ -62,3 +62,7 @@ void rm_add_warnings(struct rm_document *doc, const char *title,
 
 /* The conclusions of every probe that the run has notes of. */
 void rm_add_run_conclusions(struct rm_document *doc, const struct rm_run *run);
+
+/* The command line with the folder of each of the verdict's runs, each after `before_each`. */
+const char *rm_on_runs(struct rm_document *doc, const char *command, const char *before_each,
+                       const struct rm_diagnosis *diagnosis);

@@ -14,4 +14,6 @@ struct rm_run_machines {
 /* Borrowed; NULL if the host has none. Sets err the first time that a snapshot cannot be read. */
 const struct rm_host *rm_run_machine(struct rm_run_machines *machines, const struct rm_run *run,
                                      const char *host, struct rm_error *err);
+const struct rm_host *rm_run_snapshot(struct rm_run_machines *machines, const json_t *snapshot,
+                                      struct rm_error *err);
 void rm_run_machines_clear(struct rm_run_machines *machines);

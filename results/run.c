@@ -247,3 +247,15 @@ json_t *rm_run_other(const struct rm_run *run, const char *kind)
     }
     return NULL;
 }
+
+bool rm_run_finished(const struct rm_run *run, const char *probe)
+{
+    for (size_t i = run->note_count; i-- > 0;) {
+        const struct rm_note *note = &run->notes[i];
+
+        if ((note->kind == RM_NOTE_DONE || note->kind == RM_NOTE_GAP) &&
+            rm_text_equal(note->probe, probe))
+            return note->kind == RM_NOTE_DONE;
+    }
+    return false;
+}

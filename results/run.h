@@ -96,5 +96,8 @@ json_t *rm_run_usual_topology(const struct rm_run *run);
 /* The last record of that kind among the others, or NULL. Borrowed. */
 json_t *rm_run_other(const struct rm_run *run, const char *kind);
 
+/* Whether the probe ran to its end, with no gap since. */
+bool rm_run_finished(const struct rm_run *run, const char *probe);
+
 /* Whether a host that was silent must take this probe's tests when it answers again. */
 bool rm_probe_tests_every_host(const char *probe);

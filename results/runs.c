@@ -1,9 +1,16 @@
 #include "results/runs.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <time.h>
 
+#include "base/alloc.h"
 #include "base/json.h"
+#include "base/text.h"
+
+/* A port that works with one of these may fail with another. */
+static const char *const path_settings[] = { "pkey", "gid-index", "sl",        "traffic-class",
+                                             "port", "mtu",       "gpu-access" };
 
 double rm_run_started_s(const struct rm_run *run)
 {
@@ -17,4 +24,130 @@ double rm_run_started_s(const struct rm_run *run)
 const char *rm_run_started(const struct rm_run *run)
 {
     return isnan(rm_run_started_s(run)) ? NULL : rm_json_get_string(run->header, "started");
+}
+
+size_t rm_run_retests(const struct rm_run *run)
+{
+    return (size_t)RM_MAX(rm_json_get_count(rm_run_other(run, "fleet"), "runs"), 0);
+}
+
+static const char *setting_of(struct rm_names *texts, const json_t *settings, const char *name)
+{
+    const json_t *value = json_object_get(settings, name);
+
+    if (json_is_number(value) && json_number_value(value) >= 0)
+        return rm_names_keepf(texts, "--%s %g", name, json_number_value(value));
+    if (json_is_string(value) && !rm_text_equal(json_string_value(value), "auto"))
+        return rm_names_keepf(texts, "--%s %s", name, json_string_value(value));
+    return rm_names_keepf(texts, "no --%s", name);
+}
+
+/* Trait number `which` of a run, as a phrase; NULL if it is unknown. */
+static const char *trait_of(struct rm_names *texts, const struct rm_run *run, size_t which)
+{
+    const json_t *settings = json_object_get(run->header, "settings");
+    const char *machine = rm_json_get_string(rm_run_usual_topology(run), "machine");
+    const struct rm_sample *result = NULL;
+
+    if (which < RM_COUNT(path_settings))
+        return settings ? setting_of(texts, settings, path_settings[which]) : NULL;
+    switch (which - RM_COUNT(path_settings)) {
+    case 0:
+        for (size_t i = 0; i < run->sample_count && !result; i++)
+            result = run->samples[i].nic ? &run->samples[i] : NULL;
+        return !result ? NULL : result->software ? "software RDMA" : "RDMA NICs";
+    case 1:
+        return machine ? rm_names_keepf(texts, "hosts of %s", machine) : NULL;
+    default:
+        return rm_names_keepf(texts, "%s results", rm_origin_names[run->origin]);
+    }
+}
+
+bool rm_runs_check(const struct rm_run *one, const struct rm_run *other, struct rm_error *err)
+{
+    struct rm_names texts = { 0 };
+    bool alike = true;
+
+    for (size_t which = RM_COUNT(path_settings) + 3; alike && which-- > 0;) {
+        const char *first = trait_of(&texts, one, which), *second = trait_of(&texts, other, which);
+
+        if (first && second && first != second)
+            alike = rm_reject(err, "the runs cannot be joined: %s has %s, and %s has %s",
+                              one->folder ? one->folder : "one", first,
+                              other->folder ? other->folder : "the other", second);
+    }
+    rm_names_clear(&texts);
+    return alike;
+}
+
+/* Rehearsals may start in the same second. Runs with no time keep the order that they came in. */
+static bool is_before(const struct rm_run *one, const struct rm_run *other)
+{
+    double gap_s = rm_run_started_s(other) - rm_run_started_s(one);
+
+    return gap_s > 0 || (gap_s == 0 && rm_run_retests(one) < rm_run_retests(other));
+}
+
+bool rm_runs_add(struct rm_runs *runs, struct rm_run *run, struct rm_error *err)
+{
+    size_t at = runs->count;
+
+    for (size_t i = 0; i < runs->count; i++) {
+        if (!rm_runs_check(runs->items[i], run, err)) {
+            rm_run_destroy(run);
+            return false;
+        }
+    }
+    rm_run_adopt_names(run, &runs->hosts);
+    *RM_APPEND(runs->items, runs->count) = run;
+    for (; at && is_before(run, runs->items[at - 1]); at--)
+        runs->items[at] = runs->items[at - 1];
+    runs->items[at] = run;
+    return true;
+}
+
+bool rm_runs_load(struct rm_runs *runs, const struct rm_words *paths,
+                  struct rm_run *(*load)(const char *path, struct rm_error *err),
+                  struct rm_error *err)
+{
+    for (size_t i = 0; i < paths->count; i++) {
+        struct rm_run *run = load(paths->items[i], err);
+
+        if (!run || !rm_runs_add(runs, run, err))
+            return false;
+    }
+    return true;
+}
+
+void rm_runs_clear(struct rm_runs *runs)
+{
+    for (size_t i = 0; i < runs->count; i++)
+        rm_run_destroy(runs->items[i]);
+    free((void *)runs->items);
+    rm_names_clear(&runs->hosts);
+    *runs = (struct rm_runs){ 0 };
+}
+
+const struct rm_run *rm_runs_main(const struct rm_runs *runs)
+{
+    const struct rm_run *widest = NULL;
+
+    for (size_t i = runs->count; i-- > 0;) {
+        const struct rm_run *run = runs->items[i];
+
+        for (size_t sample = 0; sample < run->sample_count; sample++)
+            if (rm_text_equal(run->samples[sample].probe, RM_PROBE_MSGRATE))
+                return run;
+        widest = widest && widest->host_count >= run->host_count ? widest : run;
+    }
+    return widest;
+}
+
+json_t *rm_runs_other(const struct rm_runs *runs, const char *kind)
+{
+    json_t *record = NULL;
+
+    for (size_t i = runs->count; !record && i-- > 0;)
+        record = rm_run_other(runs->items[i], kind);
+    return record;
 }

@@ -51,7 +51,7 @@ static bool write_anonymized(const char *path, const struct rm_run *run, const c
 static bool write_findings(const char *folder, struct rm_error *err)
 {
     struct rm_run *run = rm_run_load(folder, err);
-    struct rm_analysis *analysis = run ? rm_analyze(run, NULL) : NULL;
+    struct rm_analysis *analysis = run ? rm_analyze(RM_ONE_RUN(run), NULL) : NULL;
     char *model_path = rm_format("%s/" RM_MODEL_FILE, folder);
     struct rm_findings notices = { 0 };
 

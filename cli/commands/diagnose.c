@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "cli/commands.h"
 #include "cli/json_option.h"
+#include "diagnosis/join.h"
 #include "reports/results.h"
 #include "results/pairs_table.h"
 #include "topologies/fabric.h"
@@ -91,9 +92,11 @@ static int diagnose(const struct rm_command *command, void *values, const struct
     const struct options *options = values;
     json_t *marks = load_marks(options, err);
     struct rm_fabric *fabric = options->fabric ? rm_fabric_load(options->fabric, err) : NULL;
-    struct rm_run *run = err->status ? NULL : load_results(operands->items[0], err);
+    struct rm_runs runs = { 0 };
     struct rm_diagnosis *diagnosis =
-        run ? rm_diagnose(run, &(struct rm_criteria){ marks, options->machine, fabric }) : NULL;
+        !err->status && rm_runs_load(&runs, operands, load_results, err)
+            ? rm_diagnose_runs(&runs, &(struct rm_criteria){ marks, options->machine, fabric })
+            : NULL;
     enum rm_status status = err->status;
 
     (void)command;
@@ -102,12 +105,11 @@ static int diagnose(const struct rm_command *command, void *values, const struct
             rm_json_print_new(rm_diagnosis_to_json(diagnosis));
         else
             print_diagnosis(diagnosis, options->all);
-        status = write_files(diagnosis, RM_ONE_RUN(run), options, err)
-                     ? rm_verdict_status(diagnosis->verdict)
-                     : err->status;
+        status = write_files(diagnosis, &runs, options, err) ? rm_verdict_status(diagnosis->verdict)
+                                                             : err->status;
     }
     rm_diagnosis_destroy(diagnosis);
-    rm_run_destroy(run);
+    rm_runs_clear(&runs);
     rm_fabric_destroy(fabric);
     json_decref(marks);
     return (int)status;
@@ -119,14 +121,17 @@ const struct rm_command rm_diagnose_command = {
     .description =
         "INPUT is a run, or a table of pair results with the columns "
         "src_host,src_nic,dst_host,dst_nic,gbps. It blames a port or a switch only if "
-        "collisions and dips elsewhere in the fabric cannot explain its results.\n\n"
+        "collisions and dips elsewhere in the fabric cannot explain its results. Several inputs, "
+        "such as a campaign and its retests, give one verdict, in which a port's latest test "
+        "counts.\n\n"
         "Results are judged against the cluster's own spread, 90% of the link rate and the "
         "machine's pass marks. The exit status is the verdict: 0 pass, 1 fail, 3 incomplete.",
     .example = "railmap diagnose runs/monday\n"
+               "railmap diagnose runs/monday runs/retest\n"
                "railmap diagnose pairs.csv --link-gbps 400 -o verdict",
-    .operands = "INPUT",
+    .operands = "INPUT...",
     .min_operands = 1,
-    .max_operands = 1,
+    .max_operands = RM_ANY_NUMBER,
     .groups = RM_GROUPS_WITH_JSON(option_table, struct options),
     .options_size = sizeof(struct options),
     .run = diagnose,

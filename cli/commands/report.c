@@ -19,7 +19,7 @@ struct options {
 
 static const struct rm_option option_table[] = {
     { RM_OPTION("output", TEXT, struct options, output), .letter = 'o', .value = "DIR",
-      .help = "Where to write. Without it: the run's own folder." },
+      .help = "Where to write. Without it: the folder of the run, or of the latest." },
     { RM_OPTION("topo", TEXT, struct options, topo), .value = "T",
       .help = "The topology file or built-in machine to draw, for a run that records none." },
     { RM_OPTION("absolute", FLAG, struct options, style.absolute),
@@ -51,7 +51,7 @@ static bool plan_job(struct rm_plan_request *request, const struct rm_plan_sourc
 
     if (!sources->options.topo && !rm_run_usual_topology(sources->run))
         return rm_reject(err, "%s records no machine to place the job on: name one with --topo",
-                         sources->options.run);
+                         sources->run->folder);
     anywhere.run = NULL;
     if (!job.job.nodes && !job.job.dp && !job.hosts && sources->good_hosts.count > 1)
         job.job.nodes = (int)sources->good_hosts.count;
@@ -86,11 +86,11 @@ static void present(const struct rm_diagnosis *diagnosis, const char *folder,
         rm_warnings_print(notices, stderr);
 }
 
-static int write_report(const struct rm_run *run, const struct rm_plan *plan,
+static int write_report(const struct rm_runs *runs, const struct rm_plan *plan,
                         const struct options *options, struct rm_error *err)
 {
-    const char *folder = options->output ? options->output : run->folder ? run->folder : ".";
-    struct rm_analysis *analysis = rm_analyze(run, plan);
+    const char *folder = options->output ? options->output : runs->items[runs->count - 1]->folder;
+    struct rm_analysis *analysis = rm_analyze(runs, plan);
     int status = options->strict ? rm_verdict_status(analysis->diagnosis->verdict) : RM_OK;
     struct rm_findings notices = { 0 };
 
@@ -107,7 +107,7 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
                struct rm_error *err)
 {
     const struct options *options = values;
-    struct rm_source_options from = { .topo = options->topo, .run = operands->items[0] };
+    struct rm_source_options from = { .topo = options->topo, .runs = *operands };
     struct rm_plan_sources sources = { 0 };
     struct rm_plan_request request = { 0 };
     int status = RM_OK;
@@ -118,9 +118,9 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
         loaded = rm_plan_sources_load(&sources, &from, err) &&
                  plan_job(&request, &sources, options->job, err);
     else
-        loaded = (sources.run = rm_run_load(from.run, err)) != NULL;
+        loaded = rm_runs_load(&sources.runs, operands, rm_run_load, err);
     if (loaded)
-        status = write_report(sources.run, request.plan, options, err);
+        status = write_report(&sources.runs, request.plan, options, err);
     rm_plan_request_clear(&request);
     rm_plan_sources_clear(&sources);
     return status;
@@ -135,12 +135,13 @@ const struct rm_command rm_report_command = {
         "first; then the evidence, the next steps and the method.\n\n"
         "It takes any run, also one that was cut short, imported or simulated. Without gnuplot it "
         "writes the tables alone. A job's flags mark that job on the connection curve, in place "
-        "of an NCCL all-to-all over the run's good hosts.",
+        "of an NCCL all-to-all over the run's good hosts. Several runs, such as a campaign and its "
+        "retests, give one report with their joint verdict.",
     .example = "railmap report runs/acceptance\n"
                "railmap report runs/acceptance -o ticket --nodes 512 --stack nvshmem",
-    .operands = "RUN",
+    .operands = "RUN...",
     .min_operands = 1,
-    .max_operands = 1,
+    .max_operands = RM_ANY_NUMBER,
     .groups =
         (const struct rm_option_group[]){
             { NULL, option_table, 0 },

@@ -55,7 +55,7 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
     if (rm_plan_sources_load(&ui.sources, &ui.options->sources, err) &&
         rm_plan_request_resolve(&request, &ui.sources, NULL, &ui.options->job, err)) {
         ui.published = rm_model_published();
-        ui.analysis = ui.sources.run ? rm_analyze(ui.sources.run, NULL) : NULL;
+        ui.analysis = ui.sources.run ? rm_analyze(&ui.sources.runs, NULL) : NULL;
         serve(&ui, err);
     }
     rm_plan_request_clear(&request);

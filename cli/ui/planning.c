@@ -72,7 +72,8 @@ static json_t *command_for(const struct rm_source_options *sources,
     rm_buffer_add(&line, "railmap plan");
     rm_add_flag(&line, "topo", sources->topo);
     rm_add_flag(&line, "model", sources->model);
-    rm_add_flag(&line, "run", sources->run);
+    for (size_t i = 0; i < sources->runs.count; i++)
+        rm_add_flag(&line, "run", sources->runs.items[i]);
     rm_buffer_add(&line, sources->cpu_only ? " --cpu-only" : "");
     rm_form_add_flags(&line, job);
     text = rm_json_string(line.text);
@@ -143,8 +144,8 @@ static bool outgrow_run(struct rm_plan_sources *sources, const struct rm_job_opt
         (size_t)job->job.nodes <= sources->good_hosts.count)
         return false;
     if (!sources->options.model)
-        sources->options.model = sources->options.run;
-    sources->options.run = NULL;
+        sources->options.model = sources->model_source;
+    sources->options.runs.count = 0;
     sources->run = NULL;
     return true;
 }

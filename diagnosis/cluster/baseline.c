@@ -1,4 +1,5 @@
 /* What results are judged against: the marks, each link's floor, and the rate of healthy ports. */
+#include "base/json.h"
 #include "base/units.h"
 #include "diagnosis/cluster/cluster_internal.h"
 
@@ -20,6 +21,12 @@ void rm_baseline_choose(struct rm_cluster_context *context, const struct rm_crit
     basis->marks = rm_marks_builtin(machine);
     rm_marks_override(&basis->marks, rm_run_other(context->run, "marks"));
     rm_marks_override(&basis->marks, criteria->marks);
+    if (context->fleet_count > context->hosts.count || !context->machines.count) {
+        basis->marks.link_fraction =
+            fmax(basis->marks.link_fraction, rm_json_get_real(context->fleet, "link_fraction"));
+        basis->marks.pair_gbps =
+            fmax(basis->marks.pair_gbps, rm_json_get_real(context->fleet, "pair_gbps"));
+    }
     basis->usual_bytes_per_s = basis->spread = basis->slow_below_bytes_per_s = NAN;
     rm_links_choose(context, criteria->machine);
 }
@@ -147,7 +154,9 @@ static void report_slow_cluster(struct rm_cluster_context *context, double usual
 {
     double least = floor_bytes_per_s(&context->diagnosis->basis);
     struct rm_finding *finding = rm_cluster_report(
-        context, RM_ID_SLOW_CLUSTER, NULL, NULL, "The whole cluster is slow: its usual rate is %s.",
+        context, RM_ID_SLOW_CLUSTER, NULL, NULL, "%s slow: its usual rate is %s.",
+        context->fleet_count > context->hosts.count ? "This part of the cluster is"
+                                                    : "The whole cluster is",
         rm_show_gbps(usual).text);
 
     finding->evidence = RM_TEXT(context, "A pair should reach %s.%s", floor_text(context),

@@ -19,7 +19,7 @@ static void (*const stages[])(struct rm_cluster_context *context) = {
     rm_find_bad_cabling,   rm_find_slow_switches,  rm_find_slow_uplinks,    rm_find_groups,
     rm_find_bad_ports,     rm_find_uneven_rails,   rm_find_bad_pairs,       rm_find_doubtful_ports,
     rm_report_disturbance, rm_find_other_failures, rm_find_unlike_results,  rm_health_assess,
-    rm_check_reach,        rm_cluster_finish,      rm_show_congestion,      rm_health_list_hosts,
+    rm_check_reach,        rm_cluster_finish,      rm_show_congestion,
 };
 
 static const char *passing_headline(struct rm_cluster_context *context)
@@ -40,19 +40,40 @@ static const char *passing_headline(struct rm_cluster_context *context)
                                       rm_show_gbps(diagnosis->basis.usual_bytes_per_s).text));
 }
 
+bool rm_is_cluster_fault(const struct rm_finding *finding)
+{
+    return finding->severity == RM_SEVERITY_FAIL && !finding->host;
+}
+
+enum rm_cluster_verdict rm_verdict_of(const struct rm_findings *sorted)
+{
+    if (!sorted->count)
+        return RM_CLUSTER_PASS;
+    return sorted->items[0].severity == RM_SEVERITY_FAIL ? RM_CLUSTER_FAIL : RM_CLUSTER_INCOMPLETE;
+}
+
+void rm_diagnosis_add_run(struct rm_diagnosis *diagnosis, const struct rm_run *run)
+{
+    *RM_APPEND(diagnosis->runs, diagnosis->run_count) = (struct rm_source_run){
+        rm_names_keep(&diagnosis->strings, run->folder),
+        rm_names_keep(&diagnosis->strings, rm_run_started(run)),
+        rm_run_started_s(run),
+        diagnosis->port_count,
+    };
+}
+
 static void conclude(struct rm_cluster_context *context)
 {
     struct rm_diagnosis *diagnosis = context->diagnosis;
     size_t alike = 0;
 
-    if (!diagnosis->findings.count) {
-        diagnosis->verdict = RM_CLUSTER_PASS;
+    diagnosis->verdict = rm_verdict_of(&diagnosis->findings);
+    if (diagnosis->verdict == RM_CLUSTER_PASS) {
         diagnosis->headline = passing_headline(context);
         return;
     }
     enum rm_severity worst = diagnosis->findings.items[0].severity;
 
-    diagnosis->verdict = worst == RM_SEVERITY_FAIL ? RM_CLUSTER_FAIL : RM_CLUSTER_INCOMPLETE;
     for (size_t i = 0; i < diagnosis->findings.count; i++)
         alike += diagnosis->findings.items[i].severity == worst;
 
@@ -115,6 +136,7 @@ struct rm_diagnosis *rm_diagnose(const struct rm_run *run, const struct rm_crite
         .run = run,
         .diagnosis = rm_alloc(1, sizeof(*context.diagnosis)),
         .fabric = fabric ? fabric : chosen.fabric,
+        .fleet = chosen.fleet ? chosen.fleet : rm_run_other(run, "fleet"),
     };
 
     context.diagnosis->origin = run->origin;
@@ -125,6 +147,8 @@ struct rm_diagnosis *rm_diagnose(const struct rm_run *run, const struct rm_crite
     rm_baseline_choose(&context, &chosen);
     for (size_t i = 0; i < RM_COUNT(stages); i++)
         stages[i](&context);
+    rm_diagnosis_list_hosts(context.diagnosis, &context.hosts);
+    rm_diagnosis_add_run(context.diagnosis, run);
     rm_find_omissions(&context);
     conclude(&context);
     context_clear(&context);
@@ -144,6 +168,9 @@ void rm_diagnosis_destroy(struct rm_diagnosis *diagnosis)
     free(diagnosis->ports);
     free(diagnosis->untested);
     free(diagnosis->retests);
+    free(diagnosis->runs);
+    free(diagnosis->new_cards);
+    free((void *)diagnosis->repaired.names);
     free((void *)diagnosis->good.names);
     free((void *)diagnosis->bad.names);
     free((void *)diagnosis->unproven.names);

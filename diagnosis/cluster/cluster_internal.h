@@ -115,6 +115,11 @@ struct rm_cluster_context {
     const struct rm_fabric *fabric;
     struct rm_names hosts, rails;
 
+    /* The hosts that a retest left out count when hosts are compared. They follow the run's own
+     * in `topologies` and `slower_by_design`, and their ports have their rails' names. */
+    const json_t *fleet; /* may be NULL */
+    size_t fleet_count;  /* those, and the run's own */
+
     struct rm_run_machines machines;
     const struct rm_host **topologies; /* by host; an entry may be NULL */
     bool *silent;                      /* by host */
@@ -336,7 +341,6 @@ void rm_health_worsen(struct rm_cluster_context *context, int port, enum rm_heal
 void rm_health_assess(struct rm_cluster_context *context);
 int rm_retests_of(const struct rm_cluster_context *context, int port); /* as a sender */
 bool rm_host_is_proven(const struct rm_diagnosis *diagnosis, size_t host);
-void rm_health_list_hosts(struct rm_cluster_context *context);
 
 /* coverage.c: what the run did not test. It needs the ports' health and the lists of hosts. */
 void rm_find_omissions(struct rm_cluster_context *context);

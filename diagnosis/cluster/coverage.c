@@ -201,7 +201,11 @@ static void omit_skipped(struct coverage *coverage)
 static void omit_all(struct coverage *coverage)
 {
     const struct rm_diagnosis *diagnosis = coverage->diagnosis;
+    size_t absent = coverage->context->fleet_count - diagnosis->host_count;
 
+    if (absent)
+        OMIT(coverage, "other-hosts", "%s other host%s of the cluster",
+             rm_show_count((int64_t)absent).text, rm_plural(absent));
     if (!diagnosis->test_count)
         OMIT(coverage, "cables", "cables and switches");
     if (diagnosis->software)

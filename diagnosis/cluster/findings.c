@@ -206,12 +206,17 @@ void rm_cluster_mark_ports(struct rm_cluster_context *context)
     }
 }
 
+void rm_diagnosis_sort(struct rm_diagnosis *diagnosis)
+{
+    rm_sort(diagnosis->findings.items, diagnosis->findings.count, sizeof(struct rm_finding),
+            in_order);
+}
+
 void rm_cluster_finish(struct rm_cluster_context *context)
 {
     struct rm_diagnosis *diagnosis = context->diagnosis;
 
-    rm_sort(diagnosis->findings.items, diagnosis->findings.count, sizeof(struct rm_finding),
-            in_order);
+    rm_diagnosis_sort(diagnosis);
     fold(context);
     for (size_t i = 0; i < diagnosis->findings.count; i++)
         diagnosis->findings.items[i].command = next_command(context, &diagnosis->findings.items[i]);

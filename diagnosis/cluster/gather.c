@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "diagnosis/cluster/cluster_internal.h"
@@ -56,8 +57,17 @@ static void collect_hosts(struct rm_cluster_context *context)
 static void read_topologies(struct rm_cluster_context *context)
 {
     const struct rm_run *run = context->run;
+    const json_t *absent = json_object_get(context->fleet, "hosts");
 
-    context->topologies = rm_alloc(context->hosts.count, sizeof(*context->topologies));
+    context->fleet_count = context->hosts.count + json_array_size(absent);
+    context->topologies = rm_alloc(context->fleet_count, sizeof(*context->topologies));
+    for (size_t i = 0; i < json_array_size(absent); i++) {
+        size_t machine = (size_t)rm_json_get_count(json_array_get(absent, i), "machine");
+
+        context->topologies[context->hosts.count + i] = rm_run_snapshot(
+            &context->machines,
+            json_array_get(json_object_get(context->fleet, "machines"), machine), NULL);
+    }
     for (size_t i = 0; i < run->host_count; i++) {
         const char *host = run->hosts[i].name;
         struct rm_error err = { 0 };
@@ -157,7 +167,10 @@ struct rm_port_name rm_context_port_name(const struct rm_cluster_context *contex
 const struct rm_nic *rm_context_nic(const struct rm_cluster_context *context, int port)
 {
     const struct rm_host *host = context->topologies[rm_host_of(context, port)];
-    int nic = host ? rm_host_find_nic(host, rm_context_port_name(context, port).nic) : -1;
+    const char *name = port < (int)context->port_count
+                           ? context->diagnosis->ports[port].nic
+                           : context->rails.items[rm_rail_of(context, port)];
+    int nic = host ? rm_host_find_nic(host, name) : -1;
 
     return nic < 0 ? NULL : &host->nics[nic];
 }

@@ -130,14 +130,13 @@ bool rm_host_is_proven(const struct rm_diagnosis *diagnosis, size_t host)
     return good > 0;
 }
 
-void rm_health_list_hosts(struct rm_cluster_context *context)
+void rm_diagnosis_list_hosts(struct rm_diagnosis *diagnosis, const struct rm_names *hosts)
 {
-    struct rm_diagnosis *diagnosis = context->diagnosis;
     bool *blamed = rm_alloc(diagnosis->host_count, sizeof(*blamed));
 
     for (size_t i = 0; i < diagnosis->findings.count; i++) {
         const char *name = diagnosis->findings.items[i].host;
-        int host = name ? rm_names_find(&context->hosts, name) : -1;
+        int host = name ? rm_names_find(hosts, name) : -1;
 
         if (host >= 0)
             blamed[host] = true;

@@ -70,6 +70,12 @@ static const struct rm_field omission_fields[] = {
     { 0 },
 };
 
+static const struct rm_field run_fields[] = {
+    RM_FIELD(struct rm_source_run, folder, TEXT),
+    RM_FIELD(struct rm_source_run, started, TEXT),
+    { 0 },
+};
+
 #define LIST(items, count, fields) rm_fields_write_list(items, count, sizeof(*(items)), fields)
 
 json_t *rm_verdict_findings_json(const struct rm_findings *findings)
@@ -95,12 +101,28 @@ static json_t *ports(const struct rm_diagnosis *diagnosis)
     for (size_t i = 0; i < diagnosis->host_count * rails; i++) {
         struct rm_port_name name = { diagnosis->hosts[i / rails], diagnosis->ports[i].nic };
 
-        if (diagnosis->ports[i].health != RM_HEALTH_ABSENT)
-            json_array_append_new(
-                array, rm_fields_write(rm_fields_write(json_object(), &name, name_fields),
-                                       &diagnosis->ports[i], port_fields));
+        if (diagnosis->ports[i].health == RM_HEALTH_ABSENT)
+            continue;
+
+        json_t *port = rm_fields_write(json_object(), &name, name_fields);
+
+        json_array_append_new(array, rm_fields_write(port, &diagnosis->ports[i], port_fields));
+        if (diagnosis->run_count > 1)
+            json_object_set_new(port, "run", rm_json_count((int64_t)diagnosis->ports[i].run));
     }
     return array;
+}
+
+static void add_history(json_t *document, const struct rm_diagnosis *diagnosis)
+{
+    for (size_t i = 0; i < diagnosis->findings.count; i++)
+        json_object_set_new(json_array_get(json_object_get(document, "findings"), i), "run",
+                            rm_json_count((int64_t)diagnosis->findings.items[i].run));
+    json_object_set_new(document, "runs", LIST(diagnosis->runs, diagnosis->run_count, run_fields));
+    json_object_set_new(document, "repaired_hosts",
+                        rm_json_strings(diagnosis->repaired.names, diagnosis->repaired.count));
+    json_object_set_new(document, "new_cards",
+                        LIST(diagnosis->new_cards, diagnosis->new_card_count, name_fields));
 }
 
 json_t *rm_diagnosis_to_json(const struct rm_diagnosis *diagnosis)
@@ -126,6 +148,8 @@ json_t *rm_diagnosis_to_json(const struct rm_diagnosis *diagnosis)
                         rm_json_strings(diagnosis->unproven.names, diagnosis->unproven.count));
     json_object_set_new(document, "untested",
                         LIST(diagnosis->untested, diagnosis->untested_count, name_fields));
+    if (diagnosis->run_count > 1)
+        add_history(document, diagnosis);
     json_object_set_new(document, "ports", ports(diagnosis));
     return document;
 }

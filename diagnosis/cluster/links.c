@@ -19,8 +19,9 @@ static const struct rm_nic *fastest_nic(const struct rm_cluster_context *context
 {
     struct rm_values rates = { 0 };
     const struct rm_nic *nic, *fastest = NULL;
+    int end = (int)(context->fleet_count * context->rails.count);
 
-    for (int port = rail; port < (int)context->port_count; port += (int)context->rails.count)
+    for (int port = rail; port < end; port += (int)context->rails.count)
         if ((nic = nic_of(context, port)))
             rm_values_add(&rates, nic->gbps);
     rm_values_sort(&rates);
@@ -38,7 +39,7 @@ static const struct rm_nic *fastest_nic(const struct rm_cluster_context *context
  */
 static void find_slower_links(struct rm_cluster_context *context)
 {
-    size_t rails = context->rails.count, hosts = context->hosts.count, slower_hosts = 0;
+    size_t rails = context->rails.count, hosts = context->fleet_count, slower_hosts = 0;
     const struct rm_nic **fastest = rm_alloc(rails, sizeof(*fastest)), *nic;
     struct {
         size_t slower, others;
@@ -47,7 +48,7 @@ static void find_slower_links(struct rm_cluster_context *context)
 
     for (size_t rail = 0; rail < rails; rail++)
         fastest[rail] = fastest_nic(context, (int)rail);
-    for (int port = 0; port < (int)context->port_count; port++) {
+    for (int port = 0; port < (int)(hosts * rails); port++) {
         if (!(nic = nic_of(context, port)))
             continue;
         ++*(nic->gbps < fastest[rm_rail_of(context, port)]->gbps
@@ -128,7 +129,7 @@ void rm_links_choose(struct rm_cluster_context *context, const char *machine)
     struct rm_findings *warnings = &context->diagnosis->warnings;
     double named_gbps = machine_gbps(machine);
 
-    context->slower_by_design = rm_alloc(context->hosts.count, sizeof(bool));
+    context->slower_by_design = rm_alloc(context->fleet_count, sizeof(bool));
     find_slower_links(context);
     basis->link_gbps = NAN;
     for (size_t i = 0; i < context->port_count; i++) {

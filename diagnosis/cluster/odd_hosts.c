@@ -71,7 +71,7 @@ static size_t distance_to_all(const struct rm_cluster_context *context,
 {
     struct rm_host_changes changes = { 0 };
 
-    for (size_t host = 0; host < context->hosts.count; host++)
+    for (size_t host = 0; host < context->fleet_count; host++)
         if (context->topologies[host] && context->topologies[host] != reference)
             rm_host_compare(reference, context->topologies[host], ASPECTS, &changes);
 
@@ -85,7 +85,7 @@ static size_t distance_to_all(const struct rm_cluster_context *context,
 static const struct rm_host *typical_host(const struct rm_cluster_context *context)
 {
     const struct rm_host *best = NULL;
-    size_t least = SIZE_MAX, hosts = context->hosts.count;
+    size_t least = SIZE_MAX, hosts = context->fleet_count;
 
     for (size_t i = 0; i < RM_MIN(hosts, REFERENCES_TRIED); i++) {
         const struct rm_host *host =
@@ -108,7 +108,7 @@ static const struct rm_host *fuller_host(const struct rm_cluster_context *contex
     const struct rm_host *fullest = typical;
     size_t fuller = 0;
 
-    for (size_t i = 0; i < context->hosts.count; i++) {
+    for (size_t i = 0; i < context->fleet_count; i++) {
         const struct rm_host *host = context->topologies[i];
 
         if (!host || host->gpu_count != typical->gpu_count ||
@@ -163,7 +163,9 @@ static bool is_tested(const struct rm_cluster_context *context, const struct rm_
 
     while (context->topologies[host] != machine)
         host++;
-    return rm_context_port(context, context->hosts.items[host], nic) >= 0;
+    return host < context->hosts.count
+               ? rm_context_port(context, context->hosts.items[host], nic) >= 0
+               : rm_names_find(&context->rails, nic) >= 0;
 }
 
 /* A rail that a host with as many GPUs has is never passed over, however many hosts lack it. */
@@ -227,7 +229,9 @@ static void report_change(struct rm_cluster_context *context, size_t host,
     } else if (id) {
         struct rm_finding *finding = rm_cluster_report(context, id, name, nic, "%s", sentence);
 
-        finding->evidence = RM_TEXT(context, "This holds for %zu of %zu hosts.", alike, all);
+        finding->evidence = RM_TEXT(
+            context, "This holds for %zu of %zu hosts%s.", alike, all,
+            context->fleet_count > context->hosts.count ? ", some as an earlier run saw them" : "");
         if (id == RM_ID_MISSING_NIC &&
             reference->nics[rm_host_find_nic(reference, change->subject)].physfn)
             finding->remedy = "Check the pod's requests, and the device plug-in.";
@@ -256,16 +260,16 @@ static const struct rm_host *better_of_two(const struct rm_cluster_context *cont
 static void compare_hardware(struct rm_cluster_context *context)
 {
     const struct rm_host *reference = context->machines.count > 1 ? typical_host(context) : NULL;
-    struct rm_host_changes *changes = rm_alloc(context->hosts.count, sizeof(*changes));
+    struct rm_host_changes *changes = rm_alloc(context->fleet_count, sizeof(*changes));
     struct traits traits = { 0 };
     size_t all = 0;
 
-    for (size_t host = 0; host < context->hosts.count; host++)
+    for (size_t host = 0; host < context->fleet_count; host++)
         all += context->topologies[host] != NULL;
     if (reference)
         reference =
             all == 2 ? better_of_two(context, reference) : fuller_host(context, reference, all);
-    for (size_t host = 0; reference && host < context->hosts.count; host++) {
+    for (size_t host = 0; reference && host < context->fleet_count; host++) {
         if (context->topologies[host] && context->topologies[host] != reference)
             rm_host_compare(reference, context->topologies[host], ASPECTS, &changes[host]);
         merge_firmware(&changes[host]);
@@ -275,8 +279,10 @@ static void compare_hardware(struct rm_cluster_context *context)
             trait(&traits, change->subject, change->what, change->after)->hosts++;
         }
     }
-    for (size_t host = 0; reference && host < context->hosts.count; host++) {
-        for (size_t i = 0; context->topologies[host] && i < changes[host].count; i++)
+    for (size_t host = 0; reference && host < context->fleet_count; host++) {
+        for (size_t i = 0;
+             host < context->hosts.count && context->topologies[host] && i < changes[host].count;
+             i++)
             report_change(context, host, reference, &changes[host].items[i], &traits, all);
         rm_host_changes_clear(&changes[host]);
     }
@@ -352,8 +358,8 @@ static void survey_check(struct survey *survey, const char *host, const json_t *
     enum rm_finding_id kind = rm_finding_id_named(id);
     bool of_gpu = rm_finding_kinds[kind].command; /* a fault, however many hosts share it */
     bool rare = is_rare(seen->hosts, survey->all);
-    int known = rm_names_find(&context->hosts, host);
-    bool on_other_nic = subject && !on_rail && context->topologies[known] &&
+    int known = host ? rm_names_find(&context->hosts, host) : -1;
+    bool on_other_nic = known >= 0 && subject && !on_rail && context->topologies[known] &&
                         rm_host_find_nic(context->topologies[known], subject) >= 0;
 
     if (!survey->all) {
@@ -377,13 +383,16 @@ static size_t survey_hosts(struct survey *survey)
 {
     static const char *const tables[] = { "versions", "settings" };
     const struct rm_run *run = survey->context->run;
+    const json_t *absent = survey->all ? NULL : json_object_get(survey->context->fleet, "hosts");
     size_t described = 0, i;
     const char *key;
     json_t *value;
 
-    for (size_t host = 0; host < run->host_count; host++) {
-        const char *name = run->hosts[host].name;
-        json_t *details = run->hosts[host].details;
+    for (size_t host = 0; host < run->host_count + json_array_size(absent); host++) {
+        const char *name = host < run->host_count ? run->hosts[host].name : NULL;
+        json_t *details =
+            name ? run->hosts[host].details
+                 : json_object_get(json_array_get(absent, host - run->host_count), "details");
 
         described += details != NULL;
         survey_value(survey, name, "kernel", json_object_get(details, "kernel"));

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/alloc.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "diagnosis/compare/loads.h"
 #include "diagnosis/copies.h"
@@ -12,9 +13,10 @@
 
 struct rm_retests {
     struct rm_fabric *fabric; /* the first run's; may be NULL */
-    const struct rm_verdicts *before;
+    const struct rm_run *runs[SIDES];
+    const struct rm_verdicts *before, *after;
     struct rm_verdicts
-        after; /* by the first run's marks, and by its fabric if the second has none */
+        own_after; /* by the first run's marks, and its fabric if the second has none */
     struct rm_names tests[SIDES]; /* the keys that note_sample makes */
     struct rm_copies copies[SIDES];
     struct rm_loads loads[SIDES];
@@ -25,12 +27,11 @@ struct rm_retests {
 #define KEY "%s\n%s\n%s"
 #define ROUTE "%s\n%s\n" KEY
 
-static const char *leaf_of(const struct rm_retests *retests, struct rm_port_name port)
+static const char *leaf_of(const struct rm_fabric *fabric, struct rm_port_name port)
 {
-    int leaf =
-        retests->fabric && port.host ? rm_fabric_leaf(retests->fabric, port.host, port.nic) : -1;
+    int leaf = fabric && port.host ? rm_fabric_leaf(fabric, port.host, port.nic) : -1;
 
-    return leaf < 0 ? NULL : retests->fabric->switches[leaf].name;
+    return leaf < 0 ? NULL : fabric->switches[leaf].name;
 }
 
 static void note(struct rm_names *tests, const char *what, const char *host, const char *nic)
@@ -68,7 +69,7 @@ static void note_sample(struct rm_retests *retests, int side, const struct rm_sa
 static void note_run(struct rm_retests *retests, int side, const struct rm_run *run)
 {
     const struct rm_diagnosis *diagnosis =
-        (side == BEFORE ? retests->before : &retests->after)->diagnosis;
+        (side == BEFORE ? retests->before : retests->after)->diagnosis;
     bool counted = true;
 
     for (size_t i = 0; i < run->sample_count; i++)
@@ -88,6 +89,13 @@ static void note_run(struct rm_retests *retests, int side, const struct rm_run *
 struct rm_retests *rm_retests_create(const struct rm_run *const runs[SIDES],
                                      const struct rm_verdicts *before)
 {
+    return rm_retests_between(runs, before, NULL);
+}
+
+struct rm_retests *rm_retests_between(const struct rm_run *const runs[SIDES],
+                                      const struct rm_verdicts *before,
+                                      const struct rm_verdicts *after)
+{
     struct rm_retests *retests = rm_alloc(1, sizeof(*retests));
     const json_t *fabric = rm_run_other(runs[BEFORE], "fabric");
     struct rm_criteria criteria = { .marks = rm_run_other(runs[BEFORE], "marks") };
@@ -95,9 +103,11 @@ struct rm_retests *rm_retests_create(const struct rm_run *const runs[SIDES],
     retests->fabric = fabric ? rm_fabric_from_json(fabric, NULL) : NULL;
     criteria.fabric = rm_run_other(runs[AFTER], "fabric") ? NULL : retests->fabric;
     retests->before = before;
-    retests->after = rm_verdicts_of(runs[AFTER], &criteria);
+    if (!after)
+        retests->own_after = rm_verdicts_of(runs[AFTER], &criteria);
+    retests->after = after ? after : &retests->own_after;
     for (int side = 0; side < SIDES; side++)
-        note_run(retests, side, runs[side]);
+        note_run(retests, side, retests->runs[side] = runs[side]);
     for (size_t i = 0; i < runs[BEFORE]->note_count; i++) {
         const struct rm_note *noted = &runs[BEFORE]->notes[i];
 
@@ -107,9 +117,9 @@ struct rm_retests *rm_retests_create(const struct rm_run *const runs[SIDES],
                  NULL);
         }
     }
-    for (size_t i = 0; i < retests->after.hosts.count; i++)
+    for (size_t i = 0; i < retests->after->hosts.count; i++)
         retests->has_reference |=
-            rm_names_find(&retests->before->bad, retests->after.hosts.items[i]) < 0;
+            rm_names_find(&retests->before->bad, retests->after->hosts.items[i]) < 0;
     return retests;
 }
 
@@ -124,7 +134,7 @@ void rm_retests_destroy(struct rm_retests *retests)
     }
     rm_names_clear(&retests->noting_probes);
     rm_names_clear(&retests->noted);
-    rm_verdicts_clear(&retests->after);
+    rm_verdicts_clear(&retests->own_after);
     rm_fabric_destroy(retests->fabric);
     free(retests);
 }
@@ -165,11 +175,32 @@ static bool is_loaded_again(const struct rm_retests *retests, const struct rm_fi
     return true;
 }
 
+static double busy_s(const struct rm_run *run, struct rm_port_name port)
+{
+    double sum_s = 0;
+
+    for (const struct rm_sample *s = run->samples; s && s < run->samples + run->sample_count; s++)
+        if (s->elapsed_s > 0 && rm_text_equal(s->host, port.host) &&
+            rm_text_equal(s->nic, port.nic) && rm_text_equal(s->probe, RM_PROBE_PAIRS) &&
+            !rm_text_equal(s->variant, RM_VARIANT_RETEST))
+            sum_s += s->elapsed_s;
+    return sum_s;
+}
+
+/* A fault that comes and goes may sit out a short test. */
+static bool is_as_long(const struct rm_retests *retests, const struct rm_finding *fault,
+                       struct rm_port_name port)
+{
+    return (fault->kind != RM_ID_FLAPPING_PORT && fault->kind != RM_ID_PORT_ERRORS &&
+            fault->kind != RM_ID_DATA_CORRUPT) ||
+           2 * busy_s(retests->runs[AFTER], port) >= busy_s(retests->runs[BEFORE], port);
+}
+
 /* A port must be healthy in every kind of test that the first run gave it. */
 static enum rm_retest retest_of_port(const struct rm_retests *retests,
                                      const struct rm_finding *fault, struct rm_port_name port)
 {
-    enum rm_health health = rm_verdicts_port(&retests->after, port).health;
+    enum rm_health health = rm_verdicts_port(retests->after, port).health;
 
     if (health >= RM_HEALTH_SLOW)
         return RM_RETEST_STILL_BAD;
@@ -178,7 +209,7 @@ static enum rm_retest retest_of_port(const struct rm_retests *retests,
                       is_repeated(retests, "to itself", port.host, port.nic) &&
                       is_repeated(retests, "in GPU memory", port.host, port.nic) &&
                       is_repeated(retests, "error counters", NULL, NULL) &&
-                      is_loaded_again(retests, fault, port));
+                      is_as_long(retests, fault, port) && is_loaded_again(retests, fault, port));
 }
 
 static enum rm_retest retest_of_pair(const struct rm_retests *retests,
@@ -193,12 +224,9 @@ static enum rm_retest retest_of_pair(const struct rm_retests *retests,
                                      rm_or_empty(suspects[1].nic)) >= 0);
 }
 
-/* A fault of the fabric is about its ports, apart from those of hosts with faults of their own. */
-static bool is_about(const struct rm_retests *retests, const struct rm_finding *fault,
-                     struct rm_port_name port)
+bool rm_fault_covers(const struct rm_finding *fault, struct rm_port_name port,
+                     const struct rm_fabric *fabric)
 {
-    const struct rm_verdicts *before = retests->before;
-
     if (fault->host)
         return rm_text_equal(fault->host, port.host) &&
                (!fault->nic || rm_text_equal(fault->nic, port.nic));
@@ -206,11 +234,18 @@ static bool is_about(const struct rm_retests *retests, const struct rm_finding *
         if (rm_text_equal(fault->suspects[i].host, port.host) &&
             (!fault->suspects[i].nic || rm_text_equal(fault->suspects[i].nic, port.nic)))
             return true;
-    if (fault->suspect_count || (fault->nic && !rm_text_equal(fault->nic, port.nic)) ||
-        (fault->subject && !rm_text_equal(fault->subject, leaf_of(retests, port))))
-        return false;
-    return rm_names_find(&before->bad, port.host) < 0 &&
-           (has(&retests->tests[BEFORE], RM_PROBE_PAIRS, port.host, NULL) || fault->nic);
+    return !fault->suspect_count && (!fault->nic || rm_text_equal(fault->nic, port.nic)) &&
+           (!fault->subject || rm_text_equal(fault->subject, leaf_of(fabric, port)));
+}
+
+/* A fault of the fabric is about its ports, apart from those of hosts with faults of their own. */
+static bool is_about(const struct rm_retests *retests, const struct rm_finding *fault,
+                     struct rm_port_name port)
+{
+    return rm_fault_covers(fault, port, retests->fabric) &&
+           (fault->host || fault->suspect_count ||
+            (rm_names_find(&retests->before->bad, port.host) < 0 &&
+             (has(&retests->tests[BEFORE], RM_PROBE_PAIRS, port.host, NULL) || fault->nic)));
 }
 
 static enum rm_retest retest_of_ports(const struct rm_retests *retests,
@@ -275,6 +310,26 @@ static enum rm_retest retest_of_notes(const struct rm_retests *retests,
     return retest;
 }
 
+/* A check that failed must have been made again. A run stores only those that did not pass. */
+static enum rm_retest retest_of_checks(const struct rm_retests *retests,
+                                       const struct rm_finding *fault)
+{
+    const struct rm_run_host *hosts[] = { rm_run_host(retests->runs[BEFORE], fault->host),
+                                          rm_run_host(retests->runs[AFTER], fault->host) };
+    const json_t *again = hosts[AFTER] ? json_object_get(hosts[AFTER]->details, "doctor") : NULL;
+    const json_t *check, *other;
+    bool made = again;
+    size_t i, j;
+
+    json_array_foreach (hosts[BEFORE] ? json_object_get(hosts[BEFORE]->details, "doctor") : NULL, i,
+                        check)
+        json_array_foreach (again, j, other)
+            made &= !rm_text_equal(rm_json_get_string(check, "status"), "fail") ||
+                    !json_equal(json_object_get(check, "id"), json_object_get(other, "id")) ||
+                    rm_text_equal(rm_json_get_string(other, "status"), "warn");
+    return worse(retest_of_ports(retests, fault), healthy_if(made));
+}
+
 static enum rm_retest retest_of_subject(const struct rm_retests *retests,
                                         const struct rm_finding *fault)
 {
@@ -292,9 +347,15 @@ static enum rm_retest retest_of_subject(const struct rm_retests *retests,
         if (fault->host && has(&retests->noted, RM_PROBE_PEER, fault->id, NULL))
             return retest_of_probe(retests, RM_PROBE_PEER, fault->host);
         return retest_of_probe(retests, RM_PROBE_BANDWIDTH, fault->host);
+    case RM_ID_ODD_DOCTOR:
+    case RM_ID_GPU_LOST:
+    case RM_ID_NVLINK:
+    case RM_ID_GPU_ECC:
+    case RM_ID_GPU_THROTTLE:
+        return retest_of_checks(retests, fault);
     case RM_ID_SILENT_HOST:
         return worse(retest_of_ports(retests, fault),
-                     healthy_if(rm_names_find(&retests->after.hosts, fault->host) >= 0));
+                     healthy_if(rm_names_find(&retests->after->hosts, fault->host) >= 0));
     default:
         return retest_of_ports(retests, fault);
     }
@@ -302,7 +363,7 @@ static enum rm_retest retest_of_subject(const struct rm_retests *retests,
 
 enum rm_retest rm_retest_of(const struct rm_retests *retests, const struct rm_finding *fault)
 {
-    if (rm_verdicts_have(&retests->after, fault))
+    if (rm_verdicts_have(retests->after, fault))
         return RM_RETEST_STILL_BAD;
 
     /* A host cannot differ from others unless some are there. */

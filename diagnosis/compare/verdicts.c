@@ -27,6 +27,16 @@ static char *key_of(const struct rm_finding *finding)
                      rm_or_empty(names[0]), rm_or_empty(names[1]));
 }
 
+bool rm_findings_are_alike(const struct rm_finding *one, const struct rm_finding *other)
+{
+    char *keys[] = { key_of(one), key_of(other) };
+    bool alike = rm_text_equal(keys[0], keys[1]);
+
+    free(keys[0]);
+    free(keys[1]);
+    return alike;
+}
+
 static struct rm_names index_of(const char *const *names, size_t count)
 {
     struct rm_names index = { 0 };

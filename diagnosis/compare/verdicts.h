@@ -15,7 +15,10 @@ void rm_verdicts_clear(struct rm_verdicts *verdicts);
 /* Whether the finding is about the route between its two suspects. */
 bool rm_is_fault_of_a_pair(const struct rm_finding *finding);
 
-/* Whether it has a finding with the same id, about the same thing. */
+/* Whether two findings have the same id, and are about the same thing. */
+bool rm_findings_are_alike(const struct rm_finding *one, const struct rm_finding *other);
+
+/* Whether it has a finding that is alike. */
 bool rm_verdicts_have(const struct rm_verdicts *verdicts, const struct rm_finding *finding);
 
 /* Absent, with no rate, if the run has no such port. */

@@ -47,6 +47,10 @@ struct rm_testbed *rm_simulator_create(const struct rm_simulation *simulation,
 struct rm_testbed *rm_simulator_clone(const struct rm_testbed *model,
                                       const struct rm_fabric *fabric);
 
+/* Takes all other hosts out of it, before its first use. Fails if it lacks one of these. */
+bool rm_simulator_keep(struct rm_testbed *testbed, const struct rm_names *hosts,
+                       struct rm_error *err);
+
 /* The fabric that it runs on, given or generated. Borrowed. */
 const struct rm_fabric *rm_simulator_fabric(const struct rm_testbed *testbed);
 

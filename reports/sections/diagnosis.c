@@ -1,7 +1,15 @@
 /* A cluster's first screen, the evidence below it, and findings of any kind. */
+#include <time.h>
+
 #include "reports/sections/sections.h"
 
-enum { MOST_LEADING_WARNINGS = 3, MOST_OF_A_KIND = 5, MOST_SUSPECTS = 32 };
+enum {
+    MOST_LEADING_WARNINGS = 3,
+    MOST_OF_A_KIND = 5,
+    MOST_SUSPECTS = 32,
+    MOST_CARDS = 8,
+    DAY_S = 86400
+};
 
 static void add_verdict(struct rm_document *doc, const struct rm_diagnosis *diagnosis)
 {
@@ -73,6 +81,55 @@ static void add_leading_warnings(struct rm_document *doc, const struct rm_diagno
     rm_names_clear(&ids);
 }
 
+const char *rm_on_runs(struct rm_document *doc, const char *command, const char *before_each,
+                       const struct rm_diagnosis *diagnosis)
+{
+    for (size_t i = 0; i < diagnosis->run_count; i++)
+        command = rm_say(
+            doc, "%s%s%s", command, before_each,
+            rm_shell_word(doc, diagnosis->runs[i].folder ? diagnosis->runs[i].folder : "RUN"));
+    return command;
+}
+
+/* "2026-01-31 09:00 UTC, 12 days ago", or NULL. A page is read later, so it has no such age. */
+static const char *dated(struct rm_document *doc, const struct rm_source_run *run, double now_s)
+{
+    double days = floor((now_s - run->started_s) / DAY_S);
+    const char *age = days >= 1 ? rm_say(doc, "%s %s", rm_counted(doc, (size_t)days, "day"),
+                                         doc->brief ? "ago" : "before the latest")
+                                : NULL;
+
+    return run->started
+               ? rm_join(doc, ", ", rm_say(doc, "%.10s %.5s UTC", run->started, run->started + 11),
+                         age)
+               : NULL;
+}
+
+static void add_history(struct rm_document *doc, const struct rm_diagnosis *diagnosis)
+{
+    const struct rm_source_run *runs = diagnosis->runs;
+    double now_s = doc->brief ? (double)time(NULL) : runs[diagnosis->run_count - 1].started_s;
+    const char *cards = NULL;
+
+    if (diagnosis->repaired.count)
+        RM_DOC(doc, FIELD, "Repaired:",
+               .code = rm_folded(doc, diagnosis->repaired.names, diagnosis->repaired.count));
+    for (size_t i = 0; i < RM_MIN(diagnosis->new_card_count, MOST_CARDS); i++)
+        cards =
+            rm_join(doc, ", ", cards,
+                    rm_join(doc, ":", diagnosis->new_cards[i].host, diagnosis->new_cards[i].nic));
+    if (diagnosis->new_card_count > MOST_CARDS)
+        cards = rm_say(doc, "%s and %zu more", cards, diagnosis->new_card_count - MOST_CARDS);
+    RM_DOC(doc, FIELD, "New cards:", .text = cards);
+    if (diagnosis->run_count == 1 && now_s - runs->started_s >= DAY_S)
+        RM_DOC(doc, FIELD, "Run of:", .text = dated(doc, runs, now_s));
+    for (size_t i = 0; diagnosis->run_count > 1 && i < diagnosis->run_count; i++)
+        if (runs[i].ports)
+            RM_DOC(doc, FIELD, rm_say(doc, "Run %zu:", i + 1),
+                   .text = rm_join(doc, "; ", runs[i].folder, dated(doc, &runs[i], now_s),
+                                   rm_counted(doc, runs[i].ports, "port")));
+}
+
 void rm_add_first_screen(struct rm_document *doc, const struct rm_diagnosis *diagnosis)
 {
     const struct rm_findings *findings = &diagnosis->findings;
@@ -87,6 +144,8 @@ void rm_add_first_screen(struct rm_document *doc, const struct rm_diagnosis *dia
         omitted = rm_join(doc, ", ", omitted, diagnosis->not_tested[i].text);
     if (omitted)
         RM_DOC(doc, TEXT, "Not tested:", .text = rm_say(doc, "%s.", omitted));
+    if (diagnosis->run_count)
+        add_history(doc, diagnosis);
     if (!doc->brief)
         add_leading_warnings(doc, diagnosis, NULL);
 }

@@ -109,7 +109,6 @@ void rm_section_next_steps(struct rm_report *report)
 {
     const struct rm_diagnosis *diagnosis = report->diagnosis;
     const struct rm_curve *curve = rm_main_curve(report->model);
-    const char *folder = report->run->folder ? report->run->folder : "RUN";
     struct rm_document *doc = report->doc;
 
     rm_doc_section(doc, "What to do next");
@@ -120,6 +119,10 @@ void rm_section_next_steps(struct rm_report *report)
     else if (diagnosis->verdict != RM_CLUSTER_PASS)
         rm_doc_item(doc, "Test the ports:",
                     "on two or more hosts, `mpirun campaign/run.sh` gives a verdict on each.");
+    if (diagnosis->bad.count + diagnosis->unproven.count > 0 && report->run->host_count &&
+        diagnosis->origin != RM_ORIGIN_IMPORTED)
+        RM_DOC(doc, ITEM, "After the repairs, find the hosts for a retest:",
+               .code = rm_on_runs(doc, "campaign/run.sh --dry-run", " --retest ", diagnosis));
     if (diagnosis->software)
         rm_doc_item(doc, "Measure real NICs:",
                     "run the campaign on the cluster, to get rates and a knee for planning jobs.");
@@ -127,8 +130,9 @@ void rm_section_next_steps(struct rm_report *report)
         RM_DOC(doc, ITEM, "Size the job:", .text = report->plan->budget->largest.text);
     if (diagnosis->good.count > 0 && !diagnosis->software)
         RM_DOC(doc, ITEM, "Plan it:",
-               .code = rm_say(doc, "railmap plan --run %s --nodes %zu%s",
-                              rm_shell_word(doc, folder), diagnosis->good.count,
+               .code = rm_say(doc, "%s --nodes %zu%s",
+                              rm_on_runs(doc, "railmap plan", " --run ", diagnosis),
+                              diagnosis->good.count,
                               rm_run_usual_topology(report->run) ? "" : " --topo MACHINE"));
 }
 
@@ -139,6 +143,11 @@ void rm_section_summary(struct rm_report *report)
 
     add_head(report);
     rm_add_first_screen(doc, report->diagnosis);
+    if (report->diagnosis->run_count > 1)
+        rm_doc_aside(
+            doc,
+            "The verdict and the ports' health are of all runs. The other measurements are of %s.",
+            report->run->folder);
     add_tiles(report);
     if (duration && report->run->origin == RM_ORIGIN_SIMULATED)
         RM_DOC(doc, ASIDE, .text = duration->finding.message);

@@ -16,7 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (rm_input_from_bytes(&input, "fuzz", (const char *)data, size, &err))
         run = rm_run_parse(&input, &err);
     if (run) {
-        struct rm_analysis *analysis = rm_analyze(run, NULL);
+        struct rm_analysis *analysis = rm_analyze(RM_ONE_RUN(run), NULL);
 
         free(rm_report_run_page(analysis));
         rm_analysis_destroy(analysis);

@@ -65,17 +65,21 @@ struct rm_host *rm_sim_own(struct rm_sim_cluster *cluster, struct rm_host *machi
     return *RM_APPEND(cluster->machines, cluster->machine_count) = machine;
 }
 
+static void release_host(struct rm_sim_cluster *cluster, size_t i)
+{
+    free(cluster->testbed.hosts[i].ports);
+    json_decref(cluster->testbed.hosts[i].details);
+    free(cluster->hosts[i].ports);
+    free(cluster->hosts[i].gpu_pairs);
+    free(cluster->hosts[i].kept);
+}
+
 void rm_sim_destroy(struct rm_testbed *testbed)
 {
     struct rm_sim_cluster *cluster = (struct rm_sim_cluster *)testbed;
 
-    for (size_t i = 0; i < testbed->host_count; i++) {
-        free(testbed->hosts[i].ports);
-        json_decref(testbed->hosts[i].details);
-        free(cluster->hosts[i].ports);
-        free(cluster->hosts[i].gpu_pairs);
-        free(cluster->hosts[i].kept);
-    }
+    for (size_t i = 0; i < testbed->host_count; i++)
+        release_host(cluster, i);
     for (size_t i = 0; i < cluster->machine_count; i++)
         rm_host_destroy(cluster->machines[i]);
     for (size_t i = 0; i < cluster->leaf_count; i++)
@@ -393,6 +397,27 @@ struct rm_testbed *rm_simulator_clone(const struct rm_testbed *model,
              nic++)
             cluster->hosts[i].ports[nic].rail = 0;
     return &cluster->testbed;
+}
+
+bool rm_simulator_keep(struct rm_testbed *testbed, const struct rm_names *hosts,
+                       struct rm_error *err)
+{
+    struct rm_sim_cluster *cluster = (struct rm_sim_cluster *)testbed;
+    size_t kept = 0;
+
+    for (size_t i = 0; i < testbed->host_count; i++) {
+        if (rm_names_find(hosts, testbed->hosts[i].name) < 0) {
+            release_host(cluster, i);
+            continue;
+        }
+        testbed->hosts[kept] = testbed->hosts[i];
+        cluster->hosts[kept++] = cluster->hosts[i];
+    }
+    testbed->host_count = kept;
+    cluster->clock_s = launch_s + launch_per_host_s * (double)kept;
+    return kept == hosts->count ||
+           rm_reject(err, "the simulated cluster lacks %zu of the hosts to test: leave --nodes out",
+                     hosts->count - kept);
 }
 
 const struct rm_fabric *rm_simulator_fabric(const struct rm_testbed *testbed)

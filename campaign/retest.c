@@ -1,0 +1,145 @@
+#include "campaign/retest.h"
+
+#include <stdlib.h>
+
+#include "base/hostlist.h"
+#include "base/json.h"
+#include "base/printable.h"
+#include "base/text.h"
+#include "campaign/hosts.h"
+#include "campaign/progress.h"
+#include "campaign/resume.h"
+#include "diagnosis/join.h"
+#include "topologies/snapshot.h"
+
+/* The planted faults are a rehearsal's to give again, and the sweeps say nothing of one host. */
+static bool inherit_settings(struct rm_campaign *campaign, bool all_pairs, struct rm_error *err)
+{
+    const struct rm_runs *earlier = &campaign->earlier;
+    json_t *settings = campaign->inherited = json_object();
+    bool copies = false;
+
+    json_object_update(settings, json_object_get(earlier->items[0]->header, "settings"));
+    for (size_t i = 0; i < earlier->count; i++)
+        for (size_t note = 0; note < earlier->items[i]->note_count; note++)
+            copies |= rm_text_equal(earlier->items[i]->notes[note].probe, RM_PROBE_PEER);
+    json_object_del(settings, "fault");
+    json_object_set_new(settings, "probes",
+                        json_string(copies ? RM_PROBE_PAIRS "," RM_PROBE_PEER : RM_PROBE_PAIRS));
+    if (all_pairs)
+        json_object_set_new(settings, "all-pairs", json_true());
+    if (!campaign->marks)
+        campaign->marks = json_incref(rm_run_other(earlier->items[0], "marks"));
+    return rm_resume_adopt(campaign, settings, NULL, err);
+}
+
+static bool inherit_fabric(struct rm_campaign *campaign, struct rm_error *err)
+{
+    const json_t *record = rm_runs_other(&campaign->earlier, "fabric");
+
+    return campaign->own_fabric || !record ||
+           (campaign->fabric = campaign->own_fabric = rm_fabric_from_json(record, err));
+}
+
+static char *folded(const struct rm_names *hosts)
+{
+    return rm_hostlist_fold((const char *const *)hosts->items, hosts->count);
+}
+
+static void announce(const struct rm_retest_plan *plan, enum rm_origin origin)
+{
+    char *hosts = folded(&plan->hosts), *missing = folded(&plan->missing);
+    const char *label = rm_progress_label(origin);
+
+    rm_print_line(stdout, "%sThe retest takes %zu host%s in question, and %zu known to be good.",
+                  label, plan->hosts.count - plan->partners,
+                  rm_plural(plan->hosts.count - plan->partners), plan->partners);
+    rm_print_line(stdout, "%sHosts to allocate: %s", label, hosts);
+    if (plan->missing.count)
+        rm_print_line(stdout, "%sNot in this launch, and so left as they were: %s", label, missing);
+    fflush(stdout);
+    free(hosts);
+    free(missing);
+}
+
+static bool choose_hosts(struct rm_campaign *campaign, const struct rm_diagnosis *diagnosis,
+                         struct rm_error *err)
+{
+    const struct rm_names *launched = rm_control_hosts(campaign->command->control);
+    bool simulated = diagnosis->origin == RM_ORIGIN_SIMULATED;
+    bool elsewhere = !simulated && launched->count == 1 && diagnosis->host_count > 1;
+    struct rm_retest_plan plan =
+        rm_retest_plan_of(diagnosis, campaign->fabric, simulated || elsewhere ? NULL : launched);
+    char *missing = folded(&plan.missing);
+
+    if (plan.hosts.count)
+        announce(&plan, diagnosis->origin);
+    if (!plan.hosts.count && plan.missing.count)
+        rm_reject(err, "this launch has none of the hosts to retest: %.400s", missing);
+    else if (!plan.hosts.count && diagnosis->findings.count)
+        rm_reject(err,
+                  "no host is bad or unproven, and a retest of a few would not settle this: %s "
+                  "Use --resume, or run the whole campaign again",
+                  diagnosis->findings.items[0].message);
+    else if (!plan.hosts.count)
+        rm_reject(err, "every host has passed, so there is nothing to retest");
+    else if (elsewhere && !campaign->options->dry_run)
+        rm_reject(err, "start the retest on those hosts, with mpirun or srun");
+    else if (!plan.partners && diagnosis->good.count)
+        rm_reject(err, "this launch has no host that is known to be good: add one, such as %s",
+                  diagnosis->good.names[0]);
+    for (size_t i = 0; !elsewhere && i < plan.hosts.count; i++)
+        rm_names_add(&campaign->host_names, plan.hosts.items[i]);
+    campaign->fleet = rm_fleet_record(&campaign->earlier, &plan.hosts, &diagnosis->basis);
+
+    bool chosen = !err->status && inherit_settings(campaign, plan.all_pairs, err);
+
+    free(missing);
+    rm_retest_plan_clear(&plan);
+    return chosen;
+}
+
+bool rm_retest_open(struct rm_campaign *campaign, struct rm_error *err)
+{
+    const struct rm_names *launched = rm_control_hosts(campaign->command->control);
+    const struct rm_catalog_entry *alone = campaign->command->alone;
+    struct rm_runs *earlier = &campaign->earlier;
+
+    if (campaign->options->resume)
+        return rm_reject(err, "--resume goes on with a retest by itself: leave --retest out");
+    if (alone && !alone->finds_faults)
+        return rm_reject(err, "--retest is for the campaign, and for pairs");
+    for (size_t i = 0; i < launched->count; i++)
+        rm_names_add(&earlier->hosts, launched->items[i]);
+    if (!rm_runs_load(earlier, &campaign->options->retest, rm_run_load, err))
+        return false;
+    if (earlier->items[0]->origin != RM_ORIGIN_SIMULATED &&
+        (earlier->items[0]->origin != RM_ORIGIN_MEASURED || campaign->options->simulation.machine))
+        return rm_reject(err, "--retest: %s is %s, and could not be joined to this run",
+                         campaign->options->retest.items[0],
+                         rm_origin_names[earlier->items[0]->origin]);
+
+    struct rm_diagnosis *diagnosis = rm_diagnose_runs(earlier, NULL);
+    bool opened = inherit_fabric(campaign, err) && choose_hosts(campaign, diagnosis, err);
+
+    rm_diagnosis_destroy(diagnosis);
+    return opened;
+}
+
+bool rm_retest_check(const struct rm_campaign *campaign, struct rm_error *err)
+{
+    const struct rm_testbed_host *host = rm_hosts_first_with_nic(campaign->testbed);
+    json_t *settings = rm_resume_settings(campaign);
+    json_t *snapshot = host ? rm_host_to_anonymous_json(host->topology) : NULL;
+    struct rm_run *run = rm_run_create(NULL, campaign->testbed->origin, settings, NULL);
+
+    if (host)
+        rm_run_add_host(run, host->name, snapshot, NULL, NULL);
+
+    bool joins = rm_runs_check(campaign->earlier.items[0], run, err);
+
+    rm_run_destroy(run);
+    json_decref(snapshot);
+    json_decref(settings);
+    return joins;
+}

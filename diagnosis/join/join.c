@@ -1,0 +1,255 @@
+/* Diagnoses each run by the cluster's baseline, and gives their joint verdict. */
+#include "diagnosis/join.h"
+
+#include <stdlib.h>
+
+#include "base/alloc.h"
+#include "base/buffer.h"
+#include "base/hostlist.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "diagnosis/join/join_internal.h"
+#include "topologies/fabric.h"
+
+/* The first run's marks hold for all, and a run with no fabric takes that of an earlier one. */
+static void diagnose_parts(struct rm_join *join, const struct rm_runs *runs,
+                           struct rm_criteria criteria, struct rm_fabric **fabric)
+{
+    json_t *marks = json_object();
+    const struct rm_diagnosis *widest = NULL;
+    const struct rm_fabric *given = criteria.fabric;
+
+    json_object_update(marks, rm_run_other(runs->items[0], "marks"));
+    json_object_update(marks, (json_t *)criteria.marks);
+    criteria.marks = marks;
+    for (size_t i = 0; i < join->count; i++) {
+        struct rm_join_part *part = &join->parts[i];
+        const json_t *recorded = given ? NULL : rm_run_other(part->run, "fabric");
+        json_t *fleet = widest ? rm_fleet_record(&(struct rm_runs){ runs->items, i },
+                                                 &part->run->host_names, &widest->basis)
+                               : NULL;
+
+        if (recorded) {
+            rm_fabric_destroy(*fabric);
+            *fabric = rm_fabric_from_json(recorded, NULL);
+        }
+        criteria.fabric = join->fabric = given ? given : *fabric;
+        criteria.fleet = fleet;
+        part->verdicts = rm_verdicts_of(part->run, &criteria);
+        if (!widest || part->verdicts.diagnosis->port_count >= widest->port_count)
+            widest = part->verdicts.diagnosis;
+        json_decref(fleet);
+    }
+    join->joint->basis = widest->basis;
+    join->joint->basis.text = rm_names_keep(&join->joint->strings, widest->basis.text);
+    join->joint->basis.machine = rm_names_keep(&join->joint->strings, widest->basis.machine);
+    json_decref(marks);
+}
+
+/* Hosts that were tested only against each other may be cabled to each other alone. */
+static void check_reach(struct rm_join_part *part, struct rm_names *proven)
+{
+    struct rm_diagnosis *own = part->verdicts.diagnosis;
+    bool joined = false, leaves_some_out = false;
+
+    for (size_t i = 0; i < proven->count; i++)
+        leaves_some_out |= rm_names_find(&part->verdicts.hosts, proven->items[i]) < 0;
+    for (size_t i = 0; i < own->good.count; i++)
+        joined |= rm_names_find(proven, own->good.names[i]) >= 0;
+    if (!own->good.count || (own->test_count && (joined || !leaves_some_out)) || !proven->count) {
+        for (size_t i = 0; i < own->good.count; i++)
+            rm_names_add(proven, own->good.names[i]);
+        return;
+    }
+
+    char *hosts = rm_hostlist_fold(own->good.names, own->good.count);
+
+    rm_findings_addf(&own->findings, rm_finding_of(RM_ID_UNPROVEN_ROUTES),
+                     "No transfer joins %s to a host that an earlier run found good.", hosts)
+        ->remedy = "Test them with --retest, beside good hosts.";
+    for (size_t i = 0; i < own->host_count * own->rail_count; i++)
+        if (own->ports[i].health == RM_HEALTH_GOOD)
+            own->ports[i].health = RM_HEALTH_SUSPECT;
+    free(hosts);
+}
+
+static const struct rm_omission *omission_of(const struct rm_diagnosis *diagnosis, const char *id)
+{
+    for (size_t i = 0; i < diagnosis->not_tested_count; i++)
+        if (rm_text_equal(diagnosis->not_tested[i].id, id))
+            return &diagnosis->not_tested[i];
+    return NULL;
+}
+
+/* Another run makes up for an omission if it has the same hosts, or if any hosts will do. */
+static bool is_made_up_for(const struct rm_join *join, size_t run, const char *id)
+{
+    const struct rm_names *hosts = &join->parts[run].verdicts.hosts;
+    bool any_hosts = rm_text_equal(id, "collectives") || rm_text_equal(id, "connection-curve");
+
+    for (size_t other = 0; other < join->count; other++) {
+        const struct rm_verdicts *verdicts = &join->parts[other].verdicts;
+        bool covers =
+            !omission_of(verdicts->diagnosis, id) && !rm_text_equal(id, "skipped") &&
+            (verdicts->diagnosis->test_count || any_hosts || rm_text_equal(id, "gpu-links"));
+
+        for (size_t i = 0; covers && !any_hosts && i < hosts->count; i++)
+            covers = rm_names_find(&verdicts->hosts, hosts->items[i]) >= 0;
+        if (covers)
+            return true;
+    }
+    return false;
+}
+
+/* An earlier run's remarks stay while some port's health rests on it. */
+static void take_remarks(struct rm_join *join, size_t run)
+{
+    struct rm_diagnosis *joint = join->joint;
+    const struct rm_diagnosis *own = join->parts[run].verdicts.diagnosis;
+
+    joint->test_count += own->test_count;
+    joint->software |= own->software;
+    if (!joint->runs[run].ports && own->port_count && run + 1 < join->count)
+        return;
+    for (size_t i = 0; i < own->warnings.count; i++) {
+        struct rm_finding warning = own->warnings.items[i];
+
+        if (run + 1 < join->count)
+            warning.message = RM_JOIN_TEXT(join, "In run %zu: %s", run + 1, warning.message);
+        rm_findings_add_once(&joint->warnings, &warning);
+    }
+    for (size_t i = 0; i < own->not_tested_count; i++) {
+        const struct rm_omission *omission = &own->not_tested[i];
+
+        if (!omission_of(joint, omission->id) && !is_made_up_for(join, run, omission->id) &&
+            !(run && rm_text_equal(omission->id, "other-hosts")))
+            *RM_APPEND(joint->not_tested, joint->not_tested_count) =
+                (struct rm_omission){ omission->id, RM_JOIN_TEXT(join, "%s", omission->text) };
+    }
+    for (size_t i = 0; i < own->skipped_count; i++) {
+        int known = (int)joint->strings.count;
+
+        if (rm_names_add(&joint->strings, own->skipped[i].message) == known)
+            *RM_APPEND(joint->skipped, joint->skipped_count) =
+                (struct rm_skip){ RM_JOIN_TEXT(join, "%s", own->skipped[i].probe),
+                                  RM_JOIN_TEXT(join, "%s", own->skipped[i].message) };
+    }
+}
+
+static void count_ports(struct rm_diagnosis *joint)
+{
+    for (size_t i = 0; i < joint->host_count * joint->rail_count; i++) {
+        const struct rm_port_health *port = &joint->ports[i];
+
+        joint->port_count += port->health != RM_HEALTH_ABSENT;
+        joint->runs[port->run].ports += port->health != RM_HEALTH_ABSENT;
+        if (port->health == RM_HEALTH_UNTESTED)
+            *RM_APPEND(joint->untested, joint->untested_count) =
+                (struct rm_port_name){ joint->hosts[i / joint->rail_count], port->nic };
+    }
+}
+
+/* Whether a run before the last had the host as bad, or else as unproven. */
+static bool was(const struct rm_join *join, const char *host, bool bad)
+{
+    for (size_t run = 0; run + 1 < join->count; run++) {
+        const struct rm_verdicts *verdicts = &join->parts[run].verdicts;
+
+        if (rm_names_find(bad ? &verdicts->bad : &verdicts->unproven, host) >= 0)
+            return true;
+    }
+    return false;
+}
+
+static void add_count(struct rm_buffer *text, size_t count, const char *what)
+{
+    if (count)
+        rm_buffer_printf(text, "%s %s, ", rm_show_count((int64_t)count).text, what);
+}
+
+static void conclude(struct rm_join *join)
+{
+    struct rm_diagnosis *joint = join->joint;
+    struct rm_buffer text = { 0 };
+    size_t cleared = 0, still_bad = 0, shared = 0;
+
+    if (joint->unproven.count && !joint->findings.count) {
+        char *hosts = rm_hostlist_fold(joint->unproven.names, joint->unproven.count);
+
+        rm_findings_addf(&joint->findings, rm_finding_of(RM_ID_UNTESTED_PORTS),
+                         "No run proves every port of %s as it is now.", hosts)
+            ->run = join->count - 1;
+        free(hosts);
+    }
+    for (size_t i = 0; i < joint->good.count; i++) {
+        if (was(join, joint->good.names[i], true))
+            *RM_APPEND(joint->repaired.names, joint->repaired.count) = joint->good.names[i];
+        else
+            cleared += was(join, joint->good.names[i], false);
+    }
+    for (size_t i = 0; i < joint->bad.count; i++)
+        still_bad += was(join, joint->bad.names[i], true);
+    for (size_t i = 0; i < joint->findings.count; i++)
+        shared += rm_is_cluster_fault(&joint->findings.items[i]);
+    rm_buffer_printf(&text, "%s repaired, ", rm_show_count((int64_t)joint->repaired.count).text);
+    add_count(&text, cleared, "cleared of doubt");
+    add_count(&text, still_bad, "still bad");
+    add_count(&text, joint->bad.count - still_bad, "newly bad");
+    add_count(&text, joint->unproven.count, "unproven");
+    joint->verdict = rm_verdict_of(&joint->findings);
+    joint->headline = RM_JOIN_TEXT(
+        join, "%s%s of %s good.%s", text.text, rm_show_count((int64_t)joint->good.count).text,
+        rm_show_count((int64_t)joint->host_count).text,
+        shared                                    ? " A fault that blames no one host remains."
+        : joint->verdict == RM_CLUSTER_INCOMPLETE ? " Not everything was tested."
+                                                  : "");
+    rm_buffer_clear(&text);
+}
+
+struct rm_diagnosis *rm_diagnose_runs(const struct rm_runs *runs,
+                                      const struct rm_criteria *criteria)
+{
+    if (runs->count == 1)
+        return rm_diagnose(runs->items[0], criteria);
+
+    struct rm_join join = { rm_alloc(runs->count, sizeof(*join.parts)), runs->count,
+                            rm_alloc(1, sizeof(*join.joint)) };
+    struct rm_renamed_run *views = rm_alloc(runs->count * runs->count, sizeof(*views));
+    struct rm_fabric *fabric = NULL;
+    struct rm_names proven = { 0 };
+    size_t view_count = 0;
+
+    join.joint->origin = runs->items[0]->origin;
+    for (size_t i = 0; i < runs->count; i++) {
+        join.parts[i].run = runs->items[i];
+        rm_diagnosis_add_run(join.joint, runs->items[i]);
+        for (size_t later = i + 1; later < runs->count; later++) {
+            views[view_count] = rm_rename_ports(join.parts[i].run, runs->items[later]);
+            if (views[view_count].differs)
+                join.parts[i].run = &views[view_count++].run;
+            else
+                rm_renamed_run_clear(&views[view_count]);
+        }
+    }
+    diagnose_parts(&join, runs, criteria ? *criteria : (struct rm_criteria){ 0 }, &fabric);
+    for (size_t i = 0; i < join.count; i++)
+        check_reach(&join.parts[i], &proven);
+    rm_join_ports(&join);
+    rm_join_findings(&join);
+    rm_diagnosis_sort(join.joint);
+    rm_diagnosis_list_hosts(join.joint, &join.hosts);
+    count_ports(join.joint);
+    conclude(&join);
+    for (size_t i = join.count; i-- > 0;)
+        take_remarks(&join, i);
+    for (size_t i = 0; i < join.count; i++)
+        rm_verdicts_clear(&join.parts[i].verdicts);
+    while (view_count)
+        rm_renamed_run_clear(&views[--view_count]);
+    free(views);
+    free(join.parts);
+    rm_names_clear(&join.hosts);
+    rm_names_clear(&proven);
+    rm_fabric_destroy(fabric);
+    return join.joint;
+}
