@@ -161,14 +161,18 @@ static enum rm_retest worse(enum rm_retest one, enum rm_retest other)
     return RM_MAX(one, other);
 }
 
-/* A fault that names no port is a switch's, and a leaf's does not depend on its pod's links. */
+bool rm_fault_needs_load(const struct rm_finding *fault)
+{
+    return !fault->host && (!fault->suspect_count || fault->kind == RM_ID_UNEVEN_RAIL);
+}
+
+/* A leaf's fault does not depend on its pod's links. */
 static bool is_loaded_again(const struct rm_retests *retests, const struct rm_finding *fault,
                             struct rm_port_name port)
 {
     enum rm_load_tier top = fault->subject ? RM_LOAD_LEAF : RM_LOAD_POD;
 
-    for (enum rm_load_tier tier = RM_LOAD_LEAF;
-         !fault->host && !fault->suspect_count && tier <= top; tier++)
+    for (enum rm_load_tier tier = RM_LOAD_LEAF; rm_fault_needs_load(fault) && tier <= top; tier++)
         if (rm_loads_peak(&retests->loads[AFTER], port, tier) <
             rm_loads_peak(&retests->loads[BEFORE], port, tier))
             return false;

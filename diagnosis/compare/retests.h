@@ -22,6 +22,9 @@ struct rm_retests *rm_retests_between(const struct rm_run *const runs[SIDES],
                                       const struct rm_verdicts *before,
                                       const struct rm_verdicts *after);
 
+/* Whether it is a fault of switches, which may show only under a full load. */
+bool rm_fault_needs_load(const struct rm_finding *fault);
+
 /* Whether the port is one that the fault names, or is behind its switch. The fabric may be NULL. */
 bool rm_fault_covers(const struct rm_finding *fault, struct rm_port_name port,
                      const struct rm_fabric *fabric);

@@ -5,7 +5,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "diagnosis/compare/verdicts.h"
+#include "diagnosis/compare/retests.h"
 #include "diagnosis/join.h"
 #include "topologies/fabric.h"
 
@@ -97,7 +97,6 @@ struct rm_retest_plan rm_retest_plan_of(const struct rm_diagnosis *diagnosis,
 {
     struct rm_retest_plan plan = { 0 };
     struct rm_names all_good = { 0 }, good = { 0 }, known = { 0 }, chosen = { 0 };
-    size_t partners = PARTNERS;
 
     for (size_t i = 0; i < diagnosis->good.count; i++)
         rm_names_add(&all_good, diagnosis->good.names[i]);
@@ -114,17 +113,21 @@ struct rm_retest_plan rm_retest_plan_of(const struct rm_diagnosis *diagnosis,
         if (rm_names_find(&known, available->items[i]) < 0)
             rm_names_add(&chosen, available->items[i]);
 
-    size_t wanted = chosen.count;
+    size_t wanted = chosen.count, partners = RM_MAX(PARTNERS, wanted / 2);
 
     for (size_t i = 0; i < diagnosis->findings.count; i++) {
         const struct rm_finding *finding = &diagnosis->findings.items[i];
 
         plan.all_pairs |= rm_is_fault_of_a_pair(finding);
-        /* A leaf's uplinks are at full load only if each of its hosts has a partner outside. */
-        if (finding->subject && !finding->host)
-            partners = RM_MAX(partners, diagnosis->unproven.count + diagnosis->bad.count);
+        /* Each host of a leaf needs a partner outside, and a third leaf shows which one is slow. */
+        if (rm_is_cluster_fault(finding) && (finding->subject || finding->suspect_count > 2))
+            partners = RM_MAX(partners, wanted + PARTNERS);
+        if (rm_is_cluster_fault(finding) && !finding->subject && rm_fault_needs_load(finding))
+            partners = SIZE_MAX;
     }
-    for (size_t i = 0; wanted && i < partners; i++)
+    for (size_t i = 0; partners == SIZE_MAX && i < good.count; i++)
+        rm_names_add(&chosen, good.items[i]);
+    for (size_t i = 0; wanted && partners < SIZE_MAX && i < partners; i++)
         add_partner(&chosen, &good, fabric, chosen.items[i * wanted / partners]);
     plan.partners = chosen.count - wanted;
     rm_sort((void *)chosen.items, chosen.count, sizeof(*chosen.items), rm_text_by_name);
