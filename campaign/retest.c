@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/alloc.h"
 #include "base/hostlist.h"
 #include "base/json.h"
 #include "base/printable.h"
@@ -11,6 +12,9 @@
 #include "campaign/resume.h"
 #include "diagnosis/join.h"
 #include "topologies/snapshot.h"
+
+/* A fault that comes and goes needs more tests to be ruled out than to be found. */
+enum { REPEATS = 3 };
 
 /* The planted faults are a rehearsal's to give again, and the sweeps say nothing of one host. */
 static bool inherit_settings(struct rm_campaign *campaign, bool all_pairs, struct rm_error *err)
@@ -26,6 +30,8 @@ static bool inherit_settings(struct rm_campaign *campaign, bool all_pairs, struc
     json_object_del(settings, "fault");
     json_object_set_new(settings, "probes",
                         json_string(copies ? RM_PROBE_PAIRS "," RM_PROBE_PEER : RM_PROBE_PAIRS));
+    json_object_set_new(settings, "repeats",
+                        json_integer(RM_MAX(rm_json_get_count(settings, "repeats"), REPEATS)));
     if (all_pairs)
         json_object_set_new(settings, "all-pairs", json_true());
     if (!campaign->marks)

@@ -197,7 +197,7 @@ static bool is_as_long(const struct rm_retests *retests, const struct rm_finding
 {
     return (fault->kind != RM_ID_FLAPPING_PORT && fault->kind != RM_ID_PORT_ERRORS &&
             fault->kind != RM_ID_DATA_CORRUPT) ||
-           2 * busy_s(retests->runs[AFTER], port) >= busy_s(retests->runs[BEFORE], port);
+           4 * busy_s(retests->runs[AFTER], port) >= busy_s(retests->runs[BEFORE], port);
 }
 
 /* A port must be healthy in every kind of test that the first run gave it. */

@@ -113,7 +113,8 @@ struct rm_retest_plan rm_retest_plan_of(const struct rm_diagnosis *diagnosis,
         if (rm_names_find(&known, available->items[i]) < 0)
             rm_names_add(&chosen, available->items[i]);
 
-    size_t wanted = chosen.count, partners = RM_MAX(PARTNERS, wanted / 2);
+    /* Good hosts must be the majority, or a fault that the others share looks like the design. */
+    size_t wanted = chosen.count, partners = RM_MAX(PARTNERS, wanted + 1);
 
     for (size_t i = 0; i < diagnosis->findings.count; i++) {
         const struct rm_finding *finding = &diagnosis->findings.items[i];

@@ -1,4 +1,4 @@
-"""Real verbs and no shared folder: a downed port, hung and paused ranks, a lost guest."""
+"""Real verbs and no shared folder: a downed port and its retest, hung and paused ranks, a lost guest."""
 import json
 from collections import Counter
 from pathlib import Path
@@ -32,6 +32,10 @@ campaign n0,n1,n2,n3 "${brief[@]}" -o "$PWD/faulty" &
 after_first_sample faulty
 on n1 'kill -STOP $(cat /tmp/rank.pid)'
 finish faulty $!
+
+on n2 ip link set rail1 up
+campaign n0,n1,n2,n3 --retest "$PWD/faulty" --repeats 1 -o "$PWD/mended" &
+finish mended $!
 
 campaign n0,n1,n2,n3 "${brief[@]}" --nic rxe0 --probes pairs,msgrate --qps 1,2,4,8 --threads 1 \
     --repeats 1 -o "$PWD/lost" &
@@ -98,6 +102,12 @@ def test_a_downed_port_and_a_stopped_rank_are_named_in_a_report(lab: Path) -> No
     assert records(lab / "faulty", "note", kind="done", probe="pairs")
     assert all(sample["verified"] for sample in samples(lab / "faulty"))
     assert "n1 stopped answering" in (lab / "faulty/report.md").read_text()
+
+
+def test_a_retest_of_the_mended_port_turns_the_joint_verdict_to_a_pass(lab: Path) -> None:
+    joint = ask("diagnose", lab / "faulty", lab / "mended")
+    assert status(lab, "mended") == 0
+    assert joint["repaired_hosts"] == ["n1", "n2"] and len(joint["good_hosts"]) == 4
 
 
 def test_a_killed_guest_is_followed_by_a_resume_that_completes(lab: Path) -> None:
