@@ -84,7 +84,7 @@ static int find_key(const struct rm_host_index *index, const char *name)
 
 int rm_host_index_find(const struct rm_host_index *index, const char *name)
 {
-    int key = find_key(index, name);
+    int key = index->entries ? find_key(index, name) : NONE;
 
     if (key >= 0 && index->entries[key].host == NONE)
         key = index->entries[key].longest;

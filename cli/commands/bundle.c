@@ -17,8 +17,8 @@ static const struct rm_option option_table[] = {
     { 0 },
 };
 
-/* Works line by line, so that keys from a later release are anonymized and kept. */
-static bool write_anonymized(const char *path, const struct rm_run *run, const char *folder,
+/* Works line by line, because the order of the records matters. */
+static bool write_anonymized(const char *path, struct rm_run *run, const char *folder,
                              struct rm_error *err)
 {
     char *file = rm_file_is_folder(path) ? rm_format("%s/" RM_RUN_FILE, path) : rm_strdup(path);
@@ -29,8 +29,8 @@ static bool write_anonymized(const char *path, const struct rm_run *run, const c
 
     for (const char *line; read && (line = rm_run_line(&input));) {
         json_t *record = json_loads(line, 0, NULL),
-               *anonymized = rm_anonymize_json(anonymizer, record);
-        char *anonymized_line = record ? rm_json_line(anonymized) : rm_strdup("");
+               *anonymized = rm_anonymize_record(anonymizer, record);
+        char *anonymized_line = anonymized ? rm_json_line(anonymized) : rm_strdup("");
 
         rm_buffer_add(&text, anonymized_line);
         free(anonymized_line);
@@ -51,6 +51,13 @@ static bool write_anonymized(const char *path, const struct rm_run *run, const c
 static bool write_findings(const char *folder, struct rm_error *err)
 {
     struct rm_run *run = rm_run_load(folder, err);
+
+    /* The report's commands would name the folder. */
+    if (run) {
+        free(run->folder);
+        run->folder = rm_strdup("RUN");
+    }
+
     struct rm_analysis *analysis = run ? rm_analyze(RM_ONE_RUN(run), NULL) : NULL;
     char *model_path = rm_format("%s/" RM_MODEL_FILE, folder);
     struct rm_findings notices = { 0 };
@@ -103,9 +110,9 @@ const struct rm_command rm_bundle_command = {
     .name = "bundle",
     .summary = "a copy of a run to share, with host names and GUIDs replaced",
     .description =
-        "Writes the samples, the model and the report again. Hosts become host001, host002 "
-        "and so on, and switches likewise. GUIDs, GIDs, UUIDs, network addresses and paths "
-        "are replaced too. Hardware, versions and every number stay as they are.",
+        "Writes the samples, the model and the report again. Numbers, hardware models, versions "
+        "and railmap's own words stay. Hosts become host001, host002 and so on, and every other "
+        "name, identity, address or path gets a placeholder too.",
     .example = "railmap bundle runs/accept -o shared",
     .operands = "RUN",
     .min_operands = 1,
