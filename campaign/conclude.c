@@ -14,6 +14,7 @@
 #include "campaign/control/stop.h"
 #include "campaign/progress.h"
 #include "diagnosis/join.h"
+#include "reports/handover.h"
 #include "reports/report.h"
 #include "reports/results.h"
 #include "reports/wording.h"
@@ -59,7 +60,7 @@ static int conclude(const struct rm_runs *runs, struct rm_error *err)
 
     if (!analysis->model)
         rm_warn(&notices, RM_ID_NO_MODEL, "No model was fitted: %s.", analysis->unfitted.text);
-    if (rm_diagnosis_write_files(analysis->diagnosis, runs, run->folder, err) &&
+    if (rm_handover_write(analysis->diagnosis, runs, NULL, run->folder, err) &&
         (!analysis->model || rm_model_save(analysis->model, model_path, err)) &&
         rm_report_write_run(analysis, (struct rm_report_style){ 0 }, run->folder, &notices, err)) {
         RM_DOC(&doc, FIELD, "Report:", .code = rm_say(&doc, "%s/" RM_REPORT_HTML, run->folder));

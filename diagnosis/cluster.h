@@ -141,5 +141,5 @@ json_t *rm_verdict_findings_json(const struct rm_findings *findings);
 char *rm_diagnosis_to_junit(const struct rm_diagnosis *diagnosis);
 
 /* Writes diagnosis.json, junit.xml and the host lists for Slurm and mpirun into `folder`. */
-bool rm_diagnosis_write_files(const struct rm_diagnosis *diagnosis, const struct rm_runs *runs,
-                              const char *folder, struct rm_error *err);
+bool rm_diagnosis_write_files(const struct rm_diagnosis *diagnosis, const char *folder,
+                              struct rm_error *err);

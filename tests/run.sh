@@ -14,7 +14,7 @@ for suite in "$@"; do
     case $suite in
     unit | command | gpu) ;;
     lab) groups+=(lab) ;;
-    install) groups+=(package lab slurm) ;;
+    install) groups+=(package lab slurm prometheus) ;;
     *)
         echo "usage: tests/run.sh [unit] [command] [lab] [install] [gpu]" >&2
         exit 2

@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/json_option.h"
 #include "diagnosis/join.h"
+#include "reports/handover.h"
 #include "reports/results.h"
 #include "results/pairs_table.h"
 #include "topologies/fabric.h"
@@ -64,12 +65,13 @@ static void print_diagnosis(const struct rm_diagnosis *diagnosis, bool all)
 }
 
 static bool write_files(const struct rm_diagnosis *diagnosis, const struct rm_runs *runs,
-                        const struct options *options, struct rm_error *err)
+                        const struct rm_fabric *fabric, const struct options *options,
+                        struct rm_error *err)
 {
     char *junit = options->junit ? rm_diagnosis_to_junit(diagnosis) : NULL;
     bool written =
         (!junit || rm_file_write(options->junit, junit, strlen(junit), err)) &&
-        (!options->output || rm_diagnosis_write_files(diagnosis, runs, options->output, err));
+        (!options->output || rm_handover_write(diagnosis, runs, fabric, options->output, err));
 
     free(junit);
     return written;
@@ -105,8 +107,9 @@ static int diagnose(const struct rm_command *command, void *values, const struct
             rm_json_print_new(rm_diagnosis_to_json(diagnosis));
         else
             print_diagnosis(diagnosis, options->all);
-        status = write_files(diagnosis, &runs, options, err) ? rm_verdict_status(diagnosis->verdict)
-                                                             : err->status;
+        status = write_files(diagnosis, &runs, fabric, options, err)
+                     ? rm_verdict_status(diagnosis->verdict)
+                     : err->status;
     }
     rm_diagnosis_destroy(diagnosis);
     rm_runs_clear(&runs);

@@ -123,11 +123,9 @@ static bool write_list(const struct rm_diagnosis *diagnosis, const struct rm_hos
     return written;
 }
 
-bool rm_diagnosis_write_files(const struct rm_diagnosis *diagnosis, const struct rm_runs *runs,
-                              const char *folder, struct rm_error *err)
+bool rm_diagnosis_write_files(const struct rm_diagnosis *diagnosis, const char *folder,
+                              struct rm_error *err)
 {
-    (void)runs;
-
     json_t *document = rm_diagnosis_to_json(diagnosis);
     char *json = rm_json_text(document), *junit = rm_diagnosis_to_junit(diagnosis);
     bool written = rm_file_write_in(folder, "diagnosis.json", json, err) &&

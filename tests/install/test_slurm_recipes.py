@@ -1,6 +1,5 @@
 """The Slurm recipes and the Azure script, under a real Slurm and a real mpirun."""
 import json
-import os
 import shutil
 import tarfile
 
@@ -8,22 +7,10 @@ import pytest
 
 from harness import ROOT, run, samples
 from lab_guests import in_lab
+from one_node_slurm import in_slurm
 
 RECIPES = ROOT / "campaign/recipes"
-START = ROOT / "tests/support/slurm/start.sh"
 BRIEF = "--probes pairs --duration 0.05"
-
-
-def in_slurm(folder, script):
-    """Runs a script beside a one-node Slurm. Its namespaces end the daemons with it."""
-    if os.geteuid() != 0:
-        pytest.skip("slurmd needs root")
-    # getaddrinfo takes a machine with no address but 127.0.0.1 to have no IPv4 at all.
-    start = ("ip link set lo up; ip address add 127.0.0.2/8 dev lo; hostname localhost\n"
-             f'"{START}" "$PWD/slurm" localhost; export SLURM_CONF=$PWD/slurm/slurm.conf\n')
-    return run("unshare", "--net", "--uts", "--pid", "--fork", "--mount-proc",
-               "--kill-child", "bash", "-ec", start + script, cwd=folder,
-               env={"TMPDIR": str(folder)}, timeout=120).stdout
 
 
 @pytest.fixture(scope="module")

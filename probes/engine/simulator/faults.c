@@ -119,6 +119,8 @@ static bool remove_nic(const struct rm_sim_target *target, struct rm_error *err)
 
     (void)err;
     unshare_topologies(target->cluster, host, views);
+    json_object_del(json_object_get(target->cluster->testbed.hosts[host].details, "identities"),
+                    rm_host_nic_label(views[0], nic));
     rm_host_remove_nic(views[0], nic);
     rm_host_remove_nic(views[1], nic);
     memmove(planted, planted + 1, (views[0]->nic_count - nic) * sizeof(*planted));
