@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness import run
-from written_runs import sample, write_run
+from written_runs import Record, sample, write_run
 
 HOSTILE = ["a'b\"c\\d", "$(touch owned)`touch owned`", "n[1-3]", "-x", "ALL", "a,b",
            "two\nlines", "two\tlines", "x\nEND\ntouch owned", "<b>|*é*"]
@@ -14,9 +14,9 @@ HOSTILE = ["a'b\"c\\d", "$(touch owned)`touch owned`", "n[1-3]", "-x", "ALL", "a
 def verdict_on(folder: Path, good: Sequence[str], dead: Sequence[str],
                started: str | None = "2026-01-31T09:00:00Z", origin: str = "measured") -> Path:
     """Diagnoses a run in which good hosts reach each other at 40 GB/s, and dead ones nobody."""
+    results: list[Record] = [{"record": "failure", "error": "timeout"}, {"bytes_per_s": 4e10}]
     records = [sample("pairs", host=one, nic="mlx5_0", peers=[f"{other}:mlx5_0"])
-               | ({"bytes_per_s": 4e10} if one in good and other in good
-                  else {"record": "failure", "error": "timeout"})
+               | results[one in good and other in good]
                for one in (*good, *dead) for other in (*good, *dead)
                if one != other and (one in good or other in good)]
     path = write_run(folder, records, origin) / "samples.jsonl"

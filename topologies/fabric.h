@@ -96,6 +96,9 @@ void rm_fabric_destroy(struct rm_fabric *fabric);
 json_t *rm_fabric_to_json(const struct rm_fabric *fabric);
 struct rm_fabric *rm_fabric_from_json(const json_t *document, struct rm_error *err);
 
+/* Whether both have the same switches and cables, whatever their files, GUIDs and port numbers. */
+bool rm_fabric_same_cabling(const struct rm_fabric *one, const struct rm_fabric *other);
+
 /* Slurm's topology.conf for the whole fabric. The caller frees the text. */
 char *rm_fabric_slurm_conf(const struct rm_fabric *fabric);
 

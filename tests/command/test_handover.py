@@ -150,8 +150,9 @@ def test_real_perftest_takes_the_tickets_commands_and_shows_the_fault(tmp_path, 
     assert (row["GUID"], row["Serial number"]) == (f"0x{guid}", "MT23c")
     assert row["Model"] == "ConnectX-7, MCX75310AAS, MT_0000000838"
 
-    # A count replaces the duration, and the host's sysfs is under its folder.
-    listen, connect = (command.replace("-D 10", "-n 5").replace("/sys/", f"{fake.root}/sys/")
+    # Less traffic is sent, and the host's sysfs is under its folder.
+    listen, connect = (command.replace("-D 10", "-n 20").replace("-s 8388608", "-s 262144")
+                       .replace("/sys/", f"{fake.root}/sys/")
                        for _, command in perftest_commands(folder))
     assert " -S 2 " in listen and (" -x 1 " if layer == "Ethernet" else "0x8003") in listen
     printed = run("unshare", "-rn", "sh", "-ec", f"""

@@ -99,6 +99,22 @@ static void a_host_with_swapped_rails_is_a_group_of_its_own(void **state)
     rm_fabric_destroy(fabric);
 }
 
+static void cabling_is_the_same_without_guids_and_port_numbers(void **state)
+{
+    static const char text[] = "Switch 40 \"S-0a\" # \"MF0;leaf:MQM9700/U1\"\n"
+                               "[7] \"H-0b\"[1] # \"gpu01 mlx5_0\" lid 3 4xNDR\n";
+    struct rm_fabric *now = unit_fabric(text), *older = unit_fabric(text);
+
+    assert_int_equal(rm_fabric_port(now, "gpu01", "mlx5_0")->leaf_port, 7);
+    older->switches[0].guid = NULL;
+    older->hosts[0].ports[0].leaf_port = -1;
+    assert_true(rm_fabric_same_cabling(older, now));
+    older->hosts[0].ports[0].nic = "mlx5_1";
+    assert_false(rm_fabric_same_cabling(older, now));
+    rm_fabric_destroy(now);
+    rm_fabric_destroy(older);
+}
+
 static void slurm_files_may_be_spelled_loosely(void **state)
 {
     check_shape(unit_fabric("$ cat topology.conf\n\nswitchname = a  nodes = \"gpu01, gpu02\"\n"
@@ -162,6 +178,7 @@ int main(void)
         cmocka_unit_test(every_format_gives_the_same_zones_and_keeps_them_when_written),
         cmocka_unit_test(ibnetdiscover_gives_each_rail_its_leaf_and_each_leaf_its_uplinks),
         cmocka_unit_test(a_host_with_swapped_rails_is_a_group_of_its_own),
+        cmocka_unit_test(cabling_is_the_same_without_guids_and_port_numbers),
         cmocka_unit_test(slurm_files_may_be_spelled_loosely),
         cmocka_unit_test(a_bad_file_is_refused_with_its_line_and_cause),
     };

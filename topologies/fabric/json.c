@@ -81,6 +81,31 @@ json_t *rm_fabric_to_json(const struct rm_fabric *fabric)
     return document;
 }
 
+/* The file may have moved, and older runs have no GUIDs or port numbers. */
+static json_t *cabling(const struct rm_fabric *fabric)
+{
+    json_t *document = rm_fabric_to_json(fabric), *item, *port;
+    size_t i, j;
+
+    json_object_del(document, "source");
+    json_array_foreach (json_object_get(document, "switches"), i, item)
+        json_object_del(item, "guid");
+    json_array_foreach (json_object_get(document, "hosts"), i, item)
+        json_array_foreach (json_object_get(item, "ports"), j, port)
+            json_object_del(port, "leaf_port");
+    return document;
+}
+
+bool rm_fabric_same_cabling(const struct rm_fabric *one, const struct rm_fabric *other)
+{
+    json_t *first = cabling(one), *second = cabling(other);
+    bool same = json_equal(first, second);
+
+    json_decref(first);
+    json_decref(second);
+    return same;
+}
+
 static bool is_switch(const struct rm_fabric *fabric, int index, struct rm_error *err)
 {
     return (index >= 0 && (size_t)index < fabric->switch_count) ||
