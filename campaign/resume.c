@@ -115,16 +115,6 @@ static bool adopt_settings(struct rm_campaign *campaign, struct rm_error *err)
     return valid;
 }
 
-/* Leaves out the file's path, because the file may have moved. */
-static json_t *cabling(const struct rm_fabric *fabric)
-{
-    json_t *document = rm_fabric_to_json(fabric);
-
-    json_object_del(document, "source");
-    json_object_del(document, "warnings");
-    return document;
-}
-
 static bool adopt_fabric(struct rm_campaign *campaign, struct rm_error *err)
 {
     const json_t *record = rm_run_other(campaign->run, "fabric");
@@ -139,13 +129,10 @@ static bool adopt_fabric(struct rm_campaign *campaign, struct rm_error *err)
     if (!earlier)
         return rm_reject(err, "it was measured without --fabric" REMEDY);
 
-    json_t *before = cabling(earlier), *now = cabling(campaign->own_fabric);
-    bool same = json_equal(before, now) ||
+    bool same = rm_fabric_same_cabling(earlier, campaign->own_fabric) ||
                 rm_reject(err, "--fabric %s describes other switches or cables than %s did" REMEDY,
                           campaign->options->fabric, earlier->source);
 
-    json_decref(before);
-    json_decref(now);
     rm_fabric_destroy(earlier);
     return same;
 }

@@ -66,7 +66,10 @@ static const char *trait_of(struct rm_names *texts, const struct rm_run *run, si
 bool rm_runs_check(const struct rm_run *one, const struct rm_run *other, struct rm_error *err)
 {
     struct rm_names texts = { 0 };
-    bool alike = true;
+    bool alike =
+        (!json_object_get(one->header, "bundle") && !json_object_get(other->header, "bundle")) ||
+        rm_reject(err, "a bundle cannot be joined to another run, because its hosts' names hold "
+                       "only within it");
 
     for (size_t which = RM_COUNT(path_settings) + 3; alike && which-- > 0;) {
         const char *first = trait_of(&texts, one, which), *second = trait_of(&texts, other, which);

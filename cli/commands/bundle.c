@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "reports/document/document.h"
 #include "reports/report.h"
@@ -30,6 +31,10 @@ static bool write_anonymized(const char *path, struct rm_run *run, const char *f
     for (const char *line; read && (line = rm_run_line(&input));) {
         json_t *record = json_loads(line, 0, NULL),
                *anonymized = rm_anonymize_record(anonymizer, record);
+
+        if (rm_text_equal(rm_json_get_string(anonymized, "record"), "run"))
+            json_object_set_new(anonymized, "bundle", json_true());
+
         char *anonymized_line = anonymized ? rm_json_line(anonymized) : rm_strdup("");
 
         rm_buffer_add(&text, anonymized_line);

@@ -22,7 +22,8 @@ struct options {
 
 static const struct rm_option option_table[] = {
     { OPTION("output", TEXT, output), .letter = 'o', .value = "DIR",
-      .help = "Write the good and bad host lists, junit.xml and diagnosis.json there." },
+      .help = "Write the host lists, ticket.md, drain.sh, metrics.prom, junit.xml and "
+              "diagnosis.json there." },
     { OPTION("junit", TEXT, junit), .value = "FILE", .help = "Write only the JUnit XML." },
     { OPTION("link-gbps", REAL, link_gbps), .value = "GBPS", .min = 0.001, .max = 100000,
       .help = "The link rate of ports for which a table gives none." },

@@ -2,21 +2,6 @@
 
 #include "base/file.h"
 #include "reports/handover/handover_internal.h"
-#include "topologies/snapshot.h"
-
-const struct rm_host *rm_handover_topology(struct rm_handover *handover, const struct rm_run *run,
-                                           const char *host)
-{
-    const struct rm_run_host *recorded = host ? rm_run_host(run, host) : NULL;
-    const json_t *snapshot = recorded ? recorded->topology : NULL;
-
-    if (snapshot && snapshot != handover->snapshot) {
-        rm_host_destroy(handover->topology);
-        handover->topology = rm_host_from_json(snapshot, NULL);
-        handover->snapshot = snapshot;
-    }
-    return snapshot ? handover->topology : NULL;
-}
 
 /* Every file is written for every verdict, so that none is left over from an earlier one. */
 bool rm_handover_write(const struct rm_diagnosis *diagnosis, const struct rm_runs *runs,
@@ -41,7 +26,7 @@ bool rm_handover_write(const struct rm_diagnosis *diagnosis, const struct rm_run
         free(text);
     }
     rm_doc_clear(&handover.doc);
-    rm_host_destroy(handover.topology);
+    rm_run_machines_clear(&handover.machines);
     rm_fabric_destroy(recorded);
     free(handover.pairs);
     return written;

@@ -3,6 +3,7 @@
 
 #include "reports/handover.h"
 #include "reports/wording.h"
+#include "results/machines.h"
 #include "topologies/fabric.h"
 
 /* A test between two ports, or of one with itself. The ends index the diagnosis's ports. */
@@ -21,13 +22,8 @@ struct rm_handover {
     size_t pair_count;
     const char *gpu_access; /* the way in which those transfers reached GPUs, if any did */
 
-    const json_t *snapshot; /* the last that was read, since most hosts share one */
-    struct rm_host *topology;
+    struct rm_run_machines machines;
 };
-
-/* NULL if the run has no topology of that host. Valid until the next call. */
-const struct rm_host *rm_handover_topology(struct rm_handover *handover, const struct rm_run *run,
-                                           const char *host);
 
 /* Each gives a file's text, which the caller frees. */
 char *rm_ticket_text(struct rm_handover *handover);

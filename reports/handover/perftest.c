@@ -181,7 +181,7 @@ static void add_end(struct rm_handover *handover, const struct rm_tested_pair *p
     const struct rm_run *run = handover->runs->items[pair->run];
     struct rm_port_name name = name_of(handover->diagnosis, pair->ends[end]);
     struct rm_port_name partner = name_of(handover->diagnosis, pair->ends[!end]);
-    const struct rm_host *host = rm_handover_topology(handover, run, name.host);
+    const struct rm_host *host = rm_run_machine(&handover->machines, run, name.host, NULL);
     const json_t *settings = details_of(run, name.host, "settings");
     const char *memory = end == SENDER ? sample->memory : sample->peer_memory;
     const char *access = sample->access && !rm_text_equal(sample->access, "staged")

@@ -103,7 +103,8 @@ static void add_row(const struct item *item, struct rm_port_name name, int gpu)
 {
     struct rm_document *doc = &item->handover->doc;
     const struct rm_finding *finding = item->finding;
-    const struct rm_host *host = rm_handover_topology(item->handover, item->run, name.host);
+    const struct rm_host *host =
+        rm_run_machine(&item->handover->machines, item->run, name.host, NULL);
     int index = host && name.nic ? rm_host_find_nic(host, name.nic) : -1;
     struct rm_nic device = index < 0 ? (struct rm_nic){ 0 } : host->nics[index];
     struct rm_shown (*show)(double) = item->part.traits & GPUS ? rm_show_bandwidth : rm_show_gbps;
@@ -137,7 +138,8 @@ static void add_rows(const struct item *item)
 {
     struct rm_document *doc = &item->handover->doc;
     const struct rm_finding *finding = item->finding;
-    const struct rm_host *host = rm_handover_topology(item->handover, item->run, finding->host);
+    const struct rm_host *host =
+        rm_run_machine(&item->handover->machines, item->run, finding->host, NULL);
     struct rm_port_name name = { finding->host, finding->nic };
     int traits = host && !name.nic ? item->part.traits : 0;
     size_t before = item->sheet->count;
@@ -203,7 +205,8 @@ static void for_each_item(struct rm_handover *handover, struct rm_sheet *sheet,
     const struct rm_findings *findings = &handover->diagnosis->findings;
     size_t number = 0;
 
-    for (const struct rm_finding *f = findings->items; f < findings->items + findings->count; f++)
+    for (const struct rm_finding *f = findings->items; f && f < findings->items + findings->count;
+         f++)
         if (has_row(f))
             add(&(struct item){ handover, sheet, f, handover->runs->items[f->run], part_of(f),
                                 rm_say(&handover->doc, "%zu", ++number) });
