@@ -30,6 +30,7 @@ struct watch {
     struct rm_observation *observation;
     struct counters before;
     bool started;
+    bool uses_verbs; /* a job that already runs has a device open */
     double sockets_due_s;
     struct rm_names foreign; /* the threads whose QPs are known not to be the job's */
     struct rm_error fault;   /* why QPs could not be listed */
@@ -91,8 +92,13 @@ static int by_thread(const void *a, const void *b)
  */
 static bool belongs_to_job(struct watch *watch, pid_t thread, pid_t process)
 {
-    if (process > 0 && rm_thread_descends_from(process, watch->options->root))
-        return true;
+    const struct rm_counts *roots = &watch->options->roots;
+
+    for (size_t i = 0; process > 0 && i < roots->count; i++)
+        if (rm_thread_descends_from(process, (pid_t)roots->items[i]))
+            return true;
+    if (!watch->options->command && process <= 0 && !watch->uses_verbs)
+        return false;
     if (!watch->started || rm_thread_process(thread) > 0)
         rm_names_addf(&watch->foreign, "%d", thread);
     return rm_names_findf(&watch->foreign, "%d", thread) < 0;
@@ -113,6 +119,10 @@ static void count_qps(struct watch *watch, struct rm_open_qps *qps, struct rm_ob
             process = rm_thread_process(qp->thread);
             ours = belongs_to_job(watch, qp->thread, process);
         }
+        if (ours && process <= 0 && !watch->options->command)
+            rm_warn(
+                &watch->observation->warnings, RM_ID_QPS_UNKNOWN,
+                "QPs of threads that have exited are counted as this job's, but may be another's.");
         now[qp->nic].other_qps += !ours;
         now[qp->nic].peak_qps += ours;
         now[qp->nic].peak_rc_qps += ours && strcmp(qp->type, "RC") == 0;
@@ -159,8 +169,15 @@ static double poll_once(struct watch *watch)
 {
     clock_t began = clock();
 
-    if (watch->started && !watch->observation->tcp && rm_now_s() >= watch->sockets_due_s) {
-        watch->observation->tcp = rm_descendants_use_tcp(watch->options->root);
+    if (watch->started && rm_now_s() >= watch->sockets_due_s) {
+        bool attached = !watch->options->command, *tcp = &watch->observation->tcp;
+
+        for (size_t i = 0; i < watch->options->roots.count; i++) {
+            pid_t root = (pid_t)watch->options->roots.items[i];
+
+            *tcp = *tcp || rm_descendants_use_tcp(root, attached);
+            watch->uses_verbs = watch->uses_verbs || (attached && rm_descendants_use_verbs(root));
+        }
         watch->sockets_due_s = next_poll_s(watch, began);
         began = clock();
     }
@@ -169,14 +186,20 @@ static double poll_once(struct watch *watch)
     return next_poll_s(watch, began);
 }
 
+static struct timespec time_until(double then_s)
+{
+    double wait_s = fmax(then_s - rm_now_s(), 0);
+
+    return (struct timespec){ (time_t)wait_s, (long)(fmod(wait_s, 1) * 1e9) };
+}
+
 static int follow(struct watch *watch, pid_t child, const sigset_t *signals)
 {
     double next_s = rm_now_s() + watch->options->interval_s;
     int status = 0;
 
     while (waitpid(child, &status, WNOHANG) == 0) {
-        double wait_s = fmax(next_s - rm_now_s(), 0);
-        struct timespec timeout = { (time_t)wait_s, (long)(fmod(wait_s, 1) * 1e9) };
+        struct timespec timeout = time_until(next_s);
         siginfo_t signal;
 
         if (sigtimedwait(signals, &signal, &timeout) < 0)
@@ -229,6 +252,16 @@ static int start(char *const *command, sigset_t *signals, pid_t *child)
     return code;
 }
 
+static void finish(struct watch *watch)
+{
+    if (watch->fault.status)
+        rm_warn(&watch->observation->warnings, RM_ID_QPS_UNKNOWN, "QPs could not be counted: %s.",
+                watch->fault.text);
+    free(watch->before.ports);
+    free(watch->before.interfaces);
+    rm_names_clear(&watch->foreign);
+}
+
 bool rm_watch(const struct rm_watch_options *options, struct rm_observation *observation,
               int *status)
 {
@@ -250,12 +283,37 @@ bool rm_watch(const struct rm_watch_options *options, struct rm_observation *obs
             WIFSIGNALED(*status) ? 128 + WTERMSIG(*status) : WEXITSTATUS(*status);
         take_traffic(&watch);
     }
-    if (watch.fault.status)
-        rm_warn(&observation->warnings, RM_ID_QPS_UNKNOWN, "QPs could not be counted: %s.",
-                watch.fault.text);
-    free(watch.before.ports);
-    free(watch.before.interfaces);
-    rm_names_clear(&watch.foreign);
+    finish(&watch);
     errno = code;
     return !code;
+}
+
+static bool any_runs(const struct rm_counts *processes)
+{
+    for (size_t i = 0; i < processes->count; i++)
+        if (rm_process_runs((pid_t)processes->items[i]))
+            return true;
+    return false;
+}
+
+void rm_watch_running(const struct rm_watch_options *options, double duration_s,
+                      struct rm_observation *observation)
+{
+    struct watch watch = { options, observation, read_counters(options->host), .started = true };
+    double start_s = rm_now_s(), end_s = start_s + duration_s;
+
+    list_nics(observation, options->host);
+    do {
+        double next_s = fmin(poll_once(&watch), end_s);
+        struct timespec pause = time_until(next_s);
+
+        nanosleep(&pause, NULL);
+        observation->ended_early = !any_runs(&options->roots);
+    } while (!observation->ended_early && rm_now_s() < end_s);
+    observation->attached = true;
+    observation->uses_verbs = watch.uses_verbs;
+    observation->elapsed_s = rm_now_s() - start_s;
+    observation->exit_status = -1;
+    take_traffic(&watch);
+    finish(&watch);
 }

@@ -1,15 +1,16 @@
-/* Runs a command as a child, and watches what it does with this host's NICs. */
+/* Watches what a command, or a job that already runs, does with this host's NICs. */
 #pragma once
 
 #include <sys/types.h>
 
+#include "base/options.h"
 #include "diagnosis/observation.h"
 #include "topologies/host.h"
 
 struct rm_watch_options {
     const struct rm_host *host;
-    char *const *command; /* NULL-terminated */
-    pid_t root;           /* every process below it belongs to the job */
+    char *const *command;   /* NULL-terminated; NULL for a job that already runs */
+    struct rm_counts roots; /* every process below these belongs to the job */
     double interval_s;
 };
 
@@ -19,3 +20,7 @@ struct rm_watch_options {
  */
 bool rm_watch(const struct rm_watch_options *options, struct rm_observation *observation,
               int *status);
+
+/* Returns after `duration_s`, or when all the roots have ended. It only reads. */
+void rm_watch_running(const struct rm_watch_options *options, double duration_s,
+                      struct rm_observation *observation);

@@ -92,7 +92,7 @@ static void judge_sockets(struct rm_observation *observation, double rdma_bytes,
 
 static void judge_count(struct rm_observation *observation, double rdma_bytes)
 {
-    if (observation->peak_qps == 0 && rdma_bytes >= LEAST_BYTES)
+    if (!observation->attached && observation->peak_qps == 0 && rdma_bytes >= LEAST_BYTES)
         rm_warn(&observation->warnings, RM_ID_QPS_UNSEEN,
                 "The NICs carried traffic, but the kernel lists no QP of this job. Its ranks may "
                 "not be children of the command, or may make their QPs through mlx5's DEVX.");
@@ -102,6 +102,18 @@ static void judge_count(struct rm_observation *observation, double rdma_bytes)
                 "The job opened %s QPs on its busiest NIC, and %s were predicted.",
                 rm_show_count(observation->peak_qps).text,
                 rm_show_count(observation->predicted_qps).text);
+}
+
+/* Why the watch of a job that already ran cannot clear it, or NULL. */
+static const char *gap_of(const struct rm_observation *observation, double rdma_bytes)
+{
+    if (observation->ended_early)
+        return "The job ended before the time was up";
+    if (observation->peak_qps <= 0)
+        return observation->uses_verbs ? "The job has an RDMA device open, but no QP of it was seen"
+                                       : "The job has no RDMA device open, and no QP";
+    return rdma_bytes < LEAST_BYTES ? "Too little RDMA traffic was counted to judge the rails"
+                                    : NULL;
 }
 
 void rm_observation_judge(struct rm_observation *observation)
@@ -125,6 +137,9 @@ void rm_observation_judge(struct rm_observation *observation)
     if (rdma_bytes >= fmax(LEAST_BYTES, NEGLIGIBLE * total))
         judge_rails(observation);
     judge_count(observation, rdma_bytes);
+    if (observation->attached && gap_of(observation, rdma_bytes))
+        rm_warn(&observation->warnings, RM_ID_WATCH_INCOMPLETE, "%s.",
+                gap_of(observation, rdma_bytes));
 }
 
 json_t *rm_observation_to_json(const struct rm_observation *observation)

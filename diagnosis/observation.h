@@ -28,7 +28,9 @@ struct rm_observation {
     double ipoib_bytes;    /* sent over all IPoIB interfaces */
     const char *interface; /* the network interface that sent the most */
     double interface_bytes;
-    bool tcp; /* the job had a TCP connection to another host */
+    bool tcp;                     /* the job had a TCP connection to another host */
+    bool attached;                /* it already ran, and was watched for a time */
+    bool ended_early, uses_verbs; /* of such a job; the second if it had a device open */
     int64_t predicted_qps;
     const char *prediction; /* describes the predicted job; NULL without one */
 

@@ -43,5 +43,14 @@ bool rm_thread_descends_from(pid_t thread, pid_t root);
 /* The thread's process, or -1 if it has gone. */
 pid_t rm_thread_process(pid_t thread);
 
-/* Whether a process below `root` has a TCP connection to another host. */
-bool rm_descendants_use_tcp(pid_t root);
+/* False once the process has exited, even if its parent has not yet waited for it. */
+bool rm_process_runs(pid_t process);
+
+/* Refuses a process that does not run, or whose open files this user may not see. */
+bool rm_process_check(pid_t process, struct rm_error *err);
+
+/* Whether a process below `root`, or `with_root` that one, has a TCP connection to another host. */
+bool rm_descendants_use_tcp(pid_t root, bool with_root);
+
+/* Whether `root` or a process below it has a verbs device open. */
+bool rm_descendants_use_verbs(pid_t root);

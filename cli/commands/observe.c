@@ -14,11 +14,13 @@
 #include "library/job_options.h"
 #include "planner/budget.h"
 #include "reports/results.h"
+#include "topologies/activity.h"
 #include "topologies/source.h"
 
 struct options {
     const char *output;
-    double interval_s;
+    struct rm_counts pids;
+    double interval_s, duration_s;
     bool json, strict;
     struct rm_source_options sources;
     struct rm_job_options job;
@@ -29,6 +31,10 @@ struct options {
 static const struct rm_option option_table[] = {
     { OPTION("output", TEXT, output), .letter = 'o', .value = "FILE",
       .help = "Also write the result there as JSON; %h in the name stands for the host." },
+    { OPTION("pid", COUNTS, pids), .value = "LIST", .min = 1, .max = INT32_MAX,
+      .help = "Watch these running processes and all below them, in place of a command." },
+    { OPTION("duration", TIME, duration_s), .value = "TIME", .min = 0.001,
+      .help = "How long to watch with --pid. Default: 10s." },
     { OPTION("interval", TIME, interval_s), .value = "TIME", .preset = "0.1", .min = 0.001,
       .max = 3600, .help = "How often the QPs are counted." },
     { OPTION("strict", FLAG, strict), .help = "Exit 1 on a finding, if the command exits 0." },
@@ -78,7 +84,7 @@ static void report(const struct options *options, const struct rm_observation *o
         rm_json_print_new(json_incref(document));
     } else {
         rm_add_observation(&doc, observation);
-        rm_doc_print(&doc, stderr);
+        rm_doc_print(&doc, observation->attached ? stdout : stderr);
         rm_warnings_print(&observation->warnings, stderr);
     }
     json_decref(document);
@@ -115,10 +121,44 @@ static int watch_command(const struct options *options, struct rm_watch_options 
     return observation->findings.count ? RM_FAULT : (int)err->status;
 }
 
+static int watch_running(const struct options *options, struct rm_error *err)
+{
+    struct rm_observation observation = { 0 };
+    struct rm_host *host = NULL;
+    int status = RM_OK;
+
+    for (size_t i = 0; i < options->pids.count; i++)
+        if (!rm_process_check((pid_t)options->pids.items[i], err))
+            return (int)err->status;
+    if (predict(options, &observation, err) &&
+        (host = rm_host_live(&(struct rm_live_options){ .quick = true }, err))) {
+        rm_watch_running(
+            &(struct rm_watch_options){ host, NULL, options->pids, options->interval_s },
+            options->duration_s ? options->duration_s : 10, &observation);
+        rm_observation_judge(&observation);
+        report(options, &observation, err);
+        if (observation.findings.count)
+            status = RM_FAULT;
+        else if (rm_findings_have(&observation.warnings, RM_ID_WATCH_INCOMPLETE))
+            status = RM_UNFINISHED;
+    }
+    rm_observation_clear(&observation);
+    rm_host_destroy(host);
+    return status;
+}
+
 static int observe(const struct rm_command *command, void *values, const struct rm_words *operands,
                    struct rm_error *err)
 {
     const struct options *options = values;
+
+    if (!options->pids.count == !operands->count || (options->duration_s && operands->count)) {
+        rm_reject(err, "it needs either -- CMD... or --pid, which alone takes --duration");
+        return (int)err->status;
+    }
+    if (options->pids.count)
+        return watch_running(options, err);
+
     char **words = rm_alloc(operands->count + 1, sizeof(*words));
     struct rm_observation observation = { 0 };
     struct rm_launcher launcher = { 0 };
@@ -134,9 +174,9 @@ static int observe(const struct rm_command *command, void *values, const struct 
         status = rm_cannot_run(words[0], err);
     } else if (predict(options, &observation, err) &&
                (host = rm_host_live(&(struct rm_live_options){ .quick = true }, err))) {
-        pid_t root = rm_launcher_process(&launcher);
-        struct rm_watch_options watch = { host, words, root > 1 ? root : getpid(),
-                                          options->interval_s };
+        pid_t parent = rm_launcher_process(&launcher);
+        int64_t root = parent > 1 ? parent : getpid();
+        struct rm_watch_options watch = { host, words, { &root, 1 }, options->interval_s };
 
         status = watch_command(options, &watch, &observation, err);
     } else {
@@ -150,17 +190,19 @@ static int observe(const struct rm_command *command, void *values, const struct 
 
 const struct rm_command rm_observe_command = {
     .name = "observe",
-    .summary = "run a job, and report the QPs that it opens and the rails that it uses",
+    .summary = "run or watch a job, and report the QPs that it opens and the rails that it uses",
     .description =
         "It runs CMD and reports, on standard error, the peak count of QPs on each of this host's "
         "NICs, each rail's share of the traffic, an idle rail, traffic over IPoIB and a fallback "
         "to TCP. With --nodes and the job's other flags, the predicted count is shown too.\n\n"
         "The command's output, signals and exit status pass through. Before a launcher it sees "
-        "this host; after one, the first rank of each host reports for it.",
+        "this host; after one, the first rank of each host reports for it.\n\n"
+        "With --pid it watches a job that already runs, and only reads. It then exits 1 on a "
+        "finding, and 3 if it saw too little to judge.",
     .example = "mpirun railmap observe -- ./train\n"
+               "railmap observe --pid 4242 --duration 30s\n"
                "railmap observe --stack ucx --nodes 2 --ranks-per-node 8 -- mpirun ./alltoall",
-    .operands = "-- CMD...",
-    .min_operands = 1,
+    .operands = "[-- CMD...]",
     .max_operands = RM_ANY_NUMBER,
     .wraps = true,
     .groups =

@@ -1,5 +1,6 @@
 """`railmap observe` with no RDMA device: what passes through, and counters that a command moves."""
 import json
+import os
 import signal
 import subprocess
 from pathlib import Path
@@ -81,3 +82,33 @@ def test_the_rails_shares_come_from_their_counters(tmp_path: Path, sent: list[in
     assert [nic["sent_bytes"] for nic in rails] == sent and seen["ipoib_bytes"] == ipoib
     assert [nic["share"] for nic in rails] == pytest.approx([size / sum(sent) for size in sent])
     assert [finding["id"] for finding in seen["findings"]] == findings
+
+
+@pytest.mark.parametrize("ends, duration, words", [
+    (False, "0.1", "no RDMA device open"), (True, "60", "ended before")])
+def test_a_running_process_without_rdma_is_no_pass(ends: bool, duration: str, words: str) -> None:
+    with subprocess.Popen(["sh", "-c", "read line"], stdin=subprocess.PIPE) as process:
+        command = ["railmap", "observe", "--pid", str(process.pid), "--duration", duration]
+        with subprocess.Popen([*command, "--json"], env=ENV, stdout=subprocess.PIPE) as watcher:
+            if ends:
+                while "nanosleep" not in Path(f"/proc/{watcher.pid}/wchan").read_text():
+                    assert watcher.poll() is None
+                process.kill()
+            answer = json.loads(watcher.communicate()[0])
+        assert (process.poll() is None) != ends
+    assert watcher.returncode == 3
+    assert any(words in warning["message"] for warning in answer["warnings"])
+
+
+def test_a_process_that_cannot_be_watched_is_refused() -> None:
+    assert "no process 2147483647" in refusal("observe", "--pid", 2**31 - 1)
+    for words in [], ["--pid", "1", "--", "true"], ["--duration", "1", "--", "true"]:
+        assert "either" in refusal("observe", *words)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it starts a process as another user")
+def test_another_users_process_is_refused() -> None:
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, user=65534, cwd="/") as process:
+        done = run("setpriv", "--bounding-set=-sys_ptrace", "--inh-caps=-all", "railmap", "observe",
+                   "--pid", process.pid, status=2)
+    assert "another user's" in done.stderr

@@ -24,6 +24,17 @@ mpirun -H n0:2,n1:2 $ucx railmap observe $job --ranks-per-node 2 -o large-%h.jso
 railmap plan $job --ranks-per-node 1 --json > small-plan.json
 railmap plan $job --ranks-per-node 2 --json > large-plan.json
 
+# A job that already runs, and sends on the first rail until it is ended.
+ibv_rc_pingpong -d rxe0 -g 1 -s 65536 -n 100000000 > /dev/null &
+server=$!
+until ss -ltn | grep -q :18515; do sleep 0.1; done
+ibv_rc_pingpong -d rxe0 -g 1 -s 65536 -n 100000000 n0 > /dev/null &
+client=$!
+while ss -tnH state established state listening | grep -q :18515; do sleep 0.1; done
+railmap observe --pid $client --duration 3 -o running.json || echo $? > running.status
+railmap observe --pid $server,$client --duration 0.1 -o both.json || true
+kill $client $server
+
 export UCX_TLS=tcp,self UCX_NET_DEVICES=rail0
 railmap observe -o tcp.json -- mpirun -H n0,n1 $ucx {ALLTOALL} > tcp.log
 """
@@ -63,6 +74,14 @@ def test_the_rail_that_the_job_leaves_out_is_idle(lab: Path) -> None:
     seen = load(lab, "large-n0")
     assert [nic["share"] for nic in seen["nics"]] == [1, 0]
     assert ids(seen["findings"]) == {"idle-rail"} and "rxe1" in seen["findings"][0]["message"]
+
+
+def test_a_running_job_is_watched_and_goes_on(lab: Path) -> None:
+    seen = load(lab, "running")
+    assert (seen["peak_qps"], seen["nics"][0]["other_qps"], seen["exit_status"]) == (1, 1, None)
+    assert ids(seen["findings"]) == {"idle-rail"} and not seen["warnings"]
+    assert (lab / "running.status").read_text() == "1\n"
+    assert load(lab, "both")["peak_qps"] == 2
 
 
 def test_the_same_job_on_tcp_is_caught(lab: Path) -> None:

@@ -1,6 +1,7 @@
 /* Traffic counters from /sys, and a job's processes and sockets from /proc. */
 #include "topologies/activity.h"
 
+#include <errno.h>
 #include <math.h>
 #include <net/if_arp.h>
 #include <netinet/tcp.h>
@@ -68,6 +69,28 @@ pid_t rm_thread_process(pid_t thread)
     return status_number(thread, "\nTgid:");
 }
 
+bool rm_process_runs(pid_t process)
+{
+    struct rm_sysfs_text status = rm_sysfs_read(rm_sysfs_path("/proc/%d", process).text, "status");
+
+    return *status.text && !strstr(status.text, "\nState:\tZ");
+}
+
+bool rm_process_check(pid_t process, struct rm_error *err)
+{
+    char program[1];
+
+    if (!rm_process_runs(process) || rm_thread_process(process) != process)
+        return rm_reject(err, "no process %d runs on this host, or none that can be seen from here",
+                         process);
+    /* This link needs the same right as those to its open files. */
+    return readlink(rm_sysfs_path("/proc/%d/exe", process).text, program, 1) >= 0 ||
+           errno != EACCES ||
+           rm_reject(err,
+                     "process %d is another user's, or protected; watch it as its owner or as root",
+                     process);
+}
+
 bool rm_thread_descends_from(pid_t thread, pid_t root)
 {
     pid_t process = rm_thread_process(thread);
@@ -118,22 +141,49 @@ static bool holds_any(const char *process, const struct rm_names *sockets)
     return holds;
 }
 
-bool rm_descendants_use_tcp(pid_t root)
+static bool descendants_hold(pid_t root, bool with_root, const struct rm_names *files)
 {
-    struct rm_names sockets = { 0 }, processes = { 0 };
+    struct rm_names processes = { 0 };
     bool found = false;
 
-    list_remote_sockets("/proc/net/tcp", &sockets);
-    list_remote_sockets("/proc/net/tcp6", &sockets);
-    if (sockets.count)
+    if (files->count)
         rm_sysfs_list("/", "proc", &processes);
     for (size_t i = 0; !found && i < processes.count; i++) {
         pid_t process = (pid_t)strtol(processes.items[i], NULL, 10);
 
-        found = process > 0 && process != root && rm_thread_descends_from(process, root) &&
-                holds_any(processes.items[i], &sockets);
+        found = process > 0 && (with_root || process != root) &&
+                rm_thread_descends_from(process, root) && holds_any(processes.items[i], files);
     }
-    rm_names_clear(&sockets);
     rm_names_clear(&processes);
+    return found;
+}
+
+bool rm_descendants_use_tcp(pid_t root, bool with_root)
+{
+    struct rm_names sockets = { 0 };
+
+    /* A job in a container has the sockets of its own network namespace. */
+    list_remote_sockets(rm_sysfs_path("/proc/%d/net/tcp", root).text, &sockets);
+    list_remote_sockets(rm_sysfs_path("/proc/%d/net/tcp6", root).text, &sockets);
+
+    bool found = descendants_hold(root, with_root, &sockets);
+
+    rm_names_clear(&sockets);
+    return found;
+}
+
+bool rm_descendants_use_verbs(pid_t root)
+{
+    struct rm_names devices = { 0 }, paths = { 0 };
+
+    rm_sysfs_list(rm_sysfs_path("%s/sys/class", rm_sysfs_root()).text, "infiniband_verbs",
+                  &devices);
+    for (size_t i = 0; i < devices.count; i++)
+        rm_names_addf(&paths, "/dev/infiniband/%s", devices.items[i]);
+
+    bool found = descendants_hold(root, true, &paths);
+
+    rm_names_clear(&devices);
+    rm_names_clear(&paths);
     return found;
 }
