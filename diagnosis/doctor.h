@@ -17,6 +17,16 @@ struct rm_doctor {
  */
 struct rm_doctor *rm_doctor_examine(const struct rm_host *host, const struct rm_facts *facts);
 
+/*
+ * Adds what the ports' counters show since the state in `path` was saved, and replaces that state.
+ * False if the file is no state or cannot be written. The checks are added even then.
+ */
+bool rm_doctor_recall(struct rm_doctor *doctor, const struct rm_host *host, const char *path,
+                      struct rm_error *err);
+
+/* The checks in Prometheus's text format. The caller frees it. */
+char *rm_doctor_to_metrics(const struct rm_doctor *doctor);
+
 /* Accepts NULL. */
 void rm_doctor_destroy(struct rm_doctor *doctor);
 

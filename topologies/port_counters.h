@@ -27,6 +27,9 @@ const struct rm_port_counter *rm_port_counter_named(const char *name);
 /* In a reading, the key of a phrase that says why the link's errors may not show. */
 #define RM_COUNTERS_GAP "gap"
 
+/* Differs after each boot, which may restart the counters. The caller frees it; "" if unknown. */
+char *rm_boot_id(void);
+
 /*
  * An object of counts by name, which the caller releases. Where a port has several interfaces, as
  * a bond does, their counters are named "INTERFACE/NAME".

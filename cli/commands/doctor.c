@@ -1,10 +1,16 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/json_option.h"
 #include "reports/results.h"
 #include "topologies/source.h"
 
 struct options {
+    const char *state, *metrics;
     bool strict, quiet, json;
 };
 
@@ -12,6 +18,11 @@ static const struct rm_option table[] = {
     { RM_OPTION("strict", FLAG, struct options, strict), .help = "Exit 1 on a warning too." },
     { RM_OPTION("quiet", FLAG, struct options, quiet), .letter = 'q',
       .help = "Leave out the checks that pass." },
+    { RM_OPTION("state", TEXT, struct options, state), .value = "FILE",
+      .help = "Name links that flapped and error counters that rose since FILE was saved, and save "
+              "it anew." },
+    { RM_OPTION("metrics", TEXT, struct options, metrics), .value = "FILE",
+      .help = "Also write the checks for Prometheus. With -, print them in place of the report." },
     { 0 },
 };
 
@@ -19,22 +30,41 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
                struct rm_error *err)
 {
     const struct options *options = values;
-    struct rm_host *host = rm_host_live(&(struct rm_live_options){ .all_gpus = true }, err);
+    bool prints_metrics = rm_text_equal(options->metrics, "-");
+    struct rm_host *host = NULL;
 
     (void)command, (void)operands;
+    if (prints_metrics && options->json)
+        rm_reject(err, "--json and --metrics - would share standard output; give --metrics a file");
+    else if (rm_text_equal(options->state, "") || rm_text_equal(options->state, "-") ||
+             rm_text_equal(options->metrics, "") ||
+             (options->state && rm_text_equal(options->state, options->metrics)))
+        rm_reject(err, "--state and --metrics each need a file of their own");
+    else
+        host = rm_host_live(&(struct rm_live_options){ .all_gpus = true }, err);
     if (!host)
         return err->status;
 
     struct rm_facts *facts = rm_facts_gather(host);
     struct rm_doctor *doctor = rm_doctor_examine(host, facts);
     struct rm_document doc = { .brief = true };
+
+    if (options->state)
+        rm_doctor_recall(doctor, host, options->state, err);
+
+    char *metrics = rm_doctor_to_metrics(doctor);
     bool faulty = doctor->verdict >= (options->strict ? RM_SEVERITY_WARN : RM_SEVERITY_FAIL);
 
-    if (options->json)
+    if (options->metrics && !prints_metrics)
+        rm_file_write(options->metrics, metrics, strlen(metrics), err);
+    if (prints_metrics)
+        fputs(metrics, stdout);
+    else if (options->json)
         rm_json_print_new(rm_doctor_to_json(doctor));
     else
         rm_add_doctor(&doc, doctor, host->name, options->quiet);
     rm_doc_print(&doc, stdout);
+    free(metrics);
     rm_doctor_destroy(doctor);
     rm_facts_destroy(facts);
     rm_host_destroy(host);
@@ -52,7 +82,8 @@ const struct rm_command rm_doctor_command = {
         "Run it where the job runs: limits, devices and settings differ between a login shell, a "
         "job step and a container. It exits 1 if a check fails.",
     .example = "railmap doctor\n"
-               "srun --label railmap doctor --quiet",
+               "srun --label railmap doctor --quiet\n"
+               "railmap doctor --state /var/lib/railmap/doctor.json --metrics doctor.prom",
     .groups = RM_GROUPS_WITH_JSON(table, struct options),
     .options_size = sizeof(struct options),
     .run = run,

@@ -2,9 +2,11 @@
 
 #include <stdarg.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "base/alloc.h"
 #include "base/json.h"
+#include "base/metrics.h"
 #include "base/text.h"
 #include "diagnosis/doctor/doctor_internal.h"
 
@@ -199,6 +201,37 @@ json_t *rm_doctor_to_json(const struct rm_doctor *doctor)
     json_object_set_new(document, "verdict", json_string(rm_severity_names[doctor->verdict]));
     json_object_set_new(document, "checks", checks_to_json(doctor, RM_SEVERITY_PASS));
     return document;
+}
+
+/* Of the lines with one id and subject, the first of the worst stands for all. */
+static bool stands_for_its_lines(const struct rm_findings *checks, const struct rm_finding *check)
+{
+    for (const struct rm_finding *c = checks->items; c < checks->items + checks->count; c++)
+        if (c->kind == check->kind && rm_text_equal(c->subject, check->subject) &&
+            (c->severity > check->severity || (c->severity == check->severity && c < check)))
+            return false;
+    return true;
+}
+
+char *rm_doctor_to_metrics(const struct rm_doctor *doctor)
+{
+    static const char verdict[] = "railmap_doctor_status", line[] = "railmap_doctor_check_status",
+                      stamp[] = "railmap_doctor_timestamp_seconds";
+    struct rm_buffer out = { 0 };
+
+    rm_metric_start(&out, verdict, "gauge", "The worst check: 0 pass, 1 unknown, 2 warn, 3 fail.");
+    rm_metric_add(&out, verdict, NULL, doctor->verdict);
+    rm_metric_start(&out, line, "gauge", "A check: 0 pass, 1 unknown, 2 warn, 3 fail.");
+    for (size_t i = 0; i < doctor->checks.count; i++) {
+        const struct rm_finding *check = &doctor->checks.items[i];
+
+        if (stands_for_its_lines(&doctor->checks, check))
+            rm_metric_add(&out, line, RM_LABELS("check", check->id, "subject", check->subject),
+                          check->severity);
+    }
+    rm_metric_start(&out, stamp, "gauge", "When the checks were made, in seconds since 1970.");
+    rm_metric_add(&out, stamp, NULL, (double)time(NULL));
+    return rm_buffer_take(&out);
 }
 
 json_t *rm_doctor_problems_to_json(const struct rm_doctor *doctor)

@@ -1,11 +1,13 @@
 """The Kubernetes recipes, against the API's own schemas. No cluster runs them here."""
 
 import copy
+import re
 import xml.etree.ElementTree as xml
 
 import pytest
 import yaml
 
+from counting_host import CountingHost
 from harness import ROOT, ask, run
 
 RECIPES = ROOT / "campaign/recipes/kubernetes"
@@ -83,3 +85,21 @@ def test_a_plans_affinity_fits_into_a_pod(validate, tmp_path):
     assert "passed for resource" in validate(
         {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "pod"}, "spec": spec}
     )
+
+
+def test_the_daemons_shell_keeps_a_state_and_metrics(tmp_path):
+    """The stand-in for sleep makes a link flap, and ends the shell after its second round."""
+    host = CountingHost(tmp_path)
+    container = load("daemonset.yaml")[0]["spec"]["template"]["spec"]["containers"][0]
+    script = container["args"][0]
+    for mount in container["volumeMounts"]:
+        (tmp_path / mount["name"]).mkdir()
+        script = script.replace(f" {mount['mountPath']}/", f" {mount['name']}/")
+    counter = "host/sys/class/infiniband/mlx5_1/ports/1/counters/link_downed"
+    sleep = f"sleep() {{ if grep -q 4 {counter}; then kill $$; else echo 4 > {counter}; fi; }}\n"
+
+    run(*container["command"], sleep + script, cwd=tmp_path, env=host.env, status=(0, 143))
+
+    metrics = (tmp_path / "textfile/railmap-doctor.prom").read_text()
+    assert re.search(r'check="flapping-port",subject="mlx5_1"} [23]\n', metrics)
+    assert (tmp_path / "state/host.json").stat().st_size

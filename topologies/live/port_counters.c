@@ -184,6 +184,13 @@ static void read_interfaces(json_t *reading, const struct rm_nic *nic, const cha
     rm_names_clear(&names);
 }
 
+char *rm_boot_id(void)
+{
+    return rm_strdup(
+        rm_sysfs_read(rm_sysfs_path("%s/proc", rm_sysfs_root()).text, "sys/kernel/random/boot_id")
+            .text);
+}
+
 json_t *rm_port_counters_read(const struct rm_nic *nic)
 {
     struct rm_sysfs_text port =

@@ -2,10 +2,16 @@
 # Drains a node on which `railmap doctor` finds a failure. In slurm.conf:
 #   HealthCheckProgram=/usr/share/railmap/campaign/recipes/slurm/health-check.sh
 #   HealthCheckInterval=600
-# It never resumes a node: someone should see why it failed.
+# It never resumes a node: someone should see why it failed. After a repair, delete the state.
 PATH=$PATH:/usr/local/bin:/usr/bin:/bin
 
-report=$(railmap doctor 2>&1)
+state=${RAILMAP_STATE:-/var/lib/railmap/health-check.json}
+mkdir -p "$(dirname "$state")"
+
+report=$(railmap doctor --state "$state" 2>&1)
 [[ $? == 1 ]] || exit 0
-reason=$(grep -m 1 -i '^ *fail ' <<< "$report" | tr -s ' ' | cut -c 1-200)
+# A switch that restarts takes all its links down once, which must not drain all its nodes.
+reason=$(grep -i '^ *fail ' <<< "$report" | tr -s ' ' |
+    grep -v -m 1 'flapping-port .* rose by 1 within' | cut -c 1-200)
+[[ $reason ]] || exit 0
 scontrol update "NodeName=${SLURMD_NODENAME:-$(hostname -s)}" State=DRAIN "Reason=railmap: $reason"
