@@ -40,9 +40,10 @@ static const struct rm_option stage_options[] = {
 
 static const struct rm_option measure_options[] = {
     { OPTION("preset", CHOICE, preset), .preset = "quick",
-      .choices = (const char *const[]){ "quick", "full", NULL },
+      .choices = (const char *const[]){ "quick", "full", "prolog", NULL },
       .help = "How much to measure: quick takes about a minute on a large cluster, and full tries "
-              "every experiment." },
+              "every experiment. prolog tests only the ports, in about 15 s, and shortens the "
+              "default --deadline and --stall-timeout." },
     { OPTION("nics", TEXT, nics), .value = "LIST",
       .help = "Use these NICs, such as mlx5_0,mlx5_1. Default: every rail." },
     { OPTION("exclude-nics", TEXT, excluded_nics), .value = "LIST",

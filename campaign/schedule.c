@@ -16,6 +16,9 @@ enum { MOST_ESTIMATE_SAMPLES = 150000 };
 
 static const double report_s = 8, report_per_host_s = 0.01, report_share = 0.25;
 
+/* These allow for 25 lost heartbeats, and for the NIC's retransmissions. */
+static const double prolog_deadline_s = 5, prolog_stall_s = 0.75;
+
 static bool is_offered(const struct rm_campaign *campaign, const struct rm_catalog_entry *entry)
 {
     return !entry->rehearsal_only || campaign->options->simulation.machine;
@@ -50,19 +53,42 @@ static bool read_list(const struct rm_campaign *campaign, bool *wanted, struct r
     return valid;
 }
 
+/* A value that is not the default was taken over from an earlier run. */
+static void shorten(const struct rm_option *table, void *values, const char *name, double seconds)
+{
+    char *line = rm_command_line(), *flag = rm_format(" --%s", name);
+    double default_s = NAN;
+
+    while (strcmp(table->name, name) != 0)
+        table++;
+
+    double *value = (void *)((char *)values + table->offset);
+
+    if (!strstr(line, flag) && rm_parse_time(table->preset, &default_s) && *value == default_s)
+        *value = seconds;
+    free(line);
+    free(flag);
+}
+
 bool rm_schedule_choose(struct rm_campaign *campaign, struct rm_error *err)
 {
-    const struct rm_measure_options *options = campaign->options;
+    struct rm_measure_options *options = campaign->options;
     const struct rm_catalog_entry *alone = campaign->command->alone;
     bool wanted[RM_CATALOG_SIZE] = { 0 };
 
     if (options->probes && !read_list(campaign, wanted, err))
         return false;
+    if (options->preset == RM_PRESET_PROLOG) {
+        shorten(campaign->command->groups->options, options, "deadline", prolog_deadline_s);
+        shorten(rm_engine_option_table, &options->agent, "stall-timeout", prolog_stall_s);
+    }
     for (size_t i = 0; i < RM_CATALOG_SIZE; i++) {
         const struct rm_catalog_entry *entry = &rm_catalog[i];
 
         if (alone)
             wanted[i] = entry == alone || (alone->rehearsal_only && entry->finds_faults);
+        else if (!options->probes && options->preset == RM_PRESET_PROLOG)
+            wanted[i] = entry->finds_faults;
         else if (!options->probes)
             wanted[i] = is_offered(campaign, entry) && entry->preset <= options->preset;
         if (wanted[i])

@@ -8,7 +8,10 @@
 struct rm_fabric;
 struct rm_host_pairs;
 
-enum rm_preset { RM_PRESET_QUICK, RM_PRESET_FULL };
+enum rm_preset { RM_PRESET_QUICK, RM_PRESET_FULL, RM_PRESET_PROLOG };
+
+/* When the prolog preset aims to end, on the testbed's clock. */
+#define RM_PROLOG_S 15.0
 
 /* The driver fills the first part of a zeroed session, and later calls rm_session_clear. */
 struct rm_session {

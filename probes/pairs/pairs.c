@@ -19,6 +19,9 @@ enum { SERVICE_LEVELS_TRIED = 8, ENOUGH_FOR_A_LEVEL = 256 };
 /* A failure stalls its whole round, so a port that only ever fails is left to the retests. */
 enum { MOST_FAILURES = 4 };
 
+/* With more ports times batches, a prolog has no time left to start CUDA on every GPU. */
+enum { PROLOG_GPU_PORTS = 2048 };
+
 enum { MOST_SOAK_SAMPLES = 100000 };
 
 /* Sizes on disk: a sample without its names, a host's record, and all other probes. */
@@ -107,7 +110,7 @@ static bool test_round(struct rm_pairs *pairs, rm_pairer *pairer, struct rm_tria
                 rm_transfers_add(&transfers, pairings[i].one, rail, pairings[i].other, rail);
     }
 
-    bool both_ways = pairs->service_level < 0;
+    bool both_ways = pairs->service_level < 0 && pairer != rm_pair_ring;
     bool ok = (both_ways ? rm_pairs_exchange : rm_pairs_send)(pairs, &transfers, labels, err) &&
               rm_pairs_check_counters(pairs, err);
 
@@ -241,6 +244,13 @@ static bool note_skips(struct rm_pairs *pairs, struct rm_error *err)
     alone.finding.remedy = "Run it on two hosts or more.";
     return (pairs->host_count > 1 ||
             rm_session_note(session, alone, err, "Pair tests: there is only one host.")) &&
+           (!pairs->prolog || pairs->host_count < 2 ||
+            rm_session_note(session, rm_note_blank(RM_NOTE_SKIP, "no-uplink-load"), err,
+                            "Pair tests that load the uplinks: a prolog has no time for them.")) &&
+           (!pairs->spares_gpus ||
+            rm_session_note(session, rm_note_blank(RM_NOTE_SKIP, "no-loopback"), err,
+                            "Loopback tests, and GPU memory without data-direct: a prolog on so "
+                            "many ports has no time for them.")) &&
            (!without ||
             rm_session_note(session, rm_note_blank(RM_NOTE_SKIP, "no-gpu"), err,
                             "Pair tests from GPU memory, on %zu of %zu hosts: %s%s", without,
@@ -330,7 +340,7 @@ static bool check_request(const struct rm_pairs *pairs, const struct options *op
 
 static bool test_all(struct rm_pairs *pairs, const struct options *options, struct rm_error *err)
 {
-    if (!test_loopback(pairs, err))
+    if (!pairs->spares_gpus && !test_loopback(pairs, err))
         return false;
     if (pairs->refused && !pairs->carried)
         return rm_fail(err, "%s", pairs->refusal);
@@ -338,6 +348,15 @@ static bool test_all(struct rm_pairs *pairs, const struct options *options, stru
         return false;
     if (pairs->host_count < 2)
         return rm_pairs_retest(pairs, err);
+    if (pairs->prolog) {
+        if (!test_rounds(pairs, rm_pair_ring, RM_VARIANT_COVER, 2 + pairs->host_count % 2, err) ||
+            !soak(pairs, options->soak_s, err) || !rm_pairs_retest(pairs, err))
+            return false;
+        /* One test each way shows too little of other jobs' traffic to fail a job for it. */
+        if (!pairs->may_be_routes || pairs->host_count == 2)
+            return true;
+        pairs->prolog = false;
+    }
     return (!spans_leaves(pairs) || test_leaves(pairs, err)) &&
            test_rounds(pairs, rm_pair_all, RM_VARIANT_COVER,
                        cover_rounds(pairs, options->all_pairs), err) &&
@@ -347,12 +366,23 @@ static bool test_all(struct rm_pairs *pairs, const struct options *options, stru
 
 static bool run_pairs(struct rm_session *session, const void *options, struct rm_error *err)
 {
+    bool brief = session->preset == RM_PRESET_PROLOG;
     struct rm_pairs pairs = { .session = session,
                               .host_count = session->testbed->host_count,
+                              .prolog = brief && !((const struct options *)options)->all_pairs,
                               .service_level = -1,
-                              .duration_s = rm_session_duration_s(session, 0.35, 2) };
+                              .duration_s =
+                                  rm_session_duration_s(session, brief ? 0.03 : 0.35, 2) };
+    struct rm_pairs blank = pairs;
 
     rm_pairs_find_rails(&pairs);
+    if (pairs.prolog &&
+        pairs.host_count * pairs.rail_count * pairs.batch_count > PROLOG_GPU_PORTS) {
+        rm_pairs_clear(&pairs);
+        pairs = blank;
+        pairs.spares_gpus = true;
+        rm_pairs_find_rails(&pairs);
+    }
 
     bool ok = check_request(&pairs, options, err) && rm_pairs_note_untestable_ports(&pairs, err) &&
               note_skips(&pairs, err) && rm_pairs_start_counters(&pairs, err) &&

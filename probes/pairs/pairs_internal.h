@@ -4,13 +4,19 @@
 #include "probes/engine/session.h"
 #include "probes/pairs/schedule.h"
 
+/* A port's highest rates in this launch, in bytes per second. */
+struct rm_best_rates {
+    double sent, received, looped;
+};
+
 /* The ports that are tested against one another: one on each host, at most. */
 struct rm_rail {
     const char *name;
     struct rm_end *ends; /* by host */
     bool *present;       /* by host: it has such a port, usable or not */
     int *failures; /* by host: its failed transfers over the cable, or -1 once one has worked */
-    int *leaves;   /* by host; -1 if unknown */
+    struct rm_best_rates *best; /* by host */
+    int *leaves;                /* by host; -1 if unknown */
     struct rm_host_order order;
     bool uneven;  /* by the last diagnosis */
     size_t batch; /* rails that would slow each other inside a host are in different batches */
@@ -22,6 +28,9 @@ struct rm_pairs {
     struct rm_counter_watch *watch;
     size_t rail_count, host_count, batch_count;
     size_t far_from_gpus; /* ports that share no PCIe switch with a GPU */
+    bool prolog;          /* one test each way, and only the retests that the verdict needs */
+    bool spares_gpus;     /* a prolog has no time to start them, or for the loopback tests */
+    bool may_be_routes; /* the last diagnosis failed a port for rates that its routes could cause */
     double duration_s;
     int service_level;        /* of the transfers being made; -1 for the job's own */
     bool collides;            /* the last diagnosis found that transfers slow each other */

@@ -78,6 +78,8 @@ static struct rm_end choose_end(struct rm_pairs *pairs, size_t host, size_t nic)
 
     if (end.memory.kind != RM_MEMORY_GPU)
         return end;
+    if (pairs->spares_gpus && !topology->nics[nic].data_direct)
+        return rm_session_end(pairs->session, host, nic);
 
     enum rm_path path = rm_host_path(topology, (size_t)end.memory.index, nic);
 
@@ -96,6 +98,7 @@ static void add_rail(struct rm_pairs *pairs, size_t first, size_t nic)
         .ends = rm_alloc(pairs->host_count, sizeof(*rail.ends)),
         .present = rm_alloc(pairs->host_count, sizeof(*rail.present)),
         .failures = rm_alloc(pairs->host_count, sizeof(*rail.failures)),
+        .best = rm_alloc(pairs->host_count, sizeof(*rail.best)),
         .leaves = rm_alloc(pairs->host_count, sizeof(*rail.leaves)),
     };
 
@@ -113,6 +116,9 @@ static void add_rail(struct rm_pairs *pairs, size_t first, size_t nic)
                                 : -1;
     }
     rm_host_order_make(&rail.order, rail.leaves, pairs->host_count, session->seed);
+    /* Hosts that a launcher lists together mostly share a leaf, so other jobs disturb less. */
+    for (size_t host = 0; pairs->prolog && !session->fabric && host < pairs->host_count; host++)
+        rail.order.hosts[host] = host;
     while (!rm_session_is_software(session, &rail.ends[first]) &&
            !fits_batch(pairs, first, &rail.ends[first], rail.batch))
         rail.batch++;
@@ -157,6 +163,7 @@ void rm_pairs_clear(struct rm_pairs *pairs)
         free(pairs->rails[rail].ends);
         free(pairs->rails[rail].present);
         free(pairs->rails[rail].failures);
+        free(pairs->rails[rail].best);
         free(pairs->rails[rail].leaves);
         rm_host_order_clear(&pairs->rails[rail].order);
     }

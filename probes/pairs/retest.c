@@ -8,7 +8,7 @@
 #include "topologies/fabric.h"
 
 /* Retests that settle no doubt are made only in the first rounds, as far as they fit. */
-enum { MOST_ROUNDS = 20, ROUNDS_WITH_SAMPLES = 2 };
+enum { MOST_ROUNDS = 20, ROUNDS_WITH_SAMPLES = 2, PROLOG_ROUNDS = 3 };
 
 /* Where the leaves are unknown, so many hosts are taken to share one. */
 enum { HOSTS_FOR_A_TRANSFER = 16 };
@@ -16,7 +16,8 @@ enum { HOSTS_FOR_A_TRANSFER = 16 };
 struct port_state {
     enum rm_health health;
     bool no_traffic; /* its transfers fail */
-    bool busy;       /* in the round that is being made */
+    double bytes_per_s;
+    bool busy; /* in the round that is being made */
 };
 
 struct retest {
@@ -74,7 +75,8 @@ static void diagnose(struct retest *retest)
         struct rm_port_name name = { diagnosis->hosts[i / rails], diagnosis->ports[i].nic };
 
         retest->ports[find(retest, name)] =
-            (struct port_state){ diagnosis->ports[i].health, diagnosis->ports[i].bytes_per_s == 0 };
+            (struct port_state){ diagnosis->ports[i].health, diagnosis->ports[i].bytes_per_s == 0,
+                                 diagnosis->ports[i].bytes_per_s };
     }
 }
 
@@ -118,11 +120,14 @@ static int partner_score(const struct retest *retest, size_t host, size_t rail, 
 /* The partner's host, or host_count if there is none. */
 static size_t choose_partner(struct retest *retest, size_t host, size_t rail)
 {
-    enum { BEST_SCORE = 9 };
+    enum { BEST_SCORE = 9, NEIGHBOURS = 3 };
     size_t hosts = retest->pairs->host_count, best = hosts;
     size_t start = rm_random_below(&retest->random, hosts);
     int most = 0;
 
+    /* As its ring does, a prolog keeps to neighbours where the leaves are unknown. */
+    if (retest->pairs->prolog && retest->pairs->rails[rail].leaves[host] < 0)
+        start = host + NEIGHBOURS * hosts - NEIGHBOURS + start % (2 * (size_t)NEIGHBOURS);
     for (size_t i = 0; i < hosts && most < BEST_SCORE; i++) {
         int score = partner_score(retest, host, rail, (start + i) % hosts);
 
@@ -141,12 +146,29 @@ static void add_transfer(struct retest *retest, size_t one, size_t other)
     rm_transfers_add(&retest->transfers, one / rails, one % rails, other / rails, other % rails);
 }
 
+/*
+ * A prolog does not wait for a dead port again. It retests a healthy port only if a bad partner
+ * has hidden its rate in one direction.
+ */
+static bool is_spared(const struct retest *retest, size_t port, enum rm_retest_need need)
+{
+    const struct rm_pairs *pairs = retest->pairs;
+    const struct port_state *state = &retest->ports[port];
+    const struct rm_best_rates *best =
+        &pairs->rails[port % pairs->rail_count].best[port / pairs->rail_count];
+    double own = retest->diagnosis->software ? 0 : 0.98 * state->bytes_per_s;
+
+    return pairs->prolog && (state->health == RM_HEALTH_DEAD ||
+                             (need == RM_RETEST_LOOK && best->sent > own && best->received > own));
+}
+
 static void add_retest(struct retest *retest, const struct rm_wanted_retest *wanted)
 {
     size_t rails = retest->pairs->rail_count, port = find(retest, wanted->port);
     size_t host = port / rails, rail = port % rails;
 
-    if (port == retest->port_count || retest->ports[port].busy)
+    if (port == retest->port_count || retest->ports[port].busy ||
+        is_spared(retest, port, wanted->need))
         return;
 
     size_t other = wanted->partner.host ? find(retest, wanted->partner) / rails
@@ -178,6 +200,7 @@ static void repeat_loopbacks(struct retest *retest)
         size_t port = find(retest, retest->diagnosis->retests[i].port);
 
         if (port < retest->port_count && !retest->ports[port].busy &&
+            !is_spared(retest, port, RM_RETEST_CONFIRM) &&
             port == find(retest, retest->diagnosis->retests[i].partner))
             add_transfer(retest, port, port);
     }
@@ -188,7 +211,7 @@ static void try_other_rails(struct retest *retest)
 {
     size_t rails = retest->pairs->rail_count, hosts = retest->pairs->host_count;
 
-    for (size_t to = 0; to < retest->port_count; to++) {
+    for (size_t to = 0; !retest->pairs->prolog && to < retest->port_count; to++) {
         size_t host = to / rails;
         size_t partner =
             retest->ports[to].no_traffic ? choose_partner(retest, host, to % rails) : hosts;
@@ -256,6 +279,34 @@ static void note_collisions(struct rm_pairs *pairs, const struct rm_diagnosis *d
                 rm_text_equal(findings->items[i].nic, pairs->rails[rail].name);
 }
 
+/* Whether a port is slow over its cable alone, and no host is known to share its leaf. */
+static bool may_be_routes(const struct retest *retest, size_t port)
+{
+    const struct rm_pairs *pairs = retest->pairs;
+    const struct rm_rail *rail = &pairs->rails[port % pairs->rail_count];
+    const struct port_state *state = &retest->ports[port];
+    size_t host = port / pairs->rail_count;
+    double looped = rail->best[host].looped;
+
+    if ((state->health != RM_HEALTH_SLOW && state->health != RM_HEALTH_SUSPECT) ||
+        state->no_traffic || (looped > 0 && looped < 1.1 * state->bytes_per_s))
+        return false;
+    for (size_t other = 0; rail->leaves[host] >= 0 && other < pairs->host_count; other++)
+        if (other != host && rail->leaves[other] == rail->leaves[host])
+            return false;
+    return true;
+}
+
+/* A prolog leaves its doubts open when its time is up, but never a fault unconfirmed. */
+static bool is_out_of_time(const struct retest *retest, int pass)
+{
+    const struct rm_testbed *testbed = retest->pairs->session->testbed;
+
+    return retest->pairs->prolog && pass >= PROLOG_ROUNDS &&
+           retest->diagnosis->verdict != RM_CLUSTER_FAIL &&
+           testbed->ops->clock_s(testbed) > RM_PROLOG_S - 1.5;
+}
+
 bool rm_pairs_retest(struct rm_pairs *pairs, struct rm_error *err)
 {
     const struct rm_run *run = pairs->session->run;
@@ -272,12 +323,16 @@ bool rm_pairs_retest(struct rm_pairs *pairs, struct rm_error *err)
     for (int pass = 0; ok && made && pass < MOST_ROUNDS; pass++, retest.round++) {
         made = 0;
         diagnose(&retest);
+        if (is_out_of_time(&retest, pass))
+            break;
         ok = run_step(&retest, repeat_loopbacks, RM_VARIANT_LOOPBACK, pass + 1, &made, err) &&
              (pass > 0 || (run_step(&retest, try_other_rails, RM_VARIANT_CROSS, 0, &made, err) &&
                            run_step(&retest, try_neighbours, RM_VARIANT_CROSS, 1, &made, err))) &&
              run_step(&retest, choose_retests, RM_VARIANT_RETEST, retest.round, &made, err) &&
              (!made || rm_pairs_check_counters(pairs, err));
     }
+    for (size_t i = 0; retest.diagnosis->verdict == RM_CLUSTER_FAIL && i < retest.port_count; i++)
+        pairs->may_be_routes |= may_be_routes(&retest, i);
     note_collisions(pairs, retest.diagnosis);
     rm_diagnosis_destroy(retest.diagnosis);
     free(retest.ports);

@@ -85,6 +85,16 @@ size_t rm_pair_all(const struct rm_host_order *order, size_t round, struct rm_pa
     return pair_among(order->hosts, order->host_count, round, pairs);
 }
 
+size_t rm_pair_ring(const struct rm_host_order *order, size_t round, struct rm_pairing *pairs)
+{
+    size_t count = order->host_count, made = 0;
+
+    for (size_t i = 0; count > 1 && i < count; i++)
+        if (round == (count % 2 && i == count - 1 ? 0 : count % 2 + i % 2))
+            pairs[made++] = (struct rm_pairing){ order->hosts[i], order->hosts[(i + 1) % count] };
+    return made;
+}
+
 static size_t leaf_size(const struct rm_host_order *order, size_t leaf)
 {
     return order->starts[leaf + 1] - order->starts[leaf];

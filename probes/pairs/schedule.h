@@ -32,6 +32,12 @@ typedef size_t rm_pairer(const struct rm_host_order *order, size_t round, struct
 /* Any host with any other. */
 rm_pairer rm_pair_all;
 
+/*
+ * Each host as `one` with the next as `other`, in two rounds, or three if the count is odd. The
+ * ring leaves each leaf only once.
+ */
+rm_pairer rm_pair_ring;
+
 /* Only hosts of one leaf. */
 rm_pairer rm_pair_inside_leaves;
 

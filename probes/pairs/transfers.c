@@ -29,13 +29,19 @@ static void take_outcome(struct rm_pairs *pairs, struct rm_transfer *transfer,
                          const struct rm_outcome *outcome)
 {
     bool carried = outcome->status == RM_FLOW_OK;
+    struct rm_best_rates *from = &pairs->rails[transfer->from_rail].best[transfer->from_host];
+    struct rm_best_rates *to = &pairs->rails[transfer->to_rail].best[transfer->to_host];
 
     transfer->bytes_per_s = carried ? outcome->bytes_per_s : 0;
     transfer->staged = carried && outcome->access == RM_ACCESS_STAGED;
     pairs->carried += carried;
     if (carried && *outcome->message)
         snprintf(pairs->no_data_direct, sizeof(pairs->no_data_direct), "%s", outcome->message);
+    if (is_loopback(transfer))
+        from->looped = RM_MAX(from->looped, transfer->bytes_per_s);
     if (!is_loopback(transfer) && pairs->service_level < 0) {
+        from->sent = RM_MAX(from->sent, transfer->bytes_per_s);
+        to->received = RM_MAX(to->received, transfer->bytes_per_s);
         count_failure(&pairs->rails[transfer->from_rail].failures[transfer->from_host],
                       outcome->status);
         count_failure(&pairs->rails[transfer->to_rail].failures[transfer->to_host],

@@ -32,9 +32,15 @@ def lab(tmp_path_factory):
         sbatch --wait $(cat plan/sbatch.flags) -o slurm-order --wrap \\
             'SLURM_HOSTFILE=plan/slurm.hostfile srun --label --distribution=arbitrary hostname'
         sbatch --wait --nodes 2 $recipes/slurm/campaign.sbatch {BRIEF}
+        job() {{
+            sbatch --wait --nodes 2 -o $1.out --wrap "$recipes/slurm/prolog.sh || exit; touch $1"
+        }}
+        job trained-healthy
+        export RAILMAP_STATE=$PWD/state.json
         $recipes/slurm/health-check.sh
         sinfo --noheader --list-reasons --format '%n %E' > healthy
         ip link set rail1 down
+        job trained-down || echo $? > stopped
         $recipes/slurm/health-check.sh
         sinfo --noheader --list-reasons --format '%n %E' > drained
     """, nodes=2, smp=1, nics=2, timeout=600)
@@ -58,6 +64,13 @@ def test_the_health_check_drains_a_node_only_when_a_port_is_down(lab):
     assert (lab / "healthy").read_text() == ""
     assert (lab / "drained").read_text().startswith("n0 railmap: ")
     assert "rxe1" in (lab / "drained").read_text()
+
+
+def test_the_prolog_stops_a_job_only_when_a_port_is_down(lab):
+    assert (lab / "trained-healthy").exists()
+    assert "PASS" in (lab / "trained-healthy.out").read_text()
+    assert not (lab / "trained-down").exists() and (lab / "stopped").read_text() == "1\n"
+    assert "rxe1" in (lab / "trained-down.out").read_text()
 
 
 def test_the_azure_script_refuses_another_machine(tmp_path):
