@@ -46,9 +46,9 @@ void rm_dry_run_print(const struct rm_campaign *campaign)
         open_ended |= campaign->stages[i].open_ended;
     }
     if (!campaign->command->alone) {
-        rm_sheet_add(&table, "report", rm_show_time(rm_schedule_report_s(hosts)).text,
+        rm_sheet_add(&table, "report", rm_show_time(rm_schedule_report_s(campaign, hosts)).text,
                      "the model, the diagnosis and the report");
-        total_s += rm_schedule_report_s(hosts);
+        total_s += rm_schedule_report_s(campaign, hosts);
     }
 
     char *total = rm_schedule_cost_text(campaign, total_s);

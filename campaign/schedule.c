@@ -16,6 +16,9 @@ enum { MOST_ESTIMATE_SAMPLES = 150000 };
 
 static const double report_s = 8, report_per_host_s = 0.01, report_share = 0.25;
 
+/* A prolog's report has no model and no curves. */
+static const double prolog_report_s = 0.2, prolog_report_per_host_s = 0.0005;
+
 /* These allow for 25 lost heartbeats, and for the NIC's retransmissions. */
 static const double prolog_deadline_s = 5, prolog_stall_s = 0.75;
 
@@ -82,6 +85,7 @@ bool rm_schedule_choose(struct rm_campaign *campaign, struct rm_error *err)
         shorten(campaign->command->groups->options, options, "deadline", prolog_deadline_s);
         shorten(rm_engine_option_table, &options->agent, "stall-timeout", prolog_stall_s);
     }
+    options->simulation.stall_timeout_s = options->agent.stall_timeout_s;
     for (size_t i = 0; i < RM_CATALOG_SIZE; i++) {
         const struct rm_catalog_entry *entry = &rm_catalog[i];
 
@@ -210,8 +214,10 @@ bool rm_schedule_estimate(struct rm_campaign *campaign, struct rm_error *err)
     return valid;
 }
 
-double rm_schedule_report_s(size_t host_count)
+double rm_schedule_report_s(const struct rm_campaign *campaign, size_t host_count)
 {
+    if (campaign->options->preset == RM_PRESET_PROLOG && !campaign->options->probes)
+        return prolog_report_s + prolog_report_per_host_s * (double)host_count;
     return report_s + report_per_host_s * (double)host_count;
 }
 
@@ -221,7 +227,7 @@ double rm_schedule_cutoff_s(const struct rm_campaign *campaign, size_t host_coun
 
     if (limit_s == 0)
         return INFINITY;
-    return limit_s - fmin(rm_schedule_report_s(host_count), report_share * limit_s);
+    return limit_s - fmin(rm_schedule_report_s(campaign, host_count), report_share * limit_s);
 }
 
 char *rm_schedule_cost_text(const struct rm_campaign *campaign, double seconds)

@@ -3,7 +3,7 @@
 
 #include "campaign/campaign.h"
 
-/* Sets the stages by the command, the preset and --probes. */
+/* Sets the stages by the command, the preset and --probes, and the preset's timeouts. */
 bool rm_schedule_choose(struct rm_campaign *campaign, struct rm_error *err);
 
 /*
@@ -20,7 +20,7 @@ void rm_schedule_list_later(const struct rm_campaign *campaign, struct rm_sessio
                             size_t stage);
 
 /* The time allowed for the model, the diagnosis and the report. */
-double rm_schedule_report_s(size_t host_count);
+double rm_schedule_report_s(const struct rm_campaign *campaign, size_t host_count);
 
 /* When measuring must end to leave time for the report. Infinite with no time limit. */
 double rm_schedule_cutoff_s(const struct rm_campaign *campaign, size_t host_count);

@@ -143,6 +143,14 @@ static void omit_counters(struct coverage *coverage)
         OMIT(coverage, "error-counters", "%serror counters", compared ? "some ports' " : "");
 }
 
+static bool skipped_load(const struct rm_run *run)
+{
+    for (size_t i = 0; i < run->note_count; i++)
+        if (rm_text_equal(run->notes[i].finding.id, "no-uplink-load"))
+            return true;
+    return false;
+}
+
 /* A rail that has a single leaf needs no uplink. */
 static void omit_uplinks(struct coverage *coverage)
 {
@@ -163,6 +171,8 @@ static void omit_uplinks(struct coverage *coverage)
         OMIT(coverage, "uplinks", "switch uplinks (no --fabric)");
     else if (missed.count)
         OMIT(coverage, "uplinks", "the uplinks of %s", listed(coverage, &missed, "leaves"));
+    else if (context->leaf_count > context->rails.count && skipped_load(context->run))
+        OMIT(coverage, "uplinks", "switch uplinks under load");
 }
 
 static void omit_cross_rail(struct coverage *coverage)

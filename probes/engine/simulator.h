@@ -23,11 +23,12 @@ struct rm_simulation {
     struct rm_words faults;
     bool shuffle_devices, flat_topology, uniform_paths;
     enum rm_routing routing;
-    double tenants;    /* the share of uplinks that other jobs load */
-    double dips;       /* the share of transfers between ports that are slow by chance */
-    int adaptive_sl;   /* a service level that routes adaptively; -1 for none */
-    int service_level; /* the job's, from --sl; below 0 it is 0 */
-    bool hide_fabric;  /* for the caller, who then keeps the fabric from the probes */
+    double tenants;         /* the share of uplinks that other jobs load */
+    double dips;            /* the share of transfers between ports that are slow by chance */
+    int adaptive_sl;        /* a service level that routes adaptively; -1 for none */
+    int service_level;      /* the job's, from --sl; below 0 it is 0 */
+    double stall_timeout_s; /* from --stall-timeout; 0 for its default */
+    bool hide_fabric;       /* for the caller, who then keeps the fabric from the probes */
 };
 
 extern const struct rm_option rm_simulation_option_table[];

@@ -62,3 +62,14 @@ def test_the_recipe_stops_a_job_by_the_verdict(tmp_path: Path, flags: str, stric
     run(ROOT / "campaign/recipes/slurm/prolog.sh", "--simulate", "azure-ndv5", "--nodes", 4,
         *flags.split(), cwd=tmp_path, status=status,
         env={"SLURM_JOB_ID": "7", "RAILMAP_LAUNCHER": "env", "RAILMAP_STRICT": strict})
+
+
+def test_a_pass_says_that_the_uplinks_were_not_loaded(tmp_path: Path) -> None:
+    output = run(*PROLOG, "--nodes", 4, "--leaf-hosts", 2, "-o", tmp_path).stdout
+    assert "uplinks under load" in output.split("Not tested")[1]
+
+
+def test_a_dead_port_and_the_report_fit_into_the_time(tmp_path: Path) -> None:
+    assert rehearse(tmp_path, "--nodes", 8, "--fault", "dead-port:node005:mlx5_ib0")[1] <= 15
+    output = run(*PROLOG, "--nodes", 256, "--dry-run").stdout
+    assert float(output.split("would take about ")[1].split()[0]) <= 15

@@ -365,6 +365,7 @@ struct rm_testbed *rm_simulator_create(const struct rm_simulation *simulation,
     cluster->noise = simulation->noise;
     cluster->uniform_paths = simulation->uniform_paths;
     cluster->deadline_s = deadline_s;
+    cluster->stall_timeout_s = simulation->stall_timeout_s;
     cluster->clock_s = launch_s + launch_per_host_s * (double)count;
     if (populate(cluster, simulation, err))
         return &cluster->testbed;

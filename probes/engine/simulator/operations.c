@@ -231,7 +231,8 @@ static void check_path(struct call *call, struct rm_flow *flow, uint64_t qp_seed
         forget_paths(call, flow->from.host, qp_seed);
         fail(call, flow, RM_FLOW_BROKEN, &flow->from,
              "nothing arrived in time; check the cables and the switch ports of both ends");
-        call->waited_s = fmax(call->waited_s, give_up_s);
+        call->waited_s =
+            fmax(call->waited_s, cluster->stall_timeout_s ? cluster->stall_timeout_s : give_up_s);
     } else if (from->corrupts || to->corrupts) {
         fail(call, flow, RM_FLOW_CORRUPT, &flow->from,
              "wrong bytes arrived; take both hosts out of service");

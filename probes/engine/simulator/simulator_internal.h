@@ -61,7 +61,7 @@ struct rm_sim_cluster {
     const struct rm_fabric *fabric; /* may be NULL */
     struct rm_sim_leaf *leaves;     /* by the fabric's switches */
     size_t leaf_count;
-    double clock_s, noise, deadline_s;
+    double clock_s, noise, deadline_s, stall_timeout_s;
     int qp_limit;         /* where creating QPs fails, below what the device states; 0 for none */
     double slow_loop_qps; /* the count at which a thread posts half as fast; 0 for none */
     bool uniform_paths;
