@@ -67,7 +67,9 @@ def figures(value: Any) -> Any:
 
 
 def assert_judged_alike(source: Path, shared: Path) -> None:
-    assert figures(read(shared)) == figures(read(source))
+    records = read(shared)
+    assert records[0].pop("bundle") is True
+    assert figures(records) == figures(read(source))
     assert figures(ask("diagnose", shared, status=ANY)) == figures(
         ask("diagnose", source, status=ANY))
 
