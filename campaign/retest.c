@@ -28,6 +28,11 @@ static bool inherit_settings(struct rm_campaign *campaign, bool all_pairs, struc
         for (size_t note = 0; note < earlier->items[i]->note_count; note++)
             copies |= rm_text_equal(earlier->items[i]->notes[note].probe, RM_PROBE_PEER);
     json_object_del(settings, "fault");
+    /* A prolog is too brief to clear a host. */
+    if (rm_text_equal(rm_json_get_string(settings, "preset"), "prolog")) {
+        json_object_del(settings, "preset");
+        json_object_del(settings, "stall-timeout");
+    }
     json_object_set_new(settings, "probes",
                         json_string(copies ? RM_PROBE_PAIRS "," RM_PROBE_PEER : RM_PROBE_PAIRS));
     json_object_set_new(settings, "repeats",

@@ -113,7 +113,7 @@ def test_the_metrics_give_each_check_once(host: CountingHost) -> None:
 def test_the_health_check_drains_on_the_second_flap(host: CountingHost, tmp_path: Path) -> None:
     """A made-up host fails checks of its own, so the stand-in for railmap drops those lines."""
     railmap = run("sh", "-c", "command -v railmap").stdout.strip()
-    for name, body in {"scontrol": 'echo "$@"',
+    for name, body in {"scontrol": 'echo "$@"', "sinfo": "echo none",
                        "railmap": f'"{railmap}" "$@" | grep flapping-port; exit 1'}.items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
         (tmp_path / name).chmod(0o755)

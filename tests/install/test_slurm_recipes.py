@@ -43,6 +43,9 @@ def lab(tmp_path_factory):
         job trained-down || echo $? > stopped
         $recipes/slurm/health-check.sh
         sinfo --noheader --list-reasons --format '%n %E' > drained
+        scontrol update NodeName=n0 State=DRAIN Reason=fan
+        $recipes/slurm/health-check.sh
+        sinfo --noheader --list-reasons --format '%n %E' > held
     """, nodes=2, smp=1, nics=2, timeout=600)
     return folder
 
@@ -64,6 +67,10 @@ def test_the_health_check_drains_a_node_only_when_a_port_is_down(lab):
     assert (lab / "healthy").read_text() == ""
     assert (lab / "drained").read_text().startswith("n0 railmap: ")
     assert "rxe1" in (lab / "drained").read_text()
+
+
+def test_the_health_check_leaves_an_administrators_reason(lab):
+    assert (lab / "held").read_text() == "n0 fan\n"
 
 
 def test_the_prolog_stops_a_job_only_when_a_port_is_down(lab):

@@ -14,4 +14,7 @@ report=$(railmap doctor --state "$state" 2>&1)
 reason=$(grep -i '^ *fail ' <<< "$report" | tr -s ' ' |
     grep -v -m 1 'flapping-port .* rose by 1 within' | cut -c 1-200)
 [[ $reason ]] || exit 0
-scontrol update "NodeName=${SLURMD_NODENAME:-$(hostname -s)}" State=DRAIN "Reason=railmap: $reason"
+node=${SLURMD_NODENAME:-$(hostname -s)}
+# `drain.sh resume` releases what railmap drained, so another's reason must stay.
+sinfo --noheader --all --nodes="$node" --format=%E | grep -qv '^\(none$\|railmap: \|Not responding\)' && exit 0
+scontrol update "NodeName=$node" State=DRAIN "Reason=railmap: $reason"
