@@ -63,7 +63,9 @@ static const char *refill(json_t *value, const char *at)
 
     while (at && *at == ' ')
         at++;
-    if (!at || json_is_number(value))
+    if (!at)
+        return NULL;
+    if (json_is_number(value))
         return refill_number(value, at);
     if (word)
         return strncmp(at, word, strlen(word)) == 0 ? at + strlen(word) : NULL;

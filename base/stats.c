@@ -90,6 +90,19 @@ static double student_t95(double degrees)
     return 1.96 + 2.372 / degrees + 2.823 / pow(degrees, 2) + 2.556 / pow(degrees, 3);
 }
 
+/* By Wallace's approximation. */
+double rm_critical_t(double tails, double degrees)
+{
+    double low = 0, high = 10;
+
+    for (int i = 0; i < 30; i++) {
+        double z = (low + high) / 2;
+
+        *(erfc(z / sqrt(2)) > tails ? &low : &high) = z;
+    }
+    return sqrt(degrees * expm1(high * high / (degrees - 0.5)));
+}
+
 struct log_mean {
     double mean, variance; /* the variance of the mean, not of the values */
     double count;

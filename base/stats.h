@@ -27,6 +27,9 @@ double rm_values_take_median(struct rm_values *values);
 /* The standard deviation, estimated from the median absolute deviation. */
 double rm_robust_deviation(const double *values, size_t count);
 
+/* Student's t for a two-tailed probability of `tails`. It errs high for few degrees of freedom. */
+double rm_critical_t(double tails, double degrees);
+
 /* An estimate with its 95% interval. The ends are NaN where there are too few repeats. */
 struct rm_interval {
     double value, low, high;

@@ -49,10 +49,16 @@ struct rm_comparison {
 
 /*
  * A figure counts as changed if it moved by more than `threshold`, a fraction, and beyond the
- * noise. Noise alone raises a false alarm in 1 comparison of 200. The caller destroys the result.
+ * noise. Noise alone raises a false alarm in 1 comparison of 200. `comparison` comes from rm_alloc,
+ * and may hold changes already.
  */
-struct rm_comparison *rm_compare(const struct rm_run *before, const struct rm_run *after,
-                                 double threshold);
+void rm_compare(struct rm_comparison *comparison, const struct rm_run *before,
+                const struct rm_run *after, double threshold);
+
+/* Why the runs cannot be compared, as a clause that `strings` owns; or NULL. */
+const char *rm_compare_obstacle(struct rm_names *strings, const struct rm_run *before,
+                                const struct rm_run *after);
+bool rm_run_is_software(const struct rm_run *run);
 
 json_t *rm_comparison_to_json(const struct rm_comparison *comparison);
 enum rm_status rm_comparison_status(const struct rm_comparison *comparison);

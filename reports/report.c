@@ -94,3 +94,12 @@ bool rm_report_write_explanation(const struct rm_explanation *why, const char *f
     rm_add_explanation(&doc, why);
     return write_files(&doc, folder, notices, err);
 }
+
+bool rm_report_write_trends(const struct rm_trends *trends, const char *folder,
+                            struct rm_findings *notices, struct rm_error *err)
+{
+    struct rm_document doc = { 0 };
+
+    rm_add_trends_report(&doc, trends);
+    return write_files(&doc, folder, notices, err);
+}

@@ -23,3 +23,6 @@ bool rm_report_write_plan(const struct rm_plan *plan, const char *command, const
 
 bool rm_report_write_explanation(const struct rm_explanation *why, const char *folder,
                                  struct rm_findings *notices, struct rm_error *err);
+
+bool rm_report_write_trends(const struct rm_trends *trends, const char *folder,
+                            struct rm_findings *notices, struct rm_error *err);

@@ -3,10 +3,10 @@
 
 #include "diagnosis/analysis.h"
 #include "diagnosis/audit.h"
-#include "diagnosis/compare.h"
 #include "diagnosis/doctor.h"
 #include "diagnosis/explain.h"
 #include "diagnosis/observation.h"
+#include "diagnosis/trends.h"
 #include "model/collective.h"
 #include "reports/document/document.h"
 
@@ -29,7 +29,10 @@ void rm_add_plan(struct rm_document *doc, const struct rm_plan *plan, bool all);
 void rm_add_diagnosis_details(struct rm_document *doc, const struct rm_diagnosis *diagnosis,
                               bool all);
 void rm_add_evidence(struct rm_document *doc, const struct rm_findings *findings, bool all);
-void rm_add_comparison(struct rm_document *doc, const struct rm_comparison *comparison, bool all);
+void rm_add_comparison(struct rm_document *doc, const struct rm_trends *trends, bool all);
+
+/* The whole report of a comparison, with its plots. */
+void rm_add_trends_report(struct rm_document *doc, const struct rm_trends *trends);
 
 /* Doctor's verdict and checks, or the checks alone. `quiet` omits passes. `host` may be NULL. */
 void rm_add_doctor(struct rm_document *doc, const struct rm_doctor *doctor, const char *host,

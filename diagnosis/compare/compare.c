@@ -59,7 +59,7 @@ static int by_size_of_shift(const void *a, const void *b)
     return (first < second) - (first > second);
 }
 
-static bool is_software(const struct rm_run *run)
+bool rm_run_is_software(const struct rm_run *run)
 {
     for (size_t i = 0; i < run->sample_count; i++) {
         if (run->samples[i].software)
@@ -68,10 +68,10 @@ static bool is_software(const struct rm_run *run)
     return false;
 }
 
-/* Why the runs cannot be compared, or NULL. */
-static const char *obstacle(struct rm_comparison *comparison,
-                            const struct rm_run *const runs[SIDES])
+const char *rm_compare_obstacle(struct rm_names *strings, const struct rm_run *before,
+                                const struct rm_run *after)
 {
+    const struct rm_run *const runs[SIDES] = { before, after };
     const char *machines[SIDES];
 
     for (int side = 0; side < SIDES; side++) {
@@ -80,15 +80,16 @@ static const char *obstacle(struct rm_comparison *comparison,
             return side == BEFORE ? "the first has no samples" : "the second has no samples";
     }
     if (runs[BEFORE]->origin != runs[AFTER]->origin) {
-        return rm_names_keepf(&comparison->strings, "the first is %s and the second is %s",
+        return rm_names_keepf(strings, "the first is %s and the second is %s",
                               rm_origin_names[runs[BEFORE]->origin],
                               rm_origin_names[runs[AFTER]->origin]);
     }
-    if (runs[AFTER]->sample_count && is_software(runs[BEFORE]) != is_software(runs[AFTER]))
+    if (runs[AFTER]->sample_count &&
+        rm_run_is_software(runs[BEFORE]) != rm_run_is_software(runs[AFTER]))
         return "one used software RDMA and the other a NIC";
     if (machines[BEFORE] && machines[AFTER] && !rm_text_equal(machines[BEFORE], machines[AFTER])) {
-        return rm_names_keepf(&comparison->strings, "the first ran on %s and the second on %s",
-                              machines[BEFORE], machines[AFTER]);
+        return rm_names_keepf(strings, "the first ran on %s and the second on %s", machines[BEFORE],
+                              machines[AFTER]);
     }
     return NULL;
 }
@@ -118,7 +119,7 @@ static const char *compare_speeds(struct rm_comparison *comparison,
                                   const struct rm_run *const runs[SIDES],
                                   const struct rm_verdicts verdicts[SIDES])
 {
-    if (is_software(runs[BEFORE])) {
+    if (rm_run_is_software(runs[BEFORE])) {
         rm_warn(&comparison->warnings, RM_ID_SOFTWARE_RDMA,
                 "Software RDMA is judged on whether it works, so no speeds were compared.");
         return NULL;
@@ -167,13 +168,12 @@ static const char *sum_up(struct rm_comparison *comparison)
         compared.text, 100 * comparison->threshold, comparison->faster_count);
 }
 
-struct rm_comparison *rm_compare(const struct rm_run *before, const struct rm_run *after,
-                                 double threshold)
+void rm_compare(struct rm_comparison *comparison, const struct rm_run *before,
+                const struct rm_run *after, double threshold)
 {
     struct rm_renamed_run renamed = rm_rename_ports(before, after);
     const struct rm_run *const runs[SIDES] = { &renamed.run, after };
-    struct rm_comparison *comparison = rm_alloc(1, sizeof(*comparison));
-    const char *reason = obstacle(comparison, runs);
+    const char *reason = rm_compare_obstacle(&comparison->strings, before, after);
 
     comparison->origin = after->origin;
     comparison->threshold = threshold;
@@ -194,7 +194,6 @@ struct rm_comparison *rm_compare(const struct rm_run *before, const struct rm_ru
     else
         comparison->headline = sum_up(comparison);
     rm_renamed_run_clear(&renamed);
-    return comparison;
 }
 
 static json_t *faults_to_json(const struct rm_findings *faults)

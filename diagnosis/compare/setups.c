@@ -13,7 +13,8 @@ enum { DEEPEST = 4 };
 
 struct differ {
     struct rm_comparison *comparison;
-    struct rm_names keys; /* of the comparison's changes */
+    size_t first;
+    struct rm_names keys; /* of the comparison's changes, from number `first` */
     const char *host;     /* the host that is being compared, or NULL */
 };
 
@@ -22,8 +23,8 @@ static void add_change(struct differ *differ, const char *device, const char *wh
 {
     struct rm_comparison *comparison = differ->comparison;
     struct rm_names *strings = &comparison->strings;
-    size_t index = (size_t)rm_names_addf(&differ->keys, "%s\n%s\n%s", what, rm_or_empty(before),
-                                         rm_or_empty(after));
+    size_t index = differ->first + (size_t)rm_names_addf(&differ->keys, "%s\n%s\n%s", what,
+                                                         rm_or_empty(before), rm_or_empty(after));
 
     if (index == comparison->change_count) {
         *RM_APPEND(comparison->changes, comparison->change_count) = (struct rm_change){
@@ -44,7 +45,9 @@ static void flatten(json_t *flat, char *name, json_t *value, int depth)
     const char *key;
     json_t *member;
 
-    if (json_is_object(value) && depth < DEEPEST) {
+    if (rm_text_equal(name, "identities")) {
+        /* A replaced card is one change, which the trends list. */
+    } else if (json_is_object(value) && depth < DEEPEST) {
         json_object_foreach (value, key, member)
             flatten(flat, rm_format("%s%s%s", name, *name ? "." : "", key), member, depth + 1);
     } else if (json_is_object(json_array_get(value, 0))) {
@@ -128,11 +131,57 @@ static void list_unmatched_hosts(struct differ *differ, const struct rm_run *run
     }
 }
 
+/*
+ * How each probe posted, which a fall-back or a calibration can change unasked: its way, and the
+ * most threads. The check of a knee is left out, because it varies both on purpose.
+ */
+static json_t *postings_of(const struct rm_run *run)
+{
+    json_t *facts = json_object();
+
+    for (size_t i = 0; i < run->sample_count; i++) {
+        const struct rm_sample *s = &run->samples[i];
+
+        if (rm_text_equal(s->variant, RM_VARIANT_KNEE_CHECK))
+            continue;
+        if (!json_object_get(facts, s->probe))
+            json_object_set_new(facts, s->probe, json_object());
+
+        json_t *own = json_object_get(facts, s->probe);
+        const char *way = rm_json_get_string(own, "posting");
+
+        if (s->posting && !rm_text_equal(way, s->posting))
+            json_object_set_new(own, "posting", rm_json_string(way ? "mixed" : s->posting));
+        if (s->threads > rm_json_get_count(own, "threads"))
+            json_object_set_new(own, "threads", json_integer(s->threads));
+    }
+    return facts;
+}
+
+/* What only one run records is no change. */
+static void compare_postings(struct differ *differ, const struct rm_run *const runs[SIDES])
+{
+    json_t *facts[SIDES] = { postings_of(runs[BEFORE]), postings_of(runs[AFTER]) }, *before, *value;
+    const char *probe, *key;
+
+    json_object_foreach (facts[BEFORE], probe, before) {
+        json_object_foreach (before, key, value) {
+            char *name = rm_format("%s.%s", probe, key);
+
+            compare_json(differ, name, value,
+                         json_object_get(json_object_get(facts[AFTER], probe), key));
+            free(name);
+        }
+    }
+    json_decref(facts[BEFORE]);
+    json_decref(facts[AFTER]);
+}
+
 void rm_compare_setups(struct rm_comparison *comparison, const struct rm_run *const runs[SIDES])
 {
     static const char *const header_keys[] = { "railmap", "settings" };
     const struct rm_run *before = runs[BEFORE], *after = runs[AFTER];
-    struct differ differ = { .comparison = comparison };
+    struct differ differ = { comparison, comparison->change_count };
     struct last_answer last = { 0 };
     bool any_in_both = false;
 
@@ -156,6 +205,7 @@ void rm_compare_setups(struct rm_comparison *comparison, const struct rm_run *co
         compare_json(&differ, header_keys[i], json_object_get(before->header, header_keys[i]),
                      json_object_get(after->header, header_keys[i]));
     }
+    compare_postings(&differ, runs);
     list_unmatched_hosts(&differ, before, after, "present", "absent");
     list_unmatched_hosts(&differ, after, before, "absent", "present");
     rm_host_changes_clear(&last.changes);

@@ -93,19 +93,6 @@ static void estimate_noise(struct noise *noise)
     rm_values_clear(&noise->differences);
 }
 
-/* Student's t for a two-tailed probability of `tails`, by Wallace's approximation. */
-static double critical_t(double tails, double degrees)
-{
-    double low = 0, high = 10;
-
-    for (int i = 0; i < 30; i++) {
-        double z = (low + high) / 2;
-
-        *(erfc(z / sqrt(2)) > tails ? &low : &high) = z;
-    }
-    return sqrt(degrees * expm1(high * high / (degrees - 0.5)));
-}
-
 /* Keeps a port's faster results, because a slow partner may have caused the others. */
 static struct rm_values own_results(const struct rm_figure_pair *figure, int side, double noise)
 {
@@ -331,7 +318,7 @@ static struct verdict judge_in(struct survey *survey, const struct rm_figure_pai
         noise = below;
 
     struct verdict verdict =
-        judge(figure, noise, critical_t(FALSE_ALARMS / (double)survey->shared, noise->degrees),
+        judge(figure, noise, rm_critical_t(FALSE_ALARMS / (double)survey->shared, noise->degrees),
               survey->comparison->threshold);
 
     if (!verdict.moved && figure->pair_test && figure->overall < 0)

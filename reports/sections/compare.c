@@ -1,4 +1,4 @@
-/* Two runs, compared. */
+/* Runs, compared. */
 #include "reports/sections/sections.h"
 
 enum { MOST_SHOWN = 12, MOST_DEVICES_NAMED = 3 };
@@ -79,11 +79,29 @@ static void add_change(struct rm_document *doc, const struct rm_change *change)
                         *hosts ? rm_say(doc, "on %s", hosts) : NULL));
 }
 
-void rm_add_comparison(struct rm_document *doc, const struct rm_comparison *comparison, bool all)
+static void add_histories(struct rm_document *doc, const char *title,
+                          const struct rm_histories *list, bool all)
 {
+    for (size_t i = 0, shown = start_list(doc, title, list->count, all); i < shown; i++)
+        rm_doc_item(doc, NULL, "%s", list->items[i].message);
+}
+
+void rm_add_comparison(struct rm_document *doc, const struct rm_trends *trends, bool all)
+{
+    const struct rm_comparison *comparison = trends->comparison;
+    const struct rm_trend_run *first = trends->runs, *last = &first[trends->run_count - 1];
+
     if (comparison->verdict != RM_COMPARE_INCOMPARABLE) {
-        rm_doc_text(doc, "%s The numbers are %s.", comparison->headline,
-                    rm_origin_names[comparison->origin]);
+        if (doc->brief)
+            rm_doc_text(doc, "%s The numbers are %s.", comparison->headline,
+                        rm_origin_names[comparison->origin]);
+        if (trends->run_count > 2)
+            rm_doc_text(doc, "The first run is %s, and the last is %s.",
+                        rm_join(doc, " of ", first->path, first->started),
+                        rm_join(doc, " of ", last->path, last->started));
+        add_histories(doc, "Drifting", &trends->drifting, all);
+        add_histories(doc, "Counters that keep rising", &trends->rising, all);
+        add_histories(doc, "Faults that return", &trends->returning, all);
         add_faults(doc, "New faults", &comparison->new_faults, all);
         add_shifts(doc, "Slower", comparison->slower, comparison->slower_count, all);
         add_faults(doc, "Left untested", &comparison->gaps, all);

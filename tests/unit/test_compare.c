@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "base/alloc.h"
 #include "base/random.h"
 #include "diagnosis/compare.h"
 #include "tests/unit/unit.h"
@@ -41,7 +42,9 @@ static struct rm_comparison *compare(struct rm_random *random, struct cluster af
     before.factor = before.last_host_factor = 1;
 
     struct rm_run *a = measure(random, before), *b = measure(random, after);
-    struct rm_comparison *comparison = rm_compare(a, b, threshold);
+    struct rm_comparison *comparison = rm_alloc(1, sizeof(*comparison));
+
+    rm_compare(comparison, a, b, threshold);
 
     rm_run_destroy(a);
     rm_run_destroy(b);
