@@ -21,7 +21,7 @@ def week(share: float | None = 1, fleet: float = 1, serial: str = "A", rise: Any
          noise: Random = Random(1), **keys: Any) -> list[Record]:
     """Every pair of a rail is tested. PORT has `share` of the rate; None leaves its host out."""
     hosts = [host for host in HOSTS if share is not None or host != PORT[0]]
-    records = [{"record": "host", "host": host, "details": {"identities": {
+    records: list[Record] = [{"record": "host", "host": host, "details": {"identities": {
         nic: {"serial": serial if (host, nic) == PORT else host + nic} for nic in NICS}}}
         for host in hosts]
     for nic in NICS:
@@ -53,7 +53,8 @@ def rehearse(folder: Path, *faults: str, seed: int = 1) -> Path:
 @pytest.mark.parametrize("shares", [
     [1, .99, .98, .97, .96], [1, 1, 1, 1, 1, .99, .98, .97], [1, 1, 1, .97, .97],
     [1, .99, None, .97, .96, .96], [1, .99, .5, .97, .96], [.5, 1, .99, .98, .97]])
-def test_a_port_that_loses_a_little_is_named_without_its_partners(tmp_path, shares):
+def test_a_port_that_loses_a_little_is_named_without_its_partners(
+        tmp_path: Path, shares: list[Any]) -> None:
     answer = ask("compare", *write(tmp_path, map(week, shares)), status=1)
     (port,) = answer["drifting"]
     assert places([port]) == [PORT] and not answer["slower"]
@@ -63,24 +64,25 @@ def test_a_port_that_loses_a_little_is_named_without_its_partners(tmp_path, shar
 
 @pytest.mark.parametrize("shares", [
     [1] * 5, [.97] * 5, [1, 1, 1, 1, .97], [1, 1, .97, .97, 1, 1], [.96, .97, .98, .99, 1]])
-def test_a_steady_port_one_low_result_and_a_recovery_are_no_drift(tmp_path, shares):
+def test_a_steady_port_one_low_result_and_a_recovery_are_no_drift(
+        tmp_path: Path, shares: list[Any]) -> None:
     answer = ask("compare", *write(tmp_path, map(week, shares)))
     assert (answer["drifting"], answer["judged_ports"]) == ([], len(HOSTS) * len(NICS))
 
 
-def test_a_sudden_loss_is_a_new_fault_and_no_drift(tmp_path):
+def test_a_sudden_loss_is_a_new_fault_and_no_drift(tmp_path: Path) -> None:
     answer = ask("compare", *write(tmp_path, map(week, [1, 1, 1, .7, .7])), status=1)
     assert (places(answer["new_faults"]), answer["drifting"]) == ([PORT], [])
 
 
-def test_a_cluster_that_drifts_together_gets_one_entry(tmp_path):
+def test_a_cluster_that_drifts_together_gets_one_entry(tmp_path: Path) -> None:
     runs = write(tmp_path, (week(fleet=1 - number / 200) for number in range(7)))
     (whole,) = ask("compare", *runs, status=1)["drifting"]
     assert places([whole]) == [(None, None)]
     assert whole["after"] / whole["before"] == pytest.approx(0.97, abs=0.003)
 
 
-def test_a_new_card_starts_a_new_history(tmp_path):
+def test_a_new_card_starts_a_new_history(tmp_path: Path) -> None:
     runs = write(tmp_path, [week(), week(), week(), week(.97, serial="B"), week(.97, serial="B")])
     answer = ask("compare", *runs)
     assert not answer["drifting"] and [w["id"] for w in answer["warnings"]] == ["too-few-runs"]
@@ -89,12 +91,12 @@ def test_a_new_card_starts_a_new_history(tmp_path):
                             "devices": [PORT[1]]}]
 
 
-def test_software_rdma_has_no_drift(tmp_path):
+def test_software_rdma_has_no_drift(tmp_path: Path) -> None:
     runs = write(tmp_path, (week(1 - number / 50, software=True) for number in range(5)))
     assert ask("compare", *runs)["drifting"] == []
 
 
-def test_runs_without_pair_tests_cannot_show_a_drift(tmp_path):
+def test_runs_without_pair_tests_cannot_show_a_drift(tmp_path: Path) -> None:
     answer = ask("compare", *write(tmp_path, [sweep(1000)] * 3), status=3)
     assert [gap["id"] for gap in answer["gaps"]] == ["too-few-runs"]
 
@@ -103,7 +105,8 @@ def test_runs_without_pair_tests_cannot_show_a_drift(tmp_path):
     ("symbol_error", [0, 2, 0, 3, 4], True, 1), ("symbol_error", [0, 2, 0, 0, 4], False, 0),
     ("symbol_error", [2, 2, 2, 0, 0], False, 0), ("packet_seq_err", [5, 5, 5], True, 0),
     ("port_xmit_wait", [5, 5, 5], False, 0)])
-def test_a_counter_keeps_rising_if_it_rose_in_most_late_runs(tmp_path, name, rises, listed, status):
+def test_a_counter_keeps_rising_if_it_rose_in_most_late_runs(
+        tmp_path: Path, name: str, rises: list[int], listed: bool, status: int) -> None:
     runs = write(tmp_path, (week(rise={name: rise}) for rise in rises))
     counters = ask("compare", *runs, status=status)["rising_counters"]
     assert [(c["host"], c["nic"], c["id"], c["by_run"]) for c in counters] == [
@@ -114,7 +117,8 @@ def test_a_counter_keeps_rising_if_it_rose_in_most_late_runs(tmp_path, name, ris
     ([.5, 1, .5], "A", [1, 0, 1], 1), ([.5, 1, .5], "B", [1, 0, 1], 1),
     ([.5, 1, .5, 1], "A", [1, 0, 1, 0], 0), ([.5, None, .5], "A", None, 0),
     ([.5, .5, .5], "A", None, 0)])
-def test_a_fault_returns_only_after_it_was_cleared(tmp_path, shares, serial, history, status):
+def test_a_fault_returns_only_after_it_was_cleared(
+        tmp_path: Path, shares: list[Any], serial: str, history: Any, status: int) -> None:
     runs = write(tmp_path, (week(share, serial=serial if number else "A")
                             for number, share in enumerate(shares)))
     faults = ask("compare", *runs, status=status)["returning_faults"]
@@ -122,21 +126,22 @@ def test_a_fault_returns_only_after_it_was_cleared(tmp_path, shares, serial, his
         (*PORT, history, serial == "B")] * bool(history)
 
 
-def test_a_hosts_fault_returns(tmp_path):
+def test_a_hosts_fault_returns(tmp_path: Path) -> None:
     runs = [rehearse(tmp_path / str(seed), *["odd-firmware:node003"] * (seed % 2), seed=seed)
             for seed in (1, 2, 3)]
     (fault,) = ask("compare", *runs, status=1)["returning_faults"]
     assert (fault["host"], fault["by_run"]) == ("node003", [1, 0, 1])
 
 
-def test_a_drifting_host_takes_neither_its_partners_nor_the_usual_rate_along(tmp_path):
+def test_a_drifting_host_takes_neither_its_partners_nor_the_usual_rate_along(
+        tmp_path: Path) -> None:
     runs = [rehearse(tmp_path / str(number), f"slow-host:node002:{.999 - number / 100}",
                      seed=number) for number in range(6)]
     assert sorted(places(ask("compare", *runs, status=1)["drifting"])) == [
         ("node002", f"mlx5_ib{rail}") for rail in range(8)]
 
 
-def test_a_port_keeps_its_history_under_other_names(tmp_path):
+def test_a_port_keeps_its_history_under_other_names(tmp_path: Path) -> None:
     runs = [rehearse(tmp_path / str(number), f"slow-port:node002:mlx5_ib5:{.999 - number / 100}",
                      seed=number) for number in range(5)]
     for later in runs[2:]:
@@ -146,7 +151,7 @@ def test_a_port_keeps_its_history_under_other_names(tmp_path):
     assert places(answer["drifting"]) == [("node002", "ibp5")] and answer["judged_ports"] == 32
 
 
-def test_a_wrong_list_of_runs_is_named(tmp_path):
+def test_a_wrong_list_of_runs_is_named(tmp_path: Path) -> None:
     runs = write(tmp_path, (week() for _ in range(4)))
     for day, folder in zip((1, 3, 2, 4), runs):
         text = (folder / "samples.jsonl").read_text()
@@ -163,7 +168,7 @@ def test_a_wrong_list_of_runs_is_named(tmp_path):
     assert "holds a run" in refusal("compare", *runs, "-o", runs[0])
 
 
-def test_a_run_of_the_first_release_serves(tmp_path):
+def test_a_run_of_the_first_release_serves(tmp_path: Path) -> None:
     old = FIXTURES / "releases/0.1.0/run"
     later = [rehearse(tmp_path / str(seed), seed=seed) for seed in (2, 3)]
     answer = ask("compare", old, *later, status=ANY)
@@ -171,7 +176,7 @@ def test_a_run_of_the_first_release_serves(tmp_path):
     assert not [c for c in answer["changes"] if c["what"].startswith(("card", "identities"))]
 
 
-def test_the_report_plots_each_trend_and_keeps_text_as_text(tmp_path):
+def test_the_report_plots_each_trend_and_keeps_text_as_text(tmp_path: Path) -> None:
     shares = [1, .5, .99, .5, .97, .96]
     runs = write(tmp_path, (week(share, rise={"<b>errors": 2 * (share < 1)})
                             for share in shares))
@@ -185,7 +190,7 @@ def test_the_report_plots_each_trend_and_keeps_text_as_text(tmp_path):
     assert rates == pytest.approx([RATE * share for share in shares], rel=0.003)
 
 
-def test_a_change_of_posting_or_threads_is_listed(tmp_path):
+def test_a_change_of_posting_or_threads_is_listed(tmp_path: Path) -> None:
     runs = write(tmp_path, [sweep(1000, posting="direct", threads=8),
                             sweep(1000, posting="calls", threads=4), sweep(1000)])
     assert [(c["what"], c["before"], c["after"]) for c in ask("compare", *runs[:2])["changes"]] == [
@@ -197,7 +202,8 @@ def test_a_change_of_posting_or_threads_is_listed(tmp_path):
     ("1.5", "2.5e1", True), ("1.5", "2", True), ('"n1"', '"n\\u00e9"', True), (": ", " :  ", True),
     ("1.5", "01.5", False), ("1.5", "1.", False), ("1.5", "0x1p3", False), ("1.5", "1e999", False),
     ("1.5", "-1.5", False), ("}", "} x", False), ('"n1"', '"n\t1"', False), (",", "", False)])
-def test_a_line_is_read_alike_after_a_similar_one(tmp_path, old, new, valid):
+def test_a_line_is_read_alike_after_a_similar_one(
+        tmp_path: Path, old: str, new: str, valid: bool) -> None:
     """The reader takes a short cut for a line that has the keys of the one before it."""
     line = json.dumps(sample("x", origin="measured", bytes_per_s=1.5))
     answers = []
