@@ -27,13 +27,6 @@ size_t rm_json_parsed_bytes(const char *text);
 json_t *rm_json_parse(const struct rm_input *input, struct rm_error *err);
 json_t *rm_json_load(const char *path, size_t limit_bytes, struct rm_error *err);
 
-/*
- * Gives `object`, which may be NULL, the values of a line with the same keys, order and types. This
- * is several times faster than parsing. It fails on any other line and on unusual values, even if
- * they are valid; the object's values are then undefined.
- */
-bool rm_json_refill(json_t *object, const char *line);
-
 /* Indented, or on one line; both end with a line feed. The caller frees the text. */
 char *rm_json_text(const json_t *value);
 char *rm_json_line(const json_t *value);

@@ -187,9 +187,7 @@ static bool read_record(struct rm_run *run, json_t *record, struct rm_error *err
            rm_fields_read(record, run, header_fields, &run->strings, err);
 }
 
-/* `*record` is the last line's, if that was a result or a note, and is the caller's to release. */
-static bool read_lines(struct rm_run *run, struct rm_input *input, json_t **record,
-                       struct rm_error *err)
+static bool read_lines(struct rm_run *run, struct rm_input *input, struct rm_error *err)
 {
     size_t lines = 0;
     size_t kept_bytes = 0; /* of the records that stay as JSON */
@@ -210,26 +208,23 @@ static bool read_lines(struct rm_run *run, struct rm_input *input, json_t **reco
                 "it holds too many JSON values: they would pass the limit of %zu MiB in memory",
                 RM_JSON_LIMIT_BYTES / RM_MIB);
 
-        if (!rm_json_refill(*record, line)) {
-            json_decref(*record);
-            *record = json_loads(line, 0, &fault);
-        }
-        if (!*record && unfinished && *line == '{') {
+        json_t *record = json_loads(line, 0, &fault);
+
+        if (!record && unfinished && *line == '{') {
             run->cut = true;
             break;
         }
-        if (!*record)
+        if (!record)
             return rm_input_reject(input, err, "this is not a record of a run: %s", fault.text);
-        if (!read_record(run, *record, err)) {
+
+        bool valid = read_record(run, record, err);
+
+        json_decref(record);
+        if (!valid) {
             rm_error_prefix(err, "%s:%zu", input->name, input->line);
             return false;
         }
-        /* The run keeps parts of other records, so those must not be refilled. */
-        if (record_count(run) == records) {
-            kept_bytes += parsed_bytes;
-            json_decref(*record);
-            *record = NULL;
-        }
+        kept_bytes += record_count(run) == records ? parsed_bytes : 0;
     }
     if (!run->header && !run->sample_count && !run->failure_count)
         return rm_reject(err, "%s: it holds no run and no sample", input->name);
@@ -239,11 +234,8 @@ static bool read_lines(struct rm_run *run, struct rm_input *input, json_t **reco
 struct rm_run *rm_run_parse(struct rm_input *input, struct rm_error *err)
 {
     struct rm_run *run = run_new();
-    json_t *record = NULL;
-    bool valid = read_lines(run, input, &record, err);
 
-    json_decref(record);
-    if (!valid) {
+    if (!read_lines(run, input, err)) {
         rm_run_destroy(run);
         return NULL;
     }

@@ -13,7 +13,7 @@ bool rm_is_fault_of_a_pair(const struct rm_finding *finding)
            finding->suspect_count == 2;
 }
 
-static char *key_of(const struct rm_finding *finding)
+char *rm_finding_key(const struct rm_finding *finding)
 {
     const char *names[2] = { finding->host, finding->subject };
 
@@ -29,7 +29,7 @@ static char *key_of(const struct rm_finding *finding)
 
 bool rm_findings_are_alike(const struct rm_finding *one, const struct rm_finding *other)
 {
-    char *keys[] = { key_of(one), key_of(other) };
+    char *keys[] = { rm_finding_key(one), rm_finding_key(other) };
     bool alike = rm_text_equal(keys[0], keys[1]);
 
     free(keys[0]);
@@ -57,7 +57,7 @@ struct rm_verdicts rm_verdicts_of(const struct rm_run *run, const struct rm_crit
     };
 
     for (size_t i = 0; i < diagnosis->findings.count; i++) {
-        char *key = key_of(&diagnosis->findings.items[i]);
+        char *key = rm_finding_key(&diagnosis->findings.items[i]);
 
         rm_names_add(&verdicts.findings, key);
         free(key);
@@ -76,7 +76,7 @@ void rm_verdicts_clear(struct rm_verdicts *verdicts)
 
 bool rm_verdicts_have(const struct rm_verdicts *verdicts, const struct rm_finding *finding)
 {
-    char *key = key_of(finding);
+    char *key = rm_finding_key(finding);
     bool found = rm_names_find(&verdicts->findings, key) >= 0;
 
     free(key);

@@ -15,7 +15,8 @@ void rm_verdicts_clear(struct rm_verdicts *verdicts);
 /* Whether the finding is about the route between its two suspects. */
 bool rm_is_fault_of_a_pair(const struct rm_finding *finding);
 
-/* Whether two findings have the same id, and are about the same thing. */
+/* Findings are alike, and have equal keys, if they share their id and subject. Free the key. */
+char *rm_finding_key(const struct rm_finding *finding);
 bool rm_findings_are_alike(const struct rm_finding *one, const struct rm_finding *other);
 
 /* Whether it has a finding that is alike. */

@@ -215,27 +215,13 @@ static bool is_gone(const struct visit *visit, const struct rm_track *fault)
            verdicts->hosts.count >= fault->host_count;
 }
 
-/* A pair has one key, whichever end is named first. */
-static char *key_of(const struct rm_finding *found)
-{
-    const char *one = rm_or_empty(found->host), *other = rm_or_empty(found->subject);
-
-    if (rm_is_fault_of_a_pair(found)) {
-        bool swap = strcmp(found->suspects[0].host, found->suspects[1].host) > 0;
-
-        one = found->suspects[swap].host;
-        other = found->suspects[!swap].host;
-    }
-    return rm_format("%s\n%s\n%s\n%s", found->id, rm_or_empty(found->nic), one, other);
-}
-
 /* All faults of one port are one history, because a bad cable shows in more than one way. */
 static void take_fault(struct visit *visit, const struct rm_finding *found)
 {
     struct rm_series *series = visit->series;
     struct rm_port_name name = { found->host, found->nic };
     int port = name.host && name.nic ? port_number(visit, name) : -1;
-    char *key = port < 0 ? key_of(found) : rm_format("%d", port);
+    char *key = port < 0 ? rm_finding_key(found) : rm_format("%d", port);
     struct rm_track *fault =
         track_at(visit, &series->faults, rm_names_add(&series->faults.keys, key));
     struct rm_card card = port < 0 ? fault->card : series->ports.items[port].card;

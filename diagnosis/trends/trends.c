@@ -2,6 +2,7 @@
 #include "diagnosis/trends.h"
 
 #include <math.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -125,6 +126,21 @@ static void judge_series(struct rm_series *series, const struct order *order, bo
     }
 }
 
+/* Reading a run takes longer than judging it, so the next one is read meanwhile. */
+struct reader {
+    const char *path;
+    struct rm_run *run;
+    struct rm_error *err;
+};
+
+static void *read_run(void *argument)
+{
+    struct reader *reader = argument;
+
+    reader->run = reader->path ? rm_run_load_or_import(reader->path, reader->err) : NULL;
+    return NULL;
+}
+
 struct rm_trends *rm_trends_of(const char *const *paths, size_t count, double threshold,
                                struct rm_error *err)
 {
@@ -134,14 +150,20 @@ struct rm_trends *rm_trends_of(const char *const *paths, size_t count, double th
     struct rm_run *first = NULL, *run = NULL;
     struct rm_names hosts = { 0 };
     struct order order = { 0 };
+    struct reader next = { paths[0], .err = err };
+    pthread_t thread;
 
     *trends = (struct rm_trends){ comparison, rm_alloc(count, sizeof(*trends->runs)), count,
                                   .usual.values = rm_alloc(count, sizeof(double)) };
+    read_run(&next);
     for (size_t at = 0; at < count; at++) {
         if (run != first)
             rm_run_destroy(run);
-        if (!(run = rm_run_load_or_import(paths[at], err)))
+        if (!(run = next.run))
             break;
+        next.path = at + 1 < count ? paths[at + 1] : NULL;
+        if (pthread_create(&thread, NULL, read_run, &next) != 0)
+            rm_out_of_memory();
         first = first ? first : run;
         rm_run_adopt_names(run, &hosts);
         trends->runs[at] =
@@ -150,6 +172,7 @@ struct rm_trends *rm_trends_of(const char *const *paths, size_t count, double th
         trends->usual.values[at] = NAN;
         if (check_order(&order, &series, first, run, &trends->runs[at]))
             rm_series_add(&series, run, at);
+        pthread_join(thread, NULL);
     }
     if (!run) {
         rm_trends_destroy(trends);
