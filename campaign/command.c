@@ -13,7 +13,8 @@ static const struct rm_option run_options[] = {
               "Nothing that it holds is measured again." },
     { OPTION("retest", WORDS, retest), .value = "RUN",
       .help = "Test only RUN's bad and unproven hosts, beside a few good ones, and give the joint "
-              "verdict. --dry-run names the hosts to allocate. Repeat it to add earlier retests." },
+              "verdict. --dry-run names the hosts to allocate. If RUN is a retest, the runs before "
+              "it count too." },
     { OPTION("dry-run", FLAG, dry_run),
       .help = "Print the steps and the time that they will take, and measure nothing." },
     { OPTION("time-limit", TIME, time_limit_s), .value = "TIME", .min = 1,

@@ -16,25 +16,57 @@
 /* A fault that comes and goes needs more tests to be ruled out than to be found. */
 enum { REPEATS = 3 };
 
-/* The planted faults are a rehearsal's to give again, and the sweeps say nothing of one host. */
+/* Keeps the more thorough of two runs' settings, so that no run's fault gets a weaker test. */
+static void merge_settings(json_t *merged, json_t *next)
+{
+    static const char *const amounts[] = { "soak", "duration", "repeats", "nodes" };
+    json_t *before = json_copy(merged);
+    const char *nics[] = { rm_json_get_string(before, "nics"), rm_json_get_string(next, "nics") };
+
+    json_object_update(merged, next);
+    for (size_t i = 0; i < RM_COUNT(amounts); i++)
+        if (rm_json_get_real(before, amounts[i]) > rm_json_get_real(next, amounts[i]))
+            json_object_set(merged, amounts[i], json_object_get(before, amounts[i]));
+    if (json_object_size(before) && !rm_text_equal(nics[0], nics[1]))
+        json_object_set_new(merged, "nics",
+                            nics[0] && nics[1] ? json_sprintf("%s,%s", nics[0], nics[1])
+                                               : json_null());
+    if (json_object_size(before) &&
+        !json_equal(json_object_get(before, "exclude-nics"), json_object_get(next, "exclude-nics")))
+        json_object_del(merged, "exclude-nics");
+    json_decref(before);
+}
+
+/* The planted faults are a rehearsal's to give again. Of the sweeps, only one that blamed runs. */
 static bool inherit_settings(struct rm_campaign *campaign, bool all_pairs, struct rm_error *err)
 {
     const struct rm_runs *earlier = &campaign->earlier;
     json_t *settings = campaign->inherited = json_object();
-    bool copies = false;
+    struct rm_buffer list = { 0 };
+    struct rm_names probes = { 0 };
 
-    json_object_update(settings, json_object_get(earlier->items[0]->header, "settings"));
-    for (size_t i = 0; i < earlier->count; i++)
-        for (size_t note = 0; note < earlier->items[i]->note_count; note++)
-            copies |= rm_text_equal(earlier->items[i]->notes[note].probe, RM_PROBE_PEER);
+    rm_names_add(&probes, RM_PROBE_PAIRS);
+    for (size_t i = 0; i < earlier->count; i++) {
+        const struct rm_run *run = earlier->items[i];
+
+        merge_settings(settings, json_object_get(run->header, "settings"));
+        for (const struct rm_note *note = run->notes; note && note < run->notes + run->note_count;
+             note++)
+            if (note->kind == RM_NOTE_FINDING || rm_probe_tests_every_host(note->probe))
+                rm_names_keep(&probes, note->probe);
+    }
+    for (size_t i = 0; i < RM_CATALOG_SIZE; i++)
+        if (!rm_catalog[i].rehearsal_only && rm_names_find(&probes, rm_catalog[i].probe->name) >= 0)
+            rm_buffer_join(&list, ",", rm_catalog[i].probe->name);
+    json_object_set_new(settings, "probes", json_string(list.text));
+    rm_buffer_clear(&list);
+    rm_names_clear(&probes);
     json_object_del(settings, "fault");
     /* A prolog is too brief to clear a host. */
     if (rm_text_equal(rm_json_get_string(settings, "preset"), "prolog")) {
         json_object_del(settings, "preset");
         json_object_del(settings, "stall-timeout");
     }
-    json_object_set_new(settings, "probes",
-                        json_string(copies ? RM_PROBE_PAIRS "," RM_PROBE_PEER : RM_PROBE_PAIRS));
     json_object_set_new(settings, "repeats",
                         json_integer(RM_MAX(rm_json_get_count(settings, "repeats"), REPEATS)));
     if (all_pairs)
@@ -73,6 +105,65 @@ static void announce(const struct rm_retest_plan *plan, enum rm_origin origin)
     free(missing);
 }
 
+/* It also names the earlier runs, for a retest of this one. */
+static json_t *fleet_record(const struct rm_runs *earlier, const struct rm_diagnosis *diagnosis,
+                            const struct rm_names *hosts)
+{
+    struct rm_names trusted = { 0 };
+    json_t *folders = json_array();
+
+    for (size_t i = 0; i < diagnosis->good.count; i++)
+        rm_names_add(&trusted, diagnosis->good.names[i]);
+    for (size_t i = 0; i < diagnosis->unproven.count; i++)
+        rm_names_add(&trusted, diagnosis->unproven.names[i]);
+    for (size_t i = 0; i < earlier->count; i++) {
+        char *path = realpath(earlier->items[i]->folder, NULL);
+
+        json_array_append_new(folders, rm_json_string(path));
+        free(path);
+    }
+
+    json_t *record = rm_fleet_record(earlier, hosts, &trusted, &diagnosis->basis);
+
+    json_object_set_new(record, "folders", folders);
+    rm_names_clear(&trusted);
+    return record;
+}
+
+static bool has_folder(const struct rm_runs *runs, const char *folder)
+{
+    bool found = false;
+
+    for (size_t i = 0; !found && i < runs->count; i++) {
+        char *path = realpath(runs->items[i]->folder, NULL);
+
+        found = rm_text_equal(path, folder);
+        free(path);
+    }
+    return found;
+}
+
+/* A retest alone does not show the faults that it left standing, so its own earlier runs count. */
+static bool load_forerunners(struct rm_runs *runs, struct rm_error *err)
+{
+    const struct rm_run *last = runs->items[runs->count - 1];
+    const json_t *folders = json_object_get(rm_run_other(last, "fleet"), "folders");
+
+    for (size_t i = 0; runs->count <= rm_run_retests(last) && i < json_array_size(folders); i++) {
+        const char *folder = json_string_value(json_array_get(folders, i));
+        struct rm_run *run = folder && !has_folder(runs, folder)
+                                 ? rm_run_load(folder, &(struct rm_error){ 0 })
+                                 : NULL;
+
+        if (run && !rm_runs_add(runs, run, err))
+            return false;
+    }
+    return (runs->count > rm_run_retests(last) && !rm_run_retests(runs->items[0])) ||
+           rm_reject(
+               err, "%s is itself a retest, and a run before it has moved: give each with --retest",
+               last->folder);
+}
+
 static bool choose_hosts(struct rm_campaign *campaign, const struct rm_diagnosis *diagnosis,
                          struct rm_error *err)
 {
@@ -103,7 +194,7 @@ static bool choose_hosts(struct rm_campaign *campaign, const struct rm_diagnosis
                         diagnosis->good.names[0]);
     for (size_t i = 0; !elsewhere && i < plan.hosts.count; i++)
         rm_names_add(&campaign->host_names, plan.hosts.items[i]);
-    campaign->fleet = rm_fleet_record(&campaign->earlier, &plan.hosts, &diagnosis->basis);
+    campaign->fleet = fleet_record(&campaign->earlier, diagnosis, &plan.hosts);
 
     bool chosen = !err->status && inherit_settings(campaign, plan.all_pairs, err);
 
@@ -124,7 +215,8 @@ bool rm_retest_open(struct rm_campaign *campaign, struct rm_error *err)
         return rm_reject(err, "--retest is for the campaign, and for pairs");
     for (size_t i = 0; i < launched->count; i++)
         rm_names_add(&earlier->hosts, launched->items[i]);
-    if (!rm_runs_load(earlier, &campaign->options->retest, rm_run_load, err))
+    if (!rm_runs_load(earlier, &campaign->options->retest, rm_run_load, err) ||
+        !load_forerunners(earlier, err))
         return false;
     if (earlier->items[0]->origin != RM_ORIGIN_SIMULATED &&
         (earlier->items[0]->origin != RM_ORIGIN_MEASURED || campaign->options->simulation.machine))

@@ -81,6 +81,7 @@ struct rm_diagnosis {
     size_t skipped_count;
     struct rm_omission *not_tested; /* what the verdict says nothing about */
     size_t not_tested_count;
+    struct rm_names left_out; /* the ports that make the omission "ports", by their names */
 
     /* A row of ports for each host and a column for each rail, both in natural order. A rail has
      * the name of its port on the first host with the most rails. */

@@ -12,10 +12,11 @@ struct rm_diagnosis *rm_diagnose_runs(const struct rm_runs *runs,
 
 /*
  * A new "fleet" record for a run on `hosts` that follows `earlier`: the cluster's other hosts as
- * they were last seen, and the rate below which `basis` calls a port slow.
+ * they were last seen, the rate below which `basis` calls a port slow, and those of `hosts` that
+ * are not `trusted` to show what the cluster should be like.
  */
 json_t *rm_fleet_record(const struct rm_runs *earlier, const struct rm_names *hosts,
-                        const struct rm_baseline *basis);
+                        const struct rm_names *trusted, const struct rm_baseline *basis);
 
 /* The hosts of a retest, in natural order. The caller clears it. */
 struct rm_retest_plan {

@@ -24,19 +24,21 @@ struct rm_histories {
 
 struct rm_trend_run {
     const char *path, *started; /* the time may be NULL */
+    bool prolog;
 };
 
 struct rm_trends {
     struct rm_comparison *comparison; /* of the first run and the last, with the verdict on all */
     struct rm_trend_run *runs;
     size_t run_count;
+    size_t first, last; /* the two that are compared: no prolog or retest, where there are others */
     size_t judged_ports; /* those with enough runs to show a drift */
     struct rm_histories drifting, rising, returning;
     struct rm_history usual;
 };
 
 /*
- * Reads two runs or more, oldest first, and holds only the first and one other at a time. NULL if
+ * Reads two runs or more, oldest first, and holds only a few at a time. NULL if
  * one cannot be read. The caller destroys the result.
  */
 struct rm_trends *rm_trends_of(const char *const *paths, size_t count, double threshold,

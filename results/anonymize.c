@@ -67,7 +67,7 @@ static const struct {
     [NIC] = { "nic nics.name netdev socket_interface", "^" DEVICE "$", "nic" },
     [SWITCH] = { "switches.name", NULL, "switch" },
     [FILE_NAME] = { "file", NULL, "file" },
-    [HIDDEN] = { "", NULL, "hidden" },
+    [HIDDEN] = { "settings.NCCL_HOSTID", NULL, "hidden" },
     [WORD] = { "record format origin started kind status probe variant op direction memory "
                "peer_memory path access poster posting transport tool machine pci pci_id physfn "
                "role state layer gpudirect paths gpu_paths cpus pkey block_sizes "
@@ -314,8 +314,9 @@ static json_t *copy_object(struct rm_anonymizer *anonymizer, json_t *object, con
             add_port(anonymizer, key, &name);
         else
             add_string(anonymizer, known ? WORD : HIDDEN, key, &name);
-        json_object_set_new(copy, rm_buffer_text(&name),
-                            copy_value(anonymizer, member, place, kind, peer_hosts));
+        json_object_set_new(
+            copy, rm_buffer_text(&name),
+            copy_value(anonymizer, member, place, known || by_port ? kind : HIDDEN, peer_hosts));
         rm_buffer_clear(&name);
     }
     return copy;

@@ -113,6 +113,7 @@ static void context_clear(struct rm_cluster_context *context)
     rm_run_machines_clear(&context->machines);
     free((void *)context->topologies);
     free(context->silent);
+    free(context->in_question);
     free(context->ports);
     free(context->slower_by_design);
     free(context->leaves);
@@ -169,6 +170,7 @@ void rm_diagnosis_destroy(struct rm_diagnosis *diagnosis)
     free(diagnosis->untested);
     free(diagnosis->retests);
     free(diagnosis->runs);
+    rm_names_clear(&diagnosis->left_out);
     free(diagnosis->new_cards);
     free((void *)diagnosis->repaired.names);
     free((void *)diagnosis->good.names);

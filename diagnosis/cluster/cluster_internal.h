@@ -119,6 +119,8 @@ struct rm_cluster_context {
      * in `topologies` and `slower_by_design`, and their ports have their rails' names. */
     const json_t *fleet; /* may be NULL */
     size_t fleet_count;  /* those, and the run's own */
+    bool
+        *in_question; /* by host: a retest's new or blamed one, which has no say in what is usual */
 
     struct rm_run_machines machines;
     const struct rm_host **topologies; /* by host; an entry may be NULL */

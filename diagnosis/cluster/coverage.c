@@ -75,7 +75,7 @@ static void omit_ports(struct coverage *coverage)
 
             if (topology->nics[nic].role == RM_ROLE_FABRIC &&
                 (port < 0 || !coverage->diagnosis->ports[port].health))
-                rm_names_add(&names, label);
+                rm_names_add(&names, rm_names_keep(&coverage->diagnosis->left_out, label));
         }
     }
     if (names.count)

@@ -80,6 +80,24 @@ static void read_topologies(struct rm_cluster_context *context)
     }
 }
 
+/* A whole campaign is its own reference, and so is a retest with no other host to go by. */
+static void find_hosts_in_question(struct rm_cluster_context *context)
+{
+    const json_t *list = json_object_get(context->fleet, "in_question");
+    bool partial = context->fleet_count > context->hosts.count || rm_run_retests(context->run);
+
+    context->in_question = rm_alloc(context->fleet_count, sizeof(*context->in_question));
+    for (size_t i = 0;
+         partial && json_array_size(list) < context->fleet_count && i < json_array_size(list);
+         i++) {
+        int host = rm_names_find(&context->hosts,
+                                 rm_or_empty(rm_json_get_string(json_array_get(list, i), "host")));
+
+        if (host >= 0)
+            context->in_question[host] = true;
+    }
+}
+
 /* By host: its topology with the rails' names for its ports, or NULL if it has those names. */
 static struct rm_host **name_rails(const struct rm_cluster_context *context)
 {
@@ -354,6 +372,7 @@ void rm_context_gather(struct rm_cluster_context *context)
     collect_hosts(context);
     diagnosis->hosts = put_in_order(&context->hosts, diagnosis);
     read_topologies(context);
+    find_hosts_in_question(context);
 
     struct rm_host **renamed = name_rails(context);
 

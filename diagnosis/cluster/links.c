@@ -33,6 +33,20 @@ static const struct rm_nic *fastest_nic(const struct rm_cluster_context *context
     return fastest;
 }
 
+/* A few hosts may all have the same link trained down. Most other rails of that model show it. */
+static const struct rm_nic *fastest_of_model(const struct rm_nic *const *nics, size_t rails,
+                                             const struct rm_nic *own)
+{
+    const struct rm_nic *faster = own;
+    size_t count = 0;
+
+    for (size_t rail = 0; own && own->role == RM_ROLE_FABRIC && rail < rails; rail++)
+        if (nics[rail] && nics[rail]->gbps > own->gbps &&
+            rm_text_equal(nics[rail]->slot.pci_id, own->slot.pci_id))
+            faster = count++ ? faster : nics[rail];
+    return 2 * count > rails ? faster : own;
+}
+
 /*
  * Links train down one at a time. So slower links are by design only on hosts that have no others,
  * if several hosts have them, and those have another model of NIC or are over a third of all.
@@ -48,6 +62,8 @@ static void find_slower_links(struct rm_cluster_context *context)
 
     for (size_t rail = 0; rail < rails; rail++)
         fastest[rail] = fastest_nic(context, (int)rail);
+    for (size_t rail = 0; rail < rails; rail++)
+        fastest[rail] = fastest_of_model(fastest, rails, fastest[rail]);
     for (int port = 0; port < (int)(hosts * rails); port++) {
         if (!(nic = nic_of(context, port)))
             continue;
@@ -58,7 +74,7 @@ static void find_slower_links(struct rm_cluster_context *context)
             !rm_text_equal(nic->slot.pci_id, fastest[rm_rail_of(context, port)]->slot.pci_id);
     }
     for (size_t host = 0; host < hosts; host++)
-        slower_hosts += counts[host].slower && !counts[host].others;
+        slower_hosts += counts[host].slower && !counts[host].others && !context->in_question[host];
     for (size_t host = 0; host < hosts; host++)
         context->slower_by_design[host] = counts[host].slower && !counts[host].others &&
                                           slower_hosts > 1 &&

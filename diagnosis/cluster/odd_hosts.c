@@ -30,7 +30,7 @@ static const struct {
 struct traits {
     struct rm_names keys;
     struct trait {
-        size_t hosts;
+        size_t hosts, in_question;
         bool reported;
     } * counts;
 };
@@ -72,7 +72,8 @@ static size_t distance_to_all(const struct rm_cluster_context *context,
     struct rm_host_changes changes = { 0 };
 
     for (size_t host = 0; host < context->fleet_count; host++)
-        if (context->topologies[host] && context->topologies[host] != reference)
+        if (context->topologies[host] && context->topologies[host] != reference &&
+            !context->in_question[host])
             rm_host_compare(reference, context->topologies[host], ASPECTS, &changes);
 
     size_t distance = changes.count;
@@ -88,8 +89,12 @@ static const struct rm_host *typical_host(const struct rm_cluster_context *conte
     size_t least = SIZE_MAX, hosts = context->fleet_count;
 
     for (size_t i = 0; i < RM_MIN(hosts, REFERENCES_TRIED); i++) {
-        const struct rm_host *host =
-            context->topologies[i * hosts / RM_MIN(hosts, REFERENCES_TRIED)];
+        size_t at = i * hosts / RM_MIN(hosts, REFERENCES_TRIED);
+
+        while (context->in_question[at])
+            at = (at + 1) % hosts;
+
+        const struct rm_host *host = context->topologies[at];
         size_t distance = host && host != best ? distance_to_all(context, host) : SIZE_MAX;
 
         if (distance < least) {
@@ -184,13 +189,15 @@ static void report_change(struct rm_cluster_context *context, size_t host,
                           const struct rm_host *reference, const struct rm_host_change *change,
                           struct traits *traits, size_t all)
 {
-    size_t alike = trait(traits, change->subject, change->what, change->after)->hosts;
+    const struct trait shared = *trait(traits, change->subject, change->what, change->after);
+    size_t alike = shared.hosts;
     const struct rm_host *own = context->topologies[host];
     const char *name = context->hosts.items[host];
     const char *subject = change->subject && change->nic >= 0
                               ? rm_host_nic_label(own, (size_t)change->nic)
                               : change->subject;
-    enum rm_finding_id id = finding_for(change, is_rare(alike, all), all);
+    enum rm_finding_id id =
+        finding_for(change, is_rare(alike, all) || alike == shared.in_question, all);
     const char *nic = subject && rm_host_find_nic(reference, change->subject) >= 0 ? subject : NULL;
     int port = rm_context_port(context, name, nic);
     const char *sentence = strcmp(change->after, "missing") == 0
@@ -275,8 +282,10 @@ static void compare_hardware(struct rm_cluster_context *context)
         merge_firmware(&changes[host]);
         for (size_t i = 0; i < changes[host].count; i++) {
             const struct rm_host_change *change = &changes[host].items[i];
+            struct trait *seen = trait(&traits, change->subject, change->what, change->after);
 
-            trait(&traits, change->subject, change->what, change->after)->hosts++;
+            seen->hosts++;
+            seen->in_question += context->in_question[host];
         }
     }
     for (size_t host = 0; reference && host < context->fleet_count; host++) {
@@ -357,13 +366,14 @@ static void survey_check(struct survey *survey, const char *host, const json_t *
               on_rail ? context->rails.items[rm_rail_of(context, port)] : subject, status);
     enum rm_finding_id kind = rm_finding_id_named(id);
     bool of_gpu = rm_finding_kinds[kind].command; /* a fault, however many hosts share it */
-    bool rare = is_rare(seen->hosts, survey->all);
+    bool rare = is_rare(seen->hosts, survey->all) || seen->hosts == seen->in_question;
     int known = host ? rm_names_find(&context->hosts, host) : -1;
     bool on_other_nic = known >= 0 && subject && !on_rail && context->topologies[known] &&
                         rm_host_find_nic(context->topologies[known], subject) >= 0;
 
     if (!survey->all) {
         seen->hosts++;
+        seen->in_question += known >= 0 && context->in_question[known];
     } else if (failed && of_gpu) {
         rm_cluster_report(context, kind, host, NULL, "%s %s: %s", host, rm_or_empty(subject),
                           message);

@@ -110,6 +110,11 @@ static void warn_of_unmatched_probes(struct rm_comparison *comparison,
                     probes[BEFORE].items[i]);
         }
     }
+    for (size_t i = 0; i < probes[AFTER].count; i++)
+        if (rm_names_find(&probes[BEFORE], probes[AFTER].items[i]) < 0)
+            rm_warn(&comparison->warnings, RM_ID_NOT_REPEATED,
+                    "The first run has no %s samples, so that is not compared.",
+                    probes[AFTER].items[i]);
     rm_names_clear(&probes[BEFORE]);
     rm_names_clear(&probes[AFTER]);
 }

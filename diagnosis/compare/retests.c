@@ -48,6 +48,8 @@ static void note_end(struct rm_names *tests, const struct rm_sample *sample,
     if (!rm_text_equal(sample->probe, RM_PROBE_PAIRS))
         return;
     note(tests, to_itself ? "to itself" : "over its cable", end.host, end.nic);
+    if (sample->verified)
+        note(tests, "with its bytes compared", end.host, end.nic);
     if (rm_text_equal(rm_memory_kind(sample->memory), "gpu"))
         note(tests, "in GPU memory", end.host, end.nic);
     rm_names_addf(tests, ROUTE, rm_or_empty(end.host), rm_or_empty(end.nic), "with",
@@ -208,12 +210,14 @@ static enum rm_retest retest_of_port(const struct rm_retests *retests,
 
     if (health >= RM_HEALTH_SLOW)
         return RM_RETEST_STILL_BAD;
-    return healthy_if(health == RM_HEALTH_GOOD &&
-                      is_repeated(retests, "over its cable", port.host, port.nic) &&
-                      is_repeated(retests, "to itself", port.host, port.nic) &&
-                      is_repeated(retests, "in GPU memory", port.host, port.nic) &&
-                      is_repeated(retests, "error counters", NULL, NULL) &&
-                      is_as_long(retests, fault, port) && is_loaded_again(retests, fault, port));
+    return healthy_if(
+        health == RM_HEALTH_GOOD && is_repeated(retests, "over its cable", port.host, port.nic) &&
+        is_repeated(retests, "to itself", port.host, port.nic) &&
+        is_repeated(retests, "in GPU memory", port.host, port.nic) &&
+        is_repeated(retests, "error counters", NULL, NULL) &&
+        (fault->kind != RM_ID_DATA_CORRUPT ||
+         has(&retests->tests[AFTER], "with its bytes compared", port.host, port.nic)) &&
+        is_as_long(retests, fault, port) && is_loaded_again(retests, fault, port));
 }
 
 static enum rm_retest retest_of_pair(const struct rm_retests *retests,

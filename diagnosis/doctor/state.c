@@ -10,6 +10,7 @@
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/host_index.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -149,6 +150,13 @@ static json_t *judge_port(struct recall *recall, const struct rm_nic *nic, const
                                        : "Its error counters rose by less than a fault takes.");
         }
     }
+    /* A counter that cannot be read this time is compared with its last count the next. */
+    json_object_foreach ((json_t *)before.counts, name, count) {
+        if (!json_is_number(count) || json_object_get(counts, name))
+            continue;
+        json_object_set(counts, name, count);
+        json_object_set(rises, name, json_object_get(before.rises, name));
+    }
     return json_pack("{s:f, s:o, s:o, s:o}", "time", recall->now_s, "guid", rm_json_string(guid),
                      "counts", counts, "rises", rises);
 }
@@ -202,9 +210,14 @@ static bool load(const char *path, json_t **state, struct rm_error *err)
 
 static bool is_same_host(const char *one, const char *other)
 {
-    size_t length = strcspn(one, ".");
+    struct rm_host_index index = { 0 };
 
-    return length == strcspn(other, ".") && strncasecmp(one, other, length) == 0;
+    rm_host_index_add(&index, one, 0);
+
+    bool same = rm_host_index_find(&index, other) == 0;
+
+    rm_host_index_clear(&index);
+    return same;
 }
 
 bool rm_doctor_recall(struct rm_doctor *doctor, const struct rm_host *host, const char *path,

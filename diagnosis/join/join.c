@@ -11,6 +11,26 @@
 #include "diagnosis/join/join_internal.h"
 #include "topologies/fabric.h"
 
+/* The hosts that the last of the first `count` runs to have them did not blame. */
+static struct rm_names unblamed_hosts(const struct rm_join *join, size_t count)
+{
+    struct rm_names seen = { 0 }, unblamed = { 0 };
+
+    while (count--) {
+        const struct rm_verdicts *verdicts = &join->parts[count].verdicts;
+
+        for (size_t i = 0; i < verdicts->hosts.count; i++) {
+            const char *host = verdicts->hosts.items[i];
+            int known = (int)seen.count;
+
+            if (rm_names_add(&seen, host) == known && rm_names_find(&verdicts->bad, host) < 0)
+                rm_names_add(&unblamed, host);
+        }
+    }
+    rm_names_clear(&seen);
+    return unblamed;
+}
+
 /* The first run's marks hold for all, and a run with no fabric takes that of an earlier one. */
 static void diagnose_parts(struct rm_join *join, const struct rm_runs *runs,
                            struct rm_criteria criteria, struct rm_fabric **fabric)
@@ -25,8 +45,9 @@ static void diagnose_parts(struct rm_join *join, const struct rm_runs *runs,
     for (size_t i = 0; i < join->count; i++) {
         struct rm_join_part *part = &join->parts[i];
         const json_t *recorded = given ? NULL : rm_run_other(part->run, "fabric");
+        struct rm_names trusted = unblamed_hosts(join, i);
         json_t *fleet = widest ? rm_fleet_record(&(struct rm_runs){ runs->items, i },
-                                                 &part->run->host_names, &widest->basis)
+                                                 &part->run->host_names, &trusted, &widest->basis)
                                : NULL;
 
         if (recorded) {
@@ -39,6 +60,7 @@ static void diagnose_parts(struct rm_join *join, const struct rm_runs *runs,
         if (!widest || part->verdicts.diagnosis->port_count >= widest->port_count)
             widest = part->verdicts.diagnosis;
         json_decref(fleet);
+        rm_names_clear(&trusted);
     }
     join->joint->basis = widest->basis;
     join->joint->basis.text = rm_names_keep(&join->joint->strings, widest->basis.text);
@@ -120,11 +142,17 @@ static void take_remarks(struct rm_join *join, size_t run)
     }
     for (size_t i = 0; i < own->not_tested_count; i++) {
         const struct rm_omission *omission = &own->not_tested[i];
+        bool of_ports = rm_text_equal(omission->id, "ports");
+        char *rails =
+            rm_hostlist_fold((const char *const *)joint->left_out.items, joint->left_out.count);
 
-        if (!omission_of(joint, omission->id) && !is_made_up_for(join, run, omission->id) &&
+        if (!omission_of(joint, omission->id) &&
+            (of_ports ? *rails : !is_made_up_for(join, run, omission->id)) &&
             !(run && rm_text_equal(omission->id, "other-hosts")))
             *RM_APPEND(joint->not_tested, joint->not_tested_count) =
-                (struct rm_omission){ omission->id, RM_JOIN_TEXT(join, "%s", omission->text) };
+                (struct rm_omission){ omission->id,
+                                      RM_JOIN_TEXT(join, "%s", of_ports ? rails : omission->text) };
+        free(rails);
     }
     for (size_t i = 0; i < own->skipped_count; i++) {
         int known = (int)joint->strings.count;

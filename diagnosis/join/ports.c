@@ -47,6 +47,59 @@ static void check_card(struct rm_join *join, struct rm_port_name name, struct rm
         *port = (struct rm_port_health){ name.nic, RM_HEALTH_UNTESTED, 0, NAN, NAN, replaced };
 }
 
+/* Whether some run had both, and so has judged whether the host should have that rail. */
+static bool has_judged(const struct rm_join *join, const char *host, const char *rail,
+                       size_t *last_run)
+{
+    for (size_t run = 0; run < join->count; run++) {
+        const struct rm_verdicts *verdicts = &join->parts[run].verdicts;
+
+        if (rm_names_find(&verdicts->hosts, host) < 0)
+            continue;
+        *last_run = run;
+        for (size_t i = 0; i < verdicts->diagnosis->rail_count; i++)
+            if (rm_text_equal(verdicts->diagnosis->rails[i], rail))
+                return true;
+    }
+    return false;
+}
+
+/* A rail that most hosts were tested on is untested on the others, and is not left out. */
+static void expect_ports(struct rm_join *join)
+{
+    struct rm_diagnosis *joint = join->joint;
+    size_t rails = joint->rail_count, *held = rm_alloc(joint->host_count, sizeof(*held));
+    struct rm_names usual = { 0 };
+
+    for (size_t rail = 0; rail < rails; rail++) {
+        size_t holders = 0;
+
+        for (size_t host = 0; host < joint->host_count; host++) {
+            holders += joint->ports[host * rails + rail].health != RM_HEALTH_ABSENT;
+            held[host] += joint->ports[host * rails + rail].health != RM_HEALTH_ABSENT;
+        }
+        if (2 * holders >= joint->host_count)
+            rm_names_add(&usual, joint->rails[rail]);
+    }
+    for (size_t i = 0; i < joint->host_count * rails; i++) {
+        struct rm_port_health *port = &joint->ports[i];
+
+        if (port->health == RM_HEALTH_ABSENT && held[i / rails] < usual.count &&
+            rm_names_find(&usual, port->nic) >= 0 &&
+            !has_judged(join, joint->hosts[i / rails], port->nic, &port->run))
+            port->health = RM_HEALTH_UNTESTED;
+    }
+    for (size_t run = 0; run < join->count; run++) {
+        const struct rm_names *names = &join->parts[run].verdicts.diagnosis->left_out;
+
+        for (size_t i = 0; i < names->count; i++)
+            if (rm_names_find(&usual, names->items[i]) < 0)
+                rm_names_add(&joint->left_out, names->items[i]);
+    }
+    rm_names_clear(&usual);
+    free(held);
+}
+
 void rm_join_ports(struct rm_join *join)
 {
     struct rm_diagnosis *joint = join->joint;
@@ -90,6 +143,7 @@ void rm_join_ports(struct rm_join *join)
                    &entry->port);
         joint->ports[entry->row * joint->rail_count + entry->column] = entry->port;
     }
+    expect_ports(join);
     free(entries);
     rm_names_clear(&keys);
     rm_names_clear(&rails);

@@ -31,12 +31,12 @@ static void add_member(json_t *record, json_t *topology, json_t *details)
 }
 
 json_t *rm_fleet_record(const struct rm_runs *earlier, const struct rm_names *hosts,
-                        const struct rm_baseline *basis)
+                        const struct rm_names *trusted, const struct rm_baseline *basis)
 {
     const json_t *inherited = rm_run_other(earlier->items[0], "fleet");
-    json_t *record = json_pack("{s:s, s:I, s:[], s:[]}", "record", "fleet", "runs",
+    json_t *record = json_pack("{s:s, s:I, s:[], s:[], s:[]}", "record", "fleet", "runs",
                                (json_int_t)(earlier->count + rm_run_retests(earlier->items[0])),
-                               "machines", "hosts");
+                               "machines", "hosts", "in_question");
     double least_gbps = basis->slow_below_bytes_per_s * 8 / 1e9;
     struct rm_names seen = { 0 };
     json_t *member;
@@ -48,6 +48,10 @@ json_t *rm_fleet_record(const struct rm_runs *earlier, const struct rm_names *ho
                             rm_json_real(least_gbps / fmax(basis->link_gbps, least_gbps)));
     else
         json_object_set_new(record, "pair_gbps", rm_json_real(least_gbps));
+    for (i = 0; i < hosts->count; i++)
+        if (rm_names_find(trusted, hosts->items[i]) < 0)
+            json_array_append_new(json_object_get(record, "in_question"),
+                                  json_pack("{s:o}", "host", rm_json_string(hosts->items[i])));
     for (size_t run = earlier->count; run-- > 0;) {
         for (i = 0; i < earlier->items[run]->host_count; i++) {
             const struct rm_run_host *host = &earlier->items[run]->hosts[i];

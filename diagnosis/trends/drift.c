@@ -44,6 +44,36 @@ struct survey {
     double least_loss;
 };
 
+/*
+ * Runs may have different hosts, so a run's usual rate is taken from how each port stands to its
+ * own median. The result is scaled so that a typical port has the usual rate.
+ */
+static void align_runs(struct rm_series *series)
+{
+    size_t runs = series->trends->run_count;
+    double *usual = series->trends->usual.values;
+    struct rm_values *ratios = rm_alloc(runs, sizeof(*ratios)), levels = { 0 }, own = { 0 };
+
+    for (size_t port = 0; port < series->ports.count; port++) {
+        const double *rates = series->ports.items[port].history.values;
+
+        for (size_t run = 0; run < runs; run++)
+            rm_values_add(&own, rates[run] > 0 ? rates[run] : NAN);
+
+        double level = rm_values_take_median(&own);
+
+        rm_values_add(&levels, level);
+        for (size_t run = 0; run < runs; run++)
+            rm_values_add(&ratios[run], rates[run] > 0 ? rates[run] / level : NAN);
+    }
+
+    double typical = rm_values_take_median(&levels);
+
+    for (size_t run = 0; run < runs; run++)
+        usual[run] = typical * rm_values_take_median(&ratios[run]);
+    free(ratios);
+}
+
 /* A sudden loss is a fault or a disturbance, and is left out. A sudden gain is a repair. */
 static void take_points(struct survey *survey, const struct rm_track *track, bool relative)
 {
@@ -182,6 +212,7 @@ size_t rm_find_drifts(struct rm_series *series)
                              .noises = rm_alloc(runs, sizeof(double)), .least_loss = LEAST_LOSS };
     struct rm_track usual = { trends->usual, .port = -1 };
 
+    align_runs(series);
     measure_noise(&survey);
     for (size_t port = 0; port < series->ports.count; port++) {
         take_points(&survey, &series->ports.items[port], true);

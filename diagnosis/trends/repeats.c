@@ -10,6 +10,8 @@ enum { LATEST_RUNS = 5, LEAST_RISES = 3, MOST_QUIET_RUNS = 1 };
 
 void rm_find_rising_counters(struct rm_series *series)
 {
+    bool has_longer_tests = !series->trends->runs[series->trends->first].prolog;
+
     for (size_t i = 0; i < series->counters.count; i++) {
         struct rm_track *track = &series->counters.items[i];
         struct rm_history *counter = &track->history;
@@ -23,6 +25,9 @@ void rm_find_rising_counters(struct rm_series *series)
             /* A run notes only the counters that rose. */
             if (at < port->first_run || isnan(*rise))
                 *rise = at < port->first_run || isnan(port->history.values[at]) ? NAN : 0;
+            /* Beside longer tests, a prolog is too brief to show that a counter is quiet. */
+            if (*rise == 0 && series->trends->runs[at].prolog && has_longer_tests)
+                *rise = NAN;
             if (isnan(*rise) || runs == LATEST_RUNS)
                 continue;
             runs++;
@@ -54,6 +59,15 @@ void rm_find_returning_faults(struct rm_series *series)
             state = isnan(fault->values[at]) ? state : fault->values[at];
         }
         fault->current = state == 1;
+        /* The two runs that are compared do not show a fault of the others. */
+        if (fault->current && !returns && fault->values[series->trends->first] != 1 &&
+            fault->values[series->trends->last] != 1)
+            rm_findings_addf(&series->trends->comparison->new_faults,
+                             (struct rm_finding){ .id = fault->id,
+                                                  .severity = RM_SEVERITY_FAIL,
+                                                  .host = fault->host,
+                                                  .nic = fault->nic },
+                             "%s No later run shows it mended.", fault->message);
         if (returns)
             rm_series_report(series, &series->trends->returning, &series->faults.items[i],
                              "%s It came back %zu time%s, last in %s%s.%s", fault->message, returns,

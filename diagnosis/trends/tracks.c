@@ -16,7 +16,7 @@
  */
 static const char *const omissions[] = { "cables",    "gpu-memory", "error-counters",
                                          "gpu-links", "uplinks",    NULL };
-enum { OMITS_OF_PORT = 7 };
+enum { BRIEF = 1 << 5, OMITS_OF_PORT = 7 | BRIEF };
 
 struct visit {
     struct rm_series *series;
@@ -127,7 +127,6 @@ static double *best_results(const struct visit *visit)
 static void take_ports(struct visit *visit)
 {
     const struct rm_diagnosis *diagnosis = visit->verdicts.diagnosis;
-    struct rm_values shares = { 0 };
     double *best = best_results(visit);
 
     for (size_t i = 0; i < diagnosis->host_count * diagnosis->rail_count; i++) {
@@ -148,13 +147,10 @@ static void take_ports(struct visit *visit)
             double rate = sent && received ? fmin(sent, received) : sent + received;
 
             port->history.values[visit->at] = rate;
-            rm_values_add(&shares, health->share * rate / health->bytes_per_s);
         } else if (diagnosis->software && health->tests) {
             port->history.values[visit->at] = 0; /* tested, with no rate that counts */
         }
     }
-    visit->series->trends->usual.values[visit->at] =
-        diagnosis->basis.usual_bytes_per_s * rm_values_take_median(&shares);
     free(best);
 }
 
@@ -253,6 +249,7 @@ void rm_series_add(struct rm_series *series, const struct rm_run *run, size_t at
 
         visit.omitted |= bit < 0 ? 0 : 1u << bit;
     }
+    visit.omitted |= series->trends->runs[at].prolog ? BRIEF : 0;
     take_ports(&visit);
     take_counters(&visit);
     for (size_t i = 0; i < diagnosis->findings.count; i++)

@@ -107,7 +107,7 @@ static void judge_series(struct rm_series *series, const struct order *order, bo
            returns = current_count(&trends->returning), slower = comparison->slower_count,
            faults = comparison->new_faults.count;
 
-    if (drifts || rises || returns || comparison->verdict == RM_COMPARE_REGRESSION) {
+    if (drifts || rises || returns || faults || comparison->verdict == RM_COMPARE_REGRESSION) {
         comparison->verdict = RM_COMPARE_REGRESSION;
         comparison->headline = rm_names_keepf(
             series->strings,
@@ -141,13 +141,36 @@ static void *read_run(void *argument)
     return NULL;
 }
 
+/* The first and the last run of some kind. Two of these may share a run. */
+struct ends {
+    struct rm_run *runs[2];
+    size_t at[2];
+};
+
+static void let_go(struct ends *ends, int end, const struct ends *others)
+{
+    if (ends->runs[end] != others->runs[0] && ends->runs[end] != others->runs[1])
+        rm_run_destroy(ends->runs[end]);
+    ends->runs[end] = NULL;
+}
+
+static void hold(struct ends *ends, const struct ends *others, struct rm_run *run, size_t at)
+{
+    int end = ends->runs[0] != NULL;
+
+    let_go(ends, end, others);
+    ends->runs[end] = run;
+    ends->at[end] = at;
+}
+
 struct rm_trends *rm_trends_of(const char *const *paths, size_t count, double threshold,
                                struct rm_error *err)
 {
     struct rm_trends *trends = rm_alloc(1, sizeof(*trends));
     struct rm_comparison *comparison = rm_alloc(1, sizeof(*comparison));
     struct rm_series series = { trends, .strings = &comparison->strings };
-    struct rm_run *first = NULL, *run = NULL;
+    struct ends all = { 0 }, whole = { 0 };
+    struct rm_run *run = NULL;
     struct rm_names hosts = { 0 };
     struct order order = { 0 };
     struct reader next = { paths[0], .err = err };
@@ -157,20 +180,23 @@ struct rm_trends *rm_trends_of(const char *const *paths, size_t count, double th
                                   .usual.values = rm_alloc(count, sizeof(double)) };
     read_run(&next);
     for (size_t at = 0; at < count; at++) {
-        if (run != first)
-            rm_run_destroy(run);
         if (!(run = next.run))
             break;
         next.path = at + 1 < count ? paths[at + 1] : NULL;
         if (pthread_create(&thread, NULL, read_run, &next) != 0)
             rm_out_of_memory();
-        first = first ? first : run;
         rm_run_adopt_names(run, &hosts);
-        trends->runs[at] =
-            (struct rm_trend_run){ rm_names_keep(series.strings, paths[at]),
-                                   rm_names_keep(series.strings, rm_run_started(run)) };
+        trends->runs[at] = (struct rm_trend_run){
+            rm_names_keep(series.strings, paths[at]),
+            rm_names_keep(series.strings, rm_run_started(run)),
+            rm_text_equal(rm_json_get_string(json_object_get(run->header, "settings"), "preset"),
+                          "prolog")
+        };
+        hold(&all, &whole, run, at);
+        if (!trends->runs[at].prolog && !rm_run_retests(run))
+            hold(&whole, &all, run, at);
         trends->usual.values[at] = NAN;
-        if (check_order(&order, &series, first, run, &trends->runs[at]))
+        if (check_order(&order, &series, all.runs[0], run, &trends->runs[at]))
             rm_series_add(&series, run, at);
         pthread_join(thread, NULL);
     }
@@ -182,13 +208,18 @@ struct rm_trends *rm_trends_of(const char *const *paths, size_t count, double th
         comparison->origin = run->origin;
         comparison->threshold = threshold;
     } else {
-        rm_compare(comparison, first, run, threshold);
+        const struct ends *ends = whole.runs[1] ? &whole : &all;
+
+        trends->first = ends->at[0];
+        trends->last = ends->at[1];
+        rm_compare(comparison, ends->runs[0], ends->runs[1], threshold);
         if (count > 2)
-            judge_series(&series, &order, rm_run_is_software(first));
+            judge_series(&series, &order, rm_run_is_software(ends->runs[0]));
     }
-    if (run != first)
-        rm_run_destroy(run);
-    rm_run_destroy(first);
+    for (int end = 0; end < 2; end++) {
+        let_go(&all, end, &whole);
+        let_go(&whole, end, &all);
+    }
     rm_series_clear(&series);
     rm_names_clear(&hosts);
     rm_names_clear(&order.marks);

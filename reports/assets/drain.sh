@@ -60,6 +60,11 @@ decide() {
             if (host in nodes) return nodes[host]
             return stem(host) in why ? stem(host) : host
         }
+        function missed(reason,    words, n) {
+            for (n = split(reason, words, /[ :,]+/); n; n--)
+                if (words[n] != "" && index(untested " ", " " words[n] " ")) return words[n]
+        }
+        $1 == "untested" { untested = untested " " $3; next }
         $1 == "node" { since[$2] = $4; why[$2] = $5; note($3, $2); note(stem($2), $2); next }
         NF {
             count++; state[count] = $1; name[count] = $2; text[count] = $3
@@ -82,6 +87,8 @@ decide() {
                     print "change", node, mark text[i]
                 else if (node in unfit)
                     print "leave", node, "it has not passed a finished run"
+                else if (missed(held) != "")
+                    print "leave", node, "it was not tested for " missed(held)
                 else if (text[i] !~ /^[0-9]/ || since[node] == "" || since[node] > text[i])
                     print "leave", node, "it is not known to have passed since it was taken out"
                 else

@@ -36,7 +36,8 @@ static void add_bad_hosts(struct rm_buffer *out, struct rm_handover *handover)
     struct rm_document *doc = &handover->doc;
     struct rm_names listed = { 0 };
 
-    for (const struct rm_finding *f = findings->items; f < findings->items + findings->count; f++) {
+    for (const struct rm_finding *f = findings->items; f && f < findings->items + findings->count;
+         f++) {
         if (!f->host || rm_names_find(&listed, f->host) >= 0)
             continue;
         rm_names_add(&listed, f->host);
@@ -73,6 +74,24 @@ static void add_other_hosts(struct rm_buffer *out, struct rm_handover *handover)
     rm_names_clear(&good);
 }
 
+/* A node stays out if its reason names a port or a fault that these runs did not look for. */
+static void add_untested(struct rm_buffer *out, const struct rm_diagnosis *diagnosis)
+{
+    static const char *const hidden[][2] = {
+        { "gpu-links", "peer-slow peer-asymmetric peer-access-missing host-gpu-slow "
+                       "host-memory-slow slow-gpu-to-gpu slow-host-to-gpu" },
+        { "gpu-memory", "no-gpudirect" },
+        { "error-counters", "port-errors flapping-port" },
+    };
+
+    for (size_t i = 0; i < diagnosis->left_out.count; i++)
+        add_row(out, "untested", "-", diagnosis->left_out.items[i]);
+    for (size_t i = 0; i < diagnosis->not_tested_count; i++)
+        for (size_t kind = 0; kind < RM_COUNT(hidden); kind++)
+            if (rm_text_equal(diagnosis->not_tested[i].id, hidden[kind][0]))
+                add_row(out, "untested", "-", hidden[kind][1]);
+}
+
 char *rm_drain_script_text(struct rm_handover *handover)
 {
     static const char place[] = "# railmap puts the verdict here.\n";
@@ -88,6 +107,7 @@ char *rm_drain_script_text(struct rm_handover *handover)
     rm_buffer_add(&out, "verdict() {\n    cat << 'END'\n");
     add_bad_hosts(&out, handover);
     add_other_hosts(&out, handover);
+    add_untested(&out, handover->diagnosis);
     rm_buffer_printf(&out, "END\n}\n%s", at + strlen(place));
     return rm_buffer_take(&out);
 }

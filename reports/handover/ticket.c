@@ -98,13 +98,27 @@ static void add_switch(const struct item *item, struct rm_port_name name)
                        port && port->leaf_port > 0 ? rm_say(doc, "%d", port->leaf_port) : NULL));
 }
 
+/* A card that has vanished is described by the last run that saw it. */
+static const struct rm_run *run_with(const struct item *item, struct rm_port_name name)
+{
+    for (size_t run = item->finding->run + 1; name.nic && run-- > 0;) {
+        const struct rm_run *earlier = item->handover->runs->items[run];
+        const struct rm_host *host =
+            rm_run_machine(&item->handover->machines, earlier, name.host, NULL);
+
+        if (host && rm_host_find_nic(host, name.nic) >= 0)
+            return earlier;
+    }
+    return item->run;
+}
+
 /* The device is `name.nic`, or else that GPU unless it is -1. */
 static void add_row(const struct item *item, struct rm_port_name name, int gpu)
 {
     struct rm_document *doc = &item->handover->doc;
     const struct rm_finding *finding = item->finding;
-    const struct rm_host *host =
-        rm_run_machine(&item->handover->machines, item->run, name.host, NULL);
+    const struct rm_run *run = run_with(item, name);
+    const struct rm_host *host = rm_run_machine(&item->handover->machines, run, name.host, NULL);
     int index = host && name.nic ? rm_host_find_nic(host, name.nic) : -1;
     struct rm_nic device = index < 0 ? (struct rm_nic){ 0 } : host->nics[index];
     struct rm_shown (*show)(double) = item->part.traits & GPUS ? rm_show_bandwidth : rm_show_gbps;
@@ -114,7 +128,7 @@ static void add_row(const struct item *item, struct rm_port_name name, int gpu)
         device = (struct rm_nic){ .slot = host->gpus[gpu].slot, .model = host->gpus[gpu].model };
     if (name.host)
         card = rm_run_card(
-            item->run, (struct rm_port_name){ name.host, gpu < 0 ? name.nic : device.slot.pci });
+            run, (struct rm_port_name){ name.host, gpu < 0 ? name.nic : device.slot.pci });
     add_cells(item->sheet, RM_TEXTS(item->number, item->part.name, finding->id, name.host,
                                     gpu < 0 ? name.nic : rm_say(doc, "gpu%d", gpu), device.slot.pci,
                                     rm_join(doc, ", ", device.model, card.part, card.board),

@@ -89,16 +89,20 @@ static void add_histories(struct rm_document *doc, const char *title,
 void rm_add_comparison(struct rm_document *doc, const struct rm_trends *trends, bool all)
 {
     const struct rm_comparison *comparison = trends->comparison;
-    const struct rm_trend_run *first = trends->runs, *last = &first[trends->run_count - 1];
+    const struct rm_trend_run *first = &trends->runs[trends->first],
+                              *last = &trends->runs[trends->last];
 
     if (comparison->verdict != RM_COMPARE_INCOMPARABLE) {
         if (doc->brief)
             rm_doc_text(doc, "%s The numbers are %s.", comparison->headline,
                         rm_origin_names[comparison->origin]);
         if (trends->run_count > 2)
-            rm_doc_text(doc, "The first run is %s, and the last is %s.",
+            rm_doc_text(doc, "The first run is %s, and the last is %s%s.",
                         rm_join(doc, " of ", first->path, first->started),
-                        rm_join(doc, " of ", last->path, last->started));
+                        rm_join(doc, " of ", last->path, last->started),
+                        trends->first || trends->last + 1 < trends->run_count
+                            ? ", apart from prologs and retests"
+                            : "");
         add_histories(doc, "Drifting", &trends->drifting, all);
         add_histories(doc, "Counters that keep rising", &trends->rising, all);
         add_histories(doc, "Faults that return", &trends->returning, all);

@@ -174,6 +174,8 @@ def test_equal_names_get_equal_placeholders_and_hardware_stays(tmp_path):
         host["name"] += ".quokka.org"
     for host in hosts:
         host["details"]["kernel"] = "5.15.0-1053-quokka"
+        host["details"]["settings"]["NCCL_HOSTID"] = "7654321"
+        host["details"]["versions"]["quokka"] = "7654321.1"
         host["details"]["identities"]["quokka_0"] = {
             "serial": "7654321" + host["host"][-1].replace("2", "1"), "part": "MCX75310AAS-NEAT"}
     lines += [{"record": "note", "message":
@@ -184,6 +186,7 @@ def test_equal_names_get_equal_placeholders_and_hardware_stays(tmp_path):
     assert_judged_alike(tmp_path / "run", shared)
     assert leaks(shared) == []
     details = [host["details"] for host in records(shared, "host")]
+    assert "7654321" not in json.dumps(details)
     cards = [own["identities"]["nic001"] for own in details]
     assert cards[0] == cards[1] != cards[2] and cards[0]["part"] == "MCX75310AAS-NEAT"
     assert re.fullmatch(r"5\.15\.0-1053-hidden\d+", details[0]["kernel"])
@@ -202,7 +205,10 @@ def test_a_retest_keeps_the_fleet_that_it_is_judged_by(tmp_path):
 
     assert_judged_alike(tmp_path / "retest", shared)
     assert leaks(shared) == []
-    assert records(shared, "fleet") == records(tmp_path / "retest", "fleet") != []
+    (kept,), (source,) = records(shared, "fleet"), records(tmp_path / "retest", "fleet")
+    assert kept | {key: source[key] for key in ("folders", "in_question")} == source
+    assert re.fullmatch(r"hidden\d+ host\d+",
+                        f"{kept['folders'][0]} {kept['in_question'][0]['host']}")
 
 
 def test_a_bundle_never_replaces_a_run(tmp_path):

@@ -36,6 +36,13 @@ def test_errors_add_up_over_a_day(host: CountingHost, hours: float, last: dict[s
         assert host.statuses() == expected
 
 
+def test_a_counter_that_was_unreadable_once_keeps_its_last_count(host: CountingHost) -> None:
+    host.count(symbol_error="N/A (no PMA)", link_downed="N/A (no PMA)")
+    assert host.statuses() == UNKNOWN
+    host.count(symbol_error=500, link_downed=9)
+    assert host.statuses() == {"flapping-port": "fail", "port-errors": "fail"}
+
+
 def test_an_old_state_is_judged_by_the_day(host: CountingHost) -> None:
     host.wait(90 * 24)
     host.count(symbol_error=110, link_downed=4)

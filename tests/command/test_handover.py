@@ -208,6 +208,23 @@ def test_only_what_railmap_drained_before_the_run_is_resumed(tmp_path):
     assert changed(verdict_on(tmp_path / "undated", GOOD, [], None), "resume", nodes=nodes) == []
 
 
+def test_a_node_stays_out_for_what_the_run_did_not_test(tmp_path):
+    folder = rehearse(tmp_path / "run", flags=("--nodes", 4, "--probes", "pairs",
+                                               "--nic", "mlx5_ib0"), status=0)
+    reasons = ["dead-port: node001 mlx5_ib0 carries", "dead-port: node002 mlx5_ib3 carries",
+               "peer-slow: node003 gpu1"]
+    nodes = {f"node00{i + 1}": (f"railmap: SIMULATED {reason}", BEFORE)
+             for i, reason in enumerate(reasons)}
+    assert changed(folder, "resume", nodes=nodes) == ["node001"]
+
+
+def test_a_card_that_vanished_keeps_its_serial_number_in_the_ticket(tmp_path):
+    first = rehearse(tmp_path / "first", "down-port:node003:mlx5_ib0")
+    row, = ticket_rows(rehearse(tmp_path / "second", "missing-nic:node003:mlx5_ib0",
+                                flags=("--retest", first)))
+    assert row["Serial number"] == identities(first)["node003", "mlx5_ib0"]["serial"]
+
+
 def test_after_a_retest_the_files_rest_on_each_hosts_latest_run(tmp_path):
     dead = "dead-port:node002:mlx5_ib1"
     first = rehearse(tmp_path / "first", dead, "dead-port:node003:mlx5_ib0",

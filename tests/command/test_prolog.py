@@ -73,3 +73,12 @@ def test_a_dead_port_and_the_report_fit_into_the_time(tmp_path: Path) -> None:
     assert rehearse(tmp_path, "--nodes", 8, "--fault", "dead-port:node005:mlx5_ib0")[1] <= 15
     output = run(*PROLOG, "--nodes", 256, "--dry-run").stdout
     assert float(output.split("would take about ")[1].split()[0]) <= 15
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_a_link_that_trained_down_on_every_host_fails(tmp_path: Path, nodes: int) -> None:
+    hosts = [f"node00{n + 1}" for n in range(nodes)]
+    verdict, _ = rehearse(tmp_path, "--nodes", nodes,
+                          *(f"--fault=port-rate:{host}:mlx5_ib0:200" for host in hosts))
+    assert [(found["id"], found["host"]) for found in verdict["findings"]] == [
+        ("odd-port-rate", host) for host in hosts]

@@ -96,6 +96,43 @@ def test_two_replacements_that_agree_are_judged_by_the_rest(tmp_path, fault, fou
     assert {name for name, _ in ids(joint)} == {found} and len(joint["good_hosts"]) == 10
 
 
+@pytest.mark.parametrize("fault", [
+    "odd-firmware:{}", "port-rate:{}:mlx5_ib0:200 port-rate:{}:mlx5_ib1:200"])
+def test_replacements_do_not_outvote_the_good_hosts(tmp_path, fault):
+    hosts = ["node001", "node002", "node003"]
+    measure(tmp_path / "0", *CLUSTER, "--nodes", 5, faults=[f"hung-node:{host}" for host in hosts])
+    for day in 1, 2:
+        measure(tmp_path / str(day), "--retest", tmp_path / str(day - 1),
+                faults=[one.format(host) for host in hosts for one in fault.split()])
+        assert verdict(*sorted(tmp_path.iterdir()))["bad_hosts"] == hosts
+
+
+def test_a_retest_of_a_retest_keeps_the_faults_that_still_stand(tmp_path):
+    measure(tmp_path / "0", *CLUSTER, faults=(SLOW, "hung-node:node010"))
+    measure(tmp_path / "1", "--retest", tmp_path / "0", "--nics", "mlx5_ib0",
+            faults=("hung-node:node010",))
+
+    assert "1 repaired, 1 still bad" in measure(tmp_path / "2", "--retest", tmp_path / "1",
+                                                faults=(SLOW,)).stdout
+    (tmp_path / "0").rename(tmp_path / "moved")
+    assert "has moved" in run(CAMPAIGN, "--retest", tmp_path / "1", status=2).stderr
+    run(CAMPAIGN, "--retest", tmp_path / "moved", "--retest", tmp_path / "1", "--dry-run")
+
+
+def test_new_hosts_need_the_rails_of_the_others(tmp_path):
+    measure(tmp_path / "0", *CLUSTER, "--nodes", 6)
+    measure(tmp_path / "1", *CLUSTER, "--nodes", 8, "--nics", "mlx5_ib0")
+    assert verdict(tmp_path / "0", tmp_path / "1")["untested"] == [
+        {"host": host, "nic": "mlx5_ib1"} for host in ("node007", "node008")]
+
+
+def test_wrong_bytes_are_mended_only_by_comparing_bytes(tmp_path):
+    measure(tmp_path / "0", *CLUSTER, faults=("corrupt-port:node003:mlx5_ib1",))
+    assert measure(tmp_path / "1", "--retest", tmp_path / "0").returncode == 0
+    edit(tmp_path / "1", lambda record: record.pop("verified", None))
+    assert ids(verdict(tmp_path / "0", tmp_path / "1")) == [("data-corrupt", "node003")]
+
+
 def test_a_retest_is_judged_by_the_rest_without_the_first_run(tmp_path):
     measure(tmp_path / "first", *CLUSTER, faults=(SLOW,))
     measure(tmp_path / "second", "--retest", tmp_path / "first",
@@ -147,6 +184,9 @@ def test_runs_of_different_rails_add_up(tmp_path):
         measure(tmp_path / rail, *CLUSTER, "--nics", f"mlx5_ib{rail}", faults=(SLOW,))
     joint = verdict(tmp_path / "0", tmp_path / "1")
     assert len(joint["ports"]) == 24 and joint["bad_hosts"] == ["node003"]
+    assert joint["not_tested"][0] == {"id": "ports", "text": "mlx5_ib[2-7]"}
+    assert measure(tmp_path / "2", "--retest", tmp_path / "0",
+                   "--retest", tmp_path / "1").returncode == 0
 
 
 def test_a_cut_run_is_not_finished_by_a_few_hosts(tmp_path):

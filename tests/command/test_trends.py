@@ -216,3 +216,41 @@ def test_a_line_is_read_alike_after_a_similar_one(
         assert bool(done.stdout) == valid
         answers.append(valid and json.loads(done.stdout) | {"runs": None})
     assert answers[0] == answers[1]
+
+
+def as_prolog(folder: Path) -> None:
+    header, rest = (folder / "samples.jsonl").read_text().split("\n", 1)
+    (folder / "samples.jsonl").write_text(
+        json.dumps(json.loads(header) | {"settings": {"preset": "prolog"}}) + "\n" + rest)
+
+
+def test_a_fault_that_no_later_run_looked_for_is_a_regression(tmp_path: Path) -> None:
+    answer = ask("compare", *write(tmp_path, map(week, [1, 1, .5, None])), status=1)
+    assert places(answer["new_faults"]) == [PORT]
+
+
+def test_prologs_hide_no_rising_counter_and_mend_no_fault(tmp_path: Path) -> None:
+    runs = write(tmp_path, [entry for _ in range(3) for entry in (
+        week(.5, rise={"symbol_error": 3}), week(), week())])
+    for prolog in runs[1::3] + runs[2::3]:
+        as_prolog(prolog)
+    answer = ask("compare", *runs, status=1)
+    assert places(answer["rising_counters"]) == [PORT] and not answer["returning_faults"]
+
+
+def test_a_prolog_at_either_end_is_not_one_of_the_two_that_are_compared(tmp_path: Path) -> None:
+    runs = write(tmp_path, [week(fleet=fleet) for fleet in (.8, 1, .8, 1)])
+    as_prolog(runs[0])
+    as_prolog(runs[3])
+    assert ask("compare", *runs, status=1)["slower"]
+
+
+def test_runs_on_the_slower_hosts_alone_are_no_drift(tmp_path: Path) -> None:
+    def on(hosts: list[str]) -> list[Record]:
+        return [record | {"bytes_per_s": record["bytes_per_s"] * .97}
+                if {record["host"], record["peers"][0][:2]} & {"n1", "n2"} else record
+                for record in week() if record["record"] == "sample"
+                and {record["host"], record["peers"][0][:2]} <= set(hosts)]
+
+    runs = write(tmp_path, map(on, [HOSTS[:2]] * 3 + [HOSTS] * 3 + [HOSTS[:2]] * 3))
+    assert ask("compare", *runs, status=ANY)["drifting"] == []

@@ -417,7 +417,8 @@ bool rm_simulator_keep(struct rm_testbed *testbed, const struct rm_names *hosts,
     testbed->host_count = kept;
     cluster->clock_s = launch_s + launch_per_host_s * (double)kept;
     return kept == hosts->count ||
-           rm_reject(err, "the simulated cluster lacks %zu of the hosts to test: leave --nodes out",
+           rm_reject(err,
+                     "the simulated cluster lacks %zu of the hosts to test: give the run's --nodes",
                      hosts->count - kept);
 }
 
