@@ -188,10 +188,10 @@ static bool choose_hosts(struct rm_campaign *campaign, const struct rm_diagnosis
     else if (elsewhere && !campaign->options->dry_run)
         rm_reject(err, "start the retest on those hosts, with mpirun or srun");
     else if (!plan.partners && diagnosis->good.count)
-        rm_progress_log(campaign,
-                        "This launch has no host that is known to be good, so it can find faults "
-                        "and clear no host. Add one, such as %s.",
-                        diagnosis->good.names[0]);
+        rm_print_line(stderr,
+                      "This launch has no host that is known to be good, so it can find faults "
+                      "and clear no host. Add one, such as %s.",
+                      diagnosis->good.names[0]);
     for (size_t i = 0; !elsewhere && i < plan.hosts.count; i++)
         rm_names_add(&campaign->host_names, plan.hosts.items[i]);
     campaign->fleet = fleet_record(&campaign->earlier, diagnosis, &plan.hosts);

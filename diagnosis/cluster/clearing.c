@@ -105,6 +105,9 @@ bool rm_clear_ports(struct rm_cluster_context *context)
             if (leaf >= 0)
                 context->leaves[leaf].uplink_is_proven |= !test->slow;
         }
+        test->control = test->witness &&
+                        !context->in_question[rm_host_of(context, test->ends[0])] &&
+                        !context->in_question[rm_host_of(context, test->ends[1])];
     }
     rm_measure_disturbances(context);
     return true;

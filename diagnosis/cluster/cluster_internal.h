@@ -49,6 +49,7 @@ struct rm_test {
     bool slow;      /* below the level that clears a port */
     bool bad;       /* too slow to be noise */
     bool witness;   /* both ends are cleared by other tests, so it measures the fabric */
+    bool control;   /* a witness that involves no host in question */
     bool explained; /* a finding accounts for it */
 };
 

@@ -33,7 +33,7 @@ void rm_measure_disturbances(struct rm_cluster_context *context)
             ways[way] = (struct rm_disturbance){ 0 };
         }
         RM_EACH_TEST (test, rail < rails ? &context->rail_tests[rail] : &context->tests) {
-            if (!test->witness)
+            if (!test->control)
                 continue;
             add_witness(&ways[test->way], test, test->pair != last_pairs[test->way]);
             last_pairs[test->way] = test->slow ? test->pair : last_pairs[test->way];
@@ -54,7 +54,7 @@ bool rm_is_calm(const struct rm_cluster_context *context, int port)
         tests += ways[way].tests;
     }
     RM_EACH_TEST (test, &context->ports[port].tests)
-        bad -= test->witness && test->bad && rm_is_loaded(test);
+        bad -= test->control && test->bad && rm_is_loaded(test);
     return bad <= RM_CALM_SHARE * tests;
 }
 
@@ -128,7 +128,7 @@ static void count(const struct rm_cluster_context *context, const struct rm_test
     RM_EACH_TEST (test, tests) {
         struct counts *counts = &ways[test->way];
 
-        if (witnesses ? !test->witness
+        if (witnesses ? !test->control
                       : ignored_host >= 0 && (rm_host_of(context, test->ends[0]) == ignored_host ||
                                               rm_host_of(context, test->ends[1]) == ignored_host))
             continue;

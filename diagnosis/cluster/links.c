@@ -59,6 +59,7 @@ static void find_slower_links(struct rm_cluster_context *context)
         size_t slower, others;
         bool other_model;
     } *counts = rm_alloc(hosts, sizeof(*counts));
+    bool trusted = false;
 
     for (size_t rail = 0; rail < rails; rail++)
         fastest[rail] = fastest_nic(context, (int)rail);
@@ -73,10 +74,12 @@ static void find_slower_links(struct rm_cluster_context *context)
         counts[rm_host_of(context, port)].other_model |=
             !rm_text_equal(nic->slot.pci_id, fastest[rm_rail_of(context, port)]->slot.pci_id);
     }
+    for (size_t host = 0; host < hosts; host++) {
+        slower_hosts += counts[host].slower && !counts[host].others;
+        trusted |= counts[host].slower && !counts[host].others && !context->in_question[host];
+    }
     for (size_t host = 0; host < hosts; host++)
-        slower_hosts += counts[host].slower && !counts[host].others && !context->in_question[host];
-    for (size_t host = 0; host < hosts; host++)
-        context->slower_by_design[host] = counts[host].slower && !counts[host].others &&
+        context->slower_by_design[host] = counts[host].slower && !counts[host].others && trusted &&
                                           slower_hosts > 1 &&
                                           (counts[host].other_model || slower_hosts * 3 > hosts);
     for (int port = 0; port < (int)context->port_count; port++) {

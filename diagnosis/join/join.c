@@ -46,9 +46,11 @@ static void diagnose_parts(struct rm_join *join, const struct rm_runs *runs,
         struct rm_join_part *part = &join->parts[i];
         const json_t *recorded = given ? NULL : rm_run_other(part->run, "fabric");
         struct rm_names trusted = unblamed_hosts(join, i);
-        json_t *fleet = widest ? rm_fleet_record(&(struct rm_runs){ runs->items, i },
-                                                 &part->run->host_names, &trusted, &widest->basis)
-                               : NULL;
+        /* A retest knows the hosts of earlier runs that were not given. */
+        json_t *fleet = widest && (!rm_run_retests(part->run) || !rm_run_retests(runs->items[0]))
+                            ? rm_fleet_record(&(struct rm_runs){ runs->items, i },
+                                              &part->run->host_names, &trusted, &widest->basis)
+                            : NULL;
 
         if (recorded) {
             rm_fabric_destroy(*fabric);

@@ -33,14 +33,10 @@ static void add_member(json_t *record, json_t *topology, json_t *details)
 json_t *rm_fleet_record(const struct rm_runs *earlier, const struct rm_names *hosts,
                         const struct rm_names *trusted, const struct rm_baseline *basis)
 {
-    const json_t *inherited = rm_run_other(earlier->items[0], "fleet");
     json_t *record = json_pack("{s:s, s:I, s:[], s:[], s:[]}", "record", "fleet", "runs",
-                               (json_int_t)(earlier->count + rm_run_retests(earlier->items[0])),
-                               "machines", "hosts", "in_question");
+                               (json_int_t)earlier->count, "machines", "hosts", "in_question");
     double least_gbps = basis->slow_below_bytes_per_s * 8 / 1e9;
     struct rm_names seen = { 0 };
-    json_t *member;
-    size_t i;
 
     /* As a share where it can be, because a few hosts may all be of a slower design. */
     if (basis->link_gbps > 0)
@@ -48,12 +44,12 @@ json_t *rm_fleet_record(const struct rm_runs *earlier, const struct rm_names *ho
                             rm_json_real(least_gbps / fmax(basis->link_gbps, least_gbps)));
     else
         json_object_set_new(record, "pair_gbps", rm_json_real(least_gbps));
-    for (i = 0; i < hosts->count; i++)
+    for (size_t i = 0; i < hosts->count; i++)
         if (rm_names_find(trusted, hosts->items[i]) < 0)
             json_array_append_new(json_object_get(record, "in_question"),
                                   json_pack("{s:o}", "host", rm_json_string(hosts->items[i])));
     for (size_t run = earlier->count; run-- > 0;) {
-        for (i = 0; i < earlier->items[run]->host_count; i++) {
+        for (size_t i = 0; i < earlier->items[run]->host_count; i++) {
             const struct rm_run_host *host = &earlier->items[run]->hosts[i];
             int known = (int)seen.count;
 
@@ -61,11 +57,6 @@ json_t *rm_fleet_record(const struct rm_runs *earlier, const struct rm_names *ho
                 add_member(record, host->topology, host->details);
         }
     }
-    json_array_foreach (json_object_get(inherited, "hosts"), i, member)
-        add_member(record,
-                   json_array_get(json_object_get(inherited, "machines"),
-                                  (size_t)rm_json_get_count(member, "machine")),
-                   json_object_get(member, "details"));
     rm_names_clear(&seen);
     return record;
 }
@@ -95,12 +86,21 @@ static void add_partner(struct rm_names *chosen, const struct rm_names *good,
     rm_names_keep(chosen, best);
 }
 
+static double best_rate(const struct rm_diagnosis *diagnosis, size_t host)
+{
+    double best = 0;
+
+    for (size_t rail = 0; rail < diagnosis->rail_count; rail++)
+        best = fmax(best, diagnosis->ports[host * diagnosis->rail_count + rail].bytes_per_s);
+    return best;
+}
+
 struct rm_retest_plan rm_retest_plan_of(const struct rm_diagnosis *diagnosis,
                                         const struct rm_fabric *fabric,
                                         const struct rm_names *available)
 {
     struct rm_retest_plan plan = { 0 };
-    struct rm_names all_good = { 0 }, good = { 0 }, known = { 0 }, chosen = { 0 };
+    struct rm_names all_good = { 0 }, good = { 0 }, fast = { 0 }, known = { 0 }, chosen = { 0 };
 
     for (size_t i = 0; i < diagnosis->good.count; i++)
         rm_names_add(&all_good, diagnosis->good.names[i]);
@@ -112,6 +112,10 @@ struct rm_retest_plan rm_retest_plan_of(const struct rm_diagnosis *diagnosis,
             rm_names_add(here ? &chosen : &plan.missing, host);
         else if (here)
             rm_names_add(&good, host);
+        /* A partner with slower links clears no faster port. */
+        if (rm_names_find(&good, host) >= 0 &&
+            !(best_rate(diagnosis, i) < diagnosis->basis.slow_below_bytes_per_s))
+            rm_names_add(&fast, host);
     }
     for (size_t i = 0; available && i < available->count; i++)
         if (rm_names_find(&known, available->items[i]) < 0)
@@ -133,13 +137,15 @@ struct rm_retest_plan rm_retest_plan_of(const struct rm_diagnosis *diagnosis,
     for (size_t i = 0; partners == SIZE_MAX && i < good.count; i++)
         rm_names_add(&chosen, good.items[i]);
     for (size_t i = 0; wanted && partners < SIZE_MAX && i < partners; i++)
-        add_partner(&chosen, &good, fabric, chosen.items[i * wanted / partners]);
+        add_partner(&chosen, i < fast.count ? &fast : &good, fabric,
+                    chosen.items[i * wanted / partners]);
     plan.partners = chosen.count - wanted;
     rm_sort((void *)chosen.items, chosen.count, sizeof(*chosen.items), rm_text_by_name);
     for (size_t i = 0; i < chosen.count; i++)
         rm_names_add(&plan.hosts, chosen.items[i]);
     rm_names_clear(&all_good);
     rm_names_clear(&good);
+    rm_names_clear(&fast);
     rm_names_clear(&known);
     rm_names_clear(&chosen);
     return plan;

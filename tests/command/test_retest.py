@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from harness import CAMPAIGN, ROOT, ask, refusal, run, samples
+from soft_nic import mpirun, needs_verbs, plain_host, soft_nic
 
 CLUSTER = ("--simulate", "azure-ndv5", "--nodes", 12, "--leaf-hosts", 4,
            "--nics", "mlx5_ib0,mlx5_ib1", "--probes", "pairs")
@@ -270,3 +271,30 @@ def test_away_from_its_hosts_a_retest_names_them_and_measures_nothing(first, tmp
 
     assert named == refused.stdout and "Hosts to allocate: node[001-003,009-011]\n" in named
     assert "with mpirun or srun" in refused.stderr and not (tmp_path / "runs").exists()
+
+
+def test_two_erratic_ports_are_not_each_others_background(tmp_path):
+    ports = ["node004:mlx5_ib0", "node007:mlx5_ib1"]
+    measure(tmp_path / "0", *CLUSTER, faults=[f"slow-cable:{port}:0.5" for port in ports])
+    measure(tmp_path / "1", "--retest", tmp_path / "0",
+            faults=[f"erratic-port:{port}:0.5" for port in ports])
+    assert verdict(tmp_path / "0", tmp_path / "1")["repaired_hosts"] == []
+
+
+@needs_verbs
+def test_real_launches_choose_fast_partners_and_allow_a_slower_design(tmp_path):
+    """n1 to n5 have links of half the rate. One host of each design is slow, and then mended."""
+    links = {f"n{n}": 4 if n <= 5 else 8 for n in range(1, 10)}
+    hosts = {name: plain_host(tmp_path / name, gbps=gbps) for name, gbps in links.items()}
+
+    def launch(names, *flags, slow=(), status=0):
+        return mpirun([soft_nic(hosts[name], gbps=links[name] * (.7 if name in slow else .98))
+                       for name in names], "railmap-probe", "pairs", "--duration", "5ms", *flags,
+                      cwd=tmp_path, status=status)
+
+    launch(links, "-o", "0", slow=("n5", "n9"), status=1)
+    alone = launch(["n5", "n9"], "--retest", "0", "-o", "alone", status=1)
+    whole = launch(links, "--retest", "0", "-o", "1")
+
+    assert "no host that is known to be good" in alone.stderr and "0 repaired" in alone.stdout
+    assert "Hosts to allocate: n[1,5-9]" in whole.stdout and "2 repaired" in whole.stdout
