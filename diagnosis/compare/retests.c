@@ -193,6 +193,39 @@ static double busy_s(const struct rm_run *run, struct rm_port_name port)
     return sum_s;
 }
 
+/* Whether the port is still slow far more often than the rest, although no finding is sure of it.
+ */
+static bool is_still_erratic(const struct rm_retests *retests, const struct rm_finding *fault,
+                             struct rm_port_name port)
+{
+    const struct rm_run *run = retests->runs[AFTER];
+    double least = 0.9 * rm_verdicts_port(retests->after, port).bytes_per_s;
+    double tests[2] = { 0 }, slow[2] = { 0 };
+
+    if (retests->after->diagnosis->software ||
+        (fault->kind != RM_ID_FLAPPING_PORT && fault->kind != RM_ID_SLOW_PORT &&
+         (fault->kind != RM_ID_DOUBTFUL_PORT || fault->suspect_count != 1)))
+        return false;
+    for (const struct rm_sample *s = run->samples; s && s < run->samples + run->sample_count; s++) {
+        if (s->peer_count != 1 || s->loopback || !rm_text_equal(s->probe, RM_PROBE_PAIRS))
+            continue;
+
+        struct rm_port_name sender = { s->host, s->nic };
+        bool sends = rm_text_equal(s->host, port.host) && rm_text_equal(s->nic, port.nic);
+        bool own = sends || (rm_text_equal(s->peers->host, port.host) &&
+                             rm_text_equal(s->peers->nic, port.nic));
+
+        /* A partner that is slow itself says nothing of this port. */
+        if (own &&
+            !(rm_verdicts_port(retests->after, sends ? *s->peers : sender).bytes_per_s >= least))
+            continue;
+        tests[own]++;
+        slow[own] += s->bytes_per_s < least;
+    }
+    return slow[true] > 2 &&
+           slow[true] / tests[true] > 0.1 + 2 * slow[false] / fmax(tests[false], 1);
+}
+
 /* A fault that comes and goes may sit out a short test. */
 static bool is_as_long(const struct rm_retests *retests, const struct rm_finding *fault,
                        struct rm_port_name port)
@@ -217,7 +250,8 @@ static enum rm_retest retest_of_port(const struct rm_retests *retests,
         is_repeated(retests, "error counters", NULL, NULL) &&
         (fault->kind != RM_ID_DATA_CORRUPT ||
          has(&retests->tests[AFTER], "with its bytes compared", port.host, port.nic)) &&
-        is_as_long(retests, fault, port) && is_loaded_again(retests, fault, port));
+        !is_still_erratic(retests, fault, port) && is_as_long(retests, fault, port) &&
+        is_loaded_again(retests, fault, port));
 }
 
 static enum rm_retest retest_of_pair(const struct rm_retests *retests,

@@ -281,6 +281,15 @@ def test_two_erratic_ports_are_not_each_others_background(tmp_path):
     assert verdict(tmp_path / "0", tmp_path / "1")["repaired_hosts"] == []
 
 
+def test_a_port_that_is_still_slow_at_times_is_not_repaired(tmp_path):
+    """The first run misses two erratic ports, so the retest takes them for a disturbed fabric."""
+    measure(tmp_path / "0", *CLUSTER, faults=(SLOW,))
+    measure(tmp_path / "1", "--retest", tmp_path / "0", faults=[
+        f"erratic-port:node00{host}:mlx5_ib{nic}:0.5:{share}"
+        for host, nic, share in ((3, 1, .5), (1, 0, .2), (2, 0, .2))])
+    assert verdict(tmp_path / "0", tmp_path / "1")["repaired_hosts"] == []
+
+
 @needs_verbs
 def test_real_launches_choose_fast_partners_and_allow_a_slower_design(tmp_path):
     """n1 to n5 have links of half the rate. One host of each design is slow, and then mended."""
