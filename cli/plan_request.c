@@ -112,7 +112,7 @@ static bool keep_good_hosts(struct rm_job *job, const struct rm_plan_sources *so
     int *matches = rm_hosts_match(offered, &tested);
 
     for (size_t i = 0; i < offered->count; i++)
-        if (matches[i] < 0 || rm_names_find(&sources->good_hosts, tested.items[matches[i]]) < 0)
+        if (matches[i] < 0 || rm_names_find(&sources->good_hosts, diagnosis->hosts[matches[i]]) < 0)
             rm_names_add(&dropped, offered->items[i]);
         else if (job->hosts.count)
             rm_names_add(&kept, offered->items[i]);

@@ -36,7 +36,7 @@ static void diagnose_parts(struct rm_join *join, const struct rm_runs *runs,
                            struct rm_criteria criteria, struct rm_fabric **fabric)
 {
     json_t *marks = json_object();
-    const struct rm_diagnosis *widest = NULL;
+    size_t widest = 0;
     const struct rm_fabric *given = criteria.fabric;
 
     json_object_update(marks, rm_run_other(runs->items[0], "marks"));
@@ -47,10 +47,11 @@ static void diagnose_parts(struct rm_join *join, const struct rm_runs *runs,
         const json_t *recorded = given ? NULL : rm_run_other(part->run, "fabric");
         struct rm_names trusted = unblamed_hosts(join, i);
         /* A retest knows the hosts of earlier runs that were not given. */
-        json_t *fleet = widest && (!rm_run_retests(part->run) || !rm_run_retests(runs->items[0]))
-                            ? rm_fleet_record(&(struct rm_runs){ runs->items, i },
-                                              &part->run->host_names, &trusted, &widest->basis)
-                            : NULL;
+        json_t *fleet =
+            i && (!rm_run_retests(part->run) || !rm_run_retests(runs->items[0]))
+                ? rm_fleet_record(&(struct rm_runs){ runs->items, i }, &part->run->host_names,
+                                  &trusted, &join->parts[widest].verdicts.diagnosis->basis)
+                : NULL;
 
         if (recorded) {
             rm_fabric_destroy(*fabric);
@@ -59,14 +60,18 @@ static void diagnose_parts(struct rm_join *join, const struct rm_runs *runs,
         criteria.fabric = join->fabric = given ? given : *fabric;
         criteria.fleet = fleet;
         part->verdicts = rm_verdicts_of(part->run, &criteria);
-        if (!widest || part->verdicts.diagnosis->port_count >= widest->port_count)
-            widest = part->verdicts.diagnosis;
+        if (part->verdicts.diagnosis->port_count >=
+            join->parts[widest].verdicts.diagnosis->port_count)
+            widest = i;
         json_decref(fleet);
         rm_names_clear(&trusted);
     }
-    join->joint->basis = widest->basis;
-    join->joint->basis.text = rm_names_keep(&join->joint->strings, widest->basis.text);
-    join->joint->basis.machine = rm_names_keep(&join->joint->strings, widest->basis.machine);
+
+    struct rm_baseline *basis = &join->joint->basis;
+
+    *basis = join->parts[widest].verdicts.diagnosis->basis;
+    basis->text = rm_names_keep(&join->joint->strings, basis->text);
+    basis->machine = rm_names_keep(&join->joint->strings, basis->machine);
     json_decref(marks);
 }
 
@@ -239,7 +244,7 @@ static void conclude(struct rm_join *join)
 struct rm_diagnosis *rm_diagnose_runs(const struct rm_runs *runs,
                                       const struct rm_criteria *criteria)
 {
-    if (runs->count == 1)
+    if (runs->count < 2)
         return rm_diagnose(runs->items[0], criteria);
 
     struct rm_join join = { rm_alloc(runs->count, sizeof(*join.parts)), runs->count,

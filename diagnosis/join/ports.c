@@ -104,8 +104,13 @@ void rm_join_ports(struct rm_join *join)
 {
     struct rm_diagnosis *joint = join->joint;
     struct rm_names keys = { 0 }, rails = { 0 };
-    struct entry *entries = NULL;
-    size_t count = 0;
+    size_t count = 0, most = 0;
+
+    for (size_t run = 0; run < join->count; run++)
+        most +=
+            join->parts[run].verdicts.hosts.count * join->parts[run].verdicts.diagnosis->rail_count;
+
+    struct entry *entries = rm_alloc(most, sizeof(*entries));
 
     list_hosts(join);
     for (size_t run = 0; run < join->count; run++) {
@@ -120,7 +125,7 @@ void rm_join_ports(struct rm_join *join)
             size_t at = (size_t)rm_names_addf(&keys, "%s\n%s", host, own->ports[i].nic);
 
             if (at == count)
-                *RM_APPEND(entries, count) = (struct entry){
+                entries[count++] = (struct entry){
                     (size_t)rm_names_find(&join->hosts, host),
                     (size_t)rm_names_add(&rails, own->rails[i % own->rail_count]),
                 };

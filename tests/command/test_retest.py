@@ -250,7 +250,8 @@ def test_bundles_are_not_joined(tmp_path):
 
 
 def test_a_retest_that_was_cut_can_be_resumed(first, tmp_path):
-    run(CAMPAIGN, "--retest", first, "--time-limit", "12s", "-o", tmp_path / "second", status=(1, 3))
+    run(CAMPAIGN, "--retest", first, "--time-limit", "12s", "-o", tmp_path / "second",
+        status=(1, 3))
     run(CAMPAIGN, "--resume", tmp_path / "second")
     assert len({sample["host"] for sample in samples(tmp_path / "second")}) == 6
     assert verdict(first, tmp_path / "second")["verdict"] == "pass"

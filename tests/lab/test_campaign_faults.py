@@ -1,4 +1,4 @@
-"""Real verbs and no shared folder: a downed port and its retest, hung and paused ranks, a lost guest."""
+"""Real verbs, no shared folder: a downed port and its retest, stopped ranks, a lost guest."""
 import json
 from collections import Counter
 from pathlib import Path
