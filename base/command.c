@@ -155,3 +155,15 @@ char *rm_command_line(void)
         fclose(file);
     return rm_buffer_take(&line);
 }
+
+bool rm_command_has_flag(const char *name)
+{
+    char *line = rm_command_line();
+    char *spaced = rm_format(" --%s ", name), *joined = rm_format("--%s=", name);
+    bool given = strstr(line, spaced) || strstr(line, joined);
+
+    free(line);
+    free(spaced);
+    free(joined);
+    return given;
+}

@@ -11,3 +11,6 @@ int rm_program_main(const struct rm_program *program, int argc, char **argv);
 
 /* The whole command line of this process, quoted for a shell. The caller frees it. */
 char *rm_command_line(void);
+
+/* Whether that line gives --NAME a value. */
+bool rm_command_has_flag(const char *name);

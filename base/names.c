@@ -93,3 +93,9 @@ void rm_names_clear(struct rm_names *names)
     json_decref(names->index);
     *names = (struct rm_names){ 0 };
 }
+
+void rm_names_add_each(struct rm_names *names, const char *const *items, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        rm_names_add(names, items[i]);
+}

@@ -23,6 +23,8 @@ int rm_names_add(struct rm_names *names, const char *name);
 /* Makes `alias` find the name of that number too. It is no item of its own. */
 void rm_names_alias(struct rm_names *names, const char *alias, int number);
 
+void rm_names_add_each(struct rm_names *names, const char *const *items, size_t count);
+
 /* Find and add with a printf-formatted name, such as a key of several parts. */
 RM_PRINTF(2) int rm_names_findf(const struct rm_names *names, const char *format, ...);
 RM_PRINTF(2) int rm_names_addf(struct rm_names *names, const char *format, ...);

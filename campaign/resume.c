@@ -28,17 +28,7 @@ json_t *rm_resume_settings(const struct rm_campaign *campaign)
 /* An option with a default always has a value, so only the command line shows if it was given. */
 static bool was_given(const struct rm_option *option, const json_t *value)
 {
-    if (!option->preset)
-        return !json_is_null(value);
-
-    char *line = rm_command_line();
-    char *spaced = rm_format(" --%s ", option->name), *joined = rm_format("--%s=", option->name);
-    bool given = strstr(line, spaced) || strstr(line, joined);
-
-    free(line);
-    free(spaced);
-    free(joined);
-    return given;
+    return option->preset ? rm_command_has_flag(option->name) : !json_is_null(value);
 }
 
 static void add_value(struct rm_buffer *text, const json_t *value)

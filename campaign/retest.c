@@ -13,7 +13,7 @@
 #include "diagnosis/join.h"
 #include "topologies/snapshot.h"
 
-/* A fault that comes and goes needs more tests to be ruled out than to be found. */
+/* An intermittent fault needs more tests to be ruled out than to be found. */
 enum { REPEATS = 3 };
 
 /* Keeps the more thorough of two runs' settings, so that no run's fault gets a weaker test. */
@@ -112,10 +112,8 @@ static json_t *fleet_record(const struct rm_runs *earlier, const struct rm_diagn
     struct rm_names trusted = { 0 };
     json_t *folders = json_array();
 
-    for (size_t i = 0; i < diagnosis->good.count; i++)
-        rm_names_add(&trusted, diagnosis->good.names[i]);
-    for (size_t i = 0; i < diagnosis->unproven.count; i++)
-        rm_names_add(&trusted, diagnosis->unproven.names[i]);
+    rm_names_add_each(&trusted, diagnosis->good.names, diagnosis->good.count);
+    rm_names_add_each(&trusted, diagnosis->unproven.names, diagnosis->unproven.count);
     for (size_t i = 0; i < earlier->count; i++) {
         char *path = realpath(earlier->items[i]->folder, NULL);
 
@@ -144,7 +142,7 @@ static bool has_folder(const struct rm_runs *runs, const char *folder)
 }
 
 /* A retest alone does not show the faults that it left standing, so its own earlier runs count. */
-static bool load_forerunners(struct rm_runs *runs, struct rm_error *err)
+static bool load_earlier_runs(struct rm_runs *runs, struct rm_error *err)
 {
     const struct rm_run *last = runs->items[runs->count - 1];
     const json_t *folders = json_object_get(rm_run_other(last, "fleet"), "folders");
@@ -216,7 +214,7 @@ bool rm_retest_open(struct rm_campaign *campaign, struct rm_error *err)
     for (size_t i = 0; i < launched->count; i++)
         rm_names_add(&earlier->hosts, launched->items[i]);
     if (!rm_runs_load(earlier, &campaign->options->retest, rm_run_load, err) ||
-        !load_forerunners(earlier, err))
+        !load_earlier_runs(earlier, err))
         return false;
     if (earlier->items[0]->origin != RM_ORIGIN_SIMULATED &&
         (earlier->items[0]->origin != RM_ORIGIN_MEASURED || campaign->options->simulation.machine))

@@ -59,7 +59,6 @@ static bool read_list(const struct rm_campaign *campaign, bool *wanted, struct r
 /* A value that is not the default was taken over from an earlier run. */
 static void shorten(const struct rm_option *table, void *values, const char *name, double seconds)
 {
-    char *line = rm_command_line(), *flag = rm_format(" --%s", name);
     double default_s = NAN;
 
     while (strcmp(table->name, name) != 0)
@@ -67,10 +66,9 @@ static void shorten(const struct rm_option *table, void *values, const char *nam
 
     double *value = (void *)((char *)values + table->offset);
 
-    if (!strstr(line, flag) && rm_parse_time(table->preset, &default_s) && *value == default_s)
+    if (!rm_command_has_flag(name) && rm_parse_time(table->preset, &default_s) &&
+        *value == default_s)
         *value = seconds;
-    free(line);
-    free(flag);
 }
 
 bool rm_schedule_choose(struct rm_campaign *campaign, struct rm_error *err)

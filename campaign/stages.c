@@ -68,8 +68,7 @@ static void avoid_faulty_hosts(struct runner *runner)
     struct rm_diagnosis *diagnosis = rm_diagnose(campaign->run, NULL);
     struct rm_names good = { 0 };
 
-    for (size_t i = 0; i < diagnosis->good.count; i++)
-        rm_names_add(&good, diagnosis->good.names[i]);
+    rm_names_add_each(&good, diagnosis->good.names, diagnosis->good.count);
     for (size_t i = 0; good.count >= 2 && i < campaign->testbed->host_count; i++)
         campaign->avoided[i] = rm_names_find(&good, campaign->testbed->hosts[i].name) < 0;
     rm_names_clear(&good);

@@ -34,8 +34,8 @@ static bool load_run(struct rm_plan_sources *sources, struct rm_error *err)
         return false;
     sources->run = rm_runs_main(&sources->runs);
     sources->diagnosis = rm_diagnose_runs(&sources->runs, NULL);
-    for (size_t i = 0; i < sources->diagnosis->good.count; i++)
-        rm_names_add(&sources->good_hosts, sources->diagnosis->good.names[i]);
+    rm_names_add_each(&sources->good_hosts, sources->diagnosis->good.names,
+                      sources->diagnosis->good.count);
     return true;
 }
 
@@ -105,8 +105,7 @@ static bool keep_good_hosts(struct rm_job *job, const struct rm_plan_sources *so
     const struct rm_diagnosis *diagnosis = sources->diagnosis;
     struct rm_names tested = { 0 }, kept = { 0 }, dropped = { 0 };
 
-    for (size_t i = 0; i < diagnosis->host_count; i++)
-        rm_names_add(&tested, diagnosis->hosts[i]);
+    rm_names_add_each(&tested, diagnosis->hosts, diagnosis->host_count);
 
     const struct rm_names *offered = job->hosts.count ? &job->hosts : &tested;
     int *matches = rm_hosts_match(offered, &tested);

@@ -133,6 +133,13 @@ enum rm_cluster_verdict rm_verdict_of(const struct rm_findings *sorted);
 /* Whether it is a fault that blames no host, such as one of a spine, a rail or all hosts. */
 bool rm_is_cluster_fault(const struct rm_finding *finding);
 
+/* Whether the port is one that the fault names, or is behind its switch. The fabric may be NULL. */
+bool rm_fault_covers(const struct rm_finding *fault, struct rm_port_name port,
+                     const struct rm_fabric *fabric);
+
+/* Whether its `not_tested` has this id. */
+bool rm_diagnosis_omits(const struct rm_diagnosis *diagnosis, const char *id);
+
 /* The exit status for the verdict. */
 enum rm_status rm_verdict_status(enum rm_cluster_verdict verdict);
 

@@ -9,8 +9,8 @@
 #include "base/text.h"
 
 /* A port that works with one of these may fail with another. */
-static const char *const path_settings[] = { "pkey", "gid-index", "sl",        "traffic-class",
-                                             "port", "mtu",       "gpu-access" };
+static const char *const path_settings[] = { "gpu-access", "mtu",       "port", "traffic-class",
+                                             "sl",         "gid-index", "pkey" };
 
 double rm_run_started_s(const struct rm_run *run)
 {
@@ -42,39 +42,46 @@ static const char *setting_of(struct rm_names *texts, const json_t *settings, co
     return rm_names_keepf(texts, "no --%s", name);
 }
 
-/* Trait number `which` of a run, as a phrase; NULL if it is unknown. */
-static const char *trait_of(struct rm_names *texts, const struct rm_run *run, size_t which)
+/* What runs must agree in, as phrases that `texts` keeps. One that is unknown is NULL. */
+struct traits {
+    const char *items[3 + RM_COUNT(path_settings)];
+};
+
+static struct traits traits_of(struct rm_names *texts, const struct rm_run *run)
 {
     const json_t *settings = json_object_get(run->header, "settings");
     const char *machine = rm_json_get_string(rm_run_usual_topology(run), "machine");
     const struct rm_sample *result = NULL;
 
-    if (which < RM_COUNT(path_settings))
-        return settings ? setting_of(texts, settings, path_settings[which]) : NULL;
-    switch (which - RM_COUNT(path_settings)) {
-    case 0:
-        for (size_t i = 0; i < run->sample_count && !result; i++)
-            result = run->samples[i].nic ? &run->samples[i] : NULL;
-        return !result ? NULL : result->software ? "software RDMA" : "RDMA NICs";
-    case 1:
-        return machine ? rm_names_keepf(texts, "hosts of %s", machine) : NULL;
-    default:
-        return rm_names_keepf(texts, "%s results", rm_origin_names[run->origin]);
-    }
+    for (size_t i = 0; i < run->sample_count && !result; i++)
+        result = run->samples[i].nic ? &run->samples[i] : NULL;
+
+    struct traits traits = { {
+        rm_names_keepf(texts, "%s results", rm_origin_names[run->origin]),
+        machine ? rm_names_keepf(texts, "hosts of %s", machine) : NULL,
+        !result            ? NULL
+        : result->software ? "software RDMA"
+                           : "RDMA NICs",
+    } };
+
+    for (size_t i = 0; settings && i < RM_COUNT(path_settings); i++)
+        traits.items[3 + i] = setting_of(texts, settings, path_settings[i]);
+    return traits;
 }
 
 bool rm_runs_check(const struct rm_run *one, const struct rm_run *other, struct rm_error *err)
 {
     struct rm_names texts = { 0 };
+    struct traits traits[] = { traits_of(&texts, one), traits_of(&texts, other) };
     bool alike =
         (!json_object_get(one->header, "bundle") && !json_object_get(other->header, "bundle")) ||
         rm_reject(err, "a bundle cannot be joined to another run, because its hosts' names hold "
                        "only within it");
 
-    for (size_t which = RM_COUNT(path_settings) + 3; alike && which-- > 0;) {
-        const char *first = trait_of(&texts, one, which), *second = trait_of(&texts, other, which);
+    for (size_t i = 0; alike && i < RM_COUNT(traits->items); i++) {
+        const char *first = traits[0].items[i], *second = traits[1].items[i];
 
-        if (first && second && first != second)
+        if (first && second && !rm_text_equal(first, second))
             alike = rm_reject(err, "the runs cannot be joined: %s has %s, and %s has %s",
                               one->folder ? one->folder : "one", first,
                               other->folder ? other->folder : "the other", second);

@@ -52,7 +52,7 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
     if (options->state)
         rm_doctor_recall(doctor, host, options->state, err);
 
-    char *metrics = rm_doctor_to_metrics(doctor);
+    char *metrics = options->metrics ? rm_doctor_to_metrics(doctor) : NULL;
     bool faulty = doctor->verdict >= (options->strict ? RM_SEVERITY_WARN : RM_SEVERITY_FAIL);
 
     if (options->metrics && !prints_metrics)

@@ -45,6 +45,27 @@ bool rm_is_cluster_fault(const struct rm_finding *finding)
     return finding->severity == RM_SEVERITY_FAIL && !finding->host;
 }
 
+static const char *leaf_of(const struct rm_fabric *fabric, struct rm_port_name port)
+{
+    int leaf = fabric && port.host ? rm_fabric_leaf(fabric, port.host, port.nic) : -1;
+
+    return leaf < 0 ? NULL : fabric->switches[leaf].name;
+}
+
+bool rm_fault_covers(const struct rm_finding *fault, struct rm_port_name port,
+                     const struct rm_fabric *fabric)
+{
+    if (fault->host)
+        return rm_text_equal(fault->host, port.host) &&
+               (!fault->nic || rm_text_equal(fault->nic, port.nic));
+    for (size_t i = 0; i < fault->suspect_count; i++)
+        if (rm_text_equal(fault->suspects[i].host, port.host) &&
+            (!fault->suspects[i].nic || rm_text_equal(fault->suspects[i].nic, port.nic)))
+            return true;
+    return !fault->suspect_count && (!fault->nic || rm_text_equal(fault->nic, port.nic)) &&
+           (!fault->subject || rm_text_equal(fault->subject, leaf_of(fabric, port)));
+}
+
 enum rm_cluster_verdict rm_verdict_of(const struct rm_findings *sorted)
 {
     if (!sorted->count)

@@ -296,7 +296,7 @@ int rm_uncleared(const struct rm_port_context *port);
 struct rm_evidence rm_choose_tests(struct rm_cluster_context *context, int port, int directions,
                                    bool vouched);
 
-/* Whether, in a calm fabric, most other ports of the host come and go. Its cables would not. */
+/* Whether, in a calm fabric, most other ports of the host are erratic. Its cables would not. */
 bool rm_has_busy_routes(const struct rm_cluster_context *context, int port);
 
 /* The surprise of a cleared port's results: never sure if one partner accounts for it. */

@@ -90,8 +90,7 @@ static void omit_gpu_links(struct coverage *coverage)
     struct rm_names blamed = { 0 }, missed = { 0 };
     bool wanted = !context->hosts.count, copied = false;
 
-    for (size_t i = 0; i < bad->count; i++)
-        rm_names_add(&blamed, bad->names[i]);
+    rm_names_add_each(&blamed, bad->names, bad->count);
     for (size_t host = 0; host < context->hosts.count; host++) {
         const struct rm_host *topology = context->topologies[host];
 
@@ -233,6 +232,14 @@ static void omit_all(struct coverage *coverage)
     if (rm_names_find(&coverage->probes, RM_PROBE_MSGRATE) < 0)
         OMIT(coverage, "connection-curve", "the connection curve");
     omit_skipped(coverage);
+}
+
+bool rm_diagnosis_omits(const struct rm_diagnosis *diagnosis, const char *id)
+{
+    for (size_t i = 0; i < diagnosis->not_tested_count; i++)
+        if (rm_text_equal(diagnosis->not_tested[i].id, id))
+            return true;
+    return false;
 }
 
 void rm_find_omissions(struct rm_cluster_context *context)

@@ -55,7 +55,7 @@ static void add_vanished(struct rm_comparison *comparison, const struct rm_run *
             rm_verdicts_have(&verdicts[AFTER], fault))
             continue;
         if (!retests)
-            retests = rm_retests_create(runs, &verdicts[BEFORE]);
+            retests = rm_retests_create(runs, &verdicts[BEFORE], NULL);
 
         enum rm_retest retest = rm_retest_of(retests, fault);
 

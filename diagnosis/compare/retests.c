@@ -15,8 +15,7 @@ struct rm_retests {
     struct rm_fabric *fabric; /* the first run's; may be NULL */
     const struct rm_run *runs[SIDES];
     const struct rm_verdicts *before, *after;
-    struct rm_verdicts
-        own_after; /* by the first run's marks, and its fabric if the second has none */
+    struct rm_verdicts own_after; /* if the caller gave none */
     struct rm_names tests[SIDES]; /* the keys that note_sample makes */
     struct rm_copies copies[SIDES];
     struct rm_loads loads[SIDES];
@@ -26,13 +25,6 @@ struct rm_retests {
 
 #define KEY "%s\n%s\n%s"
 #define ROUTE "%s\n%s\n" KEY
-
-static const char *leaf_of(const struct rm_fabric *fabric, struct rm_port_name port)
-{
-    int leaf = fabric && port.host ? rm_fabric_leaf(fabric, port.host, port.nic) : -1;
-
-    return leaf < 0 ? NULL : fabric->switches[leaf].name;
-}
 
 static void note(struct rm_names *tests, const char *what, const char *host, const char *nic)
 {
@@ -72,15 +64,12 @@ static void note_run(struct rm_retests *retests, int side, const struct rm_run *
 {
     const struct rm_diagnosis *diagnosis =
         (side == BEFORE ? retests->before : retests->after)->diagnosis;
-    bool counted = true;
 
     for (size_t i = 0; i < run->sample_count; i++)
         note_sample(retests, side, &run->samples[i]);
     for (size_t i = 0; side == BEFORE && i < run->failure_count; i++)
         note_sample(retests, side, &run->failures[i]);
-    for (size_t i = 0; i < diagnosis->not_tested_count; i++)
-        counted &= !rm_text_equal(diagnosis->not_tested[i].id, "error-counters");
-    if (counted)
+    if (!rm_diagnosis_omits(diagnosis, "error-counters"))
         note(&retests->tests[side], "error counters", NULL, NULL);
     retests->copies[side] = rm_copies_judge(run, true, NULL);
     /* A lack of capacity slows every transfer of a full round, however the lighter ones fare. */
@@ -89,14 +78,8 @@ static void note_run(struct rm_retests *retests, int side, const struct rm_run *
 }
 
 struct rm_retests *rm_retests_create(const struct rm_run *const runs[SIDES],
-                                     const struct rm_verdicts *before)
-{
-    return rm_retests_between(runs, before, NULL);
-}
-
-struct rm_retests *rm_retests_between(const struct rm_run *const runs[SIDES],
-                                      const struct rm_verdicts *before,
-                                      const struct rm_verdicts *after)
+                                     const struct rm_verdicts *before,
+                                     const struct rm_verdicts *after)
 {
     struct rm_retests *retests = rm_alloc(1, sizeof(*retests));
     const json_t *fabric = rm_run_other(runs[BEFORE], "fabric");
@@ -193,8 +176,7 @@ static double busy_s(const struct rm_run *run, struct rm_port_name port)
     return sum_s;
 }
 
-/* Whether the port is still slow far more often than the rest, although no finding is sure of it.
- */
+/* Whether the port is still slow far more often than the rest, though no finding blames it. */
 static bool is_still_erratic(const struct rm_retests *retests, const struct rm_finding *fault,
                              struct rm_port_name port)
 {
@@ -226,7 +208,7 @@ static bool is_still_erratic(const struct rm_retests *retests, const struct rm_f
            slow[true] / tests[true] > 0.1 + 2 * slow[false] / fmax(tests[false], 1);
 }
 
-/* A fault that comes and goes may sit out a short test. */
+/* An intermittent fault may not show in a short test. */
 static bool is_as_long(const struct rm_retests *retests, const struct rm_finding *fault,
                        struct rm_port_name port)
 {
@@ -264,20 +246,6 @@ static enum rm_retest retest_of_pair(const struct rm_retests *retests,
     return healthy_if(rm_names_findf(&retests->tests[AFTER], ROUTE, suspects[0].host,
                                      rm_or_empty(suspects[0].nic), "with", suspects[1].host,
                                      rm_or_empty(suspects[1].nic)) >= 0);
-}
-
-bool rm_fault_covers(const struct rm_finding *fault, struct rm_port_name port,
-                     const struct rm_fabric *fabric)
-{
-    if (fault->host)
-        return rm_text_equal(fault->host, port.host) &&
-               (!fault->nic || rm_text_equal(fault->nic, port.nic));
-    for (size_t i = 0; i < fault->suspect_count; i++)
-        if (rm_text_equal(fault->suspects[i].host, port.host) &&
-            (!fault->suspects[i].nic || rm_text_equal(fault->suspects[i].nic, port.nic)))
-            return true;
-    return !fault->suspect_count && (!fault->nic || rm_text_equal(fault->nic, port.nic)) &&
-           (!fault->subject || rm_text_equal(fault->subject, leaf_of(fabric, port)));
 }
 
 /* A fault of the fabric is about its ports, apart from those of hosts with faults of their own. */

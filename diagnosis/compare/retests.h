@@ -13,21 +13,16 @@ enum rm_retest {
 
 struct rm_retests;
 
-/* Borrows the runs and the first one's verdicts. The caller destroys the result. */
+/*
+ * Borrows the runs and their verdicts. If `after` is NULL, the second run is judged by the first
+ * one's marks. The caller destroys the result.
+ */
 struct rm_retests *rm_retests_create(const struct rm_run *const runs[SIDES],
-                                     const struct rm_verdicts *before);
-
-/* The same, with the second run's verdicts given and borrowed. */
-struct rm_retests *rm_retests_between(const struct rm_run *const runs[SIDES],
-                                      const struct rm_verdicts *before,
-                                      const struct rm_verdicts *after);
+                                     const struct rm_verdicts *before,
+                                     const struct rm_verdicts *after);
 
 /* Whether it is a fault of switches, which may show only under a full load. */
 bool rm_fault_needs_load(const struct rm_finding *fault);
-
-/* Whether the port is one that the fault names, or is behind its switch. The fabric may be NULL. */
-bool rm_fault_covers(const struct rm_finding *fault, struct rm_port_name port,
-                     const struct rm_fabric *fabric);
 
 /* `fault` is a finding of the first run. */
 enum rm_retest rm_retest_of(const struct rm_retests *retests, const struct rm_finding *fault);

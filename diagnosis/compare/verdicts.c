@@ -37,25 +37,14 @@ bool rm_findings_are_alike(const struct rm_finding *one, const struct rm_finding
     return alike;
 }
 
-static struct rm_names index_of(const char *const *names, size_t count)
-{
-    struct rm_names index = { 0 };
-
-    for (size_t i = 0; i < count; i++)
-        rm_names_add(&index, names[i]);
-    return index;
-}
-
 struct rm_verdicts rm_verdicts_of(const struct rm_run *run, const struct rm_criteria *criteria)
 {
     struct rm_diagnosis *diagnosis = rm_diagnose(run, criteria);
-    struct rm_verdicts verdicts = {
-        .diagnosis = diagnosis,
-        .hosts = index_of(diagnosis->hosts, diagnosis->host_count),
-        .bad = index_of(diagnosis->bad.names, diagnosis->bad.count),
-        .unproven = index_of(diagnosis->unproven.names, diagnosis->unproven.count),
-    };
+    struct rm_verdicts verdicts = { .diagnosis = diagnosis };
 
+    rm_names_add_each(&verdicts.hosts, diagnosis->hosts, diagnosis->host_count);
+    rm_names_add_each(&verdicts.bad, diagnosis->bad.names, diagnosis->bad.count);
+    rm_names_add_each(&verdicts.unproven, diagnosis->unproven.names, diagnosis->unproven.count);
     for (size_t i = 0; i < diagnosis->findings.count; i++) {
         char *key = rm_finding_key(&diagnosis->findings.items[i]);
 

@@ -165,7 +165,7 @@ static json_t *judge_port(struct recall *recall, const struct rm_nic *nic, const
 static json_t *judge_ports(struct recall *recall, const struct rm_host *host)
 {
     struct rm_doctor_context *context = &recall->context;
-    json_t *ports = json_object(), *identities = rm_identities_read(host), *port;
+    json_t *ports = json_object(), *identities = rm_identities_read(host, false), *port;
     const char *label;
 
     for (size_t i = 0; i < host->nic_count; i++) {

@@ -76,8 +76,8 @@ static enum standing judge(struct rm_join *join, size_t run, const struct rm_fin
         return STANDS;
     if (!rm_verdicts_have(&later->verdicts, finding)) {
         if (!*retests)
-            *retests = rm_retests_between((const struct rm_run *[]){ earlier->run, later->run },
-                                          &earlier->verdicts, &later->verdicts);
+            *retests = rm_retests_create((const struct rm_run *[]){ earlier->run, later->run },
+                                         &earlier->verdicts, &later->verdicts);
         retest = rm_retest_of(*retests, finding);
     }
     for (size_t i = 0; retest == RM_RETEST_STILL_BAD && i < standing->count; i++)

@@ -86,8 +86,7 @@ static void check_reach(struct rm_join_part *part, struct rm_names *proven)
     for (size_t i = 0; i < own->good.count; i++)
         joined |= rm_names_find(proven, own->good.names[i]) >= 0;
     if (!own->good.count || (own->test_count && (joined || !leaves_some_out)) || !proven->count) {
-        for (size_t i = 0; i < own->good.count; i++)
-            rm_names_add(proven, own->good.names[i]);
+        rm_names_add_each(proven, own->good.names, own->good.count);
         return;
     }
 
@@ -102,14 +101,6 @@ static void check_reach(struct rm_join_part *part, struct rm_names *proven)
     free(hosts);
 }
 
-static const struct rm_omission *omission_of(const struct rm_diagnosis *diagnosis, const char *id)
-{
-    for (size_t i = 0; i < diagnosis->not_tested_count; i++)
-        if (rm_text_equal(diagnosis->not_tested[i].id, id))
-            return &diagnosis->not_tested[i];
-    return NULL;
-}
-
 /* Another run makes up for an omission if it has the same hosts, or if any hosts will do. */
 static bool is_made_up_for(const struct rm_join *join, size_t run, const char *id)
 {
@@ -119,7 +110,7 @@ static bool is_made_up_for(const struct rm_join *join, size_t run, const char *i
     for (size_t other = 0; other < join->count; other++) {
         const struct rm_verdicts *verdicts = &join->parts[other].verdicts;
         bool covers =
-            !omission_of(verdicts->diagnosis, id) && !rm_text_equal(id, "skipped") &&
+            !rm_diagnosis_omits(verdicts->diagnosis, id) && !rm_text_equal(id, "skipped") &&
             (verdicts->diagnosis->test_count || any_hosts || rm_text_equal(id, "gpu-links"));
 
         for (size_t i = 0; covers && !any_hosts && i < hosts->count; i++)
@@ -131,7 +122,7 @@ static bool is_made_up_for(const struct rm_join *join, size_t run, const char *i
 }
 
 /* An earlier run's remarks stay while some port's health rests on it. */
-static void take_remarks(struct rm_join *join, size_t run)
+static void take_remarks(struct rm_join *join, size_t run, const char *rails_left_out)
 {
     struct rm_diagnosis *joint = join->joint;
     const struct rm_diagnosis *own = join->parts[run].verdicts.diagnosis;
@@ -150,16 +141,13 @@ static void take_remarks(struct rm_join *join, size_t run)
     for (size_t i = 0; i < own->not_tested_count; i++) {
         const struct rm_omission *omission = &own->not_tested[i];
         bool of_ports = rm_text_equal(omission->id, "ports");
-        char *rails =
-            rm_hostlist_fold((const char *const *)joint->left_out.items, joint->left_out.count);
 
-        if (!omission_of(joint, omission->id) &&
-            (of_ports ? *rails : !is_made_up_for(join, run, omission->id)) &&
+        if (!rm_diagnosis_omits(joint, omission->id) &&
+            (of_ports ? *rails_left_out : !is_made_up_for(join, run, omission->id)) &&
             !(run && rm_text_equal(omission->id, "other-hosts")))
-            *RM_APPEND(joint->not_tested, joint->not_tested_count) =
-                (struct rm_omission){ omission->id,
-                                      RM_JOIN_TEXT(join, "%s", of_ports ? rails : omission->text) };
-        free(rails);
+            *RM_APPEND(joint->not_tested, joint->not_tested_count) = (struct rm_omission){
+                omission->id, RM_JOIN_TEXT(join, "%s", of_ports ? rails_left_out : omission->text)
+            };
     }
     for (size_t i = 0; i < own->skipped_count; i++) {
         int known = (int)joint->strings.count;
@@ -275,8 +263,13 @@ struct rm_diagnosis *rm_diagnose_runs(const struct rm_runs *runs,
     rm_diagnosis_list_hosts(join.joint, &join.hosts);
     count_ports(join.joint);
     conclude(&join);
+
+    const struct rm_names *left_out = &join.joint->left_out;
+    char *rails = rm_hostlist_fold((const char *const *)left_out->items, left_out->count);
+
     for (size_t i = join.count; i-- > 0;)
-        take_remarks(&join, i);
+        take_remarks(&join, i, rails);
+    free(rails);
     for (size_t i = 0; i < join.count; i++)
         rm_verdicts_clear(&join.parts[i].verdicts);
     while (view_count)

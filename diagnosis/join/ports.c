@@ -24,8 +24,7 @@ static void list_hosts(struct rm_join *join)
     for (size_t i = 0; i < seen.count; i++)
         *RM_APPEND(joint->hosts, joint->host_count) = RM_JOIN_TEXT(join, "%s", seen.items[i]);
     rm_sort((void *)joint->hosts, joint->host_count, sizeof(*joint->hosts), rm_text_by_name);
-    for (size_t i = 0; i < joint->host_count; i++)
-        rm_names_add(&join->hosts, joint->hosts[i]);
+    rm_names_add_each(&join->hosts, joint->hosts, joint->host_count);
     rm_names_clear(&seen);
 }
 

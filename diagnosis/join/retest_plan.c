@@ -102,8 +102,7 @@ struct rm_retest_plan rm_retest_plan_of(const struct rm_diagnosis *diagnosis,
     struct rm_retest_plan plan = { 0 };
     struct rm_names all_good = { 0 }, good = { 0 }, fast = { 0 }, known = { 0 }, chosen = { 0 };
 
-    for (size_t i = 0; i < diagnosis->good.count; i++)
-        rm_names_add(&all_good, diagnosis->good.names[i]);
+    rm_names_add_each(&all_good, diagnosis->good.names, diagnosis->good.count);
     for (size_t i = 0; i < diagnosis->host_count; i++) {
         const char *host = rm_names_keep(&known, diagnosis->hosts[i]);
         bool here = !available || rm_names_find(available, host) >= 0;

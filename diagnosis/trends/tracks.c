@@ -244,11 +244,8 @@ void rm_series_add(struct rm_series *series, const struct rm_run *run, size_t at
     struct visit visit = { series, run, at, rm_verdicts_of(run, NULL) };
     const struct rm_diagnosis *diagnosis = visit.verdicts.diagnosis;
 
-    for (size_t i = 0; i < diagnosis->not_tested_count; i++) {
-        int bit = rm_text_choice(diagnosis->not_tested[i].id, omissions);
-
-        visit.omitted |= bit < 0 ? 0 : 1u << bit;
-    }
+    for (unsigned bit = 0; omissions[bit]; bit++)
+        visit.omitted |= (unsigned)rm_diagnosis_omits(diagnosis, omissions[bit]) << bit;
     visit.omitted |= series->trends->runs[at].prolog ? BRIEF : 0;
     take_ports(&visit);
     take_counters(&visit);

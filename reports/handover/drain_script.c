@@ -58,8 +58,7 @@ static void add_other_hosts(struct rm_buffer *out, struct rm_handover *handover)
 
     for (size_t i = 0; i < diagnosis->unproven.count; i++)
         add_row(out, "unproven", diagnosis->unproven.names[i], "");
-    for (size_t i = 0; i < diagnosis->good.count; i++)
-        rm_names_add(&good, diagnosis->good.names[i]);
+    rm_names_add_each(&good, diagnosis->good.names, diagnosis->good.count);
     for (size_t host = 0; host < diagnosis->host_count; host++) {
         const struct rm_port_health *ports = &diagnosis->ports[host * diagnosis->rail_count];
         size_t oldest = handover->runs->count - 1;
@@ -86,10 +85,9 @@ static void add_untested(struct rm_buffer *out, const struct rm_diagnosis *diagn
 
     for (size_t i = 0; i < diagnosis->left_out.count; i++)
         add_row(out, "untested", "-", diagnosis->left_out.items[i]);
-    for (size_t i = 0; i < diagnosis->not_tested_count; i++)
-        for (size_t kind = 0; kind < RM_COUNT(hidden); kind++)
-            if (rm_text_equal(diagnosis->not_tested[i].id, hidden[kind][0]))
-                add_row(out, "untested", "-", hidden[kind][1]);
+    for (size_t kind = 0; kind < RM_COUNT(hidden); kind++)
+        if (rm_diagnosis_omits(diagnosis, hidden[kind][0]))
+            add_row(out, "untested", "-", hidden[kind][1]);
 }
 
 char *rm_drain_script_text(struct rm_handover *handover)

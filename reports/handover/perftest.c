@@ -61,21 +61,15 @@ static bool is_about(const struct rm_handover *handover, const struct rm_finding
     const struct rm_diagnosis *diagnosis = handover->diagnosis;
     struct rm_port_name name = name_of(diagnosis, port);
 
-    if (finding->host)
-        return rm_text_equal(finding->host, name.host) &&
-               (!finding->nic || rm_text_equal(finding->nic, name.nic));
-    if (finding->subject) {
+    /* A leaf counts with all its rails, and a rail with each host's own name for it. */
+    if (!finding->host && finding->subject) {
         int leaf = fabric ? rm_fabric_leaf(fabric, name.host, name.nic) : -1;
 
         return leaf >= 0 && rm_text_equal(fabric->switches[leaf].name, finding->subject);
     }
-    for (size_t i = 0; i < finding->suspect_count; i++)
-        if (rm_text_equal(finding->suspects[i].host, name.host) &&
-            (!finding->suspects[i].nic || rm_text_equal(finding->suspects[i].nic, name.nic)))
-            return true;
-    return !finding->suspect_count &&
-           (!finding->nic ||
-            rm_text_equal(finding->nic, diagnosis->rails[port % diagnosis->rail_count]));
+    if (!finding->host && !finding->suspect_count)
+        name.nic = diagnosis->rails[port % diagnosis->rail_count];
+    return rm_fault_covers(finding, name, fabric);
 }
 
 /* `own` is the first port that the finding is about, and `about` marks them all. */

@@ -61,9 +61,9 @@ static void add_vpd(json_t *all, const struct rm_host *host, const char *key, co
     }
 }
 
-json_t *rm_identities_read(const struct rm_host *host)
+json_t *rm_identities_read(const struct rm_host *host, bool with_vpd)
 {
-    double until_s = rm_now_s() + vpd_budget_s;
+    double until_s = with_vpd ? rm_now_s() + vpd_budget_s : 0;
     json_t *all = json_object();
 
     for (size_t i = 0; i < host->nic_count; i++) {

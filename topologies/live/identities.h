@@ -7,6 +7,6 @@
 
 /*
  * A new object, by each rail's label and each GPU's PCI address, with those of "guid", "serial",
- * "part" and "board" that could be read.
+ * "part" and "board" that could be read. A card's serial and part come from VPD, which is slow.
  */
-json_t *rm_identities_read(const struct rm_host *host);
+json_t *rm_identities_read(const struct rm_host *host, bool with_vpd);

@@ -116,7 +116,7 @@ json_t *rm_agent_describe(struct rm_agent *agent, const json_t *request,
     rm_engine_add_versions(member_object(details, "versions"));
     rm_cuda_add_versions(member_object(details, "versions"));
     record_options(&agent->options, member_object(details, "settings"));
-    json_object_set_new(details, "identities", rm_identities_read(host));
+    json_object_set_new(details, "identities", rm_identities_read(host, true));
 
     json_t *ports = describe_ports(agent, member_object(details, "ports"));
 
