@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(railmap VERSION 0.1.0 LANGUAGES C
+project(railmap VERSION 0.2.0 LANGUAGES C
         DESCRIPTION "Measure a GPU cluster's RDMA network and place jobs on it")
 
 option(RAILMAP_WERROR "Treat compiler warnings as errors" OFF)
