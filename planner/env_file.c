@@ -1,4 +1,13 @@
-/* The variables that an env file or a job script sets. Nothing in it is run. */
+/*
+ * The variables that an env file, a job script or the output of `env` sets. Nothing in it is run.
+ *
+ * It reads KEY=VALUE, export, setenv, a launcher's -x and -e, Slurm's --export, and unset,
+ * export -n and env -u. Other lines are skipped. $NAME and ${NAME:-DEFAULT} are expanded where the
+ * value is known. The last assignment wins, even one under if, case, a test or ||.
+ *
+ * A plan stores a value only if the file alone fixes it: not one that is set under a condition, or
+ * that depends on a command or on a variable from outside the file.
+ */
 #include <ctype.h>
 #include <fnmatch.h>
 #include <stdlib.h>

@@ -1,3 +1,14 @@
+/*
+ * What hiding the other GPUs changes, by the source of NCCL 2.30. None of it was measured.
+ * - LOCAL_RANK is unchanged, so the program must use device 0, and can name no peer by its number.
+ * - NCCL still chooses P2P and NVLink, from NVML's view of the host. It skips its checks of peer
+ *   access and CUDA IPC, so a host that lacks either fails to connect, where NCCL would have fallen
+ *   back to shared memory.
+ * - PXN, NVLS and NCCL's own cuMem buffers still work, because they share memory by handles.
+ *   ncclMemAlloc grants direct access only to the GPUs that the process sees.
+ * A device cgroup, as Slurm's --gpus-per-task can set up, hides the GPUs from NVML too, and then
+ * this list does not hold.
+ */
 #include "cli/launch/isolation.h"
 
 #include <stdlib.h>

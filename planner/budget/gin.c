@@ -1,4 +1,10 @@
-/* GPU-initiated networking in NCCL (gin/gin_host.cc, transport/net_ib/gdaki, dev_runtime.cc). */
+/*
+ * GPU-initiated networking in NCCL (gin/gin_host.cc, transport/net_ib/gdaki, dev_runtime.cc).
+ *
+ * In 2.30, X contexts among R ranks open X x (R + 1) + 3 QPs, or 3XR + 3 by proxy. Counters add
+ * 2XR, and symmetric windows 3R + 3. With NCCL_CROSS_NIC=0, R counts only the ranks of one rail,
+ * and windows open no mesh.
+ */
 #include <limits.h>
 
 #include "base/alloc.h"

@@ -1,4 +1,17 @@
-/* NCCL's own verbs transport (transport/net_ib, transport/net.cc, graph/search.cc). */
+/*
+ * NCCL's own verbs transport (transport/net_ib, transport/net.cc, graph/search.cc).
+ *
+ * With S connections each way, a NIC holds S x (2q + f) QPs, where q is NCCL_IB_QPS_PER_CONNECTION
+ * and f is the receiver's flush QP. For an all-to-all on N nodes of G ranks, with a NIC for each
+ * GPU and c channels for each peer (nccl_channels.c), S is c x (N - 1) with PXN, and
+ * c x G x (N - 1) without.
+ *
+ * The witness is tests/fixtures/nccl-counts.tsv. NCCL ran one process for each rank, on up to 16
+ * nodes of 8 ranks or 64 of one, with NVSwitches, GIN by proxy and no network plug-in.
+ *
+ * RCCL follows the NCCL release of its number, except where the code tests `rccl`. Its preset rings
+ * for known AMD hosts are not modelled.
+ */
 #include <limits.h>
 #include <math.h>
 

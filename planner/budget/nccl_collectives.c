@@ -1,6 +1,10 @@
 /*
  * The connections of NCCL's collective algorithms (graph/connect.cc, graph/trees.cc,
- * transport/generic.cc). Algorithms share a connection where channel, peer and direction agree.
+ * transport/generic.cc). Algorithms share a connection where channel, peer and direction agree, so
+ * this builds NCCL's rings and double binary trees, and takes the busiest node.
+ *
+ * From 2.22 an algorithm connects on first use, and is counted if NCCL's tuning prefers it at some
+ * size. A development version of 2.31 chose no NVLS tree on four nodes, so it may open fewer.
  */
 #include <string.h>
 

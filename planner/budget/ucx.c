@@ -1,4 +1,10 @@
-/* UCX under an MPI that makes endpoints on first use (ucp/wireup/select.c, uct/ib). */
+/*
+ * UCX under an MPI that makes endpoints on first use (ucp/wireup/select.c, uct/ib).
+ *
+ * For each rank and NIC, RC opens a QP for each peer and lane, and DC one target and a pool of
+ * initiators. Either has one UD QP beside it. RC is chosen up to 60 ranks, or up to 256 where the
+ * NIC has no DC; above that DC, or else UD alone.
+ */
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>

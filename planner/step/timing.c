@@ -1,5 +1,11 @@
-/* The time of a step's operations: each group's place in the cluster, given to the collective
- * model. */
+/*
+ * Times a step's operations, by giving the collective model each group's place in the cluster.
+ *
+ * NCCL sends a token once for each of its experts. DeepEP's normal mode sends it once to each
+ * NVLink domain that needs it, its direct mode to each rank, and its low-latency mode to each
+ * expert. The router is taken to choose at random within topk_group groups. DeepEP gets the rates
+ * and latencies of NCCL's all-to-all, without its time for each peer.
+ */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-/* Expected counts are worked out from the libraries' rules, which docs/budget.md states. */
+/* Expected counts are worked out from the libraries' rules, which planner/budget/ states. */
 #include <math.h>
 #include <string.h>
 
