@@ -131,11 +131,12 @@ static bool keep_good_hosts(struct rm_job *job, const struct rm_plan_sources *so
     rm_names_clear(&job->hosts);
     job->hosts = kept;
     if (kept.count == 0 || (size_t)job->nodes > kept.count)
-        return rm_reject(err,
-                         "the job needs %d node%s, and %s found %zu of its hosts good; to plan for "
-                         "other hosts, give the run to --model instead",
-                         RM_MAX(job->nodes, 1), rm_plural((size_t)RM_MAX(job->nodes, 1)),
-                         sources->run->folder, kept.count);
+        return rm_reject(
+            err,
+            "the job needs %d node%s, and the run in %s found %zu of its hosts good; lower "
+            "--nodes, or give the run to --model to plan for other hosts",
+            RM_MAX(job->nodes, 1), rm_plural((size_t)RM_MAX(job->nodes, 1)), sources->run->folder,
+            kept.count);
     return true;
 }
 

@@ -25,11 +25,12 @@ const struct rm_option rm_job_option_table[] = {
     { JOB_OPTION("stack", TEXT, stack), .value = "NAME[@VERSION]",
       .help =
           "The library: nccl (the default), rccl, nvshmem, deepep, deepep-ll or ucx. With --ep it "
-          "applies to the expert groups." },
+          "applies to the expert groups. On AMD's GPUs, nccl means rccl." },
     { JOB_OPTION("nccl-version", TEXT, job.nccl_version), .value = "VERSION",
       .help = "The NCCL that runs beside or under another stack." },
     { JOB_OPTION("env", WORDS, env), .value = "KEY=VALUE",
-      .help = "One of the library's own variables. It overrides every other source." },
+      .help = "A variable of the job, such as NCCL_PXN_DISABLE=1. Repeat it for more. It "
+              "overrides every other source, and KEY= plans as if it were unset." },
     { JOB_OPTION("env-file", TEXT, env_file), .value = "FILE",
       .help = "Variables as KEY=VALUE or export lines, such as a job script." },
     { JOB_OPTION("workload", TEXT, workload), .value = "FILE",
@@ -39,11 +40,12 @@ const struct rm_option rm_job_option_table[] = {
     { DEGREE("micro-batch", training.micro_batch),
       .help = "The sequences in one forward pass; 1 by default." },
     { DEGREE("global-batch", training.global_batch), .help = "The sequences in one step." },
-    { BYTES("activation-bytes", activation_bytes), .help = "Of one activation; 2 by default." },
+    { BYTES("activation-bytes", activation_bytes),
+      .help = "The bytes of one activation; 2 by default." },
     { BYTES("dispatch-bytes", dispatch_bytes),
-      .help = "Of one that is sent to an expert, if that differs: 1 for FP8." },
+      .help = "The bytes of an activation that is sent to an expert, if they differ: 1 for FP8." },
     { BYTES("gradient-bytes", gradient_bytes),
-      .help = "Of one weight's gradient; 4 by default, as in Megatron." },
+      .help = "The bytes of one weight's gradient; 4 by default, as in Megatron." },
     { JOB_OPTION("sequence-parallel", FLAG, job.training.sequence_parallel),
       .help = "Tensor groups also divide the sequence. They always do with experts." },
     { JOB_OPTION("recompute", FLAG, job.training.recompute),
@@ -56,12 +58,13 @@ const struct rm_option rm_job_option_table[] = {
       .help = "Pipeline stages may differ by a layer." },
     { JOB_OPTION("gpu-memory", SIZE, job.training.gpu_memory_bytes), .value = "BYTES",
       .min = 1 << 30, .max = 0x1p50,
-      .help = "One GPU's memory, in place of its model's usual size." },
+      .help = "One GPU's memory. By default it is the size in the GPU's name, else that of its "
+              "model's smallest version, else 80 GiB." },
     { JOB_OPTION("link-gbps", REAL, job.link_gbps), .value = "RATE", .min = 0.001, .max = 1e6,
       .help = "The rate of the ports for which the topology gives none." },
     { JOB_OPTION("message-size", SIZE, job.message_size_bytes), .value = "BYTES", .min = 1,
-      .help = "The job's usual message. By default it is the workload's, or else 8 bytes, the "
-              "worst case." },
+      .help = "The message size at which the QP budget is judged. By default it is the "
+              "workload's, or else 8 bytes, the worst case." },
     { DEGREE("experts", experts), .help = "The experts of one layer, for deepep-ll." },
     { DEGREE("tp", tp), .help = "Tensor parallelism." },
     { DEGREE("cp", cp), .help = "Context parallelism." },

@@ -1,8 +1,14 @@
+/*
+ * Megatron's order tp-cp-ep-dp-pp puts the ranks on two grids:
+ *   dense:   rank = tp + TP x (cp + CP x (dp + DP x pp))
+ *   expert:  rank = etp + ETP x (ep + EP x (edp + EDP x pp))
+ */
 #include "planner/grid.h"
 
 #include <math.h>
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "base/units.h"
 
 /* The smallest NVLink board's GPUs, and a GPU pair's NVLinks when direct and when switched. */
@@ -10,6 +16,15 @@ enum { BOARD_GPUS = 4, BOARD_LINKS = 6, SWITCHED_LINKS = 18 };
 
 const char *const rm_axis_names[] = { "tp", "cp", "ep", "pp", "dp", "etp", "edp", NULL };
 const char *const rm_axis_titles[] = { "TP", "CP", "EP", "PP", "DP", "ETP", "EDP", NULL };
+
+const char *rm_traffic_title(const char *name)
+{
+    int axis = rm_text_choice(name, rm_axis_names);
+
+    if (axis >= 0)
+        return rm_axis_titles[axis];
+    return rm_text_equal(name, rm_pattern_names[RM_PATTERN_ALLTOALL]) ? "all-to-all" : "all-reduce";
+}
 
 struct degrees {
     int tp, cp, ep, pp, etp;

@@ -18,6 +18,9 @@ enum rm_axis {
 /* "tp" for keys, and "TP" for people. */
 extern const char *const rm_axis_names[], *const rm_axis_titles[];
 
+/* The title for the name of an axis or a pattern: "TP", "all-to-all". */
+const char *rm_traffic_title(const char *name);
+
 /* A group is `size` ranks whose numbers lie `stride` apart. */
 struct rm_span {
     int size, stride;

@@ -49,7 +49,8 @@ bool rm_plan_may_carry(const char *name, struct rm_findings *warnings)
     return true;
 }
 
-bool rm_job_owns(const struct rm_job *job, const struct rm_variable *variable)
+/* Whether it comes from --env or is stored from --env-file, and not from the planning shell. */
+static bool job_owns(const struct rm_job *job, const struct rm_variable *variable)
 {
     const struct rm_variable *file = rm_variables_find(&job->variables, RM_ENV_FILE_SETTINGS);
 
@@ -67,7 +68,7 @@ static void collect(const struct rm_job *job, struct rm_variables *own,
     for (size_t i = 0; i < job->variables.count; i++) {
         const char *name = job->variables.items[i].name, *value = job->variables.items[i].value;
 
-        if (!rm_job_owns(job, &job->variables.items[i]) || !rm_plan_may_carry(name, warnings))
+        if (!job_owns(job, &job->variables.items[i]) || !rm_plan_may_carry(name, warnings))
             continue;
         if (!rm_is_variable_name(name) || rm_text_starts(name, "RAILMAP_"))
             leave_out(name, "that name is reserved, or is not one that a shell can set", warnings);

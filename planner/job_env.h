@@ -16,8 +16,5 @@ bool rm_is_variable_name(const char *name);
 /* Whether a plan may carry the variable. If not, adds a warning that says why. */
 bool rm_plan_may_carry(const char *name, struct rm_findings *warnings);
 
-/* Whether it comes from --env or is stored from --env-file, and not from the planning shell. */
-bool rm_job_owns(const struct rm_job *job, const struct rm_variable *variable);
-
 /* Adds the job's own settings to each rank's `env`, where they replace the planner's. */
 void rm_add_job_env(struct rm_placement *placement, const struct rm_job *job);

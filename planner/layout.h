@@ -41,7 +41,8 @@ struct rm_layout_uplink {
 };
 
 struct rm_layout_file {
-    const char *name; /* "hostfile", "sbatch.flags", "topology.conf", "affinity.yaml", ... */
+    const char *name;    /* "hostfile", "sbatch.flags", "topology.conf", "affinity.yaml", ... */
+    const char *purpose; /* how to use it, in one line */
     char *text;
 };
 

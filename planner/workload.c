@@ -15,7 +15,7 @@ static const char *const ungated[] = { "bert",        "bloom",      "falcon",   
                                        "mpt",         "nemotron",   "nemotron_h", "opt",
                                        "phi",         "starcoder2", NULL };
 
-/* Keys of models in which some layers are no attention and MLP. */
+/* Keys of models in which some layers are not attention and an MLP. */
 static const char *const hybrid_keys[] = { "hybrid_override_pattern",
                                            "attn_layer_period",
                                            "mamba_d_state",
@@ -49,8 +49,7 @@ static const json_t *member(const struct config *config, const char *key)
     return json_is_null(value) ? NULL : value;
 }
 
-/* The value of the first of the keys that is present, else `preset`. With a preset of -1 one must
- * be present and positive. */
+/* The value of the first key that is present, else `preset`. A preset of -1 requires a key. */
 #define NUMBER(config, preset, ...) number(config, preset, (const char *[]){ __VA_ARGS__, NULL })
 static int number(struct config *config, int preset, const char *const *keys)
 {

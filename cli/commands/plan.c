@@ -6,7 +6,6 @@
 #include "cli/json_option.h"
 #include "cli/plan_request.h"
 #include "library/job_options.h"
-#include "planner/budget.h"
 #include "planner/exports.h"
 #include "reports/report.h"
 #include "reports/results.h"
@@ -22,7 +21,7 @@ static const struct rm_option option_table[] = {
     { RM_OPTION("output", TEXT, struct options, output), .letter = 'o', .value = "DIR",
       .help = "Also write plan.json, a rankfile, srun's flags, NCCL's files and a report there." },
     { RM_OPTION("all", FLAG, struct options, all),
-      .help = "Also print the layout, and the arithmetic of a budget that raises no alarm." },
+      .help = "Always print the layout and the QP budget's arithmetic." },
     { RM_OPTION("strict", FLAG, struct options, strict),
       .help = "Exit 1 if there is a warning, or if the job's budget is not ok." },
     { 0 },
@@ -44,7 +43,7 @@ static bool write_folder(const struct rm_plan *plan, const char *folder, struct 
 
         for (size_t i = 0; i < exports.count; i++)
             rm_sheet_add(&files, exports.items[i].name, exports.items[i].purpose);
-        rm_sheet_add(&files, RM_REPORT_HTML, "this plan, to pass on");
+        rm_sheet_add(&files, RM_REPORT_HTML, "this plan, to share");
         rm_doc_table(doc, rm_say(doc, "Wrote in %s", folder), files);
         for (size_t i = 0; i < exports.omitted.count; i++)
             RM_DOC(doc, ITEM, .text = exports.omitted.items[i]);
@@ -65,7 +64,6 @@ static void name_topology_file(struct rm_plan *plan, const char *folder)
 
 static int present(struct rm_plan *plan, const struct options *options, struct rm_error *err)
 {
-    const struct rm_budget_point *job = &plan->budget->at;
     struct rm_document doc = { .brief = true };
     struct rm_findings notices = { 0 };
 
@@ -85,9 +83,7 @@ static int present(struct rm_plan *plan, const struct options *options, struct r
         return (int)err->status;
     if (!options->json)
         rm_warnings_print(&plan->warnings, stderr);
-    if (options->strict && (plan->warnings.count || (job->nodes && job->verdict != RM_BUDGET_OK)))
-        return RM_FAULT;
-    return RM_OK;
+    return options->strict && rm_plan_verdict(plan) != RM_PLAN_OK ? RM_FAULT : RM_OK;
 }
 
 static int run(const struct rm_command *command, void *values, const struct rm_words *operands,

@@ -37,7 +37,8 @@ static bool set_option(struct railmap_job *job, const char *name, const char *va
     while (option->name && !rm_text_equal(option->name, name))
         option++;
     if (!option->name && !cpu_only)
-        return rm_reject(&call->err, "'%.60s' is no job option: see `railmap plan --help`", name);
+        return rm_reject(&call->err, "'%.60s' is not a job option: see `railmap plan --help`",
+                         name);
     if ((cpu_only || option->kind == RM_OPTION_FLAG) != !value)
         return rm_reject(&call->err, "--%s %s value", name, value ? "takes no" : "needs a");
     if (cpu_only)

@@ -11,11 +11,11 @@
 
 const char *const rm_budget_verdict_names[] = { "unknown", "ok", "near", "over", NULL };
 
-#define TINY_ALARM "Only messages under"
+#define ONLY_TINY "Only messages under"
 
 enum {
     TINY_MESSAGE_BYTES = 32 << 10, /* NCCL's smallest chunk of a large send */
-    FEWEST_QPS_FAILED = 3 * 699,   /* the open QPs of an NCCL all-to-all on 700 nodes */
+    FEWEST_QPS_FAILED = 3 * 699,   /* an NCCL all-to-all on 700 nodes could not create its CQs */
 };
 
 double rm_percent_kept(double share)
@@ -101,9 +101,9 @@ static const char *why_unknown(const struct rm_evaluator *evaluator, const struc
     return "the count lies past the curve's last point";
 }
 
-/* The size below which messages meet the alarm, if the job gave no size and that is tiny; or 0. */
-static int64_t tiny_alarm_bytes(const struct rm_evaluator *evaluator, const struct rm_count *count,
-                                const struct rm_budget *budget)
+/* The size below which messages are slowed, if it is tiny and the job gave no size; else 0. */
+static int64_t tiny_message_bytes(const struct rm_evaluator *evaluator,
+                                  const struct rm_count *count, const struct rm_budget *budget)
 {
     int64_t bytes = budget->loss_vanishes_bytes;
 
@@ -131,9 +131,9 @@ static const char *summarise(const struct rm_evaluator *evaluator, const struct 
     if (!at->qps.active)
         return "No QP carries traffic between hosts.";
 
-    int64_t tiny = tiny_alarm_bytes(evaluator, count, budget);
+    int64_t tiny = tiny_message_bytes(evaluator, count, budget);
     const char *opening = tiny
-                              ? rm_names_keepf(strings, TINY_ALARM " %s are %s: with",
+                              ? rm_names_keepf(strings, ONLY_TINY " %s are %s: with",
                                                rm_show_size(tiny).text, near ? "at risk" : "slowed")
                               : "With";
     const char *caution = near ? ", with little room to spare" : "";
@@ -227,10 +227,9 @@ static void warn_about_verdict(struct rm_budget *budget, bool uncertain)
     bool limit_near = limit && limit->near && !uncertain;
 
     if (verdict == RM_BUDGET_OVER || (verdict == RM_BUDGET_NEAR && !limit_near))
-        rm_warn_with(&budget->warnings,
-                     verdict == RM_BUDGET_OVER ? RM_ID_BUDGET_OVER : RM_ID_BUDGET_NEAR,
-                     remedy_text(budget, rm_text_starts(budget->summary, TINY_ALARM)), "%s",
-                     budget->summary);
+        rm_warn_with(
+            &budget->warnings, verdict == RM_BUDGET_OVER ? RM_ID_BUDGET_OVER : RM_ID_BUDGET_NEAR,
+            remedy_text(budget, rm_text_starts(budget->summary, ONLY_TINY)), "%s", budget->summary);
     if (limit_near)
         rm_warn_with(&budget->warnings, RM_ID_LIMIT_NEAR, remedy_text(budget, false),
                      "The job needs %s Creating QPs has failed at about half of a NIC's max_qp.",

@@ -267,9 +267,8 @@ static void check_fabric(struct rm_tally *tally)
     if (!non_verbs || tally->uncertain)
         return;
     tally->uncertain = true;
-    rm_warn_with(
-        tally->warnings, RM_ID_NO_RULES, "Count the real job's QPs with `railmap observe`.",
-        "%s has no RC or DC QPs. The counts are those that a verbs NIC would have.", non_verbs);
+    rm_warn(tally->warnings, RM_ID_NO_RULES,
+            "%s has no RC or DC QPs. The counts are those that a verbs NIC would have.", non_verbs);
 }
 
 bool rm_count_job(const struct rm_counter *counter, int nodes, const struct rm_variables *changes,

@@ -218,27 +218,24 @@ static void check_transport(struct rm_tally *tally, const struct rm_nic *nic)
     static const char *const plugin_folders[] = { "sharp", "aws-ofi", "ofi-nccl", "/gib/", NULL };
     const char *plugin = rm_setting(tally, "NCCL_NET_PLUGIN"), *net = rm_setting(tally, "NCCL_NET");
     const char *machine = rm_or_empty(tally->host->machine);
-    const char *remedy = "Count the real job's QPs with `railmap observe`.";
     const char *non_verbs = rm_non_verbs_fabric(tally->host, nic);
 
     if (non_verbs) {
         tally->uncertain = true;
-        rm_warn_with(
-            tally->warnings, RM_ID_NCCL_PLUGIN, remedy,
-            "On %s, NCCL needs an external network plug-in and opens no RC QPs. The counts "
-            "are those of NCCL's own verbs transport on a machine of this shape.",
-            non_verbs);
+        rm_warn(tally->warnings, RM_ID_NCCL_PLUGIN,
+                "On %s, NCCL needs an external network plug-in and opens no RC QPs. The counts "
+                "are those of NCCL's own verbs transport on a machine of this shape.",
+                non_verbs);
     } else if ((plugin && strcasecmp(plugin, "none") != 0) || (net && strcasecmp(net, "IB") != 0) ||
                (!plugin && !net &&
                 contains_any(rm_variables_get(&tally->job->variables, "LD_LIBRARY_PATH"),
                              plugin_folders))) {
-        rm_warn_with(
-            tally->warnings, RM_ID_NCCL_PLUGIN, remedy,
-            "%s points to an external NCCL network plug-in. The counts are those of NCCL's "
-            "own verbs transport, and the plug-in's may differ.",
-            plugin ? "NCCL_NET_PLUGIN"
-            : net  ? "NCCL_NET"
-                   : "LD_LIBRARY_PATH");
+        rm_warn(tally->warnings, RM_ID_NCCL_PLUGIN,
+                "%s points to an external NCCL network plug-in. The counts are those of NCCL's "
+                "own verbs transport, and the plug-in's may differ.",
+                plugin ? "NCCL_NET_PLUGIN"
+                : net  ? "NCCL_NET"
+                       : "LD_LIBRARY_PATH");
     } else if (!plugin && !net && !tally->rccl && rm_text_starts(machine, "azure-")) {
         rm_tally_note(tally, "Azure's images install an external NCCL network plug-in, whose "
                              "counts may differ; NCCL_NET_PLUGIN=none turns it off.");

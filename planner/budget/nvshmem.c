@@ -112,9 +112,8 @@ static struct transports read_transports(struct rm_tally *tally, int forced_rc_p
         use.ibrc_per_pe = rm_setting_int(tally, "NVSHMEM_IB_NUM_RC_PER_DEVICE", 1, 1, MAX_PER_PEER);
     } else if (strcasecmp(remote, "none") != 0) {
         tally->uncounted = true;
-        rm_warn_with(
-            tally->warnings, RM_ID_NO_RULES, "Count the real job's QPs with `railmap observe`.",
-            "There are no rules for NVSHMEM_REMOTE_TRANSPORT=%.40s, only for ibrc.", remote);
+        rm_warn(tally->warnings, RM_ID_NO_RULES,
+                "There are no rules for NVSHMEM_REMOTE_TRANSPORT=%.40s, only for ibrc.", remote);
     }
     if (!use.ibgda)
         return use;

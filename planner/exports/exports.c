@@ -243,7 +243,7 @@ void rm_plan_export(const struct rm_plan *plan, struct rm_exports *exports)
         const struct rm_layout_file *file = &plan->layout->files[i];
 
         *RM_APPEND(exports->items, exports->count) =
-            (struct rm_export){ file->name, "the job's hosts", rm_strdup(file->text) };
+            (struct rm_export){ file->name, file->purpose, rm_strdup(file->text) };
     }
 }
 

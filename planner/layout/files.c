@@ -11,9 +11,9 @@
 /* Past this, a file with a line for each rank is too large to keep in every plan. */
 enum { MAX_LISTED_RANKS = 1 << 20 };
 
-static void add_file(struct rm_layout *layout, const char *name, char *text)
+static void add_file(struct rm_layout *layout, const char *name, const char *purpose, char *text)
 {
-    *RM_APPEND(layout->files, layout->file_count) = (struct rm_layout_file){ name, text };
+    *RM_APPEND(layout->files, layout->file_count) = (struct rm_layout_file){ name, purpose, text };
 }
 
 static char *openmpi_hostfile(const struct rm_layout *layout)
@@ -121,13 +121,19 @@ static char *kubernetes_affinity(const struct rm_cluster *cluster, const struct 
 
 void rm_layout_make_files(const struct rm_cluster *cluster, struct rm_layout *layout)
 {
-    add_file(layout, "sbatch.flags", sbatch_flags(cluster, layout));
+    add_file(layout, "sbatch.flags", "sbatch $(cat sbatch.flags) SCRIPT",
+             sbatch_flags(cluster, layout));
     if (layout->host_count) {
-        add_file(layout, "hostfile", openmpi_hostfile(layout));
+        add_file(layout, "hostfile", "mpirun --hostfile hostfile, started on its first host",
+                 openmpi_hostfile(layout));
         if (cluster->grid.ranks <= MAX_LISTED_RANKS)
-            add_file(layout, "slurm.hostfile", slurm_hostfile(layout));
-        add_file(layout, "affinity.yaml", kubernetes_affinity(cluster, layout));
+            add_file(layout, "slurm.hostfile",
+                     "SLURM_HOSTFILE=slurm.hostfile srun --distribution=arbitrary COMMAND",
+                     slurm_hostfile(layout));
+        add_file(layout, "affinity.yaml", "a pod's node affinity, which cannot order the hosts",
+                 kubernetes_affinity(cluster, layout));
     }
     if (cluster->fabric)
-        add_file(layout, "topology.conf", rm_fabric_slurm_conf(cluster->fabric));
+        add_file(layout, "topology.conf", "the whole fabric, for Slurm",
+                 rm_fabric_slurm_conf(cluster->fabric));
 }

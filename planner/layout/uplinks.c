@@ -350,9 +350,10 @@ static void warn_of_overload(struct rm_layout *layout)
     if (overloaded)
         rm_findings_addf(
             &layout->warnings, rm_warning_about(RM_ID_UPLINK_OVERSUBSCRIBED, worst->axis, NULL),
-            "The job's demand exceeds the capacity of %zu shared link%s. The worst is %s, where "
+            "The job's demand exceeds the capacity of %zu shared link%s. The worst is %s%s, where "
             "%s traffic gets %.0f%% of its NICs' rate.",
-            overloaded, rm_plural(overloaded), worst->name, worst->axis, 100 / load_of(worst));
+            overloaded, rm_plural(overloaded), worst == layout->uplinks ? "the " : "", worst->name,
+            rm_traffic_title(worst->axis), 100 / load_of(worst));
 }
 
 void rm_layout_find_uplinks(const struct rm_cluster *cluster, struct rm_layout *layout)

@@ -1,4 +1,4 @@
-/* Follows a job's settings, and those in particular that turn something off. */
+/* Follows a job's settings, above all those that turn off RDMA, GPUDirect or NVLink. */
 #include "planner/placement/settings.h"
 
 #include <stdlib.h>

@@ -41,7 +41,7 @@ static double cost_of_setting(const struct rm_plan *plan, const char *name)
 
     rm_variables_clear(&with.job.variables);
 
-    /* The model does not know every variable, so finding no cost proves none. */
+    /* The model does not know every variable, so a cost of zero is reported as unknown. */
     return cost_s > 0 ? cost_s : NAN;
 }
 

@@ -1,4 +1,24 @@
-/* The operations of one step, as Megatron Core runs them. docs/workloads.md has the formulas. */
+/*
+ * The operations of one step for one rank. They follow Megatron Core 0.20
+ * (tensor_parallel/layers.py, moe/token_dispatcher.py, pipeline_parallel/schedules.py), Transformer
+ * Engine's ring attention, and DeepEP 1.2.1 and 2.1.
+ *
+ * A step has m micro-batches, with p passes over each: 2, or 3 with --recompute. The rank has T
+ * tokens of A bytes in all, and W weights. Its stage has L layers, X of them with experts, and B
+ * blocks. R is the routed bytes: A / TP x the experts per token, or less where experts are latent.
+ *
+ *   Group    Operation                   Buffer                  Times
+ *   TP       all-reduce                  A                       pBm
+ *    or      all-gather; reduce-scatter  A                       (p + 1)Bm; pBm
+ *   CP       send                        T keys and values       (p + 1)(CP - 1)Lm
+ *   EP       dispatch; combine           R                       pXm each
+ *   ETP      all-gather; reduce-scatter  ETP x R                 pXm each
+ *   PP       send                        A, or A / TP            2m x virtual stages
+ *   DP, EDP  all-gather; reduce-scatter  W weights; W gradients  once
+ *    FSDP    the same                    a layer's part          2Lm; Lm
+ *
+ * The second forms of TP and PP are those with sequence parallelism.
+ */
 #include <math.h>
 
 #include "base/alloc.h"
@@ -15,6 +35,12 @@ static const char *const op_titles[] = {
     [RM_SENDRECV] = "send",
 };
 
+/*
+ * One of a TP block's two reductions runs beside the weights' gradient, and Megatron's
+ * --tp-comm-overlap hides more. CP overlaps with a long sequence's attention, PP with other
+ * micro-batches, and DP with the passes (--overlap-grad-reduce, --overlap-param-gather). EP and ETP
+ * overlap only in schedules that are made for it.
+ */
 static const char *const overlaps[RM_AXIS_COUNT] = {
     [RM_AXIS_TP] = "partly",  [RM_AXIS_CP] = "mostly", [RM_AXIS_EP] = "seldom",
     [RM_AXIS_PP] = "mostly",  [RM_AXIS_DP] = "mostly", [RM_AXIS_ETP] = "seldom",
@@ -178,7 +204,8 @@ static bool check_degrees(const struct stage *s, int dp, struct rm_error *err)
         return rm_reject(err, "--tp %d does not divide the model's %d attention heads", s->tp,
                          m->heads);
     if (m->kv_heads % s->tp && s->tp % m->kv_heads)
-        return rm_reject(err, "--tp %d is no divisor or multiple of the model's %d key-value heads",
+        return rm_reject(err,
+                         "--tp %d must divide or be a multiple of the model's %d key-value heads",
                          s->tp, m->kv_heads);
     if (m->mlp_width % s->tp || m->expert_width % s->etp)
         return rm_reject(err, "--%s %d does not divide the width of the model's MLPs, %d",
@@ -198,10 +225,11 @@ static bool check_degrees(const struct stage *s, int dp, struct rm_error *err)
             err, "--seq-len %d does not divide into the %lld parts that --cp %d and --tp %d need",
             how->seq_len, (long long)parts, s->cp, s->tp);
     if (how->global_batch % ((int64_t)dp * how->micro_batch))
-        return rm_reject(err,
-                         "--global-batch %d is no multiple of DP %d x --micro-batch %d: change it, "
-                         "or raise --tp, --cp or --pp",
-                         how->global_batch, dp, how->micro_batch);
+        return rm_reject(
+            err,
+            "--global-batch %d is not a multiple of DP %d x --micro-batch %d: change it, "
+            "or raise --tp, --cp or --pp",
+            how->global_batch, dp, how->micro_batch);
     if (how->virtual_stages > 1 && how->global_batch / how->micro_batch / dp % s->pp)
         return rm_reject(err,
                          "with --virtual-stages, --pp %d must divide a step's %d micro-batches: "

@@ -122,8 +122,7 @@ static double time_choice(struct search *search, const struct rm_degree_choice *
     return step.time_s;
 }
 
-/* Times the first `count` candidates and sorts them. Where Slurm picks the hosts, a segment may
- * help. */
+/* Times and sorts the first `count` candidates. Where Slurm picks hosts, it tries a segment too. */
 static void time_candidates(struct search *search, size_t count, bool in_full)
 {
     const struct rm_job *job = &search->with.job;

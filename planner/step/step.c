@@ -42,13 +42,14 @@ bool rm_step_prepare(struct rm_plan *plan, struct rm_error *err)
 
     if (!job->transformer.layers)
         return !(how->seq_len || how->micro_batch || how->global_batch) ||
-               rm_reject(err, "a batch belongs to a model: give its config.json with --workload");
+               rm_reject(err, "--seq-len and the batch sizes need a model: give its config.json "
+                              "with --workload");
     if (!check_flags(job, err))
         return false;
     if (plan->placement->ranks[0].gpu < 0)
         return rm_reject(err,
-                         "--workload needs a job with GPUs, and %s gives this one none; name the "
-                         "machine with --topo",
+                         "--workload needs GPUs, and this job has none on %s; name the machine "
+                         "with --topo",
                          plan->host->source);
     if (per_node > (int)plan->host->gpu_count)
         return rm_reject(
@@ -87,7 +88,7 @@ static int64_t setting(const struct rm_plan *plan, const char *name, int64_t pre
     return preset > 0 ? preset : INT64_MAX;
 }
 
-/* `untimed` is set if the step could not be timed. */
+/* `untimed` holds an error if the step could not be timed. */
 static void warn_of_workload(struct rm_plan *plan, const struct rm_error *untimed)
 {
     const struct rm_training_step *step = &plan->times.step;
@@ -96,10 +97,6 @@ static void warn_of_workload(struct rm_plan *plan, const struct rm_error *untime
     int64_t tokens =
         (int64_t)how->seq_len * how->micro_batch / plan->job->tp / RM_MAX(plan->job->cp, 1);
 
-    if (plan->job->oversubscription > 1 && !plan->job->fabric)
-        rm_warn_with(&plan->warnings, RM_ID_SETTING_IGNORED,
-                     "Give --fabric, which says which hosts share a leaf.",
-                     "Without a fabric, --oversubscription changes none of the times.");
     if (plan->job->stack == RM_STACK_DEEPEP_LL &&
         2 * (tokens + 1) > setting(plan, "NVSHMEM_QP_DEPTH", USUAL_QP_DEPTH))
         rm_warn_with(
@@ -118,8 +115,8 @@ static void warn_of_workload(struct rm_plan *plan, const struct rm_error *untime
                 untimed->text);
     if (plan->job->transformer.unusual_layers)
         rm_warn(&plan->warnings, RM_ID_WORKLOAD_UNUSUAL,
-                "By its key %s, the model has layers of another kind. Each is counted as attention "
-                "and an MLP, so its weights, times and memory are rough.",
+                "The model's weights, times and memory are rough: its key %s shows layers of "
+                "another kind, and each is counted as attention and an MLP.",
                 plan->job->transformer.unusual_layers);
     if (memory_bytes > (double)how->gpu_memory_bytes)
         rm_warn(&plan->warnings, RM_ID_MEMORY_SHORT,
@@ -159,6 +156,10 @@ void rm_step_finish(struct rm_plan *plan)
         if (assumed.items[i].kind == RM_ID_MACHINE_ASSUMED ||
             !rm_findings_have(&plan->warnings, assumed.items[i].kind))
             rm_findings_add_once(&plan->warnings, &assumed.items[i]);
+    if (plan->job->oversubscription > 1 && !plan->job->fabric)
+        rm_warn_with(&plan->warnings, RM_ID_SETTING_IGNORED,
+                     "Give --fabric, which says which hosts share a leaf.",
+                     "Without a fabric, --oversubscription changes none of the times.");
     if (trains)
         warn_of_workload(plan, &why);
     rm_findings_clear(&assumed);

@@ -60,7 +60,7 @@ static void add_counts(struct rm_document *doc, struct rm_sheet *table, const ch
 
 static void add_arithmetic(struct rm_document *doc, const struct rm_budget *budget)
 {
-    struct rm_sheet table = rm_sheet_make("Source|Open|Active|Sending|The open ones");
+    struct rm_sheet table = rm_sheet_make("Source|Open|Active|Sending|How the open QPs add up");
 
     for (size_t i = 0; i < budget->line_count; i++) {
         const struct rm_budget_line *line = &budget->lines[i];

@@ -52,8 +52,12 @@ void rm_add_placement(struct rm_document *doc, const struct rm_plan *plan)
     };
     const struct rm_placement *placement = plan->placement;
 
-    rm_doc_text(doc, "%s a host on %s, %s.", rm_counted(doc, placement->rank_count, "rank"),
-                rm_counted(doc, placement->rail_count, "rail"), bases[placement->basis]);
+    if (placement->rail_count == 0)
+        rm_doc_text(doc, "%s a host, with no RDMA NIC.",
+                    rm_counted(doc, placement->rank_count, "rank"));
+    else
+        rm_doc_text(doc, "%s a host on %s, %s.", rm_counted(doc, placement->rank_count, "rank"),
+                    rm_counted(doc, placement->rail_count, "rail"), bases[placement->basis]);
     if (doc->brief)
         rm_doc_aside(doc, "Host: %s", plan->host->source);
     else

@@ -21,8 +21,8 @@ static void add_uplinks(struct rm_document *doc, const struct rm_layout *layout)
         const struct rm_layout_uplink *link = &layout->uplinks[i];
 
         rm_sheet_add(&table, link->name, link->kind, rm_count_text(doc, link->hosts),
-                     link->axis ? link->axis : "none", gbps_text(doc, link->demand_gbps),
-                     gbps_text(doc, link->capacity_gbps));
+                     link->axis ? rm_traffic_title(link->axis) : "none",
+                     gbps_text(doc, link->demand_gbps), gbps_text(doc, link->capacity_gbps));
     }
     rm_doc_table(doc, NULL, table);
     if (shown < count)
@@ -50,7 +50,7 @@ void rm_add_layout(struct rm_document *doc, const struct rm_layout *layout)
     for (size_t i = 0; i < layout->group_count; i++) {
         const struct rm_layout_group *group = &layout->groups[i];
 
-        rm_sheet_add(&table, group->axis, rm_count_text(doc, group->size),
+        rm_sheet_add(&table, rm_traffic_title(group->axis), rm_count_text(doc, group->size),
                      rm_count_text(doc, group->count), rm_count_text(doc, group->nodes),
                      rm_tier_names[group->wanted], rm_tier_names[group->tier],
                      rm_count_text(doc, group->outside));
@@ -91,8 +91,9 @@ void rm_add_plan(struct rm_document *doc, const struct rm_plan *plan, bool all)
     if (doc->brief) {
         rm_doc_section(doc, "Connections");
         if (!all && !budget_first)
-            rm_doc_text(doc, "%s%s --all shows the arithmetic.", rm_or_empty(budget->largest.text),
-                        budget->inferred ? " The count is partly inferred." : "");
+            rm_doc_text(doc, "%s%s%s", rm_or_empty(budget->largest.text),
+                        budget->inferred ? " The count is partly inferred." : "",
+                        budget->line_count ? " --all shows the arithmetic." : "");
         rm_add_provenance(doc, plan);
     }
     rm_model_destroy(published);

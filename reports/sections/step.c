@@ -1,5 +1,6 @@
 /* A training step's communication, and the choices of degrees. */
 #include "base/buffer.h"
+#include "base/text.h"
 #include "reports/sections/sections.h"
 
 static const char *size_text(struct rm_document *doc, double bytes)
@@ -103,6 +104,24 @@ void rm_add_step(struct rm_document *doc, const struct rm_plan *plan)
                      rm_show_time(plan->times.choices.uneven_time_s).text);
 }
 
+/* Groups that have the same caveat share one line. */
+static void add_group_caveats(struct rm_document *doc, const struct rm_training_step *step)
+{
+    for (size_t i = 0; i < step->group_count; i++) {
+        const char *caveat = step->groups[i].beyond, *axes = NULL;
+        size_t first = i;
+
+        for (size_t k = 0; caveat && k < step->group_count; k++) {
+            if (rm_text_equal(step->groups[k].beyond, caveat)) {
+                axes = rm_join(doc, ", ", axes, rm_axis_titles[step->groups[k].axis]);
+                first = RM_MIN(first, k);
+            }
+        }
+        if (caveat && first == i)
+            RM_DOC(doc, ITEM, rm_say(doc, "%s:", axes), .text = caveat);
+    }
+}
+
 void rm_add_step_caveats(struct rm_document *doc, const struct rm_plan *plan)
 {
     const struct rm_training_step *step = &plan->times.step;
@@ -118,9 +137,10 @@ void rm_add_step_caveats(struct rm_document *doc, const struct rm_plan *plan)
                 rm_say(doc, "%s micro-batch%s", rm_show_count(step->micro_batches).text,
                        step->micro_batches == 1 ? "" : "es"),
                 rm_show_share(step->idle_share).text);
-    rm_doc_item(doc, NULL, "Memory is estimated and not checked: %s of a GPU's %s.",
-                size_text(doc, step->state_bytes + step->activation_bytes),
-                size_text(doc, (double)plan->job->training.gpu_memory_bytes));
+    if (!plan->times.choices.count)
+        rm_doc_item(doc, NULL, "Memory is estimated and not checked: %s of a GPU's %s.",
+                    size_text(doc, step->state_bytes + step->activation_bytes),
+                    size_text(doc, (double)plan->job->training.gpu_memory_bytes));
     if (step->time_s > 0)
         rm_doc_item(doc, NULL, "On a healthy cluster the total should lie between %s and %s.",
                     rm_show_time(step->low_s).text, rm_show_time(step->high_s).text);
@@ -129,7 +149,5 @@ void rm_add_step_caveats(struct rm_document *doc, const struct rm_plan *plan)
                     plan->budget->library);
     if (job->experts)
         rm_doc_item(doc, NULL, "Tokens are assumed to spread evenly over the experts.");
-    for (size_t i = 0; i < step->group_count; i++)
-        RM_DOC(doc, ITEM, rm_say(doc, "%s:", rm_axis_titles[step->groups[i].axis]),
-               .text = step->groups[i].beyond);
+    add_group_caveats(doc, step);
 }

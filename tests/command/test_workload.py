@@ -257,6 +257,12 @@ def test_what_is_not_modelled_is_said() -> None:
     assert warning(cards, "tp-leaves-nvlink")["cost_s"] == group(cards, "tp")["time_s"]
 
 
+def test_oversubscription_without_a_fabric_is_no_pass_for_a_job_without_a_workload() -> None:
+    done = run("railmap", "plan", "--topo", "azure-ndv5", "--nodes", 4, "--oversubscription", 4,
+               "--strict", status=1)
+    assert "Without a fabric, --oversubscription changes none" in done.stderr
+
+
 def test_latent_experts_and_an_mlp_beside_them_change_the_volumes() -> None:
     job = "--nodes 2 --tp 2 --ep 8 --etp 1"
     usual, latent, beside = (plan(MIXTRAL | more, job) for more in (
@@ -351,7 +357,7 @@ def test_a_missing_or_malformed_key_is_named(config: Plan, key: str) -> None:
     (EXPERTS, "--nodes 3 --ep 24", "--ep 24 does not divide the model's 256 experts"),
     (EXPERTS, "--nodes 4 --ep 8 --experts 64", "--experts is 64, and the workload has 256"),
     (DENSE, "--nodes 4 --ep 8", "--ep is for experts"),
-    (DENSE, "--nodes 3 --tp 8", "--global-batch 1024 is no multiple of DP 3"),
+    (DENSE, "--nodes 3 --tp 8", "--global-batch 1024 is not a multiple of DP 3"),
     (DENSE, "--nodes 3 --cp 3", "--seq-len 4096"),
     (DENSE, "--nodes 7", "no degrees divide 56 ranks"),
     (DENSE, "--tp 8", "--nodes"),
