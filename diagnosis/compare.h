@@ -36,6 +36,7 @@ struct rm_comparison {
     const char *headline; /* a sentence */
     enum rm_origin origin;
     double threshold;
+    bool all_mended; /* the caller knows that retests in between cleared the first run's faults */
     size_t compared_count; /* figures that both runs have, with a known noise */
 
     struct rm_shift *slower, *faster; /* the largest first */

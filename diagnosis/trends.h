@@ -38,8 +38,9 @@ struct rm_trends {
 };
 
 /*
- * Reads two runs or more, oldest first, and holds only a few at a time. NULL if
- * one cannot be read. The caller destroys the result.
+ * Reads two runs or more, oldest first. Beside those that it compares, it holds only runs with a
+ * fault that still stands, and the first run's retests. NULL if one cannot be read. The caller
+ * destroys the result.
  */
 struct rm_trends *rm_trends_of(const char *const *paths, size_t count, double threshold,
                                struct rm_error *err);

@@ -57,7 +57,7 @@ static void add_vanished(struct rm_comparison *comparison, const struct rm_run *
         if (!retests)
             retests = rm_retests_create(runs, &verdicts[BEFORE], NULL);
 
-        enum rm_retest retest = rm_retest_of(retests, fault);
+        enum rm_retest retest = comparison->all_mended ? RM_RETEST_HEALTHY : rm_retest_of(retests, fault);
 
         gap.host = fault->host;
         gap.nic = fault->nic;

@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "diagnosis/compare/retests.h"
 #include "diagnosis/trends/trends_internal.h"
 #include "results/counters.h"
 #include "results/machines.h"
@@ -12,19 +13,12 @@
 #include "topologies/matching.h"
 #include "topologies/port_counters.h"
 
-/* The omissions that can hide a fault, as the bits of a mask. Only the first three hide a port's.
- */
-static const char *const omissions[] = { "cables",    "gpu-memory", "error-counters",
-                                         "gpu-links", "uplinks",    NULL };
-enum { BRIEF = 1 << 5, OMITS_OF_PORT = 7 | BRIEF };
-
 struct visit {
     struct rm_series *series;
     const struct rm_run *run;
     size_t at;
     struct rm_verdicts verdicts;
     struct rm_run_machines machines;
-    unsigned omitted;
 };
 
 /* `number` is that of the track's key. */
@@ -179,25 +173,16 @@ static void take_counters(struct visit *visit)
     free(sums);
 }
 
-static bool has_transfer(const struct rm_run *run, const struct rm_port_name ends[2])
-{
-    for (const struct rm_sample *s = run->samples; s && s < run->samples + run->sample_count; s++)
-        for (int from = 0; from < 2 && s->peer_count == 1; from++)
-            if (rm_text_equal(s->host, ends[from].host) && rm_text_equal(s->nic, ends[from].nic) &&
-                rm_text_equal(s->peers->host, ends[!from].host))
-                return true;
-    return false;
-}
-
-/* Whether the run gave the fault's subject the tests that found it, and it passed them. */
-static bool is_gone(const struct visit *visit, const struct rm_track *fault)
+/* Whether the run has the fault's subject, and finds it healthy. A prolog speaks only for prologs. */
+static bool looks_gone(const struct visit *visit, const struct rm_track *fault)
 {
     const struct rm_verdicts *verdicts = &visit->verdicts;
+    const struct rm_trend_run *runs = visit->series->trends->runs;
     const struct rm_history *own =
         fault->port < 0 ? &fault->history : &visit->series->ports.items[fault->port].history;
     struct rm_port_name name = { own->host, own->nic };
 
-    if (visit->omitted & ~fault->omitted & (fault->port < 0 ? ~0u : OMITS_OF_PORT))
+    if (runs[visit->at].prolog && !runs[fault->found_at].prolog)
         return false;
     if (fault->port >= 0)
         return rm_verdicts_port(verdicts, name).health == RM_HEALTH_GOOD;
@@ -205,10 +190,64 @@ static bool is_gone(const struct visit *visit, const struct rm_track *fault)
         return rm_names_find(&verdicts->hosts, own->host) >= 0 &&
                rm_names_find(&verdicts->bad, own->host) < 0 &&
                rm_names_find(&verdicts->unproven, own->host) < 0;
-    if (fault->ends[0].host)
-        return has_transfer(visit->run, fault->ends);
-    return !verdicts->unproven.count && verdicts->diagnosis->good.count &&
-           verdicts->hosts.count >= fault->host_count;
+    return verdicts->diagnosis->good.count;
+}
+
+/* Whether all that an earlier run found of fault `number` has passed its tests again. */
+static bool is_mended(const struct rm_series *series, size_t number,
+                      const struct rm_findings *earlier, const struct rm_retests *retests)
+{
+    int port = series->faults.items[number].port;
+    const struct rm_history *own = port < 0 ? NULL : &series->ports.items[port].history;
+    size_t found = 0, mended = 0;
+
+    for (size_t i = 0; i < earlier->count; i++) {
+        const struct rm_finding *finding = &earlier->items[i];
+        char *key = rm_finding_key(finding);
+
+        if (own ? rm_text_equal(finding->host, own->host) && rm_text_equal(finding->nic, own->nic)
+                : rm_text_equal(key, series->faults.keys.items[number])) {
+            found++;
+            mended += rm_retest_of(retests, finding) == RM_RETEST_HEALTHY;
+        }
+        free(key);
+    }
+    return found && mended == found;
+}
+
+/* A fault of run `earlier` that looks gone stays open unless the tests that found it were repeated. */
+static void retest_faults(struct visit *visit, size_t earlier)
+{
+    struct rm_series *series = visit->series;
+    struct rm_renamed_run before = { 0 };
+    struct rm_verdicts verdicts = { 0 };
+    struct rm_retests *retests = NULL;
+
+    for (size_t i = 0; i < series->faults.count; i++) {
+        struct rm_track *fault = &series->faults.items[i];
+
+        if (!fault->open || fault->found_at != earlier || fault->history.values[visit->at] != 0)
+            continue;
+        if (!retests) {
+            before = rm_rename_ports(series->runs[earlier], visit->run);
+            verdicts = rm_verdicts_of(&before.run, NULL);
+            retests = rm_retests_create((const struct rm_run *[]){ &before.run, visit->run },
+                                        &verdicts, NULL);
+        }
+        fault->open = !is_mended(series, i, &verdicts.diagnosis->findings, retests);
+        fault->history.values[visit->at] = fault->open ? NAN : 0;
+    }
+    rm_retests_destroy(retests);
+    rm_verdicts_clear(&verdicts);
+    rm_renamed_run_clear(&before);
+}
+
+bool rm_series_needs(const struct rm_series *series, size_t at)
+{
+    for (size_t i = 0; i < series->faults.count; i++)
+        if (series->faults.items[i].open && series->faults.items[i].found_at == at)
+            return true;
+    return false;
 }
 
 /* All faults of one port are one history, because a bad cable shows in more than one way. */
@@ -230,23 +269,16 @@ static void take_fault(struct visit *visit, const struct rm_finding *found)
     fault->history.values[visit->at] = 1;
     fault->history.new_card |= rm_cards_differ(fault->card, card);
     fault->card = card;
-    fault->omitted = visit->omitted;
-    fault->host_count = visit->verdicts.hosts.count;
-    for (int end = 0; end < 2 && rm_is_fault_of_a_pair(found); end++)
-        fault->ends[end] =
-            (struct rm_port_name){ rm_names_keep(series->strings, found->suspects[end].host),
-                                   rm_names_keep(series->strings, found->suspects[end].nic) };
+    fault->found_at = visit->at;
+    fault->open = true;
     free(key);
 }
 
-void rm_series_add(struct rm_series *series, const struct rm_run *run, size_t at)
+void rm_series_add(struct rm_series *series, size_t at)
 {
-    struct visit visit = { series, run, at, rm_verdicts_of(run, NULL) };
+    struct visit visit = { series, series->runs[at], at, rm_verdicts_of(series->runs[at], NULL) };
     const struct rm_diagnosis *diagnosis = visit.verdicts.diagnosis;
 
-    for (unsigned bit = 0; omissions[bit]; bit++)
-        visit.omitted |= (unsigned)rm_diagnosis_omits(diagnosis, omissions[bit]) << bit;
-    visit.omitted |= series->trends->runs[at].prolog ? BRIEF : 0;
     take_ports(&visit);
     take_counters(&visit);
     for (size_t i = 0; i < diagnosis->findings.count; i++)
@@ -255,9 +287,12 @@ void rm_series_add(struct rm_series *series, const struct rm_run *run, size_t at
     for (size_t i = 0; i < series->faults.count; i++) {
         struct rm_track *fault = &series->faults.items[i];
 
-        if (isnan(fault->history.values[at]) && is_gone(&visit, fault))
+        if (isnan(fault->history.values[at]) && looks_gone(&visit, fault))
             fault->history.values[at] = 0;
     }
+    for (size_t earlier = 0; earlier < at; earlier++)
+        if (series->runs[earlier])
+            retest_faults(&visit, earlier);
     rm_verdicts_clear(&visit.verdicts);
     rm_run_machines_clear(&visit.machines);
 }

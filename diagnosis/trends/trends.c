@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "diagnosis/join.h"
 #include "diagnosis/trends/trends_internal.h"
 #include "results/import.h"
 #include "results/runs.h"
@@ -141,26 +142,27 @@ static void *read_run(void *argument)
     return NULL;
 }
 
-/* The first and the last run of some kind. Two of these may share a run. */
-struct ends {
-    struct rm_run *runs[2];
-    size_t at[2];
-};
-
-static void let_go(struct ends *ends, int end, const struct ends *others)
+/* Frees the runs before `at`, except those that may be compared and those with an open fault. */
+static void release_runs(struct rm_series *series, size_t at)
 {
-    if (ends->runs[end] != others->runs[0] && ends->runs[end] != others->runs[1])
-        rm_run_destroy(ends->runs[end]);
-    ends->runs[end] = NULL;
+    for (size_t i = 1; i < at; i++) {
+        if (series->runs[i] && i != series->trends->first && i != series->trends->last &&
+            !rm_series_needs(series, i)) {
+            rm_run_destroy(series->runs[i]);
+            series->runs[i] = NULL;
+        }
+    }
 }
 
-static void hold(struct ends *ends, const struct ends *others, struct rm_run *run, size_t at)
+static bool pass_together(const struct rm_runs *runs)
 {
-    int end = ends->runs[0] != NULL;
+    struct rm_diagnosis *joint = rm_diagnose_runs(runs, NULL);
+    bool pass = joint->verdict == RM_CLUSTER_PASS;
 
-    let_go(ends, end, others);
-    ends->runs[end] = run;
-    ends->at[end] = at;
+    for (size_t i = 1; i < runs->count; i++)
+        pass = pass && rm_runs_check(runs->items[0], runs->items[i], &(struct rm_error){ 0 });
+    rm_diagnosis_destroy(joint);
+    return pass;
 }
 
 struct rm_trends *rm_trends_of(const char *const *paths, size_t count, double threshold,
@@ -168,9 +170,10 @@ struct rm_trends *rm_trends_of(const char *const *paths, size_t count, double th
 {
     struct rm_trends *trends = rm_alloc(1, sizeof(*trends));
     struct rm_comparison *comparison = rm_alloc(1, sizeof(*comparison));
-    struct rm_series series = { trends, .strings = &comparison->strings };
-    struct ends all = { 0 }, whole = { 0 };
-    struct rm_run *run = NULL;
+    struct rm_run **runs = rm_alloc(count, sizeof(*runs)), *run = NULL;
+    struct rm_series series = { trends, runs, .strings = &comparison->strings };
+    size_t whole_runs = 0; /* those that are neither prologs nor retests */
+    bool only_retests = true; /* follow the first run */
     struct rm_names hosts = { 0 };
     struct order order = { 0 };
     struct reader next = { paths[0], .err = err };
@@ -180,7 +183,7 @@ struct rm_trends *rm_trends_of(const char *const *paths, size_t count, double th
                                   .usual.values = rm_alloc(count, sizeof(double)) };
     read_run(&next);
     for (size_t at = 0; at < count; at++) {
-        if (!(run = next.run))
+        if (!(run = runs[at] = next.run))
             break;
         next.path = at + 1 < count ? paths[at + 1] : NULL;
         if (pthread_create(&thread, NULL, read_run, &next) != 0)
@@ -192,12 +195,16 @@ struct rm_trends *rm_trends_of(const char *const *paths, size_t count, double th
             rm_text_equal(rm_json_get_string(json_object_get(run->header, "settings"), "preset"),
                           "prolog")
         };
-        hold(&all, &whole, run, at);
-        if (!trends->runs[at].prolog && !rm_run_retests(run))
-            hold(&whole, &all, run, at);
+        if (!trends->runs[at].prolog && !rm_run_retests(run)) {
+            trends->first = whole_runs++ ? trends->first : at;
+            trends->last = at;
+        }
+        only_retests &= !at || rm_run_retests(run);
+        if (!only_retests)
+            release_runs(&series, at);
         trends->usual.values[at] = NAN;
-        if (check_order(&order, &series, all.runs[0], run, &trends->runs[at]))
-            rm_series_add(&series, run, at);
+        if (check_order(&order, &series, runs[0], run, &trends->runs[at]))
+            rm_series_add(&series, at);
         pthread_join(thread, NULL);
     }
     if (!run) {
@@ -208,18 +215,20 @@ struct rm_trends *rm_trends_of(const char *const *paths, size_t count, double th
         comparison->origin = run->origin;
         comparison->threshold = threshold;
     } else {
-        const struct ends *ends = whole.runs[1] ? &whole : &all;
+        if (whole_runs < 2) {
+            trends->first = 0;
+            trends->last = count - 1;
+        }
 
-        trends->first = ends->at[0];
-        trends->last = ends->at[1];
-        rm_compare(comparison, ends->runs[0], ends->runs[1], threshold);
+        /* A host that an early retest cleared is not in the last one. */
+        comparison->all_mended = count > 2 && only_retests && pass_together(&(struct rm_runs){ runs, count });
+        rm_compare(comparison, runs[trends->first], runs[trends->last], threshold);
         if (count > 2)
-            judge_series(&series, &order, rm_run_is_software(ends->runs[0]));
+            judge_series(&series, &order, rm_run_is_software(runs[trends->first]));
     }
-    for (int end = 0; end < 2; end++) {
-        let_go(&all, end, &whole);
-        let_go(&whole, end, &all);
-    }
+    for (size_t at = 0; at < count; at++)
+        rm_run_destroy(runs[at]);
+    free((void *)runs);
     rm_series_clear(&series);
     rm_names_clear(&hosts);
     rm_names_clear(&order.marks);

@@ -12,9 +12,8 @@ struct rm_track {
     struct rm_card card; /* of a port, the latest; of a fault, the one that it was last found on */
     size_t first_run;    /* of a port's present card */
     int port;            /* the track of a counter's or a fault's port, or -1 */
-    struct rm_port_name ends[2]; /* of a fault of a pair */
-    unsigned omitted;            /* the kinds of test that the run which found a fault lacked */
-    size_t host_count;           /* of that run */
+    size_t found_at; /* the last run that found a fault */
+    bool open; /* no later run has shown that fault gone */
 };
 
 struct rm_tracks {
@@ -25,6 +24,7 @@ struct rm_tracks {
 
 struct rm_series {
     struct rm_trends *trends;
+    struct rm_run **runs; /* NULL for those that are not held */
     struct rm_tracks ports, counters, faults;
     struct rm_names hosts;       /* those with a topology */
     struct rm_host **topologies; /* each one's first, whose port names are the keys of `ports` */
@@ -32,7 +32,10 @@ struct rm_series {
 };
 
 /* tracks.c. Adds run number `at`, and lists its new cards among the changes. */
-void rm_series_add(struct rm_series *series, const struct rm_run *run, size_t at);
+void rm_series_add(struct rm_series *series, size_t at);
+
+/* Whether run `at` must be held, because a later run may retest a fault that it found. */
+bool rm_series_needs(const struct rm_series *series, size_t at);
 void rm_series_clear(struct rm_series *series);
 
 /* Copies a history to a list of the result, with this message. */

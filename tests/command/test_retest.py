@@ -308,3 +308,15 @@ def test_real_launches_choose_fast_partners_and_allow_a_slower_design(tmp_path):
 
     assert "no host that is known to be good" in alone.stderr and "0 repaired" in alone.stdout
     assert "Hosts to allocate: n[1,5-9]" in whole.stdout and "2 repaired" in whole.stdout
+
+
+def test_compare_knows_of_a_host_that_an_earlier_retest_cleared(first, tmp_path):
+    again, last = tmp_path / "again", tmp_path / "last"
+    measure(again, "--retest", first, faults=(SLOW,))
+    assert measure(last, "--retest", again).returncode == 0
+    assert [gap["host"] for gap in ask("compare", first, last, status=3)["gaps"]] == ["node010"]
+    assert ask("compare", first, again, last)["gaps"] == []
+
+    measure(tmp_path / "hung", "--retest", first, faults=("hung-node:node010",))
+    gaps = ask("compare", first, tmp_path / "hung", last, status=3)["gaps"]
+    assert [gap["host"] for gap in gaps] == ["node010"]

@@ -229,6 +229,22 @@ def test_a_fault_that_no_later_run_looked_for_is_a_regression(tmp_path: Path) ->
     assert places(answer["new_faults"]) == [PORT]
 
 
+@pytest.mark.parametrize("last_s, status", [(.1, 1), (1, 0)])
+def test_errors_of_a_soak_are_gone_only_after_a_long_test(
+        tmp_path: Path, last_s: float, status: int) -> None:
+    runs = write(tmp_path, [week(), week(rise={"symbol_error": 50}, elapsed_s=1),
+                            week(elapsed_s=.1), week(elapsed_s=last_s)])
+    assert places(ask("compare", *runs, status=status)["new_faults"]) == [PORT] * status
+
+
+def test_a_fault_is_gone_under_the_ports_new_name(tmp_path: Path) -> None:
+    runs = [rehearse(tmp_path / str(seed), *["dead-port:node002:mlx5_ib5"] * (seed == 2), seed=seed)
+            for seed in (1, 2, 3)]
+    last = runs[2] / "samples.jsonl"
+    last.write_text(last.read_text().replace("mlx5_ib", "ibp"))
+    assert ask("compare", *runs)["new_faults"] == []
+
+
 def test_prologs_hide_no_rising_counter_and_mend_no_fault(tmp_path: Path) -> None:
     runs = write(tmp_path, [entry for _ in range(3) for entry in (
         week(.5, rise={"symbol_error": 3}), week(), week())])
