@@ -16,7 +16,7 @@ static const struct rm_option option_table[] = {
     { RM_OPTION("threshold", REAL, struct options, threshold_percent), .value = "PERCENT",
       .preset = "5", .max = 90,
       .help = "The smallest change that counts, even if a smaller one is significant." },
-    { RM_OPTION("all", FLAG, struct options, all), .help = "Shorten no list." },
+    { RM_OPTION("all", FLAG, struct options, all), .help = "Print every list in full." },
     { 0 },
 };
 

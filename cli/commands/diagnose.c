@@ -124,7 +124,7 @@ const struct rm_command rm_diagnose_command = {
     .summary = "give a cluster's verdict, and name the ports, hosts or switches at fault",
     .description =
         "INPUT is a run, or a table of pair results with the columns "
-        "src_host,src_nic,dst_host,dst_nic,gbps. It blames a port or a switch only if "
+        "src_host,src_nic,dst_host,dst_nic,gbps. A port or a switch is blamed only if "
         "collisions and dips elsewhere in the fabric cannot explain its results. Several inputs, "
         "such as a campaign and its retests, give one verdict, in which a port's latest test "
         "counts.\n\n"

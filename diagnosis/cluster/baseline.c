@@ -1,4 +1,11 @@
-/* What results are judged against: the marks, each link's floor, and the rate of healthy ports. */
+/*
+ * What results are judged against: the marks, each link's floor, and the rate of healthy ports.
+ *
+ * The usual rate is the median of the fastest group of results, for each link rate. If it is below
+ * the floor (the marks link_fraction and pair_gbps), the whole cluster is slow. A port is cleared
+ * if, in each direction, its better results average within least_drop of the usual rate and reach
+ * the floor. Noise widens that margin.
+ */
 #include "base/json.h"
 #include "base/units.h"
 #include "diagnosis/cluster/cluster_internal.h"

@@ -107,7 +107,7 @@ static void conclude(struct rm_cluster_context *context)
                       rm_show_count((int64_t)diagnosis->good.count).text,
                       rm_show_count((int64_t)diagnosis->host_count).text,
                       rm_plural(diagnosis->host_count), diagnosis->good.count == 1 ? "is" : "are",
-                      all_slowed ? "healthy, but not clear of a fault that hosts share"
+                      all_slowed ? "healthy, but a shared fault can slow any job"
                       : rm_findings_have(&diagnosis->findings, RM_ID_UNFINISHED)
                           ? "healthy in the tests that ran"
                           : "safe to train on");

@@ -79,12 +79,12 @@ void rm_cause_by_loopback(const struct rm_cluster_context *context, struct rm_fi
 
     /* The loopback test explains the fault if it has lost at least two thirds as much. */
     if (rate <= (2 * finding->bytes_per_s + finding->expected_bytes_per_s) / 3 || rate == 0) {
-        finding->cause = "It is as slow to itself, so no cable or switch is at fault: the NIC, a "
+        finding->cause = "It is as slow in loopback, so the fault is inside the host: the NIC, a "
                          "PCIe link or ACS.";
         finding->remedy = inside->remedy;
         finding->command = inside->command;
     } else if (rate >= 0.95 * finding->expected_bytes_per_s && finding->bytes_per_s > 0) {
-        finding->cause = "It is fast to itself, so the fault is outside the host: a cable, a "
+        finding->cause = "It is fast in loopback, so the fault is outside the host: a cable, a "
                          "transceiver or a switch.";
         if (finding->kind != RM_ID_SLOW_PORT)
             finding->remedy = "Check the cables, switches and MTU.";

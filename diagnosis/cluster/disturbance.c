@@ -1,4 +1,10 @@
-/* How much the fabric itself disturbs each kind of route, and whether that explains some tests. */
+/*
+ * How much the fabric itself disturbs each kind of route, and whether that explains some tests.
+ *
+ * A likelihood-ratio test asks whether the tests are slow more often than those between cleared
+ * ports. Where only noise disturbs the fabric, their mean is tested too. Results of one pair count
+ * for less, as far as they agree elsewhere. Failed transfers are never taken as normal.
+ */
 #include "diagnosis/cluster/cluster_internal.h"
 
 /*

@@ -1,4 +1,10 @@
-/* Hosts whose hardware, software or doctor's results differ from the others'. */
+/*
+ * Hosts whose hardware, software or doctor's results differ from the others'.
+ *
+ * A trait is a fault if at most a third of the hosts have it; of two hosts, the one with less is
+ * blamed. A missing rail is also a fault if the rest cannot be shared evenly among the GPUs.
+ * Otherwise, and if every host lacks it, it is rails-differ, which is no fault and no pass.
+ */
 #include <stdlib.h>
 #include <string.h>
 

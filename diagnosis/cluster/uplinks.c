@@ -1,4 +1,10 @@
-/* Faults on the routes between healthy ports: the spine, a leaf's uplinks, and one rail's links. */
+/*
+ * Faults on the routes between healthy ports: the spine, a leaf's uplinks, and one rail's links.
+ *
+ * A spine is slow if nearly every transfer between leaves is, either steadily or by more than
+ * collisions cause. An uplink or a rail must be at fault without its worst host, and its mean rate
+ * must stand apart from its peers'. A rail is also uneven if it is too slow for collisions.
+ */
 #include <stdlib.h>
 
 #include "base/text.h"

@@ -157,6 +157,9 @@ static const char *sum_up(struct rm_comparison *comparison)
 
     if (slower || faults) {
         comparison->verdict = RM_COMPARE_REGRESSION;
+        if (!slower)
+            return rm_names_keepf(&comparison->strings, "Regression: %zu new fault%s.", faults,
+                                  rm_plural(faults));
         return rm_names_keepf(&comparison->strings,
                               "Regression: %zu of %s figures got slower, with %zu new fault%s.",
                               slower, compared.text, faults, rm_plural(faults));

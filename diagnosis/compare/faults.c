@@ -33,7 +33,7 @@ static void add_hosts_in_doubt(struct rm_comparison *comparison,
         char *hosts = rm_hostlist_fold((const char *const *)lost.items, lost.count);
 
         rm_findings_addf(&comparison->gaps, rm_finding_of(RM_ID_UNTESTED_PORTS),
-                         "Only the first run shows that %s can be trained on.", hosts);
+                         "Only the first run shows that it is safe to train on %s.", hosts);
         free(hosts);
     }
     rm_names_clear(&lost);
@@ -57,7 +57,8 @@ static void add_vanished(struct rm_comparison *comparison, const struct rm_run *
         if (!retests)
             retests = rm_retests_create(runs, &verdicts[BEFORE], NULL);
 
-        enum rm_retest retest = comparison->all_mended ? RM_RETEST_HEALTHY : rm_retest_of(retests, fault);
+        enum rm_retest retest =
+            comparison->all_mended ? RM_RETEST_HEALTHY : rm_retest_of(retests, fault);
 
         gap.host = fault->host;
         gap.nic = fault->nic;
@@ -65,7 +66,7 @@ static void add_vanished(struct rm_comparison *comparison, const struct rm_run *
             rm_findings_add(&comparison->fixed_faults, fault);
         else if (retest != RM_RETEST_HEALTHY && retest != RM_RETEST_STILL_BAD)
             rm_findings_addf(&comparison->gaps, gap,
-                             "The second run does not show that this is mended: %s",
+                             "The later run does not show that this is repaired: %s",
                              fault->message);
     }
     rm_retests_destroy(retests);

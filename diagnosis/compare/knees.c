@@ -31,7 +31,7 @@ static void compare_knee(struct rm_comparison *comparison, const struct rm_curve
     char *conditions = rm_conditions_text(&new_curve->conditions);
     bool loops = old_curve->knee_owner == RM_KNEE_LOOP || new_curve->knee_owner == RM_KNEE_LOOP;
     char *what =
-        rm_format("the knee%s (%s)", loops ? ", which may be the posting loop's" : "", conditions);
+        rm_format("the knee%s (%s)", loops ? ", which the posting loop may cause" : "", conditions);
 
     rm_comparison_add_shift(comparison, (struct rm_shift){ .probe = RM_PROBE_MSGRATE,
                                                            .what = what,

@@ -1,3 +1,15 @@
+/*
+ * When a fault counts as repaired, for a joint verdict, a comparison and trends alike. The second
+ * run must find its subject healthy, by the first run's marks, in the tests that showed it:
+ *
+ * - A port or a host: each kind of test that the first run gave each port.
+ * - A rail, a leaf or the spine: the same for the ports behind it, and a round with as many
+ *   transfers at once over each leaf's uplinks, one of them at a healthy rate. Random partners
+ *   seldom load the uplinks in full, so both runs should have a fabric.
+ * - A pair of ports: a transfer between those two.
+ * - A GPU copy, a check of doctor's, or a probe's note: that route, check or probe on that host.
+ * - A host that differs: a host to compare it with that was not at fault.
+ */
 #include "diagnosis/compare/retests.h"
 
 #include <math.h>

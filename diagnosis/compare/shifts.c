@@ -1,4 +1,25 @@
-/* Which figures moved. The threshold allows for the thousands that are compared at once. */
+/*
+ * Which figures moved. A figure is one measurement, on one port or over all. It has moved if:
+ *
+ * - It moved by more than the threshold, and by more than the noise allows. The noise comes from
+ *   the repeats, and from how similar figures scatter between the runs. The bar rises with the
+ *   number of figures (Bonferroni).
+ * - Its better repeats moved too.
+ * - Collisions, other jobs and dips cannot explain it. If they slow a share p of similar samples,
+ *   a figure of n samples counts only if p^n is below the same bar, or its port is diagnosed slow.
+ *
+ * Each of these settings gave no regression in 60 comparisons among 20 healthy rehearsals of
+ * azure-ndv5, with seeds 101 to 120. The last two were incomplete 6 and 18 times, because tenants
+ * left a port unproven.
+ *
+ *     --nodes 4
+ *     --nodes 2 --noise .04
+ *     --nodes 4 --noise .04
+ *     --nodes 4 --dips .01
+ *     --nodes 8 --leaf-hosts 4 --routing ecmp
+ *     --nodes 12 --leaf-hosts 4 --routing static --tenants .2 --hide-fabric
+ *     --nodes 8 --leaf-hosts 1 --tenants .2
+ */
 #include <math.h>
 #include <stdlib.h>
 

@@ -101,7 +101,7 @@ static void keep(struct rm_join *join, size_t run, const struct rm_finding *find
     const char *started = rm_run_started(join->parts[run].run);
     const char *remark =
         run + 1 < join->count
-            ? RM_JOIN_TEXT(join, "This is from run %zu%s%.10s, and no later run shows it mended.",
+            ? RM_JOIN_TEXT(join, "This is from run %zu%s%.10s, and no later run shows it repaired.",
                            run + 1, started ? ", of " : "", rm_or_empty(started))
         : has_new_card(join->joint, finding) ? "The card is new."
                                              : NULL;

@@ -223,7 +223,7 @@ static void conclude(struct rm_join *join)
     joint->headline = RM_JOIN_TEXT(
         join, "%s%s of %s good.%s", text.text, rm_show_count((int64_t)joint->good.count).text,
         rm_show_count((int64_t)joint->host_count).text,
-        shared                                    ? " A fault that blames no one host remains."
+        shared ? " A fault remains that is not placed on one host."
         : joint->verdict == RM_CLUSTER_INCOMPLETE ? " Not everything was tested."
                                                   : "");
     rm_buffer_clear(&text);

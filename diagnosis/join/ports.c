@@ -28,7 +28,7 @@ static void list_hosts(struct rm_join *join)
     rm_names_clear(&seen);
 }
 
-/* What was measured on one card says nothing of its replacement. */
+/* What was measured on one card says nothing of its replacement. Runs of 0.1.0 record no cards. */
 static void check_card(struct rm_join *join, struct rm_port_name name, struct rm_port_health *port)
 {
     struct rm_card card = { 0 };

@@ -1,6 +1,14 @@
 /*
  * Rates that fall over many runs. Each port's rate is taken as a share of its run's usual rate, and
- * fitted with a step and with a ramp from every run. docs/compare.md describes the test.
+ * fitted by least squares with a step and with a ramp from every run. It drifts if the best fit:
+ *
+ * - loses LEAST_LOSS or more, whatever the comparison's threshold;
+ * - passes a t-test against the noise of all ports from run to run, whose bar rises with the number
+ *   of ports and of fits (Bonferroni);
+ * - passes the port's own scatter, and shows in each of its last two runs.
+ *
+ * If the whole cluster drifts, only the usual rate is named. With two hosts, both ends of a link
+ * are. LOW_TAIL comes from rehearsals; tests/bench/drift.py counts detections and false alarms.
  */
 #include <math.h>
 #include <stdlib.h>

@@ -67,14 +67,15 @@ void rm_find_returning_faults(struct rm_series *series)
                                                   .severity = RM_SEVERITY_FAIL,
                                                   .host = fault->host,
                                                   .nic = fault->nic },
-                             "%s No later run shows it mended.", fault->message);
+                             "%s No later run shows it repaired.", fault->message);
         if (returns)
-            rm_series_report(series, &series->trends->returning, &series->faults.items[i],
-                             "%s It came back %zu time%s, last in %s%s.%s", fault->message, returns,
-                             rm_plural(returns), series->trends->runs[returned].path,
-                             fault->current ? "" : ", and is gone again",
-                             fault->new_card
-                                 ? " It outlasted a card, so check the cable and the switch port."
-                                 : "");
+            rm_series_report(
+                series, &series->trends->returning, &series->faults.items[i],
+                "%s It came back %zu time%s, last in %s%s.%s", fault->message, returns,
+                rm_plural(returns), series->trends->runs[returned].path,
+                fault->current ? "" : ", and is gone again",
+                fault->new_card
+                    ? " It returned on a new card, so check the cable and the switch port."
+                    : "");
     }
 }

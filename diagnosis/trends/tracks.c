@@ -173,7 +173,7 @@ static void take_counters(struct visit *visit)
     free(sums);
 }
 
-/* Whether the run has the fault's subject, and finds it healthy. A prolog speaks only for prologs. */
+/* Whether the fault's subject is healthy in this run. A prolog clears only a prolog's fault. */
 static bool looks_gone(const struct visit *visit, const struct rm_track *fault)
 {
     const struct rm_verdicts *verdicts = &visit->verdicts;
@@ -215,7 +215,7 @@ static bool is_mended(const struct rm_series *series, size_t number,
     return found && mended == found;
 }
 
-/* A fault of run `earlier` that looks gone stays open unless the tests that found it were repeated. */
+/* A fault of run `earlier` that looks gone stays open unless its tests were repeated. */
 static void retest_faults(struct visit *visit, size_t earlier)
 {
     struct rm_series *series = visit->series;

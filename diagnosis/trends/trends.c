@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/buffer.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "diagnosis/join.h"
@@ -86,6 +87,13 @@ static size_t current_count(const struct rm_histories *list)
     return count;
 }
 
+static void add_count(struct rm_buffer *list, size_t count, const char *noun)
+{
+    if (count)
+        rm_buffer_printf(list, "%s%zu %s%s", list->length ? ", " : "", count, noun,
+                         rm_plural(count));
+}
+
 static void judge_series(struct rm_series *series, const struct order *order, bool software)
 {
     struct rm_trends *trends = series->trends;
@@ -104,27 +112,26 @@ static void judge_series(struct rm_series *series, const struct order *order, bo
                 "%zu port%s a rate in fewer than %d runs with one card, so a drift would not show.",
                 unjudged, unjudged == 1 ? " has" : "s have", RM_TRENDS_LEAST_RUNS);
 
-    size_t drifts = trends->drifting.count, rises = current_count(&trends->rising),
-           returns = current_count(&trends->returning), slower = comparison->slower_count,
-           faults = comparison->new_faults.count;
+    struct rm_buffer worse = { 0 };
 
-    if (drifts || rises || returns || faults || comparison->verdict == RM_COMPARE_REGRESSION) {
+    add_count(&worse, trends->drifting.count, "drifting rate");
+    add_count(&worse, current_count(&trends->rising), "rising error counter");
+    add_count(&worse, current_count(&trends->returning), "recurring fault");
+    add_count(&worse, comparison->new_faults.count, "new fault");
+    add_count(&worse, comparison->slower_count, "slower figure");
+    if (worse.length) {
         comparison->verdict = RM_COMPARE_REGRESSION;
-        comparison->headline = rm_names_keepf(
-            series->strings,
-            "Regression over %zu runs: %zu drifting rate%s, %zu rising error counter%s and %zu "
-            "fault%s back. From the first to the last, %zu figure%s got slower, with %zu new "
-            "fault%s.",
-            trends->run_count, drifts, rm_plural(drifts), rises, rm_plural(rises), returns,
-            rm_plural(returns), slower, rm_plural(slower), faults, rm_plural(faults));
+        comparison->headline = rm_names_keepf(series->strings, "Regression over %zu runs: %s.",
+                                              trends->run_count, worse.text);
     } else if (comparison->verdict != RM_COMPARE_INCOMPARABLE && comparison->gaps.count) {
         comparison->verdict = RM_COMPARE_INCOMPLETE;
-        comparison->headline = "Incomplete: nothing got worse, but the runs leave something open.";
+        comparison->headline = "Incomplete: nothing got worse, but the evidence has gaps.";
     } else if (comparison->verdict != RM_COMPARE_INCOMPARABLE) {
         comparison->headline = rm_names_keepf(
             series->strings, "%s Over all %zu runs, no %sfault is back.", comparison->headline,
             trends->run_count, software ? "" : "port drifts and no ");
     }
+    rm_buffer_clear(&worse);
 }
 
 /* Reading a run takes longer than judging it, so the next one is read meanwhile. */
@@ -172,7 +179,7 @@ struct rm_trends *rm_trends_of(const char *const *paths, size_t count, double th
     struct rm_comparison *comparison = rm_alloc(1, sizeof(*comparison));
     struct rm_run **runs = rm_alloc(count, sizeof(*runs)), *run = NULL;
     struct rm_series series = { trends, runs, .strings = &comparison->strings };
-    size_t whole_runs = 0; /* those that are neither prologs nor retests */
+    size_t whole_runs = 0;    /* those that are neither prologs nor retests */
     bool only_retests = true; /* follow the first run */
     struct rm_names hosts = { 0 };
     struct order order = { 0 };
@@ -221,7 +228,8 @@ struct rm_trends *rm_trends_of(const char *const *paths, size_t count, double th
         }
 
         /* A host that an early retest cleared is not in the last one. */
-        comparison->all_mended = count > 2 && only_retests && pass_together(&(struct rm_runs){ runs, count });
+        comparison->all_mended =
+            count > 2 && only_retests && pass_together(&(struct rm_runs){ runs, count });
         rm_compare(comparison, runs[trends->first], runs[trends->last], threshold);
         if (count > 2)
             judge_series(&series, &order, rm_run_is_software(runs[trends->first]));

@@ -12,8 +12,8 @@ struct rm_track {
     struct rm_card card; /* of a port, the latest; of a fault, the one that it was last found on */
     size_t first_run;    /* of a port's present card */
     int port;            /* the track of a counter's or a fault's port, or -1 */
-    size_t found_at; /* the last run that found a fault */
-    bool open; /* no later run has shown that fault gone */
+    size_t found_at;     /* the last run that found a fault */
+    bool open;           /* no later run has shown that fault gone */
 };
 
 struct rm_tracks {

@@ -1,5 +1,14 @@
 #!/bin/sh
 # Takes a verdict's bad hosts out of service, and returns those that passed. railmap never runs it.
+#
+# - A host that stopped answering is bad. Unproven hosts, such as those behind a bad switch, stay.
+# - A node that is held for another reason keeps it, except for Slurm's own "Not responding".
+#   A Kubernetes node that someone else cordoned stays cordoned. No pod is evicted.
+# - A node returns only if it passed a finished run that started after it was taken out, and that
+#   tested the port and the kind of fault in its reason. Imported results have no time.
+# - A host matches a node by its name, its short name, or the node's host name.
+# - If several hosts are bad, and over three quarters of all, none is taken out without --force.
+# - The exit status is 1 if a node could not be changed. The others are still changed.
 # shellcheck disable=SC2317  # functions are called through variables
 usage='usage: sh drain.sh [drain | resume | cordon | uncordon] [--dry-run] [--force]
   drain, resume     for Slurm; drain is the default

@@ -1,4 +1,8 @@
-/* The perftest commands that repeat the transfer which best shows a finding. */
+/*
+ * The perftest commands that repeat the transfer which best shows a finding, with its device, port,
+ * GID index, MTU, partition, service level, traffic class, size, QPs and memory. A table of rates
+ * has no settings, so its commands write 8 MiB from host memory.
+ */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

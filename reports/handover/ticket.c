@@ -81,6 +81,7 @@ static void add_cells(struct rm_sheet *sheet, const char *const *cells, size_t c
         rm_sheet_add(sheet, cells[i] ? cells[i] : " ");
 }
 
+/* Only ibnetdiscover's output has a switch's GUID and port, whose number may not be the panel's. */
 static void add_switch(const struct item *item, struct rm_port_name name)
 {
     const struct rm_fabric *fabric = item->handover->fabric;
@@ -210,7 +211,7 @@ static void add_evidence(const struct item *item)
         RM_DOC(doc, FIELD, "Action:", .text = finding->remedy);
     if (item->part.traits & PERFTEST)
         rm_perftest_add(item->handover, finding);
-    RM_DOC(doc, FIELD, "Look with:", .code = command_of(item));
+    RM_DOC(doc, FIELD, "Inspect with:", .code = command_of(item));
 }
 
 static void for_each_item(struct rm_handover *handover, struct rm_sheet *sheet,

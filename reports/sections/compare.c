@@ -108,7 +108,7 @@ void rm_add_comparison(struct rm_document *doc, const struct rm_trends *trends, 
         add_histories(doc, "Faults that return", &trends->returning, all);
         add_faults(doc, "New faults", &comparison->new_faults, all);
         add_shifts(doc, "Slower", comparison->slower, comparison->slower_count, all);
-        add_faults(doc, "Left untested", &comparison->gaps, all);
+        add_faults(doc, "Gaps in the evidence", &comparison->gaps, all);
         add_shifts(doc, "Faster", comparison->faster, comparison->faster_count, all);
         add_faults(doc, "Faults that are gone", &comparison->fixed_faults, all);
     }

@@ -122,7 +122,7 @@ static void add_history(struct rm_document *doc, const struct rm_diagnosis *diag
         cards = rm_say(doc, "%s and %zu more", cards, diagnosis->new_card_count - MOST_CARDS);
     RM_DOC(doc, FIELD, "New cards:", .text = cards);
     if (diagnosis->run_count == 1 && now_s - runs->started_s >= DAY_S)
-        RM_DOC(doc, FIELD, "Run of:", .text = dated(doc, runs, now_s));
+        RM_DOC(doc, FIELD, "Run started:", .text = dated(doc, runs, now_s));
     for (size_t i = 0; diagnosis->run_count > 1 && i < diagnosis->run_count; i++)
         if (runs[i].ports)
             RM_DOC(doc, FIELD, rm_say(doc, "Run %zu:", i + 1),

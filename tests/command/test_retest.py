@@ -152,7 +152,7 @@ def test_a_weaker_test_mends_nothing(tmp_path, fault, weaker):
     before, joint = verdict(tmp_path / "first"), verdict(tmp_path / "first", tmp_path / "second")
 
     assert ids(joint) == ids(before) and joint["good_hosts"] == before["good_hosts"]
-    assert "no later run shows it mended" in joint["findings"][0]["evidence"]
+    assert "no later run shows it repaired" in joint["findings"][0]["evidence"]
 
 
 def test_a_gpu_check_that_could_not_be_made_again_mends_nothing(tmp_path):

@@ -238,8 +238,10 @@ def test_errors_of_a_soak_are_gone_only_after_a_long_test(
 
 
 def test_a_fault_is_gone_under_the_ports_new_name(tmp_path: Path) -> None:
-    runs = [rehearse(tmp_path / str(seed), *["dead-port:node002:mlx5_ib5"] * (seed == 2), seed=seed)
-            for seed in (1, 2, 3)]
+    runs = [tmp_path / name for name in "abc"]
+    for folder, faults in zip(runs, ([], ["--fault=dead-port:node002:mlx5_ib5"], [])):
+        run("railmap-probe", "pairs", "--simulate", "azure-ndv5", "--nodes", 4, "--hide-fabric",
+            *faults, "-o", folder, status=ANY)
     last = runs[2] / "samples.jsonl"
     last.write_text(last.read_text().replace("mlx5_ib", "ibp"))
     assert ask("compare", *runs)["new_faults"] == []
