@@ -255,9 +255,8 @@ void rm_check_pcie_links(struct rm_host *host)
 
         rm_warn_with(
             &host->warnings, lanes > 0 && lanes < 8 ? RM_ID_PCIE_WIDTH : RM_ID_PCIE_SPEED,
-            "Run `railmap doctor` on the host, and reseat the device if its link trained down. If "
-            "a VM or the file made the link up, correct the file.",
-            "The PCIe link of %.80s%s carries only %s%s, far less than such a device's should.",
+            "Run `railmap doctor` on the host, and reseat the device if its link trained down. If the file is wrong, as it may be for a VM, correct it.",
+            "The PCIe link of %.80s%s carries only %s%s, far less than such a device needs.",
             link->name, alike ? rm_names_keepf(&host->strings, " (and of %zu more)", alike) : "",
             rm_show_bandwidth(link->bytes_per_s).text,
             lanes > 0 && speed > 0

@@ -321,7 +321,7 @@ struct rule {
     bool unconditional;
 };
 
-static const char surplus_reason[] = "not active, and the GPUs have their rails without it";
+static const char surplus_reason[] = "not active, and every GPU has an active rail";
 static const struct rule hidden_rule = { is_hidden, "this process may not open it", true };
 
 static const struct rule rules[] = {
@@ -335,7 +335,7 @@ static const struct rule rules[] = {
     { has_default_route, "it carries the default route" },
     { is_uncabled, "down on every card, so assumed to be uncabled" },
     { is_on_second_fabric, rm_second_fabric_reason },
-    { is_unused_card, "not active, and another kind of card than the rails" },
+    { is_unused_card, "not active, and a different model from the rails" },
     { is_surplus, surplus_reason },
 };
 
@@ -381,7 +381,7 @@ static void warn_of_surplus(struct rm_host *host)
         if (host->nics[i].role_reason == surplus_reason && !host->nics[i].hidden)
             rm_warn_with(&host->warnings, RM_ID_PORT_STATE,
                          "If it should be up, check its cable and switch port.",
-                         "%s is not active. It is not taken for a rail, because every GPU has an "
+                         "%s is not active. It is not counted as a rail, because every GPU has an "
                          "active one.",
                          rm_host_nic_label(host, i));
 }

@@ -7,7 +7,7 @@
 /* A host that shows no GPU is assumed to be built for this many. */
 enum { USUAL_GPUS = 8 };
 
-const char rm_second_fabric_reason[] = "on another InfiniBand subnet than the rails";
+const char rm_second_fabric_reason[] = "on a different InfiniBand subnet from the rails";
 
 /* A port that is down or has no subnet manager may belong to any subnet. */
 enum kind { NOT_COUNTED, UNKNOWN_SUBNET, MAJOR, MINOR, KIND_COUNT };

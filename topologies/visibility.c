@@ -56,7 +56,7 @@ static void filter(struct rm_host *host, struct order *order, const struct rm_va
         return;
     if (!can_resolve(host, order, variable->value)) {
         rm_warn(&host->warnings, RM_ID_GPU_VISIBILITY_UNKNOWN,
-                "%s names devices by UUID, and nothing here says which GPUs they are.",
+                "%s names devices by UUID, and those UUIDs cannot be looked up, so all GPUs are kept.",
                 variable->name);
         return;
     }

@@ -13,7 +13,7 @@ static void check_visible(struct rm_doctor_context *context)
         rm_check_unknown(context, "The UUIDs in CUDA_VISIBLE_DEVICES could not be looked up.");
     else if (!context->facts->gpu_driver && !host->gpus[0].uuid &&
              context->facts->gpu_dmabuf == RM_UNSEEN)
-        rm_check_unknown(context, "No driver is seen for the %zu GPU%s on the PCI bus.",
+        rm_check_unknown(context, "No driver was found for the %zu GPU%s on the PCI bus.",
                          host->gpu_count, rm_plural(host->gpu_count));
     else
         rm_check_say(context, visible ? RM_SEVERITY_PASS : RM_SEVERITY_WARN,

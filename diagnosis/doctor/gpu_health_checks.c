@@ -9,7 +9,7 @@ enum { BOARD_GPUS = 8, BRIDGED_LINKS = 12, EXPORT_MODEL_LINKS = 8 };
 
 static void say_unanswered(struct rm_doctor_context *context, const char *what)
 {
-    rm_check_unknown(context, "NVML does not answer, so %s cannot be seen.", what);
+    rm_check_unknown(context, "NVML does not answer, so %s cannot be checked.", what);
     rm_check_remedy(context,
                     "Install the driver's libnvidia-ml.so.1; give a container --gpus all.");
 }
@@ -85,7 +85,7 @@ static void judge_direct_links(struct rm_doctor_context *context, struct peers p
     if (!up && (gpus == 1 || is_card(context->gpu)))
         rm_check_pass(context, "No NVLink joins it to another GPU, and it needs none.");
     else if (up < peers.most_links)
-        rm_check_say(context, status, "%d NVLinks are up, where another GPU has %d.", up,
+        rm_check_say(context, status, "%d NVLinks are up, but another GPU has %d.", up,
                      peers.most_links);
     else if (up == all || (is_card(context->gpu) && up == BRIDGED_LINKS))
         rm_check_pass(context, "%d NVLinks are up.", up);
@@ -109,7 +109,7 @@ static void check_nvlinks(struct rm_doctor_context *context)
     if (up == EXPORT_MODEL_LINKS && is_named(context->gpu, (const char *const[]){ "800", NULL }))
         all = up;
     if (!health->links_known)
-        say_unanswered(context, "its NVLinks");
+        say_unanswered(context, "NVLinks");
     else if (!peers.switched)
         judge_direct_links(context, peers, all);
     else if (up < all)
@@ -130,11 +130,11 @@ static void check_ecc(struct rm_doctor_context *context)
                       "Its memory has had %.0f uncorrected error%s since the driver loaded.",
                       health->uncorrected_errors, health->uncorrected_errors > 1 ? "s" : "");
     } else if (health->remap_pending) {
-        rm_check_fail(context, "A bad row of its memory waits for a reset to be remapped.");
+        rm_check_fail(context, "A bad row of its memory will not be remapped until a reset.");
     } else if (!health->answers) {
         say_unanswered(context, "memory errors");
     } else if (health->uncorrected_errors != 0 || health->remap_failed == RM_UNSEEN) {
-        rm_check_unknown(context, "NVML does not give its %s.",
+        rm_check_unknown(context, "NVML does not report its %s.",
                          health->uncorrected_errors != 0 ? "memory errors" : "remapped rows");
         rm_check_remedy(context, "If the GPU has ECC, turn it on with `nvidia-smi -e 1`.");
     } else {
@@ -154,7 +154,7 @@ static void check_throttle(struct rm_doctor_context *context)
     if (throttle == RM_THROTTLE_UNSEEN)
         say_unanswered(context, "throttling");
     else if (throttle == RM_THROTTLE_NONE)
-        rm_check_pass(context, "Neither heat nor a power fault slows it now.");
+        rm_check_pass(context, "It is not throttled by heat or a power fault.");
     else if (throttle == RM_THROTTLE_HEAT)
         rm_check_warn(context, "The driver has lowered its clocks because of heat.");
     else

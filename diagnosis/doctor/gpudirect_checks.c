@@ -49,7 +49,7 @@ static void check_gpudirect(struct rm_doctor_context *context)
                       gpu == RM_NO ? "GPU" : "RDMA");
     else
         rm_check_unknown(context,
-                         "No peer-memory module is loaded, and dma-buf could not be tried.");
+                         "No peer-memory module is loaded, and dma-buf could not be tested.");
 }
 
 /* In a VM, reports the setting as unknown, because only the hypervisor can see or change it. */
@@ -57,7 +57,7 @@ static bool leaves_it_to_hypervisor(struct rm_doctor_context *context, const cha
 {
     if (!context->facts->virtual_machine)
         return false;
-    rm_check_unknown(context, "The hypervisor sets %s, and does not show it.", what);
+    rm_check_unknown(context, "The hypervisor controls %s, which a VM cannot check.", what);
     rm_check_remedy(context, "Measure GPUDirect with `railmap-probe bandwidth`.");
     return true;
 }
@@ -78,7 +78,7 @@ static void check_acs(struct rm_doctor_context *context)
     if (!context->rails || (!data_direct && rm_gpu_has_c2c(&context->host->gpus[0])))
         return;
     if (data_direct && !context->facts->virtual_machine) {
-        rm_check_unknown(context, "Data-direct needs ACS set in its own way, which is not judged.");
+        rm_check_unknown(context, "Data-direct needs special ACS settings, which are not checked.");
         rm_check_remedy(context, "Run rdma-core's `rdma_topo check` as root.");
     } else if (context->facts->acs == RM_YES && !data_direct) {
         rm_check_warn(
@@ -103,7 +103,7 @@ static void check_iommu(struct rm_doctor_context *context)
         return;
     if (iommu == RM_IOMMU_TRANSLATING &&
         (has_data_direct(context->host) || rm_gpu_has_c2c(&context->host->gpus[0])))
-        rm_check_pass(context, "The IOMMU translates, which Grace and data-direct are built for.");
+        rm_check_pass(context, "The IOMMU translates addresses, as Grace and data-direct expect.");
     else if (iommu == RM_IOMMU_TRANSLATING)
         rm_check_warn(
             context,
@@ -138,8 +138,7 @@ static void check_ibgda_doorbell(struct rm_doctor_context *context, bool asked)
     } else {
         rm_check_say(
             context, asked ? RM_SEVERITY_WARN : RM_SEVERITY_UNKNOWN,
-            "With neither PeerMappingOverride nor GDRCopy, IBGDA cannot work before NVSHMEM "
-            "3.4.5, and needs a CPU thread since.");
+            "Neither PeerMappingOverride nor GDRCopy is present. IBGDA fails before NVSHMEM 3.4.5, and needs a CPU thread in later versions.");
     }
 }
 
@@ -163,7 +162,7 @@ static void check_ibgda(struct rm_doctor_context *context)
         }
     }
     if (!mlx5 && !asked) {
-        rm_check_pass(context, "Nothing asks for IBGDA, which cannot work without mlx5 NICs.");
+        rm_check_pass(context, "IBGDA is not enabled. It would need mlx5 NICs.");
     } else if (!mlx5) {
         rm_check_fail(context, "IBGDA cannot work: it needs mlx5 NICs, and no rail is one.");
         rm_check_remedy(context, "Unset NVSHMEM_IB_ENABLE_IBGDA.");

@@ -27,7 +27,7 @@ static void check_devices(struct rm_doctor_context *context)
     for (size_t i = 0; i < host->nic_count; i++)
         software += host->nics[i].software && host->nics[i].role == RM_ROLE_FABRIC;
     if (!host->nic_count && bare) {
-        rm_check_fail(context, "No verbs device is seen on the %zu RDMA adapter%s.", bare,
+        rm_check_fail(context, "Found %zu RDMA adapter%s, but no verbs device.", bare,
                       rm_plural(bare));
         rm_check_remedy(context, "Load the driver (`modprobe` mlx5_ib, bnxt_re or efa); in a "
                                  "container, use the host's network or an RDMA device plug-in.");
@@ -38,7 +38,7 @@ static void check_devices(struct rm_doctor_context *context)
                       host->nics[0].role_reason);
     } else {
         rm_check_pass(context, "%zu rail%s%s.", context->rails, rm_plural(context->rails),
-                      software ? " of software RDMA, which shows behaviour and not speed" : "");
+                      software ? " of software RDMA, whose rates say nothing about a NIC's" : "");
     }
 }
 
@@ -69,7 +69,7 @@ static void check_hidden_ports(struct rm_doctor_context *context)
         context->subject = rm_host_nic_label(host, i);
         if (host->nics[i].hidden && would_be_a_rail(host, &host->nics[i]))
             rm_check_warn(context,
-                          "It is listed, but its file in /dev/infiniband is missing or forbidden.");
+                          "The device is listed, but its file in /dev/infiniband is missing or forbidden.");
     }
 }
 
@@ -130,7 +130,7 @@ static void check_topology(struct rm_doctor_context *context)
     if (host->overlay && !host->paths_hidden && healthy)
         rm_check_pass(context, "The PCI tree is hidden, and %s describes it.", host->overlay);
     else if (host->gpu_count && !host->paths_hidden && healthy)
-        rm_check_pass(context, "The PCI tree can be seen.");
+        rm_check_pass(context, "The PCI tree is visible.");
 }
 
 /* Repeats the warnings of the row's kind that reading the host gave. */

@@ -51,7 +51,7 @@ static void check_device_entry(struct rm_doctor_context *context, const char *en
     if (!nic && !has_interface(context->facts, entry))
         rm_check_fail(context, "This host has no %.100s.", entry);
     else if (nic && !strchr(entry, ':'))
-        rm_check_fail(context, "%.100s lacks its port: UCX knows it as %s:%d.", entry, nic->name,
+        rm_check_fail(context, "%.100s has no port number: write %s:%d.", entry, nic->name,
                       nic->port);
     else if (nic && nic->role != RM_ROLE_FABRIC)
         rm_check_warn(context, "%.100s is not a rail (%s).", entry, nic->role_reason);
@@ -107,8 +107,7 @@ static void check_rendezvous_rails(struct rm_doctor_context *context)
                       context->value, lanes);
     else if (lanes > ports && (size_t)wanted == ports)
         rm_check_warn(context,
-                      "It counts lanes, not adapters, and an NDR port offers two: %s may use only "
-                      "half of the %zu that are selected.",
+                      "It counts lanes, not adapters, and an NDR port offers two. With %s, UCX may use only half of the %zu selected lanes.",
                       context->value, lanes);
     else
         rm_check_pass(context, "Up to %s lanes, of the %zu that the selected ports offer.",
@@ -154,7 +153,7 @@ static void check_transports(struct rm_doctor_context *context)
 static void check_switches(struct rm_doctor_context *context)
 {
     rm_check_warn(context,
-                  "--switches counts leaf switches, not hops, and lapses after its timeout.");
+                  "--switches counts leaf switches, not hops, and is dropped after its timeout.");
 }
 
 /* The usable rail that is nearest to the GPU, or `nic` if none is known to be nearer. */

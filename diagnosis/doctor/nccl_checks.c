@@ -178,13 +178,13 @@ static void check_cross_nic(struct rm_doctor_context *context)
         rm_check_warn(context, "\"%.200s\" is not 0, 1 or 2.", context->value);
     else if (choice == 0 && context->usable_rails < context->rails)
         rm_check_warn(context,
-                      "0 pairs NICs by their number, and a rail that is down shifts this host's.");
+                      "With 0, NCCL pairs NICs by number, and a rail that is down shifts the numbers on this host.");
     else if (choice == 1 && context->usable_rails > 1)
         rm_check_warn(
             context,
-            "1 lets rings change rails, which crosses the spine of a rail-optimised fabric.");
+            "With 1, rings may change rails, which crosses the spine of a rail-optimised fabric.");
     else
-        rm_check_pass(context, "%s suits this host's rails.", context->value);
+        rm_check_pass(context, "The value %s suits this host's rails.", context->value);
 }
 
 static void check_gid_index(struct rm_doctor_context *context)
@@ -263,16 +263,16 @@ static const char *conf_mistake(const struct rm_variable *setting)
     const char *value = setting->value;
 
     if (strpbrk(setting->name, " \t") || *setting->name & 0x80)
-        return "a space, `export` or a byte-order mark, which joins the name";
+        return "a space, `export` or a byte-order mark, which NCCL reads as part of the name";
     if (strchr(setting->name, '\033') || strchr(value, '\033'))
-        return "colour codes, which join the name or the value";
+        return "colour codes, which NCCL reads as part of the name or the value";
     if (strchr(value, '#'))
-        return "a trailing comment, which joins the value";
+        return "a trailing comment, which NCCL reads as part of the value";
     if (*value == '"' || *value == '\'')
-        return "quotes, which join the value";
+        return "quotes, which NCCL reads as part of the value";
     if (*value &&
         (isspace((unsigned char)*value) || isspace((unsigned char)value[strlen(value) - 1])))
-        return "a space or a carriage return, which joins the value";
+        return "a space or a carriage return, which NCCL reads as part of the value";
     return NULL;
 }
 
@@ -298,7 +298,7 @@ static void check_conf(struct rm_doctor_context *context)
                           conf_mistake(setting));
     }
     if (any && context->doctor->checks.count == lines)
-        rm_check_pass(context, "NCCL reads the lines of nccl.conf as they are meant.");
+        rm_check_pass(context, "NCCL reads every line of nccl.conf as intended.");
 }
 
 static void check_socket_tuning(struct rm_doctor_context *context)

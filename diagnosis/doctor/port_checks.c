@@ -15,7 +15,7 @@ static void check_open(struct rm_doctor_context *context)
         rm_check_fail(context, "The device is listed but cannot be opened: %s.",
                       context->port->open_fault);
     else
-        rm_check_unknown(context, "Without libibverbs the device cannot be tried.");
+        rm_check_unknown(context, "Without libibverbs the device cannot be tested.");
 }
 
 static void check_state(struct rm_doctor_context *context)
@@ -29,7 +29,7 @@ static void check_state(struct rm_doctor_context *context)
         break;
     case RM_PORT_INIT:
         rm_check_fail(context, "The link is up, but the port has not been made active.");
-        rm_check_remedy(context, "See with `sminfo` that a subnet manager runs on this fabric.");
+        rm_check_remedy(context, "Run `sminfo` to check that this fabric has a subnet manager.");
         break;
     case RM_PORT_UNKNOWN:
         rm_check_unknown(context, "The port's state could not be read.");
@@ -61,12 +61,12 @@ static void check_rate(struct rm_doctor_context *context)
     if (isnan(gbps))
         rm_check_unknown(context, "The port's rate could not be read.");
     else if (gbps < published)
-        rm_check_fail(context, "%g Gb/s, where %s has %g.", gbps, context->host->machine,
+        rm_check_fail(context, "The port runs at %g Gb/s, but on %s it should run at %g.", gbps, context->host->machine,
                       published);
     else if (gbps < fastest)
-        rm_check_warn(context, "%g Gb/s, where another rail has %g.", gbps, fastest);
+        rm_check_warn(context, "The port runs at %g Gb/s, but another rail runs at %g.", gbps, fastest);
     else
-        rm_check_pass(context, "%g Gb/s.", gbps);
+        rm_check_pass(context, "The port runs at %g Gb/s.", gbps);
 }
 
 static void check_gid(struct rm_doctor_context *context)
@@ -82,7 +82,7 @@ static void check_gid(struct rm_doctor_context *context)
     else if (port->gid == RM_GID_INFINIBAND || context->nic->layer != RM_LAYER_ETHERNET)
         rm_check_pass(context, "The port has a GID.");
     else if (port->gid == RM_GID_LINK_LOCAL)
-        rm_check_warn(context, "Its GIDs are link-local or RoCE v1, which no router passes.");
+        rm_check_warn(context, "Its GIDs are link-local or RoCE v1, so its traffic cannot cross a router.");
     else
         rm_check_pass(context, "GID %d is RoCE v2, with an IP address.", port->gid_index);
 }
@@ -114,8 +114,7 @@ static void check_pkey(struct rm_doctor_context *context)
                       index);
     else if (port->pkey & RM_PKEY_PARTITION_BITS)
         rm_check_say(context, status,
-                     "NCCL uses P_Key index %ld, where 0x%04x is a limited member: it cannot reach "
-                     "another.",
+                     "NCCL uses P_Key index %ld, where 0x%04x is a limited member, and two limited members cannot communicate.",
                      index, (unsigned)port->pkey);
     else
         rm_check_say(context, status, "NCCL uses P_Key index %ld, which is empty.", index);
@@ -153,7 +152,7 @@ static void check_data_direct(struct rm_doctor_context *context)
         rm_check_pass(context, "It reaches its GPU by data-direct.");
         return;
     } else {
-        rm_check_unknown(context, "Data-direct could not be tried.");
+        rm_check_unknown(context, "Data-direct could not be tested.");
         return;
     }
     rm_check_warn(context, "Data-direct cannot be used, so GPU traffic cannot fill the port: %s.",
@@ -180,7 +179,7 @@ const struct rm_check_row rm_port_checks[] = {
 
 static void say_unreadable(struct rm_doctor_context *context, const char *what)
 {
-    rm_check_unknown(context, "The link's %s cannot be seen from here.", what);
+    rm_check_unknown(context, "The PCIe link's %s cannot be read here.", what);
     rm_check_remedy(context,
                     "A VM or a virtual function hides it: measure with `railmap-probe bandwidth`.");
 }
@@ -192,9 +191,9 @@ static void check_width(struct rm_doctor_context *context)
     if (slot->lanes <= 0 || slot->max_lanes <= 0)
         say_unreadable(context, "width");
     else if (slot->lanes < slot->max_lanes)
-        rm_check_warn(context, "x%d, and it can do x%d.", slot->lanes, slot->max_lanes);
+        rm_check_warn(context, "The PCIe link runs at x%d, but can do x%d.", slot->lanes, slot->max_lanes);
     else
-        rm_check_pass(context, "x%d, its maximum.", slot->lanes);
+        rm_check_pass(context, "The PCIe link runs at x%d, its maximum.", slot->lanes);
 }
 
 /* PCIe 6 devices are built into hosts whose CPUs and switches have PCIe 5. */
@@ -214,11 +213,11 @@ static void check_speed(struct rm_doctor_context *context)
     if (isnan(slot->gt_per_s) || isnan(slot->max_gt_per_s))
         say_unreadable(context, "speed");
     else if (slot->gt_per_s < slot->max_gt_per_s && is_at_platform_speed(context->host, slot))
-        rm_check_pass(context, "%g GT/s, as on any PCIe 5 host.", slot->gt_per_s);
+        rm_check_pass(context, "The PCIe link runs at %g GT/s, as on any PCIe 5 host.", slot->gt_per_s);
     else if (slot->gt_per_s < slot->max_gt_per_s)
-        rm_check_warn(context, "%g GT/s, and it can do %g.", slot->gt_per_s, slot->max_gt_per_s);
+        rm_check_warn(context, "The PCIe link runs at %g GT/s, but can do %g.", slot->gt_per_s, slot->max_gt_per_s);
     else
-        rm_check_pass(context, "%g GT/s, its maximum.", slot->gt_per_s);
+        rm_check_pass(context, "The PCIe link runs at %g GT/s, its maximum.", slot->gt_per_s);
 }
 
 const struct rm_check_row rm_link_checks[] = {

@@ -85,7 +85,7 @@ static void judge_counter(struct recall *recall, const struct before *before, co
     if (sum >= counter->least && rise > 0)
         rm_check_fail(context, "%s rose by %.0f within a day.", name, sum);
     else if (sum >= counter->least)
-        rm_check_warn(context, "%s rose by %.0f within a day, and not since the last call.", name,
+        rm_check_warn(context, "%s rose by %.0f within a day, but not since the last check.", name,
                       sum);
     else if (rise >= counter->least)
         rm_check_say(context, downs ? RM_SEVERITY_WARN : RM_SEVERITY_UNKNOWN,
@@ -125,7 +125,7 @@ static json_t *judge_port(struct recall *recall, const struct rm_nic *nic, const
     const json_t *earlier = json_object_get(recall->earlier, context->subject);
     const char *old_guid = rm_json_get_string(earlier, "guid"), *name;
     bool replaced = guid && old_guid && strcmp(guid, old_guid) != 0;
-    const char *break_in = replaced ? "it is another card than before" : recall->break_in;
+    const char *break_in = replaced ? "the card has been replaced" : recall->break_in;
     struct before before = { break_in ? NULL : json_object_get(earlier, "counts"),
                              replaced ? NULL : json_object_get(earlier, "rises"),
                              recall->now_s - rm_json_get_real(earlier, "time") };
@@ -142,12 +142,12 @@ static json_t *judge_port(struct recall *recall, const struct rm_nic *nic, const
         if (context->doctor->checks.count > lines)
             continue;
         if (doubt || (doubt = doubt_of(&before, counts, meaning))) {
-            rm_check_unknown(context, "A rise would not show: %s.", doubt);
-            rm_check_remedy(context, "Call it again later, or read the counters at the switch.");
+            rm_check_unknown(context, "The counters cannot be compared: %s.", doubt);
+            rm_check_remedy(context, "Run doctor again later, or read the counters at the switch.");
         } else {
             rm_check_pass(context, meaning == RM_COUNTS_LINK_DOWNS
                                        ? "The link has not gone down."
-                                       : "Its error counters rose by less than a fault takes.");
+                                       : "The error counters are below their thresholds.");
         }
     }
     /* A counter that cannot be read this time is compared with its last count the next. */
@@ -182,7 +182,7 @@ static json_t *judge_ports(struct recall *recall, const struct rm_host *host)
         if (json_object_get(ports, label))
             continue;
         context->subject = label;
-        rm_check_warn(context, "An earlier call saw this port, and it is gone.");
+        rm_check_warn(context, "The port was present at an earlier check, and is gone.");
         json_object_del(port, "counts");
         if (recall->now_s - rm_json_get_real(port, "time") < WINDOW_S)
             json_object_set(ports, label, port);
@@ -197,13 +197,13 @@ static bool load(const char *path, json_t **state, struct rm_error *err)
 {
     struct rm_input input = { 0 };
     struct rm_error fault = { 0 };
-    bool ours = !rm_file_is_special(path) || rm_reject(&fault, "%s is no regular file", path);
+    bool ours = !rm_file_is_special(path) || rm_reject(&fault, "%s is not a regular file", path);
 
     ours = ours && rm_input_load(&input, path, 4 * RM_MIB, &fault);
     if (ours && (*state = rm_json_parse(&input, &(struct rm_error){ 0 })))
         ours = rm_json_check_format(*state, FORMAT, 1, &fault);
     else if (ours && input.length && !strstr(input.text, "\"" FORMAT "\""))
-        ours = rm_reject(&fault, "it holds something else");
+        ours = rm_reject(&fault, "it is not a state file of railmap doctor");
     rm_input_clear(&input);
     return ours || rm_reject(err, "--state %s is left as it is: %s", path, fault.text);
 }

@@ -61,7 +61,7 @@ static void describe_nic(struct rm_buffer *line, const struct rm_host *host, siz
         rm_buffer_printf(line, "  data-direct through %s",
                          nic->dma.pci ? nic->dma.pci : "an unidentified function");
     if (nic->role != RM_ROLE_FABRIC)
-        rm_buffer_printf(line, "  (no rail%s%s)", nic->role_reason ? ": " : "",
+        rm_buffer_printf(line, "  (not a rail%s%s)", nic->role_reason ? ": " : "",
                          rm_or_empty(nic->role_reason));
 }
 
@@ -144,7 +144,7 @@ static void add_tree(struct rm_document *doc, const struct rm_host *host)
         RM_DOC(doc, CODE,
                .code = rm_say(doc, "NUMA node %d%s  %s%s", numa->id,
                               numa->socket < 0 ? "" : rm_say(doc, "  socket %d", numa->socket),
-                              *cpus ? "CPUs " : "no CPU that is known to be usable", cpus));
+                              *cpus ? "CPUs " : "CPUs unknown or not usable", cpus));
         add_children(doc, host, numa->id, TOP, "");
     }
     if (next_child(host, UNKNOWN_NUMA, TOP, 0) < item_count(host))
@@ -176,7 +176,7 @@ static void add_nic_paths(struct rm_document *doc, const struct rm_host *host)
 
     rm_sheet_column(&table, "");
     for (size_t nic = 0; nic < host->nic_count; nic++) {
-        const char *unusable = host->nics[nic].role == RM_ROLE_FABRIC ? "(down)" : "(no rail)";
+        const char *unusable = host->nics[nic].role == RM_ROLE_FABRIC ? "(down)" : "(not a rail)";
 
         rm_sheet_add(&table, rm_host_nic_label(host, nic));
         for (size_t gpu = 0; gpu < host->gpu_count; gpu++)
@@ -270,7 +270,6 @@ void rm_add_host(struct rm_document *doc, const struct rm_host *host)
     if (host->gpu_count > 1)
         add_gpu_paths(doc, host);
     if (host->gpu_count && host->gpu_count + host->nic_count > 1)
-        rm_doc_text(doc, "PIX one switch, PXB several switches, PHB one host bridge, NODE one NUMA "
-                         "node, SYS between NUMA nodes, ? unknown.");
+        rm_doc_text(doc, "PIX: one switch. PXB: several switches. PHB: one host bridge. NODE: one NUMA node. SYS: between NUMA nodes. ?: unknown.");
     add_pass_marks(doc, host);
 }

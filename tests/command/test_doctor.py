@@ -218,7 +218,7 @@ def test_the_limits_are_the_jobs_own(tmp_path: Path) -> None:
     ("UCX_TLS=rc_x,sm,self", "ucx-tls", "warn", "DC"),
     ("UCX_TLS=rc_x,sm,self", "ucx-tls", "warn", "cuda"),
     ("UCX_TLS=^tcp", "ucx-tls", "pass", ""),
-    ("SBATCH_REQ_SWITCH=1", "slurm-switches", "warn", "lapses"),
+    ("SBATCH_REQ_SWITCH=1", "slurm-switches", "warn", "dropped after its timeout"),
     ("SLURM_LOCALID=3 UCX_NET_DEVICES=mlx5_0:1", "slurm-local-rank", "warn", "mlx5_3 is nearer"),
 ])
 def test_settings(healthy: FakeHost, settings: str, check_id: str, status: str, words: str) -> None:
@@ -230,7 +230,7 @@ def test_settings(healthy: FakeHost, settings: str, check_id: str, status: str, 
     ("# NCCL_DEBUG=INFO # off\nNCCL_DEBUG=WARN", "pass", ""),
     ("NCCL_DEBUG=WARN # or INFO", "warn", "trailing comment"),
     ('NCCL_DEBUG="WARN"', "warn", "quotes"),
-    ("export NCCL_DEBUG=WARN", "warn", "joins the name"),
+    ("export NCCL_DEBUG=WARN", "warn", "part of the name"),
     ("NCCL_DEBUG=WARN\r", "warn", "carriage return"),
 ])
 def test_nccl_conf(healthy: FakeHost, tmp_path: Path, line: str, status: str, words: str) -> None:

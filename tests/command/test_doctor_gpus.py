@@ -156,6 +156,6 @@ def test_what_data_direct_lacks_is_named(tmp_path: Path) -> None:
     assert says(examine(host, "data-direct", NCCL_IB_DATA_DIRECT=0), "warn", "DATA_DIRECT is 0")
     try:
         ctypes.CDLL("libmlx5.so.1").mlx5dv_reg_dmabuf_mr
-        assert says(examine(host, "data-direct"), "unknown", "could not be tried")
+        assert says(examine(host, "data-direct"), "unknown", "could not be tested")
     except (OSError, AttributeError):
         assert says(examine(host, "data-direct"), "warn", "mlx5dv_reg_dmabuf_mr")

@@ -61,12 +61,12 @@ def test_cleared_and_saturated_counters_are_no_pass(host: CountingHost) -> None:
     assert "maximum" in host.call()["port-errors"][1]
 
 
-@pytest.mark.parametrize("cause", ["restarted", "another card", "another host's", "cannot be read"])
+@pytest.mark.parametrize("cause", ["restarted", "replaced", "another host's", "cannot be read"])
 def test_counts_are_not_compared_across_a_break(host: CountingHost, cause: str) -> None:
     gids = "sys/class/infiniband/mlx5_1/ports/1/gids"
     if cause == "restarted":
         host.fake.write("proc/sys/kernel/random", boot_id="second")
-    elif cause == "another card":
+    elif cause == "replaced":
         host.fake.write(gids, **{"0": "fe80:0000:0000:0000:0123:4567:89ab:cdef"})
     elif cause == "another host's":
         host.rename("other-{}")

@@ -223,8 +223,7 @@ static bool finish_reading(struct reader *reader, struct rm_error *err)
                 reader->unconfirmed.count - reader->confirmed);
     if (reader->unnamed)
         rm_warn(&fabric->warnings, RM_ID_FABRIC_UNNAMED_PORTS,
-                "%zu port%s of the fabric name no host, or a name that several share, and are left "
-                "out.",
+                "Left out %zu port%s of the fabric with no host name, or with a name that several hosts share.",
                 reader->unnamed, rm_plural(reader->unnamed));
     return true;
 }

@@ -107,9 +107,8 @@ static void warn_of_swapped_rails(struct rm_fabric *fabric)
     if (first)
         rm_warn(
             &fabric->warnings, RM_ID_FABRIC_SWAPPED_RAILS,
-            "%zu host%s of the fabric, first %s, plug%s into the same leaves as the neighbours but "
-            "on other rails, and so count%s as a separate leaf group.",
-            count, rm_plural(count), first, count == 1 ? "s" : "", count == 1 ? "s" : "");
+            "Rails look swapped on %zu host%s, starting with %s. Such a host uses the same leaves as its neighbours but on other rails, so it counts as a separate leaf group.",
+            count, rm_plural(count), first);
     rm_names_clear(&sets);
     free(set_of);
 }

@@ -113,7 +113,7 @@ static void check_widths(struct rm_host *host, const struct rm_names *functions)
         if (lanes > 0 && lanes < widest)
             rm_warn_with(&host->warnings, RM_ID_PCIE_WIDTH,
                          "Power-cycle the host; if the link stays narrow, have its NIC checked.",
-                         "The data-direct function %s is at x%d, where another is at x%d.",
+                         "The data-direct function %s is at x%d, but another is at x%d.",
                          basename(functions->items[i]), lanes, widest);
     }
 }
@@ -163,7 +163,6 @@ void rm_settle_data_direct(struct rm_host *host, size_t functions)
         rm_warn_with(
             &host->warnings, RM_ID_DATA_DIRECT,
             "Enable data-direct in the NICs' firmware; give a VM the functions too.",
-            "The PCI bus has %zu of this tray's %zu data-direct functions (15b3:2100), and "
-            "GPU traffic cannot fill a port without its own.",
+            "The PCI bus has %zu of this tray's %zu data-direct functions (15b3:2100), and a port without one cannot carry GPU traffic at full rate.",
             functions, host->gpu_count);
 }

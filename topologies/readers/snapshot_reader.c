@@ -189,7 +189,7 @@ static bool read_matrix(struct rm_host *host, const json_t *snapshot, const char
             return rm_reject(err, "%s[%zu] must have %zu cells", key, gpu, columns);
         for (size_t i = 0; i < columns; i++)
             if (!read_cell(host, gpu, i, json_array_get(row, i)))
-                return rm_reject(err, "%s[%zu][%zu] is not a value that it can hold", key, gpu, i);
+                return rm_reject(err, "%s[%zu][%zu] is not a valid value", key, gpu, i);
     }
     return true;
 }
