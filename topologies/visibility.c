@@ -86,7 +86,7 @@ static void warn_of_mixed_gpus(struct rm_host *host, const struct order *order)
         const struct rm_gpu *first = &host->gpus[order->gpus[0]],
                             *gpu = &host->gpus[order->gpus[i]];
 
-        if (!rm_text_equal(first->model, gpu->model)) {
+        if (!rm_text_equal(first->model, gpu->model) || (!gpu->model && !rm_text_equal(first->slot.pci_id, gpu->slot.pci_id))) {
             rm_warn(
                 &host->warnings, RM_ID_GPU_ORDER_UNKNOWN,
                 "The GPUs are not all the same model, so CUDA may not number them in PCI order.");

@@ -6,6 +6,8 @@
 #include "base/units.h"
 #include "diagnosis/doctor/doctor_internal.h"
 
+enum { BOARD_GPUS = 4 }; /* the fewest on a board that is built with equal rails for each */
+
 /* Most shells and Docker default to 64 MiB or less, and jobs need 1 GiB. */
 static const double default_limit_bytes = 64.0 * RM_MIB, ample_bytes = 1024.0 * RM_MIB;
 
@@ -17,6 +19,20 @@ static void check_verbs_library(struct rm_doctor_context *context)
         rm_check_fail(context, "libibverbs does not load: %s.",
                       context->facts->verbs_fault ? context->facts->verbs_fault
                                                   : "it was not found");
+}
+
+/* Whether one more rail would give each GPU as many. A hidden port has a check of its own. */
+static bool is_one_rail_short(const struct rm_doctor_context *context)
+{
+    const struct rm_host *host = context->host;
+
+    for (size_t i = 0; i < host->nic_count; i++)
+        if (host->nics[i].hidden)
+            return false;
+    for (size_t i = 0; i < host->gpu_count; i++)
+        if (host->gpus[i].hidden)
+            return false;
+    return host->gpu_count >= BOARD_GPUS && (context->rails + 1) % host->gpu_count == 0;
 }
 
 static void check_devices(struct rm_doctor_context *context)
@@ -36,6 +52,10 @@ static void check_devices(struct rm_doctor_context *context)
     } else if (!context->rails) {
         rm_check_fail(context, "No RDMA port can serve as a rail (%s: %s).", host->nics[0].name,
                       host->nics[0].role_reason);
+    } else if (is_one_rail_short(context)) {
+        rm_check_warn(context, "There are %zu rails for %zu GPUs, so a NIC may be missing.",
+                      context->rails, host->gpu_count);
+        rm_check_remedy(context, "Compare `lspci` with `ibstat`, and look in the kernel log for a card or a driver that failed.");
     } else {
         rm_check_pass(context, "%zu rail%s%s.", context->rails, rm_plural(context->rails),
                       software ? " of software RDMA, whose rates say nothing about a NIC's" : "");

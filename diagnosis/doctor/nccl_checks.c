@@ -191,6 +191,7 @@ static void check_gid_index(struct rm_doctor_context *context)
 {
     const struct rm_host *host = context->host;
     size_t roce = 0;
+    bool unseen = false;
 
     for (size_t i = 0; i < host->nic_count; i++) {
         const struct rm_port_facts *port = &context->facts->ports[i];
@@ -198,6 +199,7 @@ static void check_gid_index(struct rm_doctor_context *context)
         if (!rm_nic_is_usable(&host->nics[i]) || host->nics[i].layer != RM_LAYER_ETHERNET)
             continue;
         roce++;
+        unseen |= port->gid == RM_GID_UNSEEN;
         if (port->chosen_gid == RM_GID_UNSEEN ||
             port->chosen_gid >= RM_MAX(port->gid, RM_GID_LINK_LOCAL))
             continue;
@@ -206,8 +208,10 @@ static void check_gid_index(struct rm_doctor_context *context)
                      port->chosen_gid == RM_GID_NONE ? "empty" : "link-local or RoCE v1");
         return;
     }
-    rm_check_pass(context,
-                  roce ? "No rail has a better GID." : "No rail is RoCE, so NCCL ignores it.");
+    if (unseen)
+        rm_check_unknown(context, "A rail's GID table could not be read.");
+    else
+        rm_check_pass(context, roce ? "No rail has a better GID." : "No rail is RoCE, so NCCL ignores it.");
 }
 
 static void check_topology_file(struct rm_doctor_context *context)

@@ -1,4 +1,5 @@
 """`railmap doctor` on hosts that fake_host.py builds. The lab's test opens real devices."""
+import shutil
 import struct
 from pathlib import Path
 
@@ -25,6 +26,27 @@ def test_a_host_with_no_device_fails_with_the_finding_first(tmp_path: Path) -> N
     assert ": fail (" in lines[0] and "no RDMA device" in lines[2] and "->" in lines[3]
     host.add_device(behind_switch(0x10, 0), "0x020700", "15b3:1021", 0)
     assert "modprobe" in examine(host, "rdma-devices")[0]["remedy"]
+
+
+def test_a_host_that_is_one_rail_short_does_not_pass(tmp_path: Path) -> None:
+    host = bare_metal(tmp_path)
+    assert statuses(host, "rdma-devices") == {None: "pass"}
+    (tmp_path / "sys/class/infiniband/mlx5_1").unlink()
+    assert says(examine(host, "rdma-devices"), "warn", "3 rails for 4 GPUs")
+    (tmp_path / "sys/class/infiniband/mlx5_3").unlink()
+    assert statuses(host, "rdma-devices") == {None: "pass"}
+
+
+def test_what_could_not_be_read_does_not_pass(tmp_path: Path) -> None:
+    host = FakeHost(tmp_path)
+    host.add_nic("roce", behind_switch(0x10, 1), 0, layer="Ethernet")
+    shutil.rmtree(tmp_path / "sys/class/infiniband/roce/ports/1/gids")
+    assert says(examine(host, "nccl-gid-index", NCCL_IB_GID_INDEX=3), "unknown", "GID table")
+    for bus in 0x10, 0x20:
+        host.add_gpu(behind_switch(bus, 0), 0, f"10de:ff{bus:02x}", "Unknown")
+    assert statuses(host, "gpu-order") == {None: "warn"}
+    host.set_nvml("0000:13:00.0 GPU-a -", "0000:23:00.0 GPU-b error")
+    assert statuses(host, "mig") == {"GPU0": "pass", "GPU1": "unknown"}
 
 
 def test_alike_lines_are_folded(healthy: FakeHost) -> None:

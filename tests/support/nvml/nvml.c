@@ -1,8 +1,8 @@
 /*
  * A stand-in for NVML, for tests only. It describes the GPUs of $RAILMAP_SYSROOT/nvml, a line each:
  *     BUS-ID UUID MIG-UUID LINK...
- * A MIG-UUID of "-" means that MIG is off. A LINK is another GPU's bus ID, "switch", "cpu",
- * "down", "asleep" (to a switch) or "error". After the links may come name=TEXT (with _ for a
+ * A MIG-UUID of "-" means that MIG is off, and "error" fails the query.
+ * A LINK is another GPU's bus ID, "switch", "cpu", "down", "asleep" (to a switch) or "error". After the links may come name=TEXT (with _ for a
  * space), ecc=COUNT, pending=1, failed=1, clocks=MASK, once=MASK (for the first query alone) and
  * status=NUMBER (of getting its handle); a value of "-" is not supported.
  *
@@ -139,7 +139,7 @@ int nvmlDeviceGetName(struct gpu *gpu, char *text, unsigned size)
 int nvmlDeviceGetMigMode(struct gpu *gpu, unsigned *current, unsigned *pending)
 {
     *current = *pending = strcmp(gpu->words[MIG_UUID], "-") != 0;
-    return SUCCESS;
+    return strcmp(gpu->words[MIG_UUID], "error") == 0 ? UNKNOWN_ERROR : SUCCESS;
 }
 
 int nvmlDeviceGetNvLinkState(struct gpu *gpu, unsigned link, int *active)
