@@ -1,3 +1,7 @@
+/*
+ * A PCIe link is reported if it is below a floor, or carries under 30% of the fastest link of a
+ * similar device. C2C GPUs, data-direct ports and links that carry their port's rate are exempt.
+ */
 #include "topologies/link_checks.h"
 
 #include <math.h>
@@ -255,7 +259,8 @@ void rm_check_pcie_links(struct rm_host *host)
 
         rm_warn_with(
             &host->warnings, lanes > 0 && lanes < 8 ? RM_ID_PCIE_WIDTH : RM_ID_PCIE_SPEED,
-            "Run `railmap doctor` on the host, and reseat the device if its link trained down. If the file is wrong, as it may be for a VM, correct it.",
+            "Run `railmap doctor` on the host, and reseat the device if its link trained down. If "
+            "the file is wrong, as it may be for a VM, correct it.",
             "The PCIe link of %.80s%s carries only %s%s, far less than such a device needs.",
             link->name, alike ? rm_names_keepf(&host->strings, " (and of %zu more)", alike) : "",
             rm_show_bandwidth(link->bytes_per_s).text,

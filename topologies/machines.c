@@ -1,3 +1,12 @@
+/*
+ * Builds hosts from the files in machines/, and recognises a host as one of them. What no source
+ * gives is left out of a file, and stays unknown.
+ *
+ * A host matches if it has the machine's GPU addresses and one of its NICs', and no other GPU's PCI
+ * ID. With "known_by": "addresses", a source with no PCI IDs or no NICs matches too, so Azure's
+ * ndv5-topo.xml is the H100 size. A DGX has no `known_by`, because its addresses show neither who
+ * built a host nor how it is cabled.
+ */
 #include "topologies/machines.h"
 
 #include <math.h>

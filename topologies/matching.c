@@ -1,7 +1,15 @@
 /*
  * Names follow the kernel's probe order, a device plug-in hands out any free virtual function, and
  * a hypervisor may give each guest other addresses. So the evidence is tried from the strongest to
- * the weakest, each on the ports that are still unmatched.
+ * the weakest, each on the ports that are still unmatched:
+ *
+ * 1. The same name at the same PCI address.
+ * 2. The same physical port, if every rail of one host has such a match.
+ * 3. The same name, unless the hosts have equally many rails and only some names agree.
+ * 4. The same physical port, whatever its role; then the same PCI bus; then any virtual functions
+ *    on one subnet, if both hosts' rails divide evenly among their GPUs.
+ * 5. If no rail matched by address: the same NUMA node, then any rails.
+ * 6. The same name, whatever its role.
  */
 #include "topologies/matching.h"
 

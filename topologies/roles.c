@@ -1,3 +1,9 @@
+/*
+ * Every port starts as a rail, and the table `rules` at the end excludes ports, in its order. Each
+ * rule judges among the ports that the earlier ones left. A rail that is down or slow must stay a
+ * rail, so that it is reported: a rule excludes a port only if the GPUs have their rails without
+ * it. For that reason the second port of a host's only card stays a rail when it is down.
+ */
 #include "topologies/roles.h"
 
 #include <math.h>
@@ -194,7 +200,11 @@ static bool is_fast_on_other_cards(const struct survey *survey, size_t nic)
     return beside && elsewhere;
 }
 
-/* Whether its GPU has fewer fast ports than half of the GPUs, or it completes an even share. */
+/*
+ * Whether the rails are incomplete without the port: there are fewer fast ports than GPUs, or half
+ * of the GPUs have more fast ports than the port's GPU. If no switch shows its GPU, the ports of
+ * its kind must divide evenly among the GPUs, and the fast ones must not.
+ */
 static bool fills_a_gap(const struct survey *survey, size_t nic)
 {
     const struct rm_host *host = survey->host;
@@ -215,7 +225,11 @@ static bool fills_a_gap(const struct survey *survey, size_t nic)
     return alike % gpus == 0 && survey->fast_ports % gpus != 0;
 }
 
-/* Whether the port is a slower kind of NIC. A rail that merely trained low must stay a rail. */
+/*
+ * Whether the port is a slower kind of NIC, with at most half the rate of the fastest. A rail that
+ * merely trained low must stay a rail. That is any port whose GPU has no fast one nearby, and a
+ * card of the fastest's kind that fills a gap or whose counterpart on another card is fast.
+ */
 static bool is_slower(const struct survey *survey, size_t nic)
 {
     const struct rm_host *host = survey->host;

@@ -1,3 +1,8 @@
+/*
+ * Finds a file's format from its content. One file may hold several tools' output in any order, so
+ * every reader is tried, and their hosts are merged. If the main source is damaged the file is
+ * refused, so that it is never read as a smaller machine.
+ */
 #include "topologies/source.h"
 
 #include <stdlib.h>

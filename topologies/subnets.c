@@ -1,3 +1,9 @@
+/*
+ * A subnet is a GID prefix and a subnet manager's LID. A port is on a second fabric if its subnet
+ * is smaller than the largest, even with the inactive ports that could belong to it, if most ports
+ * are in larger subnets, and if the rails are complete without it. So equal planes, rails with a
+ * subnet each, and a miscabled rail all stay rails.
+ */
 #include "topologies/subnets.h"
 
 #include "base/alloc.h"

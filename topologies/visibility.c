@@ -55,9 +55,10 @@ static void filter(struct rm_host *host, struct order *order, const struct rm_va
     if (!variable)
         return;
     if (!can_resolve(host, order, variable->value)) {
-        rm_warn(&host->warnings, RM_ID_GPU_VISIBILITY_UNKNOWN,
-                "%s names devices by UUID, and those UUIDs cannot be looked up, so all GPUs are kept.",
-                variable->name);
+        rm_warn(
+            &host->warnings, RM_ID_GPU_VISIBILITY_UNKNOWN,
+            "%s names devices by UUID, and those UUIDs cannot be looked up, so all GPUs are kept.",
+            variable->name);
         return;
     }
 
@@ -86,7 +87,8 @@ static void warn_of_mixed_gpus(struct rm_host *host, const struct order *order)
         const struct rm_gpu *first = &host->gpus[order->gpus[0]],
                             *gpu = &host->gpus[order->gpus[i]];
 
-        if (!rm_text_equal(first->model, gpu->model) || (!gpu->model && !rm_text_equal(first->slot.pci_id, gpu->slot.pci_id))) {
+        if (!rm_text_equal(first->model, gpu->model) ||
+            (!gpu->model && !rm_text_equal(first->slot.pci_id, gpu->slot.pci_id))) {
             rm_warn(
                 &host->warnings, RM_ID_GPU_ORDER_UNKNOWN,
                 "The GPUs are not all the same model, so CUDA may not number them in PCI order.");

@@ -19,7 +19,8 @@ static const struct rm_option table[] = {
     { RM_OPTION("quiet", FLAG, struct options, quiet), .letter = 'q',
       .help = "Leave out the checks that pass." },
     { RM_OPTION("state", TEXT, struct options, state), .value = "FILE",
-      .help = "Report links that flapped and error counters that rose since FILE was saved, then update FILE." },
+      .help = "Report links that flapped and error counters that rose since FILE was saved, then "
+              "update FILE." },
     { RM_OPTION("metrics", TEXT, struct options, metrics), .value = "FILE",
       .help = "Also write the checks for Prometheus. With -, print them in place of the report." },
     { 0 },
@@ -75,7 +76,9 @@ const struct rm_command rm_doctor_command = {
     .summary = "say what this host, container or job step has and lacks",
     .description =
         "Checks the verbs library and devices, each port and PCIe link, GPUDirect, each GPU's "
-        "NVLinks, memory and clocks, the job's limits, and the NCCL and UCX settings. Each line is pass, warn, fail or unknown (it cannot be seen from here), and all but a pass have a remedy. It sends no traffic and needs no root.\n\n"
+        "NVLinks, memory and clocks, the job's limits, and the NCCL and UCX settings. Each line is "
+        "pass, warn, fail or unknown (it cannot be seen from here), and all but a pass have a "
+        "remedy. It sends no traffic and needs no root.\n\n"
         "Run it where the job runs: limits, devices and settings differ between a login shell, a "
         "job step and a container. It exits 1 if a check fails.",
     .example = "railmap doctor\n"

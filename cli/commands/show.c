@@ -58,7 +58,8 @@ const struct rm_command rm_show_command = {
     .name = "show",
     .summary = "show a host's GPUs, NICs, NUMA nodes and the paths between them",
     .description =
-        "Draws a host's PCI tree and path matrix. On this host, it shows what the cpuset, the device cgroup and CUDA_VISIBLE_DEVICES let this process use.\n\n"
+        "Draws a host's PCI tree and path matrix. On this host, it shows what the cpuset, the "
+        "device cgroup and CUDA_VISIBLE_DEVICES let this process use.\n\n"
         "--topo takes NCCL or RCCL XML, hwloc XML, a snapshot (which is what --json prints), or "
         "pasted output of `nvidia-smi topo -m`, `rocm-smi --showtopo`, `amd-smi topology`, ibstat, "
         "ibstatus or ibv_devinfo. The built-in machines are " RM_MACHINE_NAMES ".",

@@ -9,6 +9,7 @@
 #include "base/metrics.h"
 #include "base/text.h"
 #include "diagnosis/doctor/doctor_internal.h"
+#include "topologies/matching.h"
 
 void rm_check_say(struct rm_doctor_context *context, enum rm_severity status, const char *format,
                   ...)
@@ -149,13 +150,11 @@ static void check_links(struct rm_doctor_context *context)
 
 struct rm_doctor *rm_doctor_examine(const struct rm_host *host, const struct rm_facts *facts)
 {
-    struct rm_doctor_context context = { host, facts,
+    struct rm_doctor_context context = { host, facts, rm_host_rail_count(host),
                                          .doctor = rm_alloc(1, sizeof(struct rm_doctor)) };
 
-    for (size_t i = 0; i < host->nic_count; i++) {
-        context.rails += host->nics[i].role == RM_ROLE_FABRIC;
+    for (size_t i = 0; i < host->nic_count; i++)
         context.usable_rails += rm_nic_is_usable(&host->nics[i]);
-    }
     check_host(&context, rm_host_checks);
     check_ports(&context);
     check_links(&context);

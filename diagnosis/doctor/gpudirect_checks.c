@@ -136,9 +136,9 @@ static void check_ibgda_doorbell(struct rm_doctor_context *context, bool asked)
         rm_check_unknown(context,
                          "The GPU driver's parameters, which IBGDA depends on, cannot be read.");
     } else {
-        rm_check_say(
-            context, asked ? RM_SEVERITY_WARN : RM_SEVERITY_UNKNOWN,
-            "Neither PeerMappingOverride nor GDRCopy is present. IBGDA fails before NVSHMEM 3.4.5, and needs a CPU thread in later versions.");
+        rm_check_say(context, asked ? RM_SEVERITY_WARN : RM_SEVERITY_UNKNOWN,
+                     "Neither PeerMappingOverride nor GDRCopy is present. IBGDA fails before "
+                     "NVSHMEM 3.4.5, and needs a CPU thread in later versions.");
     }
 }
 

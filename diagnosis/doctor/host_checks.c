@@ -55,7 +55,8 @@ static void check_devices(struct rm_doctor_context *context)
     } else if (is_one_rail_short(context)) {
         rm_check_warn(context, "There are %zu rails for %zu GPUs, so a NIC may be missing.",
                       context->rails, host->gpu_count);
-        rm_check_remedy(context, "Compare `lspci` with `ibstat`, and look in the kernel log for a card or a driver that failed.");
+        rm_check_remedy(context, "Compare `lspci` with `ibstat`, and look in the kernel log for a "
+                                 "card or a driver that failed.");
     } else {
         rm_check_pass(context, "%zu rail%s%s.", context->rails, rm_plural(context->rails),
                       software ? " of software RDMA, whose rates say nothing about a NIC's" : "");
@@ -88,8 +89,9 @@ static void check_hidden_ports(struct rm_doctor_context *context)
     for (size_t i = 0; i < host->nic_count; i++) {
         context->subject = rm_host_nic_label(host, i);
         if (host->nics[i].hidden && would_be_a_rail(host, &host->nics[i]))
-            rm_check_warn(context,
-                          "The device is listed, but its file in /dev/infiniband is missing or forbidden.");
+            rm_check_warn(
+                context,
+                "The device is listed, but its file in /dev/infiniband is missing or forbidden.");
     }
 }
 

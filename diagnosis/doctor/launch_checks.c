@@ -107,7 +107,8 @@ static void check_rendezvous_rails(struct rm_doctor_context *context)
                       context->value, lanes);
     else if (lanes > ports && (size_t)wanted == ports)
         rm_check_warn(context,
-                      "It counts lanes, not adapters, and an NDR port offers two. With %s, UCX may use only half of the %zu selected lanes.",
+                      "It counts lanes, not adapters, and an NDR port offers two. With %s, UCX may "
+                      "use only half of the %zu selected lanes.",
                       context->value, lanes);
     else
         rm_check_pass(context, "Up to %s lanes, of the %zu that the selected ports offer.",

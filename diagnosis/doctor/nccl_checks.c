@@ -177,8 +177,8 @@ static void check_cross_nic(struct rm_doctor_context *context)
     if (choice < 0)
         rm_check_warn(context, "\"%.200s\" is not 0, 1 or 2.", context->value);
     else if (choice == 0 && context->usable_rails < context->rails)
-        rm_check_warn(context,
-                      "With 0, NCCL pairs NICs by number, and a rail that is down shifts the numbers on this host.");
+        rm_check_warn(context, "With 0, NCCL pairs NICs by number, and a rail that is down shifts "
+                               "the numbers on this host.");
     else if (choice == 1 && context->usable_rails > 1)
         rm_check_warn(
             context,
@@ -211,7 +211,8 @@ static void check_gid_index(struct rm_doctor_context *context)
     if (unseen)
         rm_check_unknown(context, "A rail's GID table could not be read.");
     else
-        rm_check_pass(context, roce ? "No rail has a better GID." : "No rail is RoCE, so NCCL ignores it.");
+        rm_check_pass(context,
+                      roce ? "No rail has a better GID." : "No rail is RoCE, so NCCL ignores it.");
 }
 
 static void check_topology_file(struct rm_doctor_context *context)
@@ -239,9 +240,8 @@ static void check_topology_file_unset(struct rm_doctor_context *context)
 {
     const struct rm_host *host = context->host;
 
-    /* AWS's plug-in hands NCCL a file of its own. */
     if (!host->overlay || !rm_text_equal(host->overlay, host->machine) ||
-        rm_text_starts(host->machine, "aws-") || rm_check_setting(context, "NCCL_TOPO_FILE"))
+        !rm_nccl_needs_topology(host) || rm_check_setting(context, "NCCL_TOPO_FILE"))
         return;
     context->subject = "NCCL_TOPO_FILE";
     rm_check_warn(context,

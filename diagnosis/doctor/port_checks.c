@@ -61,10 +61,11 @@ static void check_rate(struct rm_doctor_context *context)
     if (isnan(gbps))
         rm_check_unknown(context, "The port's rate could not be read.");
     else if (gbps < published)
-        rm_check_fail(context, "The port runs at %g Gb/s, but on %s it should run at %g.", gbps, context->host->machine,
-                      published);
+        rm_check_fail(context, "The port runs at %g Gb/s, but on %s it should run at %g.", gbps,
+                      context->host->machine, published);
     else if (gbps < fastest)
-        rm_check_warn(context, "The port runs at %g Gb/s, but another rail runs at %g.", gbps, fastest);
+        rm_check_warn(context, "The port runs at %g Gb/s, but another rail runs at %g.", gbps,
+                      fastest);
     else
         rm_check_pass(context, "The port runs at %g Gb/s.", gbps);
 }
@@ -82,7 +83,8 @@ static void check_gid(struct rm_doctor_context *context)
     else if (port->gid == RM_GID_INFINIBAND || context->nic->layer != RM_LAYER_ETHERNET)
         rm_check_pass(context, "The port has a GID.");
     else if (port->gid == RM_GID_LINK_LOCAL)
-        rm_check_warn(context, "Its GIDs are link-local or RoCE v1, so its traffic cannot cross a router.");
+        rm_check_warn(context,
+                      "Its GIDs are link-local or RoCE v1, so its traffic cannot cross a router.");
     else
         rm_check_pass(context, "GID %d is RoCE v2, with an IP address.", port->gid_index);
 }
@@ -114,7 +116,8 @@ static void check_pkey(struct rm_doctor_context *context)
                       index);
     else if (port->pkey & RM_PKEY_PARTITION_BITS)
         rm_check_say(context, status,
-                     "NCCL uses P_Key index %ld, where 0x%04x is a limited member, and two limited members cannot communicate.",
+                     "NCCL uses P_Key index %ld, where 0x%04x is a limited member, and two limited "
+                     "members cannot communicate.",
                      index, (unsigned)port->pkey);
     else
         rm_check_say(context, status, "NCCL uses P_Key index %ld, which is empty.", index);
@@ -191,7 +194,8 @@ static void check_width(struct rm_doctor_context *context)
     if (slot->lanes <= 0 || slot->max_lanes <= 0)
         say_unreadable(context, "width");
     else if (slot->lanes < slot->max_lanes)
-        rm_check_warn(context, "The PCIe link runs at x%d, but can do x%d.", slot->lanes, slot->max_lanes);
+        rm_check_warn(context, "The PCIe link runs at x%d, but can do x%d.", slot->lanes,
+                      slot->max_lanes);
     else
         rm_check_pass(context, "The PCIe link runs at x%d, its maximum.", slot->lanes);
 }
@@ -213,9 +217,11 @@ static void check_speed(struct rm_doctor_context *context)
     if (isnan(slot->gt_per_s) || isnan(slot->max_gt_per_s))
         say_unreadable(context, "speed");
     else if (slot->gt_per_s < slot->max_gt_per_s && is_at_platform_speed(context->host, slot))
-        rm_check_pass(context, "The PCIe link runs at %g GT/s, as on any PCIe 5 host.", slot->gt_per_s);
+        rm_check_pass(context, "The PCIe link runs at %g GT/s, as on any PCIe 5 host.",
+                      slot->gt_per_s);
     else if (slot->gt_per_s < slot->max_gt_per_s)
-        rm_check_warn(context, "The PCIe link runs at %g GT/s, but can do %g.", slot->gt_per_s, slot->max_gt_per_s);
+        rm_check_warn(context, "The PCIe link runs at %g GT/s, but can do %g.", slot->gt_per_s,
+                      slot->max_gt_per_s);
     else
         rm_check_pass(context, "The PCIe link runs at %g GT/s, its maximum.", slot->gt_per_s);
 }

@@ -1,7 +1,11 @@
 /*
  * Links that flapped and error counters that rose, from a state that each call saves for the next.
  * The state holds each counter's last value and its rises of the past day. Their sum is judged, so
- * errors that trickle in add up, and a fault stays visible after the call that found it.
+ * errors that trickle in add up, and a fault stays visible after the call that found it. If the
+ * state is over a day old, a rise is scaled to its mean for a day.
+ *
+ * The file has "host", "boot" and "ports". Each port has "time", "guid", "counts" by counter, and
+ * "rises" by counter as pairs of a time and a count.
  */
 #include <math.h>
 #include <stdlib.h>

@@ -270,6 +270,7 @@ void rm_add_host(struct rm_document *doc, const struct rm_host *host)
     if (host->gpu_count > 1)
         add_gpu_paths(doc, host);
     if (host->gpu_count && host->gpu_count + host->nic_count > 1)
-        rm_doc_text(doc, "PIX: one switch. PXB: several switches. PHB: one host bridge. NODE: one NUMA node. SYS: between NUMA nodes. ?: unknown.");
+        rm_doc_text(doc, "PIX: one switch. PXB: several switches. PHB: one host bridge. NODE: one "
+                         "NUMA node. SYS: between NUMA nodes. ?: unknown.");
     add_pass_marks(doc, host);
 }

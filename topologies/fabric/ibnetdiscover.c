@@ -223,7 +223,8 @@ static bool finish_reading(struct reader *reader, struct rm_error *err)
                 reader->unconfirmed.count - reader->confirmed);
     if (reader->unnamed)
         rm_warn(&fabric->warnings, RM_ID_FABRIC_UNNAMED_PORTS,
-                "Left out %zu port%s of the fabric with no host name, or with a name that several hosts share.",
+                "Left out %zu port%s of the fabric with no host name, or with a name that several "
+                "hosts share.",
                 reader->unnamed, rm_plural(reader->unnamed));
     return true;
 }

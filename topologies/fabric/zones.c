@@ -107,7 +107,8 @@ static void warn_of_swapped_rails(struct rm_fabric *fabric)
     if (first)
         rm_warn(
             &fabric->warnings, RM_ID_FABRIC_SWAPPED_RAILS,
-            "Rails look swapped on %zu host%s, starting with %s. Such a host uses the same leaves as its neighbours but on other rails, so it counts as a separate leaf group.",
+            "Rails look swapped on %zu host%s, starting with %s. Such a host uses the same leaves "
+            "as its neighbours but on other rails, so it counts as a separate leaf group.",
             count, rm_plural(count), first);
     rm_names_clear(&sets);
     free(set_of);

@@ -1,7 +1,14 @@
 /*
- * On a GB300 tray a ConnectX-8 hangs off the CPU by a link that is slower than its port, and
- * reaches its GPU through a separate DMA function on the GPU's switch. Firmware says which card a
- * function belongs to, and the order of their addresses need not.
+ * On a GB300 tray a ConnectX-8 is attached to the CPU by a link that is slower than its port, and
+ * reaches its GPU through a separate DMA function on the GPU's switch. The order of their addresses
+ * does not say which card a function belongs to, so these are tried in turn:
+ *
+ * 1. libmlx5, which needs a recent library and kernel, and a device that opens. It is not loaded on
+ *    a host with no DMA function.
+ * 2. The VPD of the card and of the function, which needs root.
+ * 3. A guess that leaves the function unidentified: any ConnectX-8 or -9, whatever its state and
+ *    rate, that shares no switch with a GPU and has an unclaimed function on its NUMA node, or is
+ *    on a GB300 tray that lacks one. Its paths are then those of the card itself.
  */
 #include <limits.h>
 #include <math.h>
@@ -160,9 +167,9 @@ void rm_settle_data_direct(struct rm_host *host, size_t functions)
     for (size_t i = 0; i < host->nic_count && !needed; i++)
         host->nics[i].data_direct = host->nics[i].dma.pci != NULL;
     if (needed && lacks_functions(host, functions))
-        rm_warn_with(
-            &host->warnings, RM_ID_DATA_DIRECT,
-            "Enable data-direct in the NICs' firmware; give a VM the functions too.",
-            "The PCI bus has %zu of this tray's %zu data-direct functions (15b3:2100), and a port without one cannot carry GPU traffic at full rate.",
-            functions, host->gpu_count);
+        rm_warn_with(&host->warnings, RM_ID_DATA_DIRECT,
+                     "Enable data-direct in the NICs' firmware; give a VM the functions too.",
+                     "The PCI bus has %zu of this tray's %zu data-direct functions (15b3:2100), "
+                     "and a port without one cannot carry GPU traffic at full rate.",
+                     functions, host->gpu_count);
 }

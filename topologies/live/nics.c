@@ -163,7 +163,8 @@ static double fastest_on_card(const struct rm_host *host, const struct rm_nic *n
 
 /*
  * An HGX B200 or B300 manages its NVSwitches through a ConnectX-7 with four InfiniBand functions of
- * 100 Gb/s, some of which have SMDL=SW_MNG in their VPD. That is slow to read, and needs root.
+ * 100 Gb/s, some of which have SMDL=SW_MNG in their VPD. That is slow to read, and needs root,
+ * so the board ID comes first, and without root the card's fourth function identifies it.
  */
 static bool manages_nvswitches(const struct rm_host *host, const char *root,
                                const struct rm_nic *nic)

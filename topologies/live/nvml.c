@@ -129,7 +129,8 @@ static void read_gpus(const struct rm_nvml *nvml, struct rm_host *host)
         gpu->c2c = rm_gpu_has_c2c(gpu); /* NVML may call a new model a "Graphics Device" */
         if (nvml->name(handle, text, sizeof(text)) == RM_NVML_SUCCESS)
             gpu->model = rm_names_keep(&host->strings, text);
-        int status = nvml->mig_mode ? nvml->mig_mode(handle, &current, &pending) : RM_NVML_NOT_SUPPORTED;
+        int status =
+            nvml->mig_mode ? nvml->mig_mode(handle, &current, &pending) : RM_NVML_NOT_SUPPORTED;
 
         gpu->mig = status == RM_NVML_SUCCESS && current;
         gpu->mig_known = status == RM_NVML_SUCCESS || status == RM_NVML_NOT_SUPPORTED;

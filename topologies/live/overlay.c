@@ -1,4 +1,8 @@
-/* A hypervisor hides the PCIe switches. A file or a built-in machine can say where they are. */
+/*
+ * A hypervisor hides the PCIe switches. If no GPU of a VM has a switch above it, the first of these
+ * that has all of the VM's GPUs is laid over it: NCCL_TOPO_FILE or else NCCL's default file, then
+ * the built-in machine that it matches, unless that is a Grace tray, which has no switch to hide.
+ */
 #include <math.h>
 #include <string.h>
 

@@ -1,4 +1,8 @@
-/* The output of ibstat, ibstatus and ibv_devinfo, from one host or from several. */
+/*
+ * The output of ibstat, ibstatus and ibv_devinfo, from one host or from several. Hosts are told
+ * apart by the prefix of pdsh, `srun -l` or `mpirun --tag-output`, or else by a port that is listed
+ * again. ibv_devinfo gives rates only with -v, and ibstatus gives no model.
+ */
 #include <ctype.h>
 #include <math.h>
 #include <stdlib.h>

@@ -1,10 +1,10 @@
 /*
  * A stand-in for NVML, for tests only. It describes the GPUs of $RAILMAP_SYSROOT/nvml, a line each:
  *     BUS-ID UUID MIG-UUID LINK...
- * A MIG-UUID of "-" means that MIG is off, and "error" fails the query.
- * A LINK is another GPU's bus ID, "switch", "cpu", "down", "asleep" (to a switch) or "error". After the links may come name=TEXT (with _ for a
- * space), ecc=COUNT, pending=1, failed=1, clocks=MASK, once=MASK (for the first query alone) and
- * status=NUMBER (of getting its handle); a value of "-" is not supported.
+ * A MIG-UUID of "-" means that MIG is off, and "error" fails the query. A LINK is another GPU's bus
+ * ID, "switch", "cpu", "down", "asleep" (to a switch) or "error". After the links may come
+ * name=TEXT (with _ for a space), ecc=COUNT, pending=1, failed=1, clocks=MASK, once=MASK (for the
+ * first query alone) and status=NUMBER (of getting its handle); a value of "-" is not supported.
  *
  * Starting it creates $RAILMAP_SYSROOT/nvml-started. The GPUs have joined a fabric that
  * spans hosts if $RAILMAP_SYSROOT/nvml-cluster exists, which holds that fabric's UUID.
