@@ -29,6 +29,7 @@ struct rm_audit_port {
 struct rm_audit {
     enum rm_status status; /* RM_FAULT, RM_OK, or RM_UNFINISHED if the logs cannot tell */
     const char *headline;
+    bool job_failed;                       /* it ended in an error, and there is a fault */
     struct rm_findings findings, warnings; /* causes first; `suspects` are all a finding's hosts */
     size_t host_count;
     size_t rdma_connections, tcp_connections, local_connections; /* as the logs list them */

@@ -1,3 +1,11 @@
+/*
+ * Judges what a watched job did. Each rule needs LEAST_BYTES of the traffic that it is about.
+ *
+ * - tcp-fallback: the job had a TCP connection to another host, and RDMA carried less than
+ *   NEGLIGIBLE of what the busiest interface sent.
+ * - ipoib-traffic: IPoIB carried at least NEGLIGIBLE of what RDMA did.
+ * - idle-rail: a rail carried less than NEGLIGIBLE of an even share.
+ */
 #include "diagnosis/observation.h"
 
 #include <math.h>
@@ -78,16 +86,15 @@ static void judge_sockets(struct rm_observation *observation, double rdma_bytes,
 
     if (observation->tcp && observation->interface_bytes >= LEAST_BYTES && no_rdma)
         rm_findings_addf(&observation->findings, rm_finding_of(RM_ID_TCP_FALLBACK),
-                         "The job used TCP, and not RDMA: %s left through %s, and %s.",
+                         "The job used TCP instead of RDMA: %s left through %s, and %s.",
                          bytes_text(observation->interface_bytes).text, observation->interface,
                          observation->nic_count ? "almost nothing by RDMA"
                                                 : "this host has no RDMA device")
             ->remedy = "Run `railmap doctor` inside the job, and `railmap audit` on its log.";
     if (observation->ipoib_bytes >= fmax(LEAST_BYTES, NEGLIGIBLE * rdma_bytes))
-        rm_findings_addf(
-            &observation->findings, rm_finding_of(RM_ID_IPOIB_TRAFFIC),
-            "%s went over IPoIB, which crosses the fast cables through the kernel's TCP.",
-            bytes_text(observation->ipoib_bytes).text);
+        rm_findings_addf(&observation->findings, rm_finding_of(RM_ID_IPOIB_TRAFFIC),
+                         "%s went over IPoIB, through the kernel's network stack instead of RDMA.",
+                         bytes_text(observation->ipoib_bytes).text);
 }
 
 static void judge_count(struct rm_observation *observation, double rdma_bytes)

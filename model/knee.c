@@ -1,3 +1,18 @@
+/*
+ * Fits a rate against a QP count.
+ *
+ * 1. Each count gives the mean of its log rates, without outliers. One deviation serves the whole
+ *    sweep (fit/points.c).
+ * 2. Five kinds of fall are fitted, under a loss that tolerates outliers: none, a cache, a Hill
+ *    curve, a cliff and a power law. Each is fitted with and without a rise at few QPs, and the ten
+ *    are averaged by the Bayesian information criterion (fit/shapes.c).
+ * 3. The line falls only if the shapes that fall hold most of the weight. It has a knee only if it
+ *    also ends below RM_KNEE_KEEPS of its peak (fit/line.c).
+ * 4. The line is pulled to within LEEWAY of every point but a lone dip. If the knee would still lie
+ *    past a sure and lasting fall, the line goes through the points themselves.
+ *
+ * "Surely" and "clearly" mean by two standard errors.
+ */
 #include "model/knee.h"
 
 #include <math.h>

@@ -1,4 +1,4 @@
-/* fitted.json. docs/model.md gives its keys. */
+/* fitted.json. docs/reference/predictions.md gives its keys. */
 #include <stdlib.h>
 
 #include "base/alloc.h"

@@ -1,8 +1,21 @@
 /*
- * Sources, which docs/expect.md lists in full: the links' counts and rates, and the memory, are the
- * vendors' nominal figures. The caps are those of NCCL's src/graph/tuning.cc, with eight channels
- * in an NVLS tree; AMD's GPUs take those of the NVIDIA generation of their time. The ring and NVLS
- * shares, and Hopper's NVLS tree over two domains, were fitted to public results.
+ * The links' counts and rates, and the memory, are the vendors' nominal figures as commonly quoted.
+ * The caps are those of NCCL's src/graph/tuning.cc, with eight channels in an NVLS tree; AMD's GPUs
+ * take those of the NVIDIA generation of their time. The ring and NVLS shares, and Hopper's NVLS
+ * tree over two domains, were fitted to public results.
+ *
+ * These were checked against a source. The MI308X and the other PCIe cards, apart from the RTX
+ * 5090, were not.
+ *
+ * - A100's NVLink rate and payload: https://github.com/NVIDIA/nccl-tests/issues/149
+ * - H100's: https://github.com/NVIDIA/nccl-tests/issues/212
+ * - H800's and H20's: https://github.com/deepseek-ai/DeepEP/issues/16
+ * - A800's links: https://aiwiki.ai/wiki/nvidia_a800
+ * - MI250's links: https://rocm.docs.amd.com/en/docs-7.14.0/_sources/reference/gpu-arch/mi250.md
+ * - MI325X's and MI350X's generations:
+ *   https://rocm.docs.amd.com/en/7.13.0-preview/reference/gpu-specs.html
+ * - L40S's PCIe: NVIDIA's aiconfigurator
+ * - RTX 3090's PCIe: https://github.com/noonghunna/club-3090/issues/1095
  */
 #include "topologies/gpu_kinds.h"
 

@@ -37,12 +37,11 @@ const struct rm_command rm_audit_command = {
     .name = "audit",
     .summary = "read a job's logs: why it died, and whether it really used RDMA",
     .description =
-        "It finds the error that ended a job, with its host, NIC, peer and likely cause, ranks "
-        "that "
-        "are missing, and hosts that differ. It also finds a fallback to TCP, GPU data that is "
-        "copied through the host, NICs that carry nothing, and peers in one node that talk over "
-        "the network. Give all the logs of one job, "
-        "written with NCCL_DEBUG=INFO or UCX_LOG_LEVEL=info; - reads standard input.\n\n"
+        "It finds the error that ended a job, with its host, NIC, peer and likely cause, missing "
+        "ranks, and hosts that differ. It also finds a fallback to TCP, GPU data that is copied "
+        "through the host, unused NICs, and peers in one node that talk over the network. Give all "
+        "the logs of one job, written with NCCL_DEBUG=INFO or UCX_LOG_LEVEL=info; - reads standard "
+        "input.\n\n"
         "The exit status is 1 for a finding, and 3 if the logs show no connection, or an error "
         "that is not recognised in a job that may have survived it.",
     .example = "railmap audit slurm-4242.out\n"

@@ -20,9 +20,10 @@ static const struct rm_option option_table[] = {
     { OPTION("append", FLAG, append), .help = "Add to a run that was imported before." },
     { OPTION("host", TEXT, hints.host), .value = "NAME",
       .help = "The host that was measured, where a file does not say." },
-    { OPTION("nic", TEXT, hints.nic), .value = "NAME", .help = "Likewise, the NIC." },
+    { OPTION("nic", TEXT, hints.nic), .value = "NAME",
+      .help = "The NIC, where a file does not say." },
     { OPTION("op", TEXT, hints.op), .value = "NAME",
-      .help = "Likewise, the operation, such as alltoall." },
+      .help = "The operation, such as alltoall, where a file does not say." },
     { OPTION("link-gbps", REAL, hints.link_gbps), .value = "GBPS", .min = 0.001, .max = 100000,
       .help =
           "The link rate of the benchmarks' ports. Ports of different rates are not compared." },
@@ -94,7 +95,7 @@ static void print_text(const struct rm_run *run, const char *folder, const json_
 
         rm_doc_item(&doc, NULL, "%s: %s, %s", rm_json_get_string(file, "file"),
                     rm_json_get_string(file, "kind"),
-                    rm_show_count(rm_json_get_count(file, "samples")).text);
+                    rm_counted(&doc, rm_json_get_count(file, "samples"), "sample"));
     }
     RM_DOC(&doc, FIELD,
            "Next:", .code = rm_say(&doc, "railmap report %s", rm_shell_word(&doc, folder)));
@@ -159,7 +160,7 @@ const struct rm_command rm_import_command = {
         "without a launcher's prefixes, and tables with the columns qps,rate or "
         "src_host,src_nic,dst_host,dst_nic,gbps. The format is found by content; - is standard "
         "input.\n\n"
-        "The run then serves fit, diagnose, report and compare, with no new cluster time. Its "
+        "Give the run to fit, diagnose, report or compare. Its "
         "numbers stay marked as imported. A benchmark's own failure, and results of one test that "
         "disagree, are faults in diagnose.",
     .example = "railmap import ib_write_bw.log all_reduce.log -o runs/imported",

@@ -153,7 +153,7 @@ static int observe(const struct rm_command *command, void *values, const struct 
     const struct options *options = values;
 
     if (!options->pids.count == !operands->count || (options->duration_s && operands->count)) {
-        rm_reject(err, "it needs either -- CMD... or --pid, which alone takes --duration");
+        rm_reject(err, "give either -- CMD... or --pid LIST; --duration goes only with --pid");
         return (int)err->status;
     }
     if (options->pids.count)
@@ -195,8 +195,9 @@ const struct rm_command rm_observe_command = {
         "It runs CMD and reports, on standard error, the peak count of QPs on each of this host's "
         "NICs, each rail's share of the traffic, an idle rail, traffic over IPoIB and a fallback "
         "to TCP. With --nodes and the job's other flags, the predicted count is shown too.\n\n"
-        "The command's output, signals and exit status pass through. Before a launcher it sees "
-        "this host; after one, the first rank of each host reports for it.\n\n"
+        "The command's output, signals and exit status pass through. As `mpirun railmap observe`, "
+        "the first rank of each host reports for that host. As `railmap observe -- mpirun`, it "
+        "sees this host only. It needs no root.\n\n"
         "With --pid it watches a job that already runs, and only reads. It then exits 1 on a "
         "finding, and 3 if it saw too little to judge.",
     .example = "mpirun railmap observe -- ./train\n"

@@ -135,10 +135,10 @@ static void print_text(const struct answer *answer)
     if (prediction->link_limited)
         rm_doc_aside(&doc, "At this size the link is the limit, and not the QP count.");
     else if (prediction->past_peak < RM_KNEE_KEEPS && answer->harmless_size_bytes > 0)
-        rm_doc_aside(&doc, "The loss vanishes for messages of %s or more.",
+        rm_doc_aside(&doc, "With messages of %s or more, at least 90%% remains.",
                      rm_show_size(answer->harmless_size_bytes).text);
     else if (qps < curve->fit.saturate_qps)
-        rm_doc_aside(&doc, "These are too few to load the NIC: that takes %d.",
+        rm_doc_aside(&doc, "The NIC needs %d QPs to reach 90%% of its peak.",
                      curve->fit.saturate_qps);
     RM_DOC(&doc, FIELD, "Curve:", .text = rm_own(&doc, rm_conditions_text(&curve->conditions)));
     RM_DOC(&doc, FIELD, .text = rm_own(&doc, rm_curve_finding(curve)));

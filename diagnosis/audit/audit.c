@@ -1,3 +1,10 @@
+/*
+ * Reads a job's logs, and gives their verdict.
+ *
+ * tcp-fallback needs a connection over NET/Socket or libfabric's TCP provider, a UCX endpoint to
+ * another node with only TCP lanes, or sockets chosen in a job that needs the network. Sockets that
+ * a job of one node chose and never used are no finding.
+ */
 #include "diagnosis/audit.h"
 
 #include <stdlib.h>
@@ -17,10 +24,10 @@ static const struct {
     const char *sentence, *cause;
     const char *remedy; /* in place of the kind's */
 } symptom_texts[RM_SYMPTOM_COUNT] = {
-    [RM_SYMPTOM_NCCL_TCP] = { RM_ID_TCP_FALLBACK, "NCCL sends over TCP, and not RDMA,", NULL,
+    [RM_SYMPTOM_NCCL_TCP] = { RM_ID_TCP_FALLBACK, "NCCL uses TCP instead of RDMA", NULL,
                               "Run `railmap doctor` inside the job: it looks at the devices, the "
                               "verbs library, memlock and NCCL_IB_HCA." },
-    [RM_SYMPTOM_UCX_TCP] = { RM_ID_TCP_FALLBACK, "UCX sends over TCP, and not RDMA,", NULL,
+    [RM_SYMPTOM_UCX_TCP] = { RM_ID_TCP_FALLBACK, "UCX uses TCP instead of RDMA", NULL,
                              "Run `railmap doctor` inside the job, and look at UCX_TLS and "
                              "UCX_NET_DEVICES." },
     [RM_SYMPTOM_STAGED] = { RM_ID_NO_GPUDIRECT,
@@ -32,8 +39,7 @@ static const struct {
                               "GPUDirect,",
                               "No lane can register or map this GPU memory.",
                               "Check GPUDirect with `railmap doctor`, and that UCX_TLS has "
-                              "cuda_copy "
-                              "and cuda_ipc." },
+                              "cuda_copy and cuda_ipc." },
     [RM_SYMPTOM_DETOUR] = { RM_ID_LOCAL_OVER_NETWORK, "Peers in one node talk over the network" },
     [RM_SYMPTOM_UNUSED_NICS] = { RM_ID_UNUSED_NICS, "GPUs share NICs while others carry nothing" },
     [RM_SYMPTOM_FUNNEL] = { RM_ID_UNUSED_NICS, "GPUs share NICs while others send nothing",
@@ -83,7 +89,7 @@ bool rm_audit_read(struct rm_audit *audit, struct rm_input *input, struct rm_err
     if (!rm_log_scan(input, read_record, facts))
         return rm_input_reject(input, err, "the logs name more than %d hosts", RM_MAX_HOSTS);
     if (audit->library_lines == before && !rm_findings_have(&audit->warnings, RM_ID_NOT_A_LOG))
-        rm_warn(&audit->warnings, RM_ID_NOT_A_LOG, "%s has no line of NCCL or UCX.", input->name);
+        rm_warn(&audit->warnings, RM_ID_NOT_A_LOG, "%s has no NCCL or UCX log lines.", input->name);
     return true;
 }
 
@@ -176,6 +182,7 @@ static const char *judge(struct rm_audit *audit, bool spans_nodes)
     for (size_t i = 0; i < audit->findings.count; i++)
         faults += audit->findings.items[i].severity == RM_SEVERITY_FAIL;
     audit->status = faults ? RM_FAULT : RM_UNFINISHED;
+    audit->job_failed = faults && facts->died;
     if (faults)
         return rm_names_keepf(&audit->strings, "%s%zu fault%s found.",
                               facts->died ? "The job failed. " : "", faults,
@@ -203,7 +210,7 @@ bool rm_audit_conclude(struct rm_audit *audit, struct rm_error *err)
     struct rm_log_facts *facts = audit->facts;
 
     if (!audit->library_lines)
-        return rm_reject(err, "%s: there is no line of NCCL or UCX. %s",
+        return rm_reject(err, "%s: found no NCCL or UCX log lines. %s",
                          facts ? facts->file : "no log", rm_finding_kinds[RM_ID_NOT_A_LOG].remedy);
 
     bool spans_nodes = needs_network(facts);

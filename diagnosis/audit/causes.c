@@ -1,4 +1,16 @@
-/* Tells the errors that ended a job from their consequences, and finds what they have in common. */
+/*
+ * Tells the errors that ended a job from their consequences, and finds whom to blame.
+ *
+ * - Each signature gives one finding, however many ranks log it.
+ * - Errors between two ports blame the host that is an end of three in four of them. Errors of many
+ *   hosts with no common end blame a rail, or nothing. A single error blames the host that logged
+ *   it.
+ * - Errors toward a host that has its own fatal error or crash are consequences of that.
+ * - Time-outs, lost peers and exits are findings only if no known error explains them.
+ * - An unrecognised error beside a known cause is a warning.
+ *
+ * The order of lines in a file stands for time.
+ */
 #include <arpa/inet.h>
 #include <stdlib.h>
 #include <string.h>
@@ -302,7 +314,7 @@ static void explain_by_exception(struct rm_log_facts *facts, const struct rm_log
         finding->cause = rm_names_keepf(
             &facts->audit->strings, "A process of %s had raised an exception, at %s: %s",
             error->host, rm_log_place(facts, error->line), error->line.quote);
-        finding->remedy = "Mend that first. If that process went on running, test the two ports.";
+        finding->remedy = "Fix that first. If that process went on running, test the two ports.";
         return;
     }
 }

@@ -1,4 +1,10 @@
-/* Which fault or setting would give the bandwidth that a collective reached. */
+/*
+ * Which fault or setting would give the bandwidth that a collective reached.
+ *
+ * The model is run again with each of `faults`. One that another finding proves is named alone.
+ * Otherwise those whose range fits the result are listed, the nearest first, without those that the
+ * logs rule out. Their ranges overlap, so the order only says what to check first.
+ */
 #include "diagnosis/explain/explain_internal.h"
 
 enum { MOST_CAUSES = 3 };
@@ -11,7 +17,7 @@ static const struct {
     enum rm_finding_id shown_by[2]; /* findings that prove it */
 } faults[RM_SUPPOSE_COUNT] = {
     [RM_SUPPOSE_TCP] = { "TCP in place of RDMA",
-                         "Run `railmap doctor` inside the job, and look at NCCL_IB_DISABLE.",
+                         "Run `railmap doctor` inside the job, and check NCCL_IB_DISABLE.",
                          { RM_ID_TCP_FALLBACK } },
     [RM_SUPPOSE_NO_GPUDIRECT] = { "no GPUDirect",
                                   "Load nvidia-peermem, and check ACS with `railmap doctor`.",
@@ -19,7 +25,7 @@ static const struct {
     [RM_SUPPOSE_ONE_NIC] = { "one NIC for all GPUs",
                              "Compare NCCL_IB_HCA and the job's devices with `railmap plan`.",
                              { RM_ID_UNUSED_NICS } },
-    [RM_SUPPOSE_FAR_NIC] = { "a far NIC, across the sockets",
+    [RM_SUPPOSE_FAR_NIC] = { "a NIC on the other socket",
                              "Give each GPU its nearest NIC; in a VM, set NCCL_TOPO_FILE.",
                              { RM_ID_CROSS_SOCKET } },
     [RM_SUPPOSE_SLOW_RAIL] = { "one slow rail",
@@ -32,30 +38,37 @@ static const struct {
 };
 
 /* Faults of a host that cost more than the model can say. */
-static const enum rm_finding_id damage[] = { RM_ID_PORT_DOWN, RM_ID_MISSING_NIC, RM_ID_NVLINK };
+static const struct {
+    enum rm_finding_id kind;
+    const char *name;
+} damage[] = {
+    { RM_ID_PORT_DOWN, "a port that is down" },
+    { RM_ID_MISSING_NIC, "a missing NIC" },
+    { RM_ID_NVLINK, "missing NVLinks" },
+};
 
 struct candidate {
     enum rm_supposed_fault fault;
     double bytes_per_s, distance;
-    const char *shown_by;
+    bool proven;
 };
 
 static int by_likelihood(const void *a, const void *b)
 {
     const struct candidate *one = a, *other = b;
 
-    if (!one->shown_by != !other->shown_by)
-        return one->shown_by ? -1 : 1;
+    if (one->proven != other->proven)
+        return one->proven ? -1 : 1;
     return (one->distance > other->distance) - (one->distance < other->distance);
 }
 
-static const char *shown_by(const struct rm_explanation *why, enum rm_supposed_fault fault)
+static bool is_proven(const struct rm_explanation *why, enum rm_supposed_fault fault)
 {
     for (const enum rm_finding_id *id = faults[fault].shown_by;
          id < faults[fault].shown_by + 2 && *id; id++)
         if (rm_findings_have(&why->findings, *id) || rm_findings_have(&why->audit.warnings, *id))
-            return rm_finding_kinds[*id].id;
-    return NULL;
+            return true;
+    return false;
 }
 
 /* Whether the logs show the path that this fault would have changed. */
@@ -95,62 +108,73 @@ static bool is_without_nvls(const struct rm_job_machine *machine, enum rm_collec
     return fits;
 }
 
+/* The cause has a finding of its own, which gives the remedy. */
+static void refer_to(struct rm_explanation *why, const char *cause, struct rm_finding *finding)
+{
+    finding->cause = rm_phrase(why, "The inputs show %s. Fix that first.", cause);
+    finding->remedy = NULL;
+}
+
+static const char *list_candidates(struct rm_explanation *why, const struct candidate *candidates,
+                                   size_t count)
+{
+    const char *text =
+        rm_phrase(why, "The rate best matches %s (predicted %s).", faults[candidates->fault].name,
+                  rm_show_bandwidth(candidates->bytes_per_s).text);
+
+    for (size_t i = 1; i < count; i++)
+        text =
+            rm_phrase(why, "%s %s %s (%s)%s", text, i == 1 ? "Also possible:" : "or",
+                      faults[candidates[i].fault].name,
+                      rm_show_bandwidth(candidates[i].bytes_per_s).text, i + 1 < count ? "" : ".");
+    return text;
+}
+
 void rm_explain_shortfall(struct rm_explanation *why, const struct rm_job_machine *machine,
                           enum rm_collective_op op, int64_t size_bytes, struct rm_finding *finding)
 {
     struct candidate candidates[RM_SUPPOSE_COUNT];
     struct rm_collective_job job = machine->job;
-    struct rm_buffer cause = { 0 };
     double got = finding->bytes_per_s;
     size_t count = 0;
 
     for (size_t i = 0; i < RM_COUNT(damage); i++) {
-        if (rm_findings_have(&why->findings, damage[i])) {
-            finding->cause =
-                rm_phrase(why, "The host's own fault [%s].", rm_finding_kinds[damage[i]].id);
-            finding->remedy = NULL;
+        if (rm_findings_have(&why->findings, damage[i].kind)) {
+            refer_to(why, damage[i].name, finding);
             return;
         }
     }
     for (job.fault = RM_SUPPOSE_TCP; job.fault < RM_SUPPOSE_COUNT; job.fault++) {
-        const char *proof = shown_by(why, job.fault);
+        bool proven = is_proven(why, job.fault);
         struct rm_expectation e;
 
         if (rm_collective_expect(&job, op, size_bytes, &e, NULL, NULL) &&
             e.bus_bytes_per_s < COSTLY * finding->expected_bytes_per_s &&
-            (proof || (!ruled_out(why, job.fault) && got >= COSTLY * e.low_bytes_per_s &&
-                       COSTLY * got <= e.high_bytes_per_s)))
+            (proven || (!ruled_out(why, job.fault) && got >= COSTLY * e.low_bytes_per_s &&
+                        COSTLY * got <= e.high_bytes_per_s)))
             candidates[count++] = (struct candidate){ job.fault, e.bus_bytes_per_s,
-                                                      fabs(log(got / e.bus_bytes_per_s)), proof };
+                                                      fabs(log(got / e.bus_bytes_per_s)), proven };
     }
     if (!count && is_without_nvls(machine, op, size_bytes, finding)) {
         finding->cause =
-            "A ring gives this figure, so NVLS (reduction in the NVSwitch) seems to be off.";
+            "The rate matches a plain ring, so NVLS (reduction in the NVSwitch) seems to be off.";
         finding->remedy =
             "Look for NVLS in NCCL's log. It needs NCCL 2.17 or later, and the Fabric Manager.";
         return;
     }
     rm_sort(candidates, count, sizeof(*candidates), by_likelihood);
-    for (size_t i = 0; i < RM_MIN(count, MOST_CAUSES) && !candidates->shown_by; i++)
-        rm_buffer_join(&cause, "; ",
-                       rm_phrase(why, "%s (usually %s)", faults[candidates[i].fault].name,
-                                 rm_show_bandwidth(candidates[i].bytes_per_s).text));
-    finding->remedy = count ? faults[candidates->fault].remedy : finding->remedy;
-    if (count && candidates->shown_by) {
-        finding->cause = rm_phrase(why, "The inputs show %s [%s].", faults[candidates->fault].name,
-                                   candidates->shown_by);
-        finding->remedy = NULL;
-    } else {
-        finding->cause =
-            count ? rm_phrase(why, "These can give that, the nearest first: %s.", cause.text)
-                  : "No one known fault gives this figure. ACS, a narrow PCIe link, congestion or "
-                    "one slow host may.";
-        rm_explain_wants(why, !why->audit.rdma_connections && !why->audit.local_connections
-                                  ? RM_COLLECT_LOG
-                              : why->host && why->host->gpu_count ? NULL
-                                                                  : RM_COLLECT_MATRIX);
+    if (count && candidates->proven) {
+        refer_to(why, faults[candidates->fault].name, finding);
+        return;
     }
-    rm_buffer_clear(&cause);
+    finding->cause = count ? list_candidates(why, candidates, RM_MIN(count, MOST_CAUSES))
+                           : "The rate matches no single known fault. Suspect ACS, a narrow PCIe "
+                             "link, congestion or one slow host.";
+    finding->remedy = count ? faults[candidates->fault].remedy : finding->remedy;
+    if (!why->audit.rdma_connections && !why->audit.local_connections)
+        rm_explain_wants(why, RM_COLLECT_LOG);
+    else if (!why->host || !why->host->gpu_count)
+        rm_explain_wants(why, RM_COLLECT_MATRIX);
 }
 
 void rm_explain_settings(struct rm_explanation *why, const struct rm_job_machine *machine,
@@ -184,7 +208,7 @@ void rm_explain_settings(struct rm_explanation *why, const struct rm_job_machine
             finding.subject = setting->name;
             finding.evidence = setting->source;
             finding.message =
-                rm_phrase(why, "%s=%.80s lowers what this machine should give in %s from %s to %s.",
+                rm_phrase(why, "%s=%.80s lowers the expected rate of %s from %s to %s.",
                           setting->name, setting->value, rm_collective_op_names[op],
                           rm_show_bandwidth(best.bus_bytes_per_s).text,
                           rm_show_bandwidth(e.bus_bytes_per_s).text);

@@ -1,4 +1,10 @@
-/* Holds a result of nccl-tests against the collective model. */
+/*
+ * Judges a result of nccl-tests by the collective model, at its largest size.
+ *
+ * Below the fault mark it is slow-collective, and between the mark and the healthy range
+ * low-collective. It fails only if it is also below the mark of the least machine that the inputs
+ * allow: see machine.c.
+ */
 #include <string.h>
 
 #include "diagnosis/explain/explain_internal.h"
@@ -79,12 +85,11 @@ static void judge_rate(struct rm_explanation *why, const struct rm_job_machine *
         rm_explain_unjudged(why, result, "its sizes are too small to show a slow link");
     } else if (machine->network_unknown || got > TOO_FAST * e->high_bytes_per_s) {
         rm_explain_wants(why, machine->network_assumed ? RM_COLLECT_PORTS : RM_COLLECT_MATRIX);
-        rm_explain_unjudged(
-            why, result,
-            machine->network_unknown
-                ? "no input gives the hosts' network"
-                : "it is more than this machine can give, so the machine, the job's "
-                  "size or the operation is not as it was taken");
+        rm_explain_unjudged(why, result,
+                            machine->network_unknown
+                                ? "no input gives the hosts' network"
+                                : "it is faster than this machine can be. Check the topology, the "
+                                  "job's size and the operation");
     } else {
         result->severity = RM_SEVERITY_PASS;
     }
@@ -207,8 +212,8 @@ void rm_explain_collective(struct rm_explanation *why, const struct rm_sample *r
                 result->severity = RM_MAX(result->severity, RM_SEVERITY_UNKNOWN);
         }
         if (e.beyond)
-            rm_warn_with(&why->warnings, RM_ID_EXTRAPOLATED, "The range is wider for that.", "%s",
-                         e.beyond);
+            rm_warn_with(&why->warnings, RM_ID_EXTRAPOLATED,
+                         "The healthy range is widened to allow for that.", "%s", e.beyond);
     } else if (result->place) {
         rm_explain_unjudged(why, result, err.text);
     }

@@ -211,6 +211,26 @@ static size_t order_findings(struct rm_findings *findings)
     return faults;
 }
 
+static const char *headline_of_faults(struct rm_explanation *why, size_t faults)
+{
+    bool slow = why->result_count && why->results->severity == RM_SEVERITY_FAIL;
+    const char *lead = why->audit.job_failed   ? "The job failed. "
+                       : !slow                 ? ""
+                       : why->result_count > 1 ? "A result is too slow for this machine. "
+                                               : "The result is too slow for this machine. ";
+
+    return rm_phrase(why, "%s%zu fault%s found.", lead, faults, faults > 1 ? "s were" : " was");
+}
+
+static const char *headline_of_doubts(const struct rm_findings *findings)
+{
+    if (rm_findings_have(findings, RM_ID_SLOW_COLLECTIVE) ||
+        rm_findings_have(findings, RM_ID_LOW_COLLECTIVE) ||
+        rm_findings_have(findings, RM_ID_SLOW_PORT))
+        return "A result is lower than expected, but that does not prove a fault.";
+    return "The inputs prove no fault, and are not enough for a pass.";
+}
+
 static void decide(struct rm_explanation *why, bool pairs_passed)
 {
     size_t faults = order_findings(&why->findings), normal = 0;
@@ -222,10 +242,9 @@ static void decide(struct rm_explanation *why, bool pairs_passed)
         why->verdict = RM_CLUSTER_FAIL;
         if (!rm_findings_have(&why->findings, RM_ID_SLOW_COLLECTIVE))
             why->next = NULL; /* the faults' remedies come first */
-        why->headline =
-            rm_phrase(why, "%zu fault%s found.", faults, faults > 1 ? "s were" : " was");
+        why->headline = headline_of_faults(why, faults);
     } else if (why->findings.count) {
-        why->headline = "The inputs show no sure fault, but they leave doubt.";
+        why->headline = headline_of_doubts(&why->findings);
     } else if (normal || pairs_passed) {
         why->verdict = RM_CLUSTER_PASS;
         why->headline = normal > 1 ? "The results are normal for this machine."
@@ -237,7 +256,7 @@ static void decide(struct rm_explanation *why, bool pairs_passed)
                                   why->audit.headline);
         rm_explain_wants(why, RM_COLLECT_RESULT);
     } else {
-        why->headline = "The inputs show no fault, but hold no result or connection to judge.";
+        why->headline = "The inputs show no fault, but have no bandwidth or connection to judge.";
         rm_explain_wants(why, why->audit.library_lines ? RM_COLLECT_LOG : RM_COLLECT_RESULT);
     }
 }

@@ -54,8 +54,8 @@ void rm_job_machine_clear(struct rm_job_machine *machine);
 const char *rm_describe_machine(struct rm_explanation *why, const struct rm_host *host);
 
 /*
- * Adds the faults of the host itself, and of the job's use of its NICs. It then mends the
- * ports that it blames, so that results are held against the host as it should be.
+ * Adds the faults of the host itself, and of the job's use of its NICs. It then resets the ports
+ * that it blames, so that results are judged by the host as it should be.
  */
 void rm_explain_host(struct rm_explanation *why);
 

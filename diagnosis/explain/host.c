@@ -1,4 +1,9 @@
-/* The faults of the host that the inputs describe, and of the job's use of its NICs. */
+/*
+ * The faults of the host that the inputs describe, and of the job's use of its NICs.
+ *
+ * A rail that is down or slower is a fault if at most a quarter of the rails are so. If more are,
+ * the host may be built that way, and the verdict is left open.
+ */
 #include "diagnosis/explain/explain_internal.h"
 #include "planner/nic_use.h"
 
@@ -25,8 +30,7 @@ static bool is_power_of_two(size_t count)
     return __builtin_popcountll(count) == 1;
 }
 
-/* With no GPUs to go by: beside 2, 4 or 8 fast rails, a few ports that are slower or down are
- * spare. */
+/* With no GPUs to go by, a few slower or down ports beside 2, 4 or 8 fast rails are spares. */
 static void set_spares_aside(struct rm_host *host, double fastest)
 {
     size_t rails = 0, fast = 0;
@@ -45,7 +49,6 @@ static void set_spares_aside(struct rm_host *host, double fastest)
     }
 }
 
-/* A rail that differs from most is a fault. Where many do, the host may be built so. */
 static void judge_ports(struct rm_explanation *why, double fastest)
 {
     const struct rm_host *host = why->host;
@@ -72,7 +75,7 @@ static void judge_ports(struct rm_explanation *why, double fastest)
                      rm_phrase(why, "runs at %g Gb/s, and other rails at %g", nic->gbps, fastest));
     }
     if (spares.text)
-        rm_warn(&why->warnings, RM_ID_MACHINE_ASSUMED, "These are not taken for rails: %s.",
+        rm_warn(&why->warnings, RM_ID_MACHINE_ASSUMED, "These ports are not counted as rails: %s.",
                 spares.text);
     rm_buffer_clear(&spares);
 }

@@ -1,4 +1,11 @@
-/* Works out a job's machine from the inputs, and takes what they leave open from its GPU model. */
+/*
+ * Works out a job's machine from the inputs.
+ *
+ * What they leave open comes from the commonest host with that GPU, in topologies/gpu_kinds.c.
+ * Beside that likely machine it keeps the least one: the known ports, or a single port, at
+ * LEAST_GBPS, and trays that share no NVLink. No host is usual for a PCIe card, so across nodes its
+ * result cannot pass until an input gives the network.
+ */
 #include "diagnosis/explain/explain_internal.h"
 #include "topologies/builder.h"
 #include "topologies/description.h"
@@ -145,8 +152,7 @@ static void guess_rails(const struct rm_explanation *why, const struct rm_gpu_ki
     }
 }
 
-/* The model follows the topology, so it cannot show that this lacks what its GPUs are built with.
- */
+/* Reports missing NVLinks or another GPU model. The expectation would follow either silently. */
 static void check_gpus(struct rm_explanation *why, const struct rm_host *host, const char *printed)
 {
     const struct rm_gpu_kind *kind = rm_gpu_kind_of(host->gpus->model),
@@ -156,8 +162,7 @@ static void check_gpus(struct rm_explanation *why, const struct rm_host *host, c
 
     for (size_t i = 1; i < host->gpu_count; i++)
         links = RM_MAX(links, rm_host_nvlinks(host, 0, i));
-    /* Boards of four GPUs or fewer divide the links among them, and a described host is as meant.
-     */
+    /* Boards of four GPUs or fewer divide the links among them. A description is not checked. */
     if (kind && kind->usual_nvlink > 0 && host->nvlinks_known && !is_described(why) &&
         host->gpu_count > 1 && links < (host->gpu_count > 4 ? kind->links : 1) &&
         !rm_findings_have(&why->findings, RM_ID_NVLINK)) {
@@ -247,7 +252,7 @@ bool rm_job_machine_find(struct rm_job_machine *machine, struct rm_explanation *
     check_gpus(why, machine->host, gpu_model);
     machine->text =
         nodes == 1 && kind
-            ? rm_phrase(why, "%d %s GPUs", gpus, kind->name)
+            ? rm_phrase(why, "%d %s GPU%s", gpus, kind->name, rm_plural((size_t)gpus))
             : rm_phrase(why, "%s%s%s", rm_describe_machine(why, machine->host),
                         machine->network_assumed ? " (the network is assumed)" : "",
                         machine->rack_assumed ? ", with NVLink across the rack (assumed)" : "");

@@ -128,7 +128,7 @@ void rm_explain_results(struct rm_explanation *why)
             table->largest = row;
         if (table->rows.count && alternates(table, row))
             rm_warn(&why->warnings, RM_ID_SEPARATE_JOBS,
-                    "%s has the rows of several tests in turn, so they ran as separate jobs of %d "
+                    "In %s the rows of several tests alternate, so they ran as separate jobs of %d "
                     "rank%s.",
                     row->file, row->ranks, rm_plural((size_t)row->ranks));
         rm_sample_list_add(&table->rows, row);

@@ -1,4 +1,10 @@
-/* What a sweep shows below its largest size. */
+/*
+ * What a sweep shows below its largest size.
+ *
+ * A rate that falls below FALLS of a smaller size's (STALLS, below STEADY_FROM_BYTES) is a warning
+ * if it recovers by the largest size. If it does not, the verdict is open, and a large collective
+ * that keeps under COLLAPSES fails.
+ */
 #include "diagnosis/explain/explain_internal.h"
 
 /* Shares of the best rate at a smaller size. */

@@ -1,4 +1,4 @@
-/* Holds a result of perftest or OSU against the rate of its port. */
+/* Judges a result of perftest or OSU by the rate of its port. */
 #include "diagnosis/explain/explain_internal.h"
 
 /* Below this size latency hides a slow port. */
@@ -55,7 +55,9 @@ void rm_explain_transfer(struct rm_explanation *why, const struct rm_sample *row
     result->high_bytes_per_s = port;
     result->limit = "the port";
     if (got > port || row->loopback) {
-        rm_explain_unjudged(why, result, "it seems not to have crossed one port's cable");
+        rm_explain_unjudged(why, result,
+                            row->loopback ? "it ran in loopback"
+                                          : "it is faster than the port's link rate");
     } else if (got >= PORT_LOW * port) {
         result->severity = RM_SEVERITY_PASS;
     } else {

@@ -1,4 +1,23 @@
-/* The time of each of NCCL's algorithms. The latencies and caps are from its tuning.cc. */
+/*
+ * The time of each of NCCL's algorithms. The fastest that applies is the prediction.
+ *
+ * A job has n ranks in M NVLink domains of d ranks each, and a size of S bytes. L is a ring's rate
+ * within a domain (gpu_links.c), and W the rate of one domain's NICs (nic_links.c). The fabric is
+ * assumed not to block. With a latency a and a transfer time b, the time t has t^p = a^p + b^p,
+ * where p is the algorithm's overlap. Before the fitted shares, b is:
+ *
+ * - Ring: k S (n - 1) / n / min(L, W), where k is 2 for an all-reduce, else 1.
+ * - Tree: 2 S / min(L, W), capped for each channel. With two domains W counts double.
+ * - NVLS: that of a bus bandwidth of the GPU's links times (d - 1) / d. Across domains a tree over
+ *   W caps it; with SHARP each NIC sends S once.
+ * - PAT: S (n - 1) / n / W.
+ * - All-to-all: the longer of S (d - 1) / n / L and S (n - d) / n / (W / d). Without PXN the
+ *   slowest rank's own rate replaces W / d.
+ * - Sendrecv: S over one rank's NICs, capped for each channel.
+ *
+ * The protocols' latencies and caps, and the algorithms' conditions, are from NCCL's
+ * src/graph/tuning.cc at 5067397c.
+ */
 #include <math.h>
 #include <string.h>
 
@@ -19,7 +38,7 @@ static const struct latencies {
 static const double NVLS_US = 25, NVLS_TREE_HOP_US = 20.9, SHARP_US = 31, LL_STEP_US = 1.5;
 static const double LL_NET_BYTES_PER_S = 39e9, TREE_SHARE = 0.92, PAT_SHARE = 0.75;
 
-/* These were fitted to public results: see docs/expect.md. */
+/* These were fitted to public results: see docs/reference/predictions.md. */
 static const double LL128_SHARE = 0.8, EXCHANGE_SHARE = 0.94;
 static const double LOCAL_OVERLAP = 0.7, RING_OVERLAP = 1.4, TREE_OVERLAP = 0.58,
                     NVLS_OVERLAP = 0.7;

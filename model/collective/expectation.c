@@ -13,7 +13,10 @@ struct trust {
     double slow, low, high;
 };
 
-/* The spread of public results about the model, by size: see docs/expect.md. */
+/*
+ * The spread of public results about the model, by size. 92% of the healthy points lie between
+ * `low` and `high`. docs/reference/predictions.md gives the errors.
+ */
 static const struct {
     int64_t from_bytes;
     struct trust one_domain, verbs, other;
@@ -48,25 +51,28 @@ static const char *beyond_evidence(const struct rm_job_links *links, enum rm_col
     if (links->job->host_memory)
         return "The model is of NCCL. For MPI in host memory it counts only the NICs.";
     if (!links->nvlink && links->per_node > 1)
-        return "No result of GPUs that share only PCIe was fitted, and their CPU matters much.";
+        return "The model was not fitted to GPUs that share only PCIe, whose rate depends on the "
+               "CPU.";
     if (links->nvlink && !links->switched && links->gpu->links < links->per_node - 1 &&
         e->limit == links->local_limit)
-        return "The GPUs form a partial mesh, and no result that one limits was fitted.";
+        return "The model was not fitted to GPUs that a partial mesh limits.";
     if (op == RM_ALLTOALL && links->domains > 1 && links->domain_ranks > links->per_node)
-        return "The two results of an all-to-all between racks differ by a factor of two.";
+        return "The two public results of an all-to-all between racks differ by a factor of two.";
     *spread = doubtful;
     if (op == RM_SENDRECV)
         return "The rate of sendrecv depends on NCCL's channels to a peer, which differ by "
                "release.";
     if (op == RM_ALLTOALL && links->network && !links->network->verbs)
-        return "No all-to-all on this network was fitted. One site's reach half of the prediction.";
+        return "The model was not fitted to an all-to-all on this network. One site reaches half "
+               "of the prediction.";
     if (op == RM_ALLTOALL && links->domains > 32)
         return "An all-to-all this large depends on the fabric's upper tiers, which are unknown.";
     *spread = unproven;
     if (rm_text_equal(e->algorithm, "SHARP"))
-        return "No result with SHARP was fitted, and the switches may not offer it.";
+        return "The model was not fitted to SHARP, and the switches may not offer it.";
     if (links->network && links->domains > links->network->most_domains)
-        return "No result on this network had so many nodes. The fabric is assumed not to block.";
+        return "The model was fitted to jobs of fewer nodes on this network, and assumes a "
+               "non-blocking fabric.";
     return NULL;
 }
 

@@ -203,7 +203,8 @@ bool rm_find_gpu_links(struct rm_job_links *links, struct rm_error *err)
 
     links->per_node = job->ranks_per_node > 0 ? job->ranks_per_node : job->host_memory ? 1 : gpus;
     if (!job->host_memory && !gpus)
-        return rm_reject(err, "%s has no GPUs", job->host->source);
+        return rm_reject(err, "%s has no GPUs; describe a machine, as in gpus=8xH100,nics=8x400",
+                         job->host->source);
     if (!job->host_memory && links->per_node > gpus)
         return rm_reject(err, "%d ranks on a node need as many GPUs, and %s has %d",
                          links->per_node, job->host->source, gpus);

@@ -9,7 +9,7 @@
 #include "topologies/description.h"
 #include "topologies/nccl_conf.h"
 
-/* These constants were fitted to public results: see docs/expect.md. */
+/* These constants were fitted to public results: see docs/reference/predictions.md. */
 static const struct rm_network_kind networks[] = {
     [RM_NET_IB] = { "InfiniBand", 0.965, 4e-6, 10, true },
     [RM_NET_ROCE] = { "RoCE", 0.935, 7e-6, 4, true },
@@ -22,7 +22,10 @@ static const struct rm_network_kind sockets = { "TCP", 0.9, 20e-6, 128, false };
 /* The shares of a PCIe link that are payload: through a switch, and through host memory. */
 static const double DIRECT_SHARE = 0.87, STAGED_SHARE = 0.4;
 
-/* Through a CPU, from NCCL's topo.h: PCI_BW of a Gen3 x16 link, over INTEL_P2P_OVERHEAD. */
+/*
+ * Through a CPU, from NCCL's src/graph/topo.h: PCI_BW of a Gen3 x16 link, over INTEL_P2P_OVERHEAD.
+ * NCCL charges that overhead on Intel's CPUs only, and this model on all.
+ */
 static const double CPU_SHARE = 12 / 15.75 / 1.2;
 
 /* The most that one host moves: over TCP, between its sockets, and through its memory. */
@@ -440,11 +443,11 @@ bool rm_find_nic_links(struct rm_job_links *links, struct rm_error *err)
         links->detour = RM_SUPPOSE_TCP;
         links->network_limit = "TCP";
     } else {
-        found = routes.count ? use_routes(links, &routes, own < links->per_node, err)
-                             : rm_reject(err,
-                                         "%s has no working rail; a description gives them as in "
-                                         "nics=8x400",
-                                         host->source);
+        found =
+            routes.count
+                ? use_routes(links, &routes, own < links->per_node, err)
+                : rm_reject(err, "%s has no working rail; in a description, add them as nics=8x400",
+                            host->source);
     }
     if (found && links->job->full_rails)
         fill_rails(links);

@@ -145,8 +145,8 @@ static bool is_disturbed(const struct sweep *sweep)
 }
 
 /* Whether a sweep with the same NIC and poster has a knee of that owner. */
-static bool like_has(const struct sorter *sorter, const struct rm_curve *curve,
-                     enum rm_knee_owner owner)
+static bool any_knee_of(const struct sorter *sorter, const struct rm_curve *curve,
+                        enum rm_knee_owner owner)
 {
     for (size_t i = 0; i < sorter->sweep_count; i++) {
         const struct rm_curve *other = &sorter->sweeps[i].curve;
@@ -170,8 +170,7 @@ static void judge_use(const struct sorter *sorter, struct rm_curve *curve)
         { conditions->software,
           "Software RDMA has no NIC's limits, so this curve sets no budget." },
         { rm_text_equal(conditions->tool, "perftest"),
-          "perftest's own loop slows as its QPs grow in number, which bends the curve, so it sets "
-          "no budget.",
+          "perftest's own loop slows with more QPs, so this curve sets no budget.",
           RM_ID_PERFTEST_LOOP },
         { curve->knee_owner == RM_KNEE_LOOP, rm_knee_doubts[RM_KNEE_LOOP].warning },
         { conditions->loopback,
@@ -188,8 +187,8 @@ static void judge_use(const struct sorter *sorter, struct rm_curve *curve)
           "curve sets no budget." },
         { conditions->experimental && curve->knee_owner == RM_KNEE_UNCONFIRMED,
           "This GPU-posted sweep did not confirm its knee, so its curve sets no budget." },
-        { curve->knee_owner != RM_KNEE_NIC && like_has(sorter, curve, RM_KNEE_LOOP),
-          "The posting loop may have drawn another sweep's knee, so this curve sets no budget." },
+        { curve->knee_owner != RM_KNEE_NIC && any_knee_of(sorter, curve, RM_KNEE_LOOP),
+          "Another sweep's knee may be the posting loop's, so this curve sets no budget." },
     };
 
     for (size_t i = 0; i < RM_COUNT(caveats) && !curve->caveat; i++) {
@@ -284,8 +283,8 @@ static void judge_sweep(const struct sorter *sorter, struct sweep *sweep)
     struct rm_curve *curve = &sweep->curve;
 
     if (sweep->checkable && curve->fit.knee.qps > 0 && !curve->conditions.variant &&
-        !curve->knee_owner && !like_has(sorter, curve, RM_KNEE_NIC) &&
-        !like_has(sorter, curve, RM_KNEE_LOOP))
+        !curve->knee_owner && !any_knee_of(sorter, curve, RM_KNEE_NIC) &&
+        !any_knee_of(sorter, curve, RM_KNEE_LOOP))
         curve->knee_owner = RM_KNEE_UNCONFIRMED;
     judge_use(sorter, curve);
     warn_of_doubts(sorter->model, curve);

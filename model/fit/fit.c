@@ -103,7 +103,7 @@ struct rm_model *rm_model_fit(const struct rm_run *const *runs, size_t count, st
         fitted = gather(&samples, model, runs[i], err);
     if (fitted && model->software) {
         rm_warn_with(&model->warnings, RM_ID_SOFTWARE_RDMA, "Measure on the cluster's own NICs.",
-                     "These rates are software RDMA's, and say nothing of any NIC's speed.");
+                     "These rates are from software RDMA, and say nothing of any NIC's speed.");
     }
     fitted = fitted && rm_fit_curves(model, runs, count, err);
     if (fitted) {

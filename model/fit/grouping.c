@@ -1,4 +1,10 @@
-/* Joins the splits of GPU and host memory at the NICs that they share. */
+/*
+ * Groups GPUs, NICs and NUMA nodes by their measured bandwidth alone.
+ *
+ * Devices form a group if each reaches the others clearly faster than it reaches the rest, with no
+ * exception: affinity.c has the margins. A device that is slow from everywhere is left out. The
+ * splits of GPU memory and of host memory are then joined at the NICs that they share.
+ */
 #include <math.h>
 #include <stdlib.h>
 

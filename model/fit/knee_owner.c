@@ -1,4 +1,16 @@
-/* Whose knee it is. A NIC's rate does not follow the number of threads, and a loop's does. */
+/*
+ * Whether a knee is the NIC's or the posting loop's.
+ *
+ * A loop's rate follows the number of threads, and a NIC's does not, so a sweep ends with samples
+ * past the knee from another number of threads. The rate holds if half the threads keep 80% of it.
+ * After a sweep with one thread, it holds if two gain less than 25% and win back less than half of
+ * the fall, in logarithms.
+ *
+ * The knee is unconfirmed if noise hides the answer, the host has one core, the check was posted in
+ * another way or lies past RM_KNEE_CHECK_REACH times the knee, or the run ended before it. It is
+ * unchecked in the full preset's experiments, on software RDMA, in imported and published curves,
+ * and in runs of 0.1.0.
+ */
 #include <math.h>
 
 #include "model/fit/fit_internal.h"

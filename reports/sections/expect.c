@@ -82,7 +82,7 @@ void rm_add_expectations(struct rm_document *doc, const struct rm_expectations *
     rm_doc_table(doc, NULL, table);
     add_arithmetic(doc, all, largest);
     for (size_t i = 0; i < caveats.count; i++)
-        rm_doc_text(doc, "* Beyond the evidence: %s", caveats.items[i]);
+        rm_doc_text(doc, "* Less certain: %s", caveats.items[i]);
     rm_doc_text(doc, "These are predictions for %s, not measurements.", all->job->host->source);
     rm_names_clear(&caveats);
 }

@@ -1,8 +1,8 @@
-/* What `railmap explain` says: what the job got, what it should, why not, and what to do next. */
+/* What `railmap explain` says: the verdict, its causes, what to do next, then the results. */
 #include "reports/sections/sections.h"
 
 /* What fits one screen, and how many tables a report plots. */
-enum { MOST_RESULTS = 6, MOST_FINDINGS = 4, MOST_PLOTS = 8 };
+enum { MOST_RESULTS = 5, MOST_FINDINGS = 4, MOST_PLOTS = 8 };
 
 static void add_result(struct rm_document *doc, const struct rm_judged_result *result)
 {
@@ -10,19 +10,19 @@ static void add_result(struct rm_document *doc, const struct rm_judged_result *r
                                             [RM_SEVERITY_UNKNOWN] = "Unsure:",
                                             [RM_SEVERITY_FAIL] = "Slow:" };
     struct rm_shown (*show)(double) = result->collective ? rm_show_bandwidth : rm_show_gbps;
-    const char *got =
-        rm_say(doc, "got %s (%s).",
-               isnan(result->bytes_per_s) ? rm_show_time(result->latency_ns / 1e9).text
-                                          : show(result->bytes_per_s).text,
-               rm_or_empty(result->place));
-    const char *should =
-        rm_say(doc, "%s give %s (%s to %s), limited by %s.", result->place ? "It should" : "should",
-               show(result->expected_bytes_per_s).text, show(result->low_bytes_per_s).text,
-               show(result->high_bytes_per_s).text, rm_or_empty(result->limit));
+    const char *test =
+        rm_say(doc, "%s, at %s", result->test, rm_show_size(result->size_bytes).text);
 
-    rm_doc_field(doc, result->place ? verdicts[result->severity] : "Expected:", "%s, at %s, %s",
-                 result->test, rm_show_size(result->size_bytes).text,
-                 rm_join(doc, " ", result->place ? got : NULL, result->limit ? should : NULL));
+    if (result->place)
+        rm_doc_field(doc, verdicts[result->severity], "%s for %s (%s)",
+                     isnan(result->bytes_per_s) ? rm_show_time(result->latency_ns / 1e9).text
+                                                : show(result->bytes_per_s).text,
+                     test, result->place);
+    if (result->limit)
+        rm_doc_field(doc, "Expected:", "%s (%s to %s)%s, limited by %s",
+                     show(result->expected_bytes_per_s).text, show(result->low_bytes_per_s).text,
+                     show(result->high_bytes_per_s).text,
+                     result->place ? "" : rm_say(doc, " for %s", test), result->limit);
 }
 
 static void add_plot(struct rm_document *doc, const struct rm_judged_result *result, size_t number)
@@ -59,9 +59,6 @@ void rm_add_explanation(struct rm_document *doc, const struct rm_explanation *wh
 
     RM_DOC(doc, BANNER, verdicts[why->verdict].lead, .text = why->headline,
            .tone = verdicts[why->verdict].tone);
-    RM_DOC(doc, FIELD, "Each host:", .text = why->machine);
-    for (size_t i = 0; i < results; i++)
-        add_result(doc, &why->results[i]);
     for (size_t i = 0; i < why->findings.count; i++) {
         struct rm_findings shown = { &why->findings.items[i], 1 };
 
@@ -70,10 +67,15 @@ void rm_add_explanation(struct rm_document *doc, const struct rm_explanation *wh
         else
             hidden++;
     }
-    if (hidden)
-        rm_doc_text(doc, "-o DIR and --json give %zu more of the results and findings.", hidden);
     if (why->next)
-        rm_doc_field(doc, "Collect:", "%s.", why->next);
+        rm_doc_text(doc, "Next, give railmap %s.", why->next);
+    for (size_t i = 0; i < results; i++)
+        add_result(doc, &why->results[i]);
+    RM_DOC(doc, FIELD, "Each host:", .text = why->machine);
+    if (hidden)
+        rm_doc_text(
+            doc, "Not shown: %zu more of the results and findings. See them with -o DIR or --json.",
+            hidden);
     rm_add_warnings(doc, "Assumptions and warnings", &why->warnings);
     for (size_t i = 0; !doc->brief && i < RM_MIN(why->result_count, MOST_PLOTS); i++)
         if (why->results[i].point_count > 1)

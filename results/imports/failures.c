@@ -1,3 +1,9 @@
+/*
+ * How a benchmark ended: its own errors, wrong values, or a table that stops early.
+ *
+ * Of several errors it quotes the likeliest cause. A table with no last line is a gap in the
+ * verdict, but only a warning if it has no first lines either, because it is then an excerpt.
+ */
 #include "results/imports/failures.h"
 
 #include <ctype.h>

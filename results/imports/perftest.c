@@ -1,4 +1,11 @@
-/* The text output of ib_write_bw and the other perftest programs. */
+/*
+ * The text output of ib_write_bw and the other perftest programs.
+ *
+ * It takes the average bandwidth and message rate, or the average latency and its percentiles,
+ * which a timed run (-D) does not print. "MB/sec" is 2^20 bytes. Two figures stand as printed: a
+ * bidirectional rate, which is marked both_ways_summed, and a write's or send's latency, which is
+ * half a round trip.
+ */
 #include "results/imports/perftest.h"
 
 #include <math.h>

@@ -1,3 +1,12 @@
+/*
+ * Reads benchmarks' text output as users keep it.
+ *
+ * - Launchers' prefixes, timestamps and quotation marks are skipped. A pdsh label names the host.
+ * - One file may hold several tests and tools, with other text between them.
+ * - Rows that a perftest server and its client both printed count once.
+ * - A row that other output split is joined again, and one that is cut short is left out with a
+ *   warning. A figure that is not a number is refused.
+ */
 #include "results/imports/printout.h"
 
 #include <ctype.h>

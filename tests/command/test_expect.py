@@ -95,7 +95,7 @@ def test_the_arithmetic_gives_the_time_and_small_sizes_are_not_judged() -> None:
 def test_the_screen_leads_with_the_answer_and_marks_what_is_unproven() -> None:
     shown = run("railmap", "expect", "--topo", H100, "--nodes", 16000).stdout
     assert shown.startswith("Expect ") and "128,000 ranks" in shown
-    assert "Beyond the evidence: No result on this network had so many nodes" in shown
+    assert "Less certain: The model was fitted to jobs of fewer nodes on this network" in shown
     assert "not measurements" in shown
 
 

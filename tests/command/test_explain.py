@@ -83,11 +83,20 @@ def test_a_result_at_the_rate_of_its_ports_is_normal():
     assert 0.85 * 400e9 < result["expected_bytes_per_s"] < 400e9
 
 
-@pytest.mark.parametrize("gb_per_s, cause", [(4, "TCP"), (48, "one NIC"), (22, "a far NIC"),
+@pytest.mark.parametrize("gb_per_s, cause", [(4, "TCP"), (48, "one NIC"), (22, "a NIC on the other"),
                                              (100, "no GPUDirect")])
 def test_a_number_alone_ranks_the_causes(gb_per_s, cause):
     slow = finding(explain(table(gb_per_s), "--topo", H100, status=1), "slow-collective")
-    assert f"the nearest first: {cause}" in slow["cause"]
+    assert f"best matches {cause}" in slow["cause"]
+
+
+def test_the_first_line_says_what_is_wrong():
+    assert explain(table(48), "--topo", H100, status=1)["headline"] == (
+        "The result is too slow for this machine. 1 fault was found.")
+    assert "lower than expected" in explain(table(260), "--topo", H100, status=3)["headline"]
+    died = "n1:1:2 [2] transport/nvls.cc:244 NCCL WARN Cuda failure 1 'invalid argument'\n"
+    assert explain(died, status=1)["headline"] == "The job failed. 1 fault was found."
+    assert explain(ibstat(*[400] * 7, "Down"), status=1)["headline"] == "1 fault was found."
 
 
 def test_gpus_that_lack_their_nvlinks_do_not_pass_as_such_a_machine():
@@ -109,10 +118,12 @@ def test_spare_ports_beside_the_rails_are_no_fault(spares):
 
 
 @pytest.mark.parametrize("flags", [[], ["--topo", H100]])
-@pytest.mark.parametrize("port, fault", [(200, "odd-port-rate"), ("Down", "port-down")])
-def test_a_bad_rail_explains_the_result_and_lowers_no_expectation(port, fault, flags):
+@pytest.mark.parametrize("port, fault, cause", [(200, "odd-port-rate", "one slow rail"),
+                                                ("Down", "port-down", "a port that is down")])
+def test_a_bad_rail_explains_the_result_and_lowers_no_expectation(port, fault, cause, flags):
     answer = explain(table(190) + ibstat(*[400] * 7, port), *flags, status=1)
-    assert ids(answer) == [fault, "slow-collective"] and fault in answer["findings"][1]["cause"]
+    assert ids(answer) == [fault, "slow-collective"]
+    assert f"The inputs show {cause}." in answer["findings"][1]["cause"]
     assert answer["results"][0]["expected_bytes_per_s"] > 340e9
 
 
@@ -188,7 +199,7 @@ def test_a_matrix_and_a_log_show_a_far_nic_in_any_order(tmp_path):
             assert answer["findings"][0]["message"] == (
                 "GPUs 4 to 7 cross sockets to mlx5_0, and mlx5_1 is idle.")
             assert [each["host"] for each in answer["findings"][0]["suspects"]] == ["n0", "n1"]
-            assert "[cross-socket]" in answer["findings"][1]["cause"]
+            assert "inputs show a NIC on the other socket" in answer["findings"][1]["cause"]
         assert files["findings"][0]["evidence"] == "job:2"
     assert explain(matrix() + log(2), status=0)["findings"] == []
 
@@ -196,7 +207,7 @@ def test_a_matrix_and_a_log_show_a_far_nic_in_any_order(tmp_path):
 def test_a_log_proves_or_rules_out_a_cause():
     flags, slow = ("--topo", H100), table(4, nodes=2)
     answer = explain(slow + log(8, "NET/Socket/0"), *flags, status=1)
-    assert "[tcp-fallback]" in finding(answer, "slow-collective")["cause"]
+    assert "The inputs show TCP" in finding(answer, "slow-collective")["cause"]
     answer = explain(slow + log(8), *flags, status=1)
     assert "TCP" not in finding(answer, "slow-collective")["cause"]
 
