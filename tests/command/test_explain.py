@@ -83,8 +83,8 @@ def test_a_result_at_the_rate_of_its_ports_is_normal():
     assert 0.85 * 400e9 < result["expected_bytes_per_s"] < 400e9
 
 
-@pytest.mark.parametrize("gb_per_s, cause", [(4, "TCP"), (48, "one NIC"), (22, "a NIC on the other"),
-                                             (100, "no GPUDirect")])
+@pytest.mark.parametrize("gb_per_s, cause", [(4, "TCP"), (48, "one NIC"), (100, "no GPUDirect"),
+                                             (22, "a NIC on the other socket")])
 def test_a_number_alone_ranks_the_causes(gb_per_s, cause):
     slow = finding(explain(table(gb_per_s), "--topo", H100, status=1), "slow-collective")
     assert f"best matches {cause}" in slow["cause"]
