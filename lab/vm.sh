@@ -11,6 +11,13 @@
 #   PRIVATE=1     only n0 sees the current folder, as on a cluster with no shared file system
 #   CLOCK=counted time follows the instruction count, so rates repeat (one guest, one core)
 #   LOG=DIR       keeps the guests' consoles
+#
+#   NODES=2 SMP=1 lab/vm.sh mpirun -H n0,n1 build/bin/railmap-probe pairs
+#   SHAPE=gpu lab/vm.sh sh -c 'fake-gpus; build/bin/railmap show'
+#
+# In a guest, `on HOST COMMAND` reaches another, and `qp-count` gives the kernel's count of QPs.
+# Soft-RoCE differs from a NIC in ways that the code allows for. It retries for ever, counts packets
+# and not bytes, accepts any LID, has no thread domains or dma-buf, and has no PCI parent in sysfs.
 set -u
 lab=$(cd "$(dirname "$0")" && pwd)
 # shellcheck source=lab/common.sh

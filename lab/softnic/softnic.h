@@ -4,7 +4,21 @@
  * name the same file in $SOFTNIC_FABRIC reach each other.
  *
  * It executes RDMA writes and reads on reliable connections, in the thread that polls the CQ. One
- * thread at a time may use a CQ and its QPs. It has no receives, events, rdma_cm, DEVX or DC.
+ * thread at a time may use a CQ and its QPs. It has no receives, events, rdma_cm, DEVX, DC or
+ * port counters. Each protection domain gets the whole pace, so transfers do not compete for a
+ * link. knobs.def lists the pace, the QP cache, the limits and the faults.
+ *
+ * A wrong key, range, protection domain or access right gives mlx5's error completion, and later
+ * requests are flushed. A request runs out of retries if its peer QP is missing or not connected
+ * back, if the LID, GID, PSN, subnet or partition is wrong, or if both ports are limited members.
+ *
+ * It cannot show a missing barrier in direct posting (direct.h). tests/support/cuda/launch.c runs
+ * the GPU's posting kernel on it from CPU threads.
+ *
+ * The engine's unit tests link it, and command tests preload it:
+ *
+ *     hosts = [soft_nic(plain_host(tmp_path / name, "Ethernet"), cache=700) for name in "ab"]
+ *     mpirun(hosts, CAMPAIGN, "-o", tmp_path / "run")     # passes, with a knee at 700 QPs
  */
 #pragma once
 

@@ -1,12 +1,13 @@
 """The manual's commands run, its links lead somewhere, and every command explains itself."""
 
 import re
+import sys
 
 import pytest
 
 from harness import CAMPAIGN, FIXTURES, ROOT, refusal, run
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FLAG = r"(?<![\w-])--[a-z][a-z0-9-]*"
 
 
@@ -26,6 +27,31 @@ def helps():
         for program in ("railmap", "railmap-probe")
         for command in commands(program)
     }
+
+
+def update(*words, **options):
+    return run(sys.executable, ROOT / "docs/update.py", *words, **options)
+
+
+def test_the_manual_is_what_docs_update_py_would_write():
+    done = update("--check", status=(0, 1))
+    assert done.returncode == 0, f"Run `python3 docs/update.py`.\n{done.stderr}"
+
+
+def test_a_stale_output_is_found_and_rewritten(tmp_path):
+    start = "```console\n$ n=2\n$ printf 'a\\n\\n%s\\n\\nc\\n' \\\n    $n\n"
+    (page := tmp_path / "page.md").write_text(start + "a\n\n1\n...\n```\n")
+    assert "-1\n+2\n" in update("--check", page, status=1).stderr
+    update(page)
+    assert page.read_text() == start + "a\n\n2\n...\n```\n"
+
+
+@pytest.mark.parametrize("command, message", [
+    ("false", "exited 1, not 0"), ("true  # exits 1", "exited 0, not 1"),
+    ("false | grep FAIL  # exits 1", "the filter leaves nothing")])
+def test_a_command_of_the_manual_that_goes_wrong_is_not_written_down(command, message, tmp_path):
+    (page := tmp_path / "page.md").write_text(f"```console\n$ {command}\n```\n")
+    assert message in update(page, status=1).stderr
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh")], ids=lambda p: p.name)
@@ -52,11 +78,43 @@ def test_cluster_commands_and_examples_use_only_real_flags(helps):
     assert checked >= len(helps)
 
 
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+            for heading in re.findall(r"^#+ (.*)", prose(page), re.M)]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_links_of_a_page_lead_to_files(page):
-    prose = re.sub(r"^```.*?^```|`[^`\n]*`", "", page.read_text(), flags=re.M | re.S)
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_the_links_of_a_page_lead_to_files_and_headings(page):
+    broken = []
+    for link in re.findall(r"\]\((?!https?:)([^)]+)", re.sub(r"`[^`\n]*`", "", prose(page))):
+        name, _, anchor = link.partition("#")
+        target = page.parent / (name or page.name)
+        if not target.exists() or anchor and anchor not in anchors(target):
+            broken.append(link)
+    assert broken == []
+
+
+def test_no_file_names_a_page_that_does_not_exist():
+    folders = [path.parent for path in ROOT.glob("*/CMakeLists.txt")]
+    folders += [ROOT / name for name in (".ci", "cmake", "docs", "include", "lab", "packaging")]
+    files = {*ROOT.iterdir(), *(file for folder in folders for file in folder.rglob("*"))}
+    # This one cites a page of DeepEP's manual.
+    files.remove(ROOT / "tests/deepep_tables.py")
+    assert sorted(
+        (str(file.relative_to(ROOT)), name) for file in files
+        if file.is_file() and FIXTURES not in file.parents and file.suffix != ".pyc"
+        for name in re.findall(r"(?<![\w/-])docs/[\w/-]+\.md", file.read_text(errors="replace"))
+        if not (ROOT / name).exists()) == []
+
+
+def test_the_manual_stays_short():
+    assert len(PAGES) < 24
+    assert sum(len(page.read_text().split()) for page in PAGES) < 22_500
 
 
 def test_the_readme_lists_every_page():

@@ -13,6 +13,7 @@ from harness import BUILD, FIXTURES, ROOT, ask, refusal, run
 
 CLIENT = BUILD / "tests/library_client"
 RELEASE = FIXTURES / "releases/0.1.0"
+EXAMPLES = ROOT / "docs/guides/examples"
 SWEEP = FIXTURES / "import/sweep.csv"
 CACHE = dict(re.findall(r"^(\w+):\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M))
 SANITIZED = "ON" in (CACHE["RAILMAP_SANITIZE"], CACHE["RAILMAP_FUZZ"])
@@ -56,9 +57,9 @@ JOBS = [
 ]
 
 
-def block(language):
-    page = (ROOT / "docs/library.md").read_text()
-    (found,) = re.findall(rf"^```{language}\n(.*?)^```", page, re.M | re.S)
+def output_in_the_guide():
+    page = (ROOT / "docs/guides/library.md").read_text()
+    (found,) = re.findall(r"^```text\n(.*?)^```", page, re.M | re.S)
     return found
 
 
@@ -117,19 +118,16 @@ def host(tmp_path):
 
 
 def test_the_example_builds_with_pkg_config(library, pkg_config_flags, tmp_path):
-    (tmp_path / "example.c").write_text(block("c"))
-    run(CC, "-std=c99", *STRICT, *CFLAGS, "example.c", *pkg_config_flags, cwd=tmp_path)
+    run(CC, "-std=c99", *STRICT, *CFLAGS, EXAMPLES / "place.c", *pkg_config_flags, cwd=tmp_path)
     done = run(tmp_path / "a.out", env={"LD_LIBRARY_PATH": str(library.parent)})
-    assert (done.stdout, done.stderr) == (block("text"), "")
+    assert (done.stdout, done.stderr) == (output_in_the_guide(), "")
 
 
 def test_the_example_builds_with_cmake(prefix, tmp_path):
-    (tmp_path / "example.c").write_text(block("c"))
-    (tmp_path / "CMakeLists.txt").write_text(block("cmake"))
     env = {"CMAKE_PREFIX_PATH": str(prefix), "CC": CC, "CFLAGS": " ".join(CFLAGS)}
-    run("cmake", "-S", tmp_path, "-B", tmp_path / "build", env=env)
+    run("cmake", "-S", EXAMPLES, "-B", tmp_path / "build", env=env)
     run("cmake", "--build", tmp_path / "build")
-    assert run(tmp_path / "build/example").stdout == block("text")
+    assert run(tmp_path / "build/place").stdout == output_in_the_guide()
 
 
 @pytest.mark.parametrize("header", ["common", "topology", "model", "plan", "expect"])

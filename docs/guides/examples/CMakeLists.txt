@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.20)
+project(place C)
+find_package(railmap REQUIRED)
+add_executable(place place.c)
+target_link_libraries(place PRIVATE railmap::railmap)
