@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <time.h>
 
@@ -31,6 +32,23 @@ static bool take_operand(struct rm_measure_options *options, const struct rm_wor
         return rm_reject(err, "unexpected argument '%s'; name a new run's folder with -o",
                          operands->items[0]);
     options->output = operands->items[0];
+    return true;
+}
+
+/* Prints the faults and fails, if "list" is given as one. */
+static bool list_faults_if_asked(const struct rm_words *faults, struct rm_error *err)
+{
+    for (size_t i = 0; i < faults->count; i++) {
+        if (strcmp(faults->items[i], "list") != 0)
+            continue;
+
+        char *list = rm_simulator_fault_list();
+
+        fputs(list, stdout);
+        fflush(stdout);
+        free(list);
+        return rm_reject(err, "--fault: choose from the faults above");
+    }
     return true;
 }
 
@@ -247,8 +265,7 @@ static int measure(struct rm_campaign *campaign, struct rm_error *err)
     int status = rm_stages_run(campaign, err) ? finish(campaign, err) : RM_OK;
 
     if (run->unwritable)
-        rm_error_prefix(err, "stopped with %zu samples kept, from which --resume goes on",
-                        run->sample_count);
+        rm_error_prefix(err, "stopped, with %zu samples kept for --resume", run->sample_count);
     rm_watchdog_stop(watchdog);
     return status;
 }
@@ -258,7 +275,9 @@ int rm_campaign_run(const struct rm_command *command, void *options,
 {
     struct rm_campaign campaign = { .command = command->context, .options = options };
     int status = RM_OK;
-    bool opened = take_operand(options, operands, err) && read_files(&campaign, err) &&
+    bool opened = take_operand(options, operands, err) &&
+                  list_faults_if_asked(&campaign.options->simulation.faults, err) &&
+                  read_files(&campaign, err) &&
                   (!campaign.options->retest.count || rm_retest_open(&campaign, err));
 
     /* Away from its hosts, the dry run of a retest only names them. */

@@ -33,6 +33,9 @@ struct rm_simulation {
 
 extern const struct rm_option rm_simulation_option_table[];
 
+/* The form and the effect of every --fault, a line each. The caller frees it. */
+char *rm_simulator_fault_list(void);
+
 /*
  * Borrows `fabric`; for NULL it generates a rail-optimised one. A host that hangs
  * costs `deadline_s`. NULL on failure. Free it with its `destroy` operation.

@@ -67,3 +67,11 @@ def test_a_fabric_of_slower_cables_does_not_slow_the_machine(tmp_path: Path) -> 
         "switches": [{"name": name} for name in "abc"],
         "links": [{"lower": leaf, "upper": 2, "gbps": 200} for leaf in (0, 1)]}))
     assert slow_share(rehearse(tmp_path / "run", "--fabric", tmp_path / "fabric.json")) == 0
+
+
+def test_the_list_of_faults_gives_each_form_and_effect(tmp_path):
+    listed = run(PROBE, "campaign", "--fault", "list", status=2, cwd=tmp_path).stdout
+
+    effects = dict(line.split(maxsplit=1) for line in listed.split("\n\n")[0].splitlines())
+    assert "stops answering" in effects["hung-node:HOST[:TIME]"]
+    assert "erratic-port:HOST:NIC:FACTOR[:SHARE]" in effects and not list(tmp_path.iterdir())

@@ -460,7 +460,7 @@ static void the_default_noise_leaves_a_healthy_port_above_its_pass_mark(void **s
 static void a_fault_that_is_wrongly_written_is_refused_with_the_cause(void **state)
 {
     static const char *const cases[][2] = {
-        { "list", "hung-node:HOST[:TIME]" },
+        { "slow-prot:node001", "no fault 'slow-prot'; --fault list" },
         { "slow-port:node001:mlx5_ib0", "slow-port:HOST:NIC:FACTOR" },
         { "dead-port:node001:mlx5_ib0:1", "its form is" },
         { "hung-node", "its form is" },

@@ -11,6 +11,8 @@
 #include "probes/engine/simulator/faults_internal.h"
 #include "topologies/fabric.h"
 
+static const double usual_share = 0.4;
+
 static bool read_host(struct rm_sim_target *target, const char *word, struct rm_error *err)
 {
     const struct rm_testbed *testbed = &target->cluster->testbed;
@@ -172,10 +174,10 @@ static bool read_arguments(const struct rm_sim_fault *fault, struct rm_sim_targe
 
 static bool plant(struct rm_sim_cluster *cluster, char *words, struct rm_error *err)
 {
-    struct rm_sim_target target = { cluster, -1, -1,           { -1, -1 }, { -1, -1 },
-                                    NULL,    -1, .share = 0.4, .count = 1 };
+    struct rm_sim_target target = { cluster,    -1,   -1, { -1, -1 },
+                                    { -1, -1 }, NULL, -1, .share = usual_share,
+                                    .count = 1 };
     const char *name = strsep(&words, ":");
-    struct rm_buffer list = { 0 };
 
     for (const struct rm_sim_fault *fault = rm_sim_faults; fault->name; fault++) {
         if (strcmp(fault->name, name) != 0)
@@ -187,13 +189,26 @@ static bool plant(struct rm_sim_cluster *cluster, char *words, struct rm_error *
         rm_sim_plant_on_ports(fault, &target);
         return true;
     }
+    return rm_reject(err, "there is no fault '%s'; --fault list explains them all", name);
+}
+
+char *rm_simulator_fault_list(void)
+{
+    enum { EFFECT_COLUMN = 38 };
+    struct rm_buffer list = { 0 };
+
     for (const struct rm_sim_fault *fault = rm_sim_faults; fault->name; fault++) {
-        rm_buffer_add(&list, "\n  ");
+        size_t start = list.length;
+
         add_usage(&list, fault);
+        rm_buffer_printf(&list, "%*s%s\n", EFFECT_COLUMN - (int)(list.length - start), "",
+                         fault->effect);
     }
-    rm_reject(err, "a fault is one of these:%s", list.text);
-    rm_buffer_clear(&list);
-    return false;
+    rm_buffer_printf(&list,
+                     "\nFACTOR is the share of the rate that remains. SHARE is %g unless given, "
+                     "and TIME, when the\nfault begins, is 0.\n",
+                     usual_share);
+    return rm_buffer_take(&list);
 }
 
 bool rm_sim_plant(struct rm_sim_cluster *cluster, const char *spec, struct rm_error *err)

@@ -15,6 +15,7 @@ struct rm_sim_target {
 struct rm_sim_fault {
     const char *name;
     const char *arguments; /* colon-separated; those after a '[' are optional */
+    const char *effect;
     bool (*plant)(const struct rm_sim_target *target, struct rm_error *err);
     void (*plant_on_port)(const struct rm_sim_target *target, size_t host, size_t nic);
     void (*edit_nic)(struct rm_nic *nic, double value); /* edits the true and declared topology */
