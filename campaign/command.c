@@ -9,8 +9,8 @@ static const struct rm_option run_options[] = {
       .help = "The run's folder, on the first host. It must not hold a run yet. Default: a new "
               "one under runs/." },
     { OPTION("resume", FLAG, resume),
-      .help = "Continue RUN, with its settings and without the hosts that stopped answering. "
-              "Nothing that it holds is measured again." },
+      .help = "Continue RUN with its settings, and measure only what it lacks. A host that had "
+              "stopped answering is tested again if it answers." },
     { OPTION("retest", WORDS, retest), .value = "RUN",
       .help = "Test only RUN's bad and unproven hosts, beside a few good ones, and give the joint "
               "verdict. --dry-run names the hosts to allocate. If RUN is a retest, the runs before "
@@ -54,9 +54,8 @@ static const struct rm_option measure_options[] = {
     { OPTION("repeats", INT, repeats), .value = "N", .min = 1, .max = 1000,
       .help = "Samples of each point. Default: the preset's." },
     { OPTION("sites", INT, host_pairs), .value = "N", .preset = "2", .min = 1, .max = 1024,
-      .help =
-          "How many times each long sweep is taken, on different hosts. Each time, it is shared "
-          "out among up to 64 pairs of healthy hosts." },
+      .help = "How many times each long sweep is taken, on different hosts. Up to 64 pairs of "
+              "healthy hosts share that work." },
     { OPTION("seed", INT, seed), .value = "N", .preset = "1",
       .help = "Chooses the partners, the order of samples and a rehearsal's noise." },
     { 0 },

@@ -23,7 +23,7 @@ static double add_stage_row(struct rm_sheet *table, const struct rm_stage *stage
     else if (stage->skip)
         rm_sheet_add(table, probe->name, "skipped", stage->skip);
     else if (stage->entry->starts_early && !stage->starts_s.count && fits)
-        rm_sheet_add(table, probe->name, "beside the others", probe->summary);
+        rm_sheet_add(table, probe->name, "in parallel", probe->summary);
     else
         rm_sheet_add(table, probe->name, time, fits ? probe->summary : cut);
     free(time);
@@ -35,7 +35,7 @@ void rm_dry_run_print(const struct rm_campaign *campaign)
     size_t hosts = campaign->testbed->host_count;
     double started_s = rm_campaign_clock_s(campaign), total_s = started_s;
     double cutoff_s = rm_schedule_cutoff_s(campaign, hosts);
-    struct rm_sheet table = rm_sheet_make("Stage|Time|What");
+    struct rm_sheet table = rm_sheet_make("Step|Time|What");
     bool open_ended = false;
 
     rm_sheet_add(&table, "start", rm_show_time(total_s).text,
@@ -56,7 +56,7 @@ void rm_dry_run_print(const struct rm_campaign *campaign)
     printf("%sThis would take %s %s.\n\n", rm_progress_label(campaign->testbed->origin),
            open_ended ? "over" : "about", total);
     rm_sheet_print(&table, stdout);
-    printf("\nThe times come from simulated hosts with the same topology, and no fault. Nothing "
+    printf("\nThese are estimates, from simulated healthy hosts with the same topology. Nothing "
            "was measured or written.\n");
     free(total);
 }

@@ -64,8 +64,7 @@ static bool open_real(struct rm_campaign *campaign, struct rm_error *err)
         return false;
     campaign->testbed = rm_coordinator_create(transport, &fault);
     if (transport->interrupted)
-        return rm_fail(err,
-                       "%s came before the hosts had described themselves; nothing was measured",
+        return rm_fail(err, "stopped by %s during start-up; nothing was measured",
                        rm_stop_requested() ? rm_stop_cause() : "the time limit");
     if (!campaign->testbed)
         rm_error_set(err, fault.status, "%s", fault.text);
@@ -133,8 +132,10 @@ static bool check_ports(const struct rm_campaign *campaign, const char *present,
         return rm_fail(err, "no port can carry traffic. %s", first.text);
     if (session.excluded_nics)
         return rm_reject(err, "--exclude-nics leaves no rail to measure; %s", present);
-    return rm_fail(err, "no NIC here looks like a rail. Name those to measure with --nics; %s",
-                   present);
+    return rm_fail(
+        err,
+        "no NIC here is known to be on the compute fabric. Name those to measure with --nics; %s",
+        present);
 }
 
 static bool needs_nic(const struct rm_campaign *campaign)
@@ -255,7 +256,7 @@ static bool take_back(struct rm_campaign *campaign, struct rm_error *err)
 
             note.finding.message = message;
             added = rm_run_add_note(campaign->run, &note, err);
-            rm_progress_log(campaign, "%s It is tested anew.", message);
+            rm_progress_log(campaign, "%s It is tested again.", message);
             free(message);
         } else if (rm_names_find(&campaign->silent, name) >= 0) {
             rm_names_add(&silent, name);
@@ -304,8 +305,10 @@ bool rm_hosts_poll(struct rm_campaign *campaign, const char *probe, struct rm_er
         testbed->hosts[i].silent |= missing[i];
     free(missing);
     if (testbed->repeats)
-        rm_progress_log(campaign, "%s: %zu transfer%s repeated, because a process did not run.",
-                        probe, testbed->repeats, testbed->repeats == 1 ? " was" : "s were");
+        rm_progress_log(
+            campaign,
+            "%s: %zu transfer%s repeated, because a process was paused or starved of CPU.", probe,
+            testbed->repeats, testbed->repeats == 1 ? " was" : "s were");
     testbed->repeats = 0;
     return rm_hosts_note_silent(campaign, probe, err);
 }

@@ -37,7 +37,7 @@ static void merge_settings(json_t *merged, json_t *next)
     json_decref(before);
 }
 
-/* The planted faults are a rehearsal's to give again. Of the sweeps, only one that blamed runs. */
+/* A rehearsal's planted faults are not inherited. A sweep runs again only if it found a fault. */
 static bool inherit_settings(struct rm_campaign *campaign, bool all_pairs, struct rm_error *err)
 {
     const struct rm_runs *earlier = &campaign->earlier;
@@ -94,12 +94,13 @@ static void announce(const struct rm_retest_plan *plan, enum rm_origin origin)
     char *hosts = folded(&plan->hosts), *missing = folded(&plan->missing);
     const char *label = rm_progress_label(origin);
 
-    rm_print_line(stdout, "%sThe retest takes %zu host%s in question, and %zu known to be good.",
-                  label, plan->hosts.count - plan->partners,
-                  rm_plural(plan->hosts.count - plan->partners), plan->partners);
+    rm_print_line(stdout,
+                  "%sThe retest takes %zu bad or unproven host%s, and %zu known to be good.", label,
+                  plan->hosts.count - plan->partners, rm_plural(plan->hosts.count - plan->partners),
+                  plan->partners);
     rm_print_line(stdout, "%sHosts to allocate: %s", label, hosts);
     if (plan->missing.count)
-        rm_print_line(stdout, "%sNot in this launch, and so left as they were: %s", label, missing);
+        rm_print_line(stdout, "%sNot in this launch, so not retested: %s", label, missing);
     fflush(stdout);
     free(hosts);
     free(missing);
@@ -208,7 +209,7 @@ bool rm_retest_open(struct rm_campaign *campaign, struct rm_error *err)
     struct rm_runs *earlier = &campaign->earlier;
 
     if (campaign->options->resume)
-        return rm_reject(err, "--resume goes on with a retest by itself: leave --retest out");
+        return rm_reject(err, "--resume alone continues a retest: leave --retest out");
     if (alone && !alone->finds_faults)
         return rm_reject(err, "--retest is for the campaign, and for pairs");
     for (size_t i = 0; i < launched->count; i++)

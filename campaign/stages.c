@@ -40,7 +40,7 @@ static bool note_pending(struct runner *runner)
 
         if (!campaign->stages[i].done &&
             !rm_session_note(&runner->session, gap("pending"), runner->err,
-                             "The run ends before %s had finished.", name))
+                             "The run ended before %s finished.", name))
             return false;
     }
     return true;

@@ -1,4 +1,8 @@
-/* Bandwidth and latency by message size, between every NIC and every memory, each way. */
+/*
+ * Bandwidth and latency by message size. Every NIC writes out of, and reads into, the memory of
+ * every GPU and NUMA node. Small messages are posted by only two threads, so their rate here is not
+ * the NIC's limit: msgrate measures that.
+ */
 #include <math.h>
 #include <stdlib.h>
 
@@ -76,15 +80,6 @@ static void add_step(const struct rm_host_pairs *pairs, struct rm_host_pair *pai
     rm_step_add(rm_host_pair_step(pair, latency ? RM_VARIANT_LATENCY : NULL, repeat), flow);
 }
 
-static int64_t largest_of(struct rm_counts sizes)
-{
-    int64_t largest = 0;
-
-    for (size_t i = 0; i < sizes.count; i++)
-        largest = RM_MAX(largest, sizes.items[i]);
-    return largest;
-}
-
 /* Penalties and groups compare a NIC's memories at the largest size, so one host takes them all. */
 static void add_largest(const struct rm_host_pairs *pairs, struct rm_host_pair *pair, size_t nic,
                         int64_t size_bytes, int repeat)
@@ -107,7 +102,7 @@ static void add_others(const struct rm_host_pairs *pairs, struct rm_host_pair *p
         for (size_t i = sizes.count; i-- > 0;)
             for (enum rm_op op = RM_OP_WRITE; op <= RM_OP_READ; op++)
                 if (latency ? sizes.items[i] <= LATENCY_UP_TO_BYTES
-                            : sizes.items[i] != largest_of(sizes))
+                            : sizes.items[i] != rm_largest_count(sizes))
                     add_step(pairs, pair, from, sizes.items[i], op, latency, repeat);
 }
 
@@ -118,7 +113,7 @@ static void add_site(const struct rm_host_pairs *pairs, struct rm_host_pair *pai
 
     for (int repeat = 0; repeat < rm_session_repeats(pairs->session, 1, 2); repeat++)
         for (size_t nic = 0; nic < pair->nic_count; nic++)
-            add_largest(pairs, pair, pair->nics[nic], largest_of(sizes), repeat);
+            add_largest(pairs, pair, pair->nics[nic], rm_largest_count(sizes), repeat);
     for (int repeat = 0; repeat < rm_session_repeats(pairs->session, 1, 2); repeat++)
         for (size_t nic = 0; nic < pair->nic_count; nic++)
             for (size_t i = 0; find_memory(pairs, pair, pair->nics[nic], i, &from); i++)
@@ -130,7 +125,7 @@ static void add_site(const struct rm_host_pairs *pairs, struct rm_host_pair *pai
     for (size_t nic = 0; nic < pair->nic_count; nic++)
         for (enum rm_op op = RM_OP_WRITE; op <= RM_OP_READ; op++)
             add_step(pairs, pair, rm_session_end(pairs->session, pair->host, pair->nics[nic]),
-                     largest_of(sizes), op, false, 1);
+                     rm_largest_count(sizes), op, false, 1);
 }
 
 /* The usual rate of the writes of one size, from one kind of memory over one path class. */
@@ -155,7 +150,7 @@ static bool conclude(struct rm_host_pairs *pairs, struct rm_counts sizes, struct
 {
     bool gpu = !rm_host_pair_no_gpu(pairs, &pairs->items[0]);
     struct rm_buffer classes = { 0 }, slow = { 0 }, advice = { 0 };
-    int64_t largest = largest_of(sizes);
+    int64_t largest = rm_largest_count(sizes);
     double best = 0;
 
     for (enum rm_path path = 0; path < RM_PATH_COUNT; path++) {

@@ -1,4 +1,9 @@
-/* The cross-socket penalty: one transfer with its thread, memory or GPU near the NIC, and far. */
+/*
+ * The cross-socket penalty. One NIC of each NUMA node carries the same stream with its thread,
+ * memory or GPU near and far. A penalty is the ratio of two geometric means, with Welch's 95%
+ * interval. Far memory costs bandwidth, but a far thread shows only in the rate of small messages,
+ * so the variants in host memory also run with 8 B.
+ */
 #include <math.h>
 
 #include "base/alloc.h"
@@ -136,6 +141,8 @@ static const char *advice(const struct rm_host_pairs *pairs, struct rm_interval 
         return "";
     if (rm_sure_ratio(ratio) < 1)
         return ": bind each rank beside its NIC with `railmap exec`";
+    if (rm_sure_ratio(ratio) > 1)
+        return ": the far side is faster, so check the topology's NUMA nodes with `railmap show`";
     return ratio.low < ruled_out_below ? ": the repeats differ too much to tell"
                                        : ": no significant penalty was seen";
 }

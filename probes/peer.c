@@ -1,4 +1,12 @@
-/* Copies inside each host: GPU to GPU, and between a GPU and near or far host memory. */
+/*
+ * Copies inside each host: GPU to GPU, and between a GPU and near or far host memory, timed with
+ * CUDA events. Every host makes the near copies; the far ones, the repeats and the latencies are
+ * shared among the hosts. A latency is the time for each of a queue of 8-byte copies, so it
+ * includes the runtime's cost of launching one.
+ *
+ * diagnosis/copies.c compares routes of the same GPU model, path class, NVLink count and direction.
+ * A route that it doubts is measured twice more, and its best rate counts.
+ */
 #include <math.h>
 #include <stdlib.h>
 
@@ -89,13 +97,6 @@ static void add_gpu(struct survey *survey, struct route *route, size_t gpu)
     }
 }
 
-static const char *why_no_gpu(const struct rm_testbed_host *member)
-{
-    if (member->no_gpu || member->topology->gpu_count)
-        return member->no_gpu;
-    return "the host has no GPU.";
-}
-
 /* Where other hosts can use their GPUs, one that cannot leaves the verdict incomplete. */
 static bool note_unchecked(struct survey *survey, struct rm_error *err)
 {
@@ -105,7 +106,7 @@ static bool note_unchecked(struct survey *survey, struct rm_error *err)
 
     for (size_t host = 0; host < session->testbed->host_count; host++) {
         const struct rm_testbed_host *member = &session->testbed->hosts[host];
-        const char *reason = member->silent ? NULL : why_no_gpu(member);
+        const char *reason = member->silent ? NULL : rm_session_no_gpu(session, host);
         struct rm_note gap = rm_note_blank(RM_NOTE_GAP, "gpus-unchecked");
 
         gap.finding.host = member->name;
@@ -119,7 +120,7 @@ static bool note_unchecked(struct survey *survey, struct rm_error *err)
     if (!first)
         return survey->host_count || rm_fail(err, "no host answers");
 
-    const char *reason = why_no_gpu(first);
+    const char *reason = rm_session_no_gpu(session, (size_t)(first - session->testbed->hosts));
     const char *where = !survey->host_count
                             ? ""
                             : rm_names_keepf(&session->strings, " on %zu host%s, such as %s",
@@ -138,7 +139,7 @@ static void add_hosts(struct survey *survey)
         const struct rm_testbed_host *member = &testbed->hosts[host];
         struct route route = { .host = host, .rank = survey->host_count };
 
-        if (member->silent || why_no_gpu(member))
+        if (member->silent || rm_session_no_gpu(survey->session, host))
             continue;
         for (size_t gpu = 0; gpu < member->topology->gpu_count; gpu++)
             add_gpu(survey, &route, gpu);
@@ -212,9 +213,9 @@ static bool is_brief(const struct survey *survey, const struct route *route,
            survey->session->preset == RM_PRESET_QUICK;
 }
 
-/* The copy that a brief host always records for a GPU: to the next one, or else to host memory. */
-static const struct route *witness_of(const struct survey *survey, const struct route *route,
-                                      int gpu)
+/* The copy that marks a GPU as tested on a brief host: to the next GPU, else to host memory. */
+static const struct route *marker_of(const struct survey *survey, const struct route *route,
+                                     int gpu)
 {
     const struct rm_host *machine = survey->session->testbed->hosts[route->host].topology;
     int next = (gpu + 1) % (int)machine->gpu_count;
@@ -251,7 +252,7 @@ static bool *find_slow(const struct survey *survey, struct route *const *routes,
     return slow;
 }
 
-/* A witness comes last, so that a run which has it has all that its host found of that GPU. */
+/* The marker is recorded last, so a run that has it has all of that GPU's other records. */
 static bool record_step(struct survey *survey, const struct pass *pass, int gpu,
                         struct route *const *routes, const struct rm_copy *copies, size_t count,
                         struct rm_error *err)
@@ -259,13 +260,13 @@ static bool record_step(struct survey *survey, const struct pass *pass, int gpu,
     bool *slow = pass->routes == NEAR ? find_slow(survey, routes, copies, count, gpu) : NULL;
     bool ok = true;
 
-    for (int witnesses = 0; witnesses <= 1; witnesses++) {
+    for (int markers = 0; markers <= 1; markers++) {
         for (size_t i = 0; ok && i < count; i++) {
             bool brief = slow && is_brief(survey, routes[i], pass);
-            bool witness = brief && witness_of(survey, routes[i], gpu) == routes[i];
+            bool marker = brief && marker_of(survey, routes[i], gpu) == routes[i];
 
-            if (witness == witnesses &&
-                (!brief || witness || slow[i] || copies[i].peer_access == RM_NO))
+            if (marker == markers &&
+                (!brief || marker || slow[i] || copies[i].peer_access == RM_NO))
                 ok = record(survey, routes[i], pass, &copies[i], err);
         }
     }
@@ -285,7 +286,7 @@ static bool is_recorded(struct survey *survey, struct route *route, const struct
     route->failed = earlier && earlier->error;
     if (earlier || !is_brief(survey, route, pass))
         return earlier;
-    step = describe(survey->session, witness_of(survey, route, gpu), pass);
+    step = describe(survey->session, marker_of(survey, route, gpu), pass);
     return rm_session_find_sample(survey->session, &step);
 }
 
@@ -350,7 +351,7 @@ static void find_medians(const struct rm_copies *copies, double *medians)
 }
 
 static bool summarise(struct rm_session *session, const struct rm_copies *copies,
-                      size_t faulty_hosts, struct rm_error *err)
+                      const struct rm_names *faulty, struct rm_error *err)
 {
     struct rm_note note = rm_note_blank(RM_NOTE_SUMMARY, "peer");
     struct rm_buffer text = { 0 };
@@ -370,9 +371,9 @@ static bool summarise(struct rm_session *session, const struct rm_copies *copies
                          rm_show_bandwidth(medians[FAR_RATE]).text);
     if (!text.length)
         return true;
-    if (faulty_hosts)
-        rm_buffer_printf(&text, "Keep GPU jobs off the %zu host%s that the findings name.",
-                         faulty_hosts, rm_plural(faulty_hosts));
+    if (faulty->count)
+        rm_buffer_printf(&text, "Keep GPU jobs off %s%s.", faulty->items[0],
+                         faulty->count > 1 ? " and the other hosts with faults" : "");
     else if (medians[FAR_RATE] < 0.9 * medians[NEAR_RATE])
         rm_buffer_add(&text, "Keep each rank's memory beside its GPU with `railmap exec`.");
     else
@@ -419,7 +420,7 @@ static bool conclude(struct rm_session *session, struct rm_error *err)
             rm_names_add(&faulty, finding->host);
         ok = rm_session_note(session, note, err, "%s", finding->message);
     }
-    ok = ok && summarise(session, &copies, faulty.count, err);
+    ok = ok && summarise(session, &copies, &faulty, err);
     rm_names_clear(&faulty);
     rm_copies_clear(&copies);
     return ok;

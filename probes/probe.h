@@ -21,6 +21,16 @@ struct rm_probe {
     bool (*run)(struct rm_session *session, const void *options, struct rm_error *err);
 };
 
+/* The largest of a list of sizes or QP counts; 0 if it is empty. */
+static inline int64_t rm_largest_count(struct rm_counts counts)
+{
+    int64_t largest = 0;
+
+    for (size_t i = 0; i < counts.count; i++)
+        largest = counts.items[i] > largest ? counts.items[i] : largest;
+    return largest;
+}
+
 #define PROBE(name, ...) extern const struct rm_probe rm_##name##_probe;
 #include "probes/probes.def"
 #undef PROBE

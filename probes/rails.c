@@ -175,7 +175,7 @@ static void describe_pairs(struct rm_host_pairs *pairs, const struct rm_host_pai
     rm_buffer_printf(text, " %s and %s share %s, and keep %.0f%% when both send", label(pair, a),
                      label(pair, b), shared_part(pairs, pair, a, b), 100 * worst);
     if (losing > 1)
-        rm_buffer_printf(text, " (%zu pairs lose)", losing);
+        rm_buffer_printf(text, " (%zu pairs slow each other)", losing);
     rm_buffer_add(text, ": give busy ranks rails that share nothing.");
 }
 
@@ -189,14 +189,14 @@ static bool conclude_ceiling(struct rm_host_pairs *pairs, const struct rm_host_p
     if (!rm_host_pairs_are_software(pairs) && ceiling < full_share * sum)
         describe_pairs(pairs, pair, &advice);
     else if (!rm_host_pairs_are_software(pairs))
-        rm_buffer_add(&advice, " Nothing that they share limits them: use them all.");
+        rm_buffer_add(&advice, " No shared link limits them: use them all.");
 
     bool noted =
         rm_host_pairs_conclude(
             pairs, RM_FIGURE_CEILING, (struct rm_interval){ ceiling, NAN, NAN }, err,
-            "Together, the %zu rails of %s carry %s, %.0f%% of their sum alone.%s", pair->nic_count,
-            pairs->session->testbed->hosts[pair->host].name, rm_show_gbps(ceiling).text,
-            100 * ceiling / sum, rm_buffer_text(&advice)) &&
+            "Together, the %zu rails of %s carry %s, %.0f%% of the sum of their separate rates.%s",
+            pair->nic_count, pairs->session->testbed->hosts[pair->host].name,
+            rm_show_gbps(ceiling).text, 100 * ceiling / sum, rm_buffer_text(&advice)) &&
         rm_host_pairs_conclude(pairs, RM_FIGURE_SUM_OF_RAILS, (struct rm_interval){ sum, NAN, NAN },
                                err, "One at a time, they add up to %s.", rm_show_gbps(sum).text);
 
@@ -234,7 +234,7 @@ static bool conclude_striping(struct rm_host_pairs *pairs, struct rm_error *err)
     }
 
     const char *advice =
-        wins ? ": stripe where it gains" : ": with every rank busy, keep a rail for each";
+        wins ? ": stripe where it gains" : ": where all ranks send at once, do not stripe";
     bool noted = !shares.text ||
                  rm_host_pairs_conclude(
                      pairs, "striping", (struct rm_interval){ share, NAN, NAN }, err,

@@ -1,4 +1,8 @@
-/* Several senders on one NIC, and one sender over several NICs, by QPs and by message size. */
+/*
+ * Several senders on one NIC (`shared-nic`), and one sender over the NICs of its socket (`spread`),
+ * by QPs and by message size. CPU threads post for the GPUs. Each sample is the total rate, with
+ * Jain's fairness index, which is 1 for even shares.
+ */
 #include <math.h>
 
 #include "base/alloc.h"
@@ -123,18 +127,20 @@ static void add_group(const struct rm_host_pairs *pairs, struct rm_host_pair *pa
 }
 
 static bool conclude_shared(struct rm_host_pairs *pairs, const struct rm_model *model,
-                            int64_t size_bytes, struct rm_error *err)
+                            int64_t size_bytes, int64_t most_qps, struct rm_error *err)
 {
     const struct rm_shard_point *best =
         rm_model_shard(model, RM_VARIANT_SHARED_NIC, MOST_WAYS, size_bytes);
 
-    return !best || rm_host_pairs_conclude(
-                        pairs, "shared-nic", (struct rm_interval){ best->qps_each, NAN, NAN }, err,
-                        "With %d sender%s on one NIC, give each %d QP%s: at %s they reach %s "
-                        "in all, with a fairness of %.2f, and more QPs add nothing.",
-                        best->ranks, rm_plural((size_t)best->ranks), best->qps_each,
-                        rm_plural((size_t)best->qps_each), rm_show_size(best->size_bytes).text,
-                        rm_show_rate(best->msgs_per_s).text, best->fairness);
+    return !best ||
+           rm_host_pairs_conclude(
+               pairs, "shared-nic", (struct rm_interval){ best->qps_each, NAN, NAN }, err,
+               "With %d sender%s on one NIC, give each %d QP%s: at %s they reach %s "
+               "in all, with a fairness of %.2f. %s",
+               best->ranks, rm_plural((size_t)best->ranks), best->qps_each,
+               rm_plural((size_t)best->qps_each), rm_show_size(best->size_bytes).text,
+               rm_show_rate(best->msgs_per_s).text, best->fairness,
+               best->qps_each < most_qps ? "More QPs add nothing." : "More QPs were not tried.");
 }
 
 static bool conclude_spread(struct rm_host_pairs *pairs, const struct rm_model *model,
@@ -169,17 +175,17 @@ static bool conclude_spread(struct rm_host_pairs *pairs, const struct rm_model *
 }
 
 /* The model picks the best points, so the probe and the planner cannot disagree. */
-static bool conclude(struct rm_host_pairs *pairs, struct rm_counts sizes, struct rm_error *err)
+static bool conclude(struct rm_host_pairs *pairs, const struct options *options,
+                     struct rm_error *err)
 {
     struct rm_model *model = rm_model_fit_run(pairs->session->run, err);
-    int64_t smallest = sizes.items[0], largest = smallest;
+    int64_t largest = rm_largest_count(options->sizes), smallest = largest;
 
-    for (size_t i = 1; i < sizes.count; i++) {
-        smallest = RM_MIN(smallest, sizes.items[i]);
-        largest = RM_MAX(largest, sizes.items[i]);
-    }
+    for (size_t i = 0; i < options->sizes.count; i++)
+        smallest = RM_MIN(smallest, options->sizes.items[i]);
 
-    bool noted = model && conclude_shared(pairs, model, smallest, err) &&
+    bool noted = model &&
+                 conclude_shared(pairs, model, smallest, rm_largest_count(options->qps), err) &&
                  conclude_spread(pairs, model, largest, err);
 
     rm_model_destroy(model);
@@ -209,7 +215,7 @@ static bool measure(struct rm_host_pairs *pairs, const void *values, struct rm_e
                                      "it has one near NIC", err))
             return false;
     }
-    return rm_host_pairs_run_steps(pairs, err) && conclude(pairs, options.sizes, err);
+    return rm_host_pairs_run_steps(pairs, err) && conclude(pairs, &options, err);
 }
 
 static bool run(struct rm_session *session, const void *options, struct rm_error *err)

@@ -18,19 +18,20 @@ static const struct rm_option option_table[] = {
     { OPTION("sizes", COUNTS, sizes), .value = "LIST", .min = 1, .max = RM_COLLECTIVE_MAX_BYTES,
       .help =
           "A rank's whole buffer, such as 8,1M. Without it: 8 B to 16 MiB, and 256 MiB on GPUs." },
-    { OPTION("op", CHOICE, op), .value = "OP", .preset = "all", .choices = op_choices,
-      .help = "The operation." },
-    { OPTION("library", CHOICE, library), .value = "NAME", .preset = "all",
-      .choices = rm_collective_library_choices,
-      .help = "MPI in host memory, or NCCL in GPU memory. With all, NCCL runs where it can." },
+    { OPTION("op", CHOICE, op), .preset = "all", .choices = op_choices, .help = "The operation." },
+    { OPTION("library", CHOICE, library), .preset = "all", .choices = rm_collective_library_choices,
+      .help = "MPI in host memory, or NCCL in GPU memory. With all, NCCL runs if libnccl.so.2 (2.7 "
+              "or later) loads and each rank has its own GPU." },
     { OPTION("duration", TIME, duration_s), .value = "TIME", .preset = "0.3", .min = 1e-3,
       .help = "The length of one sample." },
     { OPTION("repeats", INT, repeats), .value = "N", .preset = "3", .min = 1, .max = 1000,
       .help = "Samples for each size." },
     { OPTION("timeout", TIME, timeout_s), .value = "TIME", .preset = "3m", .min = 1,
-      .help = "End the job if start-up, or one step, takes this much longer than it should." },
+      .help = "End the job, keeping its samples, if start-up, or one step, takes this much longer "
+              "than it should." },
     { OPTION("no-tcp", FLAG, no_tcp),
-      .help = "Take TCP away from MPI, and exit 1 if it carries a collective even so." },
+      .help = "Exclude TCP in OMPI_MCA_btl, UCX_TLS and FI_PROVIDER, and exit 1 if it still "
+              "carries a collective." },
     { OPTION("json", FLAG, json), .help = "Print one JSON document, on one line." },
     { 0 },
 };

@@ -1,4 +1,8 @@
-/* Measures the plan's gain. A process binds and starts MPI once, so each sample is a new launch. */
+/*
+ * Measures the plan's gain. A process binds and starts MPI once, so each sample is a new launch.
+ * The gain is the ratio of the geometric means of the planned and unplanned launches, with Welch's
+ * 95% interval. The plan helps, or hurts, only if that interval leaves out 1.
+ */
 #include <math.h>
 #include <stdlib.h>
 
@@ -32,10 +36,9 @@ static const struct rm_option option_table[] = {
     { OPTION("cpu-only", FLAG, cpu_only), .help = "Place the ranks as a job that uses no GPU." },
     { OPTION("size", SIZE, size_bytes), .value = "BYTES", .preset = "16M", .min = 1,
       .max = RM_COLLECTIVE_MAX_BYTES, .help = "A rank's whole buffer." },
-    { OPTION("op", CHOICE, op), .value = "OP", .preset = "allreduce",
+    { OPTION("op", CHOICE, op), .preset = "allreduce",
       .choices = (const char *const[]){ "allreduce", "alltoall", NULL }, .help = "The operation." },
-    { OPTION("library", CHOICE, library), .value = "NAME", .preset = "all",
-      .choices = rm_collective_library_choices,
+    { OPTION("library", CHOICE, library), .preset = "all", .choices = rm_collective_library_choices,
       .help = "MPI in host memory, or NCCL in GPU memory. With all, NCCL runs where it can." },
     { OPTION("duration", TIME, duration_s), .value = "TIME", .preset = "1", .min = 1e-3,
       .help = "The length of one sample." },
@@ -244,7 +247,7 @@ static bool prove_rdma(struct gain *gain, struct rm_error *err)
 
     if (gain->hosts < 2)
         return rm_collective_note(run, rm_note_blank(RM_NOTE_SKIP, "one-host"), err,
-                                  "The proof of RDMA: the ranks share one host.");
+                                  "RDMA check: the ranks share one host.");
     fprintf(stderr, "last launch: planned, with TCP excluded\n");
 
     json_t *document = launch(gain, WITHOUT_TCP, &cause);
@@ -257,11 +260,11 @@ static bool prove_rdma(struct gain *gain, struct rm_error *err)
     if (all_carried_by(run, first, RM_CARRIER_RDMA))
         return rm_collective_note(run, rm_note_blank(RM_NOTE_SUMMARY, "rdma-engaged"), err,
                                   "RDMA is engaged: with TCP excluded the results were right, and "
-                                  "the RDMA ports' counters moved.");
+                                  "the RDMA ports' counters rose.");
     gain->faulty = true;
-    return rm_collective_note(run, unproven, err,
-                              "RDMA is not shown to be engaged: with TCP excluded, %s.",
-                              cause.status ? cause.text : "something else carried the bytes");
+    return rm_collective_note(
+        run, unproven, err, "RDMA could not be confirmed: with TCP excluded, %s.",
+        cause.status ? cause.text : "the counters do not show that RDMA carried the data");
 }
 
 static int run(const struct rm_command *command, void *values, const struct rm_words *operands,
@@ -289,7 +292,7 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
 
 const struct rm_command rm_gain_command = {
     .name = "gain",
-    .summary = "did the plan help? Launch a collective with and without its binding",
+    .summary = "whether the plan's binding makes a collective faster",
     .description =
         "Give it the launcher's command line with no program. It launches `railmap-probe "
         "collective` in alternation with and without `railmap exec`, and reports the gain with its "

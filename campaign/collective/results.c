@@ -1,3 +1,13 @@
+/*
+ * For n ranks, a buffer of S bytes and the slowest rank's time t, bus bandwidth is S/t * (n - 1)/n
+ * as in nccl-tests, and twice that for all-reduce.
+ *
+ * The predicted figure is for the first host's topology and NCCL's default settings. There is none
+ * for software RDMA, for MPI on one host, or where the topology lacks the GPU or the port rates.
+ *
+ * A run gets the summaries OP-host or OP-gpu, whose value is the best size's median bus bandwidth,
+ * and predicted-OP for that size.
+ */
 #include "campaign/collective/results.h"
 
 #include <math.h>
@@ -87,7 +97,7 @@ static struct rm_sample find_peak(const struct rm_run *run, size_t first, enum r
 static const char *caveat(const struct rm_sample *peak, bool predicted, int hosts)
 {
     if (hosts == 1)
-        return " They share one host, so this says nothing of the network.";
+        return " The ranks share one host, so this says nothing of the network.";
     if (peak->software)
         return " The rails are software RDMA, so this shows only that it works.";
     return predicted ? "" : " The topology says too little to give an expected figure.";
@@ -117,13 +127,13 @@ static bool conclude_op(struct rm_run *run, const struct rm_sample *peak,
                rm_show_bandwidth(peak->bus_bytes_per_s).text, rm_show_size(peak->size_bytes).text,
                caveat(peak, predicted, job->nodes)) &&
            (!predicted ||
-            rm_collective_note(run, prediction, err,
-                               "The model expects %s (%s to %s) for %s in %s memory, which reached "
-                               "%.0f%% of that.",
-                               rm_show_bandwidth(prediction.value).text,
-                               rm_show_bandwidth(expected.low_bytes_per_s).text,
-                               rm_show_bandwidth(expected.high_bytes_per_s).text, peak->op,
-                               peak->memory, 100 * measured.value / prediction.value));
+            rm_collective_note(
+                run, prediction, err,
+                "%s in %s memory reaches %.0f%% of the predicted %s (range %s to %s).", peak->op,
+                job->host_memory ? "host" : "GPU", 100 * measured.value / prediction.value,
+                rm_show_bandwidth(prediction.value).text,
+                rm_show_bandwidth(expected.low_bytes_per_s).text,
+                rm_show_bandwidth(expected.high_bytes_per_s).text));
 }
 
 bool rm_collective_conclude(struct rm_run *run, size_t first, const struct rm_host *host,

@@ -1,6 +1,10 @@
 /*
- * The long probes' host pairs. A probe lists its steps for each of a few sites, in blocks. The
- * blocks of a site are shared out among many like pairs, which all run their steps in lockstep.
+ * The long probes' host pairs. A site is a host pair for which a probe lists one whole sweep; there
+ * are --sites of them. Its steps are divided into blocks, which are shared out among many similar
+ * pairs, and all pairs run their steps in lockstep.
+ *
+ * Hosts differ in speed, so samples that are compared with each other go into one block. A host's
+ * speed then drops out of the ratios within a block, or for msgrate is found by the fit.
  */
 #pragma once
 
@@ -33,7 +37,7 @@ struct rm_step_block {
 struct rm_host_pair {
     size_t host, peer;
     const struct rm_host *topology;
-    size_t *nics, *peer_nics; /* the rails that both can use, in one order for all like pairs */
+    size_t *nics, *peer_nics; /* the rails that both can use, in one order for all similar pairs */
     size_t nic_count;
     int qp_limit; /* the most QPs that could be created; INT_MAX until a creation fails */
 

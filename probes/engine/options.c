@@ -12,16 +12,18 @@ static const char *const access_names[] = { "auto", "dmabuf", "peermem", "staged
 static const char *const post_names[] = { "direct", "calls", "list", NULL };
 
 const struct rm_option rm_engine_option_table[] = {
-    { OPTION("connect", CHOICE, connect), .value = "WAY", .choices = connect_names, .preset = "mpi",
-      .help = "Exchange addresses over MPI, or connect through librdmacm." },
+    { OPTION("connect", CHOICE, connect), .choices = connect_names, .preset = "mpi",
+      .help = "Exchange addresses over MPI, or connect through librdmacm, which needs an IP "
+              "address on each port." },
     { OPTION("port", INT, port), .value = "N", .min = 1, .max = 255,
       .help = "Use only this port of each device." },
     { OPTION("gid-index", INT, gid_index), .value = "N", .preset = "-1", .min = -1, .max = 255,
-      .help = "Use this GID. -1 prefers RoCE v2, then a routable address, then IPv4." },
+      .help = "Use this GID, on InfiniBand too, where it adds a GRH. -1 prefers RoCE v2, then a "
+              "routable address, then IPv4." },
     { OPTION("pkey", TEXT, pkey), .value = "KEY",
       .help = "Use this InfiniBand partition, such as 0x8001, instead of the first with full "
               "membership." },
-    { OPTION("mtu", CHOICE, mtu), .value = "BYTES", .choices = mtu_names, .preset = "auto",
+    { OPTION("mtu", CHOICE, mtu), .choices = mtu_names, .preset = "auto",
       .help = "The path MTU; auto is the smaller of the two ports'." },
     { OPTION("sl", INT, service_level), .value = "N", .preset = "-1", .min = -1,
       .max = RM_MAX_SERVICE_LEVEL,
@@ -29,11 +31,10 @@ const struct rm_option rm_engine_option_table[] = {
     { OPTION("traffic-class", INT, traffic_class), .value = "N", .preset = "-1", .min = -1,
       .max = RM_MAX_TRAFFIC_CLASS,
       .help = "The traffic class on RoCE. -1 takes NCCL_IB_TC, or 0." },
-    { OPTION("gpu-access", CHOICE, gpu_access), .value = "WAY", .choices = access_names,
-      .preset = "auto",
+    { OPTION("gpu-access", CHOICE, gpu_access), .choices = access_names, .preset = "auto",
       .help = "How the NIC reaches GPU memory; auto tries data-direct where the port has it, "
-              "then each in this order." },
-    { OPTION("post", CHOICE, post), .value = "API", .choices = post_names, .preset = "direct",
+              "then dmabuf, peermem and staged." },
+    { OPTION("post", CHOICE, post), .choices = post_names, .preset = "direct",
       .help =
           "How to post on mlx5. direct: msgrate and shard write the NIC's queues themselves, and "
           "other probes use calls. calls: ibv_wr_*. list: ibv_post_send, as on other devices." },

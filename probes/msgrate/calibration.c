@@ -1,3 +1,11 @@
+/*
+ * Doubles the threads, and then the window, until the rate gains under 5%. A thread posts more
+ * slowly to many QPs, so both are tried again at 1,024 QPs, where more threads must gain 11%.
+ *
+ * If the cores run out first, the knee is found at too many QPs. A rehearsal of azure-ndv2 shows
+ * it: 20 cores post 132 M msg/s of the NIC's 152, and the knee is found near 1,820 QPs, where the
+ * NIC's own is at 1,461.
+ */
 #include "probes/msgrate/calibration.h"
 
 #include <math.h>
@@ -20,7 +28,7 @@ enum {
 };
 
 static const double worthwhile_gain = 1.05;
-static const double clear_gain = 1 / RM_KNEE_KEEPS; /* a loop that costs less draws no knee */
+static const double clear_gain = 1 / RM_KNEE_KEEPS; /* a smaller loss cannot look like a knee */
 static const double longest_try_s = 0.2, short_try_s = 0.03;
 
 struct calibration {
@@ -48,7 +56,7 @@ static int window_for(const struct calibration *state, const struct rm_load_leve
                                : RM_MAX(level->window, threads * RM_MAX(each, 4 * load->burst));
 }
 
-/* The sweep will not try a failed path again, so what would have been its failure is kept here. */
+/* The sweep does not try a failed path again, so the failure is recorded here. */
 static bool handle_failure(struct calibration *state, struct rm_host_pair *pair,
                            const struct rm_flow *flow)
 {

@@ -1,4 +1,20 @@
-/* A NIC's message rate against its active QP count. */
+/*
+ * A NIC's message rate against its active QP count, on the first of --nics.
+ *
+ * 1. calibration.c finds the threads and the window that load the NIC. Both then stay fixed.
+ * 2. sweep.c measures 1, 2, 4, ... QPs, two-way, because one-way traffic hides the knee.
+ * 3. It fits the curve, and bisects the gap that holds the knee.
+ * 4. It measures once past the knee with half the threads and the same window. From that the fit
+ * decides whether the knee is the NIC's or the posting loop's.
+ *
+ * Opening and closing QPs cannot be shared among host pairs: for 16,384 it is 25 s of each sweep,
+ * at the simulator's assumed costs. So without --max-qps a campaign ends some sweeps sooner, if the
+ * knee lies below half of that end.
+ *
+ * The full preset then changes one thing at a time: see `experiments`. arXiv:2610.01380 does not
+ * say whether its two directions share QPs. The main sweep shares them and the variant `paper` does
+ * not, so the two bracket it. A sweep that a GPU posts runs none of the experiments.
+ */
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
@@ -41,7 +57,7 @@ static const struct rm_option option_table[] = {
     { OPTION("window", INT, window), .value = "N", .min = 1, .max = 1 << 20,
       .help = "Keep this many messages outstanding in all. Default: as many as load the NIC." },
     { OPTION("burst", INT, burst), .value = "N", .preset = "1", .min = 1, .max = 8192,
-      .help = "Messages for each visit to a QP, posted as one chain. QPs take turns." },
+      .help = "Messages posted to one QP at a time, as one chain. QPs take turns." },
     { OPTION("op", CHOICE, op), .preset = "write",
       .choices = (const char *const[]){ "write", "read", NULL }, .help = "The RDMA operation." },
     { OPTION("direction", CHOICE, two_way), .preset = "two-way",
@@ -62,13 +78,14 @@ static const struct experiment {
     int64_t size_bytes;
 } experiments[] = {
     { "direction", "With the other direction of traffic", .other_direction = true },
-    { "burst", "With 16 messages a visit", .burst = 16 },
+    { "burst", "With bursts of 16 messages", .burst = 16 },
     { "size-256", "With 256 B messages", .size_bytes = 256 },
     { "size-4096", "With 4 KiB messages", .size_bytes = 4096 },
     { "op", "With the other operation", .other_op = true },
-    { RM_VARIANT_IDLE, "With 64 active QPs beside the idle ones counted here", RM_SWEEP_IDLE },
-    { "paper-one-way", "In the published experiment, with one sender", RM_SWEEP_PAPER },
-    { RM_VARIANT_PAPER, "In the published experiment, counting both directions' QPs",
+    { RM_VARIANT_IDLE, "With 64 active QPs and a rising number of idle ones", RM_SWEEP_IDLE },
+    { "paper-one-way", "Repeating the published experiment with one sender", RM_SWEEP_PAPER },
+    { RM_VARIANT_PAPER,
+      "Repeating the published experiment with two senders, and counting the QPs of both",
       RM_SWEEP_PAPER, .other_direction = true },
     { RM_VARIANT_PEERS, "Over several peers", RM_SWEEP_PEERS },
 };
@@ -98,10 +115,8 @@ static bool find_level(struct rm_host_pairs *pairs, struct rm_sweep *sweep, stru
 {
     bool fixed = sweep->level.threads > 0;
     struct rm_flow *flows = rm_alloc(pairs->total, sizeof(*flows));
-    int64_t largest = 1;
+    int64_t largest = rm_largest_count(sweep->counts);
 
-    for (size_t i = 0; i < sweep->counts.count; i++)
-        largest = RM_MAX(largest, sweep->counts.items[i]);
     for (size_t i = 0; i < pairs->total; i++)
         flows[i] = rm_sweep_flow(pairs, &pairs->items[i], sweep, (int)largest);
     recall_level(pairs, &sweep->level);
@@ -125,13 +140,12 @@ static bool find_level(struct rm_host_pairs *pairs, struct rm_sweep *sweep, stru
     note.finding.remedy =
         fixed ? "Raise --threads or leave it out, or post in chains with --burst."
               : "Give the job more cores on the NIC's NUMA node, or post in chains with --burst.";
-    return rm_session_note(
-        pairs->session, note, err,
-        "%sThe CPU may be the limit: the rate was not seen to level off by %d thread%s, all that "
-        "%s, so the real knee may lie at fewer QPs.",
-        sweep->gpu_posts ? RM_GPU_POSTED : "", sweep->level.threads,
-        rm_plural((size_t)sweep->level.threads),
-        fixed ? "--threads allows" : "the host could give");
+    return rm_session_note(pairs->session, note, err,
+                           "%sThe CPU may be the limit, so the real knee may lie at fewer QPs. The "
+                           "rate had not levelled off at %d thread%s, the most that %s.",
+                           sweep->gpu_posts ? RM_GPU_POSTED : "", sweep->level.threads,
+                           rm_plural((size_t)sweep->level.threads),
+                           fixed ? "--threads allows" : "the host could give");
 }
 
 /* The powers of two up to the sweep's end, and the end itself. The caller frees the items. */
@@ -202,8 +216,8 @@ static bool conclude(struct rm_host_pairs *pairs, const struct rm_model *model,
 
     if (curve && curve->disturbed)
         return rm_session_note(pairs->session, rm_note_warning(RM_ID_DISTURBED_PROBE), err,
-                               "%s, the msgrate probe gives no figure for the NIC: its repeats "
-                               "disagree, as under other jobs' traffic.",
+                               "%s, the msgrate probe has no result: its repeats disagree, perhaps "
+                               "because of other jobs' traffic.",
                                words);
     if (!experiment->id && !rm_sweep_warn_of_slow_pairs(pairs, sweep, err))
         return false;

@@ -265,8 +265,8 @@ struct rm_reading *rm_sweep_readings(const struct rm_host_pairs *pairs,
     return readings;
 }
 
-/* Whether a host that posts as this sample's did is far above that level. */
-static bool has_faster_like(const struct rm_bins *hosts, const struct rm_sample *sample,
+/* Whether any host that posts in the same way as `sample` is far above `level`. */
+static bool has_faster_host(const struct rm_bins *hosts, const struct rm_sample *sample,
                             double level)
 {
     for (size_t i = 0; i < hosts->count; i++)
@@ -291,7 +291,7 @@ bool rm_sweep_warn_of_slow_pairs(const struct rm_host_pairs *pairs, const struct
         note.value = rm_bin_median(&hosts.items[i]);
         note.finding.host = s->host;
         if (note.value < RM_SLOW_LEVEL && s->peer_count && !s->software &&
-            has_faster_like(&hosts, s, note.value))
+            has_faster_host(&hosts, s, note.value))
             ok = rm_session_note(pairs->session, note, err,
                                  "%s and %s reach %.0f%% of the other host pairs' message rate, "
                                  "and are left out of the curve.",

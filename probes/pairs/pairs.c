@@ -1,4 +1,21 @@
-/* Tests every port against a few others in rounds of disjoint pairs, then retests the suspects. */
+/*
+ * Tests every port against a few others in rounds of disjoint pairs, then retests the suspects. The
+ * samples' variants, in order:
+ *
+ * - loopback: each NIC to itself, in the nearest GPU's memory.
+ * - recount: three rounds that begin a resumed run, if the counters of its earlier tests were lost.
+ * - leaf, spine, bisection: with a fabric, rounds inside the leaves, leaf against leaf, and half
+ *   against half.
+ * - cover: without one, rounds of any host against any other.
+ * - soak: further rounds until --soak is spent.
+ * - cross, retest: see retest.c.
+ * - service-level: on InfiniBand, if transfers collide, a round on other levels until one avoids
+ *   it.
+ *
+ * A prolog has only the loopback and a ring, in which each port sends to the next host and receives
+ * from the one before. The ring follows the leaves, or else the order of the hosts, so little of it
+ * crosses the spine. If routes could explain a fail, the rounds above run before it stands.
+ */
 #include "probes/pairs/pairs_internal.h"
 
 #include <math.h>
@@ -238,8 +255,8 @@ static bool note_skips(struct rm_pairs *pairs, struct rm_error *err)
     for (size_t host = 0; host < pairs->host_count; host++) {
         const struct rm_testbed_host *member = &session->testbed->hosts[host];
 
-        if (member->topology && (member->no_gpu || !member->topology->gpu_count) && !without++)
-            reason = member->no_gpu ? member->no_gpu : "there is no GPU";
+        if (member->topology && rm_session_no_gpu(session, host) && !without++)
+            reason = rm_session_no_gpu(session, host);
     }
     alone.finding.remedy = "Run it on two hosts or more.";
     return (pairs->host_count > 1 ||
@@ -352,7 +369,7 @@ static bool test_all(struct rm_pairs *pairs, const struct options *options, stru
         if (!test_rounds(pairs, rm_pair_ring, RM_VARIANT_COVER, 2 + pairs->host_count % 2, err) ||
             !soak(pairs, options->soak_s, err) || !rm_pairs_retest(pairs, err))
             return false;
-        /* One test each way shows too little of other jobs' traffic to fail a job for it. */
+        /* One test each way cannot rule out other jobs' traffic, so the full rounds follow. */
         if (!pairs->may_be_routes || pairs->host_count == 2)
             return true;
         pairs->prolog = false;

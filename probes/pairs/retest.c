@@ -7,7 +7,7 @@
 #include "probes/pairs/pairs_internal.h"
 #include "topologies/fabric.h"
 
-/* Retests that settle no doubt are made only in the first rounds, as far as they fit. */
+/* Retests that only sample slow routes are made in the first rounds, as far as they fit. */
 enum { MOST_ROUNDS = 20, ROUNDS_WITH_SAMPLES = 2, PROLOG_ROUNDS = 3 };
 
 /* Where the leaves are unknown, so many hosts are taken to share one. */

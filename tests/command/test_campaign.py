@@ -67,7 +67,7 @@ def test_the_price_is_for_every_host(healthy: Any) -> None:
 def test_a_dry_run_predicts_the_time_and_writes_nothing(healthy: Any, tmp_path: Path) -> None:
     text = rehearse(tmp_path / "run", "--dry-run").stdout
     assert re.findall(r"^  (\w+) ", text, re.M) == [
-        "Stage", "start", "pairs", "peer", "msgrate", "bandwidth", "numa", "report"]
+        "Step", "start", "pairs", "peer", "msgrate", "bandwidth", "numa", "report"]
     estimate = re.search(r"about (?:(\d+) min )?(?:(\d+) s )?on 8 hosts", text)
     assert estimate and 60 * int(estimate[1] or 0) + int(estimate[2] or 0) == pytest.approx(
         cluster_seconds(healthy[0]), rel=0.2)

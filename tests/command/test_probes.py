@@ -242,3 +242,17 @@ def test_other_hosts_take_over_when_the_only_host_pair_hangs(tmp_path):
 
     assert len({s["host"] for s in samples(tmp_path / "second")}) == 2
     assert note(tmp_path / "second", "far-memory")["value"] < 1
+
+
+def test_a_faster_far_side_casts_doubt_on_the_topology(tmp_path):
+    probe(tmp_path, "numa", "--fault", "swapped-sockets")
+
+    swapped = note(tmp_path, "far-thread-small")
+    assert swapped["low"] > 1 and "check the topology" in swapped["message"]
+
+
+@pytest.mark.parametrize("qps, words", [("1", "were not tried"), ("1,4,16", "add nothing")])
+def test_shard_rules_out_more_qps_only_if_it_tried_them(tmp_path, qps, words):
+    probe(tmp_path, "shard", "--qps-each", qps, "--sizes", 8)
+
+    assert f"More QPs {words}" in note(tmp_path, "shared-nic")["message"]

@@ -41,7 +41,7 @@ static bool run_test(const struct rm_agent *agent, const struct rm_end_request *
                                       .service_level = like->service_level };
     struct rm_deadlines deadlines = *task->deadlines;
 
-    /* It shares the time for preparing, of which the stall timeout is the least. */
+    /* The test must fit into the prepare step, which may last only one stall timeout. */
     deadlines.stall_s /= 4;
 
     struct rm_task test = rm_task_begin(&deadlines);
@@ -58,7 +58,7 @@ static bool run_test(const struct rm_agent *agent, const struct rm_end_request *
     }
     rm_endpoint_destroy(endpoint);
 
-    /* The remedy, after the first sentence, is for a path that verbs has not tried yet. */
+    /* The remedy, after the first sentence, is dropped: verbs has yet to try this path. */
     const char *cause = test.failure.err.text, *remedy = strstr(cause, ". ");
 
     return ok || rm_flow_fail(&task->failure, UNAVAILABLE, "in its self-test, %.*s",

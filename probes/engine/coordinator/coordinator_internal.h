@@ -18,7 +18,7 @@ struct rm_connection {
 /* What the coordinator remembers of a host. */
 struct rm_host_state {
     bool verifies;
-    bool no_direct;    /* verbs has carried a flow of its that direct posting did not */
+    bool no_direct;    /* direct posting failed here where verbs worked */
     double teardown_s; /* the time that closing its ends may take; 0 if it holds none */
     size_t first_connection;
     double paused_before_s; /* when the current try began */

@@ -1,4 +1,14 @@
-/* Repeats the transfers and copies during which a process did not run. */
+/*
+ * Repeats the transfers and copies during which a process did not run: the job was suspended, a
+ * virtual machine was paused, or other work took its core. There are two signs of that:
+ *
+ * - The timing thread was away and the device was left idle: see rm_result_set_idle.
+ * - The host's heartbeats were late. That voids its successful transfers and, after a long pause,
+ *   its failed ones too.
+ *
+ * A transfer that is spoiled in every try has no result, so its ports end untested and never
+ * blamed.
+ */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -54,8 +64,8 @@ static enum rm_flow_status give_up(struct rm_coordinator *coordinator, size_t ho
 {
     coordinator->host_states[host].overloaded = true;
     snprintf(message, size,
-             "%s: railmap-probe did not run for a part of every try, so there is no result. Give "
-             "the job whole hosts, and look for other load on this one.",
+             "%s: railmap-probe was paused or starved of CPU in every try, so there is no result. "
+             "Give the job whole hosts, and look for other load on this one.",
              coordinator->testbed.hosts[host].name);
     return RM_FLOW_UNAVAILABLE;
 }

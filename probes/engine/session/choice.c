@@ -1,4 +1,13 @@
-/* Choosing host pairs that are healthy, alike, and do not compete for uplinks. */
+/*
+ * Chooses host pairs that are healthy, alike, and do not compete for uplinks.
+ *
+ * - With a fabric, both hosts share their leaf on every rail, so no transfer takes an uplink.
+ * - Without one, or if the leaves hold too few pairs, neighbours in host order are paired, and
+ *   those that slow each other in a trial are dropped. The trial takes about 3 s, and cannot
+ *   foresee the collisions that a later ECMP hash or another job causes.
+ * - Only the commonest kind of pair shares work: the same layout, CPUs, links and firmware. Others
+ *   are used only to make up the sites.
+ */
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>

@@ -78,8 +78,8 @@ static bool warn_if_disturbed(struct rm_session *session, struct rm_error *err)
 {
     return !rm_probe_is_disturbed(session->run, session->probe) ||
            rm_session_note(session, rm_note_warning(RM_ID_DISTURBED_PROBE), err,
-                           "The %s probe gives no figure for the host: its repeats disagree, as "
-                           "under other jobs' traffic.",
+                           "The %s probe has no result: its repeats disagree, perhaps because of "
+                           "other jobs' traffic.",
                            session->probe);
 }
 
@@ -190,9 +190,9 @@ bool rm_host_pairs_conclude(struct rm_host_pairs *pairs, const char *id, struct 
     note.value = figure.value;
     note.low = figure.low;
     note.high = figure.high;
-    return rm_session_note(pairs->session, note, err, "%s%s", text,
-                           rm_host_pairs_are_software(pairs) ? " (Software RDMA: no NIC's speed.)"
-                                                             : "");
+    return rm_session_note(
+        pairs->session, note, err, "%s%s", text,
+        rm_host_pairs_are_software(pairs) ? " (Software RDMA: not a NIC's speed.)" : "");
 }
 
 bool rm_host_pairs_skip(struct rm_host_pairs *pairs, const char *id, const char *what,

@@ -228,7 +228,8 @@ static bool record_failure(struct rm_host_pairs *pairs, struct rm_host_pair *pai
 
     if (far && port_has_worked(session->run, &failure))
         return note_unreachable_gpu(session, rm_site_of(pairs, pair), flow, &failure, err);
-    /* A pair that shares a site may meet a far GPU first, and then it cannot tell which failed. */
+    /* Where pairs share the work, this may be the port's first transfer, so the cause is unknown.
+     */
     if (far && pairs->total > pairs->count) {
         *RM_APPEND(pair->failed, pair->failed_count) = *flow;
         return true;

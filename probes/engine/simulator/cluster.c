@@ -1,4 +1,8 @@
-/* Making the simulated cluster: its hosts, their cables and the fabric. */
+/*
+ * Makes the simulated cluster: its hosts, their cables and the fabric. With a given fabric, a NIC
+ * that it does not name is on no leaf, and faults that it shows, such as swapped cables, are found
+ * in the rehearsal too.
+ */
 #include "probes/engine/simulator/simulator_internal.h"
 
 #include <math.h>
@@ -32,20 +36,21 @@ const struct rm_option rm_simulation_option_table[] = {
               "--fabric." },
     { OPTION("fault", WORDS, faults), .value = "SPEC",
       .help = "Plant a fault, such as slow-port:node007:mlx5_ib3:0.8, dead-port:HOST:NIC or "
-              "hung-node:HOST. May be repeated; --fault list names them all." },
+              "hung-node:HOST. May be repeated; --fault list explains them all." },
     { OPTION("noise", REAL, noise), .value = "SHARE", .preset = "0.02", .max = 0.5,
       .help = "The relative deviation of simulated results. At a link's limit it is smaller, and "
               "only lowers the rate." },
     { OPTION("leaf-hosts", INT, leaf_hosts), .value = "N", .preset = "32", .min = 1,
-      .help = "Hosts on each leaf switch of the generated fabric." },
+      .help = "Hosts on each leaf switch of the generated fabric. Each rail has its own leaves, "
+              "named leaf01-rail0 and so on, and its own spine." },
     { OPTION("routing", CHOICE, routing), .value = "WAY", .choices = routing_names,
-      .help = "How a leaf chooses an uplink: all of them, one by destination, or one for each QP. "
-              "Default: adaptive." },
+      .help = "How a leaf chooses an uplink. adaptive: all of them. static: one by destination. "
+              "ecmp: one for each QP. Default: adaptive." },
     { OPTION("adaptive-sl", INT, adaptive_sl), .value = "N", .preset = "-1", .min = -1,
       .max = RM_MAX_SERVICE_LEVEL,
       .help = "A service level that routes adaptively whatever --routing says; -1 for none." },
     { OPTION("tenants", REAL, tenants), .value = "SHARE", .max = 1,
-      .help = "The share of uplinks that other jobs load, changing over time." },
+      .help = "The share of uplinks of which other jobs take 20 to 70%, drawn again every 2 s." },
     { OPTION("dips", REAL, dips), .value = "SHARE", .max = 1,
       .help = "The share of transfers between ports that lose 5 to 50% by chance." },
     { OPTION("hide-fabric", FLAG, hide_fabric),

@@ -1,4 +1,4 @@
-/* What chance does to a result. */
+/* Random noise and dips in simulated results. */
 #include <math.h>
 
 #include "probes/engine/simulator/simulator_internal.h"

@@ -207,7 +207,7 @@ static bool has_route(const struct rm_sim_cluster *cluster, const struct rm_flow
            rm_sim_uplinks_carry(cluster, flow, qp_seed);
 }
 
-/* QPs that have failed are connected anew for the next transfer, and so get new paths. */
+/* QPs that have failed are connected again for the next transfer, and so get new paths. */
 static void forget_paths(struct call *call, size_t host, uint64_t qp_seed)
 {
     struct work *work = &call->hosts[host];

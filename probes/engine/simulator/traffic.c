@@ -1,4 +1,9 @@
-/* The rates of concurrent flows: each flow's own limit, then its share of the links. */
+/*
+ * The rates of concurrent flows: each flow's own limit, then its max-min fair share of the ports,
+ * the PCIe uplinks, the link between the sockets and the leaves' uplinks. Congestion control and
+ * the links above the first spines are not modelled. Direct posting is no faster than verbs, and
+ * latency has no percentiles.
+ */
 #include <math.h>
 #include <stdlib.h>
 
@@ -178,7 +183,7 @@ static double msgs_factor(const struct rm_sim_cluster *cluster, const struct rm_
                 cluster->hosts[flow->to.host].msgs_factor);
 }
 
-/* What faults beyond this end's port leave of each transfer, whatever else is sent. */
+/* The share of a transfer's rate that remains after cable and uplink faults at this end. */
 static double end_factor(struct rm_sim_cluster *cluster, const struct rm_flow *flow,
                          const struct rm_end *end)
 {

@@ -1,4 +1,10 @@
-/* Completion queues, doorbells and QPs, sized from the window. */
+/*
+ * Completion queues, doorbells and QPs, sized from the window.
+ *
+ * By those sizes, 16,384 QPs with a window of 32,768 and bursts of 32 lock under 96 MiB. The kernel
+ * counts whole pages for each queue, so with 64 KiB pages they count as 1 GiB, unless they are
+ * posted to directly, when the rings share pages.
+ */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>

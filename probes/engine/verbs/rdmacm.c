@@ -163,7 +163,7 @@ json_t *rm_cm_to_json(const struct rm_cm *cm)
                      "port", ntohs(rdma_get_src_port(cm->bound)));
 }
 
-/* On InfiniBand the manager leans on IPoIB and the subnet administrator, which jobs do without. */
+/* No InfiniBand port is blamed: rdmacm needs IPoIB and the subnet administrator, unlike jobs. */
 static bool failed(const struct handshake *handshake, const char *step, const char *cause)
 {
     bool infiniband = handshake->endpoint->port.address.infiniband;
@@ -182,7 +182,7 @@ static bool refused(const struct handshake *handshake, const char *step, const c
                         "rdmacm could not %s: %s. Use --connect mpi.", step, cause);
 }
 
-/* Every identifier reports to one channel, so older connections' news arrives there too. */
+/* Every identifier reports to one channel, so events of older connections arrive there too. */
 static bool take_event(struct rdma_event_channel *channel, struct rdma_cm_event *event)
 {
     struct rdma_cm_event *pending;

@@ -137,7 +137,7 @@ static void an_overloaded_host_is_unknown_and_holds_up_nobody(void **state)
     for (int call = 0; call < 2; call++) {
         rig_run_all(rig, flows, RM_COUNT(flows));
         assert_int_equal(flows[0].outcome.status, RM_FLOW_UNAVAILABLE);
-        assert_contains(flows[0].outcome.message, "ant: railmap-probe did not run");
+        assert_contains(flows[0].outcome.message, "ant: railmap-probe was paused");
         assert_true(isnan(flows[0].outcome.bytes_per_s) && flows[1].outcome.verified);
         assert_int_equal(rig->testbed->repeats, 3);
     }
@@ -168,7 +168,7 @@ static void a_copy_that_fails_in_a_pause_is_tried_again(void **state)
     pause_process(rig, 1, "copy", 100, 30);
     assert_true(rig->testbed->ops->copy(rig->testbed, copies, RM_COUNT(copies), NULL));
     assert_contains(copies[0].message, "a copy needs a GPU");
-    assert_contains(copies[1].message, "bee: railmap-probe did not run");
+    assert_contains(copies[1].message, "bee: railmap-probe was paused");
     assert_int_equal(rig->requests[1] - rig->requests[0], 3);
 }
 

@@ -27,7 +27,7 @@ struct rm_arena_user {
 /* Makes a parent domain take its queues from the arena. Borrows the user. */
 void rm_arena_serve(struct rm_arena_user *user, struct ibv_parent_domain_init_attr *attr);
 
-/* Set for good once a kernel would not end. It may still write, and CUDA's calls may wait for it.
+/* Stays set once a kernel has failed to end. It may still write, and CUDA's calls may wait for it.
  */
 extern atomic_bool rm_kernel_abandoned;
 

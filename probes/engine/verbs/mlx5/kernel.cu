@@ -30,7 +30,7 @@ static __device__ void ring_doorbell(volatile uint64_t *doorbell, uint64_t value
 
 #define EACH_LANE(i, count) for (uint32_t i = threadIdx.x; (i) < (count); (i) += blockDim.x)
 
-/* In shared memory. Lane 0 keeps it, apart from what a comment names. */
+/* In shared memory. Only lane 0 writes it, except where a comment says otherwise. */
 struct block {
     uint64_t posted, completed, start_ns, stop_ns, seen_ns, now_ns, idle_ns;
     uint32_t open, end;

@@ -1,4 +1,9 @@
-/* A CPU writes mlx5's requests, and reads its completions, in place. */
+/*
+ * A CPU writes mlx5's requests, and reads its completions, in place. The aim is to load the NIC,
+ * not to cost what a library costs. The NIC gets libmlx5's requests byte for byte, and a doorbell
+ * for each chain; no request is copied with its doorbell (BlueFlame). A ring is filled once for a
+ * sample, so posting writes only a request's first 16 bytes.
+ */
 #include "base/alloc.h"
 #include "probes/engine/verbs/mlx5/barriers.h"
 #include "probes/engine/verbs/posting.h"
@@ -70,7 +75,7 @@ static int poll(struct rm_poster *poster, uint32_t *qps)
     for (uint32_t i = 0; i < count; i++) {
         uint64_t tail = rm_mlx5_read_tail(&rings, first + i);
 
-        /* Each has its own owner bit, and the last one vouches for no other. */
+        /* Each has its own owner bit, and the last may arrive before the others. */
         if (!rm_mlx5_has_arrived(&rings, first + i, tail)) {
             count = i;
             break;

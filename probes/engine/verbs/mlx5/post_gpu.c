@@ -1,4 +1,11 @@
-/* Launches the posting kernel, and watches it. Experimental: it has not driven a real NIC. */
+/*
+ * Launches the posting kernel, and watches it. Experimental: it has not driven a real NIC.
+ *
+ * It posts as IBGDA and GIN do, but its rings and messages are in host memory, so it needs no
+ * GPUDirect. A kernel that does not run for the stall timeout is asked to stop, and then abandoned
+ * with its memory; the process launches no more. The CPU cannot ring doorbells for the kernel under
+ * CUDA_LAUNCH_BLOCKING=1.
+ */
 #include <math.h>
 #include <sched.h>
 #include <stdlib.h>
