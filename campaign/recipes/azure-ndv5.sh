@@ -1,5 +1,10 @@
 #!/bin/bash
-# From two allocated ND H100 v5 VMs to the findings. It creates no cloud resource.
+# Measures two allocated ND H100 v5 VMs. It creates no cloud resource, and leaves the VMs running.
+#   module load mpi/openmpi
+#   azure-ndv5.sh --price 98 vm1 vm2
+# It checks both VMs, prints the time and the cost, and asks. Then it runs the full campaign and the
+# collectives, writes the report and a plan for 128 nodes, and packs bundle.tar.gz to share.
+# The module sets LD_LIBRARY_PATH, so give your own mpirun commands -x LD_LIBRARY_PATH too.
 set -euo pipefail
 
 usage() {

@@ -1,6 +1,8 @@
 # The campaign as a Kubeflow MPIJob. The first worker writes the run, to the claim railmap-runs.
-# The image is packaging/Containerfile's target `mpijob`. Name the RDMA resource as your device
-# plug-in does.
+#   docker build -f packaging/Containerfile --target mpijob -t railmap:mpijob .
+#   kubectl apply -f campaign.yaml
+# Put in your own image name, and your device plug-in's name for rdma/ib. For a --fabric that lists
+# Kubernetes nodes, set RAILMAP_HOST_NAME in each worker to its node's name.
 apiVersion: kubeflow.org/v2beta1
 kind: MPIJob
 metadata:

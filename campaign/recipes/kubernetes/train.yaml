@@ -1,5 +1,6 @@
 # Training on two nodes, each worker on its own NIC, cores and memory. The image needs PyTorch and
 # railmap. A VM hides its PCI tree, so the topology comes from a ConfigMap: see topology.sh.
+# Put in your own image name, and your device plug-in's name for rdma/ib.
 apiVersion: v1
 kind: Service
 metadata:

@@ -1,6 +1,8 @@
 # Alerts on the metrics of `railmap doctor --state FILE --metrics FILE`. Name this file under
 # rule_files in prometheus.yml. A check is 0 pass, 1 unknown, 2 warn or 3 fail. The times suit a
-# call every five or ten minutes.
+# call every five or ten minutes, from kubernetes/daemonset.yaml, cron or a timer:
+#   railmap doctor --quiet --state /var/lib/railmap/doctor.json \
+#       --metrics /var/lib/prometheus/node-exporter/railmap-doctor.prom
 groups:
   - name: railmap-doctor
     rules:
