@@ -1,6 +1,7 @@
 #include "reports/report.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/file.h"
 #include "reports/sections/sections.h"
@@ -23,6 +24,25 @@ static void add_run(struct rm_document *doc, const struct rm_analysis *analysis,
     rm_names_clear(&report.concluded);
 }
 
+/*
+ * The command that writes the report again in a copy of the latest run's folder, wherever that is.
+ * The copies of the earlier runs lie beside it, under their own names.
+ */
+static const char *redraw_command(struct rm_document *doc, const struct rm_diagnosis *diagnosis,
+                                  const char *flags)
+{
+    const char *command = "railmap report";
+
+    for (size_t i = 0; i + 1 < diagnosis->run_count; i++) {
+        const char *given = diagnosis->runs[i].folder ? diagnosis->runs[i].folder : "RUN";
+        const char *path = rm_own(doc, realpath(given, NULL));
+
+        command = rm_join(doc, " ", command,
+                          rm_shell_word(doc, rm_say(doc, "../%s", basename(path ? path : given))));
+    }
+    return rm_say(doc, "%s .%s", command, rm_or_empty(flags));
+}
+
 /* Frees `text`. */
 static bool write_new(const char *folder, const char *name, char *text, struct rm_error *err)
 {
@@ -33,10 +53,10 @@ static bool write_new(const char *folder, const char *name, char *text, struct r
 }
 
 /* Clears the document. The page is written first, because it is complete without the others. */
-static bool write_files(struct rm_document *doc, const char *folder, struct rm_findings *notices,
-                        struct rm_error *err)
+static bool write_files(struct rm_document *doc, const char *redraw, const char *folder,
+                        struct rm_findings *notices, struct rm_error *err)
 {
-    rm_doc_finish(doc, notices);
+    rm_doc_finish(doc, redraw, notices);
 
     bool written = write_new(folder, RM_REPORT_HTML, rm_doc_html(doc), err);
 
@@ -60,7 +80,8 @@ bool rm_report_write_run(const struct rm_analysis *analysis, struct rm_report_st
     struct rm_document doc = { 0 };
 
     add_run(&doc, analysis, style);
-    return write_files(&doc, folder, notices, err);
+    return write_files(&doc, redraw_command(&doc, analysis->diagnosis, style.flags), folder,
+                       notices, err);
 }
 
 char *rm_report_run_page(const struct rm_analysis *analysis)
@@ -69,7 +90,7 @@ char *rm_report_run_page(const struct rm_analysis *analysis)
     char *page;
 
     add_run(&doc, analysis, (struct rm_report_style){ 0 });
-    rm_doc_finish(&doc, NULL);
+    rm_doc_finish(&doc, redraw_command(&doc, analysis->diagnosis, NULL), NULL);
     page = rm_doc_html(&doc);
     rm_doc_clear(&doc);
     return page;
@@ -82,7 +103,7 @@ bool rm_report_write_plan(const struct rm_plan *plan, const char *command, const
 
     rm_add_plan(&doc, plan, true);
     rm_add_plan_sources(&doc, plan, command);
-    return write_files(&doc, folder, notices, err);
+    return write_files(&doc, NULL, folder, notices, err);
 }
 
 bool rm_report_write_explanation(const struct rm_explanation *why, const char *folder,
@@ -92,7 +113,7 @@ bool rm_report_write_explanation(const struct rm_explanation *why, const char *f
 
     RM_DOC(&doc, TITLE, .text = "railmap explain");
     rm_add_explanation(&doc, why);
-    return write_files(&doc, folder, notices, err);
+    return write_files(&doc, NULL, folder, notices, err);
 }
 
 bool rm_report_write_trends(const struct rm_trends *trends, const char *folder,
@@ -101,5 +122,5 @@ bool rm_report_write_trends(const struct rm_trends *trends, const char *folder,
     struct rm_document doc = { 0 };
 
     rm_add_trends_report(&doc, trends);
-    return write_files(&doc, folder, notices, err);
+    return write_files(&doc, NULL, folder, notices, err);
 }

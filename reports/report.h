@@ -1,7 +1,7 @@
 /*
  * Reports: report.md with SVG plots and their CSV data beside it, and one offline report.html.
  * The writers create the folder, and replace an earlier report in it. Without a working gnuplot
- * they write the tables alone, and add the notice "no-plots" to `notices`, which may be NULL.
+ * they write all but the plots, and add the notice "no-plots" to `notices`, which may be NULL.
  */
 #pragma once
 

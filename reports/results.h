@@ -12,8 +12,9 @@
 
 /* How a run's report draws its connection curves. */
 struct rm_report_style {
-    bool absolute; /* rates, and not shares of each curve's peak */
-    bool no_job;   /* without the job's marker */
+    bool absolute;     /* rates, and not shares of each curve's peak */
+    bool no_job;       /* without the job's marker */
+    const char *flags; /* of the `railmap report` that asks for it, each after a space; or NULL */
 };
 
 /* A brief document gets no warnings from these: the command prints them on standard error. */

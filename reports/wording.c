@@ -5,6 +5,7 @@
 #include "base/hostlist.h"
 #include "base/text.h"
 #include "planner/budget.h"
+#include "results/probe_names.h"
 
 const char *rm_counted(struct rm_document *doc, size_t count, const char *noun)
 {
@@ -62,6 +63,25 @@ const char *rm_origin_caveat(enum rm_origin origin, bool software)
         return "The traffic was real, but over software RDMA. It shows whether things work, but "
                "not how fast a NIC is.";
     return caveats[origin];
+}
+
+const char *rm_round_name(const struct rm_sample *sample)
+{
+    static const char *const names[][2] = {
+        { RM_VARIANT_COVER, "Covering every port" },
+        { RM_VARIANT_LEAF, "Inside a leaf" },
+        { RM_VARIANT_SPINE, "Across the spine" },
+        { RM_VARIANT_BISECTION, "Loading the bisection" },
+        { RM_VARIANT_RETEST, "Suspects, with good partners" },
+        { RM_VARIANT_RECOUNT, "Again, after a resume" },
+        { RM_VARIANT_SOAK, "Soak" },
+        { RM_VARIANT_LOOPBACK, "A NIC to itself" },
+    };
+
+    for (size_t i = 0; i < RM_COUNT(names); i++)
+        if (rm_text_equal(sample->variant, names[i][0]))
+            return names[i][1];
+    return sample->variant ? sample->variant : "Between hosts";
 }
 
 const char *rm_experimental_mark(const struct rm_curve *curve)

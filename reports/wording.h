@@ -21,8 +21,10 @@ const char *rm_origin_line(enum rm_origin origin, bool software);
 /* What a reader must know before trusting such numbers; NULL for a measurement of real NICs. */
 const char *rm_origin_caveat(enum rm_origin origin, bool software);
 
-/* "experimental" for a curve that railmap's GPU kernel posted, really or in a rehearsal; or NULL.
- */
+/* What a transfer of the pairs probe was for: "Across the spine". */
+const char *rm_round_name(const struct rm_sample *sample);
+
+/* "experimental" for a curve that railmap's GPU kernel posted, also in a rehearsal; or NULL. */
 const char *rm_experimental_mark(const struct rm_curve *curve);
 
 const char *rm_curve_title(const struct rm_curve *curve);

@@ -14,7 +14,7 @@ struct options {
 
 static const struct rm_option option_table[] = {
     { RM_OPTION("output", TEXT, struct options, folder), .letter = 'o', .value = "DIR",
-      .help = "Where the bundle goes. Default: RUN/bundle." },
+      .help = "The folder to write to. Without it: RUN/bundle." },
     { 0 },
 };
 
@@ -113,7 +113,7 @@ static int run_bundle(const struct rm_command *command, void *values,
 
 const struct rm_command rm_bundle_command = {
     .name = "bundle",
-    .summary = "a copy of a run to share, with host names and GUIDs replaced",
+    .summary = "copy a run for sharing, with host names and GUIDs replaced",
     .description =
         "Writes the samples, the model and the report again. Numbers, hardware models, versions "
         "and railmap's own words stay. Hosts become host001, host002 and so on, and every other "

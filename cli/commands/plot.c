@@ -39,7 +39,7 @@ static const struct rm_option option_table[] = {
     { RM_OPTION("size", SIZE, struct options, size_bytes), .value = "BYTES", .min = 1,
       .help = "Choose it by its message size." },
     { RM_OPTION("burst", INT, struct options, burst), .value = "N", .min = 1,
-      .help = "Choose it by its messages for each visit to a QP." },
+      .help = "Choose it by the messages posted to a QP at a time." },
     { RM_OPTION("variant", TEXT, struct options, variant), .value = "NAME",
       .help = "Choose it by its experiment, such as idle or paper." },
     { 0 },
@@ -157,8 +157,10 @@ static bool may_replace(const char *path, const char *text, struct rm_error *err
 
     rm_input_clear(&old);
     return ours ||
-           rm_reject(err, "%s is not a figure's, and would be replaced: give -o another name",
-                     path);
+           rm_reject(
+               err,
+               "%s would be replaced, and `railmap plot` did not write it: give -o another name",
+               path);
 }
 
 static bool draw(struct rm_document *doc, const struct rm_curve_plot *plot, const struct options *o,
@@ -176,7 +178,8 @@ static bool draw(struct rm_document *doc, const struct rm_curve_plot *plot, cons
                              rm_absolute_obstacle(plot->items[i].curve, first));
     rm_add_curves(doc, "curve", rm_curve_title(first), *plot);
     if (!doc->blocks[0].svg)
-        return rm_fail(err, "%s, and the figure needs gnuplot 5.4 or later", doc->no_plots.text);
+        return rm_fail(err, "%s: run this command on a machine that has gnuplot 5.4 or later",
+                       doc->no_plots.text);
 
     const char *texts[] = { doc->blocks[0].csv, script_for(doc, o, inputs),
                             rm_own(doc, rm_picture_file(doc->blocks[0].svg)) };

@@ -5,6 +5,7 @@
 
 #include "base/json.h"
 #include "cli/commands.h"
+#include "cli/job_form.h"
 #include "cli/json_option.h"
 #include "cli/plan_request.h"
 #include "library/job_options.h"
@@ -19,7 +20,7 @@ struct options {
 
 static const struct rm_option option_table[] = {
     { RM_OPTION("output", TEXT, struct options, output), .letter = 'o', .value = "DIR",
-      .help = "Where to write. Without it: the folder of the run, or of the latest." },
+      .help = "The folder to write to. Without it: the (latest) run's folder." },
     { RM_OPTION("topo", TEXT, struct options, topo), .value = "T",
       .help = "The topology file or built-in machine to draw, for a run that records none." },
     { RM_OPTION("absolute", FLAG, struct options, style.absolute),
@@ -78,12 +79,24 @@ static void present(const struct rm_diagnosis *diagnosis, const char *folder,
     } else {
         rm_print_first_screen(diagnosis, NULL, NULL);
         putchar('\n');
-        RM_DOC(&doc, FIELD, "To open or forward:", .code = page);
+        RM_DOC(&doc, FIELD, "Report:", .code = page);
         RM_DOC(&doc, FIELD, "As Markdown:", .code = text);
     }
     rm_doc_print(&doc, stdout);
     if (!json)
         rm_warnings_print(notices, stderr);
+}
+
+/* The flags that decide what the report shows. The caller frees the text. */
+static char *content_flags(const struct options *options)
+{
+    struct rm_buffer flags = { 0 };
+
+    rm_buffer_add(&flags, options->style.absolute ? " --absolute" : "");
+    rm_buffer_add(&flags, options->style.no_job ? " --no-job" : "");
+    rm_add_flag(&flags, "topo", options->topo);
+    rm_form_add_flags(&flags, &options->job);
+    return rm_buffer_take(&flags);
 }
 
 static int write_report(const struct rm_runs *runs, const struct rm_plan *plan,
@@ -92,13 +105,16 @@ static int write_report(const struct rm_runs *runs, const struct rm_plan *plan,
     const char *folder = options->output ? options->output : runs->items[runs->count - 1]->folder;
     struct rm_analysis *analysis = rm_analyze(runs, plan);
     int status = options->strict ? rm_verdict_status(analysis->diagnosis->verdict) : RM_OK;
+    char *flags = content_flags(options);
+    struct rm_report_style style = { options->style.absolute, options->style.no_job, flags };
     struct rm_findings notices = { 0 };
 
-    if (rm_report_write_run(analysis, options->style, folder, &notices, err))
+    if (rm_report_write_run(analysis, style, folder, &notices, err))
         present(analysis->diagnosis, folder, &notices, options->json);
     else
         status = err->status;
     rm_findings_clear(&notices);
+    free(flags);
     rm_analysis_destroy(analysis);
     return status;
 }
@@ -134,7 +150,8 @@ const struct rm_command rm_report_command = {
         "with its SVG plots and their CSV data beside it. The verdict and the table of faults come "
         "first; then the evidence, the next steps and the method.\n\n"
         "It takes any run, also one that was cut short, imported or simulated. Without gnuplot it "
-        "writes the tables alone. A job's flags mark that job on the connection curve, in place "
+        "writes all but the plots, and prints the command that draws them elsewhere. A job's flags "
+        "mark that job on the connection curve, in place "
         "of an NCCL all-to-all over the run's good hosts. Several runs, such as a campaign and its "
         "retests, give one report with their joint verdict.",
     .example = "railmap report runs/acceptance\n"

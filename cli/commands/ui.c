@@ -61,11 +61,11 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
 
 const struct rm_command rm_ui_command = {
     .name = "ui",
-    .summary = "explore placement, the QP budget, this host and a run in a browser",
+    .summary = "explore a run's verdict, placement and the QP budget in a browser",
     .description =
-        "Serves a page with four views: topology and placement, the budget, doctor, and a run's "
-        "measurements. It takes the flags of `railmap plan`, and shows what the planner "
-        "answers.\n\n"
+        "Serves a page with five tabs: a run's verdict, placement, the QP budget, doctor and "
+        "explain. It takes the flags of `railmap plan`, and opens on the verdict if it has "
+        "--run.\n\n"
         "It listens on 127.0.0.1 only, and answers only requests that carry the random token of "
         "the address that it prints. From another machine, use the ssh tunnel that it prints too.",
     .example = "railmap ui --topo azure-ndv5 --nodes 128\n"

@@ -2,6 +2,7 @@
 #include <limits.h>
 #include <pwd.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "cli/commands.h"
@@ -17,7 +18,7 @@ static void announce(const struct rm_server *server)
     printf("Open http://127.0.0.1:%d/?token=%s\n\n"
            "From another machine, first run there:\n"
            "  ssh -N -L %d:127.0.0.1:%d %s%s%s\n\n"
-           "Whoever has the address can see the page, so keep it to yourself. Ctrl-C stops it.\n",
+           "Anyone with this address can see the page, so do not share it. Ctrl-C stops it.\n",
            port, rm_server_token(server), port, port, user ? user->pw_name : "", user ? "@" : "",
            host);
     fflush(stdout);
@@ -47,18 +48,16 @@ static int run(const struct rm_command *command, void *values, const struct rm_w
                struct rm_error *err)
 {
     struct rm_ui ui = { .options = values };
-    struct rm_plan_request request = { 0 };
 
     (void)command;
     (void)operands;
-    /* One plan is made first, so that a wrong flag is refused in the terminal. */
-    if (rm_plan_sources_load(&ui.sources, &ui.options->sources, err) &&
-        rm_plan_request_resolve(&request, &ui.sources, NULL, &ui.options->job, err)) {
+    if (rm_plan_sources_load(&ui.sources, &ui.options->sources, err) && rm_ui_check_job(&ui, err)) {
         ui.published = rm_model_published();
         ui.analysis = ui.sources.run ? rm_analyze(&ui.sources.runs, NULL) : NULL;
+        ui.hosts = ui.analysis ? rm_host_results(ui.analysis) : NULL;
         serve(&ui, err);
     }
-    rm_plan_request_clear(&request);
+    free(ui.hosts);
     rm_analysis_destroy(ui.analysis);
     rm_model_destroy(ui.published);
     rm_plan_sources_clear(&ui.sources);

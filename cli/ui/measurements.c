@@ -1,4 +1,4 @@
-/* The routes of the Doctor and Measurements views. */
+/* The routes of the Doctor and Verdict views. */
 #include <math.h>
 
 #include "base/json.h"
@@ -34,11 +34,14 @@ json_t *rm_ui_doctor(const struct rm_ui *ui, const json_t *body, struct rm_error
     return view;
 }
 
-/* Adds the heat map's class for each port, host by host, and the colour of each class. */
-static void add_classes(json_t *view, const struct rm_diagnosis *diagnosis)
+/* Adds each host's state, the heat map's class for each port, and the colour of each class. */
+static void add_classes(json_t *view, const struct rm_ui *ui)
 {
-    json_t *ports = json_array(), *colours = json_object();
+    const struct rm_diagnosis *diagnosis = ui->analysis->diagnosis;
+    json_t *states = json_array(), *ports = json_array(), *colours = json_object();
 
+    for (size_t i = 0; i < diagnosis->host_count; i++)
+        json_array_append_new(states, json_string(rm_host_classes[ui->hosts[i].state].name));
     for (size_t i = 0; i < diagnosis->host_count * diagnosis->rail_count; i++) {
         const struct rm_legend_entry *class = rm_port_class(diagnosis, i);
 
@@ -47,6 +50,7 @@ static void add_classes(json_t *view, const struct rm_diagnosis *diagnosis)
             json_object_set_new(colours, class->name,
                                 json_sprintf("#%06x", rm_colour_rgb(class->look.colour)));
     }
+    json_object_set_new(view, "states", states);
     json_object_set_new(view, "ports", ports);
     json_object_set_new(view, "colours", colours);
 }
@@ -79,18 +83,14 @@ json_t *rm_ui_run(const struct rm_ui *ui, const json_t *body, struct rm_error *e
         return json_object();
     rm_add_first_screen(&verdict, diagnosis);
     rm_add_evidence(&findings, &diagnosis->findings, true);
-    view = json_pack("{s:s, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "verdict",
-                     rm_cluster_verdict_names[diagnosis->verdict], "headline",
-                     rm_json_string(diagnosis->headline), "origin",
-                     rm_origin_line(diagnosis->origin, diagnosis->software), "caveat",
-                     rm_json_string(rm_origin_caveat(diagnosis->origin, diagnosis->software)),
-                     "basis", rm_json_string(diagnosis->basis.text), "command",
+    view = json_pack("{s:s, s:o, s:o, s:o, s:o, s:o}", "origin",
+                     rm_origin_line(diagnosis->origin, diagnosis->software), "basis",
+                     rm_json_string(diagnosis->basis.text), "command",
                      rm_json_string(rm_on_runs(&verdict, "railmap diagnose", " ", diagnosis)),
                      "hosts", rm_json_strings(diagnosis->hosts, diagnosis->host_count), "rails",
-                     rm_json_strings(diagnosis->rails, diagnosis->rail_count), "findings",
-                     rm_verdict_findings_json(&diagnosis->findings), "conclusions",
+                     rm_json_strings(diagnosis->rails, diagnosis->rail_count), "conclusions",
                      conclusions_json(ui->sources.run));
-    add_classes(view, diagnosis);
+    add_classes(view, ui);
     json_object_set_new(view, "html",
                         json_pack("{s:o, s:o}", "verdict", rm_ui_html(&verdict), "findings",
                                   rm_ui_html(&findings)));
@@ -109,6 +109,16 @@ static int find_host(const struct rm_ui *ui, const json_t *body, struct rm_error
     return -1;
 }
 
+static json_t *why_json(const struct rm_host_result *host)
+{
+    if (host->state == RM_HOST_UNPROVEN)
+        return json_string("No fault was found, but the tests do not show that it is healthy.");
+    if (!host->reason)
+        return json_null();
+    return json_sprintf("%s%s", rm_or_empty(host->reason->message),
+                        host->blamed ? "" : " No finding blames this host itself.");
+}
+
 json_t *rm_ui_host(const struct rm_ui *ui, const json_t *body, struct rm_error *err)
 {
     int row = find_host(ui, body, err);
@@ -124,12 +134,13 @@ json_t *rm_ui_host(const struct rm_ui *ui, const json_t *body, struct rm_error *
     struct rm_document doc = { 0 };
 
     for (size_t rail = 0; rail < diagnosis->rail_count; rail++) {
-        const struct rm_port_health *port = &diagnosis->ports[row * diagnosis->rail_count + rail];
+        size_t index = row * diagnosis->rail_count + rail;
+        const struct rm_port_health *port = &diagnosis->ports[index];
 
         if (port->health != RM_HEALTH_ABSENT)
             json_array_append_new(
                 ports, json_pack("{s:o, s:s, s:o, s:o, s:i}", "nic", rm_json_string(port->nic),
-                                 "health", rm_health_names[port->health], "rate",
+                                 "health", rm_port_class(diagnosis, index)->name, "rate",
                                  rm_json_string(RM_IF_KNOWN(rm_show_gbps, port->bytes_per_s)),
                                  "share", rm_json_string(RM_IF_KNOWN(rm_show_share, port->share)),
                                  "tests", port->tests));
@@ -137,8 +148,8 @@ json_t *rm_ui_host(const struct rm_ui *ui, const json_t *body, struct rm_error *
     rm_doctor_problems_from_json(&checks, problems);
     rm_add_checks(&doc, &checks, false);
     rm_findings_clear(&checks);
-    return json_pack("{s:o, s:O?, s:{s:o}}", "ports", ports, "doctor", problems, "html", "doctor",
-                     rm_ui_html(&doc));
+    return json_pack("{s:o, s:o, s:O?, s:{s:o}}", "why", why_json(&ui->hosts[row]), "ports", ports,
+                     "doctor", problems, "html", "doctor", rm_ui_html(&doc));
 }
 
 static json_t *transfer_json(const struct rm_sample *sample, bool sent)
@@ -147,11 +158,12 @@ static json_t *transfer_json(const struct rm_sample *sample, bool sent)
 
     if (sent && sample->peer_count > 0)
         other = sample->peers[0];
-    return json_pack("{s:o, s:o, s:b, s:o, s:o, s:o, s:o}", "variant",
-                     rm_json_string(sample->variant), "round", rm_json_count(sample->round), "sent",
-                     sent, "host", rm_json_string(other.host), "nic", rm_json_string(other.nic),
-                     "rate", rm_json_string(RM_IF_KNOWN(rm_show_gbps, sample->bytes_per_s)),
-                     "error", rm_json_string(sample->error));
+    return json_pack("{s:o, s:o, s:b, s:o, s:o, s:o, s:o}", "test",
+                     rm_json_string(rm_round_name(sample)), "round", rm_json_count(sample->round),
+                     "sent", sent, "host", rm_json_string(other.host), "nic",
+                     rm_json_string(other.nic), "rate",
+                     rm_json_string(RM_IF_KNOWN(rm_show_gbps, sample->bytes_per_s)), "error",
+                     rm_json_string(sample->error));
 }
 
 /* Returns the full count, even if the list is cut short. */

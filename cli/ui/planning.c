@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "cli/ui/form.h"
+#include "cli/job_form.h"
 #include "cli/ui/ui.h"
 #include "planner/exports.h"
 #include "reports/figures/host_drawing.h"
@@ -11,14 +11,6 @@
 
 /* The job's size when the page opens, if neither the flags nor a run give one. */
 enum { FIRST_NODES = 16 };
-
-json_t *rm_ui_html(struct rm_document *doc)
-{
-    json_t *html = rm_json_string(rm_own(doc, rm_doc_html_body(doc)));
-
-    rm_doc_clear(doc);
-    return html;
-}
 
 json_t *rm_ui_start(const struct rm_ui *ui, const json_t *body, struct rm_error *err)
 {
@@ -34,7 +26,7 @@ json_t *rm_ui_start(const struct rm_ui *ui, const json_t *body, struct rm_error 
     rm_host_builtin_names(&machines);
     names = rm_json_strings((const char *const *)machines.items, machines.count);
     rm_names_clear(&machines);
-    return json_pack("{s:s, s:o, s:o, s:o, s:I}", "railmap", RM_VERSION, "source",
+    return json_pack("{s:b, s:o, s:o, s:o, s:I}", "has_run", ui->analysis != NULL, "source",
                      rm_json_string(ui->sources.host->source), "machines", names, "fields",
                      rm_form_describe(&job), "limit_bytes", (json_int_t)RM_REQUEST_LIMIT_BYTES);
 }
@@ -148,6 +140,18 @@ static bool outgrow_run(struct rm_plan_sources *sources, const struct rm_job_opt
     sources->options.runs.count = 0;
     sources->run = NULL;
     return true;
+}
+
+bool rm_ui_check_job(const struct rm_ui *ui, struct rm_error *err)
+{
+    struct rm_plan_sources sources = ui->sources;
+    struct rm_plan_request request = { 0 };
+    bool planned;
+
+    outgrow_run(&sources, &ui->options->job);
+    planned = rm_plan_request_resolve(&request, &sources, NULL, &ui->options->job, err);
+    rm_plan_request_clear(&request);
+    return planned;
 }
 
 json_t *rm_ui_plan(const struct rm_ui *ui, const json_t *body, struct rm_error *err)

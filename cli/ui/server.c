@@ -1,3 +1,14 @@
+/*
+ * Any user of a login node can connect to its loopback ports, so a request gets 403 unless:
+ *
+ * - It carries the token, which is new at each start. The token is never put in a cookie, which a
+ *   browser would send to other users' ports too.
+ * - Its Host is 127.0.0.1, localhost or [::1]. Any port is allowed, because the near end of a
+ *   tunnel may use another.
+ * - Its Origin, if it has one, is that same host and port.
+ *
+ * A body past the limit gets 413, or a closed connection if it stated no length.
+ */
 #include "cli/ui/server.h"
 
 #include <arpa/inet.h>

@@ -3,6 +3,7 @@
 
 #include "cli/ui/options.h"
 #include "cli/ui/server.h"
+#include "reports/host_states.h"
 #include "reports/results.h"
 
 /* The server's state, loaded once from the command line. No request changes it. */
@@ -11,12 +12,16 @@ struct rm_ui {
     struct rm_plan_sources sources;
     struct rm_model *published;
     struct rm_analysis *analysis; /* NULL without a run */
+    struct rm_host_result *hosts; /* of the analysis */
 };
+
+/* Plans the command line's job once, so that a wrong flag is refused in the terminal. */
+bool rm_ui_check_job(const struct rm_ui *ui, struct rm_error *err);
 
 /* An rm_handler for a struct rm_ui. */
 struct rm_response rm_ui_handle(void *ui, const struct rm_request *request);
 
-/* The HTML of the document's blocks. It clears the document. */
+/* The HTML of the document's blocks, with no finding's id. It clears the document. */
 json_t *rm_ui_html(struct rm_document *doc);
 
 /* Each answers one address. NULL, with the reason, for an invalid request. */

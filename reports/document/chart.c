@@ -1,3 +1,7 @@
+/*
+ * Names come from users' files, and gnuplot can run commands, so it never sees a name. It gets
+ * numbers and numbered tokens, and gnuplot_svg.c puts the escaped names into the finished SVG.
+ */
 #include "reports/document/chart.h"
 
 #include <math.h>

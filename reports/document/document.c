@@ -47,24 +47,27 @@ void rm_doc_chart(struct rm_document *doc, struct rm_chart *chart, struct rm_she
     rm_sheet_clear(data);
 }
 
-void rm_doc_finish(struct rm_document *doc, struct rm_findings *notices)
+void rm_doc_finish(struct rm_document *doc, const char *redraw, struct rm_findings *notices)
 {
-    static const char remedy[] = "Install gnuplot 5.4 or later (the package gnuplot-nox or "
-                                 "gnuplot), and write the report again.";
+    const char *remedy = redraw
+                             ? "To draw them, copy the run's folder to a machine that has gnuplot "
+                               "5.4 or later, and run this in the copy:"
+                             : "To draw them, run the same command on a machine that has "
+                               "gnuplot 5.4 or later.";
     struct rm_block notice;
     size_t at = 0;
 
     if (doc->no_plots.status == RM_OK)
         return;
-    rm_warn_with(notices, RM_ID_NO_PLOTS, remedy, "The report has tables in place of plots: %s.",
-                 doc->no_plots.text);
+    rm_warn_with(notices, RM_ID_NO_PLOTS, redraw ? rm_say(doc, "%s `%s`", remedy, redraw) : remedy,
+                 "The report has tables in place of plots: %s.", doc->no_plots.text);
     RM_DOC(doc, NOTICE, "No plots:",
-           .text = rm_say(doc, "%s, so tables replace them. %s", doc->no_plots.text, remedy));
+           .text = rm_say(doc, "%s, so tables replace them. %s", doc->no_plots.text, remedy),
+           .code = redraw);
 
-    while (at + 2 < doc->count && doc->blocks[at].kind != RM_BLOCK_BANNER)
+    while (at + 1 < doc->count && doc->blocks[at].kind != RM_BLOCK_SECTION)
         at++;
     notice = doc->blocks[doc->count - 1];
-    at++;
     memmove(&doc->blocks[at + 1], &doc->blocks[at], (doc->count - 1 - at) * sizeof(notice));
     doc->blocks[at] = notice;
 }

@@ -74,8 +74,11 @@ void rm_doc_figure(struct rm_document *doc, const char *name, const char *title,
 /* Draws the chart, with `data` as its CSV file, and clears both. */
 void rm_doc_chart(struct rm_document *doc, struct rm_chart *chart, struct rm_sheet *data);
 
-/* Puts a notice under the first banner if plots are missing, and adds it to `notices`. */
-void rm_doc_finish(struct rm_document *doc, struct rm_findings *notices);
+/*
+ * Puts a notice above the first section if plots are missing, and adds it to `notices`. `redraw` is
+ * the command that draws them in a copy of the run's folder, or NULL if this is no run's report.
+ */
+void rm_doc_finish(struct rm_document *doc, const char *redraw, struct rm_findings *notices);
 
 void rm_doc_clear(struct rm_document *doc);
 

@@ -38,7 +38,7 @@ enum rm_column_kind { RM_COLUMN_EMPTY, RM_COLUMN_WORDS, RM_COLUMN_FIGURES };
 /* The kind of each column. The caller frees the array. */
 enum rm_column_kind *rm_sheet_kinds(const struct rm_sheet *sheet);
 
-/* The caller frees it. */
+/* The caller frees it. A cell that a spreadsheet would run as a formula starts with "'". */
 char *rm_sheet_csv(const struct rm_sheet *sheet);
 
 void rm_sheet_clear(struct rm_sheet *sheet);

@@ -10,6 +10,7 @@
 
 struct rm_curve;
 struct rm_diagnosis;
+struct rm_host_result;
 
 struct rm_figure {
     const char *name; /* as for a chart */
@@ -40,9 +41,9 @@ struct rm_bar {
 void rm_add_bars(struct rm_document *doc, const struct rm_figure *figure, const struct rm_bar *bars,
                  size_t count);
 
-/* Every port of every host. */
+/* Every host's state and ports. `hosts` is from rm_host_results. */
 void rm_add_heat_map(struct rm_document *doc, const struct rm_figure *figure,
-                     const struct rm_diagnosis *diagnosis);
+                     const struct rm_diagnosis *diagnosis, const struct rm_host_result *hosts);
 
 /* The class that the heat map gives a port, by its index in the diagnosis. */
 const struct rm_legend_entry *rm_port_class(const struct rm_diagnosis *diagnosis, size_t port);

@@ -116,7 +116,7 @@ void rm_add_matrix(struct rm_document *doc, const struct rm_figure *figure, cons
     rm_sheet_column(&matrix.data, matrix.scale.column);
     matrix.table = rm_sheet_make(corner);
     lay_out(&matrix);
-    matrix.chart.y.label = rm_names_keepf(&matrix.chart.texts, "%s (%s); more is a stronger blue",
+    matrix.chart.y.label = rm_names_keepf(&matrix.chart.texts, "%s (%s); a stronger blue is higher",
                                           figure->measure, matrix.scale.unit);
 
     for (size_t column = 0; column < matrix.columns; column++)

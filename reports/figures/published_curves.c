@@ -5,7 +5,11 @@
 #include "model/model.h"
 #include "reports/figures/figures.h"
 
-/* arXiv:2610.01380's all-to-all with the queues in host memory, where railmap's kernel has them. */
+/*
+ * arXiv:2610.01380's two-way GPU-posted writes with the queues in host memory, where railmap's
+ * kernel has them. With the queues in GPU memory, which is the published model's curve, the same
+ * counts keep 0.82 and 0.41.
+ */
 static struct rm_point host_queue_points[] = {
     { .qps = 1984, .rate = 0.50, .min = NAN, .max = NAN },
     { .qps = 2976, .rate = 0.29, .min = NAN, .max = NAN },

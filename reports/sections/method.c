@@ -217,11 +217,11 @@ void rm_section_method(struct rm_report *report)
                         ? ", started on every host by mpirun or srun"
                         : "");
     RM_DOC(doc, CODE, .code = command);
-    rm_doc_text(doc, "This writes the report again from the run's samples:");
-    RM_DOC(doc, CODE,
-           .code = rm_say(doc, "railmap report %s%s%s",
-                          rm_shell_word(doc, run->folder ? run->folder : "RUN"),
-                          report->style.absolute ? " --absolute" : "",
-                          report->style.no_job ? " --no-job" : ""));
+    /* Without plots, the notice at the top has this command. */
+    if (doc->no_plots.status == RM_OK)
+        RM_DOC(doc, TEXT, .text = "This writes the report again from the run's samples:",
+               .code =
+                   rm_say(doc, "%s%s", rm_on_runs(doc, "railmap report", " ", report->diagnosis),
+                          rm_or_empty(report->style.flags)));
     rm_names_clear(&probes);
 }

@@ -1,5 +1,6 @@
 /* The pairs probe: every port, the rounds that tested them, and the host lists. */
 #include "base/json.h"
+#include "reports/host_states.h"
 #include "reports/sections/sections.h"
 #include "results/counters.h"
 #include "topologies/port_counters.h"
@@ -49,25 +50,6 @@ static void add_troubled_ports(struct rm_report *report)
     rm_doc_folded_table(report->doc, count > MOST_UNFOLDED ? title : NULL, table);
 }
 
-static const char *round_name(const struct rm_sample *sample)
-{
-    static const char *const names[][2] = {
-        { RM_VARIANT_COVER, "Covering every port" },
-        { RM_VARIANT_LEAF, "Inside a leaf" },
-        { RM_VARIANT_SPINE, "Across the spine" },
-        { RM_VARIANT_BISECTION, "Loading the bisection" },
-        { RM_VARIANT_RETEST, "Suspects, with good partners" },
-        { RM_VARIANT_RECOUNT, "Again, after a resume" },
-        { RM_VARIANT_SOAK, "Soak" },
-        { RM_VARIANT_LOOPBACK, "A NIC to itself" },
-    };
-
-    for (size_t i = 0; i < RM_COUNT(names); i++)
-        if (rm_text_equal(sample->variant, names[i][0]))
-            return names[i][1];
-    return sample->variant ? sample->variant : "Between hosts";
-}
-
 static void add_rounds(struct rm_report *report)
 {
     static const double quantiles[] = { 0, 0.05, 0.5, 1 };
@@ -76,7 +58,7 @@ static void add_rounds(struct rm_report *report)
 
     RM_EACH_SAMPLE (s, report, RM_PROBE_PAIRS)
         if (isfinite(s->bytes_per_s))
-            rm_bins_add(&rates, s, s->bytes_per_s, "%s", round_name(s));
+            rm_bins_add(&rates, s, s->bytes_per_s, "%s", rm_round_name(s));
     for (size_t i = 0; i < RM_MIN(rates.count, MOST_ROWS); i++) {
         const struct rm_values *values = &rates.items[i].values;
 
@@ -128,24 +110,51 @@ static void add_counters(struct rm_report *report)
     rm_doc_folded_table(report->doc, "Table: error counters that rose during the run", table);
 }
 
+/* The diagnosis's lists, of which the good one leaves out a host that failed without blame. */
+static void add_host_lists(struct rm_report *report, const struct rm_host_result *hosts)
+{
+    struct rm_diagnosis shown = *report->diagnosis;
+    struct rm_host_list unblamed = { 0 };
+
+    shown.good = (struct rm_host_list){ 0 };
+    for (size_t i = 0; i < shown.host_count; i++) {
+        if (hosts[i].state == RM_HOST_GOOD)
+            *RM_APPEND(shown.good.names, shown.good.count) = shown.hosts[i];
+        else if (hosts[i].state == RM_HOST_FAILED && !hosts[i].blamed)
+            *RM_APPEND(unblamed.names, unblamed.count) = shown.hosts[i];
+    }
+    if (shown.host_count > 0)
+        rm_doc_subsection(report->doc, "Host lists");
+    rm_add_host_lists(report->doc, &shown);
+    if (unblamed.count > 0)
+        RM_DOC(report->doc, FIELD,
+               rm_say(report->doc,
+                      "Hosts that failed by a fault that blames no host (%zu):", unblamed.count),
+               .code = rm_folded(report->doc, unblamed.names, unblamed.count));
+    free((void *)shown.good.names);
+    free((void *)unblamed.names);
+}
+
 void rm_section_ports(struct rm_report *report)
 {
     const struct rm_diagnosis *diagnosis = report->diagnosis;
-    struct rm_figure figure =
-        rm_run_figure(report, "ports", "Every port, by host and rail", "Rate", RM_NETWORK_RATE);
+    struct rm_figure figure = rm_run_figure(
+        report, "ports", "Every host, and its port on each rail", "Rate", RM_NETWORK_RATE);
 
     if (diagnosis->test_count == 0 && report->run->failure_count == 0 &&
         !rm_next_sample(report, RM_PROBE_PAIRS, NULL))
         return;
+
+    struct rm_host_result *hosts = rm_host_results(report->analysis);
+
     rm_doc_section(report->doc, "Ports");
     RM_DOC(report->doc, TEXT, .text = diagnosis->basis.text);
     rm_add_conclusions(report, RM_PROBE_PAIRS, NULL);
-    rm_add_heat_map(report->doc, &figure, diagnosis);
+    rm_add_heat_map(report->doc, &figure, diagnosis, hosts);
     add_troubled_ports(report);
     add_rounds(report);
     add_failures(report);
     add_counters(report);
-    if (diagnosis->host_count > 0)
-        rm_doc_subsection(report->doc, "Host lists");
-    rm_add_host_lists(report->doc, diagnosis);
+    add_host_lists(report, hosts);
+    free(hosts);
 }

@@ -1,5 +1,7 @@
 """The UI's views and the reports, in a real headless Chromium."""
+import csv
 import json
+import re
 import shlex
 import time
 from collections.abc import Iterator
@@ -8,7 +10,7 @@ from typing import Any
 
 import pytest
 from browser import AVAILABLE, Browser, Served, serving
-from harness import BIN, CAMPAIGN, FIXTURES, ask, run
+from harness import BIN, CAMPAIGN, FIXTURES, ROOT, ask, run
 from written_runs import sweep, write_run
 
 pytestmark = [
@@ -50,6 +52,28 @@ def ui(rehearsal: Path) -> Iterator[Served]:
         yield served
 
 
+def note(kind: str, **keys: object) -> str:
+    return json.dumps({"record": "note", "kind": kind, "message": "It broke."} | keys) + "\n"
+
+
+@pytest.fixture(scope="module")
+def troubled(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """Hosts 1 to 5 fail, each in another way; 6 is unproven; 33 to 40 share a slow leaf."""
+    folder = tmp_path_factory.mktemp("troubled") / "run"
+    faults = ("odd-firmware:node001", "hung-node:node002", "slow-port:node003:mlx5_ib3:0.6",
+              "slow-leaf:leaf02-rail1:0.5")
+    run(CAMPAIGN, "--simulate", "azure-ndv5", "--nodes", 40, "--seed", 1, "--probes", "pairs",
+        *(f"--fault={fault}" for fault in faults), "-o", folder, status=1)
+    with (folder / "samples.jsonl").open("a") as file:
+        file.writelines([note("finding", probe="collective", id="wrong-results", host="node004"),
+                         note("finding", probe="jitter", host="node005"),
+                         note("gap", probe="peer", id="stopped", host="node006"),
+                         note("silent", probe="campaign", host="never-came"),
+                         note("warning", probe="pairs", id="rails-apart",
+                              remedy="Run `ibstat -l` there.")])
+    return folder
+
+
 @pytest.fixture(scope="module")
 def chromium() -> Iterator[Browser]:
     with Browser() as started:
@@ -83,7 +107,7 @@ def assert_budget_is_the_clis(page: Browser) -> None:
 
 
 def test_placement_by_keyboard_shows_the_clis_rank(page: Browser, ui: Served) -> None:
-    page.open(ui.address)
+    page.open(f"{ui.address}#placement")
     page.click("#ranks [data-rank='0']")
     page.press("END", "ARROW_LEFT", "ARROW_LEFT")
     rank = planned(page)["ranks"][5]
@@ -106,7 +130,7 @@ def test_a_gpu_posted_curve_is_experimental(page: Browser, tmp_path: Path, poste
 def test_the_tabs_work_by_keyboard(page: Browser, ui: Served) -> None:
     page.open(ui.address)
     page.press("TAB")
-    for view in "budget", "doctor", "measurements", "explain":
+    for view in "placement", "budget", "doctor", "explain":
         page.press("ARROW_RIGHT")
         assert page.find("[role=tabpanel]:not([hidden])").get_attribute("id") == view
 
@@ -127,7 +151,7 @@ def test_a_dropped_log_is_explained_and_stays_text(page: Browser, ui: Served) ->
 
 
 def test_a_topology_can_be_pasted_or_dropped(page: Browser, ui: Served) -> None:
-    page.open(ui.address)
+    page.open(f"{ui.address}#placement")
     page.click("#paste-open")
     page.evaluate("document.getElementById('paste-text').value = arguments[0]", MATRIX)
     page.click("#paste-use")
@@ -168,7 +192,7 @@ def test_the_job_moves_along_the_curve_and_a_remedy_brings_it_back(page: Browser
 
 def test_the_plan_can_be_downloaded_and_its_command_copied(page: Browser, ui: Served,
                                                            tmp_path: Path) -> None:
-    page.open(ui.address)
+    page.open(f"{ui.address}#placement")
     page.driver.execute_cdp_cmd("Browser.setDownloadBehavior",
                                 {"behavior": "allow", "downloadPath": str(tmp_path)})
     page.click("#download")
@@ -192,8 +216,9 @@ def test_doctor_shows_the_clis_checks(page: Browser, ui: Served) -> None:
     assert len(cards) == len({(c["id"], c["status"], c["message"]) for c in doctor["checks"]})
     for check in doctor["checks"]:
         remedy = (check["remedy"] or "").replace("`", "")
-        assert any(tone == tones[check["status"]] and remedy in text.replace("`", "")
-                   for tone, text in cards if text.startswith(f"{check['status']} {check['id']}"))
+        title = f"{check['status']} {check['id'].replace('-', ' ')}"
+        assert any(tone == tones[check["status"]] and remedy in text
+                   for tone, text in cards if text.lower().startswith(title))
 
 
 def test_measurements_go_from_the_cluster_down_to_a_port(page: Browser, ui: Served,
@@ -212,7 +237,7 @@ def test_measurements_go_from_the_cluster_down_to_a_port(page: Browser, ui: Serv
     assert page.text(".banner strong") == "Verdict: fail."
 
 
-@pytest.mark.parametrize("view", ["placement", "budget", "doctor", "measurements"])
+@pytest.mark.parametrize("view", ["placement", "budget", "doctor", "measurements", "explain"])
 def test_each_view_fits_a_phone(page: Browser, ui: Served, view: str) -> None:
     page.look(375, 700, dark=True)
     page.open(f"{ui.address}#{view}")
@@ -248,3 +273,108 @@ def test_a_pasted_workload_gets_the_clis_times(page: Browser, ui: Served, tmp_pa
     printed = run("sh", "-c", page.text("#command"), cwd=tmp_path).stdout
     assert printed.split(". ")[1] in page.text("#verdict")
     assert "export NCCL_IB_HCA" in page.text("#verdict")
+
+
+def test_it_opens_on_the_verdict_if_it_has_a_run(page: Browser, ui: Served) -> None:
+    page.open(ui.address)
+    assert page.text("[role=tab][aria-selected=true]") == "Verdict"
+    assert page.text("main").startswith("Verdict: fail.")
+    with serving("--topo", "azure-ndv5") as served:
+        page.open(served.address)
+        assert page.text("[role=tab][aria-selected=true]") == "Placement"
+
+
+def shown_states(page: Browser) -> dict[str, str]:
+    """Each host's state in the grid, which its label and its colour must agree on."""
+    shown = page.evaluate("[...document.querySelectorAll('#hosts button')].map(host => "
+                          "[host.ariaLabel, getComputedStyle(host).borderTopColor])")
+    states = {label.split(",")[0]: colour for label, colour in shown}
+    looks = {(label.split()[1], colour) for label, colour in states.items()}
+    assert len(looks) == len(dict(looks)) == len({colour for _, colour in looks})
+    return dict(label.split() for label in states)
+
+
+def reported_states(folder: Path, out: Path) -> dict[str, str]:
+    run("railmap", "report", folder, "-o", out)
+    with (out / "report-ports.csv").open(newline="") as file:
+        return {row["host"]: row["host_state"] for row in csv.DictReader(file)}
+
+
+def test_a_host_that_failed_for_any_reason_is_shown_as_failed(page: Browser, troubled: Path,
+                                                              tmp_path: Path) -> None:
+    wanted = {f"node{n:03}": "unproven" if n == 6 else "good" if 6 < n < 33 else "failed"
+              for n in range(1, 41)} | {"never-came": "failed"}
+    with serving("--run", troubled) as served:
+        page.open(served.address)
+        assert shown_states(page) == wanted
+        assert page.text("#failed-hosts").startswith("14 failed")
+        assert page.text("#unproven-hosts").split() == ["1", "unproven", "node006"]
+        for host, why in ("node001", "firmware"), ("node006", "not show"), ("node040", "leaf02"):
+            page.click(f"#hosts [title={host}]")
+            assert page.text("#host h2") == f"{host} {wanted[host]}"
+            assert why in page.text("#host p")
+    assert reported_states(troubled, tmp_path) == wanted
+    page.open((tmp_path / "report.html").as_uri())
+    rows = page.evaluate("[...document.querySelectorAll('tr')].map(row => row.textContent)")
+    assert wanted.items() <= {tuple(row.split()[:2]) for row in rows}
+    assert "node[033-040]" in page.text("main").split("blames no host (8):")[1]
+    if (tmp_path / "report-ports.svg").exists():
+        assert "14 hosts failed" in page.text("#report-ports")
+
+
+def test_a_collective_with_wrong_results_fails_all_its_hosts(page: Browser, tmp_path: Path) -> None:
+    run(CAMPAIGN, "--simulate", "azure-ndv5", "--nodes", 4, "--probes", "pairs", "-o", tmp_path)
+    with (tmp_path / "samples.jsonl").open("a") as file:
+        file.write(note("finding", probe="collective", id="data-corrupt"))
+    with serving("--run", tmp_path) as served:
+        page.open(served.address)
+        assert list(shown_states(page).values()) == ["failed"] * 4
+    assert list(reported_states(tmp_path, tmp_path).values()) == ["failed"] * 4
+    assert "Good hosts" not in (tmp_path / "report.md").read_text()
+
+
+def test_no_tab_prints_an_id_a_key_or_a_backtick(page: Browser, troubled: Path) -> None:
+    kinds = (ROOT / "findings/kinds.def").read_text()
+    # These are also the field's words.
+    ids = set(re.findall(r'KIND\(\w+, "(\w+-[\w-]+)"', kinds)) - {"one-way", "data-direct"}
+    log = ("n1:7:9 [0] NCCL WARN Call to ibv_reg_mr failed\n"
+           "n1:7:9 [0] NCCL INFO Using network Socket\n")
+
+    def assert_plain() -> None:
+        text = page.evaluate("document.querySelector('main').textContent")
+        tips = page.evaluate("[...document.querySelectorAll('[title]')].map(e => e.title).join()")
+        assert "`" not in text + tips
+        assert not ids & set(re.findall(r"[\w-]+", text))
+        assert not re.findall(r"\[[a-z-]+\]|\w+_(?:per_s|bytes|qps|ns|nic|hosts?)\b|\bnull\b|"
+                              r"\bundefined\b", text)
+
+    # The job is larger than the run's good hosts.
+    with serving("--run", troubled, "--nodes", 256, "--env", "NCCL_PXN_DISABLE=1") as served:
+        page.open(served.address)
+        assert "Odd firmware" in page.text("#measurements .wraps")
+        assert "ibstat -l" in page.evaluate(
+            "[...document.querySelectorAll('#measurements code')].map(code => code.textContent)")
+        page.click("#tab-doctor")
+        page.click("#tab-explain")
+        page.evaluate(DROP, log + MATRIX, "job.log")
+        page.wait("document.querySelector('#explanation .card')")
+        assert_plain()
+        page.click("#tab-placement")
+        page.evaluate(DROP, "no topology", "notes.txt")
+        page.wait("document.querySelector('#problem code')")
+        assert_plain()
+
+
+@pytest.mark.parametrize("view, answer, form", [("budget", "#verdict", "#job"),
+                                                ("placement", "#rank", "#machine"),
+                                                ("explain", "#explanation", "#explain-form")])
+def test_on_a_phone_the_answer_stands_above_the_form(page: Browser, ui: Served, view: str,
+                                                     answer: str, form: str) -> None:
+    page.look(375, 700)
+    page.open(f"{ui.address}#{view}")
+    if view == "explain":
+        page.evaluate(DROP, MATRIX, "topo.txt")
+        page.wait("document.querySelector('#explanation .banner')")
+    above, below = (page.find(part).rect for part in (answer, form))
+    assert 0 < above["y"] < 350 and above["y"] + above["height"] <= below["y"]
+    assert not page.evaluate(OVERFLOWS)

@@ -97,7 +97,7 @@ def test_labels_and_file_names_stay_text_and_the_script_draws_it_again(here: Pat
     ("short.csv", "short.csv has no connection curve"),
     ("missing", "missing"),
     ("real -o figure.png", "must end in .svg"),
-    ("table.csv -o table.svg", "table.csv is not a figure's")])
+    ("table.csv -o table.svg", "table.csv would be replaced")])
 def test_what_cannot_be_drawn_is_refused(here: Path, words: str, message: str) -> None:
     (here / "bytes.csv").write_text(TABLE.replace("rate", "gbps"))
     (here / "short.csv").write_text("qps,rate\n1,1\n2,1\n")

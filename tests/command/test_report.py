@@ -207,6 +207,39 @@ def test_without_gnuplot_the_tables_stand_in(rehearsal: Path, tmp_path: Path, sc
     assert rows(tmp_path / "out/report-bandwidth.csv")
 
 
+def headings(folder: Path) -> list[str]:
+    return re.findall(r"^#+ .*|^\*\*Table: .*", (folder / "report.md").read_text(), re.MULTILINE)
+
+
+@needs_gnuplot
+def test_without_gnuplot_one_command_draws_the_plots_in_a_copy(tmp_path: Path) -> None:
+    bare, first, second = tmp_path / "bare", tmp_path / "first run", tmp_path / "second"
+    bare.mkdir()
+    campaign = BIN / "railmap-probe", "campaign", "--simulate", "azure-ndv5", "--nodes", 4
+    for number, (words_given, folder, command) in enumerate([
+        ((*campaign, "--fault", "dead-port:node002:mlx5_ib1", "-o", first), first,
+         "railmap report ."),
+        ((BIN / "railmap", "report", first, "--absolute", "--nodes", 512), first,
+         "railmap report . --absolute --nodes 512"),
+        ((*campaign, "--retest", first, "-o", second), second, "railmap report '../first run' ."),
+    ]):
+        done = run(*words_given, env={"PATH": str(bare)}, status=(0, 1))
+        for text in (done.stdout + done.stderr, (folder / "report.md").read_text(),
+                     words((folder / "report.html").read_text())):
+            assert text.count("railmap report") == 1
+            assert re.search(rf"[`\n]{re.escape(command)}[`\n]", text)
+        elsewhere = tmp_path / f"laptop{number}"
+        for source in {first, folder}:
+            shutil.copytree(source, elsewhere / source.name)
+        copy = elsewhere / folder.name
+        assert "gnuplot" not in run("sh", "-c", command, cwd=copy).stderr
+        assert (copy / "report-ports.svg").exists() and (copy / "report-connections.svg").exists()
+        assert not (folder / "report-ports.svg").exists()
+        assert headings(copy) == headings(folder)
+        assert ({data.name for data in folder.glob("*.csv")}
+                == {data.name for data in copy.glob("*.csv")})
+
+
 def test_a_host_with_a_slow_gpu_pair_is_not_hidden_in_the_median(tmp_path: Path) -> None:
     run(CAMPAIGN, "--simulate", "azure-ndv5", "--nodes", 5, "--probes", "peer",
         "--fault", "slow-gpu-pair:node002:1:3:0.5", "-o", tmp_path / "run", status=1)

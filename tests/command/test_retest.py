@@ -246,7 +246,7 @@ def test_runs_that_cannot_be_joined_are_refused_with_the_difference(first, tmp_p
 
 def test_bundles_are_not_joined(tmp_path):
     run("railmap", "bundle", ROOT / "tests/fixtures/releases/0.1.0/run", "-o", tmp_path)
-    assert "names hold only within it" in refusal("diagnose", tmp_path, tmp_path)
+    assert "host names were replaced" in refusal("diagnose", tmp_path, tmp_path)
 
 
 def test_a_retest_that_was_cut_can_be_resumed(first, tmp_path):

@@ -138,9 +138,9 @@ def test_a_hosts_stored_checks_are_shown_worst_first_and_as_text(tmp_path: Path)
         view = json.loads(fetch(served, f"/api/host?token={served.token}", '{"host": "n1"}')[1])
     assert view["doctor"] == checks
     failed, unknown = view["html"]["doctor"].split("<div")[1:]
-    assert "card bad" in failed and "<strong>fail</strong> memlock" in failed
+    assert "card bad" in failed and "<strong>fail</strong> Memlock" in failed
     assert "Raise it." in failed
-    assert "<strong>unknown</strong> later" in unknown and "&lt;b&gt;odd" in unknown
+    assert "<strong>unknown</strong> Later" in unknown and "&lt;b&gt;odd" in unknown
 
 
 def test_bad_flags_and_a_taken_port_are_refused_in_the_terminal(ui: Served) -> None:

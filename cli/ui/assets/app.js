@@ -74,7 +74,7 @@ const app = {
     byId("download").addEventListener("click", () =>
       download("plan.json", this.view.files.find((file) => file.name === "plan.json").text));
     const wanted = location.hash.slice(1);
-    this.open(byId(`tab-${wanted}`) ? wanted : "placement");
+    this.open(byId(`tab-${wanted}`) ? wanted : start.has_run ? "measurements" : "placement");
     await this.replan();
     scrollTo(0, 0);
   },

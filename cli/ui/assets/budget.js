@@ -45,7 +45,7 @@ const budget = {
 
   controls({ name, kind, help, choices, value }) {
     const [chosen, version] = name === "stack" ? (value ?? "").split("@") : [value];
-    const attributes = { id: `field-${name}`, title: help, spellcheck: "false", placeholder: HINTS[name] };
+    const attributes = { id: `field-${name}`, title: help.replaceAll("`", ""), spellcheck: "false", placeholder: HINTS[name] };
     const control = {
       flag: () => h("input", { ...attributes, type: "checkbox", checked: value ? "" : null }),
       lines: () => h("textarea", { ...attributes, rows: 3, wrap: "off" }, value.join("\n")),

@@ -12,7 +12,7 @@ const doctor = {
       : rendered(view.html.doctor);
     fill(byId("doctor-verdict"), verdict,
       aside("These checks are of the host where railmap ui runs, whatever topology the other views " +
-            "show. For the hosts of a run, see Measurements."));
+            "show. For the hosts of a run, see Verdict."));
     fill(byId("doctor-checks"), checks);
   },
 };

@@ -26,6 +26,7 @@ const explain = {
     this.command = `railmap explain -${machine && ` --topo ${quoted}`}`;
     fill(byId("explanation"), view.error ? banner("incomplete", "Cannot tell: ", view.error)
       : rendered(view.html.explanation));
+    byId("explanation").firstChild.scrollIntoView({ block: "nearest" });
     app.showFrame();
   },
 };

@@ -1,4 +1,4 @@
-// Measurements: the cluster, then one host, then one port.
+// Verdict: the cluster, then one host, then one port.
 "use strict";
 
 const measurements = {
@@ -7,7 +7,7 @@ const measurements = {
 
   async load() {
     const run = await ask("run");
-    if (!run.verdict) {
+    if (!run.hosts) {
       fill(byId("measurements"),
         banner(null, "There is no run to show", run.error ?? "Start railmap ui with --run RUN."),
         h("p", {}, "A rehearsal makes one without a cluster:"),
@@ -15,30 +15,44 @@ const measurements = {
       return;
     }
     this.run = run;
+    const findings = rendered(run.html.findings);
     fill(byId("measurements"),
       rendered(run.html.verdict),
       h("div", { class: "columns" },
-        h("div", {}, this.cluster(), this.findings(run)),
+        h("div", {}, this.cluster(), findings.length > 0 && [h("h2", {}, "Findings"), h("div", { id: "findings" }, findings)]),
         h("div", { class: "detail" }, h("div", { id: "host" }), h("div", { id: "port" }))),
       run.conclusions.length > 0 && h("h2", {}, "What the probes concluded"),
       table(["Probe", "Conclusion"], run.conclusions.map((note) =>
         [note.probe, `${note.skipped ? "Skipped. " : ""}${note.message}`])));
     roving(byId("hosts"), (button) => this.pickHost(button.title));
-    const first = run.findings.find((finding) => run.hosts.includes(finding.host));
-    if (run.hosts.length > 0) await this.pickHost(first?.host ?? run.hosts[0], first?.nic);
+    const [first] = [...this.hostsThatAre("failed"), ...this.hostsThatAre("unproven"), ...run.hosts];
+    if (first) await this.pickHost(first);
+  },
+
+  stateOf(host) {
+    return this.run.states[this.run.hosts.indexOf(host)] ?? "unproven";
+  },
+
+  badge(host) {
+    return h("span", { class: `status ${TONES[this.stateOf(host)]}` }, this.stateOf(host));
+  },
+
+  hostsThatAre(state) {
+    return this.run.hosts.filter((_, row) => this.run.states[row] === state);
   },
 
   hostButton(name, row) {
-    const { rails, ports, colours } = this.run;
+    const { rails, ports, colours, states } = this.run;
     const classes = ports.slice(row * rails.length, (row + 1) * rails.length);
     const odd = classes.map((kind, i) => (kind === "good" || kind === "absent" ? null : `${rails[i]} ${kind}`));
-    return h("button", { role: "radio", title: name, "aria-label": [name, ...odd.filter(Boolean)].join(", ") },
+    return h("button", { role: "radio", title: name, class: TONES[states[row]],
+                         "aria-label": [`${name} ${states[row]}`, ...odd.filter(Boolean)].join(", ") },
       s("svg", { viewBox: `0 0 1 ${rails.length}`, preserveAspectRatio: "none" },
         classes.map((kind, i) => s("rect", { y: i, width: 1, height: 0.86, fill: colours[kind] }))));
   },
 
   cluster() {
-    const { hosts, colours, origin, basis } = this.run;
+    const { hosts, states, colours, origin, basis } = this.run;
     const filter = ({ target }) => {
       const buttons = [...byId("hosts").children];
       for (const button of buttons) button.hidden = !button.title.includes(target.value.trim());
@@ -49,10 +63,13 @@ const measurements = {
       h("div", { class: "toolbar" }, h("h2", {}, plural(hosts.length, "host")),
         h("input", { id: "find", type: "search", placeholder: "Find a host", "aria-label": "Find a host", input: filter }),
         h("a", { id: "report", href: `report.html?token=${TOKEN}`, target: "_blank" }, "The full report")),
-      aside(`A column for each host, and a cell for each of its rails. ${origin}.`),
+      ["failed", "unproven"].map((state) => this.hostList(state)),
+      aside(`Each column is a host: its state on top, then its port on each rail. ${origin}.`),
       h("div", { id: "hosts", role: "radiogroup", "aria-label": "Hosts", class: hosts.length > 256 ? "dense" : null },
         hosts.map((name, row) => this.hostButton(name, row))),
-      h("p", { class: "legend" }, Object.entries(colours).map(([kind, colour]) =>
+      h("p", { class: "legend" }, "Hosts:", [...new Set(states)].map((state) =>
+        h("span", {}, h("span", { class: `swatch ${TONES[state]}` }), state))),
+      h("p", { class: "legend" }, "Ports:", Object.entries(colours).map(([kind, colour]) =>
         h("span", {}, s("svg", { viewBox: "0 0 1 1" }, s("rect", { width: 1, height: 1, fill: colour })), kind))),
       basis && aside(basis),
     ];
@@ -66,15 +83,12 @@ const measurements = {
     return h("button", { class: "link", click: follow }, text);
   },
 
-  findings({ findings, hosts, html }) {
-    const cards = rendered(html.findings);
-    // A card has the findings of one id, each with a line of evidence.
-    for (const card of cards) {
-      const lines = [...card.querySelectorAll("p")].filter((p) => p.textContent.startsWith("Evidence:"));
-      findings.filter(({ id }) => id === card.querySelector("h3").textContent).forEach(({ host, nic }, i) =>
-        hosts.includes(host) && (lines[i] ?? card).append(" ", this.hostLink(host, nic, "Show it")));
-    }
-    return cards.length > 0 && [h("h2", {}, "Findings"), h("div", { id: "findings" }, cards)];
+  hostList(state, most = 24) {
+    const hosts = this.hostsThatAre(state);
+    return hosts.length > 0 && h("p", { id: `${state}-hosts`, class: "legend" },
+      h("span", { class: `status ${TONES[state]}` }, `${count(hosts.length)} ${state}`),
+      hosts.slice(0, most).map((host) => this.hostLink(host, null, host)),
+      hosts.length > most && `and ${count(hosts.length - most)} more`);
   },
 
   async pickHost(host, nic) {
@@ -84,8 +98,9 @@ const measurements = {
     if (pick !== this.picks) return;
     showProblem(view.error);
     if (view.error) return;
-    const tones = { good: "good", suspect: "warn", untested: "" };
-    fill(byId("host"), h("h2", { tabindex: -1 }, host),
+    const tones = { good: "good", "in doubt": "warn", untested: "" };
+    fill(byId("host"), h("h2", { tabindex: -1 }, host, " ", this.badge(host)),
+      view.why && h("p", {}, view.why),
       table(["Port", "State", ">Rate", ">Of the usual", ">Transfers"], view.ports.map((port) => [
         h("button", { class: "link", "data-nic": port.nic, click: () => this.pickPort(host, port.nic) }, port.nic),
         h("span", { class: `status ${tones[port.health] ?? "bad"}` }, port.health),
@@ -107,10 +122,11 @@ const measurements = {
     for (const button of byId("host").querySelectorAll("[data-nic]"))
       button.closest("tr").classList.toggle("chosen", button.dataset.nic === nic);
     const partner = (other) => (other.host === host && other.nic === nic ? "itself"
-      : [other.sent ? "to " : "from ", this.hostLink(other.host, other.nic, `${other.host} ${other.nic ?? ""}`)]);
+      : [other.sent ? "to " : "from ", this.hostLink(other.host, other.nic, `${other.host} ${other.nic ?? ""}`),
+         this.stateOf(other.host) !== "good" && [" ", this.badge(other.host)]]);
     fill(byId("port"), h("h2", {}, `${host} ${nic}: ${plural(view.total, "result")}`),
-      table(["Round", "Partner", ">Result"], view.transfers.map((transfer) => [
-        `${transfer.variant ?? ""} ${transfer.round ?? ""}`, partner(transfer),
+      table(["Test", ">Round", "Partner", ">Result"], view.transfers.map((transfer) => [
+        transfer.test, transfer.round, partner(transfer),
         transfer.error ? h("span", { class: "failure" }, transfer.error) : transfer.rate])),
       view.total > view.transfers.length && aside(`The first ${view.transfers.length} are shown.`));
   },

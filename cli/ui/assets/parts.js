@@ -3,18 +3,25 @@
 
 const TOKEN = new URLSearchParams(location.search).get("token");
 const TONES = { ok: "good", pass: "good", near: "warn", warn: "warn", unknown: "warn",
-                incomplete: "warn", over: "bad", fail: "bad" };
+                incomplete: "warn", over: "bad", fail: "bad", good: "good", unproven: "warn", failed: "bad" };
 
 const byId = (id) => document.getElementById(id);
 const count = (number) => (number === null ? "unknown" : number.toLocaleString("en-US"));
 const percent = (share) => (share === null ? "unknown" : `${(100 * share).toFixed(0)}%`);
 const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
+// Messages quote a command in backticks. Gives the text's parts, with each command as code.
+const withCode = (text) => text.split(/(?<![^\s(])`([^`\n]+)`(?![^\s.,;:)])/)
+  .map((part, i) => (i % 2 ? h("code", {}, part) : part));
+const VERBATIM = "pre, code, textarea, option, text";
+
 // Children may be nested lists; those that are null or false are left out.
 function fill(element, ...children) {
   element.replaceChildren();
-  for (const child of children.flat(Infinity))
-    if (child !== null && child !== undefined && child !== false) element.append(child);
+  for (const child of children.flat(Infinity)) {
+    if (typeof child === "string" && !element.matches(VERBATIM)) element.append(...withCode(child));
+    else if (child !== null && child !== undefined && child !== false) element.append(child);
+  }
   return element;
 }
 
@@ -38,7 +45,13 @@ const aside = (...text) => h("p", { class: "aside" }, text);
 const line = (label, text) => text && h("p", {}, h("strong", {}, `${label} `), text);
 
 // A document of the server's, which escapes all of its text, as in report.html.
-const rendered = (html) => [...new DOMParser().parseFromString(html, "text/html").body.children];
+function rendered(html) {
+  const { body } = new DOMParser().parseFromString(html, "text/html");
+  for (const element of body.querySelectorAll("*"))
+    for (const node of [...element.childNodes])
+      if (node.data?.includes("`") && !element.matches(VERBATIM)) node.replaceWith(...withCode(node.data));
+  return [...body.children];
+}
 
 const tiles = (rows) => h("div", { class: "tiles" }, h("ul", {}, rows.map(
   ([id, label, value, detail]) => h("li", {}, label, h("strong", { id }, value), detail))));

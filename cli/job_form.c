@@ -1,4 +1,4 @@
-#include "cli/ui/form.h"
+#include "cli/job_form.h"
 
 #include <string.h>
 

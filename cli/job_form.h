@@ -1,4 +1,4 @@
-/* The job's flags as the page's form. Flags that can name a file are left out. */
+/* The job's flags as the UI's form, which has none that can name a file, and as a command line. */
 #pragma once
 
 #include <jansson.h>
