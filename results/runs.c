@@ -75,8 +75,8 @@ bool rm_runs_check(const struct rm_run *one, const struct rm_run *other, struct 
     struct traits traits[] = { traits_of(&texts, one), traits_of(&texts, other) };
     bool alike =
         (!json_object_get(one->header, "bundle") && !json_object_get(other->header, "bundle")) ||
-        rm_reject(err, "a bundle cannot be joined to another run, because its hosts' names hold "
-                       "only within it");
+        rm_reject(err, "a bundle cannot be joined to another run, because its host names "
+                       "were replaced");
 
     for (size_t i = 0; alike && i < RM_COUNT(traits->items); i++) {
         const char *first = traits[0].items[i], *second = traits[1].items[i];

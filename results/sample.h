@@ -22,7 +22,7 @@ extern const char *const rm_origin_names[];
 #define RM_SAMPLE_BOOL bool
 #define RM_SAMPLE_ENUM enum rm_origin
 
-/* What does not apply is NULL, -1 or NaN. docs/formats.md gives each probe's use of the fields. */
+/* What does not apply is NULL, -1 or NaN. sample_fields.def explains each field. */
 struct rm_sample {
 #define FIELD(name, kind, identity) RM_SAMPLE_##kind name;
 #include "results/sample_fields.def"

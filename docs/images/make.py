@@ -12,14 +12,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, Browser() as browser:
         run(CAMPAIGN, "--simulate", "azure-ndv5", "--nodes", 128, "--preset", "full", "--seed", 1,
             "--fault", "slow-port:node047:mlx5_ib3:0.8", "--fault", "dead-port:node102:mlx5_ib6",
-            "-o", "rehearsal", status=1, cwd=Path(folder))
+            "--fault", "odd-firmware:node075", "-o", "rehearsal", status=1, cwd=Path(folder))
         browser.look(1180, 720)
         browser.open(Path(folder, "rehearsal/report.html").as_uri())
         browser.driver.save_screenshot(str(HERE / "report.png"))
-        with serving("--run", "rehearsal", "--nodes", 120, "--env", "NCCL_PXN_DISABLE=1",
-                     cwd=folder) as ui:
-            browser.look(1180, 1000)
-            browser.open(f"{ui.address}#budget")
+        with serving("--run", "rehearsal", cwd=folder) as ui:
+            browser.look(1180, 960)
+            browser.open(ui.address)
             browser.driver.save_screenshot(str(HERE / "ui.png"))
 
 
