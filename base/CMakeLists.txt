@@ -1,1 +1,1 @@
-rm_library(rm_base USES PkgConfig::jansson unistring m)
+rm_library(rm_base USES PkgConfig::jansson unistring m ${CMAKE_DL_LIBS})

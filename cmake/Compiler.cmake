@@ -14,6 +14,10 @@ add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmiss
                     -Wvla -Wno-missing-field-initializers)
 add_link_options(-Wl,--as-needed)
 
+if(NOT RAILMAP_PORTABLE)
+  # The cluster's MPI, or a conda environment, may lie outside the loader's search path.
+  set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
 if(RAILMAP_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -30,7 +30,14 @@ target_link_libraries(cmark INTERFACE "${CMARK_EXTENSIONS_LIBRARY}" "${CMARK_LIB
 file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/cmark/config.h" CONTENT "#include <stdbool.h>\n")
 target_include_directories(cmark INTERFACE "${PROJECT_BINARY_DIR}/cmark")
 
-if(RAILMAP_WITH_MPI)
+if(RAILMAP_PORTABLE)
+  find_path(OPEN_MPI_INCLUDE_DIR mpi.h REQUIRED
+            PATHS "/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openmpi/include")
+  add_library(MPI::MPI_C INTERFACE IMPORTED)
+  target_include_directories(MPI::MPI_C INTERFACE "${PROJECT_SOURCE_DIR}/campaign/control/late"
+                             "${OPEN_MPI_INCLUDE_DIR}")
+  set(RAILMAP_HAVE_MPI ON)
+elseif(RAILMAP_WITH_MPI)
   find_package(MPI QUIET COMPONENTS C)
   set(RAILMAP_HAVE_MPI ${MPI_C_FOUND})
 endif()

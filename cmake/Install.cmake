@@ -10,8 +10,6 @@ if(SKBUILD)
   set(bin "${SKBUILD_SCRIPTS_DIR}")
 endif()
 
-# The cluster's MPI, or a conda environment, may lie outside the loader's search path.
-set_target_properties(${programs} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS ${programs} RUNTIME DESTINATION "${bin}")
 if(SKBUILD)
   # A wheel cannot hold a symbolic link.
@@ -59,10 +57,15 @@ install(DIRECTORY campaign/recipes DESTINATION "${share}/railmap/campaign" USE_S
 # The programs have these built in. The copies are for reading, and as templates.
 install(DIRECTORY topologies/machines diagnosis/marks DESTINATION "${share}/railmap")
 install(FILES README.md CONTRIBUTING.md LICENSE NOTICE DESTINATION "${share}/doc/railmap")
-# The programs hold parts of libunistring, whose licence must travel with them.
-install(FILES /usr/share/common-licenses/LGPL-3 /usr/share/common-licenses/GPL-3
-        DESTINATION "${share}/doc/railmap/libunistring" OPTIONAL)
-install(DIRECTORY docs DESTINATION "${share}/doc/railmap")
+# The licences of statically linked libraries must travel with the programs.
+if(RAILMAP_LICENCES)
+  install(DIRECTORY "${RAILMAP_LICENCES}/" DESTINATION "${share}/doc/railmap/licences")
+else()
+  install(FILES /usr/share/common-licenses/LGPL-3 /usr/share/common-licenses/GPL-3
+          DESTINATION "${share}/doc/railmap/libunistring" OPTIONAL)
+endif()
+install(DIRECTORY docs DESTINATION "${share}/doc/railmap" PATTERN *.py EXCLUDE
+        PATTERN __pycache__ EXCLUDE)
 
 set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_PACKAGE_CONTACT "The railmap maintainers")

@@ -14,4 +14,4 @@ target_include_directories(librailmap PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE
 target_link_options(librailmap PRIVATE "LINKER:--version-script=${map}" LINKER:--gc-sections)
 set_target_properties(librailmap PROPERTIES
   OUTPUT_NAME railmap EXPORT_NAME railmap VERSION ${PROJECT_VERSION} SOVERSION 0
-  LINK_DEPENDS "${map}" INSTALL_RPATH_USE_LINK_PATH ON)
+  LINK_DEPENDS "${map}")

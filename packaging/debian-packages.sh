@@ -11,6 +11,8 @@ declare -A groups=(
         libunistring-dev"
     [run]="ibverbs-providers openmpi-bin gnuplot-nox"
     [package]="dpkg-dev file"
+    [portable]="gcc g++ libc6-dev make cmake pkg-config dpkg-dev patch python3-venv qemu-user"
+    [bare]="debootstrap"
     [slurm]="slurmctld slurmd slurm-client"
     [prometheus]="prometheus prometheus-node-exporter"
     [lab]="qemu-system-x86 busybox-static cpio kmod iproute2 xz-utils zstd ibverbs-utils"

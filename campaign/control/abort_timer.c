@@ -2,39 +2,13 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
-#include "base/text.h"
 #include "campaign/control/launch.h"
 #include "campaign/control/stop.h"
 #include "topologies/live/sysfs.h"
 
-enum { TIMEOUT_S = 15, POLLS_PER_S = 10, MOST_WRAPPERS = 4, MOST_DESCRIPTORS = 65536 };
-
-static const char *const mpirun_names[] = { "mpirun",  "mpiexec",        "orterun",
-                                            "prterun", "mpirun.openmpi", "mpiexec.openmpi",
-                                            NULL };
-
-/* The nearest ancestor that is an mpirun, or 0. */
-static pid_t find_mpirun(void)
-{
-    pid_t process = getppid();
-
-    for (int depth = 0; depth <= MOST_WRAPPERS && process > 1; depth++) {
-        struct rm_sysfs_text stat =
-            rm_sysfs_read(rm_sysfs_path("/proc/%ld", (long)process).text, "stat");
-        char *name = strchr(stat.text, '('), *rest = strrchr(stat.text, ')');
-
-        if (!name || !rest)
-            return 0;
-        *rest = '\0';
-        if (rm_text_choice(name + 1, mpirun_names) >= 0)
-            return process;
-        process = (pid_t)strtol(rest + strlen(") S "), NULL, 10);
-    }
-    return 0;
-}
+enum { TIMEOUT_S = 15, POLLS_PER_S = 10, MOST_DESCRIPTORS = 65536 };
 
 /* `folder` is its entry in /proc, so a later process with the same id is not mistaken for it. */
 static bool is_running(int folder)
@@ -62,7 +36,7 @@ static _Noreturn void watch(pid_t mpirun, int folder)
 
 void rm_launch_bound_abort(void)
 {
-    pid_t mpirun = getenv("OMPI_COMM_WORLD_SIZE") ? find_mpirun() : 0;
+    pid_t mpirun = getenv("OMPI_COMM_WORLD_SIZE") ? rm_launch_find_ancestor(false) : 0;
     struct rm_sysfs_text path = rm_sysfs_path("/proc/%ld", (long)mpirun);
     int folder = mpirun ? open(path.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 

@@ -441,10 +441,8 @@ static bool run_coordinator(struct rm_control *control)
 }
 
 /* Only rank 0 fails. If another rank did, the launcher would kill rank 0 before it printed. */
-static int refuse(const struct rm_launch *launch, const struct rm_error *err)
+static int refuse(const struct rm_error *err)
 {
-    if (launch->rank != 0)
-        return RM_OK;
     fprintf(stderr, "railmap-probe: %s\n", err->text);
     return (int)err->status;
 }
@@ -458,10 +456,12 @@ int rm_control_main(int (*coordinate)(struct rm_control *control, void *argument
     struct rm_error err = { 0 };
     bool clean = true;
 
+    if (launch.launcher && !rm_launch_load_mpi(&err))
+        return refuse(&err);
     if (launch.launcher)
         rm_thread_bind(NULL); /* mpirun binds a rank to one core, which its threads would share */
     if (launch.launcher && !(control.channel = rm_channel_open(&launch, &err)))
-        return refuse(&launch, &err);
+        return launch.rank == 0 ? refuse(&err) : RM_OK;
     rm_stop_catch_signals();
     if (!control.channel || !control.channel->spare)
         clean = control.channel && control.channel->host != 0 ? rm_worker_serve(control.channel)

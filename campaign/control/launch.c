@@ -15,6 +15,9 @@
 #include "base/host_index.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "topologies/live/sysfs.h"
+
+enum { MOST_WRAPPERS = 4 };
 
 /* The innermost launcher comes first. srun needs its size: a batch script has SLURM_PROCID too. */
 static const struct {
@@ -56,6 +59,38 @@ struct rm_launch rm_launch_detect(void)
             return (struct rm_launch){ size == 1 ? NULL : launchers[i].launcher, rank, size };
     }
     return (struct rm_launch){ NULL, 0, 1 };
+}
+
+pid_t rm_launch_find_ancestor(bool or_daemon)
+{
+    static const char *const daemons[] = { "orted", "prted", "prte", NULL };
+    static const char *const mpiruns[] = { "mpirun",         "mpiexec",         "orterun", "prterun",
+                                           "mpirun.openmpi", "mpiexec.openmpi", NULL };
+    pid_t process = getppid();
+
+    for (int depth = 0; depth <= MOST_WRAPPERS && process > 1; depth++) {
+        struct rm_sysfs_text stat =
+            rm_sysfs_read(rm_sysfs_path("/proc/%ld", (long)process).text, "stat");
+        char *name = strchr(stat.text, '('), *rest = strrchr(stat.text, ')');
+
+        if (!name || !rest)
+            return 0;
+        *rest = '\0';
+        if (rm_text_choice(name + 1, mpiruns) >= 0 ||
+            (or_daemon && rm_text_choice(name + 1, daemons) >= 0))
+            return process;
+        process = (pid_t)strtol(rest + strlen(") S "), NULL, 10);
+    }
+    return 0;
+}
+
+bool rm_launch_check_size(const struct rm_launch *launch, int mpi_size, struct rm_error *err)
+{
+    return launch->size < 0 || mpi_size == launch->size ||
+           rm_reject(err,
+                     "%s started %d processes, but MPI sees %d, so each would measure alone. Use "
+                     "srun --mpi=pmix, or the mpirun of the MPI that this program uses. "
+                     RM_FOR_ANOTHER_MPI, launch->launcher, launch->size, mpi_size);
 }
 
 static bool has_default_route(const char *interface)

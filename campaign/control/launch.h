@@ -1,7 +1,9 @@
 /* How this process was started, and what must be set up before MPI starts. */
 #pragma once
 
-#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/error.h"
 
 struct rm_launch {
     const char *launcher; /* NULL if no launcher started it beside other processes */
@@ -10,6 +12,19 @@ struct rm_launch {
 };
 
 struct rm_launch rm_launch_detect(void);
+
+/* The nearest ancestor that is Open MPI's mpirun or, if `or_daemon`, one of its daemons; or 0. */
+pid_t rm_launch_find_ancestor(bool or_daemon);
+
+#define RM_FOR_ANOTHER_MPI                                                                         \
+    "For another MPI, build railmap from its source: cmake -S . -B build "                         \
+    "-DMPI_C_COMPILER=mpicc && cmake --build build"
+
+/* Call it before any function of MPI. It can fail on one host and succeed on the others. */
+bool rm_launch_load_mpi(struct rm_error *err);
+
+/* Fails if MPI counts other processes than the launcher started, because the two do not match. */
+bool rm_launch_check_size(const struct rm_launch *launch, int mpi_size, struct rm_error *err);
 
 /*
  * Keeps MPI's own messages off the measured fabric, by using TCP on one front-end interface. It

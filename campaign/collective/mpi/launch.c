@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "base/units.h"
 #include "campaign/collective/mpi/timing.h"
+#include "campaign/control/launch.h"
 #include "reports/document/document.h"
 #include "topologies/snapshot.h"
 #include "topologies/source.h"
@@ -299,7 +300,11 @@ static void join(struct rm_ranks *ranks)
 int rm_collective_launch(const struct rm_collective_options *options, struct rm_error *err)
 {
     struct launch launch = { options };
+    struct rm_launch started = rm_launch_detect();
     struct rm_error shared = { 0 };
+
+    if (!rm_launch_load_mpi(err))
+        return err->status;
 
     /* Discovery changes the environment, which MPI's threads would read. */
     launch.host = rm_host_live(&(struct rm_live_options){ .all_gpus = true, .quick = true }, NULL);
@@ -308,7 +313,7 @@ int rm_collective_launch(const struct rm_collective_options *options, struct rm_
     join(&launch.ranks);
 
     bool first = launch.ranks.rank == 0;
-    bool ok = rm_ranks_agree(&launch.ranks, !first || open_run(&launch, &shared), &shared) &&
+    bool ok = rm_launch_check_size(&started, launch.ranks.size, &shared) && rm_ranks_agree(&launch.ranks, !first || open_run(&launch, &shared), &shared) &&
               measure(&launch, &shared);
 
     if (first && ok)

@@ -130,14 +130,10 @@ struct rm_channel *rm_channel_open(const struct rm_launch *launch, struct rm_err
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    if (launch->size < 0 || size == launch->size) {
+    if (rm_launch_check_size(launch, size, err)) {
         mpi = rm_alloc(1, sizeof(*mpi));
         elect_workers(mpi, rank);
     } else {
-        rm_reject(err,
-                  "%s started %d processes, but MPI sees %d, so each would measure alone. Use "
-                  "srun --mpi=pmix, or the mpirun of the MPI that this program was built with",
-                  launch->launcher, launch->size, size);
         MPI_Finalize();
     }
     alarm(0);
