@@ -78,7 +78,8 @@ void rm_find_other_failures(struct rm_cluster_context *context)
         if (notes_corruption(note) &&
             rm_names_addf(&taken, "%s\n%s", rm_or_empty(note->finding.host),
                           note->finding.message) == known)
-            rm_cluster_report(context, RM_ID_DATA_CORRUPT, NULL, NULL, "%s", note->finding.message);
+            rm_cluster_report(context, RM_ID_DATA_CORRUPT, NULL, NULL, "%s", note->finding.message)
+                ->remedy = "Train on none of these hosts until a campaign has passed them.";
     }
     if (first)
         rm_cluster_report(context, RM_ID_FAILED_TRANSFERS, NULL, NULL,

@@ -133,18 +133,22 @@ bool rm_host_is_proven(const struct rm_diagnosis *diagnosis, size_t host)
 void rm_diagnosis_list_hosts(struct rm_diagnosis *diagnosis, const struct rm_names *hosts)
 {
     bool *blamed = rm_alloc(diagnosis->host_count, sizeof(*blamed));
+    bool any_may_corrupt = false;
 
     for (size_t i = 0; i < diagnosis->findings.count; i++) {
-        const char *name = diagnosis->findings.items[i].host;
-        int host = name ? rm_names_find(hosts, name) : -1;
+        const struct rm_finding *finding = &diagnosis->findings.items[i];
+        int host = finding->host ? rm_names_find(hosts, finding->host) : -1;
 
         if (host >= 0)
             blamed[host] = true;
+        any_may_corrupt |=
+            finding->kind == RM_ID_DATA_CORRUPT && !finding->host && !finding->suspect_count;
     }
     for (size_t host = 0; host < diagnosis->host_count; host++) {
-        struct rm_host_list *list = blamed[host]                         ? &diagnosis->bad
-                                    : rm_host_is_proven(diagnosis, host) ? &diagnosis->good
-                                                                         : &diagnosis->unproven;
+        struct rm_host_list *list = blamed[host] ? &diagnosis->bad
+                                    : !any_may_corrupt && rm_host_is_proven(diagnosis, host)
+                                        ? &diagnosis->good
+                                        : &diagnosis->unproven;
 
         *RM_APPEND(list->names, list->count) = diagnosis->hosts[host];
     }

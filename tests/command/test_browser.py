@@ -331,6 +331,7 @@ def test_a_collective_with_wrong_results_fails_all_its_hosts(page: Browser, tmp_
         assert list(shown_states(page).values()) == ["failed"] * 4
     assert list(reported_states(tmp_path, tmp_path).values()) == ["failed"] * 4
     assert "Good hosts" not in (tmp_path / "report.md").read_text()
+    assert ask("diagnose", tmp_path, status=1)["good_hosts"] == []
 
 
 def test_no_tab_prints_an_id_a_key_or_a_backtick(page: Browser, troubled: Path) -> None:
