@@ -4,7 +4,7 @@
 /* What fits one screen, and how many tables a report plots. */
 enum { MOST_RESULTS = 5, MOST_FINDINGS = 4, MOST_PLOTS = 8 };
 
-static void add_result(struct rm_document *doc, const struct rm_judged_result *result)
+static void add_result(struct rm_document *doc, const struct rm_judged_result *result, bool lowered)
 {
     static const char *const verdicts[] = { [RM_SEVERITY_PASS] = "Normal:",
                                             [RM_SEVERITY_UNKNOWN] = "Unsure:",
@@ -19,10 +19,11 @@ static void add_result(struct rm_document *doc, const struct rm_judged_result *r
                                                 : show(result->bytes_per_s).text,
                      test, result->place);
     if (result->limit)
-        rm_doc_field(doc, "Expected:", "%s (%s to %s)%s, limited by %s",
-                     show(result->expected_bytes_per_s).text, show(result->low_bytes_per_s).text,
-                     show(result->high_bytes_per_s).text,
-                     result->place ? "" : rm_say(doc, " for %s", test), result->limit);
+        rm_doc_field(
+            doc, "Expected:", "%s (%s to %s)%s%s, limited by %s",
+            show(result->expected_bytes_per_s).text, show(result->low_bytes_per_s).text,
+            show(result->high_bytes_per_s).text, result->place ? "" : rm_say(doc, " for %s", test),
+            lowered && result->collective ? " with the job's settings" : "", result->limit);
 }
 
 static void add_plot(struct rm_document *doc, const struct rm_judged_result *result, size_t number)
@@ -70,7 +71,7 @@ void rm_add_explanation(struct rm_document *doc, const struct rm_explanation *wh
     if (why->next)
         rm_doc_text(doc, "Next, give railmap %s.", why->next);
     for (size_t i = 0; i < results; i++)
-        add_result(doc, &why->results[i]);
+        add_result(doc, &why->results[i], rm_findings_have(&why->findings, RM_ID_COSTLY_SETTING));
     RM_DOC(doc, FIELD, "Each host:", .text = why->machine);
     if (hidden)
         rm_doc_text(

@@ -197,7 +197,7 @@ static void a_refused_option_leaves_the_job_as_it_was(void **state)
         { "cpu-only", "0", "takes no value" },
         { "oversubscription", "nan", "a number" },
         { "pattern", "ring", "allreduce" },
-        { "--nodes", "2", "no job option" },
+        { "--nodes", "2", "not a job option" },
         { "fabric", "", "empty" },
         { "env-file", "-", "standard stream" },
         { "hosts", "@-", "standard stream" },
