@@ -51,11 +51,11 @@ conda_environment() {
 
 python_tools() {
     /usr/bin/python3 -m venv "$work/python"
-    "$work/python/bin/pip" install auditwheel patchelf scikit-build-core wheel
+    "$work/python/bin/pip" install auditwheel scikit-build-core wheel
 }
 
 compiler=$work/$arch/compiler libraries=$work/$arch/libraries cudart=$work/$arch/cudart
-build=$work/$arch/build platform=manylinux_2_28_$arch
+build=$work/$arch/build
 export HOST=$arch-conda-linux-gnu
 export CC=$compiler/bin/$HOST-gcc
 sysroot=$compiler/$HOST/sysroot
@@ -63,6 +63,8 @@ unset CFLAGS CPPFLAGS LDFLAGS CPATH C_INCLUDE_PATH LIBRARY_PATH PKG_CONFIG_PATH 
 mkdir -p "$work/$arch" "$output"
 
 conda_environment "$compiler" "gcc_impl_$conda=14" "sysroot_$conda=2.28"
+# conda's compiler would write its own folder into every program's search path.
+sed -i 's/%{!static:-rpath [^}]*}//' "$compiler/lib/gcc/$HOST"/*/specs
 conda_environment "$work/cuda" cuda-nvcc-impl "cuda-version=$cuda"
 once "$work/python" python_tools
 once "$cudart" "$work/python/bin/pip" install --no-deps --target "$cudart" \
@@ -75,7 +77,7 @@ export PKG_CONFIG_LIBDIR=$libraries/usr/lib/pkgconfig:$libraries/usr/lib/$arch-l
 read -r -a extra <<< "${RAILMAP_CMAKE:-}"
 step configure cmake -S "$source" -B "$build" -DRAILMAP_PORTABLE=ON "${extra[@]}" \
     -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR="$arch" \
-    -DCMAKE_CROSSCOMPILING_EMULATOR="qemu-$arch;-L;$sysroot" \
+    -DCMAKE_CROSSCOMPILING_EMULATOR="qemu-$arch;-L;$sysroot;-E;LD_LIBRARY_PATH=$sysroot/lib64" \
     -DCMAKE_FIND_ROOT_PATH="$libraries;$work/cuda;$sysroot" -DCMAKE_LIBRARY_ARCHITECTURE="$arch-linux-gnu" \
     -DCMAKE_FIND_ROOT_PATH_MODE_{LIBRARY,INCLUDE}=ONLY -DCMAKE_INSTALL_LIBDIR=lib \
     -DCUDAToolkit_ROOT="$work/cuda" \
@@ -86,11 +88,13 @@ step compile cmake --build "$build" --parallel "$(nproc)" --target programs
 
 version=$(sed -n 's/^CMAKE_PROJECT_VERSION:STATIC=//p' "$build/CMakeCache.txt")
 name=railmap-$version-linux-$arch staged=$work/$arch/staged
+tag=py3-none-manylinux_2_28_$arch
+wheel=railmap-$version-$tag.whl
 rm -rf "$staged"
 step install cmake --install "$build" --strip --prefix "$staged/$name"
 tar -C "$staged" --owner=0 --group=0 --sort=name -czf "$output/$name.tar.gz" "$name"
 
-# The same programs and data, without librailmap. auditwheel refuses whatever needs more than 2.28.
+# The same programs and data, without librailmap. auditwheel must agree with the tag.
 pack_wheel() {
     export PATH=$work/python/bin:$PATH
     data=$staged/wheel/railmap-$version.data
@@ -101,9 +105,11 @@ pack_wheel() {
     cd "$source"
     python -c 'import sys, scikit_build_core.build as build
 build.prepare_metadata_for_build_wheel(sys.argv[1])' "$staged/wheel"
-    sed -i "s/^Tag: .*/Tag: py3-none-linux_$arch/" "$staged"/wheel/*.dist-info/WHEEL
+    sed -i "s/^Tag: .*/Tag: $tag/" "$staged"/wheel/*.dist-info/WHEEL
     wheel pack "$staged/wheel" -d "$staged"
-    auditwheel repair --plat "$platform" --only-plat -w "$output" "$staged"/*.whl
+    auditwheel show "$staged/$wheel" | tr '\n' ' ' | tee "$staged/audit"
+    grep -qE "following platform tag: .manylinux_2_(1[0-9]|2[0-8])_" "$staged/audit"
+    mv "$staged/$wheel" "$output"
 }
 step wheel pack_wheel
-ls "$output/$name.tar.gz" "$output/railmap-$version"-*"$platform.whl"
+ls "$output/$name.tar.gz" "$output/$wheel"

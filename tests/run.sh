@@ -1,7 +1,7 @@
 #!/bin/bash
 # Builds railmap and runs its tests.
 #
-#   tests/run.sh [SUITE...]      unit, command, lab, install, gpu; the default is the first three
+#   tests/run.sh [SUITE...]      unit, command, lab, install, portable, gpu; by default the first three
 #
 # RAILMAP_BUILD names the build folder (build/), and RAILMAP_CMAKE adds arguments for CMake.
 set -euo pipefail
@@ -15,8 +15,9 @@ for suite in "$@"; do
     unit | command | gpu) ;;
     lab) groups+=(lab) ;;
     install) groups+=(package lab slurm prometheus) ;;
+    portable) groups+=(portable bare) ;;
     *)
-        echo "usage: tests/run.sh [unit] [command] [lab] [install] [gpu]" >&2
+        echo "usage: tests/run.sh [unit] [command] [lab] [install] [portable] [gpu]" >&2
         exit 2
         ;;
     esac

@@ -64,8 +64,9 @@ struct rm_launch rm_launch_detect(void)
 pid_t rm_launch_find_ancestor(bool or_daemon)
 {
     static const char *const daemons[] = { "orted", "prted", "prte", NULL };
-    static const char *const mpiruns[] = { "mpirun",         "mpiexec",         "orterun", "prterun",
-                                           "mpirun.openmpi", "mpiexec.openmpi", NULL };
+    static const char *const mpiruns[] = { "mpirun",  "mpiexec",        "orterun",
+                                           "prterun", "mpirun.openmpi", "mpiexec.openmpi",
+                                           NULL };
     pid_t process = getppid();
 
     for (int depth = 0; depth <= MOST_WRAPPERS && process > 1; depth++) {
@@ -89,8 +90,9 @@ bool rm_launch_check_size(const struct rm_launch *launch, int mpi_size, struct r
     return launch->size < 0 || mpi_size == launch->size ||
            rm_reject(err,
                      "%s started %d processes, but MPI sees %d, so each would measure alone. Use "
-                     "srun --mpi=pmix, or the mpirun of the MPI that this program uses. "
-                     RM_FOR_ANOTHER_MPI, launch->launcher, launch->size, mpi_size);
+                     "srun --mpi=pmix, or the mpirun of the MPI that this program "
+                     "uses. " RM_FOR_ANOTHER_MPI,
+                     launch->launcher, launch->size, mpi_size);
 }
 
 static bool has_default_route(const char *interface)

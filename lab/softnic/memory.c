@@ -1,6 +1,7 @@
 #include "lab/softnic/memory.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -62,6 +63,9 @@ static bool move(char *local, pid_t process, char *remote, size_t bytes, bool re
     struct iovec here = { local, bytes }, there = { remote, bytes };
     ssize_t moved = (reads ? process_vm_readv : process_vm_writev)(process, &here, 1, &there, 1, 0);
 
+    /* qemu-user lacks those calls. */
+    if (moved < 0 && errno == ENOSYS && process == getpid())
+        return memcpy(reads ? local : remote, reads ? remote : local, bytes);
     if (moved < 0 && errno != ESRCH && errno != EFAULT)
         softnic_die("this system does not let processes copy to each other");
     return moved == (ssize_t)bytes;

@@ -1,18 +1,13 @@
 """The pack of GPU tests runs with nothing but a shell and a driver, which here is a stand-in."""
-import os
 import shutil
 
 import pytest
 
+from bare_root import need_root, run_in
 from gpu_stand_ins import LIBRARIES, PROGRAMS, names_with, needs_stand_ins, stand_in_machine
 from harness import BUILD, ROOT, run
 
 pytestmark = needs_stand_ins
-
-IN_BARE_ROOT = """
-for part in dev proc sys; do mkdir "$0/$part"; mount --rbind "/$part" "$0/$part"; done
-exec chroot "$0" "$@"
-"""
 
 
 @pytest.fixture(scope="module")
@@ -33,8 +28,7 @@ def test_without_a_driver_the_pack_says_so(pack, tmp_path):
 
 
 def test_the_pack_runs_in_a_root_that_has_not_even_a_c_library(pack, tmp_path):
-    if os.geteuid() != 0 or run("unshare", "--mount", "true", status=(0, 1)).returncode:
-        pytest.skip("it needs to be root, with the right to mount")
+    need_root()
     root = tmp_path / "root"
     (root / "tmp").mkdir(parents=True)
     run("tar", "xf", pack, cwd=root)
@@ -51,8 +45,7 @@ def test_the_pack_runs_in_a_root_that_has_not_even_a_c_library(pack, tmp_path):
     for library in (file for folder in LIBRARIES for file in folder.glob("*.so.*")):
         shutil.copy(library, root / "driver")
 
-    output = run("unshare", "--mount", "sh", "-ec", IN_BARE_ROOT, root, "/bin/sh", "-c",
-                 'exec env -i "$@" /railmap-gpu/run.sh', "sh",
-                 *(f"{name}={value}" for name, value in env.items())).stdout
+    output = run_in(root, "/bin/sh", "-c", 'exec env -i "$@" /railmap-gpu/run.sh', "sh",
+                    *(f"{name}={value}" for name, value in env.items())).stdout
     assert len(names_with("OK", output)) == 13
     assert names_with("SKIPPED", output) == {"gpu_memory_is_exported_for_data_direct"}

@@ -313,7 +313,8 @@ int rm_collective_launch(const struct rm_collective_options *options, struct rm_
     join(&launch.ranks);
 
     bool first = launch.ranks.rank == 0;
-    bool ok = rm_launch_check_size(&started, launch.ranks.size, &shared) && rm_ranks_agree(&launch.ranks, !first || open_run(&launch, &shared), &shared) &&
+    bool ok = rm_launch_check_size(&started, launch.ranks.size, &shared) &&
+              rm_ranks_agree(&launch.ranks, !first || open_run(&launch, &shared), &shared) &&
               measure(&launch, &shared);
 
     if (first && ok)

@@ -92,9 +92,10 @@ bool rm_engine_add_ports(const struct rm_engine *engine, struct rm_host *host, s
     if (engine->device_count)
         return true;
     if (engine->list_error == ELIBACC)
-        return rm_fail(err, "libibverbs.so.1 is missing, or older than rdma-core 28, so no NIC can be "
-                            "measured. Install rdma-core, or name its folder in LD_LIBRARY_PATH. "
-                            "--simulate rehearses without it.");
+        return rm_fail(err,
+                       "libibverbs.so.1 is missing, or older than rdma-core 28, so no NIC can be "
+                       "measured. Install rdma-core, or name its folder in LD_LIBRARY_PATH. "
+                       "--simulate rehearses without it.");
     if (engine->list_error == ENOSYS)
         return rm_fail(err, "there is no RDMA device: the kernel offers no verbs. Load the NIC's "
                             "driver and ib_uverbs, and check with railmap doctor.");

@@ -1,6 +1,6 @@
 /*
- * The site's libibverbs and librdmacm, for a portable build. The first call to each loads it, and
- * fails with ELIBACC if that cannot be done.
+ * The site's libibverbs and librdmacm, for a portable build. Where one is missing, the function
+ * that begins every use of it fails with ELIBACC.
  */
 #include "base/late.h"
 
@@ -34,16 +34,14 @@ static const struct rm_late_symbol
 
 static bool has_rdmacm;
 
+/* No sooner than this, because MPI may bring an rdma-core of its own, and work with no other. */
 HIDDEN struct ibv_device **ibv_get_device_list(int *count)
 {
-    if (!rm_late_load("libibverbs.so.1", verbs)) {
-        errno = ELIBACC;
-        return NULL;
-    }
+    bool has_verbs = rm_late_load("libibverbs.so.1", verbs);
 
-    /* Here, because endpoints create their event channels on several threads. */
     has_rdmacm = rm_late_load("librdmacm.so.1", rdmacm);
-    return CALL(ibv_get_device_list, count);
+    errno = ELIBACC;
+    return has_verbs ? CALL(ibv_get_device_list, count) : NULL;
 }
 
 HIDDEN struct rdma_event_channel *rdma_create_event_channel(void)
