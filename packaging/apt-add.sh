@@ -38,5 +38,5 @@ if [[ $wanted ]]; then
 else
     printf '%s\nNothing was installed, because apt cannot add these: %s\n' "$plan" "$*"
 fi >&2
-echo "docs/install.md has a way that leaves the system's packages alone." >&2
+echo "docs/reference/install.md has a way that leaves the system's packages alone." >&2
 exit 3

@@ -24,7 +24,7 @@ declare -A groups=(
 )
 
 if ! command -v dpkg-query > /dev/null; then
-    echo "This is not Debian, so nothing is installed for you: docs/install.md lists what is needed." >&2
+    echo "This is not Debian, so nothing is installed for you: docs/reference/install.md lists what is needed." >&2
     exit 0
 fi
 
@@ -87,7 +87,7 @@ echo "Missing Debian packages: ${missing[*]}" >&2
 if [[ -t 0 ]]; then
     read -r -p "Install them with apt-get? [y/N] " answer
     if [[ $answer != [yY]* ]]; then
-        echo "Nothing was installed. docs/install.md has a way that needs no root." >&2
+        echo "Nothing was installed. docs/reference/install.md has a way that needs no root." >&2
         exit 3
     fi
 fi

@@ -1,4 +1,4 @@
-# Everything that the build needs, with no root: see docs/install.md.
+# Everything that the build needs, with no root: see docs/reference/install.md.
 name: railmap
 channels:
   - conda-forge

@@ -35,7 +35,7 @@ on_gpu() {
         SOFTNIC=LD_PRELOAD=$build/tests/libsoftnic.so PATH=$build/bin:$build/tests:$PATH \
             tests/gpu/run.sh || (($? == 77))
     else
-        echo "Skipped: this build lacks CUDA, MPI or verbs. See docs/install.md."
+        echo "Skipped: this build lacks CUDA, MPI or verbs. See docs/reference/install.md."
     fi
 }
 

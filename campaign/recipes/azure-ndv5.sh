@@ -56,7 +56,7 @@ for host in "${hosts[@]}"; do
     machine=$("${on_host[@]}" "$railmap" show --json < /dev/null) ||
         stop 3 "cannot run $railmap on $host: check ssh, and that it is installed there"
     if ((strict)) && ! grep -q '"machine": "azure-ndv5"' <<< "$machine"; then
-        stop 1 "$host is no ND H100 v5 with all of its GPUs and NICs: see 'railmap show' there"
+        stop 1 "$host is not an ND H100 v5 with all of its GPUs and NICs: see 'railmap show' there"
     fi
     if ! "${on_host[@]}" "$railmap" doctor < /dev/null && ((strict)); then
         stop 1 "doctor found a failure on $host: fix it before you pay for measurements"

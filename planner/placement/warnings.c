@@ -144,7 +144,7 @@ static void check_rates(const struct rm_placing *placing)
     for (size_t i = 0; i < placement->rail_count; i++)
         if (nics[placement->rails[i]].gbps < fastest)
             rm_warn(&placement->warnings, RM_ID_PORT_RATE,
-                    "%s runs at %g Gb/s, where another rail has %g.",
+                    "%s runs at %g Gb/s, but another rail runs at %g.",
                     rm_host_nic_label(placing->host, placement->rails[i]),
                     nics[placement->rails[i]].gbps, fastest);
 }

@@ -97,7 +97,7 @@ static void add_sizing(struct rm_document *doc, const struct rm_budget *budget)
         rm_doc_item(doc, NULL, "The verdict turns to %s at %s.", over > 0 ? "over" : "near",
                     rm_counted(doc, near, "node"));
     if (budget->loss_vanishes_bytes > budget->message_size_bytes)
-        rm_doc_item(doc, NULL, "The loss vanishes for messages of %s and more.",
+        rm_doc_item(doc, NULL, "Messages of %s and more keep 90%% of their rate.",
                     rm_show_size(budget->loss_vanishes_bytes).text);
     RM_DOC(doc, ITEM,
            budget->largest.nodes < 0 ? NULL : "Largest job:", .text = budget->largest.text);

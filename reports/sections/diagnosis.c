@@ -185,10 +185,10 @@ void rm_add_findings(struct rm_document *doc, const struct rm_findings *findings
         const struct rm_finding *finding = &findings->items[i];
 
         add_card(doc, finding, rm_say(doc, "%s [%s]", finding->message, finding->id));
-        RM_DOC(doc, CARD_LINE, "Evidence:", .text = finding->evidence);
         RM_DOC(doc, CARD_LINE, "Likely cause:", .text = finding->cause);
         RM_DOC(doc, CARD_LINE, "Remedy:", .text = finding->remedy);
         RM_DOC(doc, CARD_LINE, "Next:", .code = finding->command);
+        RM_DOC(doc, CARD_LINE, "Evidence:", .text = finding->evidence);
     }
 }
 

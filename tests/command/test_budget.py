@@ -56,7 +56,7 @@ def test_other_non_ascii_lines_of_an_env_file_are_skipped(tmp_path: Path) -> Non
 def test_the_text_gives_the_verdict_the_arithmetic_and_the_remedy() -> None:
     text = run("railmap", *PLAN, "--nodes", 128, "--env", "NCCL_PXN_DISABLE=1").stdout
     for part in ("QP budget: over", "1 channel x 1016 peers x (2 x 1 QP + 1 flush)", "3,048",
-                 "1. NCCL_PXN_DISABLE=0", "ok: 381 open", "turns to near at", "loss vanishes"):
+                 "1. NCCL_PXN_DISABLE=0", "ok: 381 open", "turns to near at", "and more keep 90%"):
         assert part in text
 
 

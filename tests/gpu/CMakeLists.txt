@@ -1,4 +1,4 @@
-# railmap-gpu-tests, for a real GPU: see docs/gpu-tests.md.
+# railmap-gpu-tests, for a real GPU: see run.sh.
 if(NOT RAILMAP_HAVE_CUDA OR NOT RAILMAP_HAVE_MPI OR NOT RAILMAP_HAVE_VERBS)
   return()
 endif()

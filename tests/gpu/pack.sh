@@ -2,6 +2,9 @@
 # pack.sh FILE.tar.gz: packs the GPU tests with railmap's programs, Debian's Open MPI and their
 # libraries, for a machine that has only NVIDIA's driver. There: tar xf FILE && railmap-gpu/run.sh
 # RAILMAP_BUILD names a build with the tests (build/), which `tests/run.sh gpu` makes.
+#
+# That machine needs the same architecture, /bin/sh and nvidia-smi. NCCL is too large to pack, and
+# run.sh looks for it. The pack is for your own machines: it lacks its libraries' licences.
 set -euo pipefail
 output=$(realpath -m "${1:?usage: pack.sh FILE.tar.gz}")
 here=$(cd "$(dirname "$0")" && pwd)

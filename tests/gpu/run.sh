@@ -1,6 +1,11 @@
 #!/bin/sh
 # run.sh [PATTERN]: runs the GPU tests, or those whose names match, with the programs on the PATH or,
 # in a pack, in bin/. The exit status is 0 for a pass, 1 for a failure, and 77 if there is no GPU.
+#
+# The tests need no NIC, and one GPU will do; they use those in CUDA_VISIBLE_DEVICES, or else all.
+# They hold railmap against nvidia-smi, CUDA and the bytes that arrive, so a faulty GPU fails them too.
+# Those that use CUDA are skipped under MIG, and with a driver too old for the build's toolkit.
+# pack.sh packs them for a machine that has only the driver.
 case $0 in
 */*) here=$(cd "${0%/*}" && pwd) ;;
 *) here=$PWD ;;

@@ -82,7 +82,7 @@ def test_the_prolog_stops_a_job_only_when_a_port_is_down(lab):
 
 def test_the_azure_script_refuses_another_machine(tmp_path):
     done = run(RECIPES / "azure-ndv5.sh", "--yes", "localhost", "localhost", cwd=tmp_path, status=1)
-    assert "localhost is no ND H100 v5" in done.stderr and not list(tmp_path.iterdir())
+    assert "localhost is not an ND H100 v5" in done.stderr and not list(tmp_path.iterdir())
 
 
 def test_the_azure_script_forwards_the_library_path_of_a_module(tmp_path):
