@@ -28,7 +28,6 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(os.environ.get("RAILMAP_BIN", ROOT / "build/bin")).resolve()
 COLUMNS = 100
-WARNING_WORDS = 13  # longer remedies of warnings are left out, to keep the manual short
 
 PRINT_KINDS = r"""
 #include <stdio.h>
@@ -39,7 +38,7 @@ int main(void)
     for (const struct rm_finding_kind *kind = rm_finding_kinds + 1;
          kind < rm_finding_kinds + RM_ID_COUNT; kind++)
         printf("%s\t%s\t%s\n", kind->id, rm_severity_names[kind->severity],
-               kind->remedy ? kind->remedy : "");
+               kind->meaning ? kind->meaning : kind->remedy ? kind->remedy : "");
 }
 """
 
@@ -146,23 +145,21 @@ def findings() -> str:
                         Path(scratch)).splitlines())
     text = "# Findings\n\n" + paragraph(
         "Every fault and warning has an id that never changes. *Fail* is a fault, *unknown* leaves "
-        "a verdict incomplete, and *warn* is a warning. These are the usual severities and "
-        "remedies. Where a remedy is long or depends on the case, it is left to the finding "
-        "itself, which also gives the evidence and the likely cause.")
+        "a verdict incomplete, and *warn* is a warning. Each has its usual severity here, "
+        "and its remedy or meaning. The finding itself says more.")
     # In the table, a comment after a blank line starts a group.
     for group in (ROOT / "findings/kinds.def").read_text().split("\n\n/* ")[1:]:
         ids: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for _ in range(group.count("\nKIND(")):
             name, severity, remedy = next(rows).split("\t")
-            shown = severity != "warn" or len(remedy.split()) <= WARNING_WORDS
-            ids[severity][remedy if shown else ""].append(name)
+            if not remedy:
+                sys.exit(f"findings/kinds.def: {name} needs a remedy or a meaning")
+            ids[severity][remedy].append(name)
         text += f"\n## {group.split('. ')[0]}\n"
         for severity, by_remedy in ids.items():
-            bare = by_remedy.pop("", [])
             text += f"\n*{severity.capitalize()}*\n\n"
             for remedy, names in by_remedy.items():
                 text += item(f"{code(names, ', ')}: {remedy}")
-            text += item(f"Others: {code(bare, ', ')}") if bare else ""
     if next(rows, None):
         sys.exit("findings/kinds.def has a row that is in no group, or that does not start a line")
     return text

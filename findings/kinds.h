@@ -34,6 +34,7 @@ struct rm_finding_kind {
     const char *id;
     enum rm_severity severity;  /* unless the code that reports it sets another */
     const char *cause, *remedy; /* sentences, or NULL */
+    const char *meaning;        /* for the manual, in place of a long or absent remedy */
 
     /* For a cluster's verdict. */
     const char *command;   /* %n is the NIC, %s the suspects' hosts; "%h: " runs it on the host */

@@ -5,7 +5,9 @@
  * includes the runtime's cost of launching one.
  *
  * diagnosis/copies.c compares routes of the same GPU model, path class, NVLink count and direction.
- * A route that it doubts is measured twice more, and its best rate counts.
+ * A route that it doubts is measured twice more, and its best rate counts. The last 1 MiB of
+ * each copy is compared. In the quick preset, hosts past the 256th record one copy for each GPU,
+ * and those below 95%.
  */
 #include <math.h>
 #include <stdlib.h>

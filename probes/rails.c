@@ -1,4 +1,11 @@
-/* Measures a host's rails alone, in pairs that share a switch or socket, and all together. */
+/*
+ * Measures a host's rails alone, in pairs that share a card, switch or socket, and all together,
+ * from the nearest GPU where there is one. Below 90% of the rails' sum, it names the pair that
+ * loses most. A port whose counters show a share that is off by a factor of two gets a warning.
+ *
+ * It then compares a rail for each rank with striping, which cuts each message into a piece for
+ * every rail. Both have a busy rank beside each rail, and send from host memory.
+ */
 #include <math.h>
 
 #include "base/alloc.h"

@@ -18,7 +18,7 @@ struct rm_launcher_kind {
     const char *rank_variable, *size_variable;
     int (*derive_size)(void);
     const char *daemons[7]; /* programs that start and bind its ranks, and stay unbound */
-    const char *setting;
+    const char *setting;    /* a variable to set to 0, or the MPI would bind again */
 };
 
 /* -1 if it is unset, or not a non-negative integer. */
