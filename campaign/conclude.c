@@ -138,7 +138,9 @@ static int run_command(const struct rm_command *command, void *values,
         wait_for_parent(options->parent);
 
     int lock = lock_folder(operands->items[0]);
-    struct rm_run *run = rm_run_load(operands->items[0], err);
+    struct rm_runs runs = { 0 };
+    const struct rm_run *run =
+        rm_runs_load(&runs, operands, rm_run_load, err) ? runs.items[runs.count - 1] : NULL;
 
     /* A campaign prints each probe's conclusions as it goes, so its watchdog does not repeat them.
      */
@@ -149,9 +151,9 @@ static int run_command(const struct rm_command *command, void *values,
         rm_doc_print(&doc, stdout);
     }
 
-    int status = run ? conclude(RM_ONE_RUN(run), err) : RM_OK;
+    int status = run ? conclude(&runs, err) : RM_OK;
 
-    rm_run_destroy(run);
+    rm_runs_clear(&runs);
     unlock_folder(lock);
     return status;
 }

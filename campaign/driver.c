@@ -234,6 +234,10 @@ static int single_probe_status(const struct rm_campaign *campaign, const struct 
 static int finish(struct rm_campaign *campaign, struct rm_error *err)
 {
     const struct rm_run *run = campaign->run;
+
+    if (campaign->options->resume && !rm_runs_add_earlier(&campaign->earlier, run, err))
+        return RM_UNFINISHED;
+
     struct rm_runs runs = { rm_alloc(campaign->earlier.count + 1, sizeof(*runs.items)) };
     int status = RM_UNFINISHED;
 

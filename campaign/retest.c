@@ -129,40 +129,6 @@ static json_t *fleet_record(const struct rm_runs *earlier, const struct rm_diagn
     return record;
 }
 
-static bool has_folder(const struct rm_runs *runs, const char *folder)
-{
-    bool found = false;
-
-    for (size_t i = 0; !found && i < runs->count; i++) {
-        char *path = realpath(runs->items[i]->folder, NULL);
-
-        found = rm_text_equal(path, folder);
-        free(path);
-    }
-    return found;
-}
-
-/* A retest alone does not show the faults that it left standing, so its own earlier runs count. */
-static bool load_earlier_runs(struct rm_runs *runs, struct rm_error *err)
-{
-    const struct rm_run *last = runs->items[runs->count - 1];
-    const json_t *folders = json_object_get(rm_run_other(last, "fleet"), "folders");
-
-    for (size_t i = 0; runs->count <= rm_run_retests(last) && i < json_array_size(folders); i++) {
-        const char *folder = json_string_value(json_array_get(folders, i));
-        struct rm_run *run = folder && !has_folder(runs, folder)
-                                 ? rm_run_load(folder, &(struct rm_error){ 0 })
-                                 : NULL;
-
-        if (run && !rm_runs_add(runs, run, err))
-            return false;
-    }
-    return (runs->count > rm_run_retests(last) && !rm_run_retests(runs->items[0])) ||
-           rm_reject(
-               err, "%s is itself a retest, and a run before it has moved: give each with --retest",
-               last->folder);
-}
-
 static bool choose_hosts(struct rm_campaign *campaign, const struct rm_diagnosis *diagnosis,
                          struct rm_error *err)
 {
@@ -214,9 +180,13 @@ bool rm_retest_open(struct rm_campaign *campaign, struct rm_error *err)
         return rm_reject(err, "--retest is for the campaign, and for pairs");
     for (size_t i = 0; i < launched->count; i++)
         rm_names_add(&earlier->hosts, launched->items[i]);
-    if (!rm_runs_load(earlier, &campaign->options->retest, rm_run_load, err) ||
-        !load_earlier_runs(earlier, err))
+    if (!rm_runs_load(earlier, &campaign->options->retest, rm_run_load, err))
         return false;
+    if (rm_runs_orphan(earlier))
+        return rm_reject(err,
+                         "%s is itself a retest, and a run before it has moved: give each with "
+                         "--retest",
+                         rm_runs_orphan(earlier)->folder);
     if (earlier->items[0]->origin != RM_ORIGIN_SIMULATED &&
         (earlier->items[0]->origin != RM_ORIGIN_MEASURED || campaign->options->simulation.machine))
         return rm_reject(err, "--retest: %s is %s, and could not be joined to this run",

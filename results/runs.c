@@ -116,6 +116,40 @@ bool rm_runs_add(struct rm_runs *runs, struct rm_run *run, struct rm_error *err)
     return true;
 }
 
+/* A copy of a run is the same run. */
+static bool has_run(const struct rm_runs *runs, const struct rm_run *run)
+{
+    for (size_t i = 0; i < runs->count; i++)
+        if (json_equal(runs->items[i]->header, run->header))
+            return true;
+    return false;
+}
+
+bool rm_runs_add_earlier(struct rm_runs *runs, const struct rm_run *retest, struct rm_error *err)
+{
+    const json_t *folders = json_object_get(rm_run_other(retest, "fleet"), "folders");
+
+    for (size_t i = 0; i < json_array_size(folders); i++) {
+        const char *folder = json_string_value(json_array_get(folders, i));
+        struct rm_run *run = folder ? rm_run_load(folder, &(struct rm_error){ 0 }) : NULL;
+
+        /* The folder may hold a newer run by now. */
+        if (!run || has_run(runs, run) || is_before(retest, run))
+            rm_run_destroy(run);
+        else if (!rm_runs_add(runs, run, err))
+            return false;
+    }
+    return true;
+}
+
+const struct rm_run *rm_runs_orphan(const struct rm_runs *runs)
+{
+    for (size_t i = runs->count; i-- > 0;)
+        if (rm_run_retests(runs->items[i]) > i)
+            return runs->items[i];
+    return NULL;
+}
+
 bool rm_runs_load(struct rm_runs *runs, const struct rm_words *paths,
                   struct rm_run *(*load)(const char *path, struct rm_error *err),
                   struct rm_error *err)
@@ -126,7 +160,10 @@ bool rm_runs_load(struct rm_runs *runs, const struct rm_words *paths,
         if (!run || !rm_runs_add(runs, run, err))
             return false;
     }
-    return true;
+
+    const struct rm_run *orphan = rm_runs_orphan(runs);
+
+    return !orphan || rm_runs_add_earlier(runs, orphan, err);
 }
 
 void rm_runs_clear(struct rm_runs *runs)

@@ -17,7 +17,16 @@ bool rm_runs_check(const struct rm_run *one, const struct rm_run *other, struct 
 /* Adds the run in its place. Takes it over, also if it is refused. */
 bool rm_runs_add(struct rm_runs *runs, struct rm_run *run, struct rm_error *err);
 
-/* Adds the run that `load` gives for each path. Clear `runs` whether or not this succeeds. */
+/* Adds the runs that came before a retest, from the folders that it records, if they are there. */
+bool rm_runs_add_earlier(struct rm_runs *runs, const struct rm_run *retest, struct rm_error *err);
+
+/* The latest retest that lacks a run before it, or NULL. It hides the faults left standing. */
+const struct rm_run *rm_runs_orphan(const struct rm_runs *runs);
+
+/*
+ * Adds the run that `load` gives for each path, and those before a retest. Clear `runs` whether or
+ * not this succeeds.
+ */
 bool rm_runs_load(struct rm_runs *runs, const struct rm_words *paths,
                   struct rm_run *(*load)(const char *path, struct rm_error *err),
                   struct rm_error *err);

@@ -133,7 +133,7 @@ bool rm_host_is_proven(const struct rm_diagnosis *diagnosis, size_t host)
 void rm_diagnosis_list_hosts(struct rm_diagnosis *diagnosis, const struct rm_names *hosts)
 {
     bool *blamed = rm_alloc(diagnosis->host_count, sizeof(*blamed));
-    bool any_may_corrupt = false;
+    bool any_may_be_bad = false;
 
     for (size_t i = 0; i < diagnosis->findings.count; i++) {
         const struct rm_finding *finding = &diagnosis->findings.items[i];
@@ -141,12 +141,13 @@ void rm_diagnosis_list_hosts(struct rm_diagnosis *diagnosis, const struct rm_nam
 
         if (host >= 0)
             blamed[host] = true;
-        any_may_corrupt |=
-            finding->kind == RM_ID_DATA_CORRUPT && !finding->host && !finding->suspect_count;
+        any_may_be_bad |=
+            finding->kind == RM_ID_EARLIER_RUN_MISSING ||
+            (finding->kind == RM_ID_DATA_CORRUPT && !finding->host && !finding->suspect_count);
     }
     for (size_t host = 0; host < diagnosis->host_count; host++) {
         struct rm_host_list *list = blamed[host] ? &diagnosis->bad
-                                    : !any_may_corrupt && rm_host_is_proven(diagnosis, host)
+                                    : !any_may_be_bad && rm_host_is_proven(diagnosis, host)
                                         ? &diagnosis->good
                                         : &diagnosis->unproven;
 

@@ -223,7 +223,9 @@ static void conclude(struct rm_join *join)
     joint->headline = RM_JOIN_TEXT(
         join, "%s%s of %s good.%s", text.text, rm_show_count((int64_t)joint->good.count).text,
         rm_show_count((int64_t)joint->host_count).text,
-        shared ? " A fault remains that is not placed on one host."
+        rm_findings_have(&joint->findings, RM_ID_EARLIER_RUN_MISSING)
+            ? " A run before this retest is missing."
+        : shared ? " A fault remains that is not placed on one host."
         : joint->verdict == RM_CLUSTER_INCOMPLETE ? " Not everything was tested."
                                                   : "");
     rm_buffer_clear(&text);
@@ -232,7 +234,9 @@ static void conclude(struct rm_join *join)
 struct rm_diagnosis *rm_diagnose_runs(const struct rm_runs *runs,
                                       const struct rm_criteria *criteria)
 {
-    if (runs->count < 2)
+    const struct rm_run *orphan = rm_runs_orphan(runs);
+
+    if (runs->count < 2 && !orphan)
         return rm_diagnose(runs->items[0], criteria);
 
     struct rm_join join = { rm_alloc(runs->count, sizeof(*join.parts)), runs->count,
@@ -259,6 +263,11 @@ struct rm_diagnosis *rm_diagnose_runs(const struct rm_runs *runs,
         check_reach(&join.parts[i], &proven);
     rm_join_ports(&join);
     rm_join_findings(&join);
+    if (orphan)
+        rm_findings_addf(
+            &join.joint->findings, rm_finding_of(RM_ID_EARLIER_RUN_MISSING),
+            "This is a retest, and a run before it is missing, whose faults may still stand.")
+            ->run = join.count - 1;
     rm_diagnosis_sort(join.joint);
     rm_diagnosis_list_hosts(join.joint, &join.hosts);
     count_ports(join.joint);

@@ -198,7 +198,7 @@ def test_a_rail_cut_in_half_leaves_one_half(tmp_path: Path) -> None:
 @pytest.mark.parametrize("fault, blames_cable", [("slow-port", False), ("slow-cable", True)])
 def test_the_cause_follows_the_loopback(tmp_path: Path, fault: str, blames_cable: bool) -> None:
     (finding,) = rehearse(tmp_path, 8, f"{fault}:{PORT}:0.7")["findings"]
-    assert finding["id"] == "slow-port" and ("no cable" in finding["cause"]) != blames_cable
+    assert finding["id"] == "slow-port" and ("inside the host" in finding["cause"]) != blames_cable
     assert ("cable" in finding["remedy"], "mlxlink" in finding["command"]) == (blames_cable,) * 2
 
 

@@ -77,6 +77,8 @@ def test_a_retest_takes_the_hosts_that_it_announced_and_writes_the_joint_verdict
     assert (written["headline"], written["good_hosts"]) == (joint["headline"], joint["good_hosts"])
     assert (joint["bad_hosts"], joint["repaired_hosts"]) == (["node003"], ["node010"])
     assert [port["run"] for port in joint["ports"]].count(1) == 6 * 2
+    assert verdict(tmp_path / "second")["good_hosts"] == joint["good_hosts"]
+    edit(tmp_path / "second", lambda record: record.pop("folders", None))
     assert "6 other hosts of the cluster" in run("railmap", "diagnose", tmp_path / "second",
                                                  status=1).stdout
 
@@ -120,6 +122,23 @@ def test_a_retest_of_a_retest_keeps_the_faults_that_still_stand(tmp_path):
     run(CAMPAIGN, "--retest", tmp_path / "moved", "--retest", tmp_path / "1", "--dry-run")
 
 
+def test_a_retest_given_alone_brings_its_earlier_run_or_proves_no_host(tmp_path):
+    measure(tmp_path / "0", *CLUSTER, faults=("corrupt-port:node003:mlx5_ib1",))
+    measure(tmp_path / "1", "--retest", tmp_path / "0")
+    edit(tmp_path / "1", lambda record: record.pop("verified", None))
+    assert ids(verdict(tmp_path / "1")) == [("data-corrupt", "node003")]
+    assert ask("report", tmp_path / "1")["verdict"] == "fail"
+    run("railmap-probe", "conclude", tmp_path / "1", status=1)
+
+    # A copy does not count twice, and a newer run in the old folder does not count at all.
+    copy_of(tmp_path / "0", tmp_path / "copy")
+    assert len(verdict(tmp_path / "copy", tmp_path / "1")["runs"]) == 2
+    edit(tmp_path / "0", lambda record: record["record"] == "run" and record.update(
+        started="2099-01-01T00:00:00Z"))
+    alone = verdict(tmp_path / "1")
+    assert (ids(alone), alone["good_hosts"]) == ([("earlier-run-missing", None)], [])
+
+
 def test_new_hosts_need_the_rails_of_the_others(tmp_path):
     measure(tmp_path / "0", *CLUSTER, "--nodes", 6)
     measure(tmp_path / "1", *CLUSTER, "--nodes", 8, "--nics", "mlx5_ib0")
@@ -138,6 +157,7 @@ def test_a_retest_is_judged_by_the_rest_without_the_first_run(tmp_path):
     measure(tmp_path / "first", *CLUSTER, faults=(SLOW,))
     measure(tmp_path / "second", "--retest", tmp_path / "first",
             faults=[f"odd-firmware:node00{n}" for n in (1, 2, 3)])
+    shutil.rmtree(tmp_path / "first")
     assert verdict(tmp_path / "second")["bad_hosts"] == ["node001", "node002", "node003"]
 
 
@@ -252,7 +272,7 @@ def test_bundles_are_not_joined(tmp_path):
 def test_a_retest_that_was_cut_can_be_resumed(first, tmp_path):
     run(CAMPAIGN, "--retest", first, "--time-limit", "12s", "-o", tmp_path / "second",
         status=(1, 3))
-    run(CAMPAIGN, "--resume", tmp_path / "second")
+    assert "12 of 12 good" in run(CAMPAIGN, "--resume", tmp_path / "second").stdout
     assert len({sample["host"] for sample in samples(tmp_path / "second")}) == 6
     assert verdict(first, tmp_path / "second")["verdict"] == "pass"
 
@@ -312,11 +332,11 @@ def test_real_launches_choose_fast_partners_and_allow_a_slower_design(tmp_path):
 
 def test_compare_knows_of_a_host_that_an_earlier_retest_cleared(first, tmp_path):
     again, last = tmp_path / "again", tmp_path / "last"
+    measure(tmp_path / "hung", "--retest", first, faults=("hung-node:node010",))
     measure(again, "--retest", first, faults=(SLOW,))
     assert measure(last, "--retest", again).returncode == 0
     assert [gap["host"] for gap in ask("compare", first, last, status=3)["gaps"]] == ["node010"]
     assert ask("compare", first, again, last)["gaps"] == []
 
-    measure(tmp_path / "hung", "--retest", first, faults=("hung-node:node010",))
     gaps = ask("compare", first, tmp_path / "hung", last, status=3)["gaps"]
     assert [gap["host"] for gap in gaps] == ["node010"]
