@@ -6,6 +6,7 @@ else()
 endif()
 if(RAILMAP_PORTABLE)
   set(binding late)
+  add_compile_definitions(RM_MULTIARCH="${CMAKE_LIBRARY_ARCHITECTURE}")
   # Not part of rm_engine, whose unit tests call the linked library themselves.
   set(late_verbs ../probes/engine/verbs/late.c)
 else()

@@ -2,13 +2,13 @@
 # build-portable.sh FOLDER [x86_64|aarch64]: writes a tarball and a manylinux wheel that need only
 # glibc 2.28. It runs on x86-64 Debian 12, with micromamba, and installs the packages that it lacks.
 #
-# RAILMAP_BUILD names the work folder (build-portable/). Remove it to take up newer libraries.
+# RAILMAP_WORK names the work folder (build-portable/). Remove it to take up newer libraries.
 # RAILMAP_CMAKE adds arguments for CMake.
 set -euo pipefail
 output=$(realpath -m "${1:?usage: build-portable.sh FOLDER [x86_64|aarch64]}")
 arch=${2:-x86_64}
 source=$(cd "$(dirname "$0")/.." && pwd)
-work=$(realpath -m "${RAILMAP_BUILD:-$source/build-portable}")
+work=$(realpath -m "${RAILMAP_WORK:-$source/build-portable}")
 # CUDA 12 runs on every driver from 525. CUDA 13 would need 580.
 cuda=12.9
 
@@ -23,18 +23,23 @@ aarch64) debian=arm64 conda=linux-aarch64 ;;
 *) stop 2 "it builds for x86_64 or aarch64, not for '$arch'." ;;
 esac
 [[ $(uname -m) == x86_64 ]] || stop 3 "it runs on x86-64, and cross-builds for aarch64 there."
-[[ $work != *[[:space:]]* ]] || stop 2 "hwloc cannot be built in '$work'. Name a folder without spaces in RAILMAP_BUILD."
+[[ $work != *[[:space:]]* ]] || stop 2 "hwloc cannot be built in '$work'. Name a folder without spaces in RAILMAP_WORK."
 command -v micromamba > /dev/null || stop 3 "it needs micromamba, for conda-forge's compilers."
 "$source/packaging/debian-packages.sh" portable
 
 # step NAME COMMAND...: runs the command, and shows its output only if it fails.
 step() {
     echo "== $1"
-    "${@:2}" > "$work/log" 2>&1 & # so that `set -e` also holds inside a function
-    wait $! || {
-        { grep -i -B 3 -m 10 "error:" "$work/log" || tail -n 20 "$work/log"; } >&2
-        stop 3 "this step failed. All of its output is in $work/log."
-    }
+    set +e # a test of the status would turn -e off inside a function too
+    (
+        set -e
+        "${@:2}"
+    ) > "$work/log" 2>&1
+    local status=$?
+    set -e
+    ((status != 0)) || return 0
+    { grep -i -B 3 -m 10 "error:" "$work/log" || tail -n 20 "$work/log"; } >&2
+    stop 3 "this step failed. All of its output is in $work/log."
 }
 
 # once FOLDER COMMAND...: makes a part of the work folder, unless an earlier run finished it.
@@ -71,6 +76,7 @@ once "$cudart" "$work/python/bin/pip" install --no-deps --target "$cudart" \
     --platform "manylinux2014_$arch" "nvidia-cuda-runtime-cu12==$cuda.*"
 once "$libraries" env PATH="$compiler/bin:$PATH" "$source/packaging/portable-libraries.sh" "$libraries" "$debian"
 cp "$cudart"/*.dist-info/licenses/License.txt "$libraries/licences/cudart"
+basename "$cudart"/*.dist-info .dist-info > "$libraries/licences/cudart-version"
 
 export PKG_CONFIG_SYSROOT_DIR=$libraries PKG_CONFIG_ALLOW_SYSTEM_CFLAGS=1 PKG_CONFIG_ALLOW_SYSTEM_LIBS=1
 export PKG_CONFIG_LIBDIR=$libraries/usr/lib/pkgconfig:$libraries/usr/lib/$arch-linux-gnu/pkgconfig

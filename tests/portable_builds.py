@@ -14,7 +14,7 @@ def packages(arch: str) -> Path:
     folder = WORK / arch / "packages"
     shutil.rmtree(folder, ignore_errors=True)
     run(ROOT / "packaging/build-portable.sh", folder, arch, timeout=1500,
-        env={"RAILMAP_BUILD": str(WORK), "RAILMAP_CMAKE": "-DRAILMAP_WERROR=ON -DRAILMAP_TESTS=ON"})
+        env={"RAILMAP_WORK": str(WORK), "RAILMAP_CMAKE": "-DRAILMAP_WERROR=ON -DRAILMAP_TESTS=ON"})
     run("tar", "-xf", *folder.glob("*.tar.gz"), "--strip-components=1",
         "--one-top-level=moved here", cwd=folder)
     return folder

@@ -461,7 +461,7 @@ int rm_control_main(int (*coordinate)(struct rm_control *control, void *argument
     if (launch.launcher)
         rm_thread_bind(NULL); /* mpirun binds a rank to one core, which its threads would share */
     if (launch.launcher && !(control.channel = rm_channel_open(&launch, &err)))
-        return launch.rank == 0 ? refuse(&err) : RM_OK;
+        return launch.rank == 0 || launch.size < 0 ? refuse(&err) : RM_OK;
     rm_stop_catch_signals();
     if (!control.channel || !control.channel->spare)
         clean = control.channel && control.channel->host != 0 ? rm_worker_serve(control.channel)

@@ -25,6 +25,7 @@ static const struct {
 } launchers[] = {
     { "mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE" },
     { "the launcher", "PMI_RANK", "PMI_SIZE" },
+    { "the launcher", "PMI_ID", NULL },
     { "flux", "FLUX_TASK_RANK", "FLUX_JOB_SIZE" },
     { "srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS" },
     { "the launcher", "PALS_RANKID", NULL },
@@ -87,12 +88,14 @@ pid_t rm_launch_find_ancestor(bool or_daemon)
 
 bool rm_launch_check_size(const struct rm_launch *launch, int mpi_size, struct rm_error *err)
 {
-    return launch->size < 0 || mpi_size == launch->size ||
-           rm_reject(err,
-                     "%s started %d processes, but MPI sees %d, so each would measure alone. Use "
-                     "srun --mpi=pmix, or the mpirun of the MPI that this program "
-                     "uses. " RM_FOR_ANOTHER_MPI,
-                     launch->launcher, launch->size, mpi_size);
+    if (launch->size < 0 ? launch->rank < mpi_size : launch->size == mpi_size)
+        return true;
+    return rm_reject(
+        err,
+        "%s started %s%d processes, but MPI sees %d, so each would measure alone. Use "
+        "srun --mpi=pmix, or the mpirun of the MPI that this program uses. " RM_FOR_ANOTHER_MPI,
+        launch->launcher, launch->size < 0 ? "at least " : "",
+        RM_MAX(launch->size, launch->rank + 1), mpi_size);
 }
 
 static bool has_default_route(const char *interface)

@@ -118,7 +118,7 @@ def test_in_a_bare_root_it_rehearses_plans_explains_and_reports(bare, prefix):
 
 
 @pytest.mark.parametrize("command, words", [
-    ("railmap-probe msgrate", ["libibverbs.so.1 is missing", "--simulate"]),
+    ("railmap-probe msgrate", ["libibverbs.so.1: cannot open", "rdma-core 28", "--simulate"]),
     ("railmap-probe collective", ["cannot load Open MPI", "libmpi.so.40", "-DMPI_C_COMPILER"]),
     ("PMI_RANK=1 PMI_SIZE=2 railmap-probe campaign", ["cannot load Open MPI", "-DMPI_C_COMPILER"]),
 ])
@@ -129,10 +129,25 @@ def test_in_a_bare_root_the_probe_says_what_is_missing(bare, command, words):
 
 @needs_mpi
 @pytest.mark.parametrize("command", ["campaign", "collective"])
-def test_under_another_mpis_launcher_it_says_how_to_build(command, tmp_path):
-    done = run(tree() / "bin/railmap-probe", command, env={"PMI_RANK": "0", "PMI_SIZE": "2"},
-               cwd=tmp_path, status=2)
-    assert "MPI sees 1" in done.stderr and "-DMPI_C_COMPILER" in done.stderr
+@pytest.mark.parametrize("env", [{"PMI_RANK": "0", "PMI_SIZE": "2"}, {"PALS_RANKID": "1"}])
+def test_under_another_mpis_launcher_it_says_how_to_build(command, env, tmp_path):
+    done = run(tree() / "bin/railmap-probe", command, env=env, cwd=tmp_path, status=2)
+    assert "2 processes, but MPI sees 1" in done.stderr and "-DMPI_C_COMPILER" in done.stderr
+
+
+def test_a_broken_libibverbs_is_named_although_the_host_has_a_nic(tmp_path):
+    (tmp_path / "libibverbs.so.1").touch()
+    done = run(tree() / "bin/railmap-probe", "msgrate", cwd=tmp_path, status=(1, 3),
+               env=plain_host(tmp_path / "a").env | {"LD_LIBRARY_PATH": str(tmp_path)})
+    assert f"{tmp_path}/libibverbs.so.1: file too short" in done.stdout + done.stderr
+
+
+def test_the_health_check_finds_its_own_railmap_or_fails(bare):
+    """The root has no NIC, and only this script's scontrol."""
+    check = "/tarball/share/railmap/campaign/recipes/slurm/health-check.sh"
+    slurm = "mkdir -p /s; echo 'echo $*' > /s/scontrol; : > /s/sinfo; chmod +x /s/*; PATH=/s:/bin"
+    assert "State=DRAIN" in bare(f"{slurm}; {check}").stdout
+    assert "was not checked" in bare(f"{slurm}; cp {check} .; ./*.sh", status=127).stderr
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,6 @@
 /*
  * The site's Open MPI, for a portable build. Versions 4 and 5 have one binary interface and one
- * file name, but each works only under its own launcher. So the library beside the launcher goes
+ * file name, but neither is made for the other's launcher. So the library beside the launcher goes
  * before whichever the loader would find.
  */
 #include <dlfcn.h>
@@ -51,7 +51,7 @@ static char *find_launcher(void)
 
 static char *find_library(void)
 {
-    static const char *const folders[] = { "lib", "lib64" };
+    static const char *const folders[] = { "lib", "lib64", "lib/" RM_MULTIARCH };
     const char *named = getenv("OMPI_LIBDIR_LOC"); /* by version 5, whose daemon may lie apart */
     char *launcher = find_launcher(), *bin = launcher ? dirname(launcher) : NULL;
     char *file = named ? realpath(rm_sysfs_path("%s/" LIBRARY, named).text, NULL) : NULL;

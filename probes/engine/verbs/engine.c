@@ -1,6 +1,7 @@
 /* Opens the host's verbs devices, and says what each port offers. */
 #include "probes/engine/verbs/engine.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,6 +31,11 @@ struct rm_engine *rm_engine_create(const struct rm_engine_options *options, int 
 
     *engine =
         (struct rm_engine){ .options = options, .pkey = pkey, .list_error = list ? 0 : errno };
+    if (engine->list_error == ELIBACC)
+        rm_fail(&engine->unloaded,
+                "libibverbs does not load: %s. Install rdma-core 28 or later, or name its folder "
+                "in LD_LIBRARY_PATH.",
+                dlerror());
     if (!list)
         return engine;
     for (int i = 0; i < count; i++)
@@ -91,11 +97,8 @@ bool rm_engine_add_ports(const struct rm_engine *engine, struct rm_host *host, s
     }
     if (engine->device_count)
         return true;
-    if (engine->list_error == ELIBACC)
-        return rm_fail(err,
-                       "libibverbs.so.1 is missing, or older than rdma-core 28, so no NIC can be "
-                       "measured. Install rdma-core, or name its folder in LD_LIBRARY_PATH. "
-                       "--simulate rehearses without it.");
+    if (engine->unloaded.status)
+        return rm_fail(err, "%s", engine->unloaded.text);
     if (engine->list_error == ENOSYS)
         return rm_fail(err, "there is no RDMA device: the kernel offers no verbs. Load the NIC's "
                             "driver and ib_uverbs, and check with railmap doctor.");

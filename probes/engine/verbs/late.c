@@ -1,6 +1,6 @@
 /*
  * The site's libibverbs and librdmacm, for a portable build. Where one is missing, the function
- * that begins every use of it fails with ELIBACC.
+ * that begins every use of it fails with ELIBACC, and dlerror() says why.
  */
 #include "base/late.h"
 
@@ -39,7 +39,7 @@ HIDDEN struct ibv_device **ibv_get_device_list(int *count)
 {
     bool has_verbs = rm_late_load("libibverbs.so.1", verbs);
 
-    has_rdmacm = rm_late_load("librdmacm.so.1", rdmacm);
+    has_rdmacm = has_verbs && rm_late_load("librdmacm.so.1", rdmacm);
     errno = ELIBACC;
     return has_verbs ? CALL(ibv_get_device_list, count) : NULL;
 }

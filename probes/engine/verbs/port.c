@@ -56,9 +56,12 @@ static const struct rm_device *find_device(const struct rm_engine *engine, const
                        strerror(device->open_error));
         return NULL;
     }
-    rm_failure_set(failure, RM_FLOW_UNAVAILABLE,
-                   "libibverbs does not list the device. Install its provider (ibverbs-providers), "
-                   "and give a container --device /dev/infiniband.");
+    rm_failure_set(
+        failure, RM_FLOW_UNAVAILABLE, "%s",
+        engine->unloaded.status
+            ? engine->unloaded.text
+            : "libibverbs does not list the device. Install its provider (ibverbs-providers), "
+              "and give a container --device /dev/infiniband.");
     return NULL;
 }
 

@@ -19,6 +19,7 @@ struct rm_engine {
     struct rm_device *devices;
     size_t device_count;
     int list_error;
+    struct rm_error unloaded; /* why a portable build has no libibverbs */
 };
 
 /* What a peer must know of a port. */
