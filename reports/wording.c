@@ -1,9 +1,11 @@
 #include "reports/wording.h"
 
 #include <ctype.h>
+#include <math.h>
 
 #include "base/hostlist.h"
 #include "base/text.h"
+#include "diagnosis/cluster.h"
 #include "planner/budget.h"
 #include "results/probe_names.h"
 
@@ -63,6 +65,11 @@ const char *rm_origin_caveat(enum rm_origin origin, bool software)
         return "The traffic was real, but over software RDMA. It shows whether things work, but "
                "not how fast a NIC is.";
     return caveats[origin];
+}
+
+const char *rm_share_heading(struct rm_document *doc, const struct rm_baseline *basis)
+{
+    return rm_join(doc, " ", "Of the usual", RM_IF_KNOWN(rm_show_gbps, basis->usual_bytes_per_s));
 }
 
 const char *rm_round_name(const struct rm_sample *sample)

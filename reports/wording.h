@@ -31,3 +31,7 @@ const char *rm_curve_title(const struct rm_curve *curve);
 
 /* The curve that judged the plan's job, in its own model or in `published`; or NULL. */
 const struct rm_curve *rm_plan_curve(const struct rm_plan *plan, const struct rm_model *published);
+
+/* "Of the usual 393 Gb/s": the heading over the ports' shares. */
+struct rm_baseline;
+const char *rm_share_heading(struct rm_document *doc, const struct rm_baseline *basis);

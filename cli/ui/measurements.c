@@ -91,6 +91,8 @@ json_t *rm_ui_run(const struct rm_ui *ui, const json_t *body, struct rm_error *e
                      rm_json_strings(diagnosis->rails, diagnosis->rail_count), "conclusions",
                      conclusions_json(ui->sources.run));
     add_classes(view, ui);
+    json_object_set_new(view, "share_heading",
+                        rm_json_string(rm_share_heading(&verdict, &diagnosis->basis)));
     json_object_set_new(view, "html",
                         json_pack("{s:o, s:o}", "verdict", rm_ui_html(&verdict), "findings",
                                   rm_ui_html(&findings)));
@@ -115,8 +117,20 @@ static json_t *why_json(const struct rm_host_result *host)
         return json_string("No fault was found, but the tests do not show that it is healthy.");
     if (!host->reason)
         return json_null();
+    /* Its ports are at 100% of the usual rate, so say which rate they miss. */
+    if (host->reason->kind == RM_ID_SLOW_CLUSTER && host->reason->evidence)
+        return json_sprintf("%s %s", host->reason->message, host->reason->evidence);
     return json_sprintf("%s%s", rm_or_empty(host->reason->message),
                         host->blamed ? "" : " No finding blames this host itself.");
+}
+
+static const struct rm_run_host *latest_record(const struct rm_runs *runs, const char *name)
+{
+    const struct rm_run_host *host = NULL;
+
+    for (size_t i = runs->count; !host && i-- > 0;)
+        host = rm_run_host(runs->items[i], name);
+    return host;
 }
 
 json_t *rm_ui_host(const struct rm_ui *ui, const json_t *body, struct rm_error *err)
@@ -127,7 +141,7 @@ json_t *rm_ui_host(const struct rm_ui *ui, const json_t *body, struct rm_error *
         return NULL;
 
     const struct rm_diagnosis *diagnosis = ui->analysis->diagnosis;
-    const struct rm_run_host *host = rm_run_host(ui->sources.run, diagnosis->hosts[row]);
+    const struct rm_run_host *host = latest_record(&ui->sources.runs, diagnosis->hosts[row]);
     json_t *ports = json_array(),
            *problems = host ? json_object_get(host->details, "doctor") : NULL;
     struct rm_findings checks = { 0 };
@@ -187,18 +201,32 @@ static int add_transfers(json_t *list, const struct rm_sample *samples, size_t c
     return found;
 }
 
+/* The run that the port's state is from. */
+static const struct rm_run *deciding_run(const struct rm_ui *ui, int row, const char *nic)
+{
+    const struct rm_diagnosis *diagnosis = ui->analysis->diagnosis;
+    const struct rm_port_health *ports = &diagnosis->ports[row * diagnosis->rail_count];
+
+    for (size_t rail = 0; rail < diagnosis->rail_count; rail++)
+        if (ports[rail].health != RM_HEALTH_ABSENT && rm_text_equal(ports[rail].nic, nic))
+            return ui->sources.runs.items[ports[rail].run];
+    return ui->sources.run;
+}
+
 json_t *rm_ui_port(const struct rm_ui *ui, const json_t *body, struct rm_error *err)
 {
     struct rm_port_name port = { rm_json_get_string(body, "host"),
                                  rm_json_get_string(body, "nic") };
-    const struct rm_run *run = ui->sources.run;
-    json_t *list;
-    int total;
+    int row = find_host(ui, body, err);
 
-    if (find_host(ui, body, err) < 0)
+    if (row < 0)
         return NULL;
-    list = json_array();
-    total = add_transfers(list, run->failures, run->failure_count, port);
+
+    const struct rm_run *run = deciding_run(ui, row, port.nic);
+    json_t *list = json_array();
+    int total = add_transfers(list, run->failures, run->failure_count, port);
+
     total += add_transfers(list, run->samples, run->sample_count, port);
-    return json_pack("{s:o, s:i}", "transfers", list, "total", total);
+    return json_pack("{s:o, s:i, s:o}", "transfers", list, "total", total, "run",
+                     rm_json_string(ui->sources.runs.count > 1 ? run->folder : NULL));
 }

@@ -27,7 +27,8 @@ static void add_troubled_ports(struct rm_report *report)
     enum { MOST_UNFOLDED = 16 };
     const struct rm_diagnosis *diagnosis = report->diagnosis;
     struct rm_sheet table =
-        rm_sheet_make("Host|NIC|State|Rate|Of the usual|Transfers|PCI address|LID");
+        rm_sheet_make(rm_say(report->doc, "Host|NIC|State|Rate|%s|Transfers|PCI address|LID",
+                             rm_share_heading(report->doc, &diagnosis->basis)));
 
     for (size_t i = 0; i < diagnosis->host_count * diagnosis->rail_count; i++) {
         const struct rm_port_health *port = &diagnosis->ports[i];

@@ -11,7 +11,7 @@ const measurements = {
       fill(byId("measurements"),
         banner(null, "There is no run to show", run.error ?? "Start railmap ui with --run RUN."),
         h("p", {}, "A rehearsal makes one without a cluster:"),
-        h("pre", {}, "campaign/run.sh --simulate azure-ndv5 --nodes 128 -o rehearsal\nrailmap ui --run rehearsal"));
+        h("pre", {}, "railmap-probe campaign --simulate azure-ndv5 --nodes 128 -o rehearsal\nrailmap ui --run rehearsal"));
       return;
     }
     this.run = run;
@@ -101,7 +101,7 @@ const measurements = {
     const tones = { good: "good", "in doubt": "warn", untested: "" };
     fill(byId("host"), h("h2", { tabindex: -1 }, host, " ", this.badge(host)),
       view.why && h("p", {}, view.why),
-      table(["Port", "State", ">Rate", ">Of the usual", ">Transfers"], view.ports.map((port) => [
+      table(["Port", "State", ">Rate", `>${this.run.share_heading}`, ">Transfers"], view.ports.map((port) => [
         h("button", { class: "link", "data-nic": port.nic, click: () => this.pickPort(host, port.nic) }, port.nic),
         h("span", { class: `status ${tones[port.health] ?? "bad"}` }, port.health),
         port.rate, port.share, port.tests])),
@@ -121,10 +121,12 @@ const measurements = {
     if (view.error) return;
     for (const button of byId("host").querySelectorAll("[data-nic]"))
       button.closest("tr").classList.toggle("chosen", button.dataset.nic === nic);
+    const remarks = { failed: " (a failed host)", unproven: " (an unproven host)" };
     const partner = (other) => (other.host === host && other.nic === nic ? "itself"
       : [other.sent ? "to " : "from ", this.hostLink(other.host, other.nic, `${other.host} ${other.nic ?? ""}`),
-         this.stateOf(other.host) !== "good" && [" ", this.badge(other.host)]]);
+         remarks[this.stateOf(other.host)]]);
     fill(byId("port"), h("h2", {}, `${host} ${nic}: ${plural(view.total, "result")}`),
+      view.run && aside(`From ${view.run}, the run that decided this port's state.`),
       table(["Test", ">Round", "Partner", ">Result"], view.transfers.map((transfer) => [
         transfer.test, transfer.round, partner(transfer),
         transfer.error ? h("span", { class: "failure" }, transfer.error) : transfer.rate])),
