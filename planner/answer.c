@@ -1,4 +1,5 @@
 /* What a plan comes to: one verdict, and the settings to paste. */
+#include <math.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -23,11 +24,17 @@ static const enum rm_finding_id caveats[] = {
     RM_ID_NUMA_UNKNOWN, RM_ID_NVLINK_DOMAIN_ASSUMED, RM_ID_PATHS_UNKNOWN,
 };
 
-/* Time lost comes first, then doubts about the job, then the budget, then the rest. */
+/*
+ * A failed run that no choice of hosts avoids comes first, then time lost, then doubts about the
+ * job, then the budget, then the rest.
+ */
 static double weight_of(const struct rm_plan *plan, size_t warning)
 {
     enum rm_finding_id kind = plan->warnings.items[warning].kind;
 
+    if (kind == RM_ID_RUN_NOT_PASSED && (rm_findings_have(&plan->warnings, RM_ID_CLUSTER_FAULT) ||
+                                         rm_findings_have(&plan->warnings, RM_ID_NO_GOOD_HOSTS)))
+        return INFINITY;
     if (warning < plan->times.cost_count && plan->times.costs_s[warning] > 0)
         return 4 + plan->times.costs_s[warning];
     if (kind == RM_ID_MEMORY_SHORT || kind == RM_ID_TIME_UNKNOWN || kind == RM_ID_NO_RDMA)

@@ -12,6 +12,16 @@
 /* The job's size when the page opens, if neither the flags nor a run give one. */
 enum { FIRST_NODES = 16 };
 
+/* The run's good hosts, or all of its hosts if none is good. */
+static int first_nodes(const struct rm_ui *ui)
+{
+    size_t hosts = ui->analysis ? ui->analysis->diagnosis->host_count : 0;
+
+    if (ui->sources.good_hosts.count)
+        return (int)ui->sources.good_hosts.count;
+    return hosts > 1 ? (int)RM_MIN(hosts, RM_JOB_MAX_NODES) : FIRST_NODES;
+}
+
 json_t *rm_ui_start(const struct rm_ui *ui, const json_t *body, struct rm_error *err)
 {
     struct rm_job_options job = ui->options->job;
@@ -21,8 +31,7 @@ json_t *rm_ui_start(const struct rm_ui *ui, const json_t *body, struct rm_error 
     (void)body;
     (void)err;
     if (!job.job.nodes && !rm_job_has_degrees(&job.job) && !job.hosts && !job.fabric)
-        job.job.nodes =
-            ui->sources.good_hosts.count ? (int)ui->sources.good_hosts.count : FIRST_NODES;
+        job.job.nodes = first_nodes(ui);
     rm_host_builtin_names(&machines);
     names = rm_json_strings((const char *const *)machines.items, machines.count);
     rm_names_clear(&machines);

@@ -138,16 +138,16 @@ void rm_add_plan_answer(struct rm_document *doc, const struct rm_plan *plan,
     if (!plan->job->transformer.layers && !rm_job_has_degrees(plan->job) && times->step.time_s > 0)
         rm_doc_aside(doc, "%s should take %s. --workload times a training step.",
                      rm_capitalised(doc, times->what), rm_show_time(times->step.time_s).text);
-    if (budget_follows && budget->at.nodes)
-        RM_DOC(doc, TEXT, budget_lead(doc, budget), .text = rm_or_empty(budget->summary));
-    if (!doc->brief && !plan->job->transformer.layers)
-        add_tiles(doc, budget, curve);
     if (rm_findings_have(&plan->warnings, RM_ID_RUN_NOT_PASSED))
         RM_DOC(doc, NOTICE, "The run did not pass.",
                .text = rm_findings_have(&plan->warnings, RM_ID_CLUSTER_FAULT)
                            ? "It has a fault that blames no host, which this plan may not avoid: "
                              "see the warnings."
                            : "The warnings say which hosts this plan leaves out, if any.");
+    if (budget_follows && budget->at.nodes)
+        RM_DOC(doc, TEXT, budget_lead(doc, budget), .text = rm_or_empty(budget->summary));
+    if (!doc->brief && !plan->job->transformer.layers)
+        add_tiles(doc, budget, curve);
     if (!doc->brief)
         rm_add_provenance(doc, plan);
     rm_add_step(doc, plan);
