@@ -73,9 +73,9 @@ static const struct rm_command campaign_command = {
         "and report.html.\n\n"
         "The exit status is the verdict: 0 pass, 1 fail, 3 incomplete. A host that hangs is left "
         "out, and Ctrl-C or SIGTERM still ends in a report.",
-    .example = "mpirun campaign/run.sh -o runs/acceptance\n"
-               "mpirun campaign/run.sh --resume runs/acceptance\n"
-               "campaign/run.sh --simulate azure-ndv5 --nodes 128 --price 98 "
+    .example = "mpirun railmap-probe campaign -o runs/acceptance\n"
+               "mpirun railmap-probe campaign --resume runs/acceptance\n"
+               "railmap-probe campaign --simulate azure-ndv5 --nodes 128 --price 98 "
                "--fault slow-port:node047:mlx5_ib3:0.8",
 };
 

@@ -281,8 +281,9 @@ bool rm_hosts_note_silent(struct rm_campaign *campaign, const char *probe, struc
         if (!member->silent || rm_names_find(&campaign->silent, member->name) >= 0)
             continue;
 
-        char *message = probe ? rm_format("%s stopped answering during %s.", member->name, probe)
-                              : rm_format("%s did not answer at the start.", member->name);
+        char *message =
+            probe ? rm_format("%s stopped answering during the %s probe.", member->name, probe)
+                  : rm_format("%s did not answer at the start.", member->name);
 
         note.finding.host = member->name;
         note.finding.message = message;

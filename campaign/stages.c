@@ -40,7 +40,7 @@ static bool note_pending(struct runner *runner)
 
         if (!campaign->stages[i].done &&
             !rm_session_note(&runner->session, gap("pending"), runner->err,
-                             "The run ended before %s finished.", name))
+                             "The run ended before the %s probe finished.", name))
             return false;
     }
     return true;
@@ -91,9 +91,9 @@ static bool note_ended_early(struct runner *runner, const char *what)
 
     if (rm_stop_requested())
         return note_gap(runner, "stopped",
-                        rm_format("%s was %s by %s.", name, what, rm_stop_cause()));
+                        rm_format("The %s probe was %s by %s.", name, what, rm_stop_cause()));
     return note_gap(runner, "time-limit",
-                    rm_format("%s was %s by the time limit of %s.", name, what,
+                    rm_format("The %s probe was %s by the time limit of %s.", name, what,
                               rm_show_time(runner->campaign->options->time_limit_s).text));
 }
 
@@ -106,12 +106,13 @@ static bool note_failure(struct runner *runner, const struct rm_error *fault)
     runner->last_fault = *fault;
     if (runner->campaign->command->alone) {
         *runner->err = *fault;
-        rm_session_note(&runner->session, gap("failed"), NULL, "%s failed: %s", name, fault->text);
+        rm_session_note(&runner->session, gap("failed"), NULL, "The %s probe failed: %s", name,
+                        fault->text);
         return false;
     }
     return note_gap(runner, "failed",
-                    repeated ? rm_format("%s failed for the same reason.", name)
-                             : rm_format("%s failed: %s", name, fault->text));
+                    repeated ? rm_format("The %s probe failed for the same reason.", name)
+                             : rm_format("The %s probe failed: %s", name, fault->text));
 }
 
 /* A probe that reported a gap itself gets no `done` note, which would cancel that gap. */

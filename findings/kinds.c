@@ -13,10 +13,12 @@
 #define ONE_OF_TWO "One of them is at fault, or the path between them; nothing else tested either."
 #define ROUTE                                                                                      \
     "A bad cable between switches on their route, congestion, or a port that dropped once."
-#define BISECT "Run `railmap doctor` inside the job, and `mpirun campaign/run.sh` on its hosts."
+#define BISECT                                                                                     \
+    "Run `railmap doctor` inside the job, and `mpirun railmap-probe campaign` on its hosts."
 #define SMALLER "Give more hosts, or choose smaller degrees."
 #define MEASURE                                                                                    \
-    "Measure this cluster with `mpirun campaign/run.sh`, and pass its fitted.json to --model."
+    "Measure this cluster with `mpirun railmap-probe campaign`, and pass its fitted.json to "      \
+    "--model."
 
 const char *const rm_severity_names[] = { "pass", "unknown", "warn", "fail", NULL };
 

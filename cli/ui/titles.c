@@ -30,14 +30,32 @@ static const char *spelled(const char *word)
     return word;
 }
 
+/* For the ids whose own words would mislead, or say too little. */
+static const char *const titles[RM_ID_COUNT] = {
+    [RM_ID_COPY_BELOW_MARK] = "GPU copies below the pass mark",
+    [RM_ID_DATA_CORRUPT] = "Corrupted data",
+    [RM_ID_HOST_GPU_SLOW] = "Slow copies between host and GPU",
+    [RM_ID_HOST_MEMORY_SLOW] = "Slow host memory",
+    [RM_ID_LOOPBACK_BELOW_MARK] = "Loopback below the pass mark",
+    [RM_ID_ODD_DOCTOR] = "Fails a check that other hosts pass",
+    [RM_ID_PEER_ACCESS_MISSING] = "No direct access between GPUs",
+    [RM_ID_PEER_ASYMMETRIC] = "GPU pair slow in one direction",
+    [RM_ID_PEER_LOST] = "Lost connection to another rank",
+    [RM_ID_PEER_SLOW] = "Slow GPU pair",
+    [RM_ID_SILENT_HOST] = "Stopped answering",
+    [RM_ID_UNCLEAR_HOST] = "One of two hosts is at fault",
+    [RM_ID_UNCLEAR_PORT] = "One of two ports is at fault",
+    [RM_ID_UNFINISHED] = "Test not finished",
+};
+
 /* "odd-pcie-link at 50%" becomes "Odd PCIe link at 50%". */
 static const char *titled(struct rm_document *doc, const char *text)
 {
     size_t length = id_length(text);
     char *id = rm_strndup(text, length), *rest = id;
-    const char *title = NULL;
+    const char *given = titles[rm_finding_id_named(id)], *title = given;
 
-    while (rest)
+    while (rest && !given)
         title = rm_join(doc, " ", title, spelled(strsep(&rest, "-")));
     free(id);
     return rm_say(doc, "%s%s", rm_capitalised(doc, title), text + length);

@@ -83,6 +83,22 @@ void rm_diagnosis_add_run(struct rm_diagnosis *diagnosis, const struct rm_run *r
     };
 }
 
+static const char *incomplete_headline(struct rm_cluster_context *context)
+{
+    const struct rm_findings *findings = &context->diagnosis->findings;
+    const char *first = NULL;
+    size_t silent = 0;
+
+    for (size_t i = 0; i < findings->count; i++)
+        if (findings->items[i].kind == RM_ID_SILENT_HOST && !silent++)
+            first = findings->items[i].host;
+    if (silent > 1)
+        return RM_TEXT(context, "%s and %zu other host%s stopped answering.", first, silent - 1,
+                       rm_plural(silent - 1));
+    return silent ? RM_TEXT(context, "%s stopped answering.", first)
+                  : "No fault was found, but not everything was tested.";
+}
+
 static void conclude(struct rm_cluster_context *context)
 {
     struct rm_diagnosis *diagnosis = context->diagnosis;
@@ -116,8 +132,7 @@ static void conclude(struct rm_cluster_context *context)
         diagnosis->headline =
             RM_TEXT(context, "%zu fault%s found.%s", alike, alike == 1 ? " was" : "s were", hosts);
     else
-        diagnosis->headline =
-            RM_TEXT(context, "No fault was found, but not everything was tested.%s", hosts);
+        diagnosis->headline = RM_TEXT(context, "%s%s", incomplete_headline(context), hosts);
 }
 
 static void context_clear(struct rm_cluster_context *context)

@@ -85,7 +85,8 @@ void rm_find_other_failures(struct rm_cluster_context *context)
         rm_cluster_report(context, RM_ID_FAILED_TRANSFERS, NULL, NULL,
                           "%zu transfer%s of other probes failed, on ports that no finding blames.",
                           unexplained, rm_plural(unexplained))
-            ->evidence = RM_TEXT(context, "The first, in %s: %s", first->probe, first->error);
+            ->evidence =
+            RM_TEXT(context, "The first, in the %s probe: %s", first->probe, first->error);
     rm_names_clear(&corrupt);
     rm_names_clear(&taken);
 }

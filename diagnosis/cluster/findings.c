@@ -123,13 +123,17 @@ static void join(struct rm_cluster_context *context, struct rm_finding *main,
 {
     const char *before = rm_or_empty(main->evidence), *gap = *before ? " " : "";
 
+    free(other->suspects);
+    /* Transfers of wrong bytes count as failed, which does not mean that nothing arrived. */
+    if (main->kind == RM_ID_DATA_CORRUPT &&
+        (other->kind == RM_ID_DEAD_PORT || other->kind == RM_ID_FAILED_LOOPBACK))
+        return;
     if (isnan(main->bytes_per_s) && rank_of(other) < RM_RANK_MINOR) {
         main->bytes_per_s = other->bytes_per_s;
         main->expected_bytes_per_s = other->expected_bytes_per_s;
     }
     if (!rm_text_equal(main->message, other->message) && (*joined)++ < MOST_JOINED)
         main->evidence = RM_TEXT(context, "%s%s%s", before, gap, other->message);
-    free(other->suspects);
 }
 
 /* A doubt about a port that a later stage has blamed. */

@@ -90,6 +90,24 @@ static void report_untested(struct rm_cluster_context *context, bool lacks_data_
     rm_buffer_clear(&list);
 }
 
+/* A transfer of wrong bytes counts as failed, but its port is not dead: its rate is unknown. */
+static void restate_corrupt_ports(struct rm_cluster_context *context)
+{
+    struct rm_diagnosis *diagnosis = context->diagnosis;
+
+    for (size_t i = 0; i < diagnosis->findings.count; i++) {
+        const struct rm_finding *finding = &diagnosis->findings.items[i];
+        int port = finding->kind == RM_ID_DATA_CORRUPT && finding->nic
+                       ? rm_context_port(context, finding->host, finding->nic)
+                       : -1;
+
+        if (port >= 0 && diagnosis->ports[port].bytes_per_s == 0) {
+            diagnosis->ports[port].health = RM_HEALTH_FAULTY;
+            diagnosis->ports[port].bytes_per_s = diagnosis->ports[port].share = NAN;
+        }
+    }
+}
+
 void rm_health_assess(struct rm_cluster_context *context)
 {
     struct rm_diagnosis *diagnosis = context->diagnosis;
@@ -103,6 +121,7 @@ void rm_health_assess(struct rm_cluster_context *context)
             *RM_APPEND(diagnosis->untested, diagnosis->untested_count) =
                 rm_context_port_name(context, port);
     }
+    restate_corrupt_ports(context);
     report_untested(context, true);
     report_untested(context, false);
     if (!diagnosis->port_count)

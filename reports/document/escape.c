@@ -39,7 +39,7 @@ static size_t command_length(const char *at)
 {
     size_t length;
 
-    if (!rm_text_starts(at, " `railmap") && !rm_text_starts(at, " `mpirun campaign/run.sh"))
+    if (!rm_text_starts(at, " `railmap") && !rm_text_starts(at, " `mpirun railmap-probe campaign"))
         return 0;
     length = 2 + strspn(at + 2, "abcdefghijklmnopqrstuvwxyz -/.");
     return at[length] == '`' && strchr(" .,;:)", at[length + 1]) ? length + 1 : 0;

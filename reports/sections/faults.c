@@ -130,7 +130,7 @@ static void sort_rows(struct rm_document *doc, struct rows *rows)
     rm_names_clear(&ids);
 }
 
-/* "slow-port at 50-80% (x12)", or "silent-host (gap)". */
+/* "slow-port at 50-80% (x12)", or "silent-host (no verdict)". */
 static const char *fault_of(struct rm_document *doc, const struct row *row)
 {
     double low = round(100 * row->low), high = round(100 * row->high);
@@ -138,8 +138,9 @@ static const char *fault_of(struct rm_document *doc, const struct row *row)
                        : low < high ? rm_say(doc, "at %.0f-%.0f%%", low, high)
                                     : rm_say(doc, "at %.0f%%", low);
 
-    const char *remark = rm_join(doc, " ", row->first->severity == RM_SEVERITY_FAIL ? NULL : "gap",
-                                 row->findings > 1 ? rm_say(doc, "x%zu", row->findings) : NULL);
+    const char *remark =
+        rm_join(doc, ", ", row->first->severity == RM_SEVERITY_FAIL ? NULL : "no verdict",
+                row->findings > 1 ? rm_say(doc, "x%zu", row->findings) : NULL);
 
     return rm_join(doc, " ", row->first->id, rate, remark ? rm_say(doc, "(%s)", remark) : NULL);
 }

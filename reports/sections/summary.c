@@ -117,12 +117,14 @@ void rm_section_next_steps(struct rm_report *report)
     if (diagnosis->test_count > 0)
         add_host_step(doc, "Test again:", diagnosis->unproven);
     else if (diagnosis->verdict != RM_CLUSTER_PASS)
-        rm_doc_item(doc, "Test the ports:",
-                    "on two or more hosts, `mpirun campaign/run.sh` gives a verdict on each.");
+        rm_doc_item(
+            doc, "Test the ports:",
+            "on two or more hosts, `mpirun railmap-probe campaign` gives a verdict on each.");
     if (diagnosis->bad.count + diagnosis->unproven.count > 0 && report->run->host_count &&
         diagnosis->origin != RM_ORIGIN_IMPORTED)
         RM_DOC(doc, ITEM, "After the repairs, find the hosts for a retest:",
-               .code = rm_on_runs(doc, "campaign/run.sh --dry-run", " --retest ", diagnosis));
+               .code =
+                   rm_on_runs(doc, "railmap-probe campaign --dry-run", " --retest ", diagnosis));
     if (diagnosis->software)
         rm_doc_item(doc, "Measure real NICs:",
                     "run the campaign on the cluster, to get rates and a knee for planning jobs.");

@@ -228,6 +228,9 @@ def test_measurements_go_from_the_cluster_down_to_a_port(page: Browser, ui: Serv
     assert "simulated" in page.text("#measurements")
     assert "slow" in page.text("#host tr.chosen")
     assert page.text("#port h2").startswith("node017 mlx5_ib3")
+    assert re.search(r"Of the usual 39\d Gb/s", page.text("#host thead"))
+    page.click("#port tbody button")
+    assert "node017 mlx5_ib3 (a failed host)" in page.text("#port table")
     page.click("#hosts [title=node002]")
     page.press("ARROW_DOWN", "ARROW_RIGHT")
     page.click("#host [data-nic=mlx5_ib6]")
@@ -352,7 +355,8 @@ def test_no_tab_prints_an_id_a_key_or_a_backtick(page: Browser, troubled: Path) 
     # The job is larger than the run's good hosts.
     with serving("--run", troubled, "--nodes", 256, "--env", "NCCL_PXN_DISABLE=1") as served:
         page.open(served.address)
-        assert "Odd firmware" in page.text("#measurements .wraps")
+        for title in "Odd firmware", "Stopped answering (no verdict, x2)", "Test not finished":
+            assert title in page.text("#measurements .wraps")
         assert "ibstat -l" in page.evaluate(
             "[...document.querySelectorAll('#measurements code')].map(code => code.textContent)")
         page.click("#tab-doctor")

@@ -171,7 +171,7 @@ def test_the_time_limit_keeps_the_most_valuable_steps(healthy: Any, tmp_path: Pa
     done = rehearse(tmp_path, "--time-limit", limit, status=3)
     left_out = {note["probe"] for note in records(tmp_path, "note", id="time-limit")}
     assert "msgrate" in left_out and "pairs" not in left_out
-    assert "msgrate was left out by the time limit" in done.stderr
+    assert "The msgrate probe was left out by the time limit" in done.stderr
     assert cluster_seconds(tmp_path) < limit
 
     run(CAMPAIGN, "--resume", tmp_path)

@@ -96,7 +96,7 @@ def test_rows_fold_by_port_and_keep_other_actions_and_the_fabric_apart(tmp_path:
     assert [row[:3] for row in table(text)] == [
         ["-", "-", "slow-spine"], ["n1", "mlx5_ib[0-3]", "port-down (x4)"],
         ["n2, n3", "mlx5_ib0", "slow-port at 50-80% (x2)"], ["n4", "mlx5_ib0", "slow-port at 70%"],
-        ["-", "-", "unfinished (gap)"]]
+        ["-", "-", "unfinished (no verdict)"]]
     assert table(text)[3][3] == "Reseat it." and text.count("numa was cut short.") == 1
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 from browser import Served, serving
-from harness import BIN, ask, refusal, run
+from harness import BIN, CAMPAIGN, ask, refusal, run
 from written_runs import write_run, write_unknown_probe
 
 pytestmark = pytest.mark.skipif(not (BIN / "railmap-ui").exists(), reason="the UI was not built")
@@ -141,6 +141,53 @@ def test_a_hosts_stored_checks_are_shown_worst_first_and_as_text(tmp_path: Path)
     assert "card bad" in failed and "<strong>fail</strong> Memlock" in failed
     assert "Raise it." in failed
     assert "<strong>unknown</strong> Later" in unknown and "&lt;b&gt;odd" in unknown
+
+
+def api(ui: Served, route: str, **question: object) -> Any:
+    return json.loads(fetch(ui, f"/api/{route}?token={ui.token}", json.dumps(question))[1])
+
+
+def rehearse(folder: Path, fault: str, status: int = 1) -> Path:
+    run(CAMPAIGN, "--simulate", "azure-ndv5", "--nodes", 4, "--probes", "pairs", "--seed", 1,
+        "--fault", fault, "-o", folder, status=status)
+    return folder
+
+
+def test_a_ports_transfers_are_of_the_run_that_decided_its_state(tmp_path: Path) -> None:
+    first, again = rehearse(tmp_path / "first", "dead-port:node003:mlx5_ib1"), tmp_path / "again"
+    run(CAMPAIGN, "--retest", first, "--fault", "dead-port:node001:mlx5_ib2", "-o", again, status=1)
+    with serving("--run", first, "--run", again) as served:
+        for host, nic, failed in ("node003", "mlx5_ib1", False), ("node001", "mlx5_ib2", True):
+            view = api(served, "port", host=host, nic=nic)
+            assert view["run"] == str(again)
+            assert {bool(transfer["error"]) for transfer in view["transfers"]
+                    if transfer["host"] != host} == {failed}
+
+
+def test_the_headline_names_a_host_that_stopped_answering(tmp_path: Path) -> None:
+    with serving("--run", rehearse(tmp_path, "hung-node:node003", status=3)) as served:
+        html = api(served, "run")["html"]
+    assert "node003 stopped answering. 3 of 4" in html["verdict"]
+    assert "No fault" not in html["verdict"] and "during the pairs probe" in html["findings"]
+
+
+def test_a_run_with_no_good_host_leads_the_budget(tmp_path: Path) -> None:
+    with serving("--run", rehearse(tmp_path, "all-slow:0.5")) as served:
+        fields = {field["name"]: field["value"] for field in api(served, "start")["fields"]}
+        verdict = plan(served, job={"nodes": fields["nodes"]})["html"]["verdict"]
+        assert "should reach 360 Gb/s" in api(served, "host", host="node001")["why"]
+    assert fields["nodes"] == "4" and "0 of 4 hosts" in verdict.split("</div>")[0]
+    assert verdict.index("The run did not pass") < verdict.index("QP budget")
+
+
+def test_a_port_that_corrupts_data_is_not_called_dead(tmp_path: Path) -> None:
+    with serving("--run", rehearse(tmp_path, "corrupt-port:node003:mlx5_ib1")) as served:
+        port = api(served, "host", host="node003")["ports"][1]
+        transfers = api(served, "port", host="node003", nic="mlx5_ib1")["transfers"]
+        assert "no traffic" not in api(served, "run")["html"]["findings"]
+    assert (port["health"], port["rate"]) == ("faulty", None)
+    assert {transfer["error"].split(": ")[1] for transfer in transfers} == {
+        "wrong bytes arrived (simulated)"}
 
 
 def test_bad_flags_and_a_taken_port_are_refused_in_the_terminal(ui: Served) -> None:

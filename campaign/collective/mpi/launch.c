@@ -32,7 +32,8 @@ static void on_deadline(int signal)
 {
     static const char message[] =
         "railmap-probe collective: a step passed its deadline, so a rank or a link is stuck; "
-        "`mpirun campaign/run.sh` names it, and --timeout allows longer. The samples so far are "
+        "`mpirun railmap-probe campaign` names it, and --timeout allows longer. The samples so far "
+        "are "
         "kept.\n";
 
     (void)signal;
@@ -84,7 +85,7 @@ static bool record(struct launch *launch, const struct rm_bench *bench,
     if (timing->wrong_ranks == 0)
         return rm_run_add_sample(launch->run, &sample, err);
     corrupt.finding.remedy =
-        "Train on none of these hosts until `mpirun campaign/run.sh` has passed them.";
+        "Train on none of these hosts until `mpirun railmap-probe campaign` has passed them.";
     return rm_collective_note(launch->run, corrupt, err,
                               "%s of %s (%s) gave a wrong result on %d of %d ranks.", sample.op,
                               rm_show_size(sample.size_bytes).text, transport, timing->wrong_ranks,

@@ -143,7 +143,7 @@ bool rm_memory_check(const struct rm_memory *memory, const struct rm_byte_patter
                             "with railmap doctor; a device that moves no data needs --no-verify.");
     return rm_flow_fail(failure, CORRUPT,
                         "%s of %s delivered bytes are wrong, the first at offset %zu. Check the "
-                        "kernel log for PCIe and memory errors, and keep jobs off this host.",
+                        "kernel log for PCIe and memory errors.",
                         rm_show_count((int64_t)found.wrong).text,
                         rm_show_count((int64_t)total).text, found.first);
 }

@@ -237,7 +237,7 @@ bool rm_session_record(struct rm_session *session, const struct rm_sample *sampl
     corrupt.finding.host = sample->host;
     corrupt.finding.nic = sample->nic;
     corrupt.finding.remedy =
-        "Take both hosts out of service, and check their memory and PCIe error logs.";
+        "Check the memory and PCIe error logs of the host that `railmap diagnose` blames.";
     return (status != RM_FLOW_CORRUPT ||
             rm_session_note(session, corrupt, err, "%s", sample->error)) &&
            rm_run_add_sample(session->run, sample, err);

@@ -234,8 +234,7 @@ static void check_path(struct call *call, struct rm_flow *flow, uint64_t qp_seed
         call->waited_s =
             fmax(call->waited_s, cluster->stall_timeout_s ? cluster->stall_timeout_s : give_up_s);
     } else if (from->corrupts || to->corrupts) {
-        fail(call, flow, RM_FLOW_CORRUPT, &flow->from,
-             "wrong bytes arrived; take both hosts out of service");
+        fail(call, flow, RM_FLOW_CORRUPT, &flow->from, "wrong bytes arrived");
     }
 }
 
