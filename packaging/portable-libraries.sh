@@ -74,6 +74,7 @@ wait $!
 
 for package in "${carried[@]}" "${headers[@]}"; do
     cp "$root/usr/share/doc/$package/copyright" "../licences/${package%-dev}"
+    # shellcheck disable=SC2016
     dpkg-deb --show --showformat '${source:Package} ${source:Version}\n' "$package"_*.deb
 done > versions
 for package in "${rebuilt[@]}"; do

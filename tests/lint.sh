@@ -21,7 +21,7 @@ echo "== clang-tidy"
 sources=()
 while IFS= read -r -d '' file; do
     # What replaces a missing library needs no headers of its own, and borrows a neighbour's flags.
-    if [[ $file == *absent.c || $file == */no_mpi/* ]] ||
+    if [[ $file == *absent.c || $file == */no_mpi/* || $file == */verbs/late.c ]] ||
         grep -qF "/$file\"" "$build/compile_commands.json"; then
         sources+=("$file")
     else

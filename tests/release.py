@@ -10,8 +10,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from counting_host import CountingHost
 from fake_host import bare_metal
-from harness import BIN, CAMPAIGN, FIXTURES, ask, run
+from harness import BIN, BUILD, CAMPAIGN, FIXTURES, ROOT, ask, records, run
 
 RELEASES = FIXTURES / "releases"
 FLAG = r"(?<![\w-])--?[a-z][a-z0-9-]*"
@@ -28,7 +29,20 @@ QUESTIONS = [
     "diagnose run",
     "compare run run",
     "audit job.log",
+    "explain job.log all_reduce.txt topo.txt",
+    "expect --topo gpus=8xH100,nics=8x400 --nodes 16",
+    "plan --topo azure-ndv5 --nodes 16 --workload config.json --seq-len 4096 --global-batch 1024",
+    "plan --topo azure-ndv5 --fabric fabric.json --nodes 2",
+    "diagnose racked retest --marks marks.json",
+    "diagnose bundle",
+    "compare racked racked retest",
 ]
+DEAD_PORT = ["--fault", "dead-port:node003:mlx5_ib1"]
+SWITCHES = """\
+SwitchName=leaf1 Nodes=node[001-002]
+SwitchName=leaf2 Nodes=node[003-004]
+SwitchName=spine Switches=leaf[1-2]
+"""
 JOB_LOG = """\
 a:1:2 [0] NCCL INFO Using network Socket
 a:1:2 [0] NCCL INFO Channel 00/0 : 15[7] -> 0[0] [receive] via NET/Socket/0
@@ -61,12 +75,12 @@ def keys(value: Any, prefix: str = "") -> set[str]:
             for key in keys(item, f"{prefix}.{name}") | {f"{prefix}.{name}"}}
 
 
-def answers(folder: Path) -> dict[str, list[str]]:
+def answers(folder: Path, questions: list[str]) -> dict[str, list[str]]:
     """The keys of each question's answer. It works on a copy, since some commands write files."""
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(shutil.copytree(folder, Path(scratch) / "release"))
         return {question: sorted(keys(ask(*question.split(), cwd=copy, status=(0, 1, 3))))
-                for question in QUESTIONS}
+                for question in questions}
 
 
 def action_keys(folder: Path) -> dict[str, list[str]]:
@@ -95,33 +109,73 @@ def action_keys(folder: Path) -> dict[str, list[str]]:
 
 
 def rehearse(folder: Path) -> None:
-    """A small run with every probe and every kind of record."""
-    run(CAMPAIGN, "--simulate", "azure-ndv5", "--nodes", 4, "--sites", 1, "--repeats", 1,
-        "--probes", "pairs,msgrate,bandwidth,numa,rails,shard,collective",
-        "--nics", "mlx5_ib0,mlx5_ib1", "--fault", "dead-port:node003:mlx5_ib1", "-o", "run",
-        cwd=folder, status=1)
+    """Small runs with every probe and every kind of record."""
+    cluster = ["--simulate", "azure-ndv5", "--nodes", 4, "--nics", "mlx5_ib0,mlx5_ib1", *DEAD_PORT]
+    (folder / "topology.conf").write_text(SWITCHES)
+    shutil.copy(FIXTURES / "marks/site.json", folder / "marks.json")
+    run(CAMPAIGN, *cluster, "--sites", 1, "--repeats", 1, "-o", "run", "--probes",
+        "pairs,peer,msgrate,bandwidth,numa,rails,shard,collective,gpurate", cwd=folder, status=1)
+    run(CAMPAIGN, *cluster, "--probes", "pairs", "--fabric", "topology.conf", "--marks",
+        "marks.json", "-o", "racked", cwd=folder, status=1)
+    run(CAMPAIGN, "--retest", "racked", *DEAD_PORT, "-o", "retest", cwd=folder, status=1)
+    run("railmap", "bundle", "racked", "-o", "bundle", cwd=folder)
 
 
 def record_keys(folder: Path) -> list[str]:
-    records = map(json.loads, (folder / "run/samples.jsonl").read_text().splitlines())
-    return sorted({key for record in records for key in keys(record, record["record"])})
+    found = [json.loads(line) for file in folder.glob("*/samples.jsonl")
+             for line in file.read_text().splitlines()]
+    return sorted({key for record in found for key in keys(record, record["record"])})
+
+
+def metrics(folder: Path) -> list[str]:
+    return re.findall(r"^# TYPE (.*)", (folder / "run/metrics.prom").read_text(), re.M)
+
+
+def library() -> dict[str, list[str]]:
+    """What a built program needs of librailmap, and what its source needs of the headers."""
+    file = BUILD / "library/librailmap.so.0"
+    text = "".join(path.read_text() for path in sorted((ROOT / "include/railmap").iterdir()))
+    text = re.sub(r"/\*.*?\*/|^#[^\n]*", "", text, flags=re.S | re.M)
+    return {
+        "symbols": re.findall(r" T (.*)", run("nm", "-D", "--defined-only", file).stdout),
+        "constants": re.findall(r"RAILMAP_\w+ = \d+", text),
+        "declarations": [" ".join(found.split())
+                         for found in re.findall(r"[^;{}]*\brailmap_\w+\([^;]*;", text)],
+    }
+
+
+def finding_ids() -> list[str]:
+    return re.findall(r'^KIND\(\w+,\s+"(.*?)"', (ROOT / "findings/kinds.def").read_text(), re.M)
 
 
 def main() -> None:
     folder = RELEASES / run("railmap", "--version").stdout.split()[1]
     if folder.exists():
         sys.exit(f"{folder} is recorded already: raise the version in CMakeLists.txt first")
-    (folder / "run").mkdir(parents=True)
-    with tempfile.TemporaryDirectory() as scratch:
-        rehearse(Path(scratch))
-        shutil.copy(Path(scratch) / "run/samples.jsonl", folder / "run")
-        shutil.copy(Path(scratch) / "run/fitted.json", folder)
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        rehearse(scratch)
+        for file in scratch.glob("*/samples.jsonl"):
+            (folder / file.parent.name).mkdir(parents=True)
+            (folder / file.relative_to(scratch)).write_text(file.read_text().replace(name, "/runs"))
+        for kept in "run/fitted.json", "run/diagnosis.json", "marks.json":
+            shutil.copy(scratch / kept, folder)
+        (folder / "fabric.json").write_text(json.dumps(*records(scratch / "racked", "fabric")))
+        host = CountingHost(scratch)
+        host.call()
+        host.rename("node001")
+        shutil.copy(host.state, folder / "doctor-state.json")
+        metric_types = metrics(scratch)
+    for example in "all_reduce.txt", "topo.txt", "config.json":
+        shutil.copy(ROOT / "docs/guides/examples" / example, folder)
     (folder / "job.log").write_text(JOB_LOG)
     for name, question in ("snapshot", "show --topo azure-ndv5"), ("plan", QUESTIONS[2]):
         (folder / f"{name}.json").write_text(
             run("railmap", *question.split(), "--json", cwd=folder).stdout)
     interface = {"flags": {name: flags(text) for name, text in helps().items()},
-                 "keys": answers(folder), "record_keys": record_keys(folder)}
+                 "keys": answers(folder, QUESTIONS), "record_keys": record_keys(folder),
+                 "metrics": metric_types, "finding_ids": finding_ids()}
+    (folder / "library.json").write_text(json.dumps(library(), indent=1) + "\n")
     (folder / "interface.json").write_text(json.dumps(interface, indent=1) + "\n")
     (folder / "action_keys.json").write_text(json.dumps(action_keys(folder), indent=1) + "\n")
 

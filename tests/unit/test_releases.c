@@ -17,8 +17,9 @@ static void assert_keeps(const json_t *now, json_t *then, const char *where)
     size_t i;
 
     if (json_is_object(then)) {
+        /* `show` looks the pass marks up anew, from the snapshot's machine. */
         json_object_foreach (then, key, member)
-            if (strcmp(key, "version") != 0)
+            if (strcmp(key, "version") != 0 && strcmp(key, "pass_marks") != 0)
                 assert_keeps(json_object_get(now, key), member, key);
     } else if (json_is_array(then)) {
         assert_int_equal(json_array_size(now), json_array_size(then));
@@ -105,7 +106,7 @@ static void check_snapshot(const char *path)
 
 static void stored_runs_open_whole(void **state)
 {
-    for_each_release(FIXTURES "/releases/*/run/samples.jsonl", check_run);
+    for_each_release(FIXTURES "/releases/*/*/samples.jsonl", check_run);
 }
 
 static void stored_models_open_whole(void **state)
