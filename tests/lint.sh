@@ -20,8 +20,8 @@ files '*.py' ':!*/test_*.py' ':!*conftest.py' |
 echo "== clang-tidy"
 sources=()
 while IFS= read -r -d '' file; do
-    # What replaces a missing library needs no headers of its own, and borrows a neighbour's flags.
-    if [[ $file == *absent.c || $file == */no_mpi/* || $file == */verbs/late.c ]] ||
+    # These need no headers but the project's, and borrow a neighbour's flags.
+    if [[ $file =~ absent\.c$|/no_mpi/|/late[./]|^docs/ ]] ||
         grep -qF "/$file\"" "$build/compile_commands.json"; then
         sources+=("$file")
     else
@@ -29,5 +29,6 @@ while IFS= read -r -d '' file; do
     fi
 done < <(files '*.c')
 # Given several files, version 14 takes other functions for va_start and va_end.
-printf '%s\0' "${sources[@]}" | xargs -0 -n 1 -P "$(nproc)" clang-tidy -p "$build" --quiet 2>&1 |
+printf '%s\0' "${sources[@]}" | xargs -0 -n 1 -P "$(nproc)" clang-tidy -p "$build" --quiet \
+    "--extra-arg=-I$PWD/include" '--extra-arg=-DRM_MULTIARCH=""' 2>&1 |
     { grep -v ' generated\.$' || true; }

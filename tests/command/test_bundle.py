@@ -203,6 +203,7 @@ def test_a_retest_keeps_the_fleet_that_it_is_judged_by(tmp_path):
 
     shared = bundle(tmp_path / "retest", tmp_path / "shared")
 
+    (tmp_path / "quokka").rename(tmp_path / "moved")  # a bundle holds no earlier run either
     assert_judged_alike(tmp_path / "retest", shared)
     assert leaks(shared) == []
     (kept,), (source,) = records(shared, "fleet"), records(tmp_path / "retest", "fleet")

@@ -82,7 +82,7 @@ def test_the_library_guides_program_links(tmp_path):
 
 @pytest.fixture(scope="module")
 def bare(tmp_path_factory):
-    """Runs a script in a Debian with only Python: the tarball is in /tarball, the wheel in /venv."""
+    """Runs a script in a Debian with only Python, the tarball in /tarball, the wheel in /venv."""
     need_root()
     root = tmp_path_factory.mktemp("root")
     mirror = (packages("x86_64").parent / "libraries/apt/sources.list").read_text()

@@ -51,7 +51,7 @@ static char *find_launcher(void)
 
 static char *find_library(void)
 {
-    static const char *const folders[] = { "lib", "lib64", "lib/" RM_MULTIARCH };
+    static const char *const folders[] = { "lib", "lib64", ("lib/" RM_MULTIARCH) };
     const char *named = getenv("OMPI_LIBDIR_LOC"); /* by version 5, whose daemon may lie apart */
     char *launcher = find_launcher(), *bin = launcher ? dirname(launcher) : NULL;
     char *file = named ? realpath(rm_sysfs_path("%s/" LIBRARY, named).text, NULL) : NULL;
