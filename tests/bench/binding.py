@@ -6,6 +6,7 @@ import time
 from statistics import median, quantiles
 
 from harness import ENV, run
+from portable_builds import tree
 
 ROUNDS = 400
 RANK = ENV | {"LOCAL_RANK": "0", "LOCAL_WORLD_SIZE": "2"}
@@ -36,11 +37,16 @@ def main() -> None:
     print("|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         run("railmap", "plan", "--ranks-per-node", 2, "-o", folder)
-        compare("railmap exec", ["railmap", "exec", "--strict", "--", "true"],
-                ["hwloc-bind", "core:0", "--", "true"])
-        compare("railmap exec --plan",
-                ["railmap", "exec", "--strict", "--plan", f"{folder}/plan.json", "--", "true"],
-                ["numactl", "-C", cpu, "true"])
+        live = ["exec", "--strict", "--", "true"]
+        planned = ["exec", "--strict", "--plan", f"{folder}/plan.json", "--", "true"]
+        compare("railmap exec", ["railmap", *live], ["hwloc-bind", "core:0", "--", "true"])
+        compare("railmap exec --plan", ["railmap", *planned], ["numactl", "-C", cpu, "true"])
+        if not shutil.which("micromamba"):
+            print("Skipped: the portable build, which needs micromamba.")
+            return
+        portable = str(tree() / "bin/railmap")
+        compare("portable railmap exec", [portable, *live], ["railmap", *live])
+        compare("portable railmap exec --plan", [portable, *planned], ["railmap", *planned])
 
 
 if __name__ == "__main__":
