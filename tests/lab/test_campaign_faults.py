@@ -48,6 +48,7 @@ finish ended $job
 cp lost/samples.jsonl before.jsonl
 campaign n0,n1,n2 --resume "$PWD/lost" &
 finish lost $!
+on n1 true && on n2 true || exit 125
 """
 
 # Both pauses outlast every deadline. In the second, the other hosts give up on the first.
