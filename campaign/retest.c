@@ -111,7 +111,7 @@ static json_t *fleet_record(const struct rm_runs *earlier, const struct rm_diagn
                             const struct rm_names *hosts)
 {
     struct rm_names trusted = { 0 };
-    json_t *folders = json_array();
+    json_t *folders = json_array(), *starts = json_array();
 
     rm_names_add_each(&trusted, diagnosis->good.names, diagnosis->good.count);
     rm_names_add_each(&trusted, diagnosis->unproven.names, diagnosis->unproven.count);
@@ -119,12 +119,14 @@ static json_t *fleet_record(const struct rm_runs *earlier, const struct rm_diagn
         char *path = realpath(earlier->items[i]->folder, NULL);
 
         json_array_append_new(folders, rm_json_string(path));
+        json_array_append_new(starts, rm_json_string(rm_run_started(earlier->items[i])));
         free(path);
     }
 
     json_t *record = rm_fleet_record(earlier, hosts, &trusted, &diagnosis->basis);
 
     json_object_set_new(record, "folders", folders);
+    json_object_set_new(record, "started", starts);
     rm_names_clear(&trusted);
     return record;
 }

@@ -142,10 +142,41 @@ bool rm_runs_add_earlier(struct rm_runs *runs, const struct rm_run *retest, stru
     return true;
 }
 
+/* Whether one of the first `count` runs has that start, or lies in that folder. */
+static bool is_among(const struct rm_runs *runs, size_t count, const char *started,
+                     const char *folder)
+{
+    bool found = false;
+
+    for (size_t i = 0; !found && i < count; i++) {
+        const struct rm_run *run = runs->items[i];
+        char *path = run->folder ? realpath(run->folder, NULL) : NULL;
+
+        found =
+            rm_text_equal(rm_run_started(run), started) || (path && rm_text_equal(path, folder));
+        free(path);
+    }
+    return found;
+}
+
+/* Another run in the place of one that came before a retest would hide that one's faults. */
+static bool lacks_earlier(const struct rm_runs *runs, size_t at)
+{
+    const json_t *fleet = rm_run_other(runs->items[at], "fleet");
+    const json_t *starts = json_object_get(fleet, "started");
+    const json_t *folders = json_object_get(fleet, "folders");
+
+    for (size_t i = 0; i < json_array_size(starts); i++)
+        if (!is_among(runs, at, json_string_value(json_array_get(starts, i)),
+                      json_string_value(json_array_get(folders, i))))
+            return true;
+    return rm_run_retests(runs->items[at]) > at;
+}
+
 const struct rm_run *rm_runs_orphan(const struct rm_runs *runs)
 {
     for (size_t i = runs->count; i-- > 0;)
-        if (rm_run_retests(runs->items[i]) > i)
+        if (lacks_earlier(runs, i))
             return runs->items[i];
     return NULL;
 }

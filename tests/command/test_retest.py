@@ -139,6 +139,19 @@ def test_a_retest_given_alone_brings_its_earlier_run_or_proves_no_host(tmp_path)
     assert (ids(alone), alone["good_hosts"]) == ([("earlier-run-missing", None)], [])
 
 
+def test_another_run_does_not_stand_in_for_the_one_before_a_retest(tmp_path):
+    measure(tmp_path / "healthy", *CLUSTER)
+    older = copy_of(tmp_path / "healthy", tmp_path / "older", "2001-01-01T00:00:00Z")
+    measure(tmp_path / "0", *CLUSTER, faults=("corrupt-port:node003:mlx5_ib1",))
+    measure(tmp_path / "1", "--retest", tmp_path / "0")
+    edit(tmp_path / "1", lambda record: record.pop("verified", None))
+    assert ids(verdict(older, tmp_path / "1")) == [("data-corrupt", "node003")]
+
+    moved = (tmp_path / "0").rename(tmp_path / "moved")
+    assert ids(verdict(older, tmp_path / "1")) == [("earlier-run-missing", None)]
+    assert ids(verdict(moved, tmp_path / "1")) == [("data-corrupt", "node003")]
+
+
 def test_new_hosts_need_the_rails_of_the_others(tmp_path):
     measure(tmp_path / "0", *CLUSTER, "--nodes", 6)
     measure(tmp_path / "1", *CLUSTER, "--nodes", 8, "--nics", "mlx5_ib0")
