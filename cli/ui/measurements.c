@@ -83,12 +83,16 @@ json_t *rm_ui_run(const struct rm_ui *ui, const json_t *body, struct rm_error *e
         return json_object();
     rm_add_first_screen(&verdict, diagnosis);
     rm_add_evidence(&findings, &diagnosis->findings, true);
-    view = json_pack("{s:s, s:o, s:o, s:o, s:o, s:o}", "origin",
-                     rm_origin_line(diagnosis->origin, diagnosis->software), "basis",
-                     rm_json_string(diagnosis->basis.text), "command",
+    view = json_pack("{s:s, s:o, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "verdict",
+                     rm_cluster_verdict_names[diagnosis->verdict], "headline",
+                     rm_json_string(diagnosis->headline), "origin",
+                     rm_origin_line(diagnosis->origin, diagnosis->software), "caveat",
+                     rm_json_string(rm_origin_caveat(diagnosis->origin, diagnosis->software)),
+                     "basis", rm_json_string(diagnosis->basis.text), "command",
                      rm_json_string(rm_on_runs(&verdict, "railmap diagnose", " ", diagnosis)),
                      "hosts", rm_json_strings(diagnosis->hosts, diagnosis->host_count), "rails",
-                     rm_json_strings(diagnosis->rails, diagnosis->rail_count), "conclusions",
+                     rm_json_strings(diagnosis->rails, diagnosis->rail_count), "findings",
+                     rm_verdict_findings_json(&diagnosis->findings), "conclusions",
                      conclusions_json(ui->sources.run));
     add_classes(view, ui);
     json_object_set_new(view, "share_heading",
@@ -153,8 +157,9 @@ json_t *rm_ui_host(const struct rm_ui *ui, const json_t *body, struct rm_error *
 
         if (port->health != RM_HEALTH_ABSENT)
             json_array_append_new(
-                ports, json_pack("{s:o, s:s, s:o, s:o, s:i}", "nic", rm_json_string(port->nic),
-                                 "health", rm_port_class(diagnosis, index)->name, "rate",
+                ports, json_pack("{s:o, s:s, s:s, s:o, s:o, s:i}", "nic", rm_json_string(port->nic),
+                                 "health", rm_health_names[port->health], "state",
+                                 rm_port_class(diagnosis, index)->name, "rate",
                                  rm_json_string(RM_IF_KNOWN(rm_show_gbps, port->bytes_per_s)),
                                  "share", rm_json_string(RM_IF_KNOWN(rm_show_share, port->share)),
                                  "tests", port->tests));
@@ -172,10 +177,10 @@ static json_t *transfer_json(const struct rm_sample *sample, bool sent)
 
     if (sent && sample->peer_count > 0)
         other = sample->peers[0];
-    return json_pack("{s:o, s:o, s:b, s:o, s:o, s:o, s:o}", "test",
-                     rm_json_string(rm_round_name(sample)), "round", rm_json_count(sample->round),
-                     "sent", sent, "host", rm_json_string(other.host), "nic",
-                     rm_json_string(other.nic), "rate",
+    return json_pack("{s:o, s:o, s:o, s:b, s:o, s:o, s:o, s:o}", "variant",
+                     rm_json_string(sample->variant), "test", rm_json_string(rm_round_name(sample)),
+                     "round", rm_json_count(sample->round), "sent", sent, "host",
+                     rm_json_string(other.host), "nic", rm_json_string(other.nic), "rate",
                      rm_json_string(RM_IF_KNOWN(rm_show_gbps, sample->bytes_per_s)), "error",
                      rm_json_string(sample->error));
 }

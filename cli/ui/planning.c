@@ -35,9 +35,10 @@ json_t *rm_ui_start(const struct rm_ui *ui, const json_t *body, struct rm_error 
     rm_host_builtin_names(&machines);
     names = rm_json_strings((const char *const *)machines.items, machines.count);
     rm_names_clear(&machines);
-    return json_pack("{s:b, s:o, s:o, s:o, s:I}", "has_run", ui->analysis != NULL, "source",
-                     rm_json_string(ui->sources.host->source), "machines", names, "fields",
-                     rm_form_describe(&job), "limit_bytes", (json_int_t)RM_REQUEST_LIMIT_BYTES);
+    return json_pack("{s:s, s:b, s:o, s:o, s:o, s:I}", "railmap", RM_VERSION, "has_run",
+                     ui->analysis != NULL, "source", rm_json_string(ui->sources.host->source),
+                     "machines", names, "fields", rm_form_describe(&job), "limit_bytes",
+                     (json_int_t)RM_REQUEST_LIMIT_BYTES);
 }
 
 /* A topology that the page sent. Its name is only a label, and is never opened as a file. */

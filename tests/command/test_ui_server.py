@@ -164,6 +164,16 @@ def test_a_ports_transfers_are_of_the_run_that_decided_its_state(tmp_path: Path)
                     if transfer["host"] != host} == {failed}
 
 
+def test_the_routes_keep_the_keys_of_0_1_0(tmp_path: Path) -> None:
+    with serving("--run", rehearse(tmp_path, "dead-port:node003:mlx5_ib1")) as served:
+        view, start = api(served, "run"), api(served, "start")
+        transfers = api(served, "port", host="node003", nic="mlx5_ib1")["transfers"]
+    assert (view["verdict"], [each["id"] for each in view["findings"]]) == ("fail", ["dead-port"])
+    assert "3 of 4 hosts" in view["headline"] and "simulated" in view["caveat"]
+    assert start["railmap"] == run("railmap", "--version").stdout.split()[1]
+    assert "loopback" in {transfer["variant"] for transfer in transfers}
+
+
 def test_the_headline_names_a_host_that_stopped_answering(tmp_path: Path) -> None:
     with serving("--run", rehearse(tmp_path, "hung-node:node003", status=3)) as served:
         html = api(served, "run")["html"]

@@ -103,7 +103,7 @@ const measurements = {
       view.why && h("p", {}, view.why),
       table(["Port", "State", ">Rate", `>${this.run.share_heading}`, ">Transfers"], view.ports.map((port) => [
         h("button", { class: "link", "data-nic": port.nic, click: () => this.pickPort(host, port.nic) }, port.nic),
-        h("span", { class: `status ${tones[port.health] ?? "bad"}` }, port.health),
+        h("span", { class: `status ${tones[port.state] ?? "bad"}` }, port.state),
         port.rate, port.share, port.tests])),
       view.doctor?.length > 0 && h("details", {},
         h("summary", {}, `Doctor: ${plural(view.doctor.length, "check")} did not pass on this host`),
