@@ -33,8 +33,7 @@ static void on_deadline(int signal)
     static const char message[] =
         "railmap-probe collective: a step passed its deadline, so a rank or a link is stuck; "
         "`mpirun railmap-probe campaign` names it, and --timeout allows longer. The samples so far "
-        "are "
-        "kept.\n";
+        "are kept.\n";
 
     (void)signal;
     (void)!write(STDERR_FILENO, message, sizeof(message) - 1);

@@ -174,9 +174,9 @@ static bool read_arguments(const struct rm_sim_fault *fault, struct rm_sim_targe
 
 static bool plant(struct rm_sim_cluster *cluster, char *words, struct rm_error *err)
 {
-    struct rm_sim_target target = { cluster,    -1,   -1, { -1, -1 },
-                                    { -1, -1 }, NULL, -1, .share = usual_share,
-                                    .count = 1 };
+    struct rm_sim_target target = {
+        cluster, -1, -1, { -1, -1 }, { -1, -1 }, NULL, -1, .share = usual_share, .count = 1,
+    };
     const char *name = strsep(&words, ":");
 
     for (const struct rm_sim_fault *fault = rm_sim_faults; fault->name; fault++) {

@@ -117,8 +117,8 @@ static bool open_cm(struct rm_cm *cm, const struct rm_endpoint *endpoint,
         fcntl(cm->channel->fd, F_SETFL, O_NONBLOCK) != 0)
         return rm_flow_fail(failure, UNAVAILABLE,
                             "open the RDMA connection manager: %s. Install librdmacm, run modprobe "
-                            "rdma_ucm, give a "
-                            "container /dev/infiniband/rdma_cm, or use --connect mpi.",
+                            "rdma_ucm, give a container /dev/infiniband/rdma_cm, or use --connect "
+                            "mpi.",
                             strerror(errno));
     if (!try_gid(cm, port) && !try_interfaces(cm, port, AF_INET) &&
         !try_interfaces(cm, port, AF_INET6))
